@@ -1,0 +1,35 @@
+"""Tell the Celery workers about a job. Without a broker the embedded worker finds it by itself."""
+
+import logging
+import threading
+from functools import partial
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from tiebreak.jobs.models import Job
+
+logger = logging.getLogger(__name__)
+
+
+def announce(job: Job) -> None:
+    """Send the job once the transaction commits, on a thread, so that no request waits on Redis."""
+    if settings.REDIS_URL:
+        transaction.on_commit(partial(_send_aside, job), robust=True)
+
+
+def _send_aside(job: Job) -> None:
+    threading.Thread(target=send, args=[job], name=f"send-job-{job.pk}", daemon=False).start()
+
+
+def send(job: Job) -> bool:
+    """Whether the broker took the job. If not, the sweeper sends it again."""
+    from tiebreak.celery import publish  # The embedded mode never pays for importing Celery.
+
+    try:
+        publish(job.pk, job.queue, delay=(job.run_after - timezone.now()).total_seconds())
+    except Exception as error:
+        logger.warning("Job %s could not be sent and will be sent again: %s", job.pk, error)
+        return False
+    return True
