@@ -9,8 +9,8 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.storable import storable_text
 from tiebreak.progress import Progress
+from tiebreak.text import storable
 
 PROGRESS_SECONDS = 0.5
 
@@ -36,7 +36,7 @@ class JobContext:
         """Report progress, as often as you like. Raises JobStopped when the job should end."""
         if self._watcher is not None:
             self._watcher(done, total, message)
-        self.latest_progress = {"done": done, "total": total, "message": storable_text(message)}
+        self.latest_progress = {"done": done, "total": total, "message": storable(message)}
         if time.monotonic() >= self._next_write:
             self._touch()
             self._next_write = time.monotonic() + PROGRESS_SECONDS

@@ -70,12 +70,8 @@ class Job(models.Model):
         ordering = ("-id",)
         constraints = (
             # A job waiting for a second attempt is exempt, so that it can always be put back.
-            models.UniqueConstraint(
-                fields=["key"], condition=Q(status="waiting", attempt=0), name="job_waits_once"
-            ),
-            models.UniqueConstraint(
-                fields=["key"], condition=Q(status="running"), name="job_runs_once"
-            ),
+            models.UniqueConstraint(fields=["key"], condition=Q(status="waiting", attempt=0), name="job_waits_once"),
+            models.UniqueConstraint(fields=["key"], condition=Q(status="running"), name="job_runs_once"),
         )
         indexes = (
             models.Index(fields=["status", "run_after"], name="job_by_status"),

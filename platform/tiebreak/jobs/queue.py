@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from tiebreak.errors import BadInput
+from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.broker import announce
 from tiebreak.jobs.context import JobStopped
 from tiebreak.jobs.keys import job_key, lock_key
@@ -25,9 +25,7 @@ if TYPE_CHECKING:
     from tiebreak.projects.models import Project
 
 
-def enqueue(
-    kind: str, project: Project, arguments: dict[str, Any] | None = None, *, delay: float = 0
-) -> Job:
+def enqueue(kind: str, project: Project, arguments: dict[str, Any] | None = None, *, delay: float = 0) -> Job:
     """Have a job start within `delay` seconds, and after the caller's transaction commits.
 
     A request joins the same job if it is waiting. If it is running, one more is queued.
@@ -77,19 +75,19 @@ def cancel(job: Job) -> None:
         )
     job.refresh_from_db()
     if job.status in (Status.SUCCEEDED, Status.FAILED):
-        raise BadInput(f"{job} has already {job.status}, so it cannot be cancelled.")
+        raise Conflict(f"{job} has already {job.status}, so it cannot be cancelled.")
 
 
 def retry(job: Job) -> Job:
     """Queue the work of a failed or cancelled job again. The old row stays as its record."""
     if job.foreground:
-        raise BadInput(f"{job} was run by a command. Run the command again.")
+        raise Conflict(f"{job} was run by a command. Run the command again.")
     if not job.retryable:
-        raise BadInput(f"Only a failed or cancelled job can be retried; {job} is not one.")
+        raise Conflict(f"Only a failed or cancelled job can be retried; {job} is not one.")
     try:
         lookup(job.kind)
     except LookupError as error:
-        raise BadInput(str(error)) from None
+        raise Conflict(str(error)) from None
     return enqueue(job.kind, job.project, job.arguments)
 
 

@@ -21,8 +21,9 @@ from tiebreak.jobs.context import JobContext, JobStopped
 from tiebreak.jobs.keys import lock_key
 from tiebreak.jobs.models import MAX_ATTEMPTS, Job, Status
 from tiebreak.jobs.registry import lookup
-from tiebreak.jobs.storable import storable_json, storable_text
+from tiebreak.jobs.storable import storable_json
 from tiebreak.progress import Progress
+from tiebreak.text import storable
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def execute(job: Job, watcher: Progress | None = None) -> dict[str, Any]:
         raise
     except BadInput as error:
         details = storable_json(error.details) or None
-        _finish(job, Status.FAILED, error=storable_text(str(error)), result=details)
+        _finish(job, Status.FAILED, error=storable(str(error)), result=details)
         raise
     except Exception as error:
         _record_fault(job, error)
@@ -112,8 +113,8 @@ def put_back(job: Job, error: str, trace: str = "") -> None:
 
 
 def _record_fault(job: Job, error: Exception) -> None:
-    summary = storable_text(f"{type(error).__name__}: {error}")
-    trace = storable_text("".join(traceback.format_exception(error)))
+    summary = storable(f"{type(error).__name__}: {error}")
+    trace = storable("".join(traceback.format_exception(error)))
     if isinstance(error, OperationalError | InterfaceError):
         # A deadlock or a dropped connection may pass; any other fault would only repeat.
         if not connection.in_atomic_block:

@@ -1,16 +1,11 @@
 """Turn what a job reports into values that both databases store alike."""
 
 import json
-import re
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
-_REFUSED = re.compile("[\x00\ud800-\udfff]")
-
-
-def storable_text(text: str) -> str:
-    return _REFUSED.sub("\ufffd", text)
+from tiebreak.text import storable
 
 
 def storable_json(value: Any) -> Any:
@@ -24,7 +19,7 @@ def _plain(value: Any) -> Any:
 
 def _scrub(value: Any) -> Any:
     if isinstance(value, dict):
-        return {storable_text(key): _scrub(item) for key, item in value.items()}
+        return {storable(key): _scrub(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_scrub(item) for item in value]
-    return storable_text(value) if isinstance(value, str) else value
+    return storable(value) if isinstance(value, str) else value

@@ -13,7 +13,6 @@ from tiebreak.jobs.recovery import recover_silent
 from tiebreak.jobs.registry import KINDS
 from tiebreak.projects.models import Project
 
-SWEEP_SECONDS = 10.0
 RESEND_AFTER = timedelta(seconds=15)
 RESEND_EVERY = timedelta(minutes=1)
 KEEP_FINISHED = timedelta(days=30)
@@ -57,9 +56,7 @@ def schedule_periodic() -> None:
 def prune_finished() -> None:
     """Delete old rows, but each project's last job of a kind stays: the schedule reads it."""
     cutoff = timezone.now() - KEEP_FINISHED
-    newer = Job.objects.filter(
-        project=OuterRef("project"), kind=OuterRef("kind"), created__gt=OuterRef("created")
-    )
+    newer = Job.objects.filter(project=OuterRef("project"), kind=OuterRef("kind"), created__gt=OuterRef("created"))
     old = Job.objects.filter(
         Exists(newer),
         status__in=[Status.SUCCEEDED, Status.FAILED, Status.CANCELLED],

@@ -1,0 +1,67 @@
+"""The Celery app. It carries job ids and a clock tick; all state is in the Job table."""
+
+import os
+
+from celery import Celery
+from django.conf import settings
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tiebreak.settings")
+
+SWEEP_SECONDS = 10
+TRANSPORT = {"global_keyprefix": "tiebreak:"}
+FAIL_FAST = {"socket_timeout": 1, "socket_connect_timeout": 1, "max_retries": 0}
+
+app = Celery("tiebreak")
+app.conf.update(
+    broker_url=settings.REDIS_URL,
+    broker_transport_options=TRANSPORT,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    task_default_queue="default",
+    task_ignore_result=True,
+    # Late acks run a long job twice, and loop forever on one that kills its worker.
+    task_acks_late=False,
+    worker_prefetch_multiplier=1,
+    # A busy worker must not hold on to a job that another could start.
+    worker_disable_prefetch=True,
+    worker_enable_remote_control=False,
+    # The tick has no history worth a file: the sweep reads what is due from the database.
+    beat_scheduler="celery.beat:Scheduler",
+    beat_schedule={
+        "sweep": {
+            "task": "tiebreak.sweep",
+            "schedule": SWEEP_SECONDS,
+            "options": {"expires": SWEEP_SECONDS},
+        }
+    },
+)
+
+
+# The tasks import inside: `celery -A tiebreak.celery` loads this module before Django's apps.
+@app.task(name="tiebreak.run_job")
+def run_job(job_id: int) -> None:
+    from tiebreak.jobs.running import run
+
+    run(job_id)
+
+
+@app.task(name="tiebreak.sweep")
+def sweep_jobs() -> None:
+    from tiebreak.jobs.sweeping import sweep
+
+    sweep()
+
+
+def publish(job_id: int, queue: str, *, delay: float) -> None:
+    """Send a job's id, or raise within about a second. With Celery's defaults this can hang."""
+    options = TRANSPORT | FAIL_FAST
+    with app.connection_for_write(settings.REDIS_URL, transport_options=options) as connection:
+        app.send_task(
+            run_job.name,
+            [job_id],
+            queue=queue,
+            countdown=delay if delay > 0 else None,
+            connection=connection,
+            retry=False,
+            ignore_result=True,
+        )

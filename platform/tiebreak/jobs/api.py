@@ -1,0 +1,92 @@
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.mixins import ListModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.reverse import reverse
+
+from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.pagination import CursorPages
+from tiebreak.jobs.models import Job, JobQuerySet
+from tiebreak.jobs.queue import cancel, retry
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    """Poll `url` until `active` is false. Tracebacks stay in the admin."""
+
+    url = serializers.HyperlinkedIdentityField("api:job")
+    project = serializers.CharField(source="project.slug", read_only=True)
+    label = serializers.CharField(read_only=True)  # type: ignore[assignment]
+    active = serializers.BooleanField(read_only=True)
+    percent = serializers.IntegerField(read_only=True, allow_null=True)
+
+    class Meta:
+        model = Job
+        fields = read_only_fields = (
+            *("id", "url", "project", "kind", "label", "status", "active", "attempt", "cancel_requested"),
+            *("done", "total", "percent", "message", "result", "error", "created", "started", "finished"),
+        )
+
+
+def accepted(request: Request, job: Job) -> Response:
+    """The answer to a request for long work: 202, and where to poll."""
+    body = JobSerializer(job, context={"request": request}).data
+    return Response(body, status=202, headers={"Location": reverse("api:job", [job.pk], request=request)})
+
+
+class NewestFirst(CursorPages):
+    ordering = "-id"
+
+
+class JobView(ProjectView):
+    serializer_class = JobSerializer
+
+    def get_queryset(self) -> JobQuerySet:
+        if getattr(self, "swagger_fake_view", False):
+            return Job.objects.none()
+        return Job.objects.filter(project=self.project).select_related("project")
+
+
+class JobList(ListModelMixin, JobView):
+    pagination_class = NewestFirst
+    filterset_fields = ("kind", "status")
+
+    @extend_schema(tags=["jobs"], summary="List a project's jobs, newest first")
+    def get(self, request: Request, slug: str) -> Response:
+        return self.list(request)
+
+
+class JobDetail(JobView):
+    roles = CURATORS_AND_SERVICES
+
+    @extend_schema(tags=["jobs"], summary="See how far a job is, and its result")
+    def get(self, request: Request, pk: int) -> Response:
+        return Response(self.get_serializer(self.get_object()).data)
+
+
+class JobCancel(JobView):
+    @extend_schema(tags=["jobs"], summary="Drop a waiting job, or ask a running one to stop", request=None)
+    def post(self, request: Request, pk: int) -> Response:
+        job = self.get_object()
+        cancel(job)
+        return Response(self.get_serializer(job).data)
+
+
+class JobRetry(JobView):
+    @extend_schema(
+        tags=["jobs"],
+        summary="Queue the work of a failed or cancelled job again, as a new job",
+        request=None,
+        responses={202: JobSerializer},
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        return accepted(request, retry(self.get_object()))
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/jobs/", JobList.as_view(), name="jobs"),
+    path("jobs/<int:pk>/", JobDetail.as_view(), name="job"),
+    path("jobs/<int:pk>/cancel/", JobCancel.as_view(), name="job-cancel"),
+    path("jobs/<int:pk>/retry/", JobRetry.as_view(), name="job-retry"),
+]

@@ -1,0 +1,26 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from tiebreak.errors import BadInput
+from tiebreak.serving.startup import serve
+
+
+class Command(BaseCommand):
+    help = "Start the web server and, unless REDIS_URL is set, the job worker."
+    requires_system_checks: list[str] = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--demo", action="store_true", help="Load a demo project with simulated votes.")
+        parser.add_argument("--host", default="127.0.0.1", help="The address to listen on (default 127.0.0.1).")
+        parser.add_argument("--port", type=int, default=8000, help="The port (default 8000; 0 picks a free one).")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            serve(options["host"], options["port"], demo=options["demo"], say=self.say)
+        except BadInput as error:
+            raise CommandError(error) from error
+
+    def say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()

@@ -1,0 +1,1 @@
+"""The processes behind `tiebreak serve` and `tiebreak worker`."""
