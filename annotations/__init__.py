@@ -1,0 +1,1 @@
+"""Collecting votes: prompts, responses, comparisons, annotators and preference formats."""

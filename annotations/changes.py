@@ -1,0 +1,20 @@
+"""How higher floors learn that the votes have changed."""
+
+from django.db.models import Max
+from django.dispatch import Signal
+
+from annotations.models import Judgment
+from tiebreak.projects.models import Project
+
+# The job that rebuilds everything derived from votes. With the argument `if_stale`, it does nothing when current.
+REFIT = "refit"
+
+# Sent with `project` and `judgment`, inside the transaction that stores a collected vote.
+vote_cast = Signal()
+
+
+def data_revision(project: Project) -> str:
+    """Changes with every vote, and with every import, decision or setting, since those are all audited."""
+    vote = Judgment.objects.filter(project=project).aggregate(last=Max("pk"))["last"]
+    entry = project.audit_entries.aggregate(last=Max("pk"))["last"]
+    return f"{vote or 0}.{entry or 0}"

@@ -1,0 +1,1 @@
+"""Preference data as files hold it, in and out."""

@@ -1,0 +1,15 @@
+"""An export as an HTTP response, for the admin and the API."""
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from annotations.formats.exporting import export_format, json_lines
+from tiebreak.projects.models import Project
+
+
+def export_response(project: Project, name: str) -> StreamingHttpResponse:
+    rows = export_format(name).rows(project)
+    disposition = content_disposition_header(as_attachment=True, filename=f"{project.slug}-{name}.jsonl") or ""
+    return StreamingHttpResponse(
+        json_lines(rows), content_type="application/x-ndjson", headers={"Content-Disposition": disposition}
+    )

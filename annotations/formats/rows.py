@@ -1,0 +1,188 @@
+"""The canonical comparison row, checked and keyed by its content. It imports no Django."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import combinations
+from typing import Any
+
+from tiebreak import chat
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+from tiebreak.text import shorten
+
+FIELDS = (
+    *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
+    *("annotator", "confidence", "seconds", "reason", "time", "category", "count", "id", "metadata"),
+    *("shown_left", "vote_id"),
+)
+WINNERS = {"a": 3, "b": -3, "tie": 0, "both_bad": 0}
+SHOWN_LEFT = {"": False, "a": False, "b": True, "unknown": None}
+VOTE_ID = re.compile("[0-9a-f]{32}")
+MAX_COUNT = 10**9
+MAX_POOL = 10_000
+# A pool of up to this many responses starts with all its pairs; a larger one with a ring of them.
+SMALL_POOL = 4
+
+
+def content_key(*parts: str) -> str:
+    # Stored text never holds NUL, so it cannot be mistaken for the separator.
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def comparison_key(first: str, second: str) -> str:
+    return content_key(*sorted((first, second)))
+
+
+@dataclass(frozen=True, slots=True)
+class PromptRow:
+    key: str
+    text: str
+    chat: str
+    has_text: bool
+    external_id: str
+    category: str
+
+
+@dataclass(frozen=True, slots=True)
+class ResponseRow:
+    key: str
+    model: str
+    text: str
+    tool_calls: str
+    has_text: bool
+    text_hash: int
+
+
+@dataclass(frozen=True, slots=True)
+class VoteRow:
+    """In the row's own order of A and B."""
+
+    preference: int
+    graded: bool
+    both_bad: bool
+    flipped: bool | None
+    annotator: str
+    count: int
+    confidence: float | None
+    seconds: float | None
+    time: datetime | None
+    reason: str
+    vote_id: str
+
+
+@dataclass(slots=True)
+class Row:
+    prompt: PromptRow
+    responses: list[ResponseRow]
+    # Each comparison's key, and its two responses.
+    pairs: dict[str, tuple[ResponseRow, ResponseRow]]
+    vote: VoteRow | None
+    external_id: str
+    metadata: str
+    # Set by the importer, since it depends on what else the file holds.
+    vote_key: str = ""
+
+    def vote_content(self) -> str:
+        """Equal for the same vote, whichever way round the row gives it."""
+        assert self.vote is not None
+        vote, (a, b) = self.vote, self.responses
+        preference = vote.preference if a.key <= b.key else -vote.preference
+        facts = (preference, vote.both_bad, vote.annotator, vote.count, vote.time, self.external_id)
+        return content_key(*self.pairs, *map(str, facts))
+
+
+def parse_row(record: dict[str, Any]) -> Row:
+    prompt, vote = _prompt(record), _vote(record)
+    if record.get("responses") is not None:
+        if vote is not None:
+            raise BadInput("a pool of responses cannot have a vote; give response_a and response_b")
+        responses = _pool(record["responses"], prompt)
+    else:
+        responses = [_response(record, f"response_{side}", f"model_{side}", prompt) for side in "ab"]
+        if responses[0].has_text != responses[1].has_text:
+            raise BadInput(f'response_{"b" if responses[0].has_text else "a"} is missing; an empty response is ""')
+    if vote is None and not (prompt.has_text and all(response.has_text for response in responses)):
+        raise BadInput("a row without a winner or preference waits for votes, so it needs a prompt and response texts")
+    pairs = {comparison_key(a.key, b.key): (a, b) for a, b in _pairs(responses)}
+    metadata = "" if values.is_blank(record.get("metadata")) else chat.to_json(record["metadata"])
+    return Row(prompt, responses, pairs, vote, values.label(record, "id"), metadata)
+
+
+def _prompt(record: dict[str, Any]) -> PromptRow:
+    external_id, category = values.label(record, "prompt_id"), values.label(record, "category")
+    if isinstance(record.get("prompt"), list):
+        messages = chat.read_messages(record["prompt"], "prompt")
+        text = next((turn["content"] for turn in reversed(messages) if turn["role"] == "user"), "")
+        turns = "" if messages == [{"role": "user", "content": text}] else chat.to_json(messages)
+        return PromptRow(content_key("text", text, turns), text, turns, True, external_id, category)
+    given = values.text(record, "prompt")
+    if given is None or (not given and record.get("response_a") is None):
+        return PromptRow(content_key("id", external_id), "", "", False, external_id, category)
+    return PromptRow(content_key("text", given, ""), given, "", True, external_id, category)
+
+
+def _response(record: dict[str, Any], text_field: str, model_field: str, prompt: PromptRow) -> ResponseRow:
+    model, value, calls = values.label(record, model_field), record.get(text_field), ""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, dict):
+        message = chat.read_message(value, text_field, default_role="assistant")
+        text: str | None = message["content"]
+        calls = chat.to_json(message["tool_calls"]) if "tool_calls" in message else ""
+    else:
+        text = values.text(record, text_field)
+    if text is None and not model:
+        raise BadInput(f"the row has neither {text_field} nor {model_field}")
+    # Without a text, the model's name is all that tells two responses apart.
+    said = content_key("model", model) if text is None else content_key("text", text, calls)
+    return ResponseRow(
+        content_key(prompt.key, model, said), model, text or "", calls, text is not None, int(said[:15], 16)
+    )
+
+
+def _pool(items: object, prompt: PromptRow) -> list[ResponseRow]:
+    if not isinstance(items, list) or len(items) > MAX_POOL:
+        raise BadInput(f"responses must be a list of up to {MAX_POOL:,} {{text, model}} objects")
+    responses = (
+        _response(item if isinstance(item, dict) else {"text": item}, "text", "model", prompt) for item in items
+    )
+    distinct = list({response.key: response for response in responses}.values())
+    if len(distinct) < 2:
+        raise BadInput("responses must hold at least two different responses")
+    return distinct
+
+
+def _pairs(responses: list[ResponseRow]) -> list[tuple[ResponseRow, ResponseRow]]:
+    if len(responses) <= SMALL_POOL:
+        return list(combinations(responses, 2))
+    # The order of the hashes is a shuffle that differs from prompt to prompt and ignores the file's order.
+    ring = sorted(responses, key=lambda response: response.key)
+    return list(zip(ring, [*ring[1:], ring[0]], strict=True))
+
+
+def _vote(record: dict[str, Any]) -> VoteRow | None:
+    preference, winner = values.whole_number(record, "preference", -3, 3), values.label(record, "winner").lower()
+    if preference is None and not winner:
+        return None
+    if winner and winner not in WINNERS:
+        raise BadInput(f"winner must be a, b, tie or both_bad, not {shorten(winner)!r}")
+    if winner and preference is not None and (preference * WINNERS[winner] <= 0 and (preference or WINNERS[winner])):
+        raise BadInput(f"preference {preference} contradicts winner {winner!r}; a positive preference favours a")
+    shown_left, vote_id = values.label(record, "shown_left").lower(), values.label(record, "vote_id")
+    if shown_left not in SHOWN_LEFT:
+        raise BadInput(f"shown_left must be a, b or unknown, not {shorten(shown_left)!r}")
+    return VoteRow(
+        preference=WINNERS[winner] if preference is None else preference,
+        graded=preference is not None and winner != "both_bad",
+        both_bad=winner == "both_bad",
+        flipped=SHOWN_LEFT[shown_left],
+        annotator=values.label(record, "annotator"),
+        count=values.whole_number(record, "count", 1, MAX_COUNT) or 1,
+        confidence=values.number(record, "confidence", 0, 1),
+        seconds=values.number(record, "seconds", 0, 10**9),
+        time=values.moment(record, "time"),
+        reason=values.text(record, "reason") or "",
+        vote_id=vote_id if VOTE_ID.fullmatch(vote_id) else "",
+    )

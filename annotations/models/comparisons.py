@@ -1,0 +1,115 @@
+"""What is judged. Each `key` is a hash of content; see `annotations.formats.rows`."""
+
+import json
+from typing import ClassVar
+
+from django.db import models
+from django.db.models import F, Q
+
+from tiebreak.chat import Message
+from tiebreak.files.models import PublishedManager, batch_field
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+LABEL_LENGTH = 200
+
+
+class Imported(models.Model):
+    """A row of a project that an import may have brought. Only importers look at `with_hidden`."""
+
+    project = models.ForeignKey(Project, models.CASCADE)
+    batch = batch_field()
+
+    class Meta:
+        abstract = True
+
+
+class Prompt(Imported):
+    """A chat so far. A vote log may give only an `external_id`, or nothing at all."""
+
+    key = models.CharField(max_length=32, editable=False)
+    # The prompt itself, or the last user turn of a chat.
+    text = models.TextField(blank=True)
+    # JSON; empty when the prompt is a single user turn.
+    chat = models.TextField(blank=True)
+    has_text = models.BooleanField(default=True)
+    external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    category = models.CharField(max_length=LABEL_LENGTH, blank=True)
+
+    objects: ClassVar[PublishedManager["Prompt"]] = PublishedManager()
+    with_hidden: ClassVar[models.Manager["Prompt"]] = models.Manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="prompt_once")]
+
+    def __str__(self) -> str:
+        return shorten(self.text, 80) or self.external_id or "(no prompt)"
+
+    @property
+    def messages(self) -> list[Message]:
+        if self.chat:
+            return list(json.loads(self.chat))
+        return [Message(role="user", content=self.text)] if self.has_text else []
+
+
+class Response(Imported):
+    """One model's reply. An empty text is a real reply; a vote log's missing one has `has_text` off."""
+
+    key = models.CharField(max_length=32, editable=False)
+    prompt = models.ForeignKey(Prompt, models.CASCADE, related_name="responses")
+    model = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    has_text = models.BooleanField(default=True)
+    # Equal for two models that said the very same thing.
+    text_hash = models.BigIntegerField(editable=False)
+    # The texts come last: SQLite reads through them to reach any later column.
+    tool_calls = models.TextField(blank=True)
+    text = models.TextField(blank=True)
+
+    objects: ClassVar[PublishedManager["Response"]] = PublishedManager()
+    with_hidden: ClassVar[models.Manager["Response"]] = models.Manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="response_once")]
+
+    def __str__(self) -> str:
+        return shorten(self.text or self.tool_calls) or ("(empty)" if self.has_text else "(no text)")
+
+    @property
+    def message(self) -> Message:
+        return response_message(self.text, self.tool_calls)
+
+
+def response_message(text: str, tool_calls: str) -> Message:
+    message = Message(role="assistant", content=text)
+    if tool_calls:
+        message["tool_calls"] = json.loads(tool_calls)
+    return message
+
+
+class Comparison(Imported):
+    """Two responses to one prompt. A and B keep the order in which they first came; the key ignores order."""
+
+    key = models.CharField(max_length=32, editable=False)
+    prompt = models.ForeignKey(Prompt, models.CASCADE, related_name="comparisons")
+    response_a = models.ForeignKey(Response, models.CASCADE, related_name="+")
+    response_b = models.ForeignKey(Response, models.CASCADE, related_name="+")
+    # False where there is nothing to show: a text is missing, or a response meets itself.
+    askable = models.BooleanField(default=True, editable=False)
+    wanted = models.PositiveIntegerField("votes wanted", default=0)
+    # Kept equal to `Judgment.objects.counted()` by `annotations.demand`.
+    votes = models.PositiveBigIntegerField(default=0, editable=False)
+    priority = models.FloatField(default=0)
+    external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    metadata = models.TextField(blank=True)
+
+    objects: ClassVar[PublishedManager["Comparison"]] = PublishedManager()
+    with_hidden: ClassVar[models.Manager["Comparison"]] = models.Manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="comparison_once")]
+        indexes = [
+            models.Index(fields=["project", "-priority", "id"], condition=Q(votes__lt=F("wanted")), name="queue")
+        ]
+
+    def __str__(self) -> str:
+        return f"Comparison {self.pk}"

@@ -1,0 +1,19 @@
+"""The project settings that govern collecting."""
+
+from dataclasses import dataclass
+
+from tiebreak.projects.options import Options, option, register
+
+ASK = ("optional", "required", "off")
+
+
+@register
+@dataclass(frozen=True)
+class CollectingOptions(Options):
+    title = "Collecting"
+
+    overlap: int = option(3, "Votes wanted on each comparison, each from a different annotator.", low=1, high=1000)
+    lease_seconds: int = option(900, "How long a comparison is held for the annotator who has it.", low=1, high=10**7)
+    scale: str = option("graded", "graded has seven points; simple is A, tie or B.", choices=("graded", "simple"))
+    confidence: str = option("optional", "Whether annotators say how sure they are.", choices=ASK)
+    reason: str = option("optional", "Whether annotators say why.", choices=ASK)

@@ -1,0 +1,134 @@
+"""Storing what an annotator answered. The form and the API both come here."""
+
+import secrets
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from annotations.changes import vote_cast
+from annotations.leasing import assignments_of, lock_annotator
+from annotations.models import Annotator, Assignment, Comparison, Judgment, Purpose
+from annotations.options import CollectingOptions
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.text import storable
+
+MAX_REASON_LENGTH = 5000
+
+
+@dataclass(frozen=True)
+class Vote:
+    """As the annotator saw it: a positive `preference` favours the left."""
+
+    preference: int = 0
+    both_bad: bool = False
+    confidence: float | None = None
+    reason: str = ""
+
+
+@transaction.atomic
+def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple[Judgment, bool]:
+    """The judgment, and whether it is new. `assignment` comes from `assignments_of(annotator)`.
+
+    The same vote again changes nothing; another one revises the annotator's last. A late vote is kept.
+    """
+    judgment = _judgment_from(annotator, assignment, vote)
+    state = _locked_state(annotator, assignment)
+    if state == Assignment.State.SKIPPED:
+        raise Conflict("You skipped this comparison, so it went to someone else.")
+    if state == Assignment.State.VOTED:
+        earlier = standing_vote(assignment)
+        if _answer(earlier) == _answer(judgment):
+            return earlier, False
+        if last_voted(annotator) != assignment:
+            raise Conflict("Only your last vote can be revised.")
+        Judgment.with_hidden.filter(pk=earlier.pk).update(superseded=True)
+        # The clock since then also covers whatever they looked at next.
+        judgment.seconds = earlier.seconds
+    else:
+        _close(assignment, Assignment.State.VOTED)
+        if assignment.purpose == Purpose.VOTE:
+            Comparison.with_hidden.filter(pk=assignment.comparison_id).update(votes=F("votes") + 1)
+    judgment.save()
+    vote_cast.send(Judgment, project=annotator.project, judgment=judgment)
+    return judgment, True
+
+
+@transaction.atomic
+def skip(annotator: Annotator, assignment: Assignment, reason: str) -> bool:
+    """Give the comparison back, for good. False if it was skipped already."""
+    reason = _clean_reason(reason)
+    if not reason:
+        raise BadInput("Say why you are skipping this one.", field="reason")
+    state = _locked_state(annotator, assignment)
+    if state == Assignment.State.VOTED:
+        raise Conflict("You have voted on this comparison. Revise the vote instead.")
+    if state != Assignment.State.SKIPPED:
+        _close(assignment, Assignment.State.SKIPPED, reason)
+    return state != Assignment.State.SKIPPED
+
+
+def last_voted(annotator: Annotator) -> Assignment | None:
+    """The one whose vote may still be revised."""
+    return assignments_of(annotator).filter(state=Assignment.State.VOTED).order_by("-closed").first()
+
+
+def standing_vote(assignment: Assignment) -> Judgment:
+    return Judgment.with_hidden.get(assignment=assignment, superseded=False)
+
+
+def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> Judgment:
+    options, reason = CollectingOptions.of(annotator.project), _clean_reason(vote.reason)
+    if vote.preference not in range(-3, 4):
+        raise BadInput("A preference is a whole number from -3 to 3.", field="preference")
+    if vote.both_bad and vote.preference:
+        raise BadInput("A vote that both are bad cannot favour a side.", field="preference")
+    if vote.confidence is not None and not 0 <= vote.confidence <= 1:
+        raise BadInput("Confidence runs from 0 to 1.", field="confidence")
+    if vote.confidence is None and options.confidence == "required":
+        raise BadInput("Say how sure you are.", field="confidence")
+    if not reason and options.reason == "required":
+        raise BadInput("Give a reason for your vote.", field="reason")
+    graded = options.scale == "graded" and not vote.both_bad
+    shown = vote.preference if graded else 3 * ((vote.preference > 0) - (vote.preference < 0))
+    now = timezone.now()
+    return Judgment(
+        project_id=annotator.project_id,
+        key=secrets.token_hex(16),
+        comparison=assignment.comparison,
+        annotator=annotator,
+        assignment=assignment,
+        purpose=assignment.purpose,
+        preference=-shown if assignment.flipped else shown,
+        graded=graded,
+        both_bad=vote.both_bad,
+        flipped=assignment.flipped,
+        confidence=vote.confidence,
+        reason=reason,
+        seconds=max(round((now - assignment.served).total_seconds(), 3), 0),
+        time=now,
+        category=assignment.comparison.prompt.category,
+        external_id=assignment.comparison.external_id,
+        metadata=assignment.comparison.metadata,
+    )
+
+
+def _clean_reason(reason: str) -> str:
+    if len(reason) > MAX_REASON_LENGTH:
+        raise BadInput(f"Keep the reason under {MAX_REASON_LENGTH:,} characters.", field="reason")
+    return storable(reason.replace("\r\n", "\n").strip())
+
+
+def _answer(judgment: Judgment) -> tuple[object, ...]:
+    return judgment.preference, judgment.both_bad, judgment.confidence, judgment.reason
+
+
+def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
+    lock_annotator(annotator)
+    return annotator.assignments.values_list("state", flat=True).get(pk=assignment.pk)
+
+
+def _close(assignment: Assignment, state: Assignment.State, skip_reason: str = "") -> None:
+    assignment.state, assignment.closed, assignment.skip_reason = state, timezone.now(), skip_reason
+    assignment.save(update_fields=["state", "closed", "skip_reason"])

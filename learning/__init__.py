@@ -1,0 +1,1 @@
+"""Learning from votes. Importing this package needs no Django."""

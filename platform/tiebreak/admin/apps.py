@@ -1,0 +1,5 @@
+from django.contrib.admin.apps import AdminConfig
+
+
+class TiebreakAdminConfig(AdminConfig):
+    default_site = "unfold.sites.UnfoldAdminSite"

@@ -1,0 +1,8 @@
+from rest_framework.pagination import CursorPagination
+
+
+class CursorPages(CursorPagination):
+    ordering = "id"
+    page_size = 100
+    page_size_query_param = "page_size"
+    max_page_size = 1000

@@ -1,0 +1,95 @@
+"""Reading and writing many rows without a model instance for each, which costs ten times the SQL."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+from django.db import connection, transaction
+from django.db.models import DateTimeField, Field, Model, QuerySet
+
+T = TypeVar("T")
+# Well under SQLite's limit on the size of an IN list, and short enough a write not to keep voters waiting.
+CHUNK = 2000
+
+
+def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+@contextmanager
+def short_write() -> Iterator[None]:
+    """One transaction of many in a row.
+
+    SQLite's writers poll for the lock instead of queueing, so back-to-back transactions would starve the voters.
+    """
+    started = time.monotonic()
+    with transaction.atomic():
+        yield
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        time.sleep(min((time.monotonic() - started) / 3, 0.1))
+
+
+def insert(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **shared: Any) -> None:
+    """Insert `rows`, which hold the fields `names`. Other fields take their value in `shared`, or their default."""
+    if not rows:
+        return
+    given = _fields(model, names)
+    rest = [field for field in model._meta.concrete_fields if field not in given and field != model._meta.auto_field]
+    template = model(**shared)
+    tail = tuple(field.get_db_prep_save(getattr(template, field.attname), connection) for field in rest)
+    values = [(*row, *tail) for row in _adapted(given, rows)]
+    target = f"{_quote(model._meta.db_table)} ({', '.join(_quote(field.column) for field in [*given, *rest])})"
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        if connection.vendor == "postgresql":
+            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in values:
+                    copy.write_row(row)
+        else:
+            cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(values[0]))})", values)
+
+
+def update(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Each row holds the new values of the fields `names`, then the primary key."""
+    if not rows:
+        return
+    given = _fields(model, names)
+    changes = ", ".join(f"{_quote(field.column)} = %s" for field in given)
+    statement = f"UPDATE {_quote(model._meta.db_table)} SET {changes} WHERE {_quote(model._meta.pk.column)} = %s"
+    with connection.cursor() as cursor:
+        cursor.executemany(statement, _adapted(given, rows))
+
+
+def pages(queryset: QuerySet[Any], *names: str, size: int = CHUNK) -> Iterator[list[tuple[Any, ...]]]:
+    """Lists of (pk, *names) in key order. No cursor stays open between them."""
+    rows = queryset.order_by("pk").values_list("pk", *names)
+    page = list(rows[:size])
+    while page:
+        yield page
+        page = list(rows.filter(pk__gt=page[-1][0])[:size]) if len(page) == size else []
+
+
+def _fields(model: type[Model], names: Sequence[str]) -> list["Field[Any, Any]"]:
+    by_name = {name: field for field in model._meta.concrete_fields for name in (field.name, field.attname)}
+    return [by_name[name] for name in names]
+
+
+def _adapted(fields: Sequence["Field[Any, Any]"], rows: Sequence[Sequence[Any]]) -> Sequence[Sequence[Any]]:
+    """Numbers and text go as they are; times need the database's own spelling."""
+    times = [index for index, field in enumerate(fields) if isinstance(field, DateTimeField)]
+    if not times:
+        return rows
+    adapted = [list(row) for row in rows]
+    for row in adapted:
+        for index in times:
+            if row[index] is not None:
+                row[index] = connection.ops.adapt_datetimefield_value(row[index])
+    return adapted
+
+
+def _quote(name: str | None) -> str:
+    assert name is not None
+    return connection.ops.quote_name(name)

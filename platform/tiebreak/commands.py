@@ -1,0 +1,88 @@
+"""What every command shares: `--json`, progress, a ready database and errors without tracebacks."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+from django.core.serializers.json import DjangoJSONEncoder
+
+from tiebreak import progress
+from tiebreak.errors import BadInput
+from tiebreak.schema import ensure_database
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(value: object) -> str:
+    """Users' text must not steer the terminal."""
+    return CONTROL_CHARACTERS.sub("\ufffd", str(value))
+
+
+class Command(BaseCommand):
+    """Subclasses give `run`, which returns the JSON document, and `show`, which prints it for a person."""
+
+    requires_system_checks: list[str] = []
+    progress: progress.Progress
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        self.suppressed_base_arguments = {"--version", "--verbosity", "--settings", "--pythonpath", "--force-color"}
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        parser.add_argument("--json", action="store_true", help="Print one JSON document.")
+        return parser
+
+    def run(self, **options: Any) -> dict[str, Any] | None:
+        """None means that the command wrote its own output."""
+        raise NotImplementedError
+
+    def show(self, result: dict[str, Any]) -> None:
+        for key, value in result.items():
+            self.say(f"{key}: {value}")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            ensure_database()
+            with progress.on_stderr() as self.progress:
+                result = self.run(**options)
+        except BadInput as error:
+            if options["json"]:
+                self._write_json({**error.details, "error": str(error)})
+            raise CommandError(printable(error)) from error
+        if result is None:
+            return
+        if options["json"]:
+            self._write_json(result)
+        else:
+            self.show(result)
+
+    def say(self, text: str) -> None:
+        self.stdout.write(printable(text))
+
+    def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], *, left: Sequence[str] = ()) -> None:
+        """Columns are right-aligned, as numbers are, unless named in `left`."""
+        from rich import box
+        from rich.console import Console
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for column in columns:
+            table.add_column(column, justify="left" if column in left else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        console = Console(width=None if self.stdout.isatty() else 200)
+        with console.capture() as drawn:
+            console.print(table)
+        self.stdout.write(drawn.get())
+
+    def _write_json(self, document: dict[str, Any]) -> None:
+        self.stdout.write(json.dumps(document, cls=DjangoJSONEncoder, allow_nan=False, indent=2))
+
+
+def assignment(text: str) -> tuple[str, str]:
+    """An argparse type for KEY=VALUE."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise ValueError(text)
+    return key.strip(), value

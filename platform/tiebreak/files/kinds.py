@@ -1,0 +1,68 @@
+"""What an app provides so that the pipeline can import its kind of row."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from django.db.models import Model
+
+from tiebreak.errors import BadInput
+from tiebreak.files.models import Import
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+Row = TypeVar("Row")
+DEFAULT_KIND = "comparisons"
+
+
+class Importer(ABC, Generic[Row]):
+    """Made once per import. Each file is parsed twice: first to check it, then to write it."""
+
+    kind: ClassVar[str]
+    # The names that --map may give a column to.
+    fields: ClassVar[Sequence[str]]
+    # Models with a `batch_field`, children first, so that an unfinished import can be removed.
+    tables: ClassVar[Sequence[type[Model]]]
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        # What the user should know, and how many rows it concerns.
+        self.notes: Counter[str] = Counter()
+
+    @abstractmethod
+    def parse(self, record: dict[str, Any]) -> Sequence[Row]:
+        """Raise `BadInput` with the cause; the pipeline adds the file and line. No database access."""
+
+    @abstractmethod
+    def fingerprint(self, row: Row) -> bytes:
+        """The same for the same content, however the file was saved."""
+
+    @abstractmethod
+    def start_file(self, digest: str) -> None:
+        """Called before a file's rows come to `unseen`. `digest` covers the fingerprints of them all."""
+
+    @abstractmethod
+    def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """Those not yet in the project or earlier in this import. It writes nothing: a dry run stops here."""
+
+    @abstractmethod
+    def write(self, rows: Sequence[Row], batch: Import) -> None:
+        """Runs in a transaction. It must change nothing visible."""
+
+    @abstractmethod
+    def publish(self, batch: Import) -> None:
+        """Runs in the transaction that makes the rows visible."""
+
+
+importers: dict[str, type[Importer[Any]]] = {}
+
+
+def register(importer: type[Importer[Any]]) -> None:
+    importers[importer.kind] = importer
+
+
+def importer_for(kind: str) -> type[Importer[Any]]:
+    if kind not in importers:
+        raise BadInput(f"There is no kind {shorten(kind)!r}. The kinds are: {', '.join(importers)}.", field="kind")
+    return importers[kind]

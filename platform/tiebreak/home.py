@@ -1,0 +1,28 @@
+"""The folder that holds the embedded database, the secret key and uploads."""
+
+import os
+import secrets
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_data_path
+
+
+def find_home() -> Path:
+    named = os.environ.get("TIEBREAK_HOME")
+    home = Path(named).expanduser().resolve() if named else user_data_path("tiebreak", appauthor=False)
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return home
+
+
+def secret_key(home: Path) -> str:
+    """Made on first use. The lock stops two first starts from making a key each."""
+    path = home / "secret-key"
+    if not path.exists():
+        with FileLock(home / "secret-key.lock"):
+            if not path.exists():
+                draft = path.with_suffix(".new")
+                draft.touch(mode=0o600)
+                draft.write_text(secrets.token_urlsafe(50))
+                draft.replace(path)
+    return path.read_text().strip()

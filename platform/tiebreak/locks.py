@@ -1,0 +1,58 @@
+"""Locks for work that spans many transactions. They vanish with the process that holds them."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.db import connection
+from filelock import FileLock, Timeout
+
+POLL_SECONDS = 0.1
+
+
+@contextmanager
+def exclusive(name: str, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Hold `name` against every other thread, process and host. Not re-entrant.
+
+    `waiting` is called between tries; it can report progress, or raise to give up.
+    """
+    digest = hashlib.blake2b(name.encode(), digest_size=7).hexdigest()
+    lock = _AdvisoryLock(int(digest, 16)) if connection.vendor == "postgresql" else _LockFile(digest)
+    while not lock.take():
+        waiting()
+        time.sleep(POLL_SECONDS)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class _AdvisoryLock:
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+    def take(self) -> bool:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_try_advisory_lock(%s)", [self.number])
+            return bool(cursor.fetchone()[0])
+
+    def release(self) -> None:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [self.number])
+
+
+class _LockFile:
+    def __init__(self, name: str) -> None:
+        self.lock = FileLock(settings.TIEBREAK_HOME / "locks" / name)
+
+    def take(self) -> bool:
+        try:
+            self.lock.acquire(blocking=False)
+        except Timeout:
+            return False
+        return True
+
+    def release(self) -> None:
+        self.lock.release()

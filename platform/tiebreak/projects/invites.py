@@ -1,0 +1,111 @@
+"""Invite links: open ones that people join through, and personal ones that sign an annotator in."""
+
+import secrets
+from datetime import datetime
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import F, Q
+from django.urls import reverse
+from django.utils import timezone
+
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.projects import audit, credentials
+from tiebreak.projects.members import add_member, clean_name
+from tiebreak.projects.models import Invite, Member, Project, Role
+
+USED_UP = "This link has been used as often as it may be. Ask for a new one."
+
+
+@transaction.atomic
+def create_invite(
+    project: Project,
+    role: str = Role.ANNOTATOR,
+    *,
+    actor: str,
+    name: str = "",
+    expires: datetime | None = None,
+    max_uses: int | None = None,
+) -> tuple[Invite, str]:
+    """With `name`, the link is that annotator's own and needs no password. The secret cannot be read again."""
+    if role == Role.SERVICE:
+        raise BadInput("A service uses a token, not an invite link.", field="role")
+    if name and role != Role.ANNOTATOR:
+        raise BadInput("Only annotators can have a personal link; a curator needs a password.", field="role")
+    invite = Invite(project=project, role=role, expires=expires, max_uses=max_uses)
+    if name:
+        invite.member = add_member(project, name, role, actor=actor)
+        link_only_user(invite.member)
+    secret = credentials.save_with_new_secret(invite)
+    audit.record(project, actor, "created invite link", invite, role=str(role), member=name)
+    return invite, secret
+
+
+def invite_url(secret: str, base_url: str) -> str:
+    """`base_url` serves where TIEBREAK_URL is not set."""
+    return (settings.TIEBREAK_URL or base_url.rstrip("/")) + reverse("pages:join", args=[secret])
+
+
+def link_only_user(member: Member) -> User:
+    """The passwordless user behind a link, made if need be. A link never opens an account that is more than that."""
+    if member.user is None:
+        member.user = User.objects.create_user(f"link-{secrets.token_hex(8)}")
+        member.save(update_fields=["user"])
+    user = member.user
+    if user.is_staff or user.has_usable_password() or user.memberships.exclude(pk=member.pk).exists():
+        raise Conflict(f"{member.name!r} has an account of their own and signs in with its password.", field="name")
+    if not (member.is_active and user.is_active and member.role == Role.ANNOTATOR):
+        raise Conflict("This link no longer gives access to the project.")
+    return user
+
+
+def find_invite(secret: str) -> Invite:
+    """The invite, if it can still be used; otherwise `BadInput` says why not."""
+    invite = Invite.objects.select_related("project", "member").filter(digest=credentials.digest(secret)).first()
+    if invite is None or invite.revoked:
+        raise BadInput("This link is not valid. Check that you copied all of it, or ask for a new one.")
+    if invite.expires and invite.expires <= timezone.now():
+        raise BadInput("This link has expired. Ask for a new one.")
+    if invite.max_uses is not None and invite.uses >= invite.max_uses:
+        raise BadInput(USED_UP)
+    return invite
+
+
+@transaction.atomic
+def use_personal_link(invite: Invite) -> User:
+    """The user to sign in."""
+    assert invite.member is not None
+    _count_use(invite)
+    return link_only_user(invite.member)
+
+
+def sign_up(invite: Invite, name: str, password: str) -> Member:
+    """Make an account and join with it. The caller has validated the password."""
+    user = User(username=User.normalize_username(clean_name(name)))
+    user.set_password(password)  # Slow on purpose, so not inside the transaction.
+    with transaction.atomic():
+        user, created = User.objects.get_or_create(
+            username__iexact=user.username, defaults={"username": user.username, "password": user.password}
+        )
+        if not created:
+            raise Conflict("That name is taken. Choose another, or sign in if it is yours.", field="name")
+        return join(invite, user)
+
+
+@transaction.atomic
+def join(invite: Invite, user: User) -> Member:
+    """Join through an open invite with an existing account. A member stays as they are."""
+    assert invite.member is None
+    if member := Member.objects.filter(project=invite.project, user=user).first():
+        return member
+    if not user.has_usable_password():
+        raise Conflict("You are signed in through a link for another project. Sign out, then open this link again.")
+    _count_use(invite)
+    return add_member(invite.project, user.username, invite.role, actor=user.username, user=user)
+
+
+def _count_use(invite: Invite) -> None:
+    room = Q(max_uses=None) | Q(uses__lt=F("max_uses"))
+    if not Invite.objects.filter(room, pk=invite.pk).update(uses=F("uses") + 1):
+        raise Conflict(USED_UP)

@@ -1,0 +1,55 @@
+"""Who belongs to a project."""
+
+from django.contrib.auth.models import AnonymousUser, User
+from django.db import transaction
+from django.db.models import QuerySet
+
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.projects import audit
+from tiebreak.projects.models import NAME_LENGTH, Member, Project, Role
+
+
+def clean_name(name: object) -> str:
+    text = " ".join(name.split()) if isinstance(name, str) else ""
+    if not 0 < len(text) <= NAME_LENGTH or not text.replace("\u200c", "").replace("\u200d", "").isprintable():
+        raise BadInput(f"A name is 1 to {NAME_LENGTH} printable characters.", field="name")
+    return text
+
+
+@transaction.atomic
+def add_member(project: Project, name: str, role: str, *, actor: str, user: User | None = None) -> Member:
+    """The member of that name, made if need be. It never changes who they are or what they may do."""
+    member, created = Member.objects.get_or_create(
+        project=project, name=clean_name(name), defaults={"role": Role(role), "user": user}
+    )
+    if user is not None and member.user_id != user.pk:
+        raise Conflict(f"The name {member.name!r} is taken in this project.", field="name")
+    if member.role != role:
+        raise Conflict(f"{member.name!r} is already a member with the role {member.role}.", field="role")
+    if not member.is_active:
+        raise Conflict(f"{member.name!r} was deactivated. Reactivate them in the admin first.", field="name")
+    if created:
+        audit.record(project, actor, "added member", member, role=str(role))
+    open_admin_to_curator(member)
+    return member
+
+
+def open_admin_to_curator(member: Member) -> None:
+    """Staff status only opens the admin's door; what shows inside depends on `curated_projects`."""
+    if member.role == Role.CURATOR and member.user and not member.user.is_staff:
+        member.user.is_staff = True
+        member.user.save(update_fields=["is_staff"])
+
+
+def curated_projects(user: User | AnonymousUser) -> QuerySet[Project]:
+    if not isinstance(user, User) or not user.is_active:
+        return Project.objects.none()
+    if user.is_superuser:
+        return Project.objects.all()
+    return Project.objects.filter(members__user=user, members__role=Role.CURATOR, members__is_active=True)
+
+
+def voting_memberships(user: User) -> QuerySet[Member]:
+    """Curators may vote as well."""
+    roles = (Role.ANNOTATOR, Role.CURATOR)
+    return Member.objects.filter(user=user, is_active=True, role__in=roles).select_related("project")

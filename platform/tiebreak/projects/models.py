@@ -1,0 +1,102 @@
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+NAME_LENGTH = 150
+
+
+class Project(models.Model):
+    """One study. Read its `settings` through the groups in `options.py`, which supply the defaults."""
+
+    slug = models.SlugField(max_length=64, unique=True, help_text="Its name in commands and URLs.")
+    name = models.CharField(max_length=NAME_LENGTH)
+    guidelines = models.TextField(blank=True, help_text="What annotators should look for, in Markdown.")
+    settings = models.JSONField(default=dict, blank=True, editable=False)
+    created = models.DateTimeField(default=timezone.now, editable=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Role(models.TextChoices):
+    CURATOR = "curator"
+    ANNOTATOR = "annotator"
+    SERVICE = "service"
+
+
+class Member(models.Model):
+    """Someone, or something, with a role in a project. One who only uses tokens has no user."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="members")
+    name = models.CharField(max_length=NAME_LENGTH)
+    role = models.CharField(max_length=16, choices=Role)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="memberships"
+    )
+    is_active = models.BooleanField("active", default=True, help_text="Switch off to end their access, tokens too.")
+    created = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "name"], name="member_name_once"),
+            models.UniqueConstraint(fields=["project", "user"], name="member_user_once"),
+            models.CheckConstraint(condition=models.Q(role__in=Role.values), name="member_role_known"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Credential(models.Model):
+    """A random secret that is shown once. Only its hash is kept, and its first characters to recognise it by."""
+
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    prefix = models.CharField(max_length=12, editable=False)
+    created = models.DateTimeField(default=timezone.now, editable=False)
+    revoked = models.DateTimeField(null=True, blank=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"
+
+
+class Token(Credential):
+    member = models.ForeignKey(Member, models.CASCADE, related_name="tokens")
+    last_used = models.DateTimeField(null=True, blank=True, editable=False)
+
+    class Meta:
+        verbose_name = "API token"
+
+
+class Invite(Credential):
+    """A link that lets people join. With `member` it is personal: it signs that one annotator in."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="invites")
+    role = models.CharField(max_length=16, choices=Role, default=Role.ANNOTATOR)
+    member = models.ForeignKey(Member, models.CASCADE, null=True, blank=True, related_name="invites")
+    expires = models.DateTimeField(null=True, blank=True)
+    max_uses = models.PositiveIntegerField(null=True, blank=True)
+    uses = models.PositiveIntegerField(default=0, editable=False)
+
+    class Meta:
+        verbose_name = "invite link"
+
+
+class AuditEntry(models.Model):
+    """Who changed what, and why. Never edited."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="audit_entries")
+    actor = models.CharField(max_length=NAME_LENGTH)
+    action = models.CharField(max_length=64)
+    subject = models.TextField(blank=True)
+    reason = models.TextField(blank=True)
+    details = models.JSONField(default=dict, blank=True)
+    created = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        verbose_name_plural = "audit log"
+
+    def __str__(self) -> str:
+        return f"{self.actor}: {self.action} {self.subject}"

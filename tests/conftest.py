@@ -1,0 +1,100 @@
+import io
+import json
+import os
+from pathlib import Path
+
+import pytest
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.test import Client
+from hypothesis import HealthCheck, settings
+from rest_framework.test import APIClient
+
+from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.members import add_member
+from tiebreak.projects.tokens import issue_token
+
+ROOT = Path(__file__).resolve().parents[1]
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, a browser or service test that cannot run is a failure."""
+    report = yield
+    needed = item.get_closest_marker("browser") or item.get_closest_marker("service")
+    if report.skipped and needed and os.environ.get("TIEBREAK_REQUIRE_SERVICES") == "1":
+        report.outcome, report.longrepr = "failed", f"This test may not be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("TIEBREAK_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("The public data sets are absent; TIEBREAK_DATA names their folder.")
+    return folder
+
+
+@pytest.fixture
+def project(db):
+    return find_or_create_project("study")
+
+
+@pytest.fixture
+def command(db):
+    """Runs a command with --json and returns its document."""
+
+    def run(*arguments):
+        out = io.StringIO()
+        call_command(*map(str, arguments), "--json", stdout=out)
+        return json.loads(out.getvalue())
+
+    return run
+
+
+@pytest.fixture
+def jsonl(tmp_path):
+    """Writes rows to a new JSON Lines file and returns its path."""
+
+    def write(rows):
+        path = tmp_path / f"rows-{len(list(tmp_path.glob('rows-*')))}.jsonl"
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def load(project, command, jsonl):
+    """Imports rows into `project` and returns the report."""
+    return lambda rows, *flags: command("import", project.slug, jsonl(rows), *flags)
+
+
+@pytest.fixture
+def api(project):
+    """Makes an API client with a new token."""
+
+    def client(role, name=None, project=project):
+        _, secret = issue_token(project, name or role, role, actor="test")
+        return APIClient(headers={"Authorization": f"Bearer {secret}"})
+
+    return client
+
+
+@pytest.fixture
+def signed_in(project):
+    """Makes a web client that is signed in as a new member, whose password is `password`."""
+
+    def client(role, name=None, project=project):
+        user = User.objects.create_user(name or role, password="password")
+        web = Client()
+        web.member = add_member(project, user.username, role, actor="test", user=user)
+        web.force_login(user, backend="django.contrib.auth.backends.ModelBackend")
+        return web
+
+    return client
