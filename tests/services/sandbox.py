@@ -1,0 +1,108 @@
+"""A throwaway installation, driven from outside as its users would."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+
+ROOT = Path(__file__).resolve().parents[2]
+
+ENQUEUE = """
+import json, sys, django
+django.setup()
+from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.schema import ensure_database
+ensure_database()
+print([enqueue(kind, find_or_create_project("study"), arguments).pk for kind, arguments in json.loads(sys.argv[1])])
+"""
+
+
+def eventually(condition, seconds=90):
+    """The first true value of `condition`. The limit is far off, so that a busy machine passes too."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return value
+
+
+def parents():
+    """Each living process's parent."""
+    table = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,stat="], capture_output=True, text=True, check=True).stdout
+    rows = map(str.split, table.splitlines())
+    return {int(pid): int(parent) for pid, parent, state in rows if not state.startswith("Z")}
+
+
+def descendants(pid):
+    table, found = parents(), {pid}
+    while more := {child for child, parent in table.items() if parent in found} - found:
+        found |= more
+    return found - {pid}
+
+
+class Sandbox:
+    def __init__(self, home, database_url="", redis_url=""):
+        self.home, self.database_url, self.started = home, database_url, []
+        self.env = {
+            **os.environ,
+            "TIEBREAK_HOME": str(home),
+            "DATABASE_URL": database_url,
+            "REDIS_URL": redis_url,
+            "DJANGO_SETTINGS_MODULE": "services.probe_settings",
+            "PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "platform", ROOT / "tests"])),
+            "WEB_CONCURRENCY": "1",
+        }
+
+    def start(self, *arguments):
+        """A `tiebreak` process; `.output()` is what it has printed."""
+        log = self.home / f"output-{len(self.started)}"
+        with log.open("w") as file:
+            command = [sys.executable, "-m", "tiebreak", *arguments]
+            process = subprocess.Popen(command, env=self.env, cwd=self.home, stdout=file, stderr=file)
+        process.output = log.read_text
+        self.started.append(process)
+        return process
+
+    def enqueue(self, *requests):
+        command = [sys.executable, "-c", ENQUEUE, json.dumps(requests)]
+        return json.loads(subprocess.check_output(command, env=self.env, cwd=self.home, timeout=90))
+
+    def query(self, sql):
+        if self.database_url:
+            connection = psycopg.connect(self.database_url)
+        else:
+            connection = sqlite3.connect(self.home / "tiebreak.sqlite3", timeout=20)
+        with closing(connection):
+            return connection.execute(sql).fetchall()
+
+    def state(self, job):
+        return self.query(f"SELECT status, attempt FROM jobs_job WHERE id = {job}")[0]
+
+    def await_state(self, job, status, attempt=1):
+        eventually(lambda: self.state(job) == (status, attempt))
+
+    def pid_running(self, job, below):
+        """The process that holds a job, which must be one that the test started."""
+        pid = int(self.query(f"SELECT worker FROM jobs_job WHERE id = {job}")[0][0].rpartition(":")[2])
+        assert pid in descendants(below.pid)
+        return pid
+
+    def open_gate(self, name):
+        (self.home / name).touch()
+
+    def written(self):
+        return sorted(name for (name,) in self.query("SELECT subject FROM projects_auditentry WHERE actor = 'probe'"))
+
+    def close(self):
+        for process in self.started:
+            process.terminate()
+        for process in self.started:
+            process.wait(60)
+            print(process.output())
