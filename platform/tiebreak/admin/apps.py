@@ -2,4 +2,4 @@ from django.contrib.admin.apps import AdminConfig
 
 
 class TiebreakAdminConfig(AdminConfig):
-    default_site = "unfold.sites.UnfoldAdminSite"
+    default_site = "tiebreak.admin.site.TiebreakSite"

@@ -1,16 +1,95 @@
 """The base of every admin page whose rows belong to a project."""
 
-from django.db.models import QuerySet
+from functools import reduce
+from typing import Any
+
+from django.contrib.admin import ShowFacets
+from django.contrib.auth.models import User
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 from unfold.admin import ModelAdmin
 
-from tiebreak.projects.members import curated_projects
+from tiebreak.admin.current import current_project, projects_of, remember
+from tiebreak.admin.lists import COUNT_LIMIT, CappedPaginator, confined
+from tiebreak.projects.models import Project
 
 
 class ProjectAdmin(ModelAdmin):
-    """Shows curators the rows of their own projects. `project_path` leads from the model to its project."""
+    """Curators need no Django permissions: they see the rows of their own projects, and no others.
 
+    Lists and choices hold the current project's rows. Opening a row makes its project the current one.
+    """
+
+    # Leads from the model to its project; empty for the project itself.
     project_path = "project"
+    # The place in the sidebar. None leaves it out, and a new name makes a new section. Icons are Material Symbols.
+    section: str | None = "Project"
+    icon = "list_alt"
+    position = 50
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet:
-        return super().get_queryset(request).filter(**{f"{self.project_path}__in": curated_projects(request.user)})
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = ShowFacets.NEVER
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return bool(request.user.is_superuser or projects_of(request))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return bool(projects_of(request))
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return bool(projects_of(request))
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return bool(projects_of(request))
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows: QuerySet[Any] = super().get_queryset(request)
+        view = request.resolver_match.url_name if request.resolver_match else None
+        if self.project_path and view and view.endswith(("_changelist", "autocomplete")):
+            return _of_current(request, rows, self.project_path)
+        return rows.filter(**{f"{self.project_path or 'pk'}__in": [project.pk for project in projects_of(request)]})
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        row = super().get_object(request, object_id, from_field)
+        if row is not None:
+            remember(request, reduce(getattr, filter(None, self.project_path.split("__")), row).pk)
+        return row
+
+    def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest) -> QuerySet[Any] | None:
+        model: type[Model] = db_field.related_model
+        known = {Project: "pk", User: "memberships__project"}
+        path = known.get(model) or getattr(self.admin_site._registry.get(model), "project_path", "project")
+        return _of_current(request, model._default_manager.using(db), path)
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {**super().get_changeform_initial_data(request), "project": current_project(request)}
+
+    def get_list_filter(self, request: HttpRequest) -> list[Any]:
+        return [confined(self.model, entry) for entry in super().get_list_filter(request)]
+
+    def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any) -> Any:
+        paginator, page = CappedPaginator(queryset, per_page, *args, **kwargs), request.GET.get("p", "")
+        # The limit moves ahead of the reader, so that every page can be reached.
+        if page.isdecimal() and len(page) < 10:
+            paginator.limit = max(COUNT_LIMIT, (int(page) + 10) * per_page)
+        return paginator
+
+
+class ReadOnlyProjectAdmin(ProjectAdmin):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+def _of_current(request: HttpRequest, rows: QuerySet[Any], path: str) -> QuerySet[Any]:
+    project = current_project(request)
+    return rows.filter(**{path: project.pk}) if project else rows.none()

@@ -1,0 +1,48 @@
+"""Paging and filters that suit tables of millions of rows, shared among projects."""
+
+from functools import cached_property
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.utils import get_fields_from_path
+from django.core.paginator import Paginator
+from django.db.models import BooleanField, DateField, Model, QuerySet
+from django.http import HttpRequest
+
+COUNT_LIMIT = 10_000
+MAX_FILTER_CHOICES = 200
+
+
+class CappedPaginator(Paginator[Any]):
+    """Stops counting at `limit` rows."""
+
+    template_name = "admin/parts/pagination.html"
+    limit = COUNT_LIMIT
+
+    @cached_property
+    def count(self) -> int:
+        assert isinstance(self.object_list, QuerySet)
+        return self.object_list.order_by().values("pk")[: self.limit].count()
+
+    @property
+    def capped(self) -> bool:
+        return self.count >= self.limit
+
+
+class OwnValuesFilter(admin.AllValuesFieldListFilter):
+    """Django's own offers the values of every project once the path crosses a relation."""
+
+    def __init__(self, field: Any, request: HttpRequest, params: Any, model: Any, model_admin: Any, field_path: str):
+        super().__init__(field, request, params, model, model_admin, field_path)
+        values = model_admin.get_queryset(request).order_by(field_path).values_list(field_path, flat=True)
+        self.lookup_choices = [value for value in values.distinct()[:MAX_FILTER_CHOICES] if value != ""]  # type: ignore[assignment]
+
+
+def confined(model: type[Model], entry: Any) -> Any:
+    """A `list_filter` entry that offers only what the listed rows hold."""
+    if not isinstance(entry, str):
+        return entry
+    field = get_fields_from_path(model, entry)[-1]
+    if field.is_relation:
+        return entry, admin.RelatedOnlyFieldListFilter
+    return entry if field.choices or isinstance(field, BooleanField | DateField) else (entry, OwnValuesFilter)

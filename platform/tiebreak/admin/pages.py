@@ -1,0 +1,65 @@
+"""Admin pages that are about a project, not a model.
+
+@project_page("export/", name="export", title="Export", section="Results", icon="download")
+def export(request, project): return render_page(request, "admin/export.html", {...})
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import reverse
+
+from tiebreak.admin.current import requested_project
+from tiebreak.projects.models import Project
+
+ProjectView = Callable[..., HttpResponseBase]
+
+
+@dataclass(frozen=True)
+class Page:
+    route: str
+    name: str
+    view: ProjectView
+    title: str
+    section: str | None
+    icon: str
+    position: int
+
+    def respond(self, request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        project = requested_project(request)
+        if project is None:
+            return redirect("admin:index")
+        response = self.view(request, project, **arguments)
+        if isinstance(response, TemplateResponse):
+            response.context_data = {"title": self.title, **(response.context_data or {})}
+        return response
+
+
+pages: list[Page] = []
+
+
+def project_page(
+    route: str, *, name: str, title: str = "", section: str | None = None, icon: str = "article", position: int = 50
+) -> Callable[[ProjectView], ProjectView]:
+    """Serve `view(request, project, **route_arguments)` to curators as `admin:NAME`. A `section` lists it."""
+
+    def register(view: ProjectView) -> ProjectView:
+        pages.append(Page(route, name, view, title, section, icon, position))
+        return view
+
+    return register
+
+
+def page_url(name: str, project: Project, *arguments: object) -> str:
+    """Names the project, so that the link or form stays true after a switch in another tab."""
+    return f"{reverse(f'admin:{name}', args=arguments)}?project={project.slug}"
+
+
+def render_page(request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:
+    """The template extends `admin/base_site.html`, fills the block `content`, and gets `project`."""
+    return TemplateResponse(request, template, {**admin.site.each_context(request), **context})

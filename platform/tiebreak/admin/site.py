@@ -1,0 +1,35 @@
+"""The admin site: it opens on the current project's overview."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+from unfold.sites import UnfoldAdminSite
+
+from tiebreak.admin import panels, sidebar
+from tiebreak.admin.current import current_project, projects_of, requested_project
+from tiebreak.admin.pages import pages, render_page
+
+
+class TiebreakSite(UnfoldAdminSite):
+    def extra_urls(self) -> list[URLPattern]:
+        return [path(page.route, self.admin_view(page.respond), name=page.name) for page in pages]
+
+    def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
+        return {**context, "project": current_project(request), "projects": projects_of(request)}
+
+    def get_sidebar_list(self, request: HttpRequest) -> list[dict[str, Any]]:
+        return sidebar.navigation(self, request)
+
+    def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
+        project = requested_project(request)
+        if project is None:
+            return render_page(request, "admin/first_run.html", {"title": "Welcome"})
+        context = {
+            "title": "Overview",
+            "suggestion": panels.suggest(project),
+            "shortcuts": sorted(panels.shortcuts, key=lambda shortcut: shortcut.order),
+            "panels": panels.render_panels(request, project),
+        }
+        return render_page(request, "admin/overview.html", context)
