@@ -13,7 +13,7 @@ COUNT_LIMIT = 10_000
 MAX_FILTER_CHOICES = 200
 
 
-class CappedPaginator(Paginator[Any]):
+class CappedPaginator(Paginator):  # type: ignore[type-arg]
     """Stops counting at `limit` rows."""
 
     template_name = "admin/parts/pagination.html"
