@@ -1,0 +1,25 @@
+"""Who is asking."""
+
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+
+from tiebreak.projects.members import voting_memberships
+from tiebreak.projects.models import Member
+
+
+def user_of(request: HttpRequest) -> User:
+    """For views behind `login_required`."""
+    assert isinstance(request.user, User)
+    return request.user
+
+
+def member_of(request: HttpRequest, slug: str) -> Member:
+    """A project that is not theirs looks the same as one that does not exist."""
+    return get_object_or_404(voting_memberships(user_of(request)), project__slug=slug)
+
+
+def display_name(user: User) -> str:
+    """The account behind a personal link has a random username, so it goes by its member's name."""
+    member = None if user.has_usable_password() else user.memberships.first()
+    return member.name if member else user.username

@@ -1,0 +1,15 @@
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import path
+
+from annotations.pages import comparing, home, joining
+
+app_name = "pages"
+urlpatterns = [
+    path("", home.home, name="home"),
+    path("login/", LoginView.as_view(authentication_form=joining.SignInForm), name="login"),
+    path("logout/", LogoutView.as_view(), name="logout"),
+    path("join/<str:secret>/", joining.join, name="join"),
+    path("p/<slug:slug>/", comparing.compare, name="compare"),
+    path("p/<slug:slug>/skip/", comparing.skip, name="skip"),
+    path("p/<slug:slug>/revise/", comparing.revise, name="revise"),
+]

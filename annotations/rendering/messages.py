@@ -1,0 +1,59 @@
+"""Render a chat message in OpenAI's shape: its text, then its tool calls."""
+
+import json
+from collections.abc import Iterator, Mapping
+from html import escape
+from typing import Any
+
+from django.utils.safestring import SafeString
+
+from annotations.rendering.budget import Budget, TooCostlyError
+from annotations.rendering.highlight import MAX_CHARACTERS, code_block
+from annotations.rendering.sanitise import sanitise
+from annotations.rendering.text import render_text
+
+
+def render_message(message: Mapping[str, Any]) -> SafeString:
+    """Safe HTML for the body of a message. The caller labels it with the role."""
+    content = message.get("content") or ""
+    blocks = [(f"Tool call: {name}", arguments) for name, arguments in _calls(message)]
+    if message.get("role") in ("tool", "function") and content.strip():
+        # A tool's output is data, and Markdown would eat its underscores and asterisks.
+        blocks.insert(0, (message.get("name") or "", content))
+        content = ""
+    if not blocks:
+        return render_text(content)
+    budget = Budget()
+    data = "".join(_data_block(caption, text, budget) for caption, text in blocks)
+    prose = render_text(content) if content.strip() else ""
+    return SafeString(prose + sanitise(f'<div class="rendered tool">{data}</div>'))
+
+
+def message_source(message: Mapping[str, Any]) -> str:
+    """The message as the model wrote it, for the raw view and the diff."""
+    calls = [f"{name}({arguments})" for name, arguments in _calls(message)]
+    return "\n\n".join(filter(None, [message.get("content"), *calls]))
+
+
+def _calls(message: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for call in message.get("tool_calls") or ():
+        yield call["function"]["name"], call["function"].get("arguments") or ""
+
+
+def _data_block(caption: str, text: str, budget: Budget) -> str:
+    try:
+        budget.check()
+        return code_block(_indent_json(text), "json", budget, caption)
+    except (ValueError, RecursionError, TooCostlyError):
+        head = f'<div class="code-caption">{escape(caption)}</div>' if caption else ""
+        return f'<div class="code">{head}<div class="plain">{escape(text)}</div></div>'
+
+
+def _indent_json(text: str) -> str:
+    """Raises ValueError unless indenting changes only white space: `1.10` must stay `1.10`."""
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError("too long to indent")
+    indented = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+    if "".join(indented.split()) != "".join(text.split()):
+        raise ValueError("indenting would change the text")
+    return indented

@@ -1,0 +1,96 @@
+// Enhances the comparison form, which also works without this: it sends the same requests in the
+// background and swaps the answer in, so the page never flashes.
+import { recall, remember } from "./preferences.js";
+import { pressShortcut } from "./shortcuts.js";
+
+// A second press this soon after a task appears was meant for the one before.
+const SETTLE_MS = 250;
+const TIMEOUT_MS = 30_000;
+const root = document.documentElement;
+const find = (selector) => document.querySelector(selector);
+const busy = () => root.hasAttribute("data-busy");
+
+function applyPreferences() {
+  const keys = recall("keys") !== "off";
+  root.classList.add("scripted");
+  root.classList.toggle("keys", keys);
+  find("#keys-switch").checked = keys;
+  const view = document.getElementById(`view-${recall("view")}`);
+  if (view) view.checked = true;
+  for (const element of document.querySelectorAll("[data-key]:not(label)")) {
+    element.ariaKeyShortcuts = keys ? element.dataset.key : null;
+  }
+}
+
+function show(page, address) {
+  find("#page").replaceWith(page.querySelector("#page"));
+  document.title = page.title;
+  history.replaceState(null, "", address);
+  applyPreferences();
+  const invalid = find("[aria-invalid=true]");
+  if (!invalid) scrollTo(0, 0);
+  (invalid ?? find("main")).focus({ preventScroll: !invalid });
+  const news = [...document.querySelectorAll("[data-announce]")].map((element) => element.textContent.trim());
+  find("#live").textContent = news.filter(Boolean).join(" ");
+}
+
+function fail(message) {
+  find(":popover-open")?.hidePopover();
+  const problem = find("#problem");
+  problem.hidden = false;
+  problem.textContent = message;
+}
+
+function explain(response) {
+  if (response.redirected || response.status === 403) return "You may have been signed out. Sign in from another tab";
+  if (response.status === 404) return "This comparison is no longer yours. Reload the page";
+  return `The server had a problem (${response.status}). Wait a moment`;
+}
+
+async function load(address, body) {
+  root.toggleAttribute("data-busy", true);
+  const outcome = body ? "Your answer is still here, but may not be saved." : "That did not load.";
+  try {
+    const response = await fetch(address, { method: body ? "POST" : "GET", body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (page.querySelector("#keys-switch")) show(page, response.url);
+    else fail(`${outcome} ${explain(response)}, then try again.`);
+  } catch {
+    fail(`${outcome} Check your connection, then try again.`);
+  }
+  setTimeout(() => root.removeAttribute("data-busy"), SETTLE_MS);
+}
+
+document.addEventListener("submit", (event) => {
+  const { target: form, submitter } = event;
+  if (!form.matches("[data-swap]")) return;
+  event.preventDefault();
+  if (busy()) return;
+  find(".answer.chosen")?.classList.remove("chosen");
+  submitter?.classList.add("chosen");
+  const body = new URLSearchParams(new FormData(form, submitter));
+  // Signing in again from another tab changes the token.
+  const token = /(?:^|; )csrftoken=([^;]+)/.exec(document.cookie);
+  if (token) body.set("csrfmiddlewaretoken", token[1]);
+  load(form.action, body);
+});
+
+document.addEventListener("click", (event) => {
+  // The second half of a double click would land on the next comparison.
+  if (event.detail > 1 && event.target.closest(".answer")) event.preventDefault();
+  const link = event.target.closest("a[data-swap]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (!busy()) load(link.href);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.name === "view") remember("view", target.value);
+  if (target.id === "keys-switch") {
+    remember("keys", target.checked ? "on" : "off");
+    applyPreferences();
+  }
+});
+
+document.addEventListener("keydown", pressShortcut);
+applyPreferences();

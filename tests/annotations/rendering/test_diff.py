@@ -1,0 +1,48 @@
+import re
+from html import unescape
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from annotations.rendering import word_diff
+from annotations.rendering.diff import MAX_WORDS, _common
+
+seeded = settings(max_examples=100, derandomize=True, deadline=None)
+
+
+def test_only_the_changed_words_are_marked():
+    diff = word_diff("The cat sat on <it>.", "The old dog sat on <it>.")
+    assert diff.left == "The <mark>cat</mark> sat on &lt;it&gt;."
+    assert diff.right == "The <mark>old dog</mark> sat on &lt;it&gt;."
+
+
+def test_chinese_is_compared_by_character():
+    assert word_diff("我喜欢猫", "我喜欢狗").left == "我喜欢<mark>猫</mark>"
+
+
+def test_a_chance_match_amid_changes_is_not_shown_as_shared():
+    assert word_diff("a b c the d e f", "u v w the x y z").left == "<mark>a b c the d e f</mark>"
+
+
+def test_texts_past_the_limit_are_whole_but_unmarked():
+    diff = word_diff("a " * (MAX_WORDS + 1), "<b>")
+    assert (diff.compared, diff.left, diff.right) == (False, "a " * (MAX_WORDS + 1), "&lt;b&gt;")
+
+
+@seeded
+@given(st.text("ab <&\n猫"), st.text("ab <&\n猫"))
+def test_no_character_is_lost(left, right):
+    diff = word_diff(left, right)
+    assert [unescape(re.sub("</?mark>", "", h)) for h in (diff.left, diff.right)] == [left, right]
+
+
+@seeded
+@given(st.text("abc", max_size=25), st.text("abc", max_size=25))
+def test_the_subsequence_is_as_long_as_the_textbook_method_finds(left, right):
+    table = [[0] * (len(right) + 1) for _ in range(len(left) + 1)]
+    for i, a in enumerate(left):
+        for j, b in enumerate(right):
+            table[i + 1][j + 1] = max(table[i][j] + (a == b), table[i][j + 1], table[i + 1][j])
+    pairs = _common(list(left), list(right))
+    assert len(pairs) == table[-1][-1]
+    assert all(left[i] == right[j] for i, j in pairs)

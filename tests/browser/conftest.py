@@ -1,0 +1,139 @@
+"""Chromium against a live server. Every test in this folder should be marked `browser`."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from tiebreak.projects.invites import create_invite
+
+DESKTOP = {"width": 1440, "height": 900}
+PHONE = {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="module")
+def browser(django_db_setup):
+    """One per module: while Playwright's event loop runs, Django must be told that queries are safe."""
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+        path = shutil.which("chromium") or playwright.chromium.executable_path
+        if not Path(path).exists():
+            pytest.skip("Chromium is not installed; `playwright install chromium` gets it.")
+        expect.set_options(timeout=15_000)
+        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def new_page(live_server, transactional_db, browser):
+    """Opens a page with its own cookies; other keywords go to Playwright's `new_context`.
+
+    The test fails if a page throws, breaks its content security policy or asks another host for anything.
+    """
+    contexts, faults = [], []
+
+    def open_page(phone=False, **options):
+        context = browser.new_context(base_url=live_server.url, viewport=PHONE if phone else DESKTOP, **options)
+        contexts.append(context)
+        page = context.new_page()
+        own = (live_server.url, "data:", "blob:")
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def annotator_page(new_page, project):
+    """Opens a personal invite link, which lands on the comparison page."""
+
+    def open_page(name="annotator-1", **options):
+        _, secret = create_invite(project, actor="test", name=name)
+        page = new_page(**options)
+        page.goto(f"/join/{secret}/")
+        return page
+
+    return open_page
+
+
+@pytest.fixture
+def sign_in():
+    def submit(page, name, password="password"):
+        page.goto("/login/")
+        page.get_by_label("Name").fill(name)
+        page.get_by_label("Password").fill(password)
+        page.get_by_role("button", name="Sign in").click()
+        page.wait_for_url("/")
+
+    return submit
+
+
+@pytest.fixture
+def press():
+    """Presses a key that loads another comparison, and waits until that one takes keys."""
+
+    def press_and_wait(page, key):
+        with page.expect_response(lambda response: response.request.resource_type == "fetch"):
+            page.keyboard.press(key)
+        expect(page.locator("html[data-busy]")).to_have_count(0)
+
+    return press_and_wait
+
+
+@pytest.fixture(scope="session")
+def serious_violations():
+    """What axe-core finds serious or critical on a page as it stands."""
+    axe = Axe()
+
+    def run(page):
+        found = axe.run(page, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
+        return [
+            (violation["id"], node["html"][:120], node["failureSummary"])
+            for violation in found
+            if violation["impact"] in ("serious", "critical")
+            for node in violation["nodes"]
+        ]
+
+    return run
+
+
+@pytest.fixture
+def rich_row():
+    """A comparison with several turns, a tool call, code, maths, a table and right-to-left text."""
+    call = {"type": "function", "function": {"name": "count_votes", "arguments": '{"project": "study"}'}}
+    return {
+        "prompt": [
+            {"role": "system", "content": "أجب بإيجاز، واستخدم Python عند الحاجة."},
+            {"role": "user", "content": "How many votes did we collect?"},
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "name": "count_votes", "content": '{"wins": 41, "votes": 60}'},
+            {"role": "user", "content": "Is 41 of 60 better than chance? The votes cost $5 and $10 a batch."},
+        ],
+        "response_a": (
+            "# Yes\nWith $\\hat p = 41/60$:\n$$\n\\begin{aligned} z &= \\frac{\\hat p - 0.5}{\\sqrt{0.25/n}} \\\\"
+            " &\\approx 2.84 \\end{aligned}\n$$\n```python\n# " + "A long comment. " * 12 + "\n"
+            "def z(wins, n=60):\n    return print('z', (wins / n - 0.5) / (0.25 / n) ** 0.5)\n```\n"
+            "> See [the method](https://example.org/" + "x" * 200 + ") and ![a plot](https://example.org/p.png)\n\n"
+            "Inline: $" + " + ".join(f"x_{i}" for i in range(40)) + "$ and $\\mathbb{R}, \\mathbf{v}, \\boxed{7}$"
+        ),
+        "response_b": (
+            "نعم، النتيجة أفضل من الصدفة (p < 0.01).\n\n- שישים קולות\n- ארבעים ואחד ניצחונות\n\n"
+            + "| Measurement " * 9
+            + "|\n"
+            + "|--:" * 9
+            + "|\n"
+            + "| 0.68 " * 9
+            + "|\n\n"
+            "Put it in a <div>:\n" + "unbroken" * 40 + "\n```html\n<div>41"
+        ),
+        "model_a": "model-alpha",
+        "model_b": "model-beta",
+    }
