@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import Count, Exists, F, OuterRef, QuerySet, Subquery
@@ -10,7 +11,8 @@ from django.utils import timezone
 
 from annotations.models import Annotator, Assignment, Comparison, Judgment, Purpose
 from annotations.options import CollectingOptions
-from tiebreak.projects.models import Member
+from tiebreak.errors import Conflict
+from tiebreak.projects.models import Member, Project
 
 
 def annotator_for(member: Member) -> Annotator:
@@ -23,6 +25,12 @@ def annotator_for(member: Member) -> Annotator:
         )
     annotator.project = member.project
     return annotator
+
+
+def guard_imported_name(project: Project, name: str, **signal: Any) -> None:
+    """Only a curator may give someone the name, and so the votes, of an imported annotator."""
+    if Annotator.with_hidden.filter(project=project, name=name).exists():
+        raise Conflict(f"The name {name!r} is taken in this project.", field="name")
 
 
 def assignments_of(annotator: Annotator) -> QuerySet[Assignment]:

@@ -134,7 +134,7 @@ class ComparisonImporter(Importer[Row]):
             labels = ("", "") if row.vote else (row.external_id, row.metadata)
             for key, (a, b) in row.pairs.items():
                 askable = row.prompt.has_text and a.has_text and a.key != b.key
-                # A shuffle, so that the file's order is not the annotators'. Below zero, so that hidden rows queue last.
+                # A shuffle of the file's order. Below zero, so that rows still hidden queue last.
                 priority = -int(key[:8], 16) / 16**8
                 ids = (prompts[row.prompt.key], responses[a.key], responses[b.key])
                 new.setdefault(key, (key, *ids, askable, overlap * askable, priority, *labels))

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import F, Q
+from django.dispatch import Signal
 from django.urls import reverse
 from django.utils import timezone
 
@@ -16,6 +17,9 @@ from tiebreak.projects.members import add_member, clean_name
 from tiebreak.projects.models import Invite, Member, Project, Role
 
 USED_UP = "This link has been used as often as it may be. Ask for a new one."
+
+# Sent with `project` and `name` before someone joins under a name of their own choosing. Raise `Conflict` to refuse.
+name_claimed = Signal()
 
 
 @transaction.atomic
@@ -102,6 +106,7 @@ def join(invite: Invite, user: User) -> Member:
     if not user.has_usable_password():
         raise Conflict("You are signed in through a link for another project. Sign out, then open this link again.")
     _count_use(invite)
+    name_claimed.send(Invite, project=invite.project, name=user.username)
     return add_member(invite.project, user.username, invite.role, actor=user.username, user=user)
 
 

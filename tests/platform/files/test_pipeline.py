@@ -1,0 +1,83 @@
+import gzip
+import json
+
+import pytest
+from django.core.management import CommandError
+
+from annotations.leasing import lease_next
+from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
+from support.crowd import new_annotator
+from support.rows import row
+from tiebreak.files import pipeline
+from tiebreak.files.reading import Source
+from tiebreak.projects.models import Project
+
+TABLES = (Prompt, Response, Comparison, Judgment, Annotator)
+
+
+def test_gzip_a_byte_order_mark_and_crlf_read_as_the_clean_file(command, load, tmp_path):
+    rows = [row(1, winner="a"), row(2)]
+    path = tmp_path / "no-extension"
+    path.write_bytes(gzip.compress("\r\n\r\n".join(map(json.dumps, rows)).encode("utf-8-sig")))
+    assert command("import", "study", path)["added"] == 2
+    assert load(rows)["duplicates"] == 2
+
+
+def test_characters_that_cannot_be_stored_are_replaced_and_counted(load):
+    report = load([row(response_a="half \ud83d", response_b="nul \x00 whole \U0001f600", metadata={"\x00": 1})])
+    assert report["replaced_characters"] == 3
+    assert {response.text for response in Response.objects.all()} == {"half \ufffd", "nul \ufffd whole \U0001f600"}
+
+
+def test_skip_bad_keeps_the_rest_and_lists_the_lines(command, tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text("\n".join([json.dumps(row(1)), "{broken", "", "[1]", json.dumps(row(2))]))
+    report = command("import", "study", path, "--skip-bad")
+    assert (report["read"], report["added"], [bad["line"] for bad in report["rejected"]]) == (4, 2, [2, 4])
+
+
+def test_a_dry_run_or_a_refusal_stores_nothing_not_even_the_project(command, jsonl):
+    report = command("import", "new", jsonl([row(1), row(1)]), "--dry-run")
+    assert (report["added"], report["duplicates"]) == (1, 1)
+    with pytest.raises(CommandError, match="Nothing was imported"):
+        command("import", "new", jsonl([row(1)]), jsonl([row(2, preference=9)]))
+    assert not Project.objects.exists()
+
+
+def test_map_reads_a_field_from_another_column(load):
+    load([row(verdict="b")], "--map", "winner=verdict")
+    assert Judgment.objects.get().winner == "b"
+    with pytest.raises(CommandError, match="Cannot map 'loser_name'"):
+        load([row()], "--map", "loser_name=x")
+
+
+@pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), (b"", "no rows"), (b"\x1f\x8b\x08", "read")])
+def test_a_file_that_cannot_be_read_is_named(command, tmp_path, content, cause):
+    path = tmp_path / "rows.jsonl"
+    if content is not None:
+        path.write_bytes(content)
+    with pytest.raises(CommandError, match=f"rows.jsonl: .*{cause}"):
+        command("import", "study", path)
+
+
+def test_a_killed_import_shows_nothing_and_the_next_one_clears_it_away(project, load, jsonl, monkeypatch):
+    monkeypatch.setattr(pipeline, "ROWS_PER_WRITE", 2)
+    load([row(0, winner="a", count=3)])
+    before = [table.objects.count() for table in TABLES]
+    rows = [row(number, winner="b", annotator=f"a{number}") for number in range(6)]
+
+    def die_midway(done, total, message):
+        if Judgment.with_hidden.count() > 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.import_files(
+            project, [Source(jsonl(rows), "rows")], pipeline.ImportOptions(), actor="test", progress=die_midway
+        )
+    assert Comparison.with_hidden.count() > 1
+    assert [table.objects.count() for table in TABLES] == before
+    assert Comparison.objects.get().votes == 3
+    assert lease_next(new_annotator(project))[0] is None
+    assert load(rows)["added"] == 6
+    assert Judgment.with_hidden.count() == 7
+    assert sorted(Comparison.with_hidden.values_list("votes", flat=True)) == [1, 1, 1, 1, 1, 4]
