@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from django.db import models
 
@@ -13,8 +13,8 @@ class Annotator(Imported):
     name = models.CharField(max_length=LABEL_LENGTH)
     member = models.OneToOneField(Member, models.SET_NULL, null=True, blank=True, editable=False)
 
-    objects: ClassVar[PublishedManager["Annotator"]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager["Annotator"]] = models.Manager()
+    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
+    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="annotator_once")]

@@ -1,7 +1,7 @@
 """What is judged. Each `key` is a hash of content; see `annotations.formats.rows`."""
 
 import json
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from django.db import models
 from django.db.models import F, Q
@@ -36,8 +36,8 @@ class Prompt(Imported):
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
     category = models.CharField(max_length=LABEL_LENGTH, blank=True)
 
-    objects: ClassVar[PublishedManager["Prompt"]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager["Prompt"]] = models.Manager()
+    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
+    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="prompt_once")]
@@ -65,8 +65,8 @@ class Response(Imported):
     tool_calls = models.TextField(blank=True)
     text = models.TextField(blank=True)
 
-    objects: ClassVar[PublishedManager["Response"]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager["Response"]] = models.Manager()
+    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
+    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="response_once")]
@@ -102,8 +102,8 @@ class Comparison(Imported):
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
     metadata = models.TextField(blank=True)
 
-    objects: ClassVar[PublishedManager["Comparison"]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager["Comparison"]] = models.Manager()
+    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
+    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="comparison_once")]
