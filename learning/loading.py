@@ -1,0 +1,110 @@
+"""A project's counted judgments as arrays. No text is read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from django.db.models import Max, Q
+
+from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
+from learning.columns import Epoch, Labels, Table, read_table
+from learning.stats.votes import UNKNOWN, Floats, Ints, Votes
+from tiebreak.progress import Progress, silent
+from tiebreak.projects.models import Project
+
+# Columns that go into `Votes` as they are.
+VOTE_COLUMNS = {
+    "preference": np.int8,
+    "graded": np.bool_,
+    "both_bad": np.bool_,
+    "count": np.int64,
+    "confidence": np.float64,
+    "seconds": np.float64,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedVotes:
+    """The votes, and the primary keys behind their numbers."""
+
+    votes: Votes
+    judgment_ids: Ints
+    comparison_ids: Ints
+    prompt_ids: Ints
+    response_ids: Ints
+    annotator_ids: Ints
+    # Each response's `text_hash`.
+    texts: Ints
+
+
+def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
+    """Holds no lock or transaction. An import is wholly in or wholly out, and a revised vote is there once."""
+    # A project's imports take turns, so any that is published from now on has a higher key.
+    last_import = project.imports.exclude(published=None).aggregate(last=Max("pk", default=0))["last"]
+    scope = Q(project=project) & (Q(batch=None) | Q(batch__lte=last_import))
+    categories, models, annotators = Labels(), Labels(), Labels()
+    cast = _read_judgments(scope, categories, progress)
+
+    # These rows never go away, so reading them second finds all that the judgments point at.
+    comparisons = read_table(
+        Comparison.with_hidden.filter(scope),
+        dict.fromkeys(("prompt", "response_a", "response_b"), np.int64),
+        lambda rows: progress(rows, None, f"Reading comparisons: {rows:,}"),
+    )
+    responses = read_table(
+        Response.with_hidden.filter(scope),
+        {"model": models, "text_hash": np.int64},
+        lambda rows: progress(rows, None, f"Reading responses: {rows:,}"),
+    )
+    prompt_ids = read_table(Prompt.with_hidden.filter(scope).exclude(has_text=False, external_id=""), {})["pk"]
+    voters = read_table(Annotator.with_hidden.filter(project=project), {"name": annotators})
+
+    comparison = np.searchsorted(comparisons["pk"], cast["comparison"])
+    a, b = (np.searchsorted(responses["pk"], comparisons[side])[comparison] for side in ("response_a", "response_b"))
+    model_names, model = models.in_order(responses["model"])
+    category_names, category = categories.in_order(cast["category"])
+    annotator_names, annotator = annotators.in_order(voters["name"])
+    votes = Votes(
+        comparison=comparison,
+        prompt=_places(prompt_ids, comparisons["prompt"])[comparison],
+        response_a=a,
+        response_b=b,
+        model_a=model[a],
+        model_b=model[b],
+        annotator=np.append(annotator, UNKNOWN)[_places(voters["pk"], cast["annotator"])],
+        category=category,
+        flipped=np.nan_to_num(cast["flipped"], nan=UNKNOWN).astype(np.int8),
+        time=cast["epoch"],
+        models=model_names,
+        annotators=annotator_names,
+        categories=category_names,
+        **{name: cast[name] for name in VOTE_COLUMNS},
+    )
+    return LoadedVotes(
+        votes=votes,
+        judgment_ids=cast["pk"],
+        comparison_ids=comparisons["pk"],
+        prompt_ids=prompt_ids,
+        response_ids=responses["pk"],
+        annotator_ids=voters["pk"][np.argsort(annotator)],
+        texts=responses["text_hash"],
+    )
+
+
+def _read_judgments(scope: Q, categories: Labels, progress: Progress) -> Table:
+    nullable = dict.fromkeys(("annotator", "assignment", "flipped", "epoch"), np.float64)
+    cast = read_table(
+        Judgment.objects.counted().filter(scope).annotate(epoch=Epoch("time")),
+        {"comparison": np.int64, "category": categories, **nullable, **VOTE_COLUMNS},
+        lambda rows: progress(rows, None, f"Reading votes: {rows:,}"),
+    )
+    # A vote that was revised between two pages has been read twice. The later one stands.
+    keep = np.isnan(cast["assignment"])
+    newest_first = np.flatnonzero(~keep)[::-1]
+    keep[newest_first[np.unique(cast["assignment"][newest_first], return_index=True)[1]]] = True
+    return cast if keep.all() else {name: column[keep] for name, column in cast.items()}
+
+
+def _places(ids: Ints, wanted: Ints | Floats) -> Ints:
+    """Where each of `wanted` is in the ascending `ids`, or UNKNOWN."""
+    place = np.searchsorted(ids, wanted)
+    return np.where(np.append(ids, UNKNOWN)[place] == wanted, place, UNKNOWN)

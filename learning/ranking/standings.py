@@ -1,0 +1,31 @@
+"""The leaderboard that the command and the API give."""
+
+from learning.loading import load_votes
+from learning.ranking.history import current_fit
+from learning.stats.leaderboard import Leaderboard, rank_models
+from tiebreak.progress import Progress, silent
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+CATEGORIES_NAMED = 20
+
+
+def current_leaderboard(
+    project: Project, *, plain: bool = False, category: str = "", progress: Progress = silent
+) -> Leaderboard:
+    """Never stale: what the last fit cannot answer is worked out from the votes. Writes nothing."""
+    if not category and (fit := current_fit(project)):
+        stored: Leaderboard = fit.plain_leaderboard if plain else fit.leaderboard
+        return stored
+    votes = load_votes(project, progress).votes
+    if category and len(votes):
+        if category not in votes.categories:
+            return Leaderboard(votes=0, models=[], note=_no_such_category(category, votes.categories))
+        votes = votes.take(votes.in_category(category))
+    return rank_models(votes, plain=plain)
+
+
+def _no_such_category(category: str, known: tuple[str, ...]) -> str:
+    names = ", ".join(known[:CATEGORIES_NAMED]) + (", …" if known[CATEGORIES_NAMED:] else "")
+    others = f"The categories are: {names}." if known else "No vote has a category."
+    return f"No vote is in the category {shorten(category)!r}. {others}"

@@ -1,0 +1,75 @@
+"""From votes to a table of models, best first."""
+
+import math
+from typing import NotRequired, TypedDict
+
+import numpy as np
+
+from learning.stats import bradley_terry
+from learning.stats.votes import UNKNOWN, Floats, Votes, sum_by
+
+# Far finer than any interval, and coarse enough that equal records give equal scores.
+DECIMALS = 6
+BASE_RATING = 1000
+RATING_PER_SCORE = 400 / math.log(10)
+
+
+class Standing(TypedDict):
+    name: str
+    score: float
+    low: float
+    high: float
+    rating: float
+    rank: int
+    votes: int
+
+
+class Leaderboard(TypedDict):
+    votes: int
+    models: list[Standing]
+    # Why there are no models, if there are none.
+    note: NotRequired[str]
+
+
+def rating(score: float) -> float:
+    return BASE_RATING + RATING_PER_SCORE * score
+
+
+def rank_models(votes: Votes, weights: Floats | None = None, *, plain: bool = False) -> Leaderboard:
+    """Only votes between two different named models count. `plain` ignores `weights` and votes' strengths."""
+    weight = votes.weighted_counts(None if plain else weights)
+    label = votes.hard_labels() if plain else votes.soft_labels()
+    a, b = votes.model_a, votes.model_b
+    usable = (a != UNKNOWN) & (b != UNKNOWN) & (a != b) & (weight > 0)
+    if not usable.any():
+        return Leaderboard(votes=0, models=[], note=_why_empty(votes, weight))
+    a, b, count = a[usable], b[usable], votes.count[usable]
+    played = sum_by(a, count, len(votes.models)) + sum_by(b, count, len(votes.models))
+    present, place = np.flatnonzero(played), np.cumsum(played > 0) - 1
+    fitted = bradley_terry.fit(
+        bradley_terry.count_pairs(place[a], place[b], label[usable], weight[usable], len(present))
+    )
+    # Adding 0 turns -0.0 into 0.0.
+    score, low, high = (np.round(values, DECIMALS) + 0 for values in (fitted.score, fitted.low, fitted.high))
+    rank = np.searchsorted(np.sort(-score), -score) + 1
+    standings = [
+        Standing(
+            name=votes.models[model],
+            score=float(score[index]),
+            low=float(low[index]),
+            high=float(high[index]),
+            rating=round(rating(float(score[index])), DECIMALS),
+            rank=int(rank[index]),
+            votes=int(played[model]),
+        )
+        for index, model in enumerate(present)
+    ]
+    return Leaderboard(votes=int(count.sum()), models=sorted(standings, key=lambda one: (one["rank"], one["name"])))
+
+
+def _why_empty(votes: Votes, weight: Floats) -> str:
+    if not len(votes):
+        return "There are no votes yet. Import some, or invite annotators."
+    if not weight.any():
+        return "Every vote has a weight of 0, so there is nothing to rank."
+    return "No vote is between two different named models. Give model_a and model_b when you import."

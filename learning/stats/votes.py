@@ -1,0 +1,94 @@
+"""The votes of a study as arrays: the input of every model that learns from them."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+UNKNOWN = -1
+STRONGEST = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """Each array has one entry per vote, in its comparison's own order of A and B.
+
+    Things are numbered from 0, so that their numbers can index arrays. A number need not occur.
+    """
+
+    comparison: Ints
+    prompt: Ints  # UNKNOWN in a log that does not say
+    response_a: Ints
+    response_b: Ints
+    model_a: Ints  # into `models`; UNKNOWN if unnamed
+    model_b: Ints
+    annotator: Ints  # into `annotators`; UNKNOWN if anonymous
+    category: Ints  # into `categories`; UNKNOWN if there is none
+    preference: NDArray[np.int8]  # -3 to 3, positive for A; a bare winner is 3 or -3
+    graded: Bools  # the voter chose a strength
+    both_bad: Bools
+    flipped: NDArray[np.int8]  # 1 if B was on the left, 0 if A was, or UNKNOWN
+    count: Ints  # how many identical votes the entry stands for
+    confidence: Floats  # NaN if missing, like the next two
+    seconds: Floats
+    time: Floats  # seconds since 1970
+
+    models: tuple[str, ...] = ()
+    annotators: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, preference: ArrayLike, **given: Any) -> Self:
+        """From the columns and names at hand. The rest is unknown, and each vote is on a comparison of its own."""
+        size = np.size(preference)
+        own = np.arange(size)
+        columns: dict[str, tuple[type, Any]] = {
+            "preference": (np.int8, preference),
+            "comparison": (np.int64, own),
+            "response_a": (np.int64, 2 * own),
+            "response_b": (np.int64, 2 * own + 1),
+            "flipped": (np.int8, UNKNOWN),
+            "count": (np.int64, 1),
+            **dict.fromkeys(("prompt", "model_a", "model_b", "annotator", "category"), (np.int64, UNKNOWN)),
+            **dict.fromkeys(("graded", "both_bad"), (np.bool_, False)),
+            **dict.fromkeys(("confidence", "seconds", "time"), (np.float64, np.nan)),
+        }
+        for name, (dtype, default) in columns.items():
+            given[name] = np.broadcast_to(np.asarray(given.get(name, default), dtype), size)
+        return cls(**given)
+
+    def __len__(self) -> int:
+        return len(self.preference)
+
+    def take(self, mask: Bools | Ints) -> Self:
+        """Some of the votes, by mask or by position. Numbers and names stay as they are."""
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        chosen: dict[str, Any] = {name: value[mask] for name, value in values if isinstance(value, np.ndarray)}
+        return replace(self, **chosen)
+
+    def in_category(self, name: str) -> Bools:
+        if name not in self.categories:
+            return np.zeros(len(self), np.bool_)
+        return np.equal(self.category, self.categories.index(name))
+
+    def soft_labels(self) -> Floats:
+        """A's share of each vote: (preference/3 + 1)/2."""
+        return (self.preference.astype(np.float64) / STRONGEST + 1) / 2
+
+    def hard_labels(self) -> Floats:
+        """1 if A won, 0 if B did, and a half if neither."""
+        return (np.sign(self.preference).astype(np.float64) + 1) / 2
+
+    def weighted_counts(self, weights: Floats | None) -> Floats:
+        counts = self.count.astype(np.float64)
+        return counts if weights is None else counts * weights
+
+
+def sum_by(group: Ints, values: ArrayLike, size: int) -> Floats:
+    """The total of `values` in each of `size` groups."""
+    return np.bincount(group, np.asarray(values, np.float64), size).astype(np.float64, copy=False)
