@@ -26,6 +26,7 @@ class ProbeConfig(AppConfig):
     def ready(self):
         from tiebreak.jobs import recovery, running, sweeping
         from tiebreak.jobs.registry import KINDS, register
+        from tiebreak.serving import embedded
 
         KINDS.clear()  # The product's periodic jobs would only slow these tests.
         register("probe", wait_then_write, label="Probe")
@@ -34,6 +35,7 @@ class ProbeConfig(AppConfig):
         running.HEARTBEAT_SECONDS = 0.3
         recovery.LOST_AFTER = timedelta(seconds=4)
         sweeping.RESEND_AFTER = timedelta(seconds=3)
+        embedded.SWEEP_SECONDS = 0.5
         if settings.REDIS_URL:
             from tiebreak.celery import app
 

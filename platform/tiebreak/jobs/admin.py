@@ -4,7 +4,6 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.humanize.templatetags.humanize import naturaltime
-from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -12,12 +11,11 @@ from django.template.loader import render_to_string
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
-from tiebreak.admin.base import ProjectAdmin
+from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import MAX_ATTEMPTS, Job
 from tiebreak.jobs.queue import cancel, retry
 from tiebreak.jobs.registry import KINDS
-from tiebreak.projects.members import curated_projects
 
 Change = Callable[[Job], Job | None]
 
@@ -33,30 +31,15 @@ class KindFilter(admin.SimpleListFilter):
 
 
 @admin.register(Job)
-class JobAdmin(ProjectAdmin):
-    list_display = ("job", "project", "state", "progress", "asked", "took")
-    list_filter = ("status", KindFilter, ("project", admin.RelatedOnlyFieldListFilter), "queue", "created")
-    list_select_related = ("project",)
-    list_per_page = 50
+class JobAdmin(ReadOnlyProjectAdmin):
+    icon = "pending_actions"
+    position = 70
+
+    list_display = ("job", "state", "progress", "asked", "took")
+    list_filter = ("status", KindFilter, "queue", "created")
     search_fields = ("kind", "error", "message")
     actions = ("retry_selected", "cancel_selected")
 
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return curated_projects(request.user).exists() or request.user.is_superuser
-
-    def has_module_permission(self, request: HttpRequest) -> bool:
-        return self.has_view_permission(request)
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    @admin.display(ordering="id")
     def job(self, job: Job) -> str:
         return str(job)
 
@@ -99,8 +82,6 @@ class JobAdmin(ProjectAdmin):
         ]
 
     def button_view(self, request: HttpRequest, pk: int, change: Change) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
         job = get_object_or_404(self.get_queryset(request), pk=pk)
         changed = self._apply(request, change, [job])
         return redirect("admin:jobs_job_change", changed[0].pk if changed else pk)

@@ -14,7 +14,7 @@ from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.broker import announce
 from tiebreak.jobs.context import JobStopped
 from tiebreak.jobs.keys import job_key, lock_key
-from tiebreak.jobs.models import Job, Status
+from tiebreak.jobs.models import ACTIVE, Job, Status
 from tiebreak.jobs.recovery import recover_silent
 from tiebreak.jobs.registry import lookup
 from tiebreak.jobs.running import execute, worker_name
@@ -66,13 +66,15 @@ def run_now(
 def cancel(job: Job) -> None:
     """Drop a waiting job. A running one stops at its next progress report or commit."""
     row = Job.objects.filter(pk=job.pk)
-    with transaction.atomic():
-        lock_key(job.key)
-        # In this order, a job that is put back between the two statements is still caught.
+    # A worker may claim the job or put it back between the two updates, hence the loop.
+    while row.filter(status__in=ACTIVE, cancel_requested=False).exists():
+        # Outside the lock: this waits for the job's commit, and votes must not wait with it.
         row.filter(status=Status.RUNNING).update(cancel_requested=True)
-        row.filter(status=Status.WAITING).update(
-            status=Status.CANCELLED, cancel_requested=True, finished=timezone.now()
-        )
+        with transaction.atomic():
+            lock_key(job.key)
+            row.filter(status=Status.WAITING).update(
+                status=Status.CANCELLED, cancel_requested=True, finished=timezone.now()
+            )
     job.refresh_from_db()
     if job.status in (Status.SUCCEEDED, Status.FAILED):
         raise Conflict(f"{job} has already {job.status}, so it cannot be cancelled.")
