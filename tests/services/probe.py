@@ -1,6 +1,7 @@
 """An app for tests of real processes: jobs that wait for a file, and timers short enough to watch."""
 
 import time
+from dataclasses import replace
 from datetime import timedelta
 
 from django.apps import AppConfig
@@ -28,12 +29,13 @@ class ProbeConfig(AppConfig):
         from tiebreak.jobs.registry import KINDS, register
         from tiebreak.serving import embedded
 
-        KINDS.clear()  # The product's periodic jobs would only slow these tests.
+        # The product's periodic jobs would only slow these tests.
+        KINDS.update({name: replace(kind, every=None) for name, kind in KINDS.items()})
         register("probe", wait_then_write, label="Probe")
         register("probe-other", wait_then_write, label="Other probe")
         register("probe-training", wait_then_write, label="Training probe", queue="training")
         running.HEARTBEAT_SECONDS = 0.3
-        recovery.LOST_AFTER = timedelta(seconds=4)
+        recovery.LOST_AFTER = timedelta(seconds=6)
         sweeping.RESEND_AFTER = timedelta(seconds=3)
         embedded.SWEEP_SECONDS = 0.5
         if settings.REDIS_URL:

@@ -15,6 +15,7 @@ import redis
 from django.db import transaction
 
 from services.sandbox import Sandbox, descendants, eventually, parents
+from support.rows import row
 from tiebreak.jobs import broker, registry
 from tiebreak.jobs.queue import enqueue
 
@@ -56,6 +57,17 @@ def sandbox(tmp_path, database_url, redis_server):
     box = Sandbox(tmp_path, database_url, redis_server.url)
     yield box
     box.close()
+
+
+def test_imported_votes_are_fitted_by_a_celery_worker(sandbox, jsonl):
+    votes = jsonl([row(number, winner="a", annotator="annotator-1") for number in range(5)])
+    assert sandbox.start("import", "study", str(votes)).wait(90) == 0
+    refits = "SELECT status, result FROM jobs_job WHERE kind = 'refit' AND NOT foreground"
+    assert sandbox.query(refits) == [("waiting", None)]
+
+    sandbox.start("worker", "--queue", "default", "--concurrency", "1")
+    ((status, result),) = eventually(lambda: sandbox.query(f"{refits} AND finished IS NOT NULL"))
+    assert (status, result["pairs_changed"]) == ("succeeded", 5)
 
 
 def test_each_job_gives_exactly_one_result_whatever_happens_to_its_worker(sandbox, redis_server):
