@@ -41,7 +41,7 @@ class LeaderboardView(ProjectView):
     )
     def get(self, request: Request, slug: str) -> Response:
         # Imported here, so that a process that only serves forms never loads scipy.
-        from learning.ranking.standings import current_leaderboard
+        from learning.ranking.current import current_leaderboard
 
         query = LeaderboardQuerySerializer(data=request.query_params)
         query.is_valid(raise_exception=True)

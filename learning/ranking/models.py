@@ -13,7 +13,7 @@ class Fit(models.Model):
     judgments = models.PositiveBigIntegerField()
     comparisons = models.PositiveBigIntegerField(help_text="Those with at least one vote.")
     pairs = models.PositiveBigIntegerField()
-    # Both are a `learning.stats.leaderboard.Leaderboard`.
+    # Both are a `learning.stats.standings.Leaderboard`.
     leaderboard = models.JSONField()
     plain_leaderboard = models.JSONField()
 

@@ -1,38 +1,13 @@
 """From votes to a table of models, best first."""
 
-import math
-from typing import NotRequired, TypedDict
-
 import numpy as np
 
 from learning.stats import bradley_terry
+from learning.stats.standings import Leaderboard, Standing, rating
 from learning.stats.votes import UNKNOWN, Floats, Votes, sum_by
 
 # Far finer than any interval, and coarse enough that equal records give equal scores.
 DECIMALS = 6
-BASE_RATING = 1000
-RATING_PER_SCORE = 400 / math.log(10)
-
-
-class Standing(TypedDict):
-    name: str
-    score: float
-    low: float
-    high: float
-    rating: float
-    rank: int
-    votes: int
-
-
-class Leaderboard(TypedDict):
-    votes: int
-    models: list[Standing]
-    # Why there are no models, if there are none.
-    note: NotRequired[str]
-
-
-def rating(score: float) -> float:
-    return BASE_RATING + RATING_PER_SCORE * score
 
 
 def rank_models(votes: Votes, weights: Floats | None = None, *, plain: bool = False) -> Leaderboard:

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from learning.ranking.standings import current_leaderboard
+from learning.ranking.current import current_leaderboard
 from tiebreak import commands
 from tiebreak.projects.configuring import find_project
 

@@ -2,7 +2,8 @@
 
 from learning.loading import load_votes
 from learning.ranking.history import current_fit
-from learning.stats.leaderboard import Leaderboard, rank_models
+from learning.stats.leaderboard import rank_models
+from learning.stats.standings import Leaderboard
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten

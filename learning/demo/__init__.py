@@ -1,0 +1,1 @@
+"""A project to try Tiebreak on: invented models, and votes from simulated annotators."""

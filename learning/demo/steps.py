@@ -1,0 +1,89 @@
+"""Loads the demo as a user would: through the commands. To add a part, add a step to `STEPS`."""
+
+import io
+import json
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.core.management import call_command
+
+from learning.demo import simulation
+from tiebreak.errors import BadInput
+from tiebreak.files.kinds import DEFAULT_KIND
+from tiebreak.progress import Progress
+from tiebreak.projects.models import Project
+
+SLUG = "demo"
+NAME = "Demo (simulated votes)"
+ANNOTATOR = "demo-annotator"
+
+
+@dataclass(frozen=True)
+class Step:
+    doing: str
+    is_done: Callable[[Project], bool]
+    run: Callable[[Project], None]
+
+
+def command(*arguments: str) -> dict[str, Any]:
+    output = io.StringIO()
+    call_command(*arguments, "--json", stdout=output)
+    return dict(json.loads(output.getvalue()))
+
+
+def import_step(file: str, rows: Callable[[Project], Iterable[dict[str, Any]]], kind: str = DEFAULT_KIND) -> Step:
+    """Imports the rows once. The record of an import under the name `file` shows that it was done."""
+
+    def run(project: Project) -> None:
+        # From inside the folder, so that the record holds the bare name.
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            Path(file).write_text("".join(json.dumps(row) + "\n" for row in rows(project)), encoding="utf-8")
+            command("import", SLUG, file, "--kind", kind)
+
+    return Step(
+        f"Importing {file}", lambda project: project.imports.filter(files=file).exclude(published=None).exists(), run
+    )
+
+
+STEPS = [
+    import_step("demo-comparisons.jsonl", lambda project: simulation.comparison_rows()),
+    import_step("demo-simulated-votes.jsonl", lambda project: simulation.vote_rows(until=project.created)),
+]
+
+
+def load_demo(progress: Progress) -> list[str]:
+    """Take the steps that are still missing, and say which those were."""
+    project = _demo_project()
+    missing = [step for step in STEPS if not step.is_done(project)]
+    for number, step in enumerate(missing):
+        progress(number, len(missing), step.doing)
+        step.run(project)
+    if missing:
+        command("fit", SLUG)
+    return [step.doing for step in missing]
+
+
+def annotator_link(base_url: str) -> str | None:
+    """A new link each time, since the old ones cannot be read back. None if the annotator's access was ended."""
+    if Project.objects.get(slug=SLUG).members.filter(name=ANNOTATOR, is_active=False).exists():
+        return None
+    return str(command("invite", SLUG, ANNOTATOR, "--base-url", base_url)["url"])
+
+
+def _demo_project() -> Project:
+    if not Project.objects.filter(slug=SLUG).exists():
+        guidelines = (simulation.CONTENT / "guidelines.md").read_text(encoding="utf-8")
+        settings = {"name": NAME, "guidelines": guidelines, "overlap": simulation.OVERLAP}
+        command("project", SLUG, *(f"--set={key}={value}" for key, value in settings.items()))
+    project = Project.objects.get(slug=SLUG)
+    # The audit log remembers the first name, whatever the project has been called since.
+    if not project.audit_entries.filter(details__changes__name__1=NAME).exists():
+        raise BadInput(
+            f"The project {SLUG!r} is your own, so it gets no simulated votes. "
+            "Run `tiebreak serve` without --demo, or set TIEBREAK_HOME to another folder."
+        )
+    return project
