@@ -1,20 +1,43 @@
 """The base of every API view."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
-from rest_framework.generics import GenericAPIView
+from django.db.models import BigIntegerField, QuerySet
+from rest_framework.exceptions import NotFound
+from rest_framework.generics import GenericAPIView, ListAPIView, RetrieveAPIView
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+from rest_framework.serializers import BaseSerializer
 
+from tiebreak.api.errors import LengthRequired
+from tiebreak.api.parsers import check_value
 from tiebreak.projects.models import Member, Project, Role
 
 CURATORS = (Role.CURATOR,)
 CURATORS_AND_SERVICES = (Role.CURATOR, Role.SERVICE)
 VOTERS = (Role.CURATOR, Role.ANNOTATOR)
+EVERYONE = tuple(Role)
+
+
+class IgnoreAccept(DefaultContentNegotiation):
+    """Each route has one kind of answer, and an export's errors are JSON although its rows are not."""
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        renderer = next(iter(renderers))
+        return renderer, renderer.media_type
 
 
 class ProjectView(GenericAPIView[Any]):
     """A token belongs to one project, so `project` is all that a view may read or write."""
 
     roles: tuple[Role, ...] = CURATORS
+    content_negotiation_class = IgnoreAccept
+    # A view that also has `get` may name other roles for it.
+    reading_roles: tuple[Role, ...] | None = None
 
     @property
     def member(self) -> Member:
@@ -24,3 +47,39 @@ class ProjectView(GenericAPIView[Any]):
     @property
     def project(self) -> Project:
         return self.member.project
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if any(isinstance(part, int) and part > BigIntegerField.MAX_BIGINT for part in kwargs.values()):
+            raise NotFound("No id is that large.")
+        # Django would read such a body as empty.
+        if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
+            raise LengthRequired
+        for name, given in request.query_params.lists():
+            check_value([name, *given], name)
+
+    def checked(self, serializer: type[BaseSerializer[Any]], data: Any = None) -> dict[str, Any]:
+        """The body, or `data`, once `serializer` has accepted it."""
+        parsed = serializer(data=self.request.data if data is None else data)
+        parsed.is_valid(raise_exception=True)
+        return dict(parsed.validated_data)
+
+
+class ProjectRows(ProjectView):
+    """A view of those rows of `queryset` that belong to the token's project."""
+
+    project_field: ClassVar[str] = "project"
+
+    def get_queryset(self) -> QuerySet[Any]:
+        rows = super().get_queryset()
+        if getattr(self, "swagger_fake_view", False):
+            return rows.none()
+        return rows.filter(**{self.project_field: self.project})
+
+
+class RowList(ProjectRows, ListAPIView[Any]):
+    pass
+
+
+class RowDetail(ProjectRows, RetrieveAPIView[Any]):
+    filter_backends = ()

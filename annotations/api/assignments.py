@@ -1,0 +1,120 @@
+"""Voting. Nothing here may tell an annotator a model's name, a comparison's identity or another's vote."""
+
+from functools import cached_property
+from typing import Any
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import OpenApiResponse, extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from annotations.leasing import annotator_for, assignments_of, lease_next
+from annotations.models import Annotator, Assignment, Judgment
+from annotations.voting import Vote, cast_vote, skip
+from tiebreak import chat
+from tiebreak.api.base import VOTERS, ProjectView
+
+
+class AssignmentSerializer(serializers.Serializer[Assignment]):
+    id = serializers.IntegerField()
+    prompt = serializers.SerializerMethodField(help_text="A string, or the messages of a chat.")
+    left = serializers.SerializerMethodField()
+    right = serializers.SerializerMethodField()
+    expires = serializers.DateTimeField()
+
+    @extend_schema_field({"oneOf": [{"type": "string"}, {"type": "array", "items": {"type": "object"}}]})
+    def get_prompt(self, assignment: Assignment) -> str | list[chat.Message]:
+        prompt = assignment.comparison.prompt
+        if not prompt.chat:
+            return prompt.text
+        messages = prompt.messages
+        for message in messages:
+            # Logs put the model's name here.
+            if message["role"] == "assistant":
+                message.pop("name", None)
+        return messages
+
+    def get_left(self, assignment: Assignment) -> str:
+        return chat.plain_text(assignment.left.message)
+
+    def get_right(self, assignment: Assignment) -> str:
+        return chat.plain_text(assignment.right.message)
+
+
+class VoteSerializer(serializers.Serializer[Judgment]):
+    preference = serializers.IntegerField(
+        min_value=-3, max_value=3, required=False, help_text="Positive favours the left. Needed unless both are bad."
+    )
+    both_bad = serializers.BooleanField(default=False)
+    confidence = serializers.FloatField(min_value=0, max_value=1, default=None, allow_null=True)
+    reason = serializers.CharField(default="", allow_blank=True, allow_null=True)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if "preference" not in attrs and not attrs["both_bad"]:
+            raise serializers.ValidationError({"preference": "Give a whole number from -3 to 3, or both_bad."})
+        return attrs | {"reason": attrs["reason"] or ""}
+
+    def to_representation(self, instance: Judgment) -> dict[str, Any]:
+        return super().to_representation(instance) | {"preference": instance.shown_preference}
+
+
+class SkipSerializer(serializers.Serializer[Any]):
+    reason = serializers.CharField()
+
+
+class VoterView(ProjectView):
+    roles = VOTERS
+
+    @cached_property
+    def annotator(self) -> Annotator:
+        return annotator_for(self.member)
+
+    def own_assignment(self, pk: int) -> Assignment:
+        return get_object_or_404(assignments_of(self.annotator), pk=pk)
+
+
+class NextAssignment(VoterView):
+    @extend_schema(
+        tags=["voting"],
+        summary="Get a comparison to vote on",
+        request=None,
+        responses={
+            201: OpenApiResponse(AssignmentSerializer, "A new one."),
+            200: OpenApiResponse(AssignmentSerializer, "The one that the caller already holds."),
+            204: OpenApiResponse(description="There is nothing to do."),
+        },
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        assignment, new = lease_next(self.annotator)
+        if assignment is None:
+            return Response(status=204)
+        return Response(AssignmentSerializer(assignment).data, status=201 if new else 200)
+
+
+class CastVote(VoterView):
+    @extend_schema(
+        tags=["voting"],
+        summary="Vote, or revise your last vote",
+        request=VoteSerializer,
+        responses={
+            201: OpenApiResponse(VoteSerializer, "Stored."),
+            200: OpenApiResponse(VoteSerializer, "The same vote was stored before."),
+            409: OpenApiResponse(description="It was skipped, or a later vote has made this one final."),
+        },
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        judgment, new = cast_vote(self.annotator, self.own_assignment(pk), Vote(**self.checked(VoteSerializer)))
+        return Response(VoteSerializer(judgment).data, status=201 if new else 200)
+
+
+class Skip(VoterView):
+    @extend_schema(
+        tags=["voting"],
+        summary="Give a comparison back, with a reason",
+        request=SkipSerializer,
+        responses={204: None, 409: OpenApiResponse(description="It has a vote.")},
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        skip(self.annotator, self.own_assignment(pk), self.checked(SkipSerializer)["reason"])
+        return Response(status=204)

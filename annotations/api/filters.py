@@ -1,0 +1,62 @@
+"""The query parameters of the lists."""
+
+from django.db.models import F, Q, QuerySet
+from django_filters import CharFilter, ChoiceFilter, FilterSet, NumberFilter
+
+from annotations.models import Comparison, Judgment, Purpose
+from tiebreak.api.fields import FlagFilter, IdFilter, SearchFilter, TimeFilter
+
+WINNERS = {
+    "a": Q(preference__gt=0),
+    "b": Q(preference__lt=0),
+    "tie": Q(preference=0, both_bad=False),
+    "both_bad": Q(both_bad=True),
+}
+
+
+class PromptFilter(FilterSet):  # type: ignore[misc]
+    category = CharFilter()
+    external_id = CharFilter()
+    search = SearchFilter("text")
+
+
+class ComparisonFilter(FilterSet):  # type: ignore[misc]
+    prompt = IdFilter()
+    category = CharFilter("prompt__category")
+    external_id = CharFilter()
+    search = SearchFilter("prompt__text")
+    model = CharFilter(method="with_model", help_text="On either side.")
+    open = FlagFilter(method="short_of_votes", help_text="Whether it still wants votes.")
+
+    def with_model(self, rows: QuerySet[Comparison], name: str, model: str) -> QuerySet[Comparison]:
+        return rows.filter(Q(response_a__model=model) | Q(response_b__model=model))
+
+    def short_of_votes(self, rows: QuerySet[Comparison], name: str, short: bool) -> QuerySet[Comparison]:
+        return rows.filter(votes__lt=F("wanted")) if short else rows.filter(votes__gte=F("wanted"))
+
+
+class JudgmentFilter(FilterSet):  # type: ignore[misc]
+    comparison = IdFilter()
+    annotator = CharFilter("annotator__name")
+    category = CharFilter()
+    purpose = ChoiceFilter(choices=Purpose.choices)
+    winner = ChoiceFilter(choices=[(name, name) for name in WINNERS], method="won_by")
+    superseded = FlagFilter(help_text="False leaves out votes that were revised.")
+    since = TimeFilter("time", "gte")
+    before = TimeFilter("time", "lt")
+
+    def won_by(self, rows: QuerySet[Judgment], name: str, winner: str) -> QuerySet[Judgment]:
+        return rows.filter(WINNERS[winner])
+
+
+class AnnotatorFilter(FilterSet):  # type: ignore[misc]
+    name = CharFilter()
+    search = SearchFilter("name")
+
+
+class PairFilter(FilterSet):  # type: ignore[misc]
+    category = CharFilter("comparison__prompt__category")
+    chosen_model = CharFilter("chosen__model")
+    rejected_model = CharFilter("rejected__model")
+    min_margin = NumberFilter("margin", "gte", min_value=0, max_value=3)
+    min_probability = NumberFilter("probability", "gte", min_value=0, max_value=1)

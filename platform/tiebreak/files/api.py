@@ -1,0 +1,145 @@
+"""Imports: a file in a form, a file as the body, or rows in JSON. All three become the same job."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from django.core.files.base import ContentFile
+from django.http import QueryDict
+from django.urls import path
+from django_filters import CharFilter, FilterSet
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
+from rest_framework import serializers
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, RowDetail, RowList
+from tiebreak.api.errors import TooLarge
+from tiebreak.api.fields import Body
+from tiebreak.api.pagination import NewestFirst
+from tiebreak.api.parsers import FileBodyParser, JSONObjectParser, check_value
+from tiebreak.commands import assignment
+from tiebreak.errors import BadInput
+from tiebreak.files.kinds import DEFAULT_KIND, importer_for
+from tiebreak.files.models import Import
+from tiebreak.files.pipeline import ImportOptions
+from tiebreak.files.reading import MAX_FILE_BYTES
+from tiebreak.files.uploads import start_import
+from tiebreak.jobs.api import JobSerializer, accepted
+from tiebreak.text import shorten
+
+FILE_TYPES = ("application/x-ndjson", "application/jsonl", "application/gzip", "application/octet-stream")
+
+
+class RowsParser(JSONObjectParser):
+    mended = ("rows",)
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
+class ColumnMap(serializers.Field[dict[str, str], Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> dict[str, str]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(data, list) and all(isinstance(item, str) for item in data):
+                data = json.loads(data[0]) if len(data) == 1 and data[0][:1] == "{" else dict(map(assignment, data))
+        if not isinstance(data, dict) or not all(isinstance(column, str) for column in data.values()):
+            raise serializers.ValidationError('Give {"FIELD": "COLUMN"}, or FIELD=COLUMN once for each field.')
+        check_value(data, "map")
+        return data
+
+
+class ImportOptionsSerializer(Body):
+    kind = serializers.CharField(default=DEFAULT_KIND)
+    map = ColumnMap(required=False, help_text="Our field, and the column that holds it.")
+    skip_bad = serializers.BooleanField(default=False, help_text="Import the good rows even if some are bad.")
+    dry_run = serializers.BooleanField(default=False, help_text="Report what would happen and store nothing.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        known = importer_for(attrs["kind"]).fields
+        for name in attrs.get("map", ()):
+            if name not in known:
+                raise BadInput(f"{shorten(name)!r} is not one of {', '.join(known)}.", field="map")
+        return attrs
+
+
+class FileImportSerializer(ImportOptionsSerializer):
+    file = serializers.FileField(error_messages={"required": "Send a file, or `rows` in a JSON body."})
+
+
+class RowsImportSerializer(ImportOptionsSerializer):
+    rows = serializers.ListField(allow_empty=False, help_text="Objects, as the lines of a file would hold them.")
+
+
+class ImportSerializer(serializers.ModelSerializer[Import]):
+    class Meta:
+        model = Import
+        fields = ("id", "kind", "files", "actor", "report", "created", "published")
+
+
+class ImportFilter(FilterSet):  # type: ignore[misc]
+    kind = CharFilter()
+    actor = CharFilter()
+
+
+class Imports(ProjectRows):
+    roles = CURATORS_AND_SERVICES
+    queryset = Import.objects.exclude(published=None)
+    serializer_class = ImportSerializer
+
+
+@extend_schema(tags=["files"])
+@extend_schema_view(get=extend_schema(summary="List finished imports, newest first"))
+class ImportList(Imports, RowList):
+    filterset_class = ImportFilter
+    pagination_class = NewestFirst
+    parser_classes = (
+        RowsParser,
+        MultiPartParser,
+        *(type("FileBodyParser", (FileBodyParser,), {"media_type": media_type}) for media_type in FILE_TYPES),
+    )
+
+    @extend_schema(
+        summary="Import a file or rows; the job's result is the report",
+        description="Options go in the body or in the query, where a mapping is `map=FIELD=COLUMN`.",
+        parameters=[ImportOptionsSerializer],
+        request={
+            "application/json": RowsImportSerializer,
+            "multipart/form-data": FileImportSerializer,
+            **dict.fromkeys(FILE_TYPES, OpenApiTypes.BINARY),
+        },
+        responses={202: JobSerializer},
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        with suppress(ValueError):
+            if int(request.headers.get("Content-Length", "")) > MAX_FILE_BYTES:
+                raise TooLarge(f"A file may be up to {MAX_FILE_BYTES >> 30} GiB.")
+        data = _single_values(request.query_params) | _single_values(request.data)
+        given = self.checked(RowsImportSerializer if "rows" in data else FileImportSerializer, data)
+        options = ImportOptions(given["kind"], given.get("map", {}), given["skip_bad"], given["dry_run"])
+        with given["file"] if "file" in given else _as_file(given["rows"]) as upload:
+            return accepted(request, start_import(self.project, upload, options, actor=self.member.name))
+
+
+@extend_schema(tags=["files"], summary="Read an import's report")
+class ImportDetail(Imports, RowDetail):
+    pass
+
+
+def _single_values(data: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(data, QueryDict):
+        return data
+    for name, values in data.lists():
+        if len(values) > 1 and name != "map":
+            raise BadInput("Give this once.", field=shorten(name))
+    return {name: values if name == "map" else values[0] for name, values in data.lists()}
+
+
+def _as_file(rows: list[Any]) -> "ContentFile[bytes]":
+    return ContentFile("".join(json.dumps(row) + "\n" for row in rows).encode(), name="rows")
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/imports/", ImportList.as_view(), name="imports"),
+    path("imports/<int:pk>/", ImportDetail.as_view(), name="import"),
+]
