@@ -6,7 +6,8 @@ from typing import Any
 from django.contrib.admin import ShowFacets
 from django.contrib.auth.models import User
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
+from django.shortcuts import redirect
 from unfold.admin import ModelAdmin
 
 from tiebreak.admin.current import current_project, projects_of, remember
@@ -26,6 +27,10 @@ class ProjectAdmin(ModelAdmin):
     section: str | None = "Project"
     icon = "list_alt"
     position = 50
+    # What an empty list says.
+    empty_text = ""
+    # The name of a project page that takes the place of the add form, and its button's label.
+    add_page = add_label = ""
 
     list_per_page = 50
     show_full_result_count = False
@@ -46,6 +51,20 @@ class ProjectAdmin(ModelAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return bool(projects_of(request))
 
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
+        return (
+            redirect(f"admin:{self.add_page}") if self.add_page else super().add_view(request, form_url, extra_context)
+        )
+
+    def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        """More context for the row's `change_form_template`, which may extend `admin/detail.html`."""
+        return {}
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if context.get("original") is not None:
+            context.update(self.page_context(request, context["original"]))
+        return super().render_change_form(request, context, *args, **kwargs)
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         rows: QuerySet[Any] = super().get_queryset(request)
         view = request.resolver_match.url_name if request.resolver_match else None
@@ -57,6 +76,11 @@ class ProjectAdmin(ModelAdmin):
         row = super().get_object(request, object_id, from_field)
         if row is not None:
             remember(request, reduce(getattr, filter(None, self.project_path.split("__")), row).pk)
+        return row
+
+    def row_or_404(self, request: HttpRequest, object_id: object) -> Any:
+        if (row := self.get_object(request, str(object_id))) is None:
+            raise Http404
         return row
 
     def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest) -> QuerySet[Any] | None:
@@ -81,7 +105,7 @@ class ProjectAdmin(ModelAdmin):
 
 class ReadOnlyProjectAdmin(ProjectAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+        return bool(self.add_page) and super().has_add_permission(request)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False

@@ -1,0 +1,110 @@
+"""Comparisons, and the preference pairs that their votes settle on."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Count, Q, Sum
+from django.http import HttpRequest
+from django.shortcuts import redirect
+
+from annotations.admin.display import reply, snippet, turns, verdict
+from annotations.admin.filters import CertaintyFilter, DemandFilter, ModelFilter, WinnerFilter
+from annotations.models import Assignment, Comparison, Judgment, PreferencePair
+from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.cells import bar, list_link, list_url
+from tiebreak.text import shorten
+
+VOTES_SHOWN = 50
+
+
+@admin.register(Comparison)
+class ComparisonAdmin(ReadOnlyProjectAdmin):
+    section, icon, position = "Data", "compare_arrows", 10
+    add_page, add_label = "import", "Import"
+    empty_text = "A comparison is two responses to one prompt. Import a file to add some."
+    change_form_template = "admin/annotations/comparison.html"
+    sides = ("response_a", "response_b")
+    list_display = ("asked", "a", "b", "progress")
+    list_filter = (DemandFilter, "prompt__category", ModelFilter)
+    list_select_related = ("prompt", *sides)
+    search_fields = ("prompt__text", "response_a__text", "response_b__text", "=external_id")
+    ordering = ("pk",)
+
+    @admin.display(description="prompt")
+    def asked(self, comparison: Comparison) -> str:
+        return shorten(comparison.prompt, 70)
+
+    @admin.display(description="response A")
+    def a(self, comparison: Comparison) -> str:
+        return snippet(comparison.response_a)
+
+    @admin.display(description="response B")
+    def b(self, comparison: Comparison) -> str:
+        return snippet(comparison.response_b)
+
+    @admin.display(description="votes", ordering="votes")
+    def progress(self, comparison: Comparison) -> str:
+        votes, wanted = comparison.votes, comparison.wanted
+        return bar(votes, wanted, f"{votes:,} of {wanted:,}" if votes < wanted else f"{votes:,}")
+
+    def page_context(self, request: HttpRequest, row: Comparison) -> dict[str, Any]:
+        winners = WinnerFilter.conditions
+        tally = (
+            Judgment.objects.counted()
+            .filter(comparison=row)
+            .aggregate(
+                **{f"for_{name}": Sum("count", filter=chosen, default=0) for name, (_, chosen) in winners.items()}
+            )
+        )
+        votes = list(row.judgments.select_related("annotator").order_by("-pk")[: VOTES_SHOWN + 1])
+        skips = row.assignments.aggregate(total=Count("pk", filter=Q(state=Assignment.State.SKIPPED)))["total"]
+        return {
+            "turns": turns(row.prompt),
+            "replies": [{**reply(row.response_a), "side": "a"}, {**reply(row.response_b), "side": "b"}],
+            "pair": PreferencePair.objects.filter(comparison=row).first(),
+            "tally": [(name, winners[name][0], tally[f"for_{name}"]) for name in ("a", "tie", "both_bad", "b")],
+            "votes": [(vote, verdict(vote)) for vote in votes[:VOTES_SHOWN]],
+            "more_votes": votes[VOTES_SHOWN:] and list_url(Judgment, comparison__id__exact=row.pk),
+            "facts": {
+                "Votes wanted": str(row.wanted),
+                "Skips": skips and list_link(Assignment, skips, comparison__id__exact=row.pk, state__exact="skipped"),
+                "Category": row.prompt.category,
+                "Id in the file": row.external_id,
+                "Metadata": shorten(row.metadata, 1000),
+            },
+        }
+
+
+@admin.register(PreferencePair)
+class PairAdmin(ReadOnlyProjectAdmin):
+    section, icon, position = "Results", "thumbs_up_down", 60
+    empty_text = "A pair appears at the next refit after a comparison's votes settle on a winner."
+    sides = ("chosen", "rejected")
+    list_display = ("asked", "winner", "loser", "certainty", "lead", "votes")
+    list_filter = (CertaintyFilter, ModelFilter)
+    list_select_related = ("comparison__prompt", *sides)
+    search_fields = ("comparison__prompt__text", "chosen__text", "rejected__text")
+    ordering = ("comparison_id",)
+
+    @admin.display(description="prompt")
+    def asked(self, pair: PreferencePair) -> str:
+        return shorten(pair.comparison.prompt, 50)
+
+    @admin.display(description="chosen")
+    def winner(self, pair: PreferencePair) -> str:
+        return snippet(pair.chosen)
+
+    @admin.display(description="rejected")
+    def loser(self, pair: PreferencePair) -> str:
+        return snippet(pair.rejected)
+
+    @admin.display(ordering="probability")
+    def certainty(self, pair: PreferencePair) -> str:
+        return bar(pair.probability, 1, f"{pair.probability:.0%}")
+
+    @admin.display(description="margin", ordering="margin")
+    def lead(self, pair: PreferencePair) -> str:
+        return f"{pair.margin:.1f}"
+
+    def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
+        return redirect("admin:annotations_comparison_change", self.row_or_404(request, object_id).pk)

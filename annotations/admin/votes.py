@@ -1,0 +1,83 @@
+"""Judgments, and the assignments that ask for them."""
+
+from django.contrib import admin
+from django.utils import timezone
+from django.utils.html import format_html
+
+from annotations.admin.display import matchup, verdict
+from annotations.admin.filters import ModelFilter, WinnerFilter
+from annotations.models import Assignment, Judgment, Purpose
+from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.cells import badge, link
+from tiebreak.text import shorten
+
+
+class VoteAdmin(ReadOnlyProjectAdmin):
+    section = "Votes"
+    sides = ("comparison__response_a", "comparison__response_b")
+    list_select_related = ("annotator", "comparison__prompt", *sides)
+    ordering = ("-pk",)
+
+    @admin.display(description="comparison")
+    def about(self, row: Assignment | Judgment) -> str:
+        return link(row.comparison, matchup(row.comparison))
+
+    @admin.display(description="annotator")
+    def who(self, row: Assignment | Judgment) -> str:
+        return link(row.annotator) if row.annotator else "Unknown"
+
+    @admin.display(description="shown on the left")
+    def left(self, row: Assignment | Judgment) -> str:
+        return {False: "A", True: "B", None: "Unknown"}[row.flipped]
+
+
+@admin.register(Judgment)
+class JudgmentAdmin(VoteAdmin):
+    icon, position = "how_to_vote", 10
+    empty_text = "Votes appear here as annotators cast them."
+    list_display = ("vote", "about", "who", "took", "why", "time")
+    list_filter = (WinnerFilter, "purpose", "superseded", "time", ModelFilter)
+    search_fields = ("annotator__name", "reason", "comparison__prompt__text", "=external_id")
+    fields = (
+        *("vote", "about", "who", "reason", "confidence", "took", "left", "time"),
+        *("created", "assignment", "category", "external_id", "metadata"),
+    )
+
+    @admin.display(ordering="preference")
+    def vote(self, vote: Judgment) -> str:
+        notes = [
+            f"×{vote.count:,}" if vote.count > 1 else "",
+            vote.purpose if vote.purpose != Purpose.VOTE else "",
+            "revised" if vote.superseded else "",
+        ]
+        return format_html('{} <span class="tb-muted">{}</span>', verdict(vote), ", ".join(filter(None, notes)))
+
+    @admin.display(ordering="seconds")
+    def took(self, vote: Judgment) -> str | None:
+        return None if vote.seconds is None else f"{vote.seconds:,.1f} s"
+
+    @admin.display(description="reason")
+    def why(self, vote: Judgment) -> str:
+        return shorten(vote.reason, 40)
+
+
+@admin.register(Assignment)
+class AssignmentAdmin(VoteAdmin):
+    project_path = "comparison__project"
+    icon, position = "assignment", 20
+    empty_text = "An assignment is made each time an annotator is shown a comparison."
+    list_display = ("status", "about", "who", "purpose", "served", "why")
+    list_filter = ("state", "purpose", "served")
+    search_fields = ("annotator__name", "skip_reason", "comparison__prompt__text")
+    fields = ("status", "about", "who", "purpose", "left", "served", "expires", "closed", "skip_reason")
+
+    @admin.display(description="state", ordering="state")
+    def status(self, assignment: Assignment) -> str:
+        if assignment.state == Assignment.State.OPEN and assignment.expires <= timezone.now():
+            return badge("Open, overdue")
+        tone = {"open": "accent", "voted": "good", "skipped": "warn"}.get(assignment.state, "plain")
+        return badge(assignment.get_state_display(), tone)
+
+    @admin.display(description="reason for skipping")
+    def why(self, assignment: Assignment) -> str:
+        return shorten(assignment.skip_reason, 40)

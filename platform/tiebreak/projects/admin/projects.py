@@ -1,0 +1,92 @@
+"""Creating a project, and its settings."""
+
+import dataclasses
+from typing import Any, cast
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.utils.html import format_html
+
+from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.pages import page_url, project_page
+from tiebreak.projects import options
+from tiebreak.projects.admin.operations import create_project
+from tiebreak.projects.configuring import configure, describe
+from tiebreak.projects.models import NAME_LENGTH, Project
+
+
+class ProjectForm(PageForm):
+    name = forms.CharField(max_length=NAME_LENGTH)
+    guidelines = forms.CharField(
+        required=False, widget=forms.Textarea({"rows": 8}), help_text="What annotators should look for, in Markdown."
+    )
+
+    def clean_guidelines(self) -> str:
+        # Browsers send CRLF, which would make untouched guidelines look changed.
+        return str(self.cleaned_data["guidelines"]).replace("\r\n", "\n")
+
+
+class NewProjectForm(ProjectForm):
+    field_order = ("name", "slug")
+    slug = forms.SlugField(
+        label="Short name", max_length=64, help_text="Its name in commands and URLs. It cannot be changed later."
+    )
+
+
+class SettingsForm(ProjectForm):
+    def __init__(self, request: HttpRequest, project: Project) -> None:
+        super().__init__(request, initial=describe(project))
+        self.headings = {"name": "About"}
+        for group in options.groups:
+            fields = {field.name: options.form_field(field) for field in dataclasses.fields(group)}
+            self.headings |= dict.fromkeys(list(fields)[:1], group.title)
+            self.fields |= fields
+
+
+@project_page("settings/", name="settings", title="Settings", section="Project", icon="tune", position=10)
+def settings_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    form = SettingsForm(request, project)
+
+    def save(**values: Any) -> HttpResponse:
+        # Only what differs, so that an untouched setting goes on following its default.
+        configure(project, {name: values[name] for name in form.changed_data}, actor=request.user.get_username())
+        messages.success(request, "The settings are saved.")
+        return redirect(page_url("settings", project))
+
+    return form_page(request, form, save, button="Save settings")
+
+
+@admin.register(Project)
+class ProjectListAdmin(ReadOnlyProjectAdmin):
+    project_path = ""
+    section, icon = "Site", "folder_open"
+    add_label = "New project"
+    list_display = ("project", "slug", "created")
+    list_display_links = None
+    list_filter = ("created",)
+    search_fields = ("name", "slug")
+    ordering = ("name",)
+
+    @admin.display(ordering="name")
+    def project(self, project: Project) -> str:
+        return format_html('<a class="tb-link" href="{}">{}</a>', page_url("index", project), project)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+
+        def create(**values: str) -> HttpResponse:
+            return redirect(page_url("index", create_project(cast(User, request.user), **values)))
+
+        return form_page(request, NewProjectForm(request), create, button="Create project", title="New project")
+
+    def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
+        return redirect(page_url("settings", self.row_or_404(request, object_id)))
