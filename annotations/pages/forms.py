@@ -43,7 +43,7 @@ class VoteForm(forms.Form):
 
     def __init__(self, options: CollectingOptions, data: Any = None, initial: dict[str, Any] | None = None) -> None:
         super().__init__(data, initial=initial)
-        self.fields["reason"].widget.attrs["placeholder"] = f"Why? Add a reason before you vote ({options.reason})"
+        self.fields["reason"].widget.attrs["placeholder"] = f"Reason for your vote ({options.reason})"
         for name, setting in (("confidence", options.confidence), ("reason", options.reason)):
             self.fields[name].required = setting == "required"
             if setting == "off":

@@ -10,6 +10,8 @@ from markdown_it.rules_inline import StateInline
 
 MAX_CHARACTERS = 3_000
 MAX_LINES = 60
+# MathML does not wrap, so a longer inline formula gets its own scroll bar.
+LONG_INLINE = 50
 
 # Stricter than the stock dollar plugin, which takes "$HOME/$USER" and "$5 (or `$x`)" for maths:
 # no space inside either dollar, no word touching them outside, no code span between.
@@ -71,8 +73,8 @@ def _line(state: StateBlock, number: int) -> str:
 def formula(tex: str, *, display: bool) -> str:
     """MathML, or the source as code where it cannot be converted."""
     mathml = _convert(tex.strip(), display) or f"<code>{escape(tex.strip())}</code>"
-    if display:
-        return f'<span class="formula" dir="ltr" tabindex="0">{mathml}</span>'
+    if display or len(tex) > LONG_INLINE:
+        return f'<span class="{"formula" if display else "long-formula"}" dir="ltr" tabindex="0">{mathml}</span>'
     return mathml
 
 

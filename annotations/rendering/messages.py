@@ -12,6 +12,8 @@ from annotations.rendering.highlight import MAX_CHARACTERS, code_block
 from annotations.rendering.sanitise import sanitise
 from annotations.rendering.text import render_text
 
+ONE_LINE = 60
+
 
 def render_message(message: Mapping[str, Any]) -> SafeString:
     """Safe HTML for the body of a message. The caller labels it with the role."""
@@ -53,7 +55,7 @@ def _indent_json(text: str) -> str:
     """Raises ValueError unless indenting changes only white space: `1.10` must stay `1.10`."""
     if len(text) > MAX_CHARACTERS:
         raise ValueError("too long to indent")
-    indented = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+    indented = json.dumps(json.loads(text), indent=2 if len(text) > ONE_LINE else None, ensure_ascii=False)
     if "".join(indented.split()) != "".join(text.split()):
         raise ValueError("indenting would change the text")
     return indented

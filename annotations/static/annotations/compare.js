@@ -63,7 +63,7 @@ async function load(address, body) {
 
 document.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
-  if (!form.matches("[data-swap]")) return;
+  if (!form.matches("[data-swap]") || submitter?.formMethod === "dialog") return;
   event.preventDefault();
   if (busy()) return;
   find(".answer.chosen")?.classList.remove("chosen");

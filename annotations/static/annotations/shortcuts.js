@@ -31,5 +31,6 @@ export function pressShortcut(event) {
   if (!target) return;
   event.preventDefault();
   held = event.code; // If this moves focus to the reason box, its repeats must not type there.
-  target.click();
+  // Clicking a radio's label would focus it, and the arrow keys would stop scrolling the page.
+  (target.control?.type === "radio" ? target.control : target).click();
 }

@@ -25,6 +25,10 @@ def configure(project):
     return change
 
 
+def question(page):
+    return page.context["task"].latest.source
+
+
 def answer(web, value, url=URL, **fields):
     shown = web.get(url).context["assignment_id"]
     return web.post(url, {"assignment": shown, "answer": value, **fields}, follow=True)
@@ -61,11 +65,12 @@ def test_a_double_submit_is_one_vote(web, load):
 
 def test_revising_shows_the_old_answer_and_supersedes_it(web, load):
     load([row(1), row(2)])
-    answer(web, "2", reason="At first sight.", confidence="0.6")
+    first = question(web.get(URL))
+    second = question(answer(web, "2", reason="At first sight.", confidence="0.6"))
     page = web.get(URL + "revise/")
-    assert all(text in page.text for text in ("Question 1?", "<b>A better</b>", "At first sight."))
+    assert all(text in page.text for text in (first, "<b>A better</b>", "At first sight."))
     assert page.context["form"]["confidence"][1].data["selected"]
-    assert "Question 2?" in answer(web, "-1", URL + "revise/").text
+    assert question(answer(web, "-1", URL + "revise/")) == second != first
     assert Judgment.objects.current().get().shown_preference == -1
 
 
@@ -101,8 +106,9 @@ def test_the_simple_scale_without_extras(web, load, configure):
 def test_a_skip_needs_a_reason(web, load):
     load([row(1), row(2)])
     data = {"assignment": web.get(URL).context["assignment_id"], "reason": " "}
-    assert "Say why" in web.post(URL + "skip/", data, follow=True).text
-    assert "Question 2?" in web.post(URL + "skip/", data | {"reason": "Too hard"}, follow=True).text
+    refused = web.post(URL + "skip/", data, follow=True)
+    assert "Say why" in refused.text
+    assert question(web.post(URL + "skip/", data | {"reason": "Too hard"}, follow=True)) != question(refused)
     assert Assignment.objects.get(state="skipped").skip_reason == "Too hard"
 
 

@@ -152,7 +152,12 @@ def test_costly_text_is_shown_whole_and_plain(text, monkeypatch):
 
 @pytest.mark.parametrize(
     ("arguments", "shown"),
-    [('{"city":"Oslo"}', '{\n  "city": "Oslo"\n}'), ("{bad", "{bad"), ('{"n":1.10}', '{"n":1.10}')],
+    [
+        ('{"city":"Oslo"}', '{"city": "Oslo"}'),
+        (f'["{"x" * 70}"]', f'[\n  "{"x" * 70}"\n]'),
+        ("{bad", "{bad"),
+        ('{"n":1.10}', '{"n":1.10}'),
+    ],
 )
 def test_tool_calls_keep_their_name_and_arguments(arguments, shown):
     call = {"type": "function", "function": {"name": "weather", "arguments": arguments}}
