@@ -1,4 +1,4 @@
-"""The leaderboard as an interval plot: one HTML table that needs no script, and takes its page's font and text colour."""
+"""The leaderboard as an interval plot: an HTML table with no script, in its page's font and text colour."""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def interval_plot(models: Sequence[Standing]) -> str:
             f'<th scope="row" class="ip-name"><bdi>{escape(model["name"])}</bdi></th>'
             f'<td class="ip-track"><svg role="img"><title>95% interval: {span}</title>{grid}'
             f'<line class="ip-bar" x1="{x(lower)}" x2="{x(upper)}" y1="50%" y2="50%"/>'
-            f'<circle cx="{x(model["rating"])}" cy="50%" r="4.5"/></svg></td>'
+            f'<circle cx="{x(model["rating"])}" cy="50%" r="4"/></svg></td>'
             f'<td class="ip-rating">{model["rating"]:.0f}</td>'
             f'<td class="ip-span">{span}</td><td class="ip-votes">{model["votes"]:,}</td></tr>'
         )

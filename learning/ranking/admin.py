@@ -1,20 +1,15 @@
 from typing import Any
 
-from django.contrib import admin, messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.contrib import admin
+from django.http import HttpRequest
 from django.utils.safestring import mark_safe
-from django.views.decorators.http import require_POST
 
-from annotations.changes import REFIT
 from learning.plots.intervals import interval_plot
 from learning.ranking.history import latest_fit
 from learning.ranking.models import Fit
 from learning.stats.standings import Leaderboard
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.pages import page_url, project_page
 from tiebreak.admin.panels import panel
-from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 
 
@@ -47,15 +42,7 @@ class FitAdmin(ReadOnlyProjectAdmin):
 @panel("admin/ranking/panel.html", order=30, wide=True)
 def leaderboard_panel(request: HttpRequest, project: Project) -> dict[str, Any]:
     fit = latest_fit(project)
-    return {"fit": fit, "refit_url": page_url("refit", project), **(_drawn(fit.leaderboard) if fit else {})}
-
-
-@project_page("refit/", name="refit")
-@require_POST
-def request_refit(request: HttpRequest, project: Project) -> HttpResponse:
-    job = enqueue(REFIT, project)
-    messages.success(request, "The pairs and the ranking are being rebuilt.")
-    return redirect("admin:jobs_job_change", job.pk)
+    return {"fit": fit, **(_drawn(fit.leaderboard) if fit else {})}
 
 
 def _drawn(board: Leaderboard) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.linalg import cg
 from scipy.special import expit
 
@@ -100,7 +100,7 @@ def fit(pairs: PairCounts, precision: float = PRIOR_PRECISION) -> Scores:
 
 def _solve(matrix: sparse.csr_array, vector: Floats) -> Floats:
     if len(vector) <= DENSE_LIMIT:
-        return np.asarray(linalg.cho_solve(linalg.cho_factor(_pinned(matrix)), vector))
+        return np.asarray(np.linalg.solve(_pinned(matrix), vector))
     return np.asarray(cg(matrix, vector, rtol=1e-6, maxiter=1000, M=sparse.diags_array(1 / matrix.diagonal()))[0])
 
 

@@ -88,9 +88,3 @@ def test_admin_pages_draw_the_fit_for_its_curators_only(project, load, command, 
         assert "<b>bold" not in page
     stranger = signed_in("curator", "other", find_or_create_project("other"))
     assert "bold&lt;" not in stranger.get(detail, follow=True).text
-
-
-def test_the_refit_button_queues_a_job(project, signed_in):
-    web = signed_in("curator")
-    assert web.get("/admin/refit/?project=study").status_code == 405
-    assert web.post("/admin/refit/?project=study").url == f"/admin/jobs/job/{project.jobs.get().pk}/change/"
