@@ -38,7 +38,8 @@ class _Moment(forms.CharField):
         try:
             return values.moment({"This": value}, "This")
         except BadInput as error:
-            raise forms.ValidationError(str(error)) from None
+            # django-filter formats the message, so the user's text must be a parameter.
+            raise forms.ValidationError("%(cause)s", params={"cause": error}) from None
 
 
 class _Flag(forms.CharField):

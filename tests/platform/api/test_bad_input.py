@@ -1,0 +1,117 @@
+"""These walk the schema, so a new route or filter is covered as soon as it exists."""
+
+import base64
+import json
+
+import pytest
+from drf_spectacular.generators import SchemaGenerator
+
+from support.rows import row
+from tiebreak.api.parsers import MAX_JSON_BYTES
+
+STUDY = "/api/v1/projects/study/"
+HUGE = "9" * 30
+QUERY_VALUES = ["\0", HUGE, "-" + HUGE, "nan", "1e999", "é" * 30_000, "0001-01-01T00:00+14:00", "%", ""]
+BODY_VALUES = ["\0", "\ud83d", 10**400, -1, float("nan"), None, True, [], [[]], {"a": {}}, "", "x" * 6000]
+
+
+@pytest.fixture(scope="module")
+def schema():
+    return SchemaGenerator().get_schema(public=True)
+
+
+def operations(schema, *methods):
+    for route, offered in schema["paths"].items():
+        for method in offered.keys() & methods:
+            yield route.replace("{slug}", "study"), method, offered[method]
+
+
+def send(client, method, url, text):
+    return client.generic(method.upper(), url, text, content_type="application/json")
+
+
+def test_no_query_breaks_a_route(api, load, schema):
+    curator = api("curator")
+    load([row(winner="a", annotator="annotator-1")])
+    for url, _, operation in operations(schema, "get"):
+        for name in (one["name"] for one in operation.get("parameters", ()) if one["in"] == "query"):
+            for value in QUERY_VALUES:
+                answer = curator.get(url, {name: value})
+                assert answer.status_code == 200 or list(answer.json()) == [name], (url, name, answer.text[:200])
+
+
+def test_no_field_breaks_a_route(api, load, schema):
+    curator = api("curator")
+    load([row()])
+    assignment = curator.post(STUDY + "assignments/").json()["id"]
+    for url, method, operation in operations(schema, "post", "patch"):
+        body = operation.get("requestBody", {}).get("content", {}).get("application/json")
+        fields = schema["components"]["schemas"][body["schema"]["$ref"].split("/")[-1]]["properties"] if body else ()
+        usual = {"name": "x", "role": "annotator", "slug": "study", "preference": 1, "rows": [{}]}
+        usual = {name: value for name, value in usual.items() if name in fields}
+        for name in fields:
+            for value in BODY_VALUES:
+                answer = send(curator, method, url.replace("{id}", str(assignment)), json.dumps(usual | {name: value}))
+                assert answer.status_code < 500
+                assert answer.status_code < 400 or answer.json()
+
+
+def test_a_huge_id_is_not_found(api, schema):
+    curator = api("curator")
+    for url, method, _ in operations(schema, "get", "post", "patch", "delete"):
+        if "{" in url:
+            answer = send(curator, method, url.replace("{id}", HUGE).replace("{comparison}", HUGE), "{}")
+            assert (answer.status_code, list(answer.json())) == (404, ["detail"])
+
+
+def test_every_route_needs_a_token(client, db, schema):
+    for url, method, _ in operations(schema, "get", "post", "patch", "delete"):
+        assert send(client, method, url.replace("{id}", "1").replace("{comparison}", "1"), "{}").status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "field"),
+    [
+        ('{"guidelines": "a\\u0000"}', 400, "guidelines"),
+        ('{"name": "\\ud83d"}', 400, "name"),
+        ('{"\\ud83d": 1}', 400, "\ufffd"),
+        ('{"overlap": NaN}', 400, "overlap"),
+        ('{"overlap": 1e999}', 400, "overlap"),
+        ('{"name": ' + "[" * 100 + "]" * 100 + "}", 400, "name"),
+        ("[" * 100_000, 400, "detail"),
+        ('{"overlap": ' + "9" * 5000 + "}", 400, "detail"),
+        ("[1]", 400, "detail"),
+        ("null", 400, "detail"),
+        (b'{"name": "\xff"}', 400, "detail"),
+        (" " * (MAX_JSON_BYTES + 1), 413, "detail"),
+    ],
+    ids=lambda value: ascii(value)[:24],
+)
+def test_a_bad_body_is_refused_by_name(api, text, status, field):
+    answer = send(api("curator"), "patch", STUDY, text)
+    assert (answer.status_code, list(answer.json())) == (status, [field])
+
+
+@pytest.mark.parametrize("position", [b"p=abc", b"p=" + HUGE.encode(), b"p=%00", b"o=x"])
+def test_a_made_up_cursor_is_refused(api, position):
+    answer = api("curator").get(STUDY + "pairs/", {"cursor": base64.b64encode(position).decode()})
+    assert (answer.status_code, list(answer.json())) == (400, ["cursor"])
+
+
+def test_bodies_that_cannot_be_read_are_not_taken_for_empty(api):
+    curator = api("curator")
+    assert curator.patch(STUDY, headers={"Transfer-Encoding": "chunked"}).status_code == 411
+    assert curator.patch(STUDY, "overlap=2", content_type="application/x-www-form-urlencoded").status_code == 415
+
+
+def test_too_many_parameters_are_refused_in_json(api):
+    answer = api("curator").get(STUDY + "prompts/?" + "a=1&" * 2000)
+    assert (answer.status_code, list(answer.json())) == (400, ["detail"])
+
+
+@pytest.mark.parametrize(("url", "hint"), [("/api/v1/nothing/", "docs"), ("/api/v1/projects/study", "slash")])
+def test_an_unknown_route_answers_json(client, url, hint):
+    client.handler.enforce_csrf_checks = True
+    for answer in (client.get(url), client.post(url)):
+        assert answer.status_code == 404
+        assert hint in answer.json()["detail"]
