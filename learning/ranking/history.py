@@ -10,7 +10,7 @@ RESULTS = ("judgments", "comparisons", "pairs", "leaderboard", "plain_leaderboar
 
 
 def latest_fit(project: Project) -> Fit | None:
-    return project.fits.order_by("pk").last()
+    return Fit.objects.filter(project=project).order_by("pk").last()
 
 
 def current_fit(project: Project) -> Fit | None:
@@ -33,7 +33,7 @@ def store_fit(fit: Fit) -> Fit:
 
 def _thin(project: Project) -> None:
     """Drop the fits that leave the smallest gaps, counted in votes. The first and the recent ones stay."""
-    fits = list(project.fits.order_by("pk").values_list("pk", "judgments"))
+    fits = list(Fit.objects.filter(project=project).order_by("pk").values_list("pk", "judgments"))
     while len(fits) > MAX_FITS:
         closest = min(range(1, len(fits) - RECENT_FITS), key=lambda at: abs(fits[at + 1][1] - fits[at - 1][1]))
-        project.fits.filter(pk=fits.pop(closest)[0]).delete()
+        Fit.objects.filter(pk=fits.pop(closest)[0]).delete()
