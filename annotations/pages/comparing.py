@@ -8,7 +8,7 @@ from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from annotations import voting
 from annotations.leasing import annotator_for, assignments_of, lease_next
@@ -36,11 +36,10 @@ def compare(request: HttpRequest, slug: str) -> HttpResponse:
 
 @never_cache
 @login_required
-@require_http_methods(["GET", "POST"])
+@require_GET
 def revise(request: HttpRequest, slug: str) -> HttpResponse:
+    """Shows the last vote again. Its form posts to `compare`, where a second answer is a revision."""
     annotator = annotator_for(member_of(request, slug))
-    if request.method == "POST":
-        return _vote(request, annotator)
     assignment = voting.last_voted(annotator)
     if assignment is None:
         return redirect("pages:compare", slug)
