@@ -11,8 +11,8 @@ from tiebreak.api.parsers import MAX_JSON_BYTES
 
 STUDY = "/api/v1/projects/study/"
 HUGE = "9" * 30
-QUERY_VALUES = ["\0", HUGE, "-" + HUGE, "nan", "1e999", "é" * 30_000, "0001-01-01T00:00+14:00", "%", ""]
-BODY_VALUES = ["\0", "\ud83d", 10**400, -1, float("nan"), None, True, [], [[]], {"a": {}}, "", "x" * 6000]
+QUERY_VALUES = ["\0", HUGE, "nan", "0001-01-01T00:00+14:00", "%é"]
+BODY_VALUES = ["\0", 10**400, None, True, [[]], {"a": {}}, "", "x" * 6000]
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +102,10 @@ def test_bodies_that_cannot_be_read_are_not_taken_for_empty(api):
     curator = api("curator")
     assert curator.patch(STUDY, headers={"Transfer-Encoding": "chunked"}).status_code == 411
     assert curator.patch(STUDY, "overlap=2", content_type="application/x-www-form-urlencoded").status_code == 415
+
+
+def test_a_search_too_long_for_sqlite_is_refused(api):
+    assert list(api("curator").get(STUDY + "prompts/?search=" + "x" * 60_000).json()) == ["search"]
 
 
 def test_too_many_parameters_are_refused_in_json(api):

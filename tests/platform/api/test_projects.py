@@ -93,6 +93,8 @@ def test_deactivating_a_member_ends_their_access_but_never_the_callers(api, proj
     for active, status in ((False, 401), (True, 200)):
         assert curator.patch(f"/api/v1/members/{member['id']}/", {"is_active": active}).json()["is_active"] is active
         assert annotator.get(STUDY).status_code == status
+    assert curator.patch(f"/api/v1/members/{member['id']}/", {"role": "curator"}).json()["role"] == "curator"
+    assert annotator.get(STUDY + "audit/").status_code == 200
     own = project.members.get(name="curator").pk
     assert curator.patch(f"/api/v1/members/{own}/", {"is_active": False}).status_code == 409
 

@@ -11,7 +11,8 @@ from rest_framework.response import Response
 
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
 from tiebreak.api.fields import Body, FlagFilter
-from tiebreak.projects.activation import set_active
+from tiebreak.errors import Conflict
+from tiebreak.projects.admin.operations import change_member
 from tiebreak.projects.credentials import revoke
 from tiebreak.projects.invites import create_invite, invite_url
 from tiebreak.projects.members import add_member
@@ -31,7 +32,10 @@ class NewMemberSerializer(Body):
 
 
 class MemberChangeSerializer(Body):
-    is_active = serializers.BooleanField(help_text="False ends their access, tokens too. Their votes stay.")
+    role = serializers.ChoiceField(Role.choices, required=False)
+    is_active = serializers.BooleanField(
+        required=False, help_text="False ends their access, tokens too. Their votes stay."
+    )
 
 
 class TokenSerializer(serializers.ModelSerializer[Token]):
@@ -120,10 +124,14 @@ class MemberList(Members, RowList):
 @extend_schema(tags=["access"])
 @extend_schema_view(get=extend_schema(summary="Read a member"))
 class MemberDetail(Members, RowDetail):
-    @extend_schema(summary="End a member's access, or give it back", request=MemberChangeSerializer)
+    @extend_schema(summary="Change a member's role, or end their access", request=MemberChangeSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         member = self.get_object()
-        set_active(member, self.checked(MemberChangeSerializer)["is_active"], by=self.member)
+        present = {"role": member.role, "is_active": member.is_active}
+        wanted = present | self.checked(MemberChangeSerializer)
+        if member == self.member and wanted != present:
+            raise Conflict("You cannot change your own access. Ask another curator.")
+        change_member(member, **wanted, actor=self.member.name)
         return Response(MemberSerializer(member).data)
 
 
