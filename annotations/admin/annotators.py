@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Q, Sum
 from django.http import HttpRequest
 
 from annotations.admin.display import per_row
@@ -27,7 +27,7 @@ class AnnotatorAdmin(ReadOnlyProjectAdmin):
     search_fields = ("name",)
     ordering = ("name",)
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Annotator]:
+    def get_queryset(self, request: HttpRequest) -> Any:
         total = per_row(Judgment.objects.counted(), "annotator", Sum("count"))
         return super().get_queryset(request).annotate(vote_total=total)
 

@@ -88,7 +88,7 @@ class PairAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="prompt")
     def asked(self, pair: PreferencePair) -> str:
-        return shorten(pair.comparison.prompt, 50)
+        return shorten(pair.comparison.prompt, 70)
 
     @admin.display(description="chosen")
     def winner(self, pair: PreferencePair) -> str:

@@ -62,7 +62,7 @@ def progress(request: HttpRequest, project: Project) -> dict[str, Any]:
     return {"progress": study_progress(project), "pairs": pairs, **totals}
 
 
-@panel("admin/panels/votes_per_day.html", order=20)
+@panel("admin/panels/votes_per_day.html", order=40)
 def votes_per_day(request: HttpRequest, project: Project) -> dict[str, Any]:
     votes, today = Judgment.objects.counted().filter(project=project), timezone.localdate()
     totals = votes.aggregate(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Count, QuerySet
+from django.db.models import Count
 from django.http import HttpRequest
 
 from annotations.admin.display import per_row, reply, turns
@@ -23,7 +23,7 @@ class PromptAdmin(ReadOnlyProjectAdmin):
     search_fields = ("text", "=external_id")
     ordering = ("pk",)
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Prompt]:
+    def get_queryset(self, request: HttpRequest) -> Any:
         totals = {
             "response_total": per_row(Response.objects.all(), "prompt", Count("pk")),
             "comparison_total": per_row(Comparison.objects.all(), "prompt", Count("pk")),
@@ -62,7 +62,7 @@ class ResponseAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="prompt")
     def asked(self, response: Response) -> str:
-        return shorten(response.prompt, 40)
+        return shorten(response.prompt, 32)
 
     def characters(self, response: Response) -> str:
         return f"{len(response.text):,}"

@@ -15,8 +15,9 @@ class PageForm(forms.Form):
     headings: dict[str, str] = {}
 
     def __init__(self, request: HttpRequest, **options: Any) -> None:
-        posted = (request.POST, request.FILES) if request.method == "POST" else ()
-        super().__init__(*posted, label_suffix="", **options)
+        if request.method == "POST":
+            options |= {"data": request.POST, "files": request.FILES}
+        super().__init__(**options)
 
     def cards(self) -> list[tuple[str, list[forms.BoundField]]]:
         cards: list[tuple[str, list[forms.BoundField]]] = []

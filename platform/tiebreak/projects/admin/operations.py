@@ -47,9 +47,9 @@ def change_member(member: Member, *, role: str, is_active: bool, actor: str) -> 
     curators = member.project.members.filter(role=Role.CURATOR, is_active=True, user__is_active=True)
     if list(curators[:2]) == [member]:
         raise Conflict("This is the project's last curator. Invite another first.")
-    changes = {"role": [member.role, role], "active": [member.is_active, is_active]}
+    changes = {"role": (member.role, role), "active": (member.is_active, is_active)}
     member.role, member.is_active = role, is_active
     member.save(update_fields=["role", "is_active"])
     open_admin_to_curator(member)
-    changed = {name: values for name, values in changes.items() if values[0] != values[1]}
+    changed = {name: [old, new] for name, (old, new) in changes.items() if old != new}
     audit.record(member.project, actor, "changed member", member, changes=changed)
