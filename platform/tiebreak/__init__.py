@@ -1,1 +1,6 @@
 """What the rest stands on: settings, projects, jobs and files."""
+
+import os
+
+# Our matrices are small and share the machine with a web server; idle BLAS threads spin and slow both.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -117,6 +117,7 @@ LOGIN_REDIRECT_URL = LOGOUT_REDIRECT_URL = "pages:home"
 # Name and address together, so that one person's typing cannot lock out a crowd behind one address.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_FAILURE_LIMIT = 10
+AXES_LOCKOUT_TEMPLATE = "registration/locked.html"
 AXES_COOLOFF_TIME = 0.25
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = AXES_VERBOSE = False

@@ -3,12 +3,15 @@
 import secrets
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import asdict
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from django.core.files import File
 from django.core.files.storage import default_storage
+from django.utils import timezone
 
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import importer_for
@@ -21,12 +24,16 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 JOB = "import"
+FOLDER = "uploads"
+# How long the file of a failed or cancelled import stays, so that its job can be retried.
+KEPT_FOR = timedelta(days=7)
 
 
 def start_import(project: Project, upload: "File[Any]", options: ImportOptions, *, actor: str) -> Job:
     """The job's result is the import's report."""
     importer_for(options.kind)
-    stored = default_storage.save(f"uploads/{secrets.token_hex(16)}", upload)
+    stored = default_storage.save(f"{FOLDER}/{secrets.token_hex(16)}", upload)
+    _drop_old_uploads()
     name = shorten(upload.name or "upload", 200)
     return enqueue(JOB, project, {"stored": stored, "name": name, "actor": actor, "options": asdict(options)})
 
@@ -43,3 +50,10 @@ def import_upload(job: JobContext) -> dict[str, Any]:
         report = import_files(job.project, [source], options, actor=job.arguments["actor"], progress=job.progress)
     default_storage.delete(stored)
     return report
+
+
+def _drop_old_uploads() -> None:
+    for name in default_storage.listdir(FOLDER)[1]:
+        with suppress(FileNotFoundError):
+            if timezone.now() - default_storage.get_modified_time(f"{FOLDER}/{name}") > KEPT_FOR:
+                default_storage.delete(f"{FOLDER}/{name}")
