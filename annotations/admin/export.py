@@ -2,14 +2,11 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 
-from annotations.changes import REFIT
 from annotations.formats.download import export_response
-from annotations.formats.exporting import FORMATS, export_format
+from annotations.formats.exporting import FORMATS
 from tiebreak.admin.pages import page_url, project_page, render_page
 from tiebreak.admin.panels import Shortcut, shortcuts
 from tiebreak.errors import BadInput
-from tiebreak.jobs.queue import run_now
-from tiebreak.progress import silent
 from tiebreak.projects.models import Project
 
 shortcuts.append(Shortcut(30, "Export", "download", "export"))
@@ -24,9 +21,7 @@ def export_page(request: HttpRequest, project: Project) -> HttpResponse:
 @project_page("export/<str:name>/", name="download")
 def download(request: HttpRequest, project: Project, name: str) -> HttpResponseBase:
     try:
-        if export_format(name).derived:
-            run_now(REFIT, project, {"if_stale": True}, progress=silent)
+        return export_response(project, name)
     except BadInput as error:
         messages.error(request, str(error))
         return redirect(page_url("export", project))
-    return export_response(project, name)

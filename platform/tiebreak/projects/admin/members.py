@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, list_url
 from tiebreak.admin.forms import PageForm, form_page
-from tiebreak.projects.admin.operations import change_member
+from tiebreak.projects.members import change_member
 from tiebreak.projects.models import Member, Role
 
 ROLE_HELP = "Annotators vote. Curators run the project and see all of it. Services are programs that use the API."
