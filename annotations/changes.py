@@ -4,6 +4,8 @@ from django.db.models import Max
 from django.dispatch import Signal
 
 from annotations.models import Judgment
+from tiebreak.jobs.queue import run_now
+from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
 # The job that rebuilds everything derived from votes. With the argument `if_stale`, it does nothing when current.
@@ -11,6 +13,11 @@ REFIT = "refit"
 
 # Sent with `project` and `judgment`, inside the transaction that stores a collected vote.
 vote_cast = Signal()
+
+
+def refit_if_stale(project: Project, progress: Progress = silent) -> None:
+    """For whoever is about to read derived rows and cannot count on a job process."""
+    run_now(REFIT, project, {"if_stale": True}, progress=progress)
 
 
 def data_revision(project: Project) -> str:

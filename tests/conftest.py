@@ -33,11 +33,15 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session")
-def real_data():
-    folder = Path(os.environ.get("TIEBREAK_DATA", ROOT.parent / "shared" / "data"))
-    if not folder.is_dir():
+def data_folder():
+    return Path(os.environ.get("TIEBREAK_DATA", ROOT.parent / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def real_data(data_folder):
+    if not data_folder.is_dir():
         pytest.skip("The public data sets are absent; TIEBREAK_DATA names their folder.")
-    return folder
+    return data_folder
 
 
 @pytest.fixture

@@ -7,13 +7,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from annotations.changes import REFIT
 from annotations.demand import StudyProgress, study_progress
 from annotations.formats.download import export_response
-from annotations.formats.exporting import FORMATS, export_format
+from annotations.formats.exporting import FORMATS
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
-from tiebreak.jobs.queue import run_now
-from tiebreak.progress import silent
 
 
 class ProgressSerializer(serializers.Serializer[StudyProgress]):
@@ -36,12 +33,9 @@ class Export(ProjectView):
     @extend_schema(
         tags=["files"],
         summary="Download pairs or votes as JSON Lines",
-        description="A format that is made from the consensus refits first if votes have come since the last fit.",
+        description="It refits first if votes have come since the last fit.",
         parameters=[OpenApiParameter("format", enum=list(FORMATS), required=True)],
         responses={(200, "application/x-ndjson"): OpenApiTypes.BINARY},
     )
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        name = request.query_params.get("format", "")
-        if export_format(name).derived:
-            run_now(REFIT, self.project, {"if_stale": True}, progress=silent)
-        return export_response(self.project, name)
+        return export_response(self.project, request.query_params.get("format", ""))

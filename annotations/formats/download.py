@@ -3,12 +3,12 @@
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from annotations.formats.exporting import export_format, json_lines
+from annotations.formats.exporting import export_rows, json_lines
 from tiebreak.projects.models import Project
 
 
 def export_response(project: Project, name: str) -> StreamingHttpResponse:
-    rows = export_format(name).rows(project)
+    rows = export_rows(project, name)
     disposition = content_disposition_header(as_attachment=True, filename=f"{project.slug}-{name}.jsonl") or ""
     return StreamingHttpResponse(
         json_lines(rows), content_type="application/x-ndjson", headers={"Content-Disposition": disposition}

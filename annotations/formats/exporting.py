@@ -7,11 +7,13 @@ from typing import Any
 
 import orjson
 
+from annotations.changes import refit_if_stale
 from annotations.models import Judgment, PreferencePair
 from annotations.models.comparisons import response_message
 from annotations.models.votes import winner_name
 from tiebreak import bulk, chat
 from tiebreak.errors import BadInput
+from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
@@ -23,8 +25,6 @@ PAGE = 500
 class Format:
     description: str
     rows: Callable[[Project], Rows]
-    # Whether it is made from the consensus, which must then be current.
-    derived: bool
 
 
 def dpo_rows(project: Project) -> Rows:
@@ -75,15 +75,17 @@ def _judgment_row(vote: Judgment) -> dict[str, Any]:
 
 
 FORMATS = {
-    "dpo": Format("Chosen and rejected responses, for TRL's DPOTrainer", dpo_rows, derived=True),
-    "judgments": Format("Every vote; imports again without loss", judgment_rows, derived=False),
+    "dpo": Format("Chosen and rejected responses, for TRL's DPOTrainer", dpo_rows),
+    "judgments": Format("Every vote; imports again without loss", judgment_rows),
 }
 
 
-def export_format(name: str) -> Format:
+def export_rows(project: Project, name: str, progress: Progress = silent) -> Rows:
+    """Never stale: new votes are fitted first."""
     if name not in FORMATS:
         raise BadInput(f"There is no format {shorten(name)!r}. The formats are: {', '.join(FORMATS)}.", field="format")
-    return FORMATS[name]
+    refit_if_stale(project, progress)
+    return FORMATS[name].rows(project)
 
 
 def json_lines(rows: Rows) -> Iterator[bytes]:

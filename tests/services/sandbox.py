@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -69,6 +70,17 @@ class Sandbox:
         process.output = log.read_text
         self.started.append(process)
         return process
+
+    def run(self, *arguments):
+        """A command's JSON document."""
+        command = [sys.executable, "-m", "tiebreak", *map(str, arguments), "--json"]
+        return json.loads(subprocess.check_output(command, env=self.env, cwd=self.home, timeout=120))
+
+    def serve(self, port=0):
+        server = self.start("serve", "--port", str(port))
+        eventually(lambda: "/admin/" in server.output() or server.poll() is not None)
+        server.port = int(re.search(r"http://127.0.0.1:(\d+)/admin/", server.output())[1])
+        return server
 
     def enqueue(self, *requests):
         command = [sys.executable, "-c", ENQUEUE, json.dumps(requests)]

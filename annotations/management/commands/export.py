@@ -4,11 +4,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from annotations.changes import REFIT
-from annotations.formats.exporting import FORMATS, PAGE, Rows, json_lines
+from annotations.formats.exporting import FORMATS, PAGE, Rows, export_rows, json_lines
 from tiebreak import commands
 from tiebreak.files.writing import replace_file
-from tiebreak.jobs.queue import run_now
 from tiebreak.projects.configuring import find_project
 
 
@@ -22,10 +20,8 @@ class Command(commands.Command):
         parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="Default: standard output.")
 
     def run(self, **options: Any) -> dict[str, Any] | None:
-        project, form, path = find_project(options["project"]), FORMATS[options["format"]], options["output"]
-        if form.derived:
-            run_now(REFIT, project, {"if_stale": True}, progress=self.progress)
-        lines = json_lines(self._counted(form.rows(project)))
+        project, path = find_project(options["project"]), options["output"]
+        lines = json_lines(self._counted(export_rows(project, options["format"], self.progress)))
         if path is not None:
             with replace_file(path) as file:
                 file.writelines(lines)

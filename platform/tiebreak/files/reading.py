@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -31,6 +32,11 @@ class Record:
     fields: dict[str, Any]
     # Why the line could not be read, if it could not.
     problem: str = ""
+
+
+def _finite(spelling: str) -> float | None:
+    """NaN and infinities are missing values: no export could write them."""
+    return number if math.isfinite(number := float(spelling)) else None
 
 
 class Reader:
@@ -68,7 +74,7 @@ class Reader:
             if line.isspace():
                 continue
             try:
-                value = json.loads(line, parse_constant=lambda _: None)
+                value = json.loads(line, parse_constant=_finite, parse_float=_finite)
                 if SUSPECT_ESCAPE.search(line):
                     value = self._scrub(value)
             except (ValueError, RecursionError) as error:

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
-from tiebreak.api.pagination import CursorPages
+from tiebreak.api.pagination import NewestFirst
 from tiebreak.jobs.models import Job, JobQuerySet
 from tiebreak.jobs.queue import cancel, retry
 
@@ -33,10 +33,6 @@ def accepted(request: Request, job: Job) -> Response:
     """The answer to a request for long work: 202, and where to poll."""
     body = JobSerializer(job, context={"request": request}).data
     return Response(body, status=202, headers={"Location": reverse("api:job", [job.pk], request=request)})
-
-
-class NewestFirst(CursorPages):
-    ordering = "-id"
 
 
 class JobView(ProjectView):

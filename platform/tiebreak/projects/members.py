@@ -34,6 +34,26 @@ def add_member(project: Project, name: str, role: str, *, actor: str, user: User
     return member
 
 
+@transaction.atomic
+def change_member(member: Member, *, role: str, is_active: bool, actor: str) -> None:
+    # Two curators who remove each other at once must not both succeed.
+    Project.objects.select_for_update(no_key=True).get(pk=member.project_id)
+    member.refresh_from_db()
+    if (role, is_active) == (member.role, member.is_active):
+        return
+    if role not in (member.role, Role.ANNOTATOR) and member.user and not member.user.has_usable_password():
+        raise BadInput("Someone who signs in through a personal link can only be an annotator.", field="role")
+    curators = member.project.members.filter(role=Role.CURATOR, is_active=True, user__is_active=True)
+    if list(curators[:2]) == [member]:
+        raise Conflict("This is the project's last curator. Invite another first.")
+    changes = {"role": (member.role, role), "active": (member.is_active, is_active)}
+    member.role, member.is_active = role, is_active
+    member.save(update_fields=["role", "is_active"])
+    open_admin_to_curator(member)
+    changed = {name: [old, new] for name, (old, new) in changes.items() if old != new}
+    audit.record(member.project, actor, "changed member", member, changes=changed)
+
+
 def open_admin_to_curator(member: Member) -> None:
     """Staff status only opens the admin's door; what shows inside depends on `curated_projects`."""
     if member.role == Role.CURATOR and member.user and not member.user.is_staff:

@@ -81,3 +81,10 @@ def test_a_killed_import_shows_nothing_and_the_next_one_clears_it_away(project, 
     assert load(rows)["added"] == 6
     assert Judgment.with_hidden.count() == 7
     assert sorted(Comparison.with_hidden.values_list("votes", flat=True)) == [1, 1, 1, 1, 1, 4]
+
+
+def test_numbers_that_json_cannot_write_are_missing(command, tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text(json.dumps(row(winner="a"))[:-1] + ', "confidence": NaN, "metadata": [1e999, -Infinity, 0.5]}')
+    command("import", "study", path)
+    assert list(Judgment.objects.values_list("confidence", "metadata")) == [(None, "[null,null,0.5]")]

@@ -26,13 +26,6 @@ def sandbox(tmp_path):
     box.close()
 
 
-def serve(sandbox, port=0):
-    server = sandbox.start("serve", "--port", str(port))
-    eventually(lambda: "/admin/" in server.output() or server.poll() is not None)
-    server.port = int(re.search(r"http://127.0.0.1:(\d+)/admin/", server.output())[1])
-    return server
-
-
 def status_of(server, path):
     with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
         connection.request("GET", path)
@@ -51,7 +44,7 @@ def stop(server, how):
 
 @posix
 def test_start_work_crash_stop_and_start_again(sandbox):
-    server = serve(sandbox)
+    server = sandbox.serve()
     password = re.search(r"Password: +(\S+)", server.output())[1]
     (stored,) = sandbox.query("SELECT password FROM auth_user WHERE username = 'admin' AND is_superuser")
     assert PBKDF2PasswordHasher().verify(password, stored[0])
@@ -71,7 +64,7 @@ def test_start_work_crash_stop_and_start_again(sandbox):
     assert sandbox.state(slow) == ("waiting", 2)
 
     sandbox.open_gate("slow")
-    again = serve(sandbox, server.port)
+    again = sandbox.serve(server.port)
     assert "Password" not in again.output()
     assert sandbox.query("SELECT password FROM auth_user") == [stored]
     sandbox.await_state(slow, "succeeded", attempt=3)
@@ -81,7 +74,7 @@ def test_start_work_crash_stop_and_start_again(sandbox):
 
 @posix
 def test_sigterm_stops_everything(sandbox):
-    assert stop(serve(sandbox), signal.SIGTERM) == 0
+    assert stop(sandbox.serve(), signal.SIGTERM) == 0
 
 
 def test_a_taken_port_is_named():

@@ -12,10 +12,9 @@ from rest_framework.response import Response
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
 from tiebreak.api.fields import Body, FlagFilter
 from tiebreak.errors import Conflict
-from tiebreak.projects.admin.operations import change_member
 from tiebreak.projects.credentials import revoke
 from tiebreak.projects.invites import create_invite, invite_url
-from tiebreak.projects.members import add_member
+from tiebreak.projects.members import add_member, change_member
 from tiebreak.projects.models import Invite, Member, Role, Token
 from tiebreak.projects.tokens import issue_token
 

@@ -1,0 +1,59 @@
+"""From a file, through an annotator's browser, to a leaderboard and a DPO set, on a real `serve`."""
+
+import json
+import re
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from services.sandbox import Sandbox, eventually
+from support.rows import row
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def votes_file(data_folder, jsonl):
+    """LLMFAO's 8,931 real votes where they are at hand, else as many made-up ones."""
+    real = data_folder / "preferences/llmfao/votes.jsonl.gz"
+    return real if real.exists() else jsonl([row(number, winner="a") for number in range(8931)])
+
+
+def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
+    browser, press, serious_violations, votes_file, tmp_path
+):
+    with closing(Sandbox(tmp_path)) as site, browser.new_context() as voter, browser.new_context() as staff:
+        site.run("import", "llmfao", votes_file)
+        server = site.serve()
+        address = f"http://127.0.0.1:{server.port}"
+        curator = staff.new_page()
+        curator.goto(f"{address}/admin/")
+        curator.locator("[name=username]").fill("admin")
+        curator.locator("[name=password]").fill(re.search(r"Password: +(\S+)", server.output())[1])
+        curator.keyboard.press("Enter")
+        curator.wait_for_url(f"{address}/admin/")
+
+        def board_shows(votes):
+            curator.reload()
+            return f"{votes:,} votes" in curator.locator("#leaderboard").inner_text()
+
+        eventually(lambda: board_shows(8931))
+        annotator = voter.new_page()
+        annotator.goto(site.run("invite", "llmfao", "--base-url", address)["url"])
+        annotator.get_by_label("Name").fill("annotator-1")
+        annotator.get_by_label("Password").fill("a long enough password")
+        annotator.keyboard.press("Enter")
+        expect(annotator.get_by_text("Which response is better?")).to_be_visible()
+        annotator.wait_for_load_state()
+        for key in "172":
+            assert serious_violations(annotator) == []
+            press(annotator, key)
+        eventually(lambda: board_shows(8934))
+
+        curator.goto(f"{address}/admin/export/")
+        with curator.expect_download() as download:
+            curator.get_by_role("link", name="Download dpo").click()
+        rows = [json.loads(line) for line in download.value.path().read_text().split("\n") if line]
+        assert len(rows) > 1000
+        assert all(pair["chosen"] != pair["rejected"] for pair in rows)
