@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.functions import Coalesce, Least
 
-from annotations.models import Comparison, Judgment
+from annotations.changes import REFIT
+from annotations.models import Annotator, Comparison, Gold, Judgment, Purpose
+from annotations.models.votes import countable
 from annotations.options import CollectingOptions
 from tiebreak import bulk
+from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 
 
@@ -36,9 +39,9 @@ def study_progress(project: Project) -> StudyProgress:
     return StudyProgress(totals["total"], totals["short"], totals["places"], int(totals["filled"]))
 
 
-def recount(comparisons: QuerySet[Comparison], votes: QuerySet[Judgment] | None = None) -> None:
+def recount(project: Project, comparisons: QuerySet[Comparison], *, hidden_too: bool = False) -> None:
     """Set `votes` from the judgments. The caller is in a transaction."""
-    votes = Judgment.objects.counted() if votes is None else votes
+    votes = (Judgment.with_hidden if hidden_too else Judgment.objects).filter(countable(project), superseded=False)
     total = votes.filter(comparison=OuterRef("pk")).values("comparison").annotate(total=Sum("count")).values("total")
     # Locked first, so that the count sees any vote that was being stored meanwhile.
     locked = comparisons.select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True)
@@ -46,10 +49,28 @@ def recount(comparisons: QuerySet[Comparison], votes: QuerySet[Judgment] | None 
         Comparison.with_hidden.filter(pk__in=chunk).update(votes=Coalesce(Subquery(total), 0))
 
 
+def recount_for(annotator: Annotator) -> None:
+    """After their votes have left the results, or come back. The caller is in a transaction."""
+    recount(annotator.project, Comparison.objects.filter(pk__in=annotator.judgments.values("comparison")))
+
+
+def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
+    """Gold comparisons, and those that a curator has ruled on, want no votes."""
+    gold = Gold.objects.filter(comparison=OuterRef("pk"))
+    ruling = Judgment.objects.current().filter(comparison=OuterRef("pk"), purpose=Purpose.RULING)
+    closed = Q(askable=False) | Exists(gold) | Exists(ruling)
+    comparisons.update(wanted=Case(When(closed, then=0), default=CollectingOptions.of(project).overlap))
+
+
 def follow_settings(project: Project, changed: set[str], **signal: Any) -> None:
-    if "overlap" not in changed:
-        return
-    overlap = CollectingOptions.of(project).overlap
-    for page in bulk.pages(Comparison.with_hidden.filter(project=project, askable=True)):
-        with bulk.short_write():
-            Comparison.with_hidden.filter(pk__in=[pk for (pk,) in page]).update(wanted=overlap)
+    if "overlap" in changed:
+        for page in bulk.pages(Comparison.with_hidden.filter(project=project, askable=True)):
+            with bulk.short_write():
+                reset_wanted(project, Comparison.with_hidden.filter(pk__in=[pk for (pk,) in page]))
+    if "count_model_votes" in changed:
+        for judge in Annotator.objects.filter(project=project, kind=Annotator.Kind.MODEL):
+            with bulk.short_write():
+                recount_for(judge)
+    # Many settings bear on results, and a refit that changes nothing is cheap.
+    if Judgment.objects.filter(project=project).exists():
+        enqueue(REFIT, project)

@@ -17,3 +17,4 @@ class CollectingOptions(Options):
     scale: str = option("graded", "graded has seven points; simple is A, tie or B.", choices=("graded", "simple"))
     confidence: str = option("optional", "Whether annotators say how sure they are.", choices=ASK)
     reason: str = option("optional", "Whether annotators say why.", choices=ASK)
+    count_model_votes: bool = option(False, "Count model-labelled votes in results, beside people's.")

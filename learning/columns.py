@@ -28,8 +28,8 @@ class Epoch(Func):
 class Labels(dict[str, int]):
     """Numbers the texts of a column as they come, so that a million equal names are kept once."""
 
-    def __init__(self) -> None:
-        super().__init__({"": UNKNOWN})
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        super().__init__({"": UNKNOWN, **{label: number for number, label in enumerate(known)}})
 
     def __missing__(self, label: str) -> int:
         self[label] = len(self) - 1

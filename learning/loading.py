@@ -1,13 +1,17 @@
-"""A project's counted judgments as arrays. No text is read."""
+"""A project's standing judgments as arrays. No text is read."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from django.db.models import Max, Q
+from django.db.models import Max, Q, Value
+from django.db.models.functions import Length
+from django.db.models.lookups import LessThan
 
-from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
+from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
+from annotations.options import CollectingOptions
 from learning.columns import Epoch, Labels, Table, read_table
-from learning.stats.votes import UNKNOWN, Floats, Ints, Votes
+from learning.stats.trust.quality import CLASSES
+from learning.stats.votes import PURPOSES, UNKNOWN, VOTE, Bools, Floats, Ints, Votes
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
@@ -20,6 +24,8 @@ VOTE_COLUMNS = {
     "confidence": np.float64,
     "seconds": np.float64,
 }
+# A shorter reason, such as ".", is as good as missing.
+MIN_REASON_LENGTH = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,10 @@ class LoadedVotes:
     annotator_ids: Ints
     # Each response's `text_hash`.
     texts: Ints
+    lengths: Floats
+    # Each vote's stored class, and whether its comparison is gold.
+    classes: Ints
+    on_gold: Bools
 
 
 def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
@@ -42,7 +52,7 @@ def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
     last_import = project.imports.exclude(published=None).aggregate(last=Max("pk", default=0))["last"]
     scope = Q(project=project) & (Q(batch=None) | Q(batch__lte=last_import))
     categories, models, annotators = Labels(), Labels(), Labels()
-    cast = _read_judgments(scope, categories, progress)
+    cast = _read_judgments(project, scope, categories, progress)
 
     # These rows never go away, so reading them second finds all that the judgments point at.
     comparisons = read_table(
@@ -52,7 +62,7 @@ def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
     )
     responses = read_table(
         Response.with_hidden.filter(scope),
-        {"model": models, "text_hash": np.int64},
+        {"model": models, "text_hash": np.int64, "length": np.float64},
         lambda rows: progress(rows, None, f"Reading responses: {rows:,}"),
     )
     prompt_ids = read_table(Prompt.with_hidden.filter(scope).exclude(has_text=False, external_id=""), {})["pk"]
@@ -63,6 +73,7 @@ def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
     model_names, model = models.in_order(responses["model"])
     category_names, category = categories.in_order(cast["category"])
     annotator_names, annotator = annotators.in_order(voters["name"])
+    on_gold, truth = _gold_answers(scope, cast)
     votes = Votes(
         comparison=comparison,
         prompt=_places(prompt_ids, comparisons["prompt"])[comparison],
@@ -74,6 +85,9 @@ def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
         category=category,
         flipped=np.nan_to_num(cast["flipped"], nan=UNKNOWN).astype(np.int8),
         time=cast["epoch"],
+        purpose=cast["purpose"].astype(np.int8),
+        truth=truth.astype(np.int8),
+        unexplained=cast["terse"] & ~np.isnan(cast["assignment"]),
         models=model_names,
         annotators=annotator_names,
         categories=category_names,
@@ -87,14 +101,20 @@ def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
         response_ids=responses["pk"],
         annotator_ids=voters["pk"][np.argsort(annotator)],
         texts=responses["text_hash"],
+        lengths=responses["length"],
+        classes=cast["quality"],
+        on_gold=on_gold,
     )
 
 
-def _read_judgments(scope: Q, categories: Labels, progress: Progress) -> Table:
+def _read_judgments(project: Project, scope: Q, categories: Labels, progress: Progress) -> Table:
     nullable = dict.fromkeys(("annotator", "assignment", "flipped", "epoch"), np.float64)
+    labels = {"category": categories, "purpose": Labels(PURPOSES), "quality": Labels(CLASSES)}
+    needs_reason = CollectingOptions.of(project).reason == "required"
+    terse = LessThan(Length("reason"), MIN_REASON_LENGTH) if needs_reason else Value(False)
     cast = read_table(
-        Judgment.objects.counted().filter(scope).annotate(epoch=Epoch("time")),
-        {"comparison": np.int64, "category": categories, **nullable, **VOTE_COLUMNS},
+        Judgment.objects.current().filter(scope).annotate(epoch=Epoch("time"), terse=terse),
+        {"comparison": np.int64, "terse": np.bool_, **labels, **nullable, **VOTE_COLUMNS},
         lambda rows: progress(rows, None, f"Reading votes: {rows:,}"),
     )
     # A vote that was revised between two pages has been read twice. The later one stands.
@@ -102,6 +122,18 @@ def _read_judgments(scope: Q, categories: Labels, progress: Progress) -> Table:
     newest_first = np.flatnonzero(~keep)[::-1]
     keep[newest_first[np.unique(cast["assignment"][newest_first], return_index=True)[1]]] = True
     return cast if keep.all() else {name: column[keep] for name, column in cast.items()}
+
+
+def _gold_answers(scope: Q, cast: Table) -> tuple[Bools, Ints]:
+    """For each vote, whether its comparison is gold, and the answer that it is marked against or UNKNOWN."""
+    columns = {"comparison": np.int64, "direction": np.int64, "is_active": np.bool_, "promoted": np.bool_}
+    gold = read_table(Gold.with_hidden.filter(scope).annotate(promoted=Q(source=Gold.Source.PROMOTED)), columns)
+    order = np.argsort(gold["comparison"])
+    place = _places(gold["comparison"][order], cast["comparison"])
+    direction, active, promoted = (np.append(gold[name][order], 0)[place] for name in list(columns)[1:])
+    # The votes that made a comparison gold would only be marked against themselves.
+    marked = active.astype(np.bool_) & ((cast["purpose"] != VOTE) | ~promoted.astype(np.bool_))
+    return place != UNKNOWN, np.where(marked, 1 - direction, UNKNOWN)
 
 
 def _places(ids: Ints, wanted: Ints | Floats) -> Ints:

@@ -11,6 +11,9 @@ from learning.ranking.history import current_fit, store_fit
 from learning.ranking.models import Fit
 from learning.stats.consensus import find_consensus
 from learning.stats.leaderboard import rank_models
+from learning.stats.trust.crowd import summarise_crowd
+from learning.trust.assessing import assess_project
+from learning.trust.storing import store_trust
 from tiebreak.jobs.context import JobContext
 from tiebreak.locks import exclusive
 
@@ -26,19 +29,24 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
         loaded = load_votes(project, job.progress)
         votes = loaded.votes
 
+        trust = assess_project(project, loaded, job.progress)
+        flagged = store_trust(job, loaded, trust)
+        counted = votes.take(trust.counted)
+
         job.progress(0, None, "Finding the consensus")
-        consensus = find_consensus(votes, loaded.texts)
+        consensus = find_consensus(votes, loaded.texts, trust.weights * ~loaded.on_gold)
         pairs_changed = store_pairs(job, loaded, consensus)
 
         job.progress(0, None, "Ranking the models")
         fit = Fit(
             project=project,
             revision=revision,
-            judgments=int(votes.count.sum()),
-            comparisons=int(np.count_nonzero(np.bincount(votes.comparison))),
+            judgments=int(counted.count.sum()),
+            comparisons=int(np.count_nonzero(np.bincount(counted.comparison))),
             pairs=len(consensus),
-            leaderboard=rank_models(votes),
-            plain_leaderboard=rank_models(votes, plain=True),
+            leaderboard=rank_models(votes, trust.weights),
+            plain_leaderboard=rank_models(counted, plain=True),
+            crowd=summarise_crowd(votes, trust, flagged),
         )
         # Last, since a stored revision vouches for all the steps above.
         with job.commit():

@@ -28,7 +28,7 @@ class AnnotatorAdmin(ReadOnlyProjectAdmin):
     ordering = ("name",)
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        total = per_row(Judgment.objects.counted(), "annotator", Sum("count"))
+        total = per_row(Judgment.objects.votes(), "annotator", Sum("count"))
         return super().get_queryset(request).annotate(vote_total=total)
 
     def source(self, annotator: Annotator) -> str:

@@ -50,7 +50,7 @@ class ComparisonAdmin(ReadOnlyProjectAdmin):
     def page_context(self, request: HttpRequest, row: Comparison) -> dict[str, Any]:
         winners = WinnerFilter.conditions
         tally = (
-            Judgment.objects.counted()
+            Judgment.objects.votes()
             .filter(comparison=row)
             .aggregate(
                 **{f"for_{name}": Sum("count", filter=chosen, default=0) for name, (_, chosen) in winners.items()}

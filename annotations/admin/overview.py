@@ -50,7 +50,7 @@ def vote_yourself(request: HttpRequest, project: Project) -> HttpResponse:
 @panel("admin/panels/progress.html", order=10, wide=True)
 def progress(request: HttpRequest, project: Project) -> dict[str, Any]:
     totals = (
-        Judgment.objects.counted()
+        Judgment.objects.counted(project)
         .filter(project=project)
         .aggregate(
             votes=Sum("count", default=0),
@@ -64,7 +64,7 @@ def progress(request: HttpRequest, project: Project) -> dict[str, Any]:
 
 @panel("admin/panels/votes_per_day.html", order=40)
 def votes_per_day(request: HttpRequest, project: Project) -> dict[str, Any]:
-    votes, today = Judgment.objects.counted().filter(project=project), timezone.localdate()
+    votes, today = Judgment.objects.counted(project), timezone.localdate()
     totals = votes.aggregate(
         latest=Max("time", filter=Q(time__lte=timezone.now())), undated=Sum("count", filter=Q(time=None), default=0)
     )

@@ -9,7 +9,7 @@ from annotations.models import Annotator, Comparison, Judgment, PreferencePair, 
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
 
 TAGS = ["records"]
-_VOTES_CAST = Judgment.objects.counted().filter(annotator=OuterRef("pk")).values("annotator").annotate(n=Sum("count"))
+_VOTES_CAST = Judgment.objects.votes().filter(annotator=OuterRef("pk")).values("annotator").annotate(n=Sum("count"))
 
 
 class Comparisons(ProjectRows):

@@ -40,7 +40,7 @@ def dpo_rows(project: Project) -> Rows:
 
 
 def judgment_rows(project: Project) -> Rows:
-    votes = Judgment.objects.counted().filter(project=project)
+    votes = Judgment.objects.votes().filter(project=project)
     related = votes.select_related(
         "annotator", *(f"comparison__{part}" for part in ("prompt", "response_a", "response_b"))
     )

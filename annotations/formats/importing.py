@@ -85,12 +85,12 @@ class ComparisonImporter(Importer[Row]):
             *("category", "external_id", "metadata"),
         )
         bulk.insert(Judgment, columns, judgments, project=self.project, batch=batch)
-        demand.recount(touched.filter(batch=batch), Judgment.with_hidden.all())
+        demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)
 
     def publish(self, batch: Import) -> None:
         # Comparisons that were there before could not show the new votes until now.
         voted_on = Judgment.with_hidden.filter(batch=batch).values("comparison")
-        demand.recount(Comparison.with_hidden.filter(pk__in=voted_on).exclude(batch=batch))
+        demand.recount(self.project, Comparison.with_hidden.filter(pk__in=voted_on).exclude(batch=batch))
         enqueue(REFIT, self.project)
 
     def _vote_key(self, row: Row) -> str:
@@ -123,11 +123,12 @@ class ComparisonImporter(Importer[Row]):
                 one.tool_calls,
                 one.has_text,
                 one.text_hash,
+                len(one.text) + len(one.tool_calls),
             )
             for row in rows
             for one in row.responses
         }
-        columns = ["key", "prompt", "model", "text", "tool_calls", "has_text", "text_hash"]
+        columns = ["key", "prompt", "model", "text", "tool_calls", "has_text", "text_hash", "length"]
         responses = self._store(Response, columns, new, batch)
         overlap, new = CollectingOptions.of(self.project).overlap, {}
         for row in rows:

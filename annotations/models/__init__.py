@@ -1,6 +1,19 @@
-from annotations.models.annotators import Annotator
+from annotations.models.annotators import Annotator, AnnotatorProfile
 from annotations.models.comparisons import Comparison, Prompt, Response
+from annotations.models.gold import Gold
 from annotations.models.pairs import PreferencePair
-from annotations.models.votes import Assignment, Judgment, Purpose
+from annotations.models.votes import Assignment, Judgment, Purpose, Quality
 
-__all__ = ["Annotator", "Assignment", "Comparison", "Judgment", "PreferencePair", "Prompt", "Purpose", "Response"]
+__all__ = [
+    "Annotator",
+    "AnnotatorProfile",
+    "Assignment",
+    "Comparison",
+    "Gold",
+    "Judgment",
+    "PreferencePair",
+    "Prompt",
+    "Purpose",
+    "Quality",
+    "Response",
+]

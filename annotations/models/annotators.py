@@ -1,23 +1,88 @@
 from typing import ClassVar, Self
 
 from django.db import models
+from django.db.models import Q
 
 from annotations.models.comparisons import LABEL_LENGTH, Imported
+from annotations.options import CollectingOptions
 from tiebreak.files.models import PublishedManager
-from tiebreak.projects.models import Member
+from tiebreak.projects.models import Member, Project
 
 
 class Annotator(Imported):
     """Whoever cast votes in a project: one of its members, or a name in an imported file."""
 
+    class Kind(models.TextChoices):
+        PERSON = "person"
+        MODEL = "model", "Model-labelled"
+
+    class Status(models.TextChoices):
+        """Change it through `annotations.curating`."""
+
+        ACTIVE = "active"
+        TRUSTED = "trusted"  # Counts in full, whatever the trust model says.
+        WATCHED = "watched"  # Gets more gold.
+        SUSPENDED = "suspended"  # Gets no work; their votes stand.
+        EXCLUDED = "excluded"  # Gets no work; their votes are left out of everything.
+
     name = models.CharField(max_length=LABEL_LENGTH)
     member = models.OneToOneField(Member, models.SET_NULL, null=True, blank=True, editable=False)
+    kind = models.CharField(max_length=8, choices=Kind, default=Kind.PERSON)
+    status = models.CharField(max_length=16, choices=Status, default=Status.ACTIVE)
+    fixed_weight = models.FloatField(null=True, blank=True, help_text="A curator's weight, in place of the model's.")
+    reviewed = models.BooleanField(default=False, help_text="A curator has decided, so nothing automatic will.")
 
     objects: ClassVar[PublishedManager[Self]] = PublishedManager()
     with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["project", "name"], name="annotator_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["project", "name"], name="annotator_once"),
+            models.CheckConstraint(condition=Q(fixed_weight__range=(0, 1)), name="fixed_weight_in_range"),
+        ]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def may_vote(self) -> bool:
+        return self.status not in (self.Status.SUSPENDED, self.Status.EXCLUDED)
+
+
+def left_out(project: Project) -> models.QuerySet[Annotator]:
+    """Those whose votes are in no result: the excluded, and judge models unless they are switched on."""
+    unheard = Q(status=Annotator.Status.EXCLUDED)
+    if not CollectingOptions.of(project).count_model_votes:
+        unheard |= Q(kind=Annotator.Kind.MODEL)
+    return Annotator.with_hidden.filter(unheard, project=project)
+
+
+class AnnotatorProfile(models.Model):
+    """An annotator's record and trust. Derived: the refit job rebuilds it. A rate with nothing behind it is null."""
+
+    annotator = models.OneToOneField(Annotator, models.CASCADE, primary_key=True, related_name="profile")
+    project = models.ForeignKey(Project, models.CASCADE)
+    votes = models.PositiveBigIntegerField()
+    compared = models.PositiveBigIntegerField(help_text="Votes on which other people had a consensus.")
+    agreement = models.FloatField(null=True, help_text="With the others' consensus.")
+    gold_seen = models.PositiveBigIntegerField()
+    gold_rate = models.FloatField(null=True)
+    repeats = models.PositiveBigIntegerField()
+    consistency = models.FloatField(null=True)
+    confidence = models.FloatField("mean confidence", null=True)
+    seconds = models.FloatField("mean seconds", null=True)
+    # Votes from "left much better" to "right much better", then "both bad".
+    spread = models.JSONField()
+    score = models.FloatField("quality score", null=True)
+    trusted = models.BooleanField(help_text="Meets the bars for votes, score and gold.")
+    # The probability of each kind of voter.
+    kinds = models.JSONField()
+    verdict = models.CharField(max_length=16, help_text="The likeliest kind, or uncertain.")
+    model_weight = models.FloatField(help_text="What the trust model would give them.")
+    weight = models.FloatField(help_text="What their votes get, after any decision by a curator.")
+    risk = models.FloatField()
+    flags = models.JSONField()
+    reasons = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"Profile of {self.annotator}"

@@ -61,6 +61,7 @@ class Response(Imported):
     has_text = models.BooleanField(default=True)
     # Equal for two models that said the very same thing.
     text_hash = models.BigIntegerField(editable=False)
+    length = models.PositiveIntegerField(default=0, editable=False, help_text="In characters.")
     # The texts come last: SQLite reads through them to reach any later column.
     tool_calls = models.TextField(blank=True)
     text = models.TextField(blank=True)
@@ -96,7 +97,7 @@ class Comparison(Imported):
     # False where there is nothing to show: a text is missing, or a response meets itself.
     askable = models.BooleanField(default=True, editable=False)
     wanted = models.PositiveIntegerField("votes wanted", default=0)
-    # Kept equal to `Judgment.objects.counted()` by `annotations.demand`.
+    # Kept equal to `Judgment.objects.counted` by `annotations.demand`.
     votes = models.PositiveBigIntegerField(default=0, editable=False)
     priority = models.FloatField(default=0)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)

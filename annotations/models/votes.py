@@ -4,9 +4,10 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from annotations.models.annotators import Annotator
+from annotations.models.annotators import Annotator, left_out
 from annotations.models.comparisons import LABEL_LENGTH, Comparison, Imported, Response
 from tiebreak.files.models import PublishedManager
+from tiebreak.projects.models import Project
 
 
 class Purpose(models.TextChoices):
@@ -16,6 +17,18 @@ class Purpose(models.TextChoices):
     GOLD = "gold"
     QUALIFICATION = "qualification"
     REPEAT = "repeat"
+    # A curator's answer, which takes the place of the comparison's votes.
+    RULING = "ruling"
+
+
+class Quality(models.TextChoices):
+    """By the number of signals against a vote: none, one, two or more."""
+
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+    SPAM = "spam"
+    FAILED_GOLD = "failed_gold"
 
 
 class Assignment(models.Model):
@@ -60,9 +73,17 @@ class JudgmentManager(PublishedManager["Judgment"]):
     def current(self) -> models.QuerySet["Judgment"]:
         return self.filter(superseded=False)
 
-    def counted(self) -> models.QuerySet["Judgment"]:
-        """The votes that fill a comparison's places."""
+    def votes(self) -> models.QuerySet["Judgment"]:
+        """Without checks and rulings."""
         return self.current().filter(purpose=Purpose.VOTE)
+
+    def counted(self, project: Project) -> models.QuerySet["Judgment"]:
+        """The votes that fill a comparison's places and go into results."""
+        return self.current().filter(countable(project), project=project)
+
+
+def countable(project: Project) -> Q:
+    return Q(purpose=Purpose.VOTE) & ~Q(annotator__in=left_out(project))
 
 
 class Judgment(Imported):
@@ -80,6 +101,9 @@ class Judgment(Imported):
     count = models.PositiveIntegerField(default=1, help_text="How many identical votes this stands for.")
     confidence = models.FloatField(null=True, blank=True)
     seconds = models.FloatField(null=True, blank=True)
+    quality = models.CharField(
+        "class", max_length=16, choices=Quality, default=Quality.HIGH, help_text="Set by refits."
+    )
     superseded = models.BooleanField(default=False)
     time = models.DateTimeField(null=True, blank=True, help_text="When it was cast. Unknown for some imports.")
     created = models.DateTimeField(default=timezone.now)
@@ -98,6 +122,9 @@ class Judgment(Imported):
                 fields=["assignment"],
                 condition=Q(superseded=False, assignment__isnull=False),
                 name="one_vote_per_assignment",
+            ),
+            models.UniqueConstraint(
+                fields=["comparison"], condition=Q(superseded=False, purpose="ruling"), name="one_ruling"
             ),
             models.CheckConstraint(condition=Q(preference__range=(-3, 3)), name="preference_in_range"),
             models.CheckConstraint(condition=Q(both_bad=False) | Q(preference=0), name="both_bad_favours_neither"),

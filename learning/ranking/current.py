@@ -1,9 +1,12 @@
 """The leaderboard that the command and the API give."""
 
+import numpy as np
+
 from learning.loading import load_votes
 from learning.ranking.history import current_fit
 from learning.stats.leaderboard import rank_models
 from learning.stats.standings import Leaderboard
+from learning.trust.assessing import assess_project
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -18,12 +21,14 @@ def current_leaderboard(
     if not category and (fit := current_fit(project)):
         stored: Leaderboard = fit.plain_leaderboard if plain else fit.leaderboard
         return stored
-    votes = load_votes(project, progress).votes
+    loaded = load_votes(project, progress)
+    votes, trust = loaded.votes, assess_project(project, loaded, progress)
+    chosen = trust.counted if plain else np.ones(len(votes), np.bool_)
     if category and len(votes):
         if category not in votes.categories:
             return Leaderboard(votes=0, models=[], note=_no_such_category(category, votes.categories))
-        votes = votes.take(votes.in_category(category))
-    return rank_models(votes, plain=plain)
+        chosen = chosen & votes.in_category(category)
+    return rank_models(votes.take(chosen), trust.weights[chosen], plain=plain)
 
 
 def _no_such_category(category: str, known: tuple[str, ...]) -> str:

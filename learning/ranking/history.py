@@ -6,7 +6,7 @@ from tiebreak.projects.models import Project
 
 MAX_FITS = 100
 RECENT_FITS = 10
-RESULTS = ("judgments", "comparisons", "pairs", "leaderboard", "plain_leaderboard")
+RESULTS = ("judgments", "comparisons", "pairs", "leaderboard", "plain_leaderboard", "crowd")
 
 
 def latest_fit(project: Project) -> Fit | None:

@@ -16,6 +16,8 @@ class Fit(models.Model):
     # Both are a `learning.stats.standings.Leaderboard`.
     leaderboard = models.JSONField()
     plain_leaderboard = models.JSONField()
+    # From `learning.stats.trust.crowd.summarise_crowd`.
+    crowd = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return f"Fit {self.pk}"

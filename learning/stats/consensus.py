@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc
 
-from learning.stats.votes import STRONGEST, Floats, Ints, Votes, sum_by
+from learning.stats.votes import RULING, STRONGEST, Floats, Ints, Votes, sum_by
 
 # Fractional weights that cancel leave about this much behind.
 ROUNDING = 1e-12
@@ -32,7 +32,7 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
     Votes on the same prompt and the same two texts are pooled, under the lowest-numbered of their comparisons.
     The margin is the weighted mean preference. The probability is P(p > 1/2) for p ~ Beta(1 + won, 1 + lost),
     where won and lost are the weighted soft labels. There is no pair if the texts are equal, if the margin is 0,
-    or if most of the weight favours neither side.
+    or if most of the weight favours neither side. A ruling outranks its whole pool, with a probability of 1.
     """
     weight = votes.weighted_counts(weights)
     usable = (weight > 0) & (texts[votes.response_a] != texts[votes.response_b])
@@ -40,6 +40,9 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
     leader, pool, facing = _pools(votes, texts)
     size = len(leader)
 
+    ruling = votes.purpose == RULING
+    ruled = sum_by(pool, ruling, size) > 0
+    weight = np.where(ruled[pool], ruling, weight)
     total = sum_by(pool, weight, size)
     mean = sum_by(pool, weight * votes.preference * facing, size) / total
     undecided = sum_by(pool, weight * (votes.preference == 0), size) / total
@@ -54,7 +57,7 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
         chosen=np.where(mean > 0, a, b),
         rejected=np.where(mean > 0, b, a),
         margin=margin,
-        probability=betainc(1 + total - won, 1 + won, 0.5),
+        probability=np.where(ruled[decided], 1.0, betainc(1 + total - won, 1 + won, 0.5)),
         votes=sum_by(pool, votes.count, size)[decided].astype(np.int64),
     )
 

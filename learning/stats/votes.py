@@ -12,6 +12,8 @@ Bools = NDArray[np.bool_]
 
 UNKNOWN = -1
 STRONGEST = 3
+PURPOSES = ("vote", "gold", "qualification", "repeat", "ruling")
+VOTE, GOLD, QUALIFICATION, REPEAT, RULING = range(len(PURPOSES))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,9 @@ class Votes:
     confidence: Floats  # NaN if missing, like the next two
     seconds: Floats
     time: Floats  # seconds since 1970
+    purpose: NDArray[np.int8]  # into PURPOSES
+    truth: NDArray[np.int8]  # the right one of `answers`, on gold; else UNKNOWN
+    unexplained: Bools  # a required reason is missing
 
     models: tuple[str, ...] = ()
     annotators: tuple[str, ...] = ()
@@ -52,10 +57,11 @@ class Votes:
             "comparison": (np.int64, own),
             "response_a": (np.int64, 2 * own),
             "response_b": (np.int64, 2 * own + 1),
-            "flipped": (np.int8, UNKNOWN),
+            "purpose": (np.int8, VOTE),
+            **dict.fromkeys(("flipped", "truth"), (np.int8, UNKNOWN)),
             "count": (np.int64, 1),
             **dict.fromkeys(("prompt", "model_a", "model_b", "annotator", "category"), (np.int64, UNKNOWN)),
-            **dict.fromkeys(("graded", "both_bad"), (np.bool_, False)),
+            **dict.fromkeys(("graded", "both_bad", "unexplained"), (np.bool_, False)),
             **dict.fromkeys(("confidence", "seconds", "time"), (np.float64, np.nan)),
         }
         for name, (dtype, default) in columns.items():
@@ -70,6 +76,14 @@ class Votes:
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
         chosen: dict[str, Any] = {name: value[mask] for name, value in values if isinstance(value, np.ndarray)}
         return replace(self, **chosen)
+
+    def silenced(self, mask: Bools) -> Self:
+        """Those votes keep their places, but stand for none."""
+        return replace(self, count=np.where(mask, 0, self.count))
+
+    def answers(self) -> Ints:
+        """0 for A, 1 for neither and 2 for B."""
+        return 1 - np.sign(self.preference).astype(np.int64)
 
     def in_category(self, name: str) -> Bools:
         if name not in self.categories:

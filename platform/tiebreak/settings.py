@@ -50,6 +50,7 @@ INSTALLED_APPS = [
     "annotations",
     "learning",
     "learning.ranking",
+    "learning.trust",
     "learning.demo",
 ]
 MIDDLEWARE = [

@@ -85,7 +85,7 @@ def test_only_the_last_vote_can_be_revised_and_the_old_one_stays(project, load):
     first = vote_on_next(annotator, 2)
     revised, is_new = cast_vote(annotator, first.assignment, Vote(-1))
     assert (is_new, revised.shown_preference, revised.seconds) == (True, -1, first.seconds)
-    assert (Judgment.objects.count(), list(Judgment.objects.counted())) == (2, [revised])
+    assert (Judgment.objects.count(), list(Judgment.objects.votes())) == (2, [revised])
     assert Comparison.objects.get(pk=first.comparison_id).votes == 1
     vote_on_next(annotator)
     with pytest.raises(Conflict, match="last vote"):

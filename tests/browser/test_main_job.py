@@ -25,6 +25,7 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
 ):
     with closing(Sandbox(tmp_path)) as site, browser.new_context() as voter, browser.new_context() as staff:
         site.run("import", "llmfao", votes_file)
+        site.run("project", "llmfao", "--set", "min_seconds=0")
         server = site.serve()
         address = f"http://127.0.0.1:{server.port}"
         curator = staff.new_page()

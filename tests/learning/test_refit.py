@@ -12,6 +12,7 @@ from tiebreak.jobs.models import Job, Status
 from tiebreak.jobs.queue import run_now
 from tiebreak.jobs.running import run
 from tiebreak.progress import silent
+from tiebreak.projects.configuring import configure
 
 
 def chosen_texts():
@@ -54,6 +55,7 @@ def test_a_vote_during_a_refit_leaves_it_stale(project, load, monkeypatch):
 
 
 def test_votes_share_one_job_that_updates_the_ranking(project, load, api):
+    configure(project, {"min_seconds": 0}, actor="test")
     load([row(number) for number in range(3)])
     Job.objects.all().delete()
     voter = api("annotator")

@@ -1,0 +1,94 @@
+"""Curators' decisions about annotators. Each has a reason, goes to the audit log and can be reversed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from annotations import demand
+from annotations.changes import REFIT
+from annotations.models import Annotator, Assignment
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.jobs.queue import enqueue
+from tiebreak.projects import audit
+from tiebreak.projects.models import AuditEntry, Project
+
+Status = Annotator.Status
+# What each decision sets. "weigh" sets the weight that comes with it.
+DECISIONS: dict[str, dict[str, Any]] = {
+    "trust": {"status": Status.TRUSTED, "fixed_weight": None},
+    "watch": {"status": Status.WATCHED},
+    "suspend": {"status": Status.SUSPENDED},
+    "exclude": {"status": Status.EXCLUDED},
+    "reinstate": {"status": Status.ACTIVE, "fixed_weight": None},
+    "weigh": {},
+}
+STATE = ("status", "fixed_weight", "reviewed")
+TRUST_MODEL = "trust model"
+
+
+def decide(
+    project: Project,
+    annotators: Sequence[Annotator],
+    decision: str,
+    *,
+    actor: str,
+    reason: str,
+    weight: float | None = None,
+) -> list[AuditEntry]:
+    """One entry for each annotator whom it changed. A refit follows, and comparisons left short reopen."""
+    if decision not in DECISIONS:
+        raise BadInput(f"The decisions are: {', '.join(DECISIONS)}.", field="decision")
+    if (decision == "weigh") != (weight is not None) or not 0 <= (weight or 0) <= 1:
+        raise BadInput("A weight from 0 to 1 goes with the decision weigh, and with no other.", field="weight")
+    state = {**DECISIONS[decision], "reviewed": True} | ({} if weight is None else {"fixed_weight": weight})
+    with transaction.atomic():
+        ordered = sorted(annotators, key=lambda annotator: annotator.pk)
+        changes = [_change(project, one.pk, state, actor, decision, reason) for one in ordered]
+    return [entry for entry in changes if entry]
+
+
+@transaction.atomic
+def undo(entry: AuditEntry, *, actor: str, reason: str) -> AuditEntry:
+    """Put an annotator back as they were before the decision that `entry` records."""
+    if "annotator" not in entry.details or "before" not in entry.details:
+        raise BadInput("This entry is not a decision about an annotator.")
+    now = Annotator.objects.select_for_update(no_key=True).values(*STATE).get(pk=entry.details["annotator"])
+    if any(now[name] != entry.details["after"][name] for name in ("status", "fixed_weight")):
+        raise Conflict("A later decision has replaced this one.")
+    # Still reviewed, or the next refit would repeat an automatic suspension.
+    state = {**entry.details["before"], "reviewed": True}
+    undone = _change(entry.project, entry.details["annotator"], state, actor, "undo", reason)
+    if undone is None:
+        raise Conflict("That decision changed nothing that could be put back.")
+    return undone
+
+
+def suspend_automatically(project: Project, reasons: Mapping[int, str]) -> None:
+    """`reasons` is by annotator. Only members are at work, and a curator's decision stands. Needs a transaction."""
+    open_to_it = Annotator.objects.filter(project=project, reviewed=False, status=Status.ACTIVE).exclude(member=None)
+    for pk in sorted(reasons.keys() & open_to_it.values_list("pk", flat=True)):
+        if open_to_it.select_for_update(no_key=True).filter(pk=pk).first():
+            _change(project, pk, {"status": Status.SUSPENDED}, TRUST_MODEL, "suspend", reasons[pk])
+
+
+def _change(
+    project: Project, pk: int, state: Mapping[str, Any], actor: str, decision: str, reason: str
+) -> AuditEntry | None:
+    if not reason.strip():
+        raise BadInput("Give a reason; it goes to the audit log.", field="reason")
+    annotator = Annotator.objects.select_for_update(no_key=True).get(project=project, pk=pk)
+    before = {name: getattr(annotator, name) for name in STATE}
+    after = {**before, **state}
+    if after == before:
+        return None
+    Annotator.with_hidden.filter(pk=pk).update(**after)
+    if after["status"] in (Status.SUSPENDED, Status.EXCLUDED):
+        held = annotator.assignments.filter(state=Assignment.State.OPEN)
+        held.update(state=Assignment.State.EXPIRED, closed=timezone.now())
+    if (before["status"] == Status.EXCLUDED) != (after["status"] == Status.EXCLUDED):
+        demand.recount_for(annotator)
+    enqueue(REFIT, project)
+    details = {"annotator": pk, "before": before, "after": after}
+    return audit.record(project, actor, f"{decision} annotator", annotator, reason=reason.strip(), **details)

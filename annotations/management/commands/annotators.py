@@ -1,0 +1,35 @@
+from typing import Any
+
+from django.core.management import CommandParser
+
+from annotations.changes import refit_if_stale
+from annotations.profiles import annotator_report
+from tiebreak import commands
+from tiebreak.projects.configuring import find_project
+
+
+class Command(commands.Command):
+    help = "List a project's annotators, the riskiest first, with their weights and flags."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("project")
+
+    def run(self, **options: Any) -> dict[str, Any]:
+        project = find_project(options["project"])
+        refit_if_stale(project, self.progress)
+        return {"annotators": annotator_report(project)}
+
+    def show(self, result: dict[str, Any]) -> None:
+        rows = [
+            (
+                one["name"] + " (model-labelled)" * (one["kind"] == "model"),
+                one["status"],
+                f"{one['votes']:,}",
+                f"{one['weight']:.2f}",
+                *("" if one[rate] is None else f"{one[rate]:.0%}" for rate in ("agreement", "gold_rate")),
+                "; ".join(one["reasons"]) or "too few votes to tell" * (one["verdict"] == "uncertain"),
+            )
+            for one in result["annotators"]
+        ]
+        columns = ("Annotator", "Status", "Votes", "Weight", "Agreement", "Gold", "Why")
+        self.table(columns, rows, left=("Annotator", "Status", "Why"))

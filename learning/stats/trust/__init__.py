@@ -1,0 +1,1 @@
+"""Whose votes to believe. `assessment.assess` is the way in."""

@@ -1,0 +1,1 @@
+"""Annotator trust in a project: its settings, its stored profiles and its pages."""

@@ -1,0 +1,10 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+
+class TrustConfig(AppConfig):
+    name = "learning.trust"
+
+    def ready(self) -> None:
+        import_module("learning.trust.options")

@@ -1,0 +1,42 @@
+"""The project settings that govern trust."""
+
+from dataclasses import dataclass, fields
+
+from learning.stats.trust.rules import Rules
+from tiebreak.errors import BadInput
+from tiebreak.projects.options import Options, option, register
+
+
+@register
+@dataclass(frozen=True)
+class TrustOptions(Options):
+    title = "Trust"
+
+    trust_model: bool = option(Rules.trust_model, "Weigh votes by the trust model. If off, it only flags.")
+    auto_suspend: bool = option(False, "Suspend annotators whom the model is sure about, unless a curator has decided.")
+    suspend_below: float = option(0.05, "The weight under which they are suspended.", high=0.5)
+    train_on: str = option(
+        Rules.train_on, "The worst class of vote that counts.", choices=("high", "medium", "low", "spam")
+    )
+    min_seconds: float = option(Rules.min_seconds, "A quicker vote has two signals against it.")
+    max_seconds: float = option(Rules.max_seconds, "A slower vote has one signal against it.")
+    unsure_tie: float = option(Rules.unsure_tie, "A tie with less confidence has one signal against it.", high=1)
+    poor_score: float = option(Rules.poor_score, "A quality score under this is two signals against each vote.", high=1)
+    score_agreement: float = option(Rules.score_agreement, "Agreement's weight in the quality score.", high=1)
+    score_gold: float = option(Rules.score_gold, "The gold pass rate's weight in the quality score.", high=1)
+    score_confidence: float = option(Rules.score_confidence, "Mean confidence's weight in the quality score.", high=1)
+    score_pace: float = option(Rules.score_pace, "Pace's weight in the quality score.", high=1)
+    pace_low: float = option(Rules.pace_low, "A good pace is a mean of at least this many seconds.")
+    pace_high: float = option(Rules.pace_high, "A good pace is a mean of at most this many seconds.")
+    trusted_votes: int = option(Rules.trusted_votes, "Votes needed to be trusted, or to be judged at all.", low=1)
+    trusted_score: float = option(Rules.trusted_score, "The quality score needed to be trusted.", high=1)
+    trusted_gold: float = option(Rules.trusted_gold, "The gold pass rate needed to be trusted.", high=1)
+
+    def check(self) -> None:
+        for low, high in (("min_seconds", "max_seconds"), ("pace_low", "pace_high")):
+            if getattr(self, low) > getattr(self, high):
+                raise BadInput(f"{low} cannot be above {high} ({getattr(self, high):g}).", field=low)
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(**{field.name: getattr(self, field.name) for field in fields(Rules)})
