@@ -18,3 +18,14 @@ class CollectingOptions(Options):
     confidence: str = option("optional", "Whether annotators say how sure they are.", choices=ASK)
     reason: str = option("optional", "Whether annotators say why.", choices=ASK)
     count_model_votes: bool = option(False, "Count model-labelled votes in results, beside people's.")
+
+
+@register
+@dataclass(frozen=True)
+class CheckOptions(Options):
+    title = "Gold and other checks"
+
+    gold_rate: float = option(0.1, "The share of tasks that are gold; twice that for watched annotators.", high=1)
+    repeat_share: float = option(0.2, "Repeats with the sides swapped, as a share of gold_rate.", high=1)
+    qualification_size: int = option(0, "Gold comparisons that a newcomer answers first. 0 is no round.", high=100)
+    qualification_pass: float = option(0.7, "The share of the round that they must get right.", high=1)

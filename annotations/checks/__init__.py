@@ -1,0 +1,1 @@
+"""Checks on annotators while they work: gold, the qualification round and repeats."""
