@@ -48,6 +48,7 @@ INSTALLED_APPS = [
     "tiebreak.jobs",
     "tiebreak.files",
     "annotations",
+    "annotations.crowds",
     "learning",
     "learning.ranking",
     "learning.trust",

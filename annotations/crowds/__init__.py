@@ -1,0 +1,1 @@
+"""Paid workers who come through an entry link, and anonymising."""

@@ -1,0 +1,119 @@
+"""Forgetting who an annotator was, and keeping their votes."""
+
+import json
+import re
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+from axes.models import AccessAttempt
+from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Model, QuerySet
+from django.utils import timezone
+
+from annotations.changes import REFIT
+from annotations.crowds.models import Worker
+from annotations.crowds.scrubbing import Scrubber
+from annotations.leasing import lock_annotator
+from annotations.models import Annotator, Assignment, Judgment
+from tiebreak import chat
+from tiebreak.errors import BadInput
+from tiebreak.jobs.models import Job
+from tiebreak.jobs.queue import enqueue
+from tiebreak.projects import audit
+from tiebreak.projects.members import change_member
+from tiebreak.projects.models import Member, Project
+from tiebreak.text import shorten, storable
+
+ALIAS = re.compile("anonymous-[0-9a-f]{10}")
+
+
+def find_annotator(project: Project, name: str) -> Annotator:
+    """By name, or else by worker id."""
+    known, name = Annotator.objects.filter(project=project), storable(name)
+    found = known.filter(name=name).first() or (name and known.filter(worker__worker_id=name).first())
+    if not found:
+        raise BadInput(f"{project.slug} has no annotator or worker {shorten(name)!r}.", field="name")
+    return found
+
+
+@transaction.atomic
+def anonymise(annotator: Annotator, *, actor: str) -> Annotator:
+    """Give them a random name, and remove their ids and access. It cannot be undone; doing it twice changes nothing.
+
+    The votes keep their keys, so importing their file again finds them all and adds nothing.
+    """
+    lock_annotator(annotator)
+    annotator.refresh_from_db()
+    project = annotator.project
+    # A member who has yet to vote owns the votes imported under their name.
+    member = annotator.member or project.members.filter(name=annotator.name).first()
+    if member is None and ALIAS.fullmatch(annotator.name):
+        return annotator
+    alias, names = f"anonymous-{secrets.token_hex(5)}", {annotator.name}
+    workers = Worker.objects.filter(annotator=annotator)
+    names.update(*workers.values_list("worker_id", "session_id"))
+    workers.update(worker_id="", study_id="", session_id="")
+    if member:
+        names |= {member.name, *map(str, member.tokens.all()), *map(str, member.invites.all())}
+        acted_as = _remove_member(member, actor)
+        names |= acted_as
+        project.audit_entries.filter(actor__in=acted_as).update(actor=alias)
+        project.imports.filter(actor__in=acted_as).update(actor=alias)
+        actor = alias if actor in acted_as else actor
+    annotator.name, annotator.member = alias, None
+    annotator.save(update_fields=["name", "member"])
+    held = annotator.assignments.filter(state=Assignment.State.OPEN)
+    held.update(state=Assignment.State.EXPIRED, closed=timezone.now())
+    _scrub_records(annotator, Scrubber(names, alias))
+    audit.record(project, actor, "anonymised annotator", annotator, annotator=annotator.pk)
+    enqueue(REFIT, project)
+    return annotator
+
+
+def _remove_member(member: Member, actor: str) -> set[str]:
+    """Returns the names under which they could act. An account that serves elsewhere stays."""
+    # This refuses to leave the project without a curator.
+    change_member(member, role=member.role, is_active=False, actor=actor)
+    user, acted_as = member.user, {member.name} if member.tokens.exists() else set()
+    _forget_admin_history(member)
+    member.delete()
+    if user is not None:
+        acted_as.add(user.username)
+        if not (user.is_superuser or user.memberships.exists()):
+            AccessAttempt.objects.filter(username=user.username).delete()
+            _forget_admin_history(user)
+            user.delete()
+    return acted_as
+
+
+def _forget_admin_history(row: Annotator | Member | User) -> None:
+    kind = {"content_type__app_label": row._meta.app_label, "content_type__model": row._meta.model_name}
+    LogEntry.objects.filter(**kind, object_id=str(row.pk)).delete()
+
+
+def _scrub_records(annotator: Annotator, scrub: Scrubber) -> None:
+    def metadata(stored: str) -> str:
+        value = json.loads(stored) if stored else None
+        scrubbed = scrub.json(value)
+        return stored if scrubbed == value else chat.to_json(scrubbed)
+
+    project = annotator.project
+    _forget_admin_history(annotator)
+    _rewrite(project.audit_entries.all(), subject=scrub.text, reason=scrub.text, details=scrub.json)
+    _rewrite(project.imports.all(), files=scrub.text)
+    _rewrite(Job.objects.filter(project=project, finished__isnull=False), arguments=scrub.json, result=scrub.json)
+    _rewrite(annotator.assignments.exclude(skip_reason=""), skip_reason=scrub.text)
+    _rewrite(Judgment.with_hidden.filter(annotator=annotator), reason=scrub.text, metadata=metadata)
+
+
+def _rewrite(rows: QuerySet[Model], **rewriters: Callable[[Any], Any]) -> None:
+    changes = {}
+    for row in rows.values("pk", *rewriters).iterator():
+        changed = {name: new for name, rewrite in rewriters.items() if (new := rewrite(row[name])) != row[name]}
+        if changed:
+            changes[row["pk"]] = changed
+    for pk, changed in changes.items():
+        rows.filter(pk=pk).update(**changed)
