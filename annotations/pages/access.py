@@ -1,6 +1,7 @@
 """Who is asking."""
 
 from django.contrib.auth.models import User
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
@@ -14,9 +15,14 @@ def user_of(request: HttpRequest) -> User:
     return request.user
 
 
+def memberships_of(user: User) -> QuerySet[Member]:
+    """Joined to their entry link, so that telling a worker from anyone else costs no query."""
+    return voting_memberships(user).select_related("worker__link")
+
+
 def member_of(request: HttpRequest, slug: str) -> Member:
     """A project that is not theirs looks the same as one that does not exist."""
-    return get_object_or_404(voting_memberships(user_of(request)), project__slug=slug)
+    return get_object_or_404(memberships_of(user_of(request)), project__slug=slug)
 
 
 def display_name(user: User) -> str:

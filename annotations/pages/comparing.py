@@ -11,15 +11,17 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from annotations import voting
-from annotations.leasing import annotator_for, assignments_of, lease_next
-from annotations.models import Annotator, Assignment
+from annotations.crowds import working
+from annotations.leasing import assignments_of, lease_next
+from annotations.models import Annotator, Assignment, Purpose
 from annotations.options import CollectingOptions
-from annotations.pages.access import member_of
-from annotations.pages.answers import BOTH_BAD, SCALES, answer_given
+from annotations.pages.answers import BOTH_BAD, answer_given
+from annotations.pages.endings import ending
 from annotations.pages.forms import SKIP_REASONS, AssignmentForm, VoteForm
+from annotations.pages.frame import Visitor, frame, visitor_of
 from annotations.pages.progress import progress_of
+from annotations.pages.qualifying import round_frame
 from annotations.pages.task import task_of
-from annotations.rendering import render_text
 from tiebreak.errors import BadInput
 
 
@@ -27,11 +29,13 @@ from tiebreak.errors import BadInput
 @login_required
 @require_http_methods(["GET", "POST"])
 def compare(request: HttpRequest, slug: str) -> HttpResponse:
-    annotator = annotator_for(member_of(request, slug))
+    visitor = visitor_of(request, slug)
     if request.method == "POST":
-        return _vote(request, annotator)
-    assignment, _ = lease_next(annotator)
-    return _page(request, annotator, assignment, VoteForm(CollectingOptions.of(annotator.project)))
+        return _vote(request, visitor)
+    assignment = _next_task(visitor)
+    if assignment is None:
+        return ending(request, visitor, _last_answer(_revisable(visitor)))
+    return _page(request, visitor, assignment)
 
 
 @never_cache
@@ -39,19 +43,20 @@ def compare(request: HttpRequest, slug: str) -> HttpResponse:
 @require_GET
 def revise(request: HttpRequest, slug: str) -> HttpResponse:
     """Shows the last vote again. Its form posts to `compare`, where a second answer is a revision."""
-    annotator = annotator_for(member_of(request, slug))
-    assignment = voting.last_voted(annotator)
+    visitor = visitor_of(request, slug)
+    assignment = _revisable(visitor)
     if assignment is None:
         return redirect("pages:compare", slug)
     vote = voting.standing_vote(assignment)
     initial = {"answer": answer_given(vote).value, "confidence": vote.confidence, "reason": vote.reason}
-    return _page(request, annotator, assignment, VoteForm(CollectingOptions.of(annotator.project), initial=initial))
+    form = VoteForm(CollectingOptions.of(visitor.annotator.project), initial=initial)
+    return _page(request, visitor, assignment, form)
 
 
 @login_required
 @require_POST
 def skip(request: HttpRequest, slug: str) -> HttpResponse:
-    annotator = annotator_for(member_of(request, slug))
+    annotator = visitor_of(request, slug).annotator
     try:
         voting.skip(annotator, _posted_assignment(request, annotator), request.POST.get("reason", ""))
     except BadInput as error:
@@ -61,16 +66,25 @@ def skip(request: HttpRequest, slug: str) -> HttpResponse:
     return redirect("pages:compare", slug)
 
 
-def _vote(request: HttpRequest, annotator: Annotator) -> HttpResponse:
+def _next_task(visitor: Visitor) -> Assignment | None:
+    return working.next_task(visitor.worker) if visitor.worker else lease_next(visitor.annotator)[0]
+
+
+def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
+    annotator, slug = visitor.annotator, visitor.annotator.project.slug
     assignment = _posted_assignment(request, annotator)
     form = VoteForm(CollectingOptions.of(annotator.project), request.POST)
     if not form.is_valid():
-        return _page(request, annotator, assignment, form)
+        return _page(request, visitor, assignment, form)
     try:
-        voting.cast_vote(annotator, assignment, form.vote())
+        if visitor.worker:
+            working.vote_within_quota(visitor.worker, assignment, form.vote())
+        else:
+            voting.cast_vote(annotator, assignment, form.vote())
     except BadInput as error:
         messages.error(request, f"Not saved. {error}")
-    return redirect("pages:compare", annotator.project.slug)
+        return redirect("pages:compare", slug)
+    return redirect("pages:explain" if assignment.purpose == Purpose.QUALIFICATION else "pages:compare", slug)
 
 
 def _posted_assignment(request: HttpRequest, annotator: Annotator) -> Assignment:
@@ -80,25 +94,29 @@ def _posted_assignment(request: HttpRequest, annotator: Annotator) -> Assignment
     return get_object_or_404(assignments_of(annotator), pk=form.cleaned_data["assignment"])
 
 
-def _page(request: HttpRequest, annotator: Annotator, assignment: Assignment | None, form: VoteForm) -> HttpResponse:
-    project, last = annotator.project, voting.last_voted(annotator)
-    context: dict[str, Any] = {
-        "project": project,
-        "signed_in_as": annotator.name,
-        "guidelines": render_text(project.guidelines) if project.guidelines.strip() else "",
-        "progress": progress_of(annotator),
-        "last_answer": answer_given(voting.standing_vote(last)) if last else None,
-        "scale": SCALES[CollectingOptions.of(project).scale],
-        "form": form,
-    }
-    if assignment is None:
-        return render(request, "pages/compare/finished.html", context)
+def _revisable(visitor: Visitor) -> Assignment | None:
+    if not visitor.annotator.may_vote or (visitor.worker and visitor.worker.finished):
+        return None
+    return voting.last_voted(visitor.annotator)
+
+
+def _last_answer(last: Assignment | None) -> dict[str, Any]:
+    return {"last_answer": answer_given(voting.standing_vote(last)) if last else None}
+
+
+def _page(request: HttpRequest, visitor: Visitor, assignment: Assignment, form: VoteForm | None = None) -> HttpResponse:
+    if assignment.purpose == Purpose.QUALIFICATION:
+        context = round_frame(visitor)
+    else:
+        last = _revisable(visitor)
+        context = frame(visitor, progress_of(visitor.annotator, visitor.worker))
+        context |= _last_answer(last) | {"revising": assignment == last}
     context |= {
+        "form": form or context["form"],
         "assignment_id": assignment.pk,
         "task": task_of(assignment),
-        "revising": assignment == last,
         "both_bad": BOTH_BAD,
         "skip_reasons": SKIP_REASONS,
         "reason_length": voting.MAX_REASON_LENGTH,
     }
-    return render(request, "pages/compare/task.html", context, status=400 if form.errors else 200)
+    return render(request, "pages/compare/task.html", context, status=400 if context["form"].errors else 200)

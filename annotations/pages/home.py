@@ -6,9 +6,8 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 
 from annotations.models import Annotator
-from annotations.pages.access import display_name, user_of
+from annotations.pages.access import display_name, memberships_of, user_of
 from annotations.pages.progress import progress_of
-from tiebreak.projects.members import voting_memberships
 from tiebreak.projects.models import Member
 
 
@@ -16,8 +15,10 @@ from tiebreak.projects.models import Member
 @login_required
 def home(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    members = voting_memberships(user).order_by("project__name")
-    projects = [(member.project, progress_of(_record_of(member))) for member in members]
+    members = memberships_of(user).order_by("project__name")
+    projects = [
+        (member.project, progress_of(_record_of(member), getattr(member, "worker", None))) for member in members
+    ]
     return render(request, "pages/home.html", {"projects": projects, "signed_in_as": display_name(user)})
 
 

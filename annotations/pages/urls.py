@@ -1,7 +1,8 @@
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
-from annotations.pages import comparing, home, joining
+from annotations.crowds.views import enter
+from annotations.pages import comparing, home, joining, qualifying
 
 app_name = "pages"
 urlpatterns = [
@@ -12,4 +13,7 @@ urlpatterns = [
     path("p/<slug:slug>/", comparing.compare, name="compare"),
     path("p/<slug:slug>/skip/", comparing.skip, name="skip"),
     path("p/<slug:slug>/revise/", comparing.revise, name="revise"),
+    path("p/<slug:slug>/explained/", qualifying.explain, name="explain"),
+    path("p/<slug:slug>/qualified/", qualifying.result, name="qualified"),
+    path("enter/<str:secret>/", enter, name="enter"),
 ]

@@ -12,6 +12,7 @@ from typing import Any
 from django.core.management import call_command
 
 from learning.demo import simulation
+from learning.demo.crowd import add_entry_link, has_entry_link
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import DEFAULT_KIND
 from tiebreak.progress import Progress
@@ -52,6 +53,10 @@ def import_step(file: str, rows: Callable[[Project], Iterable[dict[str, Any]]], 
 STEPS = [
     import_step("demo-comparisons.jsonl", lambda project: simulation.comparison_rows()),
     import_step("demo-simulated-votes.jsonl", lambda project: simulation.vote_rows(until=project.created)),
+    import_step("demo-gold.jsonl", lambda project: simulation.gold_rows(), kind="gold"),
+    import_step("demo-simulated-gold-answers.jsonl", lambda project: simulation.gold_answer_rows(project.created)),
+    import_step("demo-simulated-judge.jsonl", lambda project: simulation.judge_rows(project.created)),
+    Step("Making an entry link", has_entry_link, add_entry_link),
 ]
 
 

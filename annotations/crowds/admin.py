@@ -1,0 +1,127 @@
+"""Entry links and the work report."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest, HttpResponseBase
+
+from annotations.checks.qualification import qualification_of
+from annotations.crowds.links import TERMS, create_link, entry_url
+from annotations.crowds.models import EntryLink, Worker
+from annotations.crowds.report import csv_response, with_totals
+from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.cells import badge, bar, link, list_link, list_url
+from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.pages import project_page, render_page
+from tiebreak.projects.admin.credentials import CredentialAdmin
+from tiebreak.projects.models import Project
+
+TONES = {"working": "accent", "completed": "good", "ran_dry": "good", "screened_out": "warn", "suspended": "bad"}
+
+
+class EntryLinkForm(PageForm):
+    headings = {"name": "The work", "completion_code": "The platform"}
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        self.fields |= forms.fields_for_model(EntryLink, TERMS)
+
+
+@project_page("entry-link/", name="entry_link", title="New entry link")
+def entry_link_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    def create(**terms: Any) -> HttpResponseBase:
+        made, secret = create_link(project, actor=request.user.get_username(), **terms)
+        context = {
+            "kind": "entry link",
+            "secret": entry_url(secret, request.build_absolute_uri("/")),
+            "advice": f"Give it to your platform as the study's address, with each worker's id in {made.id_parameter}.",
+            "back": list_url(EntryLink),
+        }
+        return render_page(request, "admin/secret.html", context)
+
+    return form_page(request, EntryLinkForm(request), create, button="Create link")
+
+
+@project_page("work-report.csv", name="work_report_csv")
+def work_report_download(request: HttpRequest, project: Project) -> HttpResponseBase:
+    return csv_response(project)
+
+
+@admin.register(EntryLink)
+class EntryLinkAdmin(CredentialAdmin):
+    icon, position = "groups", 33
+    add_page, add_label = "entry_link", "New entry link"
+    empty_text = "An entry link lets paid workers in with no sign-up, and gives them a completion code."
+    list_display = ("start", "name", "status", "entered", "quota", "completion_code", "created", "revoke_button")
+    list_display_links = ("start",)  # type: ignore[assignment]
+    list_select_related = ("project",)
+    search_fields = ("prefix", "name")
+    fields = TERMS
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).annotate(entered=Count("workers"))
+
+    def status(self, row: Any) -> str:
+        if row.revoked:
+            return badge("Revoked", "bad")
+        return badge("Full") if row.entered == row.max_workers else badge("Works", "good")
+
+    @admin.display(description="workers", ordering="entered")
+    def entered(self, row: Any) -> str:
+        cap = f" of {row.max_workers:,}" if row.max_workers else ""
+        return list_link(Worker, f"{row.entered:,}{cap}", link__id__exact=row.pk)
+
+
+@admin.register(Worker)
+class WorkerAdmin(ReadOnlyProjectAdmin):
+    section, icon, position = "People", "payments", 36
+    change_list_template = "admin/crowds/work_report.html"
+    empty_text = "Workers appear here once they consent through an entry link."
+    list_display = (
+        "who",
+        "status",
+        "votes",
+        "skips",
+        "time",
+        "gold",
+        "qualification",
+        "code",
+        "study_id",
+        "session_id",
+    )
+    list_display_links = None
+    search_fields = ("worker_id", "study_id", "session_id", "annotator__name")
+    ordering = ("-pk",)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return with_totals(super().get_queryset(request))
+
+    @admin.display(description="worker id", ordering="worker_id")
+    def who(self, row: Worker) -> str:
+        return link(row.annotator, row)
+
+    @admin.display(ordering="outcome")
+    def status(self, row: Worker) -> str:
+        return badge(row.status.label, TONES[row.status])
+
+    @admin.display(ordering="votes")
+    def votes(self, row: Any) -> str:
+        return bar(row.votes, row.link.quota, f"{row.votes:,} of {row.link.quota:,}")
+
+    @admin.display(ordering="skips")
+    def skips(self, row: Any) -> str:
+        return f"{row.skips:,}"
+
+    @admin.display(ordering="seconds")
+    def time(self, row: Any) -> str:
+        return "{} min {} s".format(*divmod(round(row.seconds or 0), 60))
+
+    @admin.display(ordering="gold_passed", empty_value="-")
+    def gold(self, row: Any) -> str | None:
+        return f"{row.gold_passed} of {row.gold_seen}" if row.gold_seen else None
+
+    def qualification(self, row: Worker) -> str | None:
+        test = qualification_of(row.annotator)
+        return f"{test.state.capitalize()}, {test.correct} of {test.total}" if test.total else None

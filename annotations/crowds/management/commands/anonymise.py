@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.core.management import CommandParser
+
+from annotations.crowds.anonymising import anonymise, find_annotator
+from tiebreak import commands
+from tiebreak.projects.audit import COMMAND_LINE
+from tiebreak.projects.configuring import find_project
+
+
+class Command(commands.Command):
+    help = "Remove an annotator's name, ids and access for good, and keep their votes."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("project")
+        parser.add_argument("name", help="The annotator's name, or their worker id.")
+
+    def run(self, **options: Any) -> dict[str, Any]:
+        annotator = anonymise(find_annotator(find_project(options["project"]), options["name"]), actor=COMMAND_LINE)
+        return {"id": annotator.pk, "name": annotator.name}
+
+    def show(self, result: dict[str, Any]) -> None:
+        self.say(f"Their votes are now those of {result['name']}.")

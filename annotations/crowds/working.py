@@ -1,0 +1,59 @@
+"""A worker's way from consent to their code. These wrap leasing and voting with the quota."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from annotations.checks.qualification import qualification_of
+from annotations.crowds.models import Worker
+from annotations.leasing import lease_next, lock_annotator
+from annotations.models import Annotator, Assignment, Purpose
+from annotations.voting import Vote, cast_vote
+from tiebreak.errors import Conflict
+
+Outcome = Worker.Outcome
+
+
+def work_done(annotator: Annotator) -> QuerySet[Assignment]:
+    """Gold and repeats are work like any other; the qualification round comes before it."""
+    return annotator.assignments.filter(state=Assignment.State.VOTED).exclude(purpose=Purpose.QUALIFICATION)
+
+
+@transaction.atomic
+def next_task(worker: Worker) -> Assignment | None:
+    """None when they have a code. Nobody is kept waiting for comparisons that others hold."""
+    if not _at_work(worker):
+        return None
+    assignment, _ = lease_next(worker.annotator)
+    if assignment is None:
+        if qualification_of(worker.annotator).state == "failed":
+            _finish(worker, Outcome.SCREENED_OUT)
+        elif worker.annotator.may_vote:
+            _finish(worker, Outcome.RAN_DRY)
+    return assignment
+
+
+@transaction.atomic
+def vote_within_quota(worker: Worker, assignment: Assignment, vote: Vote) -> None:
+    if _at_work(worker):
+        cast_vote(worker.annotator, assignment, vote)
+        # Now, so that the report is right even if they never load another page.
+        _at_work(worker)
+    elif not work_done(worker.annotator).filter(pk=assignment.pk).exists():
+        raise Conflict("You have finished this study.")
+
+
+def _at_work(worker: Worker) -> bool:
+    """Takes the annotator's lock, and finishes someone who has met the quota."""
+    lock_annotator(worker.annotator)
+    worker.refresh_from_db(fields=["outcome", "finished"])
+    if worker.outcome == Outcome.WORKING and work_done(worker.annotator).count() >= worker.link.quota:
+        _finish(worker, Outcome.COMPLETED)
+    return worker.outcome == Outcome.WORKING
+
+
+def _finish(worker: Worker, outcome: Worker.Outcome) -> None:
+    worker.outcome, worker.finished = outcome, timezone.now()
+    worker.save(update_fields=["outcome", "finished"])
+    held = worker.annotator.assignments.filter(state=Assignment.State.OPEN)
+    held.update(state=Assignment.State.EXPIRED, closed=worker.finished)
