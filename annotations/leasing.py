@@ -1,15 +1,17 @@
 """Handing comparisons to annotators, never more often than votes are wanted."""
 
-import secrets
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import Count, Exists, F, OuterRef, QuerySet, Subquery
+from django.db.models import Count, F, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from annotations.models import Annotator, Assignment, Comparison, Judgment, Purpose
+from annotations.checks.choosing import Task, draw_check, qualification_task
+from annotations.checks.qualification import qualification_of
+from annotations.checks.unmet import never_met
+from annotations.models import Annotator, Assignment, Comparison, Purpose
 from annotations.options import CollectingOptions
 from tiebreak.errors import Conflict
 from tiebreak.projects.models import Member, Project
@@ -54,27 +56,55 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     lock_annotator(annotator)
     now = timezone.now()
     expires = now + timedelta(seconds=CollectingOptions.of(annotator.project).lease_seconds)
-    held = assignments_of(annotator).filter(state=Assignment.State.OPEN).first()
+    holding = Assignment.objects.filter(annotator=annotator, state=Assignment.State.OPEN).values("pk")
+    # Read under the lock, since a curator may have decided just now.
+    standing = Annotator.with_hidden.filter(pk=annotator.pk).values_list("status", Subquery(holding))
+    annotator.status, held_pk = standing.get()
+    if not annotator.may_vote:
+        return None, False
+    held = None if held_pk is None else assignments_of(annotator).get(pk=held_pk)
     if held is not None and (held.expires > now or _renew(held, now, expires)):
         return held, False
-    comparison = _claim(annotator, now)
-    if comparison is None:
+    state = qualification_of(annotator).state
+    if state == "failed":
+        return None, False
+    if state == "pending" and (interrupted := _reopen_question(annotator, now, expires)):
+        return interrupted, True
+    task = qualification_task(annotator) if state == "pending" else _next_task(annotator, now)
+    if task is None:
         return None, False
     assignment = Assignment.objects.create(
-        comparison_id=comparison, annotator=annotator, flipped=secrets.randbelow(2) == 1, served=now, expires=expires
+        comparison_id=task.comparison,
+        annotator=annotator,
+        purpose=task.purpose,
+        flipped=task.flipped,
+        served=now,
+        expires=expires,
     )
     return assignments_of(annotator).get(pk=assignment.pk), True
 
 
 def unseen_by(annotator: Annotator) -> QuerySet[Comparison]:
     """Comparisons short of votes that they have not met, counting those whose last places others hold."""
-    mine = {"comparison": OuterRef("pk"), "annotator": annotator}
-    return Comparison.objects.filter(
-        ~Exists(Assignment.objects.filter(**mine)),
-        ~Exists(Judgment.with_hidden.filter(**mine)),
-        project_id=annotator.project_id,
-        votes__lt=F("wanted"),
-    )
+    return Comparison.objects.filter(never_met(annotator, "pk"), project_id=annotator.project_id, votes__lt=F("wanted"))
+
+
+def _next_task(annotator: Annotator, now: datetime) -> Task | None:
+    check = draw_check(annotator)
+    if check is not None:
+        # A check on someone with nothing real left to do would be work for nothing.
+        return check if _with_room(unseen_by(annotator), now).exists() else None
+    comparison = _claim(annotator, now)
+    return None if comparison is None else Task(comparison, Purpose.VOTE)
+
+
+def _reopen_question(annotator: Annotator, now: datetime, expires: datetime) -> Assignment | None:
+    """The question of the qualification round that a suspension took away, if there is one."""
+    closed = assignments_of(annotator).filter(state=Assignment.State.EXPIRED, comparison__gold__is_active=True).first()
+    if closed is not None:
+        closed.state, closed.served, closed.expires, closed.closed = Assignment.State.OPEN, now, expires, None
+        closed.save(update_fields=["state", "served", "expires", "closed"])
+    return closed
 
 
 def _with_room(comparisons: QuerySet[Comparison], now: datetime) -> QuerySet[Comparison]:

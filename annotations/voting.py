@@ -8,6 +8,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from annotations.changes import vote_cast
+from annotations.formats.rows import direction_of
 from annotations.leasing import assignments_of, lock_annotator
 from annotations.models import Annotator, Assignment, Comparison, Judgment, Purpose
 from annotations.options import CollectingOptions
@@ -41,6 +42,8 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
         earlier = standing_vote(assignment)
         if _answer(earlier) == _answer(judgment):
             return earlier, False
+        if assignment.purpose == Purpose.QUALIFICATION:
+            raise Conflict("An answer in the qualification round cannot be changed.")
         if last_voted(annotator) != assignment:
             raise Conflict("Only your last vote can be revised.")
         Judgment.with_hidden.filter(pk=earlier.pk).update(superseded=True)
@@ -48,7 +51,7 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
         judgment.seconds = earlier.seconds
     else:
         _close(assignment, Assignment.State.VOTED)
-        if assignment.purpose == Purpose.VOTE:
+        if assignment.purpose == Purpose.VOTE and _fills_places(annotator):
             Comparison.with_hidden.filter(pk=assignment.comparison_id).update(votes=F("votes") + 1)
     judgment.save()
     vote_cast.send(Judgment, project=annotator.project, judgment=judgment)
@@ -62,6 +65,8 @@ def skip(annotator: Annotator, assignment: Assignment, reason: str) -> bool:
     if not reason:
         raise BadInput("Say why you are skipping this one.", field="reason")
     state = _locked_state(annotator, assignment)
+    if assignment.purpose == Purpose.QUALIFICATION:
+        raise Conflict("A question in the qualification round cannot be skipped.")
     if state == Assignment.State.VOTED:
         raise Conflict("You have voted on this comparison. Revise the vote instead.")
     if state != Assignment.State.SKIPPED:
@@ -71,7 +76,8 @@ def skip(annotator: Annotator, assignment: Assignment, reason: str) -> bool:
 
 def last_voted(annotator: Annotator) -> Assignment | None:
     """The one whose vote may still be revised."""
-    return assignments_of(annotator).filter(state=Assignment.State.VOTED).order_by("-closed").first()
+    last = assignments_of(annotator).filter(state=Assignment.State.VOTED).order_by("-closed").first()
+    return None if last is None or last.purpose == Purpose.QUALIFICATION else last
 
 
 def standing_vote(assignment: Assignment) -> Judgment:
@@ -91,7 +97,7 @@ def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> 
     if not reason and options.reason == "required":
         raise BadInput("Give a reason for your vote.", field="reason")
     graded = options.scale == "graded" and not vote.both_bad
-    shown = vote.preference if graded else 3 * ((vote.preference > 0) - (vote.preference < 0))
+    shown = vote.preference if graded else 3 * direction_of(vote.preference)
     now = timezone.now()
     return Judgment(
         project_id=annotator.project_id,
@@ -126,7 +132,14 @@ def _answer(judgment: Judgment) -> tuple[object, ...]:
 
 def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
     lock_annotator(annotator)
-    return annotator.assignments.values_list("state", flat=True).get(pk=assignment.pk)
+    state, annotator.status = annotator.assignments.values_list("state", "annotator__status").get(pk=assignment.pk)
+    if not annotator.may_vote:
+        raise Conflict("A curator has stopped your work on this project.")
+    return state
+
+
+def _fills_places(annotator: Annotator) -> bool:
+    return annotator.kind == Annotator.Kind.PERSON or CollectingOptions.of(annotator.project).count_model_votes
 
 
 def _close(assignment: Assignment, state: Assignment.State, skip_reason: str = "") -> None:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from annotations.api import assignments, records, results
+from annotations.api import assignments, gold, records, results
 
 urlpatterns = [
     path("projects/<slug:slug>/assignments/", assignments.NextAssignment.as_view(), name="assignments"),
@@ -18,4 +18,5 @@ urlpatterns = [
     path("annotators/<int:pk>/", records.AnnotatorDetail.as_view(), name="annotator"),
     path("projects/<slug:slug>/pairs/", records.PairList.as_view(), name="pairs"),
     path("pairs/<int:pk>/", records.PairDetail.as_view(), name="pair"),
+    *gold.urlpatterns,
 ]

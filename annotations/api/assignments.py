@@ -9,6 +9,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from annotations.checks.qualification import Feedback, feedback_for
 from annotations.leasing import annotator_for, assignments_of, lease_next
 from annotations.models import Annotator, Assignment, Judgment
 from annotations.voting import Vote, cast_vote, skip
@@ -59,6 +60,20 @@ class VoteSerializer(serializers.Serializer[Judgment]):
         return super().to_representation(instance) | {"preference": instance.shown_preference}
 
 
+class FeedbackSerializer(serializers.Serializer[Feedback]):
+    correct = serializers.BooleanField()
+    direction = serializers.IntegerField(help_text="The right answer: 1 is left, 0 neither, -1 right.")
+    explanation = serializers.CharField()
+
+
+class StoredVoteSerializer(VoteSerializer):
+    feedback = FeedbackSerializer(required=False, help_text="Only in the qualification round.")
+
+    def to_representation(self, instance: Judgment) -> dict[str, Any]:
+        feedback = instance.assignment and feedback_for(instance.assignment)
+        return super().to_representation(instance) | ({"feedback": vars(feedback)} if feedback else {})
+
+
 class SkipSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField()
 
@@ -98,14 +113,14 @@ class CastVote(VoterView):
         summary="Vote, or revise your last vote",
         request=VoteSerializer,
         responses={
-            201: OpenApiResponse(VoteSerializer, "Stored."),
-            200: OpenApiResponse(VoteSerializer, "The same vote was stored before."),
-            409: OpenApiResponse(description="It was skipped, or a later vote has made this one final."),
+            201: OpenApiResponse(StoredVoteSerializer, "Stored."),
+            200: OpenApiResponse(StoredVoteSerializer, "The same vote was stored before."),
+            409: OpenApiResponse(description="It was skipped, the answer is final, or the caller is suspended."),
         },
     )
     def post(self, request: Request, pk: int) -> Response:
         judgment, new = cast_vote(self.annotator, self.own_assignment(pk), Vote(**self.checked(VoteSerializer)))
-        return Response(VoteSerializer(judgment).data, status=201 if new else 200)
+        return Response(StoredVoteSerializer(judgment).data, status=201 if new else 200)
 
 
 class Skip(VoterView):
@@ -113,7 +128,7 @@ class Skip(VoterView):
         tags=["voting"],
         summary="Give a comparison back, with a reason",
         request=SkipSerializer,
-        responses={204: None, 409: OpenApiResponse(description="It has a vote.")},
+        responses={204: None, 409: OpenApiResponse(description="It has a vote, or is in the qualification round.")},
     )
     def post(self, request: Request, pk: int) -> Response:
         skip(self.annotator, self.own_assignment(pk), self.checked(SkipSerializer)["reason"])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from annotations.checks.unmet import unmet_gold
+from annotations.formats.rows import direction_of
 from annotations.models import Annotator, Assignment, Gold, Judgment, Purpose
 from annotations.options import CheckOptions
 
@@ -22,10 +23,6 @@ class Feedback:
     # The right answer as it was shown: 1 is left, 0 neither, -1 right.
     direction: int
     explanation: str
-
-
-def direction_of(preference: int) -> int:
-    return (preference > 0) - (preference < 0)
 
 
 def qualification_of(annotator: Annotator) -> Qualification:

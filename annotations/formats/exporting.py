@@ -3,14 +3,15 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import orjson
 
 from annotations.changes import refit_if_stale
-from annotations.models import Judgment, PreferencePair
+from annotations.formats.judgments import judgment_rows
+from annotations.models import PreferencePair
 from annotations.models.comparisons import response_message
-from annotations.models.votes import winner_name
 from tiebreak import bulk, chat
 from tiebreak.errors import BadInput
 from tiebreak.progress import Progress, silent
@@ -25,6 +26,8 @@ PAGE = 500
 class Format:
     description: str
     rows: Callable[[Project], Rows]
+    # The same with the votes of excluded annotators, for a format that lists votes.
+    with_excluded: Callable[[Project], Rows] | None = None
 
 
 def dpo_rows(project: Project) -> Rows:
@@ -39,53 +42,25 @@ def dpo_rows(project: Project) -> Rows:
             }
 
 
-def judgment_rows(project: Project) -> Rows:
-    votes = Judgment.objects.votes().filter(project=project)
-    related = votes.select_related(
-        "annotator", *(f"comparison__{part}" for part in ("prompt", "response_a", "response_b"))
-    )
-    for page in bulk.pages(votes, size=PAGE):
-        for vote in related.filter(pk__in=[pk for (pk,) in page]).order_by("pk"):
-            yield _judgment_row(vote)
-
-
-def _judgment_row(vote: Judgment) -> dict[str, Any]:
-    prompt = vote.comparison.prompt
-    row: dict[str, Any] = {"prompt": prompt.messages if prompt.chat else prompt.text if prompt.has_text else None}
-    row["prompt_id"] = prompt.external_id or None
-    for side, response in (("a", vote.comparison.response_a), ("b", vote.comparison.response_b)):
-        text = response.text if response.has_text else None
-        row[f"response_{side}"] = response.message if response.tool_calls else text
-        row[f"model_{side}"] = response.model or None
-    return row | {
-        "preference": vote.preference if vote.graded else None,
-        "winner": winner_name(vote.preference, vote.both_bad),
-        "shown_left": {False: "a", True: "b", None: "unknown"}[vote.flipped],
-        "annotator": vote.annotator.name if vote.annotator else None,
-        "confidence": vote.confidence,
-        "seconds": vote.seconds,
-        "reason": vote.reason or None,
-        "time": vote.time,
-        "category": vote.category or None,
-        "count": vote.count,
-        "id": vote.external_id or None,
-        "metadata": orjson.Fragment(vote.metadata) if vote.metadata else None,
-        "vote_id": vote.key,
-    }
-
-
 FORMATS = {
     "dpo": Format("Chosen and rejected responses, for TRL's DPOTrainer", dpo_rows),
-    "judgments": Format("Every vote; imports again without loss", judgment_rows),
+    "judgments": Format(
+        "Every vote; imports again without loss", judgment_rows, partial(judgment_rows, include_excluded=True)
+    ),
 }
 
 
-def export_rows(project: Project, name: str, progress: Progress = silent) -> Rows:
+def export_rows(project: Project, name: str, progress: Progress = silent, *, include_excluded: bool = False) -> Rows:
     """Never stale: new votes are fitted first."""
     if name not in FORMATS:
         raise BadInput(f"There is no format {shorten(name)!r}. The formats are: {', '.join(FORMATS)}.", field="format")
+    rows = FORMATS[name].with_excluded if include_excluded else FORMATS[name].rows
+    if rows is None:
+        raise BadInput(
+            f"The format {name} never draws on excluded annotators; judgments can.", field="include_excluded"
+        )
     refit_if_stale(project, progress)
-    return FORMATS[name].rows(project)
+    return rows(project)
 
 
 def json_lines(rows: Rows) -> Iterator[bytes]:

@@ -1,15 +1,17 @@
-"""The `comparisons` kind of import: which rows are new, and how they are stored."""
+"""The `comparisons` and `gold` kinds of import: which rows are new, and how they are stored."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from annotations import demand
 from annotations.changes import REFIT
-from annotations.formats.rows import FIELDS, Row, content_key, parse_row
-from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
+from annotations.formats.claims import Claims
+from annotations.formats.rows import FIELDS, GOLD_FIELDS, Row, content_key, parse_gold_row, parse_row
+from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Purpose, Response
 from annotations.options import CollectingOptions
 from tiebreak import bulk
+from tiebreak.errors import Conflict
 from tiebreak.files.kinds import Importer
 from tiebreak.files.models import Import
 from tiebreak.jobs.queue import enqueue
@@ -20,17 +22,19 @@ Table = type[Annotator | Comparison | Judgment | Prompt | Response]
 
 class ComparisonImporter(Importer[Row]):
     kind = "comparisons"
-    fields = FIELDS
-    tables = (Judgment, Comparison, Response, Prompt, Annotator)
+    fields: ClassVar[Sequence[str]] = FIELDS
+    tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
 
     def __init__(self, project: Project) -> None:
         super().__init__(project)
         self.digest = ""
         self.occurrences: Counter[int] = Counter()
         self.seen: set[int] = set()
+        self.claims = Claims(project)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         row = parse_row(record)
+        self.claims.add(row)
         if row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
         return [row]
@@ -41,6 +45,7 @@ class ComparisonImporter(Importer[Row]):
     def start_file(self, digest: str) -> None:
         self.digest = digest
         self.occurrences.clear()
+        self.claims.confirm(self.project)
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
         for row in rows:
@@ -60,10 +65,14 @@ class ComparisonImporter(Importer[Row]):
     def write(self, rows: Sequence[Row], batch: Import) -> None:
         comparisons, responses = self._write_comparisons(rows, batch)
         voted = [(row, row.vote) for row in rows if row.vote]
+        self._write_gold([row for row in rows if row.gold], comparisons, responses, batch)
         if not voted:
             return
-        names = {vote.annotator: (vote.annotator,) for _, vote in voted if vote.annotator}
-        annotators = self._store(Annotator, ["name"], names, batch)
+        self._refuse_second_rulings(
+            [comparisons[k] for row, vote in voted if vote.purpose == Purpose.RULING for k in row.pairs]
+        )
+        names = {vote.annotator: (vote.annotator, vote.annotator_kind) for _, vote in voted if vote.annotator}
+        annotators = self._store(Annotator, ["name", "kind"], names, batch)
         touched = Comparison.with_hidden.filter(pk__in=[comparisons[key] for row, _ in voted for key in row.pairs])
         first_sides = dict(touched.values_list("pk", "response_a"))
         judgments = []
@@ -76,13 +85,13 @@ class ComparisonImporter(Importer[Row]):
                 (
                     *(row.vote_key, comparison, annotators.get(vote.annotator), preference, flipped, vote.graded),
                     *(vote.both_bad, vote.count, vote.confidence, vote.seconds, vote.time, vote.reason),
-                    *(row.prompt.category, row.external_id, row.metadata),
+                    *(row.prompt.category, row.external_id, row.metadata, vote.purpose),
                 )
             )
         columns = (
             *("key", "comparison", "annotator", "preference", "flipped", "graded"),
             *("both_bad", "count", "confidence", "seconds", "time", "reason"),
-            *("category", "external_id", "metadata"),
+            *("category", "external_id", "metadata", "purpose"),
         )
         bulk.insert(Judgment, columns, judgments, project=self.project, batch=batch)
         demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)
@@ -91,7 +100,30 @@ class ComparisonImporter(Importer[Row]):
         # Comparisons that were there before could not show the new votes until now.
         voted_on = Judgment.with_hidden.filter(batch=batch).values("comparison")
         demand.recount(self.project, Comparison.with_hidden.filter(pk__in=voted_on).exclude(batch=batch))
+        rulings = Judgment.with_hidden.filter(batch=batch, purpose=Purpose.RULING)
+        for settled in (Gold.with_hidden.filter(batch=batch), rulings):
+            demand.reset_wanted(self.project, Comparison.with_hidden.filter(pk__in=settled.values("comparison")))
         enqueue(REFIT, self.project)
+
+    def _write_gold(
+        self, rows: Sequence[Row], comparisons: Mapping[str, int], responses: Mapping[str, int], batch: Import
+    ) -> None:
+        if not rows:
+            return
+        bare = Comparison.with_hidden.filter(pk__in=[comparisons[key] for row in rows for key in row.pairs], gold=None)
+        first_sides, new = dict(bare.values_list("pk", "response_a")), []
+        for row in rows:
+            comparison = comparisons[next(iter(row.pairs))]
+            if (gold := row.gold) and comparison in first_sides:
+                side = 1 if first_sides.pop(comparison) == responses[row.responses[0].key] else -1
+                new.append((comparison, side * gold.direction, gold.explanation, gold.source, gold.is_active))
+        columns = ("comparison", "direction", "explanation", "source", "is_active")
+        bulk.insert(Gold, columns, new, project=self.project, batch=batch)
+
+    def _refuse_second_rulings(self, comparisons: Sequence[int]) -> None:
+        standing = Judgment.with_hidden.filter(comparison__in=comparisons, purpose=Purpose.RULING, superseded=False)
+        if len(set(comparisons)) < len(comparisons) or standing.exists():
+            raise Conflict("Nothing was imported: a comparison would have two rulings.")
 
     def _vote_key(self, row: Row) -> str:
         """Identical votes in one file are numbered, so that they all count and a second import finds them all.
@@ -159,6 +191,28 @@ class ComparisonImporter(Importer[Row]):
             rows = model.with_hidden.filter(project=self.project, **{f"{column}__in": chunk})
             ids.update(rows.values_list(column, "pk"))
         return ids
+
+
+class GoldImporter(ComparisonImporter):
+    kind = "gold"
+    fields = GOLD_FIELDS
+
+    def parse(self, record: dict[str, Any]) -> Sequence[Row]:
+        row = parse_gold_row(record)
+        self.claims.add(row)
+        return [row]
+
+    def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
+        keys = [next(iter(row.pairs)) for row in rows]
+        if self.project.pk is not None:
+            stored = Gold.objects.filter(project=self.project, comparison__key__in=keys)
+            self.seen.update(map(_short, stored.values_list("comparison__key", flat=True)))
+        fresh = []
+        for row, key in zip(rows, map(_short, keys), strict=True):
+            if key not in self.seen:
+                fresh.append(row)
+                self.seen.add(key)
+        return fresh
 
 
 def _short(key: str) -> int:

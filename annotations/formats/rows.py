@@ -15,8 +15,15 @@ from tiebreak.text import shorten
 FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("annotator", "confidence", "seconds", "reason", "time", "category", "count", "id", "metadata"),
-    *("shown_left", "vote_id"),
+    *("shown_left", "vote_id", "annotator_kind", "purpose", "gold"),
 )
+GOLD_FIELDS = (
+    *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "preference", "winner", "reason"),
+    *("category", "id", "metadata", "gold_source"),
+)
+# The first of each is the default.
+PURPOSES = ("vote", "gold", "qualification", "repeat", "ruling")
+GOLD_SOURCES = ("imported", "written", "starter", "promoted")
 WINNERS = {"a": 3, "b": -3, "tie": 0, "both_bad": 0}
 SHOWN_LEFT = {"": False, "a": False, "b": True, "unknown": None}
 VOTE_ID = re.compile("[0-9a-f]{32}")
@@ -29,6 +36,10 @@ SMALL_POOL = 4
 def content_key(*parts: str) -> str:
     # Stored text never holds NUL, so it cannot be mistaken for the separator.
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def direction_of(preference: int) -> int:
+    return (preference > 0) - (preference < 0)
 
 
 def comparison_key(first: str, second: str) -> str:
@@ -70,6 +81,18 @@ class VoteRow:
     time: datetime | None
     reason: str
     vote_id: str
+    annotator_kind: str
+    purpose: str
+
+
+@dataclass(frozen=True, slots=True)
+class GoldRow:
+    """In the row's own order of A and B."""
+
+    direction: int
+    explanation: str
+    source: str
+    is_active: bool
 
 
 @dataclass(slots=True)
@@ -81,6 +104,7 @@ class Row:
     vote: VoteRow | None
     external_id: str
     metadata: str
+    gold: GoldRow | None = None
     # Set by the importer, since it depends on what else the file holds.
     vote_key: str = ""
 
@@ -90,7 +114,8 @@ class Row:
         vote, (a, b) = self.vote, self.responses
         preference = vote.preference if a.key <= b.key else -vote.preference
         facts = (preference, vote.both_bad, vote.annotator, vote.count, vote.time, self.external_id)
-        return content_key(*self.pairs, *map(str, facts))
+        role = () if vote.purpose == "vote" else (vote.purpose,)
+        return content_key(*self.pairs, *map(str, facts), *role)
 
 
 def parse_row(record: dict[str, Any]) -> Row:
@@ -107,7 +132,37 @@ def parse_row(record: dict[str, Any]) -> Row:
         raise BadInput("a row without a winner or preference waits for votes, so it needs a prompt and response texts")
     pairs = {comparison_key(a.key, b.key): (a, b) for a, b in _pairs(responses)}
     metadata = "" if values.is_blank(record.get("metadata")) else chat.to_json(record["metadata"])
-    return Row(prompt, responses, pairs, vote, values.label(record, "id"), metadata)
+    row = Row(prompt, responses, pairs, vote, values.label(record, "id"), metadata)
+    # Only in the shape that the export writes: other files use a column of this name for other things.
+    gold = record.get("gold")
+    if vote is not None and isinstance(gold, dict) and "winner" in gold:
+        direction = direction_of(WINNERS[values.choice(gold, "winner", tuple(WINNERS), required=True)])
+        source = values.choice(gold, "source", GOLD_SOURCES)
+        _make_gold(
+            row, GoldRow(direction, values.text(gold, "explanation") or "", source, gold.get("active") is not False)
+        )
+    return row
+
+
+def parse_gold_row(record: dict[str, Any]) -> Row:
+    """The row's verdict is the known answer, not a vote."""
+    if values.is_blank(record.get("winner")) and values.is_blank(record.get("preference")):
+        raise BadInput("gold needs its answer: a winner or a preference")
+    row = parse_row({name: record.get(name) for name in GOLD_FIELDS})
+    assert row.vote is not None
+    source = values.choice(record, "gold_source", GOLD_SOURCES)
+    _make_gold(row, GoldRow(direction_of(row.vote.preference), row.vote.reason, source, is_active=True))
+    row.vote = None
+    return row
+
+
+def _make_gold(row: Row, gold: GoldRow) -> None:
+    a, b = row.responses
+    if not (row.prompt.has_text and a.has_text):
+        raise BadInput("gold is shown to annotators, so it needs a prompt and both response texts")
+    if a.key == b.key:
+        raise BadInput("gold needs two different responses")
+    row.gold = gold
 
 
 def _prompt(record: dict[str, Any]) -> PromptRow:
@@ -173,12 +228,20 @@ def _vote(record: dict[str, Any]) -> VoteRow | None:
     shown_left, vote_id = values.label(record, "shown_left").lower(), values.label(record, "vote_id")
     if shown_left not in SHOWN_LEFT:
         raise BadInput(f"shown_left must be a, b or unknown, not {shorten(shown_left)!r}")
+    purpose = values.choice(record, "purpose", PURPOSES)
+    annotator, kind = values.label(record, "annotator"), values.choice(record, "annotator_kind", values.ANNOTATOR_KINDS)
+    if purpose == "ruling":
+        annotator = ""
+    elif kind == "model" and not annotator:
+        raise BadInput("a judge model's vote needs the model's name; give annotator in the row, or --annotator NAME")
     return VoteRow(
         preference=WINNERS[winner] if preference is None else preference,
         graded=preference is not None and winner != "both_bad",
         both_bad=winner == "both_bad",
         flipped=SHOWN_LEFT[shown_left],
-        annotator=values.label(record, "annotator"),
+        annotator=annotator,
+        annotator_kind=kind,
+        purpose=purpose,
         count=values.whole_number(record, "count", 1, MAX_COUNT) or 1,
         confidence=values.number(record, "confidence", 0, 1),
         seconds=values.number(record, "seconds", 0, 10**9),

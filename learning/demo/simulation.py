@@ -1,5 +1,6 @@
 """The demo's rows: comparisons from the files in `content/`, and seeded votes on them."""
 
+import json
 import random
 import tomllib
 from collections import Counter
@@ -8,6 +9,8 @@ from datetime import datetime, timedelta
 from itertools import combinations
 from pathlib import Path
 from typing import Any
+
+from annotations.checks.gold import STARTER
 
 CONTENT = Path(__file__).parent / "content"
 MODELS = ("demo-large", "demo-medium", "demo-chatty", "demo-small", "demo-tiny")
@@ -21,6 +24,10 @@ VOTES_EACH = 45
 PERIOD = timedelta(days=14)
 SITTINGS = 5
 SEED = 1
+GOLD_EACH = 5
+JUDGE = "simulated-judge"
+# Like many real judges, it leans towards the longer response.
+JUDGE_LENGTH_BIAS = 0.7
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,34 @@ def vote_rows(until: datetime) -> list[dict[str, Any]]:
             rows.append(pool[index].row | vote | labels)
             votes[index] += 1
     return sorted(rows, key=lambda row: row["time"])
+
+
+def gold_rows() -> list[dict[str, Any]]:
+    return [json.loads(line) for line in STARTER.read_text(encoding="utf-8").splitlines()]
+
+
+def gold_answer_rows(until: datetime) -> list[dict[str, Any]]:
+    """Each annotator meets some gold between their votes, and answers it after their habit."""
+    chance, votes, rows = random.Random(SEED), vote_rows(until), []
+    for name, habit in HABITS.items():
+        moments = chance.sample([vote for vote in votes if vote["annotator"] == name], GOLD_EACH)
+        for gold, moment in zip(chance.sample(gold_rows(), GOLD_EACH), moments, strict=True):
+            texts = {field: gold[field] for field in ("prompt", "response_a", "response_b")}
+            matchup = Matchup(texts, *((4, 1) if gold["winner"] == "a" else (1, 4)))
+            labels = {field: moment[field] for field in ("annotator", "time", "metadata")}
+            rows.append(texts | _vote(matchup, habit, chance) | labels | {"purpose": "gold"})
+    return rows
+
+
+def judge_rows(at: datetime) -> list[dict[str, Any]]:
+    """A judge model's verdict on every comparison."""
+    chance, rows = random.Random(SEED), []
+    labels = {"annotator": JUDGE, "annotator_kind": "model", "time": at.isoformat(), "metadata": {"simulated": True}}
+    for matchup in matchups():
+        longer = 1 if len(str(matchup.row["response_a"])) > len(str(matchup.row["response_b"])) else -1
+        felt = matchup.quality_a - matchup.quality_b + JUDGE_LENGTH_BIAS * longer + chance.gauss(0, 0.9)
+        rows.append(matchup.row | labels | {"winner": "tie" if abs(felt) < 0.4 else "a" if felt > 0 else "b"})
+    return rows
 
 
 def _reply(entry: dict[str, Any]) -> Any:

@@ -17,11 +17,13 @@ class Command(commands.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
         parser.add_argument("--format", required=True, choices=list(FORMATS))
+        parser.add_argument("--include-excluded", action="store_true", help="Add excluded annotators' votes.")
         parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="Default: standard output.")
 
     def run(self, **options: Any) -> dict[str, Any] | None:
         project, path = find_project(options["project"]), options["output"]
-        lines = json_lines(self._counted(export_rows(project, options["format"], self.progress)))
+        rows = export_rows(project, options["format"], self.progress, include_excluded=options["include_excluded"])
+        lines = json_lines(self._counted(rows))
         if path is not None:
             with replace_file(path) as file:
                 file.writelines(lines)

@@ -33,6 +33,13 @@ class UploadForm(PageForm):
         widget=forms.Textarea({"rows": 2, "placeholder": "prompt=question"}),
         help_text="Where the file's names differ from ours: one FIELD=COLUMN a line.",
     )
+    annotator_kind = forms.ChoiceField(
+        label="Votes by",
+        required=False,
+        choices=[("", "People"), ("model", "A judge model (model-labelled)")],
+        help_text="A judge model's votes stay out of results unless the setting count_model_votes is on.",
+    )
+    annotator = forms.CharField(required=False, max_length=200, help_text="Who cast the votes that name nobody.")
     skip_bad = forms.BooleanField(
         label="Skip bad rows", required=False, help_text="As --skip-bad. Otherwise one bad row stops the whole import."
     )
@@ -55,7 +62,8 @@ def upload_page(request: HttpRequest, project: Project) -> HttpResponseBase:
         job = uploads.start_import(project, file, ImportOptions(**options), actor=request.user.get_username())
         return redirect(page_url("import_progress", project, job.pk))
 
-    return form_page(request, UploadForm(request), start, button="Import", after="admin/files/example.html")
+    form = UploadForm(request, initial={"kind": request.GET.get("kind", DEFAULT_KIND)})
+    return form_page(request, form, start, button="Import", after="admin/files/example.html")
 
 
 @project_page("import/<int:pk>/", name="import_progress", title="Import")

@@ -24,9 +24,10 @@ from tiebreak.commands import assignment
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import DEFAULT_KIND, importer_for
 from tiebreak.files.models import Import
-from tiebreak.files.pipeline import ImportOptions
+from tiebreak.files.pipeline import PLAIN_OPTIONS, ImportOptions
 from tiebreak.files.reading import MAX_FILE_BYTES
 from tiebreak.files.uploads import start_import
+from tiebreak.files.values import ANNOTATOR_KINDS
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.text import shorten
 
@@ -52,6 +53,8 @@ class ColumnMap(serializers.Field[dict[str, str], Any, Any, Any]):
 class ImportOptionsSerializer(Body):
     kind = serializers.CharField(default=DEFAULT_KIND)
     map = ColumnMap(required=False, help_text="Our field, and the column that holds it.")
+    annotator = serializers.CharField(required=False, max_length=200, help_text="Who cast the votes that name nobody.")
+    annotator_kind = serializers.ChoiceField(ANNOTATOR_KINDS, required=False, help_text="model is for a judge model.")
     skip_bad = serializers.BooleanField(default=False, help_text="Import the good rows even if some are bad.")
     dry_run = serializers.BooleanField(default=False, help_text="Report what would happen and store nothing.")
 
@@ -116,7 +119,7 @@ class ImportList(Imports, RowList):
                 raise TooLarge(f"A file may be up to {MAX_FILE_BYTES >> 30} GiB.")
         data = _single_values(request.query_params) | _single_values(request.data)
         given = self.checked(RowsImportSerializer if "rows" in data else FileImportSerializer, data)
-        options = ImportOptions(given["kind"], given.get("map", {}), given["skip_bad"], given["dry_run"])
+        options = ImportOptions(mapping=given.get("map", {}), **{n: given[n] for n in PLAIN_OPTIONS if n in given})
         with given["file"] if "file" in given else _as_file(given["rows"]) as upload:
             return accepted(request, start_import(self.project, upload, options, actor=self.member.name))
 

@@ -32,7 +32,7 @@ class Importer(ABC, Generic[Row]):
 
     @abstractmethod
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        """Raise `BadInput` with the cause; the pipeline adds the file and line. No database access."""
+        """Raise `BadInput` with the cause; the pipeline adds the file and line. No query for each row."""
 
     @abstractmethod
     def fingerprint(self, row: Row) -> bytes:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from tiebreak import bulk
 from tiebreak.errors import BadInput
+from tiebreak.files import values
 from tiebreak.files.kinds import DEFAULT_KIND, Importer, importer_for
 from tiebreak.files.models import Import
 from tiebreak.files.reading import Reader, Source
@@ -17,11 +19,13 @@ from tiebreak.locks import exclusive
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
-from tiebreak.text import shorten
+from tiebreak.text import shorten, storable
 
 ROWS_PER_WRITE = 500
 MAX_REJECTS_LISTED = 1000
 REJECTS_IN_MESSAGE = 10
+# Those that the command and the API know by the same names.
+PLAIN_OPTIONS = ("kind", "skip_bad", "dry_run", "annotator", "annotator_kind")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,21 @@ class ImportOptions:
     mapping: Mapping[str, str] = field(default_factory=dict)
     skip_bad: bool = False
     dry_run: bool = False
+    # For the rows that leave these fields blank.
+    annotator: str = ""
+    annotator_kind: str = ""
+
+    @property
+    def defaults(self) -> dict[str, str]:
+        given = {"annotator": self.annotator, "annotator_kind": self.annotator_kind}
+        return {name: storable(value) for name, value in given.items() if value}
+
+    def check(self) -> None:
+        fields = importer_for(self.kind).fields
+        if unknown := [name for name in self.mapping if name not in fields]:
+            raise BadInput(f"Cannot map {shorten(unknown[0])!r}. The fields are: {', '.join(fields)}.")
+        if unknown := [name for name in self.defaults if name not in fields]:
+            raise BadInput(f"Rows of the kind {self.kind} have no {unknown[0]}.", field=unknown[0])
 
 
 @dataclass
@@ -56,9 +75,8 @@ def import_files(
     project: Project, sources: Sequence[Source], options: ImportOptions, *, actor: str, progress: Progress = silent
 ) -> dict[str, Any]:
     """All of the files or none. An unsaved `project` is saved once they have passed their check."""
+    options.check()
     importer = importer_for(options.kind)(project)
-    if unknown := [name for name in options.mapping if name not in importer.fields]:
-        raise BadInput(f"Cannot map {shorten(unknown[0])!r}. The fields are: {', '.join(importer.fields)}.")
     run = _Run(importer, options, progress)
     digests = {source: run.check(source) for source in sources}
     run.refuse_bad_rows()
@@ -69,8 +87,7 @@ def import_files(
         importer.project = project = Project.objects.get_or_create(slug=project.slug, defaults={"name": project.name})[
             0
         ]
-    with exclusive(f"import {project.pk}", lambda: progress(0, None, "Waiting for another import")):
-        _discard_unpublished(project)
+    with sole_importer(project, progress):
         names = ", ".join(source.name for source in sources)
         batch = Import.objects.create(project=project, kind=options.kind, files=names, actor=actor)
         try:
@@ -84,6 +101,14 @@ def import_files(
             _discard_unpublished(project)
             raise
     return asdict(run.report)
+
+
+@contextmanager
+def sole_importer(project: Project, progress: Progress = silent) -> Iterator[None]:
+    """Inside it the project has no hidden rows, and no import adds any."""
+    with exclusive(f"import {project.pk}", lambda: progress(0, None, "Waiting for another import")):
+        _discard_unpublished(project)
+        yield
 
 
 class _Run:
@@ -124,7 +149,7 @@ class _Run:
         self.report.duplicates = self.report.read - self.report.rejected_count - self.report.added
 
     def _rows(self, reader: Reader, doing: str, report: Report) -> Iterator[Any]:
-        mapping = self.options.mapping
+        mapping, defaults = self.options.mapping, self.options.defaults
         for count, record in enumerate(reader):
             if count % ROWS_PER_WRITE == 0:
                 self.progress(reader.position, reader.size, f"{doing} {reader.source.name}: {count:,} rows")
@@ -132,6 +157,9 @@ class _Run:
                 if record.problem:
                     raise BadInput(record.problem)
                 mapped = {name: record.fields.get(column) for name, column in mapping.items()}
+                for name, default in defaults.items():
+                    if values.is_blank(mapped.get(name, record.fields.get(name))):
+                        mapped[name] = default
                 rows = self.importer.parse({**record.fields, **mapped} if mapped else record.fields)
             except BadInput as error:
                 report.reject(reader.source, record.line, str(error))

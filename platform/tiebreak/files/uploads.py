@@ -14,7 +14,6 @@ from django.core.files.storage import default_storage
 from django.utils import timezone
 
 from tiebreak.errors import BadInput
-from tiebreak.files.kinds import importer_for
 from tiebreak.files.pipeline import ImportOptions, import_files
 from tiebreak.files.reading import Source
 from tiebreak.jobs.context import JobContext
@@ -31,7 +30,7 @@ KEPT_FOR = timedelta(days=7)
 
 def start_import(project: Project, upload: "File[Any]", options: ImportOptions, *, actor: str) -> Job:
     """The job's result is the import's report."""
-    importer_for(options.kind)
+    options.check()
     stored = default_storage.save(f"{FOLDER}/{secrets.token_hex(16)}", upload)
     _drop_old_uploads()
     name = shorten(upload.name or "upload", 200)

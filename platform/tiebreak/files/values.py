@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +11,7 @@ from tiebreak.text import shorten
 
 # Seconds since 1970 that are past this are milliseconds.
 LATEST_EPOCH_SECONDS = 10**11
+ANNOTATOR_KINDS = ("person", "model")
 
 
 def is_blank(value: object) -> bool:
@@ -36,6 +38,14 @@ def label(record: dict[str, Any], name: str, limit: int = 200) -> str:
     found = str(int(value)) if whole else (text(record, name) or "").strip()
     if len(found) > limit:
         raise BadInput(f"{name} is longer than {limit} characters")
+    return found
+
+
+def choice(record: dict[str, Any], name: str, choices: Sequence[str], *, required: bool = False) -> str:
+    """The first of `choices` if it is missing."""
+    found = label(record, name).lower() or ("" if required else choices[0])
+    if found not in choices:
+        raise BadInput(f"{name} must be {', '.join(choices[:-1])} or {choices[-1]}, not {shorten(found)!r}")
     return found
 
 

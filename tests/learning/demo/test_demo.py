@@ -7,7 +7,7 @@ from statistics import mean
 import pytest
 from django.core.management import CommandError, call_command
 
-from annotations.models import Comparison, Judgment, PreferencePair, Prompt
+from annotations.models import AnnotatorProfile, Comparison, Gold, Judgment, PreferencePair, Prompt
 from learning.demo import simulation
 from tiebreak.projects.models import Member, Project
 
@@ -22,7 +22,12 @@ def start():
 
 def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client):
     first = re.fullmatch(r"Demo annotator: http://localhost:8123(/\S+)\n", start())[1]
-    assert (Prompt.objects.count(), Comparison.objects.count(), Judgment.objects.count()) == (14, 140, 540)
+    assert (Prompt.objects.count(), Comparison.objects.count(), Judgment.objects.count()) == (20, 146, 740)
+    assert Judgment.objects.counted(Project.objects.get()).count() == 540
+    assert Judgment.objects.filter(annotator__kind="model", annotator__name=simulation.JUDGE).count() == 140
+    assert Gold.objects.exclude(explanation="").count() == 6
+    passes = dict(AnnotatorProfile.objects.filter(gold_seen=5).values_list("annotator__name", "gold_rate"))
+    assert (len(passes), passes["simulated-01"], passes["simulated-11"]) == (12, 1, 0)
     assert Comparison.objects.filter(votes__lt=simulation.OVERLAP).count() >= 50
     assert not Comparison.objects.filter(votes__gt=simulation.OVERLAP).exists()
     assert PreferencePair.objects.count() > 100
@@ -34,7 +39,7 @@ def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client):
     changed = command("project", "demo", "--set", "overlap=7", "--set", "name=Mine now")
     assert command("demo")["steps"] == []
     assert command("project", "demo") == changed
-    assert Judgment.objects.count() == 540
+    assert Judgment.objects.count() == 740
     assert client.get(first, follow=True).status_code == 200
 
     Member.objects.update(is_active=False)

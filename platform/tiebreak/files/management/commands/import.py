@@ -5,8 +5,9 @@ from django.core.management import CommandParser
 
 from tiebreak import commands
 from tiebreak.files import kinds
-from tiebreak.files.pipeline import REJECTS_IN_MESSAGE, ImportOptions, import_files
+from tiebreak.files.pipeline import PLAIN_OPTIONS, REJECTS_IN_MESSAGE, ImportOptions, import_files
 from tiebreak.files.reading import Source
+from tiebreak.files.values import ANNOTATOR_KINDS
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import check_slug
 from tiebreak.projects.models import Project
@@ -28,6 +29,18 @@ class Command(commands.Command):
             metavar="FIELD=COLUMN",
             help="Read one of our fields from a column of another name. May be repeated.",
         )
+        parser.add_argument("--annotator", default="", metavar="NAME", help="Who cast the votes that name nobody.")
+        parser.add_argument(
+            "--annotator-kind", default="", choices=ANNOTATOR_KINDS, help="Whether people or a judge model voted."
+        )
+        parser.add_argument(
+            "--model-labelled",
+            action="store_const",
+            const="model",
+            dest="annotator_kind",
+            default="",
+            help="The same as --annotator-kind model.",
+        )
         parser.add_argument("--skip-bad", action="store_true", help="Import the good rows even if some are bad.")
         parser.add_argument("--dry-run", action="store_true", help="Report what would happen and store nothing.")
 
@@ -35,7 +48,7 @@ class Command(commands.Command):
         slug = check_slug(given["project"])
         project = Project.objects.filter(slug=slug).first() or Project(slug=slug, name=slug)
         sources = [Source(Path(name), storable(name)) for name in given["files"]]
-        options = ImportOptions(given["kind"], dict(given["map"]), given["skip_bad"], given["dry_run"])
+        options = ImportOptions(mapping=dict(given["map"]), **{name: given[name] for name in PLAIN_OPTIONS})
         return import_files(project, sources, options, actor=COMMAND_LINE, progress=self.progress)
 
     def show(self, result: dict[str, Any]) -> None:

@@ -1,0 +1,179 @@
+"""Gold comparisons: their pass rates, and writing, promoting, editing and retiring them."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import F, FloatField, QuerySet
+from django.db.models.functions import Cast, NullIf
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+
+from annotations.admin.display import reply, snippet, turns
+from annotations.checks import gold
+from annotations.models import Comparison, Gold
+from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.cells import badge, bar, link, list_url
+from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.errors import BadInput
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+ANSWERS = {"a": "A is better", "b": "B is better", "tie": "Neither is better"}
+CANDIDATES_SHOWN = 100
+# Gold that most people fail is more likely wrong than they are.
+DOUBT_AFTER, DOUBT_BELOW = 5, 0.5
+
+
+class AnswerForm(PageForm):
+    winner = forms.ChoiceField(label="Right answer", choices=list(ANSWERS.items()), help_text="Any strength passes.")
+    explanation = forms.CharField(
+        required=False,
+        widget=forms.Textarea({"rows": 3}),
+        help_text="Shown in the qualification round. Sides are random there, so do not call a response A or B.",
+    )
+
+
+class WriteForm(AnswerForm):
+    headings = {"prompt": "What annotators see", "winner": "What they should answer"}
+    field_order = ["prompt", "response_a", "response_b"]
+    prompt = forms.CharField(widget=forms.Textarea({"rows": 3}))
+    response_a = forms.CharField(label="Response A", strip=False, widget=forms.Textarea({"rows": 5}))
+    response_b = forms.CharField(label="Response B", strip=False, widget=forms.Textarea({"rows": 5}))
+
+    def clean(self) -> dict[str, Any]:
+        return {name: text.replace("\r\n", "\n") for name, text in self.cleaned_data.items()}
+
+
+class EditForm(AnswerForm):
+    is_active = forms.BooleanField(
+        label="In use", required=False, help_text="Retired gold is neither served nor marked."
+    )
+
+
+def answer_badge(direction: int) -> str:
+    winner = gold.WINNERS[direction]
+    return badge(ANSWERS[winner], winner if direction else "plain")
+
+
+@admin.register(Gold)
+class GoldAdmin(ReadOnlyProjectAdmin):
+    section, icon, position = "Data", "verified", 15
+    add_page, add_label = "gold_write", "Write one"
+    empty_text = "Gold is a comparison whose answer you know. It is mixed into the work to check annotators."
+    change_list_template = "admin/annotations/gold_list.html"
+    change_form_template = "admin/annotations/gold.html"
+    list_display = ("asked", "answer", "pass_rate", "source", "state")
+    list_filter = ("is_active", "source")
+    list_select_related = ("comparison__prompt",)
+    search_fields = ("comparison__prompt__text", "explanation")
+    ordering = ("pk",)
+    actions = ("retire", "restore")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rate = Cast("passed", FloatField()) / Cast(NullIf(F("answers"), 0), FloatField())
+        return gold.with_results(super().get_queryset(request)).alias(rate=rate)
+
+    @admin.display(description="prompt")
+    def asked(self, row: Gold) -> str:
+        return shorten(row.comparison.prompt, 70)
+
+    @admin.display(description="right answer", ordering="direction")
+    def answer(self, row: Gold) -> str:
+        return answer_badge(row.direction)
+
+    @admin.display(description="passed", ordering="rate")
+    def pass_rate(self, row: Any) -> str:
+        return bar(row.passed, row.answers, f"{row.passed:,} of {row.answers:,}") if row.answers else "Not yet met"
+
+    def state(self, row: Any) -> str:
+        if not row.is_active:
+            return badge("Retired")
+        doubtful = row.answers >= DOUBT_AFTER and row.passed < DOUBT_BELOW * row.answers
+        return badge("Most fail it", "warn") if doubtful else badge("In use", "good")
+
+    @admin.action(description="Retire")
+    def retire(self, request: HttpRequest, rows: QuerySet[Gold]) -> None:
+        self._set_active(request, rows, False, "Retired")
+
+    @admin.action(description="Put back in use")
+    def restore(self, request: HttpRequest, rows: QuerySet[Gold]) -> None:
+        self._set_active(request, rows, True, "Back in use")
+
+    def _set_active(self, request: HttpRequest, rows: QuerySet[Gold], is_active: bool, done: str) -> None:
+        changed = sum(gold.edit_gold(row, actor=request.user.get_username(), is_active=is_active) for row in rows)
+        messages.success(request, f"{done}: {changed:,}.")
+
+    def page_context(self, request: HttpRequest, row: Gold) -> dict[str, Any]:
+        comparison = row.comparison
+        return {
+            "turns": turns(comparison.prompt),
+            "replies": [{**reply(comparison.response_a), "side": "a"}, {**reply(comparison.response_b), "side": "b"}],
+            "answer": answer_badge(row.direction),
+            "edit_url": page_url("gold_edit", row.project, row.pk),
+            "facts": {
+                "Passed": self.pass_rate(row),
+                "State": self.state(row),
+                "Source": row.get_source_display(),
+                "Answers": link(comparison, "See each one"),
+            },
+        }
+
+
+def _show(row: Gold) -> HttpResponse:
+    return redirect(reverse("admin:annotations_gold_change", args=[row.pk]))
+
+
+@project_page("gold/write/", name="gold_write", title="Write a gold comparison")
+def write_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    def write(**answers: Any) -> HttpResponse:
+        return _show(gold.write_gold(project, actor=request.user.get_username(), **answers))
+
+    return form_page(request, WriteForm(request), write, button="Add gold")
+
+
+@project_page("gold/<int:pk>/edit/", name="gold_edit", title="Edit gold")
+def edit_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
+    row = get_object_or_404(Gold.objects, project=project, pk=pk)
+
+    def edit(**answers: Any) -> HttpResponse:
+        gold.edit_gold(row, actor=request.user.get_username(), **answers)
+        return _show(row)
+
+    initial = {"winner": gold.WINNERS[row.direction], "explanation": row.explanation, "is_active": row.is_active}
+    form = EditForm(request, initial=initial)
+    form.headings = {"winner": str(row.comparison.prompt)}
+    return form_page(request, form, edit, button="Save")
+
+
+@project_page("gold/starter/", name="gold_starter")
+def add_starter(request: HttpRequest, project: Project) -> HttpResponseBase:
+    if request.method != "POST":
+        return HttpResponseNotAllowed(["POST"])
+    added = gold.add_starter_gold(project, actor=request.user.get_username())
+    messages.success(request, f"Added {added} starter comparisons." if added else "You have the starter gold already.")
+    return redirect(list_url(Gold))
+
+
+@project_page("gold/promote/", name="gold_promote", title="Promote unanimous results to gold")
+def promote_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    if request.method == "POST":
+        chosen = [int(pk) for pk in request.POST.getlist("comparisons") if pk.isdecimal() and len(pk) < 19]
+        try:
+            promoted = gold.promote(project, chosen, actor=request.user.get_username())
+        except BadInput as error:
+            messages.error(request, str(error))
+        else:
+            messages.success(request, f"Promoted to gold: {len(promoted):,}.")
+            return redirect(list_url(Gold))
+    found = list(gold.unanimous(project)[:CANDIDATES_SHOWN])
+    related = Comparison.objects.select_related("prompt", "response_a", "response_b")
+    comparisons, candidates = related.in_bulk([row["comparison"] for row in found]), []
+    for row in found:
+        one = comparisons[row["comparison"]]
+        sides = [snippet(one.response_a), snippet(one.response_b)][:: 1 if row["low"] > 0 else -1]
+        candidates.append((one, link(one, shorten(one.prompt, 60)), *sides, row["voters"]))
+    context = {"candidates": candidates, "needed": gold.UNANIMOUS_VOTERS, "capped": len(found) == CANDIDATES_SHOWN}
+    return render_page(request, "admin/annotations/gold_promote.html", context)
