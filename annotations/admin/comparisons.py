@@ -3,13 +3,14 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Count, Q, Sum
+from django.db.models import Sum
 from django.http import HttpRequest
 from django.shortcuts import redirect
 
+from annotations.adjudicating import curator_of, rulings
 from annotations.admin.display import reply, snippet, turns, verdict
 from annotations.admin.filters import CertaintyFilter, DemandFilter, ModelFilter, WinnerFilter
-from annotations.models import Assignment, Comparison, Judgment, PreferencePair
+from annotations.models import Assignment, Comparison, Judgment, PreferencePair, Purpose
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import bar, list_link, list_url
 from tiebreak.text import shorten
@@ -48,31 +49,40 @@ class ComparisonAdmin(ReadOnlyProjectAdmin):
         return bar(votes, wanted, f"{votes:,} of {wanted:,}" if votes < wanted else f"{votes:,}")
 
     def page_context(self, request: HttpRequest, row: Comparison) -> dict[str, Any]:
-        winners = WinnerFilter.conditions
-        tally = (
-            Judgment.objects.votes()
-            .filter(comparison=row)
-            .aggregate(
-                **{f"for_{name}": Sum("count", filter=chosen, default=0) for name, (_, chosen) in winners.items()}
-            )
-        )
-        votes = list(row.judgments.select_related("annotator").order_by("-pk")[: VOTES_SHOWN + 1])
-        skips = row.assignments.aggregate(total=Count("pk", filter=Q(state=Assignment.State.SKIPPED)))["total"]
-        return {
-            "turns": turns(row.prompt),
-            "replies": [{**reply(row.response_a), "side": "a"}, {**reply(row.response_b), "side": "b"}],
-            "pair": PreferencePair.objects.filter(comparison=row).first(),
-            "tally": [(name, winners[name][0], tally[f"for_{name}"]) for name in ("a", "tie", "both_bad", "b")],
-            "votes": [(vote, verdict(vote)) for vote in votes[:VOTES_SHOWN]],
-            "more_votes": votes[VOTES_SHOWN:] and list_url(Judgment, comparison__id__exact=row.pk),
-            "facts": {
-                "Votes wanted": str(row.wanted),
-                "Skips": skips and list_link(Assignment, skips, comparison__id__exact=row.pk, state__exact="skipped"),
-                "Category": row.prompt.category,
-                "Id in the file": row.external_id,
-                "Metadata": shorten(row.metadata, 1000),
-            },
-        }
+        return comparison_context(row)
+
+
+def comparison_context(row: Comparison) -> dict[str, Any]:
+    winners = WinnerFilter.conditions
+    tally = (
+        Judgment.objects.votes()
+        .filter(comparison=row)
+        .aggregate(**{f"for_{name}": Sum("count", filter=chosen, default=0) for name, (_, chosen) in winners.items()})
+    )
+    votes = list(
+        row.judgments.exclude(purpose=Purpose.RULING)
+        .select_related("annotator__profile")
+        .order_by("-pk")[: VOTES_SHOWN + 1]
+    )
+    skipped = row.assignments.filter(state=Assignment.State.SKIPPED).select_related("annotator")
+    skips, ruling = skipped.count(), rulings().filter(comparison=row).first()
+    return {
+        "turns": turns(row.prompt),
+        "replies": [{**reply(row.response_a), "side": "a"}, {**reply(row.response_b), "side": "b"}],
+        "pair": PreferencePair.objects.filter(comparison=row).first(),
+        "tally": [(name, winners[name][0], tally[f"for_{name}"]) for name in ("a", "tie", "both_bad", "b")],
+        "votes": [(vote, verdict(vote)) for vote in votes[:VOTES_SHOWN]],
+        "more_votes": votes[VOTES_SHOWN:] and list_url(Judgment, comparison__id__exact=row.pk),
+        "skipped": skipped.order_by("-pk")[:VOTES_SHOWN],
+        "ruling": ruling and {"verdict": verdict(ruling), "curator": curator_of(ruling), "reason": ruling.reason},
+        "facts": {
+            "Votes wanted": str(row.wanted),
+            "Skips": skips and list_link(Assignment, skips, comparison__id__exact=row.pk, state__exact="skipped"),
+            "Category": row.prompt.category,
+            "Id in the file": row.external_id,
+            "Metadata": shorten(row.metadata, 1000),
+        },
+    }
 
 
 @admin.register(PreferencePair)

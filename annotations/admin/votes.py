@@ -4,9 +4,10 @@ from django.contrib import admin
 from django.utils import timezone
 from django.utils.html import format_html
 
+from annotations.adjudicating import curator_of
 from annotations.admin.display import matchup, verdict
 from annotations.admin.filters import ModelFilter, WinnerFilter
-from annotations.models import Assignment, Judgment, Purpose
+from annotations.models import Annotator, Assignment, Judgment, Purpose
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, link
 from tiebreak.text import shorten
@@ -24,7 +25,10 @@ class VoteAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="annotator")
     def who(self, row: Assignment | Judgment) -> str:
-        return link(row.annotator) if row.annotator else "Unknown"
+        if row.annotator is None:
+            return curator_of(row) if isinstance(row, Judgment) and row.purpose == Purpose.RULING else "Unknown"
+        model = badge("Model-labelled", "accent") if row.annotator.kind == Annotator.Kind.MODEL else ""
+        return format_html("{} {}", link(row.annotator), model)
 
     @admin.display(description="shown on the left")
     def left(self, row: Assignment | Judgment) -> str:
@@ -35,11 +39,11 @@ class VoteAdmin(ReadOnlyProjectAdmin):
 class JudgmentAdmin(VoteAdmin):
     icon, position = "how_to_vote", 10
     empty_text = "Votes appear here as annotators cast them."
-    list_display = ("vote", "about", "who", "took", "why", "time")
-    list_filter = (WinnerFilter, "purpose", "superseded", "time", ModelFilter)
+    list_display = ("vote", "about", "who", "grade", "purpose", "took", "why", "time")
+    list_filter = (WinnerFilter, "quality", "purpose", "annotator__kind", "superseded", "time", ModelFilter)
     search_fields = ("annotator__name", "reason", "comparison__prompt__text", "=external_id")
     fields = (
-        *("vote", "about", "who", "reason", "confidence", "took", "left", "time"),
+        *("vote", "about", "who", "grade", "purpose", "reason", "confidence", "took", "left", "time"),
         *("created", "assignment", "category", "external_id", "metadata"),
     )
 
@@ -47,10 +51,14 @@ class JudgmentAdmin(VoteAdmin):
     def vote(self, vote: Judgment) -> str:
         notes = [
             f"×{vote.count:,}" if vote.count > 1 else "",
-            vote.purpose if vote.purpose != Purpose.VOTE else "",
             "revised" if vote.superseded else "",
         ]
         return format_html('{} <span class="tb-muted">{}</span>', verdict(vote), ", ".join(filter(None, notes)))
+
+    @admin.display(description="class", ordering="quality")
+    def grade(self, vote: Judgment) -> str:
+        tone = {"high": "good", "medium": "plain", "low": "warn"}.get(vote.quality, "bad")
+        return badge(vote.get_quality_display().capitalize(), tone)
 
     @admin.display(ordering="seconds")
     def took(self, vote: Judgment) -> str | None:

@@ -3,7 +3,7 @@
 from django.db.models import F, Q, QuerySet
 from django_filters import CharFilter, ChoiceFilter, FilterSet, NumberFilter
 
-from annotations.models import Comparison, Judgment, Purpose
+from annotations.models import Annotator, Comparison, Judgment, Purpose, Quality
 from tiebreak.api.fields import FlagFilter, IdFilter, SearchFilter, TimeFilter
 
 WINNERS = {
@@ -40,6 +40,7 @@ class JudgmentFilter(FilterSet):  # type: ignore[misc]
     annotator = CharFilter("annotator__name")
     category = CharFilter()
     purpose = ChoiceFilter(choices=Purpose.choices)
+    quality = ChoiceFilter(choices=Quality.choices)
     winner = ChoiceFilter(choices=[(name, name) for name in WINNERS], method="won_by")
     superseded = FlagFilter(help_text="False leaves out votes that were revised.")
     since = TimeFilter("time", "gte")
@@ -52,6 +53,14 @@ class JudgmentFilter(FilterSet):  # type: ignore[misc]
 class AnnotatorFilter(FilterSet):  # type: ignore[misc]
     name = CharFilter()
     search = SearchFilter("name")
+    kind = ChoiceFilter(choices=Annotator.Kind.choices)
+    status = ChoiceFilter(choices=Annotator.Status.choices)
+    reviewed = FlagFilter()
+    flag = CharFilter(method="with_flag", max_length=32, help_text="Such as one_sided or too_fast.")
+    min_risk = NumberFilter("profile__risk", "gte", min_value=0, max_value=1)
+
+    def with_flag(self, rows: QuerySet[Annotator], name: str, flag: str) -> QuerySet[Annotator]:
+        return rows.filter(profile__flags__icontains=f'"{flag}"')
 
 
 class PairFilter(FilterSet):  # type: ignore[misc]

@@ -23,7 +23,9 @@ class Judgments(ProjectRows):
 
 
 class Annotators(ProjectRows):
-    queryset = Annotator.objects.annotate(votes=Coalesce(Subquery(_VOTES_CAST.values("n")), 0))
+    queryset = Annotator.objects.select_related("profile").annotate(
+        votes=Coalesce(Subquery(_VOTES_CAST.values("n")), 0)
+    )
     serializer_class = serializers.AnnotatorSerializer
 
 
@@ -65,7 +67,7 @@ class JudgmentDetail(Judgments, RowDetail):
     pass
 
 
-@extend_schema(tags=TAGS, summary="List annotators")
+@extend_schema(tags=TAGS, summary="List annotators, with their trust profiles")
 class AnnotatorList(Annotators, RowList):
     filterset_class = filters.AnnotatorFilter
 

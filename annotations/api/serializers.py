@@ -2,7 +2,8 @@
 
 from rest_framework import serializers
 
-from annotations.models import Annotator, Comparison, Judgment, PreferencePair, Prompt, Response
+from annotations.models import Annotator, AnnotatorProfile, Comparison, Judgment, PreferencePair, Prompt, Response
+from annotations.profiles import PROFILE_FIELDS
 from tiebreak.api.fields import StoredJSON
 
 
@@ -37,7 +38,7 @@ class ComparisonSerializer(serializers.ModelSerializer[Comparison]):
 
     class Meta:
         model = Comparison
-        fields = (
+        fields: tuple[str, ...] = (
             *("id", "external_id", "prompt", "response_a", "response_b"),
             *("askable", "votes", "wanted", "priority", "metadata"),
         )
@@ -53,15 +54,23 @@ class JudgmentSerializer(serializers.ModelSerializer[Judgment]):
         fields = (
             *("id", "external_id", "comparison", "annotator", "purpose", "preference", "winner", "graded", "flipped"),
             *("count", "confidence", "seconds", "reason", "time", "created", "category", "superseded", "metadata"),
+            "quality",
         )
+
+
+class ProfileSerializer(serializers.ModelSerializer[AnnotatorProfile]):
+    class Meta:
+        model = AnnotatorProfile
+        fields = PROFILE_FIELDS
 
 
 class AnnotatorSerializer(serializers.ModelSerializer[Annotator]):
     votes = serializers.IntegerField()
+    profile = ProfileSerializer(allow_null=True, help_text="As of the last refit.")
 
     class Meta:
         model = Annotator
-        fields = ("id", "name", "member", "votes")
+        fields = ("id", "name", "member", "kind", "status", "fixed_weight", "reviewed", "votes", "profile")
 
 
 class PairSerializer(serializers.ModelSerializer[PreferencePair]):

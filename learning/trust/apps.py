@@ -8,3 +8,5 @@ class TrustConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("learning.trust.options")
+        import_module("learning.trust.disputes")
+        import_module("learning.trust.jobs")

@@ -1,0 +1,88 @@
+"""The adjudication queue, and the page on which a curator rules."""
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from annotations import adjudicating
+from annotations.admin.comparisons import comparison_context
+from annotations.admin.display import matchup
+from annotations.models import Comparison
+from learning.trust.admin.decisions import keys_in
+from learning.trust.disputes import training_votes, weight_of
+from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.errors import BadInput
+from tiebreak.projects.models import Project
+
+PAGE = 25
+PARTS = ("prompt", "response_a", "response_b")
+
+
+@project_page("adjudication/", name="adjudication", title="Adjudication", section="Votes", icon="gavel", position=15)
+def queue_page(request: HttpRequest, project: Project) -> HttpResponse:
+    only, after = _cause(request), max(keys_in(request, "after"), default=0)
+    found = list(adjudicating.queue(project, only).filter(pk__gt=after).select_related(*PARTS)[: PAGE + 1])
+    page = found[:PAGE]
+    causes, splits = adjudicating.causes_of(project, page), _splits(project, page)
+    context = {
+        "rows": [(each, matchup(each), _labels(causes[each.pk]), splits.get(each.pk)) for each in page],
+        "tabs": [("", "All"), *sorted((name, each.label) for name, each in adjudicating.CAUSES.items())],
+        "only": only,
+        "after": after,
+        "more": found[PAGE:] and page[-1].pk,
+    }
+    return render_page(request, "admin/trust/queue.html", context)
+
+
+@project_page("adjudication/<int:pk>/", name="adjudicate")
+def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse:
+    comparison = get_object_or_404(Comparison.objects.select_related(*PARTS), project=project, pk=pk)
+    only, answer, reason, error = _cause(request), request.POST.get("answer", ""), request.POST.get("reason", ""), ""
+    if request.method == "POST":
+        try:
+            if answer == "withdraw":
+                adjudicating.withdraw(comparison, actor=request.user.get_username(), reason=reason)
+                messages.success(request, "The ruling is withdrawn, so the votes decide again.")
+                return redirect(request.get_full_path())
+            if answer != "pass":
+                adjudicating.rule(comparison, answer, actor=request.user.get_username(), reason=reason)
+                messages.success(request, f"{comparison}: {adjudicating.WINNERS[answer]}.")
+            following = adjudicating.queue(project, only).filter(pk__gt=pk).values_list("pk", flat=True).first()
+            url = page_url("adjudicate", project, following) if following else page_url("adjudication", project)
+            return redirect(f"{url}&cause={only}")
+        except BadInput as refusal:
+            error = str(refusal)
+    context = {
+        **comparison_context(comparison),
+        "title": f"Rule on comparison {pk}",
+        "original": comparison,
+        "causes": _labels(adjudicating.causes_of(project, [comparison])[pk]),
+        "split": _splits(project, [comparison]).get(pk),
+        "winners": adjudicating.WINNERS,
+        "reason": reason,
+        "error": error,
+    }
+    return render_page(request, "admin/trust/ruling.html", context)
+
+
+def _cause(request: HttpRequest) -> str:
+    if (name := request.GET.get("cause", "")) and name not in adjudicating.CAUSES:
+        raise Http404("The queue has no such cause.")
+    return name
+
+
+def _labels(causes: list[str]) -> list[str]:
+    return [adjudicating.CAUSES[name].label for name in causes]
+
+
+def _splits(project: Project, comparisons: list[Comparison]) -> dict[int, list[tuple[str, str, float]]]:
+    """For each comparison, the tone, label and weight of each answer that has some."""
+    votes = training_votes(project).filter(comparison__in=comparisons).values_list("comparison")
+    sums = votes.annotate(
+        a=weight_of(Q(preference__gt=0)), neither=weight_of(Q(preference=0)), b=weight_of(Q(preference__lt=0))
+    )
+    return {
+        pk: [part for part in (("a", "A", a), ("plain", "Neither", neither), ("b", "B", b)) if part[2] >= 0.05]
+        for pk, a, neither, b in sums
+    }

@@ -1,0 +1,149 @@
+"""Deciding about annotators: the form with its preview, what came of it, and undoing."""
+
+import re
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+
+from annotations import curating
+from annotations.changes import REFIT
+from annotations.crowds.anonymising import anonymise
+from annotations.models import Annotator, Judgment
+from annotations.voting import MAX_REASON_LENGTH
+from learning.ranking.history import latest_fit
+from learning.ranking.models import Fit
+from learning.trust.admin import words
+from learning.trust.jobs import PREVIEW
+from learning.trust.moves import compare_boards, moved
+from learning.trust.selecting import MAX_ANNOTATORS
+from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+# With more judgments than this, a preview is a job that shows its progress.
+INLINE_JUDGMENTS = 30_000
+
+
+class ReasonForm(PageForm):
+    reason = forms.CharField(
+        max_length=MAX_REASON_LENGTH, widget=forms.Textarea({"rows": 2}), help_text="It goes to the audit log."
+    )
+
+
+class WeightForm(ReasonForm):
+    field_order = ["weight"]
+    weight = forms.FloatField(min_value=0, max_value=1, help_text="From 0 (ignored) to 1 (counted in full).")
+
+
+class ConfirmForm(PageForm):
+    sure = forms.BooleanField(label="I understand", help_text="Their name and access cannot be brought back.")
+
+
+def keys_in(request: HttpRequest, name: str) -> list[int]:
+    """The comma-separated keys in a query parameter."""
+    parts = request.GET.get(name, "").split(",")[:MAX_ANNOTATORS]
+    return [int(part) for part in parts if re.fullmatch(r"[0-9]{1,18}", part)]
+
+
+@project_page("decide/<str:decision>/", name="decide")
+def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpResponseBase:
+    chosen = Annotator.objects.filter(project=project, pk__in=keys_in(request, "ids")).select_related("profile")
+    annotators = list(chosen.order_by("pk"))
+    if decision not in words.DECISIONS or not annotators:
+        raise Http404
+    about, keys = words.DECISIONS[decision], [one.pk for one in annotators]
+    who = annotators[0].name if len(annotators) == 1 else f"{len(annotators)} annotators"
+
+    def submit(**answers: Any) -> HttpResponse:
+        before = latest_fit(project)
+        if not curating.decide(project, annotators, decision, actor=request.user.get_username(), **answers):
+            messages.info(request, "That had been decided already, so nothing changed.")
+            return redirect("admin:annotations_annotator_changelist")
+        return _to_outcome(project, before, keys)
+
+    preview: dict[str, Any] = {}
+    if decision == "exclude" and request.method == "GET":
+        if job := project.jobs.filter(kind=PREVIEW, pk__in=keys_in(request, "job"), arguments__annotators=keys).first():
+            preview = {"job": job, "preview": None if job.active or job.error else job.result}
+        elif Judgment.objects.filter(project=project)[INLINE_JUDGMENTS:].exists():
+            job = enqueue(PREVIEW, project, {"annotators": keys})
+            return redirect(f"{words.decision_url(project, decision, keys)}&job={job.pk}")
+        else:
+            from learning.trust.preview import preview_exclusion
+
+            preview = {"preview": preview_exclusion(project, keys)}
+    form = (WeightForm if decision == "weigh" else ReasonForm)(request)
+    title = f"{about.label}{' for' * (decision == 'weigh')} {who}"
+    page = form_page(request, form, submit, button=about.label, title=title, effect=about.effect, **preview)
+    return _about(page, annotators)
+
+
+@project_page("decisions/<int:pk>/undo/", name="undo_decision")
+def undo_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
+    entry = get_object_or_404(project.audit_entries, pk=pk, details__has_keys=["annotator", "before"])
+    annotator = get_object_or_404(Annotator, project=project, pk=entry.details["annotator"])
+
+    def submit(reason: str) -> HttpResponse:
+        before = latest_fit(project)
+        curating.undo(entry, actor=request.user.get_username(), reason=reason)
+        return _to_outcome(project, before, [annotator.pk])
+
+    status, weight = (entry.details["before"][name] for name in ("status", "fixed_weight"))
+    effect = f"They will be {status} again, " + (
+        "with no fixed weight." if weight is None else f"at weight {weight:g}."
+    )
+    title = f"Undo “{entry.action}” for {shorten(annotator)}"
+    return _about(
+        form_page(request, ReasonForm(request), submit, button="Undo", title=title, effect=effect), [annotator]
+    )
+
+
+@project_page("decisions/anonymise/<int:pk>/", name="anonymise_annotator")
+def anonymise_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
+    annotator = get_object_or_404(Annotator, project=project, pk=pk)
+
+    def submit(sure: bool) -> HttpResponse:
+        messages.success(request, f"They are now {anonymise(annotator, actor=request.user.get_username())}.")
+        return redirect("admin:annotations_annotator_change", pk)
+
+    effect = "They get a random name, and lose their ids and access. Their votes are kept. Pay them first."
+    context = {"title": f"Anonymise {annotator}", "effect": effect, "final": True}
+    return _about(form_page(request, ConfirmForm(request), submit, button="Anonymise", **context), [annotator])
+
+
+@project_page("decisions/outcome/", name="decision_outcome")
+def outcome_page(request: HttpRequest, project: Project) -> HttpResponse:
+    annotators = Annotator.objects.filter(project=project, pk__in=keys_in(request, "ids"))
+    before, after = Fit.objects.filter(project=project, pk__in=keys_in(request, "fit")).first(), latest_fit(project)
+    models = compare_boards(before.leaderboard, after.leaderboard) if before and after else []
+    context = {
+        "title": "Decision saved",
+        "annotators": [(one, words.status_badge(one)) for one in annotators],
+        "job": project.jobs.filter(kind=REFIT, pk__in=keys_in(request, "job")).first(),
+        "before": before,
+        "after": after,
+        "models": models,
+        "ranks_moved": len(moved(models)),
+        "to_review": Annotator.objects.filter(words.TO_REVIEW, project=project).count(),
+    }
+    return render_page(request, "admin/trust/outcome.html", context)
+
+
+def _about(page: HttpResponseBase, annotators: list[Annotator]) -> HttpResponseBase:
+    """Show a form page with whom it concerns."""
+    if isinstance(page, TemplateResponse):
+        page.template_name = "admin/trust/decide.html"
+        page.context_data = {**(page.context_data or {}), "annotators": annotators}
+    return page
+
+
+def _to_outcome(project: Project, before: Fit | None, keys: list[int]) -> HttpResponse:
+    job = enqueue(REFIT, project)
+    query = f"&job={job.pk}&fit={before.pk if before else ''}&ids={','.join(map(str, keys))}"
+    return redirect(page_url("decision_outcome", project) + query)

@@ -1,0 +1,78 @@
+"""What excluding some annotators would change. It takes the refit's steps, with and without them."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from django.db.models import F, OuterRef, Subquery, Sum
+
+from annotations.models import Comparison, Judgment
+from learning.loading import LoadedVotes, load_votes
+from learning.stats.consensus import Consensus, find_consensus
+from learning.stats.leaderboard import rank_models
+from learning.stats.votes import Ints
+from learning.trust.assessing import assess_project
+from learning.trust.moves import compare_boards, moved
+from tiebreak.progress import Progress, silent
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+EXAMPLES = 3
+
+
+def preview_exclusion(project: Project, annotators: Collection[int], progress: Progress = silent) -> dict[str, Any]:
+    """Writes nothing. Trust is fitted again, since the others are judged against those who remain."""
+    loaded = load_votes(project, progress)
+    votes = loaded.votes
+    now, then = (assess_project(project, loaded, progress, excluding=out) for out in ((), annotators))
+    progress(0, None, "Comparing pairs and ranks")
+    before, after = (find_consensus(votes, loaded.texts, trust.weights * ~loaded.on_gold) for trust in (now, then))
+    models = compare_boards(rank_models(votes, now.weights), rank_models(votes, then.weights))
+    return {
+        "votes": int(votes.count[now.counted & ~then.counted].sum()),
+        "pairs_before": len(before),
+        "pairs_after": len(after),
+        **_pair_changes(loaded, before, after),
+        "reopened": _reopened(project, annotators),
+        "ranks_moved": len(moved(models)),
+        "models": models,
+    }
+
+
+def _pair_changes(loaded: LoadedVotes, before: Consensus, after: Consensus) -> dict[str, Any]:
+    """Pairs are matched by prompt and texts, since a pool of votes can pass to another of its comparisons."""
+    prompts = np.zeros(len(loaded.comparison_ids), np.int64)
+    prompts[loaded.votes.comparison] = loaded.votes.prompt
+    texts = loaded.texts
+    keys = [
+        np.column_stack([prompts[one.comparison], np.sort(texts[np.column_stack([one.chosen, one.rejected])])])
+        for one in (before, after)
+    ]
+    pools = np.unique(np.concatenate(keys), axis=0, return_inverse=True)[1].ravel()
+    _, old, new = np.intersect1d(pools[: len(before)], pools[len(before) :], assume_unique=True, return_indices=True)
+    return {
+        "flipped": _describe(loaded, after, new[texts[before.chosen[old]] != texts[after.chosen[new]]]),
+        "lost": _describe(loaded, before, np.setdiff1d(np.arange(len(before)), old)),
+        "gained": _describe(loaded, after, np.setdiff1d(np.arange(len(after)), new)),
+    }
+
+
+def _describe(loaded: LoadedVotes, pairs: Consensus, places: Ints) -> dict[str, Any]:
+    """The examples are the surest of them."""
+    surest = places[np.argsort(-pairs.probability[places], kind="stable")[:EXAMPLES]]
+    keys = loaded.comparison_ids[pairs.comparison[surest]].tolist()
+    comparisons = Comparison.objects.select_related("prompt", "response_a", "response_b").in_bulk(keys)
+    examples = []
+    for pk, winner in zip(keys, loaded.response_ids[pairs.chosen[surest]].tolist(), strict=True):
+        one = comparisons[pk]
+        sides = [one.response_a, one.response_b]
+        chosen, rejected = (side.model or shorten(side, 40) for side in sides[:: 1 if sides[0].pk == winner else -1])
+        examples.append({"comparison": pk, "prompt": str(one.prompt), "chosen": chosen, "rejected": rejected})
+    return {"count": len(places), "examples": examples}
+
+
+def _reopened(project: Project, annotators: Collection[int]) -> int:
+    theirs = Judgment.objects.counted(project).filter(annotator__in=annotators)
+    lost = theirs.filter(comparison=OuterRef("pk")).values("comparison").annotate(total=Sum("count")).values("total")
+    full = Comparison.objects.filter(pk__in=theirs.values("comparison"), votes__gte=F("wanted"))
+    return full.filter(wanted__gt=F("votes") - Subquery(lost)).count()
