@@ -60,7 +60,7 @@ class AnnotatorAdmin(ReadOnlyProjectAdmin):
     list_filter = (FlagFilter, "status", "kind", SourceFilter)
     list_select_related = ("profile",)
     search_fields = ("name",)
-    ordering = (F("profile__risk").desc(nulls_last=True), "name")
+    ordering = (F("profile__risk").desc(nulls_last=True), "name")  # type: ignore[assignment]
 
     class Media:
         css = {"all": ["trust/curation.css"]}

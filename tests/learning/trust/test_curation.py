@@ -149,3 +149,13 @@ def test_anonymising_needs_a_confirmation(load, signed_in):
     web.post(url)
     assert Annotator.objects.get().name == "lefty"
     assert "lefty" not in web.post(url, {"sure": "on"}, follow=True).text
+
+
+def test_the_overview_calls_a_judges_votes_model_labelled(load, command, signed_in):
+    load([row(n, winner="a", annotator="annotator-1") for n in range(4)])
+    load([row(n, winner=side, annotator="judge") for n, side in enumerate("aaab")])
+    Annotator.objects.filter(name="judge").update(kind="model")
+    command("fit", "study")
+    page = signed_in("curator").get("/admin/").text
+    assert "Model-labelled votes, left out of results" in page
+    assert "Agrees with people on 75% of 4 votes" in page
