@@ -61,7 +61,8 @@ class EntryLinkAdmin(CredentialAdmin):
     fields = TERMS
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).annotate(entered=Count("workers"))
+        links: QuerySet[Any] = super().get_queryset(request).annotate(entered=Count("workers"))
+        return links
 
     def status(self, row: Any) -> str:
         if row.revoked:
