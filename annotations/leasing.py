@@ -138,13 +138,13 @@ def _lock_if_room(pk: int, now: datetime) -> bool:
 
 
 def _renew(lapsed: Assignment, now: datetime, expires: datetime) -> bool:
-    """Someone back from a break keeps their comparison, unless its place has gone to another."""
+    """Someone back from a break keeps their comparison, unless its place has gone to another. The clock runs on."""
     attempt = transaction.savepoint()
     renewed = lapsed.purpose != Purpose.VOTE or _lock_if_room(lapsed.comparison_id, now)
     if renewed:
-        lapsed.served, lapsed.expires = now, expires
+        lapsed.expires = expires
     else:
         transaction.savepoint_rollback(attempt)
         lapsed.state, lapsed.closed = Assignment.State.EXPIRED, now
-    lapsed.save(update_fields=["served", "expires", "state", "closed"])
+    lapsed.save(update_fields=["expires", "state", "closed"])
     return renewed

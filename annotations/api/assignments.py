@@ -15,6 +15,7 @@ from annotations.models import Annotator, Assignment, Judgment
 from annotations.voting import Vote, cast_vote, skip
 from tiebreak import chat
 from tiebreak.api.base import VOTERS, ProjectView
+from tiebreak.api.fields import Body
 
 
 class AssignmentSerializer(serializers.Serializer[Assignment]):
@@ -43,7 +44,7 @@ class AssignmentSerializer(serializers.Serializer[Assignment]):
         return chat.plain_text(assignment.right.message)
 
 
-class VoteSerializer(serializers.Serializer[Judgment]):
+class VoteSerializer(Body):
     preference = serializers.IntegerField(
         min_value=-3, max_value=3, required=False, help_text="Positive favours the left. Needed unless both are bad."
     )
@@ -74,7 +75,7 @@ class StoredVoteSerializer(VoteSerializer):
         return super().to_representation(instance) | ({"feedback": vars(feedback)} if feedback else {})
 
 
-class SkipSerializer(serializers.Serializer[Any]):
+class SkipSerializer(Body):
     reason = serializers.CharField()
 
 

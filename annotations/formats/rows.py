@@ -192,8 +192,10 @@ def _response(record: dict[str, Any], text_field: str, model_field: str, prompt:
         raise BadInput(f"the row has neither {text_field} nor {model_field}")
     # Without a text, the model's name is all that tells two responses apart.
     said = content_key("model", model) if text is None else content_key("text", text, calls)
+    # Outer white space cannot be seen on a page, so it makes no second text.
+    gist = said if text is None or text == text.strip() else content_key("text", text.strip(), calls)
     return ResponseRow(
-        content_key(prompt.key, model, said), model, text or "", calls, text is not None, int(said[:15], 16)
+        content_key(prompt.key, model, said), model, text or "", calls, text is not None, int(gist[:15], 16)
     )
 
 

@@ -50,7 +50,7 @@ class SignUpForm(forms.Form):
 @require_http_methods(["GET", "POST"])
 def join(request: HttpRequest, secret: str) -> HttpResponse:
     try:
-        invite = invites.find_invite(secret)
+        invite = invites.find_invite(secret, request.user if isinstance(request.user, User) else None)
         if isinstance(request.user, User):
             return _join_signed_in(request, invite, request.user)
         if invite.member:

@@ -32,7 +32,7 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
     Votes on the same prompt and the same two texts are pooled, under the lowest-numbered of their comparisons.
     The margin is the weighted mean preference. The probability is P(p > 1/2) for p ~ Beta(1 + won, 1 + lost),
     where won and lost are the weighted soft labels. There is no pair if the texts are equal, if the margin is 0,
-    or if most of the weight favours neither side. A ruling outranks its whole pool, with a probability of 1.
+    or if half the weight favours neither side. A ruling outranks its whole pool, with a probability of 1.
     """
     weight = votes.weighted_counts(weights)
     usable = (weight > 0) & (texts[votes.response_a] != texts[votes.response_b])
@@ -46,7 +46,7 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
     total = sum_by(pool, weight, size)
     mean = sum_by(pool, weight * votes.preference * facing, size) / total
     undecided = sum_by(pool, weight * (votes.preference == 0), size) / total
-    decided = (np.abs(mean) > ROUNDING) & (undecided <= 0.5 + ROUNDING)
+    decided = (np.abs(mean) > ROUNDING) & (undecided < 0.5 - ROUNDING)
 
     leader, mean, total = leader[decided], mean[decided], total[decided]
     a, b = votes.response_a[leader], votes.response_b[leader]

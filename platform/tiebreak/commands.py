@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 
 from tiebreak import progress
 from tiebreak.errors import BadInput
+from tiebreak.home import served_at
 from tiebreak.schema import ensure_database
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -86,3 +88,8 @@ def assignment(text: str) -> tuple[str, str]:
     if not equals or not key.strip():
         raise ValueError(text)
     return key.strip(), value
+
+
+def add_base_url(parser: CommandParser) -> None:
+    explanation = "The start of the printed link, unless TIEBREAK_URL is set. Default: where `serve` last answered."
+    parser.add_argument("--base-url", default=served_at(settings.TIEBREAK_HOME), help=explanation)

@@ -7,6 +7,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_data_path
 
+ADDRESS_FILE = "address"
+
 
 def find_home() -> Path:
     named = os.environ.get("TIEBREAK_HOME")
@@ -26,3 +28,9 @@ def secret_key(home: Path) -> str:
                 draft.write_text(secrets.token_urlsafe(50))
                 draft.replace(path)
     return path.read_text().strip()
+
+
+def served_at(home: Path) -> str:
+    """Where `serve` last answered, for commands that print links."""
+    path = home / ADDRESS_FILE
+    return path.read_text() if path.exists() else "http://127.0.0.1:8000"

@@ -57,6 +57,7 @@ def test_someone_back_from_a_break_keeps_a_place_that_nobody_took(project, one_p
     again, is_new = lease_next(annotator)
     assert (again, is_new) == (held, False)
     assert again.expires > timezone.now()
+    assert again.served == held.served
     assert lease_next(new_annotator(project, "other"))[0] is None
 
 

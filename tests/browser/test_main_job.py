@@ -41,7 +41,7 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
 
         eventually(lambda: board_shows(8931))
         annotator = voter.new_page()
-        annotator.goto(site.run("invite", "llmfao", "--base-url", address)["url"])
+        annotator.goto(site.run("invite", "llmfao")["url"])
         annotator.get_by_label("Name").fill("annotator-1")
         annotator.get_by_label("Password").fill("a long enough password")
         annotator.keyboard.press("Enter")

@@ -53,6 +53,9 @@ def find_faults(votes: Votes, result: Assessment, rules: Rules, lengths: Floats 
         subject = "the shorter response" if favour.subject else "the longer response"
         findings[favour.annotator].add("favours_length", _favour(subject, favour))
     for finding, weight in zip(findings, result.model_weight.tolist(), strict=True):
+        if finding.flags[:1] == ["random"] and any(flag.startswith("favours") for flag in finding.flags):
+            # What looked like noise has an explanation.
+            del finding.flags[0], finding.reasons[0]
         finding.risk = round(1 - weight * (1 - RISK_PER_FLAG) ** len(finding.flags), 4)
     return findings
 

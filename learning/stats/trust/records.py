@@ -38,7 +38,7 @@ def others_answers(votes: Votes, others: Others, weights: Floats) -> Ints:
     """For each vote, the consensus of everyone else on its comparison, or UNKNOWN. It follows the pairs' rule."""
     weight = weights * votes.count * (votes.purpose == VOTE)
     total, lean = others.total(weight), others.total(weight * votes.preference)
-    undecided = (others.total(weight * (votes.preference == 0)) > total / 2 + ROUNDING) | (np.abs(lean) < ROUNDING)
+    undecided = (others.total(weight * (votes.preference == 0)) > total / 2 - ROUNDING) | (np.abs(lean) < ROUNDING)
     return np.where(total > ROUNDING, np.where(undecided, 1, 1 - np.sign(lean)), UNKNOWN).astype(np.int64)
 
 

@@ -64,11 +64,14 @@ def link_only_user(member: Member) -> User:
     return user
 
 
-def find_invite(secret: str) -> Invite:
-    """The invite, if it can still be used; otherwise `BadInput` says why not."""
+def find_invite(secret: str, user: User | None = None) -> Invite:
+    """The invite, if it can still be used or `user` is in already; otherwise `BadInput` says why not."""
     invite = Invite.objects.select_related("project", "member").filter(digest=credentials.digest(secret)).first()
     if invite is None or invite.revoked:
         raise BadInput("This link is not valid. Check that you copied all of it, or ask for a new one.")
+    member = invite.project.members.filter(user=user).first() if user else None
+    if member and invite.member in (None, member):
+        return invite
     if invite.expires and invite.expires <= timezone.now():
         raise BadInput("This link has expired. Ask for a new one.")
     if invite.max_uses is not None and invite.uses >= invite.max_uses:

@@ -11,6 +11,7 @@ from django.contrib.auth import get_user_model
 from django.core.management import CommandError, call_command
 from django.db import connections
 
+from tiebreak.home import ADDRESS_FILE
 from tiebreak.schema import ensure_database
 from tiebreak.serving.processes import Child, Shutdown, family, supervise
 from tiebreak.serving.web import Listener
@@ -26,6 +27,7 @@ def serve(host: str, port: int, *, demo: bool, say: Say) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(listener.socket), suppress(KeyboardInterrupt):
         ensure_database(migrate_shared=True)
+        (settings.TIEBREAK_HOME / ADDRESS_FILE).write_text(listener.url)
         if demo:
             call_command("demo", "--base-url", settings.TIEBREAK_URL or listener.url)
         _run(listener, say)

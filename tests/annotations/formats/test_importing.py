@@ -113,3 +113,9 @@ def test_dpo_holds_only_decided_pairs_and_needs_no_fit_first(load, command, tmp_
             "rejected": "Second answer to 4.",
         },
     ]
+
+
+def test_texts_that_differ_only_in_outer_white_space_are_one_text_to_dpo(load, command):
+    same = row(1, response_a="Yes.", response_b="Yes.\n", winner="a")
+    load([same, row(2, winner="a"), row(2, response_a=" First answer to 2.\n", winner="b")])
+    assert command("fit", "study")["pairs"] == 0

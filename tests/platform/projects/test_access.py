@@ -57,3 +57,11 @@ def test_an_expired_link_says_so(project):
     _, secret = invites.create_invite(project, actor="test", expires=timezone.now() - timedelta(seconds=1))
     with pytest.raises(BadInput, match="expired"):
         invites.find_invite(secret)
+
+
+def test_a_used_up_link_still_leads_its_own_user_in(project):
+    invite, secret = invites.create_invite(project, actor="test", max_uses=1)
+    member = invites.sign_up(invite, "annotator-1", "a long password")
+    assert invites.find_invite(secret, member.user) == invite
+    with pytest.raises(BadInput, match="used as often"):
+        invites.find_invite(secret, User.objects.create_user("annotator-2"))

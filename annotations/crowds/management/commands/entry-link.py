@@ -20,7 +20,7 @@ class Command(commands.Command):
         for field in EntryLink._meta.fields:
             if field.name in TERMS:
                 parser.add_argument(f"--{field.name.replace('_', '-')}", help=str(field.help_text))
-        parser.add_argument("--base-url", default="http://127.0.0.1:8000", help="Used where TIEBREAK_URL is not set.")
+        commands.add_base_url(parser)
         parser.add_argument("--revoke", metavar="LINK", help="Close this link instead. Give its id or its address.")
 
     def run(self, **options: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ class Command(commands.Command):
     help = "Load the demo project, whose votes are simulated, and print a link to vote through."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--base-url", default="http://127.0.0.1:8000", help="Where the server will answer.")
+        commands.add_base_url(parser)
 
     def run(self, **options: Any) -> dict[str, Any]:
         return {"project": SLUG, "steps": load_demo(self.progress), "url": annotator_link(options["base_url"])}

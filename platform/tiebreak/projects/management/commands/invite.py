@@ -21,7 +21,7 @@ class Command(commands.Command):
         parser.add_argument("--role", default="annotator", choices=[Role.ANNOTATOR.value, Role.CURATOR.value])
         parser.add_argument("--days", type=int, help="How long the link works (default: until revoked).")
         parser.add_argument("--max-uses", type=int)
-        parser.add_argument("--base-url", default="http://127.0.0.1:8000", help="Used where TIEBREAK_URL is not set.")
+        commands.add_base_url(parser)
 
     def run(self, **options: Any) -> dict[str, Any]:
         days, max_uses = options["days"], options["max_uses"]
