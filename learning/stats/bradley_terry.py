@@ -1,55 +1,91 @@
-"""Bradley-Terry scores: i beats j with probability sigmoid(s_i - s_j)."""
+"""Bradley-Terry scores: i beats j with probability sigmoid(s_i - s_j + coefficients·leads).
 
-from dataclasses import dataclass
+Parameters are the scores, then one coefficient for each row of `leads`. Only large fits import scipy, which is slow.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import cg
-from scipy.special import expit
 
 from learning.stats.votes import Floats, Ints, sum_by
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
 # A normal prior with a standard deviation of 3 log-odds, which weighs as much as half a vote between equals.
 PRIOR_PRECISION = 1 / 9
-Z_95 = 1.959963984540054
 # Above this many items, no square matrix is built.
-DENSE_LIMIT = 2000
+DENSE_LIMIT = 1000
 MAX_STEPS = 100
-TOLERANCE = 1e-9
+# Newton's error after a step is about the square of that step.
+TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class PairCounts:
-    """One entry per pair of the `size` items that met, with first < second. Wins may be fractions."""
+class Design:
+    """The matrix X with a row per entry: 1 for its first item, -1 for its second, then its leads."""
 
     size: int
     first: Ints
     second: Ints
+    leads: Floats = field(default_factory=lambda: np.empty((0, 0)), kw_only=True)  # (features, entries)
+
+    @property
+    def width(self) -> int:
+        return self.size + len(self.leads)
+
+    def times(self, parameters: Floats) -> Floats:
+        """X·parameters: each entry's log-odds."""
+        lead = parameters[self.first] - parameters[self.second]
+        return lead + parameters[self.size :] @ self.leads if len(self.leads) else lead
+
+    def pull(self, values: Floats) -> Floats:
+        """Xᵀ·values."""
+        scores = sum_by(self.first, values, self.size) - sum_by(self.second, values, self.size)
+        return np.concatenate([scores, [lead @ values for lead in self.leads]])
+
+    def diagonal(self, values: Floats) -> Floats:
+        """The diagonal of `gram`."""
+        scores = sum_by(self.first, values, self.size) + sum_by(self.second, values, self.size)
+        return np.concatenate([scores, [np.square(lead) @ values for lead in self.leads]])
+
+    def gram(self, values: Floats) -> Floats:
+        """Xᵀ·diag(values)·X."""
+        size, matrix = self.size, np.empty((self.width, self.width))
+        edges = sum_by(self.first * size + self.second, values, size**2).reshape(size, size)
+        edges = edges + edges.T
+        matrix[:size, :size] = np.diag(edges.sum(axis=1)) - edges
+        for place, lead in enumerate(self.leads, size):
+            matrix[place] = matrix[:, place] = self.pull(values * lead)
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class PairCounts(Design):
+    """What each side of each entry won. Wins may be fractions."""
+
     first_wins: Floats
     second_wins: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """Natural log-odds with mean 0, and the standard errors of these centred scores. Both are (items,)."""
+def sigmoid(lead: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-np.maximum(lead, -700))))
 
-    score: Floats
-    error: Floats
 
-    @property
-    def low(self) -> Floats:
-        return self.score - Z_95 * self.error
-
-    @property
-    def high(self) -> Floats:
-        return self.score + Z_95 * self.error
+def compact(key: Ints, span: int) -> tuple[Ints, Ints]:
+    """The distinct values of a key below `span`, in order, and each entry's place among them."""
+    if span > 4 * len(key):
+        return np.unique(key, return_inverse=True)
+    # A table of all values saves a sort.
+    seen = np.zeros(span, np.bool_)
+    seen[key] = True
+    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[key]
 
 
 def count_pairs(a: Ints, b: Ints, label: Floats, weight: Floats, size: int) -> PairCounts:
-    """Sum votes by pair. `label` is a's share of the vote, from 0 to 1. An item against itself is dropped."""
-    key = np.minimum(a, b) * size + np.maximum(a, b)
-    # A table of all pairs saves a sort, unless it would be larger than the votes.
-    keys, slot = (np.arange(size**2), key) if size**2 <= len(key) else np.unique(key, return_inverse=True)
+    """Sum votes by pair, lower number first. `label` is a's share of the vote. An item against itself is dropped."""
+    keys, slot = compact(np.minimum(a, b) * size + np.maximum(a, b), size**2)
     share = np.where(a < b, label, 1 - label)
     won, lost = sum_by(slot, weight * share, len(keys)), sum_by(slot, weight * (1 - share), len(keys))
     first, second = np.divmod(keys, max(size, 1))
@@ -57,62 +93,73 @@ def count_pairs(a: Ints, b: Ints, label: Floats, weight: Floats, size: int) -> P
     return PairCounts(size, first[met], second[met], won[met], lost[met])
 
 
-def objective(score: Floats, pairs: PairCounts, precision: float) -> float:
-    """Σ wins·log(1 + e^-d) + losses·log(1 + e^d) + precision·|s|²/2, where d = s_first - s_second."""
-    lead = score[pairs.first] - score[pairs.second]
-    loss = pairs.first_wins * np.logaddexp(0, -lead) + pairs.second_wins * np.logaddexp(0, lead)
-    return float(loss.sum() + precision * np.square(score).sum() / 2)
+def objective(parameters: Floats, pairs: PairCounts, precision: float) -> float:
+    """Σ wins·log(1 + e^-d) + losses·log(1 + e^d) + precision·|parameters|²/2, where d is the entry's log-odds."""
+    lead = pairs.times(parameters)
+    shared = (pairs.first_wins + pairs.second_wins) @ np.log1p(np.exp(-np.abs(lead)))
+    upsets = pairs.first_wins @ np.maximum(-lead, 0) + pairs.second_wins @ np.maximum(lead, 0)
+    return float(shared + upsets + precision * (parameters @ parameters) / 2)
 
 
-def gradient(score: Floats, pairs: PairCounts, precision: float) -> Floats:
-    lead = score[pairs.first] - score[pairs.second]
-    slope = pairs.second_wins * expit(lead) - pairs.first_wins * expit(-lead)
-    return sum_by(pairs.first, slope, pairs.size) - sum_by(pairs.second, slope, pairs.size) + precision * score
+def gradient(parameters: Floats, pairs: PairCounts, precision: float) -> Floats:
+    lead = pairs.times(parameters)
+    return pairs.pull(pairs.second_wins * sigmoid(lead) - pairs.first_wins * sigmoid(-lead)) + precision * parameters
 
 
-def hessian(score: Floats, pairs: PairCounts, precision: float) -> sparse.csr_array:
-    """The Laplacian of the graph of pairs, with edges n·p·(1 - p), plus the prior."""
-    lead = score[pairs.first] - score[pairs.second]
-    curve = (pairs.first_wins + pairs.second_wins) * expit(lead) * expit(-lead)
-    edges = sparse.csr_array((curve, (pairs.first, pairs.second)), shape=(pairs.size, pairs.size))
+def curves(parameters: Floats, pairs: PairCounts) -> Floats:
+    """Each entry's n·p·(1 - p)."""
+    odds = np.exp(-np.abs(pairs.times(parameters)))
+    return np.asarray((pairs.first_wins + pairs.second_wins) * odds / np.square(1 + odds))
+
+
+def hessian(parameters: Floats, pairs: PairCounts, precision: float) -> "sparse.csr_array":
+    """Xᵀ·diag(curves)·X + precision·I. Without leads, that is the Laplacian of the graph of pairs, plus the prior."""
+    from scipy import sparse
+
+    curve, size = curves(parameters, pairs), pairs.size
+    edges = sparse.csr_array((curve, (pairs.first, pairs.second)), shape=(size, size))
     edges = edges + edges.T
-    return sparse.csr_array(sparse.diags_array(edges.sum(axis=1) + precision) - edges)
+    matrix = sparse.diags_array(edges.sum(axis=1) + precision) - edges
+    if len(pairs.leads):
+        rows = np.array([pairs.pull(curve * lead) for lead in pairs.leads])
+        corner = rows[:, size:] + precision * np.eye(len(rows))
+        matrix = sparse.block_array([[matrix, rows[:, :size].T], [rows[:, :size], corner]])
+    return sparse.csr_array(matrix)
 
 
-def fit(pairs: PairCounts, precision: float = PRIOR_PRECISION) -> Scores:
-    """The most probable scores, by damped Newton steps, with errors from the inverse Hessian."""
-    score = np.zeros(pairs.size)
-    if pairs.size < 2:
-        return Scores(score, np.zeros(pairs.size))
+def fit_scores(pairs: PairCounts, precision: float = PRIOR_PRECISION, start: Floats | None = None) -> Floats:
+    """The most probable parameters, by damped Newton steps from `start`. The scores have mean 0."""
+    parameters = np.zeros(pairs.width)
+    if not len(pairs.first):
+        return parameters
+    if start is not None:
+        parameters += start
+        parameters[: pairs.size] -= parameters[: pairs.size].mean()
+    loss = objective(parameters, pairs, precision)
     for _ in range(MAX_STEPS):
-        step = _solve(hessian(score, pairs, precision), gradient(score, pairs, precision))
+        step = _newton_step(parameters, pairs, precision)
         # The optimum has mean 0, so any common shift is rounding.
-        step -= step.mean()
-        # The slack is the objective's own rounding, which would otherwise stall the last steps.
-        ceiling = objective(score, pairs, precision) * (1 + 1e-13)
-        while objective(score - step, pairs, precision) > ceiling:
-            step /= 2
-        score -= step
+        step[: pairs.size] -= step[: pairs.size].mean()
         if np.abs(step).max() < TOLERANCE:
-            break
-    return Scores(score, np.sqrt(_centred_variances(hessian(score, pairs, precision), precision)))
+            return parameters - step
+        # The slack is the objective's own rounding, which would otherwise stall the last steps.
+        ceiling = loss * (1 + 1e-13)
+        while (loss := objective(parameters - step, pairs, precision)) > ceiling:
+            step /= 2
+        parameters -= step
+    return parameters
 
 
-def _solve(matrix: sparse.csr_array, vector: Floats) -> Floats:
-    if len(vector) <= DENSE_LIMIT:
-        return np.asarray(np.linalg.solve(_pinned(matrix), vector))
-    return np.asarray(cg(matrix, vector, rtol=1e-6, maxiter=1000, M=sparse.diags_array(1 / matrix.diagonal()))[0])
+def _newton_step(parameters: Floats, pairs: PairCounts, precision: float) -> Floats:
+    slope = gradient(parameters, pairs, precision)
+    if pairs.size <= DENSE_LIMIT:
+        dense = pairs.gram(curves(parameters, pairs)) + precision * np.eye(pairs.width)
+        # Stiffened against a common shift alone, so that it stays well conditioned at any count.
+        dense[: pairs.size, : pairs.size] += dense.diagonal().mean() / pairs.size
+        return np.asarray(np.linalg.solve(dense, slope))
 
+    from scipy.sparse import diags_array
+    from scipy.sparse.linalg import cg
 
-def _centred_variances(matrix: sparse.csr_array, precision: float) -> Floats:
-    """Of s - mean(s). Votes say nothing of the mean, so its variance, the prior's, must not widen every interval."""
-    size, diagonal = matrix.shape[0], matrix.diagonal()
-    if size > DENSE_LIMIT:
-        # As if every opponent's score were known.
-        return np.asarray(1 / diagonal)
-    return np.asarray(np.diag(np.linalg.inv(_pinned(matrix))) - 1 / (size * (precision + diagonal.mean())))
-
-
-def _pinned(matrix: sparse.csr_array) -> Floats:
-    """The Hessian, stiffened against a common shift alone, so that it stays well conditioned at any count."""
-    return np.asarray(matrix.toarray() + matrix.diagonal().mean() / matrix.shape[0])
+    matrix = hessian(parameters, pairs, precision)
+    return np.asarray(cg(matrix, slope, rtol=1e-4, maxiter=1000, M=diags_array(1 / matrix.diagonal()))[0])

@@ -1,77 +1,208 @@
-"""From votes to a table of models, best first."""
+"""From votes to a table of models, best first, and to any one model against another."""
+
+import math
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from learning.stats import bradley_terry
-from learning.stats.standings import Leaderboard, Matchup, Standing, WinRates, empty_board, rating
-from learning.stats.votes import UNKNOWN, Floats, Votes, sum_by
+from learning.stats import verdicts
+from learning.stats.bradley_terry import fit_scores, sigmoid
+from learning.stats.clusters import Residuals
+from learning.stats.games import Games, gather_games
+from learning.stats.standings import (
+    BASE_RATING,
+    RATING_PER_SCORE,
+    Leaderboard,
+    Matchup,
+    Standing,
+    StyleEffect,
+    WinRates,
+    empty_board,
+)
+from learning.stats.uncertainty import measure_uncertainty, probability_above_zero
+from learning.stats.votes import Floats, Ints, Votes, sum_by
+from tiebreak.errors import BadInput
 
 # Far finer than any interval, and coarse enough that equal records give equal scores.
 DECIMALS = 6
-
-
-def rank_models(votes: Votes, weights: Floats | None = None, *, plain: bool = False) -> Leaderboard:
-    """Only votes between two different named models count. `plain` ignores `weights` and votes' strengths."""
-    weight = votes.weighted_counts(None if plain else weights)
-    label = votes.hard_labels() if plain else votes.soft_labels()
-    a, b = votes.model_a, votes.model_b
-    usable = (a != UNKNOWN) & (b != UNKNOWN) & (a != b) & (weight > 0)
-    if not usable.any():
-        return empty_board(_why_empty(votes, weight))
-    a, b, count = a[usable], b[usable], votes.count[usable]
-    played = sum_by(a, count, len(votes.models)) + sum_by(b, count, len(votes.models))
-    present, place = np.flatnonzero(played), np.cumsum(played > 0) - 1
-    fitted = bradley_terry.fit(
-        bradley_terry.count_pairs(place[a], place[b], label[usable], weight[usable], len(present))
-    )
-    # Adding 0 turns -0.0 into 0.0.
-    score, low, high = (np.round(values, DECIMALS) + 0 for values in (fitted.score, fitted.low, fitted.high))
-    rank = np.searchsorted(np.sort(-score), -score) + 1
-    standings = [
-        Standing(
-            name=votes.models[model],
-            score=float(score[index]),
-            low=float(low[index]),
-            high=float(high[index]),
-            rating=round(rating(float(score[index])), DECIMALS),
-            rank=int(rank[index]),
-            rank_low=int((low > high[index]).sum()) + 1,
-            rank_high=int((high >= low[index]).sum()),
-            group=1,
-            votes=int(played[model]),
-        )
-        for index, model in enumerate(present)
-    ]
-    return Leaderboard(
-        votes=int(count.sum()),
-        models=sorted(standings, key=lambda one: (one["rank"], one["name"])),
-        method="95% intervals treat votes as independent.",
-        warnings=[],
-        verdict="",
-        tie_probability=float(weight[usable] @ (label[usable] == 0.5) / weight[usable].sum()),
-        groups=1,
-        style=[],
-    )
-
-
-class Ranking:
-    def __init__(self, board: Leaderboard) -> None:
-        self._board = board
-
-    def board(self) -> Leaderboard:
-        return self._board
-
-    def matchup(self, name_a: str, name_b: str) -> Matchup:
-        raise NotImplementedError
-
-    def win_rates(self, limit: int) -> WinRates:
-        raise NotImplementedError
+MODELS_IN_VERDICT = 3
 
 
 def fit_ranking(
     votes: Votes, weights: Floats | None = None, *, plain: bool = False, style: Floats | None = None
-) -> Ranking:
-    return Ranking(rank_models(votes, weights, plain=plain))
+) -> "Ranking":
+    """Only votes between two different named models count. `plain` ignores trust, confidence and grades.
+
+    `weights` is (votes,), the trust in each. `style` is (responses, 4), from `style_features`, and turns on
+    style control; it has no rows if there are no texts.
+    """
+    games = gather_games(votes, weights, plain, style)
+    if not games.size:
+        return Ranking(_why_empty(votes, votes.weighted_counts(None) if plain else votes.trusted_counts(weights)))
+    return FittedRanking(games, style_wanted=style is not None)
+
+
+def rank_models(
+    votes: Votes, weights: Floats | None = None, *, plain: bool = False, style: Floats | None = None
+) -> Leaderboard:
+    return fit_ranking(votes, weights, plain=plain, style=style).board()
+
+
+class Ranking:
+    """What can be asked of a ranking, with the answers for one that has no models."""
+
+    def __init__(self, note: str) -> None:
+        self.note = note
+
+    def board(self) -> Leaderboard:
+        return empty_board(self.note)
+
+    def matchup(self, name_a: str, name_b: str) -> Matchup:
+        raise _unranked(name_a)
+
+    def win_rates(self, limit: int) -> WinRates:
+        """Among the best `limit` models."""
+        return WinRates(models=[], observed=[], predicted=[], votes=[])
+
+
+class FittedRanking(Ranking):
+    def __init__(self, games: Games, style_wanted: bool) -> None:
+        self.games, self.style_wanted, self.group = games, style_wanted, games.groups()
+        self.parameters = fit_scores(games.pairs())
+        residuals = Residuals(games, self.parameters)
+        self.uncertainty = measure_uncertainty(residuals, self.group)
+        self.score = np.round(self.parameters[: games.size], DECIMALS)
+        self.order = np.lexsort((np.array(games.names, object), -self.score))
+        tied = float(games.weight @ (games.label == 0.5))
+        self.tie_share, self.tie_between_equals = tied / games.weight.sum(), tied / (4 * residuals.curve.sum())
+
+    def board(self) -> Leaderboard:
+        games, groups = self.games, int(self.group.max()) + 1
+        margin = self.uncertainty.margin(np.arange(games.width))
+        spans = np.stack([self.parameters, self.parameters - margin, self.parameters + margin])
+        rank = np.searchsorted(np.sort(-self.score), -self.score) + 1
+        above, below = self._surely_apart(margin[: games.size])
+        played = games.diagonal(games.count)[: games.size].astype(np.int64)
+        figures = np.vstack([spans[:, : games.size], BASE_RATING + RATING_PER_SCORE * self.score])
+        counts = np.stack([rank, above + 1, games.size - below, self.group + 1, played])
+        rows = zip(self.order.tolist(), _plain(figures.T[self.order]), counts.T[self.order].tolist(), strict=True)
+        leaders = self.order[self.group[self.order] == 0][:MODELS_IN_VERDICT].tolist()
+        return Leaderboard(
+            votes=int(games.count.sum()),
+            models=[
+                Standing(
+                    name=games.names[model],
+                    score=score,
+                    low=low,
+                    high=high,
+                    rating=rating,
+                    rank=place,
+                    rank_low=best,
+                    rank_high=worst,
+                    group=group,
+                    votes=votes,
+                )
+                for model, (score, low, high, rating), (place, best, worst, group, votes) in rows
+            ],
+            method=verdicts.describe_method(games, self.uncertainty),
+            warnings=verdicts.find_warnings(games, self.uncertainty, groups, self.style_wanted),
+            verdict=self._verdict(leaders, "In the largest group, " if groups > 1 else ""),
+            tie_probability=_plain(self.tie_share),
+            groups=groups,
+            style=[
+                StyleEffect(name=name, coefficient=coefficient, low=low, high=high)
+                for name, (coefficient, low, high) in zip(games.features, _plain(spans.T[games.size :]), strict=True)
+            ],
+        )
+
+    def matchup(self, name_a: str, name_b: str) -> Matchup:
+        i, j = self._find(name_a), self._find(name_b)
+        if i == j:
+            raise BadInput(f"Both models are {name_a!r}. Choose two different ones.")
+        comparable = bool(self.group[i] == self.group[j])
+        lead, margin = self.score[i] - self.score[j], self.uncertainty.margin(i, j)
+        win, error = float(sigmoid(lead)), math.sqrt(sum(map(float, self.uncertainty.parts(i, j))))
+        # Ties thin out as the lead grows, and cannot exceed what the weaker side's share leaves room for.
+        tie = min(self.tie_between_equals * 4 * win * (1 - win), 2 * win, 2 * (1 - win))
+        better = probability_above_zero(lead / error, self.uncertainty.freedom[[i, j]].min())
+        figures = _plain([win, tie, better, lead, lead - margin, lead + margin]) if comparable else [None] * 6
+        apart = f"{name_a} and {name_b} are not comparable: no chain of votes links them."
+        return Matchup(
+            a=name_a,
+            b=name_b,
+            comparable=comparable,
+            votes=int(self._table(np.array([i, j]), self.games.count, self.games.count)[0, 1]),
+            win_probability=figures[0],
+            tie_probability=figures[1],
+            better_probability=figures[2],
+            difference=figures[3],
+            low=figures[4],
+            high=figures[5],
+            verdict=self._verdict([i, j] if lead >= 0 else [j, i]) if comparable else apart,
+        )
+
+    def win_rates(self, limit: int) -> WinRates:
+        games, best = self.games, self.order[: max(limit, 0)]
+        won = self._table(best, games.weight * games.label, games.weight * (1 - games.label))
+        met, score, group = won + won.T > 0, self.score[best], self.group[best]
+        comparable = (group[:, None] == group) & (best[:, None] != best)
+        return WinRates(
+            models=[games.names[model] for model in best],
+            observed=_plain(won / np.where(met, won + won.T, 1), met),
+            predicted=_plain(sigmoid(score[:, None] - score), comparable),
+            votes=self._table(best, games.count, games.count).astype(np.int64).tolist(),
+        )
+
+    def _find(self, name: str) -> int:
+        if name not in self.games.names:
+            raise _unranked(name)
+        return self.games.names.index(name)
+
+    def _table(self, models: Ints, for_first: Floats, for_second: Floats) -> Floats:
+        """What each of those models gets from its games against each other."""
+        # All other models share one last row and column, which is cut off.
+        side = len(models) + 1
+        place = np.full(self.games.size, side - 1)
+        place[models] = np.arange(side - 1)
+        cell = place[self.games.first] * side + place[self.games.second]
+        firsts, seconds = (sum_by(cell, values, side**2).reshape(side, side) for values in (for_first, for_second))
+        return (firsts + seconds.T)[:-1, :-1]
+
+    def _surely_apart(self, margin: Floats) -> tuple[Ints, Ints]:
+        """For each model, how many of its group are surely better, and how many surely worse."""
+        if self.uncertainty.by_prompt.ndim == 2:
+            j = np.arange(self.games.size)
+            i = j[:, None]
+            leads = (self.score[i] - self.score[j] > self.uncertainty.margin(i, j)) & (self.group[i] == self.group[j])
+            return leads.sum(axis=0), leads.sum(axis=1)
+        # Too many pairs to test, so ask that intervals do not overlap, with each group on its own stretch of the line.
+        centre = self.score + self.group * (np.ptp(self.score) + 2 * margin.max() + 1)
+        low, high, sizes = centre - margin, centre + margin, np.bincount(self.group)
+        end = np.cumsum(sizes)[self.group]
+        above = end - np.searchsorted(np.sort(low), high, "right")
+        return above, np.searchsorted(np.sort(high), low) - (end - sizes[self.group])
+
+    def _verdict(self, models: list[int], opening: str = "") -> str:
+        """On each of those models, best first, against the next."""
+        names = self.games.names
+        clauses = [
+            verdicts.settle(names, i, j, float(self.score[i] - self.score[j]), self.uncertainty)
+            for i, j in pairwise(models)
+        ]
+        return verdicts.sentence([opening + clauses[0], *clauses[1:]], [names[model] for model in models])
+
+
+def _plain(values: ArrayLike, known: ArrayLike | None = None) -> Any:
+    """Rounded Python numbers, or None where they are not `known`."""
+    # Adding 0 turns -0.0 into 0.0.
+    rounded = np.round(np.asarray(values, np.float64), DECIMALS) + 0
+    return (rounded if known is None else np.where(known, rounded, np.array(None))).tolist()
+
+
+def _unranked(name: str) -> BadInput:
+    return BadInput(f"No model named {name!r} is on this leaderboard.")
 
 
 def _why_empty(votes: Votes, weight: Floats) -> str:

@@ -102,6 +102,10 @@ class Votes:
         counts = self.count.astype(np.float64)
         return counts if weights is None else counts * weights
 
+    def trusted_counts(self, trust: Floats | None) -> Floats:
+        """What each entry weighs: count, times trust, times confidence. A missing confidence counts in full."""
+        return self.weighted_counts(trust) * np.where(np.isnan(self.confidence), 1, self.confidence)
+
 
 def sum_by(group: Ints, values: ArrayLike, size: int) -> Floats:
     """The total of `values` in each of `size` groups."""

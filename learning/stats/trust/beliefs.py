@@ -55,17 +55,20 @@ class Beliefs:
         self.folds = [np.flatnonzero(named & (fold[votes.annotator] == one)) for one in range(FOLDS + 1)]
         self.ranked = np.flatnonzero(named)
         self.lead = np.zeros(len(votes))
+        self.scores = np.zeros((len(self.folds), len(votes.models)))
         self.shape = USUAL_SHAPE.copy()
 
     def refit_scores(self, weights: Floats) -> None:
         """`weights` is (votes,)."""
         votes, size = self.votes, len(self.votes.models)
         a, b, label = votes.model_a[self.ranked], votes.model_b[self.ranked], votes.hard_labels()[self.ranked]
-        for inside in filter(len, self.folds):
+        for inside, score in zip(self.folds, self.scores, strict=True):
+            if not len(inside):
+                continue
             weight = weights * self.voice
             weight[inside] = 0
             pairs = bradley_terry.count_pairs(a, b, label, weight[self.ranked], size)
-            score = bradley_terry.fit(pairs, SCORE_PRECISION).score
+            score[:] = bradley_terry.fit_scores(pairs, SCORE_PRECISION, start=score)
             self.lead[inside] = score[votes.model_a[inside]] - score[votes.model_b[inside]]
 
     def update(self, log_likelihood: Floats) -> Floats:
