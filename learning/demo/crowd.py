@@ -1,6 +1,6 @@
 """The demo's entry link."""
 
-from annotations.crowds.links import create_link, entry_url
+from annotations.crowds.links import create_link
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.models import Project
 
@@ -17,11 +17,5 @@ def has_entry_link(project: Project) -> bool:
 
 
 def add_entry_link(project: Project) -> None:
-    new_entry_url(project, "")
-
-
-def new_entry_url(project: Project, base_url: str) -> str:
-    """A new link each time, since the old ones cannot be read back."""
     terms = {"consent": CONSENT, "quota": 5, "completion_code": "DEMO-DONE", "screened_out_code": "DEMO-OUT"}
-    _, secret = create_link(project, actor=COMMAND_LINE, name=NAME, return_url="", **terms)
-    return entry_url(secret, base_url)
+    create_link(project, actor=COMMAND_LINE, name=NAME, return_url="", **terms)

@@ -52,6 +52,8 @@ INSTALLED_APPS = [
     "learning",
     "learning.ranking",
     "learning.trust",
+    "learning.encoder",
+    "learning.versions",
     "learning.demo",
 ]
 MIDDLEWARE = [

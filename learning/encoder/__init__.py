@@ -1,0 +1,1 @@
+"""The text encoder that every learned model shares, and its cache."""

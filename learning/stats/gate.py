@@ -1,0 +1,70 @@
+"""The gate: whether a candidate beats what is serving, on the same held-out rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from learning.stats.votes import Floats, Ints, sum_by
+
+SWAP, NO_IMPROVEMENT, REGRESSION = "swap", "no-improvement", "regression"
+NO_DATA, BELOW_THRESHOLD, WOULD_SWAP, ERROR = "no-data", "below-threshold", "would-swap", "error"
+# Each bound is one-sided.
+CONFIDENCE = 0.95
+MIN_CLUSTERS = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: str
+    reason: str
+    # Mean scores, where higher is better; their difference; and its bounds.
+    baseline: float | None = None
+    candidate: float | None = None
+    improvement: float | None = None
+    low: float | None = None
+    high: float | None = None
+    rows: int = 0
+
+    def overruled(self, decision: str, reason: str) -> "Verdict":
+        """The same figures, with another check's decision."""
+        return replace(self, decision=decision, reason=reason)
+
+
+def judge(
+    candidate: Floats,
+    baseline: Floats,
+    *,
+    margin: float = 0.0,
+    clusters: Ints | None = None,
+    metric: str = "score",
+    against: str = "the active version",
+) -> Verdict:
+    """A paired t-test on a score for each row, higher being better. Rows of one cluster may move together.
+
+    It swaps when the gain reaches `margin` and its lower bound is above 0. An upper bound under 0 is a regression.
+    """
+    candidate, baseline = np.asarray(candidate, np.float64), np.asarray(baseline, np.float64)
+    if candidate.shape != baseline.shape:
+        raise ValueError("The gate compares two versions on the same rows.")
+    if not np.isfinite(candidate).all():
+        return Verdict(REGRESSION, f"The candidate's {metric} is not a number on some rows.", rows=len(candidate))
+    cluster = np.arange(len(candidate)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
+    groups, gains = int(cluster.max(initial=-1)) + 1, candidate - baseline
+    if groups < MIN_CLUSTERS:
+        reason = f"There are {groups} independent held-out cases, and a comparison needs {MIN_CLUSTERS}."
+        return Verdict(BELOW_THRESHOLD, reason, rows=len(gains))
+    gain = float(gains.mean())
+    error = np.sqrt(np.square(sum_by(cluster, gains - gain, groups)).sum() * groups / (groups - 1)) / len(gains)
+    reach = float(stdtrit(groups - 1, CONFIDENCE) * error)
+    low, high = gain - reach, gain + reach
+    if high < 0:
+        decision, summary = REGRESSION, f"Worse than {against}"
+    elif low <= 0:
+        decision, summary = NO_IMPROVEMENT, f"Not clearly better than {against}"
+    elif gain < margin:
+        decision, summary = NO_IMPROVEMENT, f"Better than {against}, but by less than the margin of {margin:g}"
+    else:
+        decision, summary = SWAP, f"Better than {against}"
+    reason = f"{summary}: {metric} {gain:+.4f} ({low:+.4f} to {high:+.4f}) on {len(gains):,} held-out rows."
+    return Verdict(decision, reason, float(baseline.mean()), float(candidate.mean()), gain, low, high, len(gains))

@@ -1,0 +1,1 @@
+"""Trained models as immutable versions, and the record of which one serves and why."""

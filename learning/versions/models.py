@@ -1,0 +1,85 @@
+import io
+from typing import Any
+
+import numpy as np
+from django.db import models
+from django.utils import timezone
+from numpy.typing import NDArray
+
+from tiebreak.projects.models import NAME_LENGTH, Project
+
+
+class VersionManager(models.Manager["ModelVersion"]):
+    def get_queryset(self) -> models.QuerySet["ModelVersion"]:
+        return super().get_queryset().defer("artifact")
+
+
+class ModelVersion(models.Model):
+    """A trained model. Never changed once stored."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="versions")
+    kind = models.CharField(max_length=32)
+    number = models.PositiveIntegerField()
+    created = models.DateTimeField(default=timezone.now)
+    encoder = models.TextField(blank=True)
+    revision = models.CharField("data revision", max_length=64)
+    settings = models.JSONField()
+    metrics = models.JSONField()
+    # An npz archive, read without pickle.
+    artifact = models.BinaryField()
+
+    objects = VersionManager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "kind", "number"], name="version_number_once")]
+
+    def __str__(self) -> str:
+        return f"{self.kind.capitalize()} version {self.number}"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding:
+            raise TypeError("A version is never changed.")
+        super().save(*args, **kwargs)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        with np.load(io.BytesIO(self.artifact), allow_pickle=False) as archive:
+            return dict(archive)
+
+
+class ActiveVersion(models.Model):
+    """Which version of a kind serves. A swap changes this one row."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="active_versions")
+    kind = models.CharField(max_length=32)
+    version = models.OneToOneField(ModelVersion, models.CASCADE, null=True, related_name="serving")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "kind"], name="one_active_version")]
+
+    def __str__(self) -> str:
+        return f"Active {self.kind}"
+
+
+class GateDecision(models.Model):
+    """What became of a training run, or of a curator's rollback or activation."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="gate_decisions")
+    kind = models.CharField(max_length=32)
+    created = models.DateTimeField(default=timezone.now)
+    actor = models.CharField(max_length=NAME_LENGTH)
+    decision = models.CharField(max_length=16)
+    reason = models.TextField()
+    swapped = models.BooleanField()
+    # What was serving, and what was put forward. A candidate is stored only if it passed.
+    previous = models.ForeignKey(ModelVersion, models.CASCADE, null=True, related_name="+")
+    version = models.ForeignKey(ModelVersion, models.CASCADE, null=True, related_name="decisions")
+    baseline = models.FloatField(null=True)
+    candidate = models.FloatField(null=True)
+    improvement = models.FloatField(null=True)
+    low = models.FloatField(null=True)
+    high = models.FloatField(null=True)
+    rows = models.PositiveBigIntegerField(default=0)
+    metrics = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"{self.kind.capitalize()}: {self.decision}"
