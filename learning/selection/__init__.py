@@ -1,0 +1,1 @@
+"""Which comparisons to ask next, how often, and what that costs."""
