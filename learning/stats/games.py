@@ -57,8 +57,12 @@ def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Float
     span = len(votes.models) + 1
     unclustered = max(prompt.max(initial=UNKNOWN), annotator.max(initial=UNKNOWN)) == UNKNOWN
     if style is None and unclustered and span**2 * GRADES <= len(votes):
-        # Nothing tells equal votes apart, so all later work is on their sums.
-        key = (a * span + b) * GRADES + preference + ((span + 1) * GRADES + STRONGEST)
+        # Nothing tells equal votes apart, so all later work is on their sums. In place, since new memory is slow.
+        key = a * span
+        key += b
+        key *= GRADES
+        key += preference
+        key += (span + 1) * GRADES + STRONGEST
         count = sum_by(key, count, 0)
         weight, square = (count, count) if plain else (sum_by(key, weight, 0), sum_by(key, square, 0))
         a, b, grade = np.unravel_index(np.arange(len(count)), (span, span, GRADES))
