@@ -81,6 +81,11 @@ def _change(
     annotator = Annotator.objects.select_for_update(no_key=True).get(project=project, pk=pk)
     before = {name: getattr(annotator, name) for name in STATE}
     after = {**before, **state}
+    if annotator.status == Status.EXCLUDED and decision in ("watch", "suspend"):
+        # A milder measure must not bring their votes back.
+        return None
+    if decision == "reinstate" and not annotator.may_vote:
+        after |= {"status": _status_at_work(annotator), "fixed_weight": annotator.fixed_weight}
     if after == before:
         return None
     Annotator.with_hidden.filter(pk=pk).update(**after)
@@ -92,3 +97,10 @@ def _change(
     enqueue(REFIT, project)
     details = {"annotator": pk, "before": before, "after": after}
     return audit.record(project, actor, f"{decision} annotator", annotator, reason=reason.strip(), **details)
+
+
+def _status_at_work(annotator: Annotator) -> str:
+    """What it was before they were last suspended or excluded."""
+    entries = annotator.project.audit_entries.filter(details__annotator=annotator.pk).order_by("-pk")
+    earlier = (details.get("before", {}).get("status") for details in entries.values_list("details", flat=True))
+    return next((one for one in earlier if one in (Status.ACTIVE, Status.TRUSTED, Status.WATCHED)), Status.ACTIVE)

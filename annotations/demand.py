@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, When
+from django.db.models import Case, Count, Exists, F, IntegerField, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.functions import Coalesce, Least
 
+from annotations import budget
 from annotations.changes import REFIT
 from annotations.models import Annotator, Comparison, Gold, Judgment, Purpose
 from annotations.models.votes import countable
@@ -42,7 +43,11 @@ def study_progress(project: Project) -> StudyProgress:
 def recount(project: Project, comparisons: QuerySet[Comparison], *, hidden_too: bool = False) -> None:
     """Set `votes` from the judgments. The caller is in a transaction."""
     votes = (Judgment.with_hidden if hidden_too else Judgment.objects).filter(countable(project), superseded=False)
-    total = votes.filter(comparison=OuterRef("pk")).values("comparison").annotate(total=Sum("count")).values("total")
+    # A named annotator fills one place, however often a file has them vote.
+    places = Count("annotator", distinct=True) + Sum(
+        "count", filter=Q(annotator=None), default=0, output_field=IntegerField()
+    )
+    total = votes.filter(comparison=OuterRef("pk")).values("comparison").annotate(total=places).values("total")
     # Locked first, so that the count sees any vote that was being stored meanwhile.
     locked = comparisons.select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True)
     for chunk in bulk.chunks(list(locked)):
@@ -63,6 +68,13 @@ def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
 
 
 def follow_settings(project: Project, changed: set[str], **signal: Any) -> None:
+    if changed & {"budget_votes", "budget_money"}:
+        budget.reconcile(project)
+    if "max_overlap" in changed:
+        ceiling = CollectingOptions.of(project).ceiling
+        for page in bulk.pages(Comparison.with_hidden.filter(project=project, wanted__gt=ceiling)):
+            with bulk.short_write():
+                Comparison.with_hidden.filter(pk__in=[pk for (pk,) in page], wanted__gt=ceiling).update(wanted=ceiling)
     if "overlap" in changed:
         for page in bulk.pages(Comparison.with_hidden.filter(project=project, askable=True)):
             with bulk.short_write():
@@ -72,5 +84,6 @@ def follow_settings(project: Project, changed: set[str], **signal: Any) -> None:
             with bulk.short_write():
                 recount_for(judge)
     # Many settings bear on results, and a refit that changes nothing is cheap.
-    if Judgment.objects.filter(project=project).exists():
+    steers_queue = changed & {"strategy", "random_share", "batch_size", "pool_depth"}
+    if (Comparison if steers_queue else Judgment).objects.filter(project=project).exists():
         enqueue(REFIT, project)

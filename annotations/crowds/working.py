@@ -47,6 +47,10 @@ def _at_work(worker: Worker) -> bool:
     """Takes the annotator's lock, and finishes someone who has met the quota."""
     lock_annotator(worker.annotator)
     worker.refresh_from_db(fields=["outcome", "finished"])
+    if worker.outcome == Outcome.SCREENED_OUT and worker.annotator.status == Annotator.Status.TRUSTED:
+        # A curator has overruled the qualification round.
+        worker.outcome, worker.finished = Outcome.WORKING, None
+        worker.save(update_fields=["outcome", "finished"])
     if worker.outcome == Outcome.WORKING and work_done(worker.annotator).count() >= worker.link.quota:
         _finish(worker, Outcome.COMPLETED)
     return worker.outcome == Outcome.WORKING

@@ -77,10 +77,6 @@ class Votes:
         chosen: dict[str, Any] = {name: value[mask] for name, value in values if isinstance(value, np.ndarray)}
         return replace(self, **chosen)
 
-    def silenced(self, mask: Bools) -> Self:
-        """Those votes keep their places, but stand for none."""
-        return replace(self, count=np.where(mask, 0, self.count))
-
     def answers(self) -> Ints:
         """0 for A, 1 for neither and 2 for B."""
         return 1 - np.sign(self.preference).astype(np.int64)

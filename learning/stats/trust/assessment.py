@@ -12,7 +12,8 @@ from learning.stats.trust.kinds import HONEST
 from learning.stats.trust.mixture import fit_mixture
 from learning.stats.trust.records import Records, find_records, others_answers
 from learning.stats.trust.rules import Rules
-from learning.stats.votes import GOLD, RULING, VOTE, Bools, Floats, Ints, Votes
+from learning.stats.trust.testimony import as_testimony, ruled_answers
+from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes
 
 # Nobody with too few votes to judge falls below this.
 BENEFIT_OF_DOUBT = 0.5
@@ -59,11 +60,10 @@ def assess(
     each_round: Callable[[int], None] = lambda _: None,
 ) -> Assessment:
     rules, decisions = rules or Rules(), decisions or Decisions.none(len(votes.annotators))
-    # A repeat is not a second opinion, and the qualification round gives its answers away.
-    evidence = (votes.purpose == VOTE) | (votes.purpose == GOLD)
     others = Others(votes)
-    mixture = fit_mixture(votes.silenced(~evidence), others, decisions.heard, decisions.weight, each_round)
-    cast = np.bincount(votes.annotator + 1, votes.count * evidence, len(votes.annotators) + 1)[1:]
+    testimony = as_testimony(votes, others, decisions.heard)
+    mixture = fit_mixture(testimony, others, decisions.heard, decisions.weight, each_round)
+    cast = np.bincount(votes.annotator + 1, testimony.count, len(votes.annotators) + 1)[1:]
     judged = cast >= rules.trusted_votes
     honest = mixture.kinds[:, HONEST]
     model_weight = np.where(judged, honest, np.maximum(honest, BENEFIT_OF_DOUBT)).round(WEIGHT_DECIMALS)
@@ -72,7 +72,8 @@ def assess(
 
     # The appended entry is for anonymous votes.
     voter_weight = np.append(weight, 1.0)[votes.annotator]
-    consensus = others_answers(votes, others, voter_weight)
+    ruled = ruled_answers(votes)
+    consensus = np.where(ruled == UNKNOWN, others_answers(testimony, others, voter_weight), ruled)
     records = find_records(votes, consensus, rules.min_seconds)
     score = quality.quality_scores(records, rules)
     classes = quality.classify(votes, quality.is_poor(records, score, rules) & ~settled, rules)
@@ -80,7 +81,8 @@ def assess(
     counted = heard & (votes.purpose == VOTE)
     ruling = votes.purpose == RULING
     trains = counted & (classes <= quality.CLASSES.index(rules.train_on))
-    trains &= ~np.isin(votes.comparison, votes.comparison[ruling])
+    # Keeping only the right answers to gold would count our own opinion.
+    trains &= (ruled == UNKNOWN) & (votes.truth == UNKNOWN)
     return Assessment(
         decisions=decisions,
         records=records,

@@ -26,7 +26,7 @@ DECISIONS = {
     "weigh": Decision("Set a weight", "balance", "Your weight takes the place of the trust model's."),
     "suspend": Decision("Suspend", "pause_circle", "They get no more work. The votes they have cast stand."),
     "exclude": Decision("Exclude", "block", "They get no more work, and their votes leave every result."),
-    "reinstate": Decision("Reinstate", "undo", "They may work, and the trust model weighs their votes."),
+    "reinstate": Decision("Reinstate", "undo", "Lifts a suspension or exclusion; otherwise, leaves them to the model."),
 }
 KINDS = {
     "honest": "Honest",

@@ -242,3 +242,12 @@ def test_the_report_is_the_same_everywhere_and_formulas_stay_text(link, signed_i
     assert "=1+1&lt;b&gt;" in curator.get(f"/admin/crowds/worker/?link__id__exact={EntryLink.objects.get().pk}").text
     assert curator.get(f"/admin/crowds/entrylink/{EntryLink.objects.get().pk}/change/").status_code == 200
     assert "1+1" not in signed_in("curator", "other", find_or_create_project("other")).get("/admin/crowds/worker/").text
+
+
+def test_trust_lets_a_screened_out_worker_back_in(link, gold, project):
+    gold(1, qualification_size=1)
+    web = enter(link())
+    answer(web, right=False)
+    assert "OUT-1" in web.get(URL).text
+    decide(project, [Annotator.objects.get()], "trust", actor="test", reason="a fair answer")
+    assert "Which response is better?" in web.get(URL).text

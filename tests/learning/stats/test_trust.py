@@ -10,7 +10,7 @@ from learning.stats.trust.crowd import krippendorff_alpha
 from learning.stats.trust.findings import find_faults
 from learning.stats.trust.quality import CLASSES, classify
 from learning.stats.trust.rules import Rules
-from learning.stats.votes import GOLD, REPEAT, VOTE, Votes
+from learning.stats.votes import GOLD, REPEAT, RULING, VOTE, Votes
 from support.simulated import BAD, simulated_votes
 
 
@@ -132,3 +132,42 @@ def test_alpha_matches_the_krippendorff_package(seed):
     _, item = np.nonzero(~np.isnan(table))
     ours = krippendorff_alpha(item, table[~np.isnan(table)].astype(int), np.ones(len(item)), 3)
     assert ours == pytest.approx(krippendorff.alpha(table, level_of_measurement="ordinal"))
+
+
+def three_agree(**more):
+    """Three annotators pick A on 40 comparisons, and a fourth picks B."""
+    comparison, annotator = np.divmod(np.arange(160), 4)
+    who = {"annotator": annotator, "annotators": tuple("pqrz")}
+    return Votes.of(np.where(annotator < 3, 3, -3), comparison=comparison, prompt=comparison, **who, **more)
+
+
+def test_a_file_with_the_winner_first_convicts_nobody():
+    votes = three_agree(flipped=0)
+    assert assess(votes.take(votes.annotator < 3)).weight[:3].min() > 0.9
+    assert assess(votes.take(votes.annotator == 0)).weight[0] > 0.8
+
+
+def test_a_lone_voter_who_keeps_left_on_shuffled_sides_is_still_caught():
+    assert assess(simulated_votes(honest=0, bad=("always_left",))[0]).weight[0] == 0
+
+
+def test_voting_five_times_does_not_outvote_three_people():
+    assert list(assess(three_agree(count=np.tile([1, 1, 1, 5], 40))).weight > 0.5) == [True, True, True, False]
+
+
+def test_rulings_vindicate_a_minority():
+    votes = three_agree()
+    ruling = votes.annotator == 2
+    ruled = replace(
+        votes,
+        purpose=np.where(ruling, RULING, VOTE),
+        annotator=np.where(ruling, -1, votes.annotator),
+        preference=np.where(ruling, -3, votes.preference),
+    )
+    result = assess(ruled)
+    assert list(result.weight[[0, 1, 3]] > 0.5) == [False, False, True]
+    assert (result.records.agreement[3], result.records.gold_seen[3]) == (1, 0)
+
+
+def test_votes_marked_against_gold_train_neither_way():
+    assert not assess(three_agree(truth=0)).weights.any()

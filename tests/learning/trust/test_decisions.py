@@ -87,3 +87,14 @@ def test_a_decision_needs_a_reason_and_only_the_latest_can_be_undone(project, lo
     for entry in (second, first):
         curating.undo(entry, actor="curator", reason="A slip")
     assert Annotator.objects.values_list("status", "fixed_weight").get() == ("active", None)
+
+
+def test_only_reinstating_lifts_an_exclusion_and_it_restores_what_was(project, load):
+    load([row(winner="a", annotator="x", count=3)])
+    assert Comparison.objects.get().votes == 1
+    decide(project, "x", "weigh", weight=0.3)
+    states = []
+    for decision in ("watch", "exclude", "suspend", "watch", "reinstate", "reinstate"):
+        decide(project, "x", decision)
+        states.append(Annotator.objects.values_list("status", "fixed_weight").get())
+    assert states == [("watched", 0.3), *[("excluded", 0.3)] * 3, ("watched", 0.3), ("active", None)]
