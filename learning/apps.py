@@ -10,4 +10,6 @@ class LearningConfig(AppConfig):
         from tiebreak.jobs import registry
 
         registry.register(REFIT, jobs.run_refit, label="Refit")
-        vote_cast.connect(jobs.refit_after_vote)
+        registry.register(jobs.UPDATE, jobs.run_update, label="Ranking update")
+        registry.register(jobs.REPORT, jobs.run_report, label="Leaderboard")
+        vote_cast.connect(jobs.update_after_vote)

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from django.db.models import Max, Q, Value
-from django.db.models.functions import Length
+from django.db.models.functions import Coalesce, Least, Length
 from django.db.models.lookups import LessThan
 
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.options import CollectingOptions
 from learning.columns import Epoch, Labels, Table, read_table
+from learning.ranking.options import RankingOptions
 from learning.stats.trust.quality import CLASSES
 from learning.stats.votes import PURPOSES, UNKNOWN, VOTE, Bools, Floats, Ints, Votes
 from tiebreak.progress import Progress, silent
@@ -26,6 +27,8 @@ VOTE_COLUMNS = {
 }
 # A shorter reason, such as ".", is as good as missing.
 MIN_REASON_LENGTH = 3
+# What a vote ages from: its time, unless that is unknown or in the future; then when it was stored.
+BORN = Epoch(Least(Coalesce("time", "created"), "created"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,10 @@ class LoadedVotes:
     # Each response's `text_hash`.
     texts: Ints
     lengths: Floats
+    # Each response's place in `votes.models`, or UNKNOWN.
+    response_models: Ints
+    # For each vote, `BORN` if the project's votes decay, and otherwise 0.
+    born: Floats
     # Each vote's stored class, and whether its comparison is gold.
     classes: Ints
     on_gold: Bools
@@ -102,18 +109,21 @@ def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
         annotator_ids=voters["pk"][np.argsort(annotator)],
         texts=responses["text_hash"],
         lengths=responses["length"],
+        response_models=model,
+        born=cast["born"],
         classes=cast["quality"],
         on_gold=on_gold,
     )
 
 
 def _read_judgments(project: Project, scope: Q, categories: Labels, progress: Progress) -> Table:
-    nullable = dict.fromkeys(("annotator", "assignment", "flipped", "epoch"), np.float64)
+    nullable = dict.fromkeys(("annotator", "assignment", "flipped", "epoch", "born"), np.float64)
     labels = {"category": categories, "purpose": Labels(PURPOSES), "quality": Labels(CLASSES)}
     needs_reason = CollectingOptions.of(project).reason == "required"
     terse = LessThan(Length("reason"), MIN_REASON_LENGTH) if needs_reason else Value(False)
+    born = BORN if RankingOptions.of(project).half_life else Value(0.0)
     cast = read_table(
-        Judgment.objects.current().filter(scope).annotate(epoch=Epoch("time"), terse=terse),
+        Judgment.objects.current().filter(scope).annotate(epoch=Epoch("time"), terse=terse, born=born),
         {"comparison": np.int64, "terse": np.bool_, **labels, **nullable, **VOTE_COLUMNS},
         lambda rows: progress(rows, None, f"Reading votes: {rows:,}"),
     )

@@ -1,5 +1,6 @@
 """Rebuilds everything that is derived from a project's votes."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -7,25 +8,28 @@ import numpy as np
 from annotations.changes import data_revision
 from learning.loading import load_votes
 from learning.pairs import store_pairs
-from learning.ranking.history import current_fit, store_fit
+from learning.ranking.current import ranking_weights
+from learning.ranking.history import current_fit, refit_lock, store_fit
 from learning.ranking.models import Fit
+from learning.ranking.strengths import find_strengths, store_strengths
+from learning.ranking.updating import new_tally
+from learning.stats import holdout
 from learning.stats.consensus import find_consensus
-from learning.stats.leaderboard import rank_models
+from learning.stats.leaderboard import fit_ranking, rank_models
 from learning.stats.trust.crowd import summarise_crowd
 from learning.trust.assessing import assess_project
 from learning.trust.storing import store_trust
 from tiebreak.jobs.context import JobContext
-from tiebreak.locks import exclusive
 
 
 def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
     """Computes outside any transaction, so voting goes on. Running it twice changes nothing."""
     project = job.project
-    with exclusive(f"refit {project.pk}", lambda: job.progress(0, None, "Waiting for another refit")):
+    with refit_lock(job):
         if if_stale and (fit := current_fit(project)):
-            return {**fit.summary(), "pairs_changed": 0, "skipped": True}
+            return {**fit.summary(), "pairs_changed": 0, "strengths_changed": 0, "skipped": True}
         # Read first: a vote that arrives during the load then leaves this fit marked as stale.
-        revision = data_revision(project)
+        revision, started = data_revision(project), time.monotonic()
         loaded = load_votes(project, job.progress)
         votes = loaded.votes
 
@@ -38,18 +42,32 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
         pairs_changed = store_pairs(job, loaded, consensus)
 
         job.progress(0, None, "Ranking the models")
+        weights = ranking_weights(project, loaded, trust.weights)
+        ranking = fit_ranking(votes, weights)
+        tally = new_tally(project, loaded, weights, ranking)
+
+        job.progress(0, None, "Ranking the responses")
+        worth = votes.trusted_counts(weights)
+        strengths = find_strengths(loaded, worth, tally.leaderboard)
+        strengths_changed = store_strengths(job, loaded, worth, strengths)
+
+        job.progress(0, None, "Testing on held-out comparisons")
+        held = holdout.held_out(loaded.texts[votes.response_a], loaded.texts[votes.response_b])
         fit = Fit(
             project=project,
             revision=revision,
             judgments=int(counted.count.sum()),
             comparisons=int(np.count_nonzero(np.bincount(counted.comparison))),
             pairs=len(consensus),
-            leaderboard=rank_models(votes, trust.weights),
+            leaderboard=tally.leaderboard,
             plain_leaderboard=rank_models(counted, plain=True),
             crowd=summarise_crowd(votes, trust, flagged),
+            holdout=holdout.evaluate(votes, worth, held) or {},
         )
+        tally.refit_seconds = time.monotonic() - started
         # Last, since a stored revision vouches for all the steps above.
         with job.commit():
             fit = store_fit(fit)
+            tally.save()
         job.progress(1, 1, f"Fitted {fit.judgments:,} votes")
-    return {**fit.summary(), "pairs_changed": pairs_changed, "skipped": False}
+    return {**fit.summary(), "pairs_changed": pairs_changed, "strengths_changed": strengths_changed, "skipped": False}

@@ -21,6 +21,7 @@ from tiebreak.projects.models import Project
 SLUG = "demo"
 NAME = "Demo (simulated votes)"
 ANNOTATOR = "demo-annotator"
+INSTALMENTS = 6
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,25 @@ def import_step(file: str, rows: Callable[[Project], Iterable[dict[str, Any]]], 
     )
 
 
+def instalment_step(number: int) -> Step:
+    """A part of the simulated votes, oldest first, and a fit, so that the ranking has a history."""
+
+    def rows(project: Project) -> list[dict[str, Any]]:
+        votes = simulation.vote_rows(until=project.created)
+        return votes[len(votes) * number // INSTALMENTS : len(votes) * (number + 1) // INSTALMENTS]
+
+    importing = import_step(f"demo-simulated-votes-{number + 1}.jsonl", rows)
+
+    def run(project: Project) -> None:
+        importing.run(project)
+        command("fit", SLUG)
+
+    return Step(importing.doing, importing.is_done, run)
+
+
 STEPS = [
     import_step("demo-comparisons.jsonl", lambda project: simulation.comparison_rows()),
-    import_step("demo-simulated-votes.jsonl", lambda project: simulation.vote_rows(until=project.created)),
+    *map(instalment_step, range(INSTALMENTS)),
     import_step("demo-gold.jsonl", lambda project: simulation.gold_rows(), kind="gold"),
     import_step("demo-simulated-gold-answers.jsonl", lambda project: simulation.gold_answer_rows(project.created)),
     import_step("demo-simulated-judge.jsonl", lambda project: simulation.judge_rows(project.created)),

@@ -29,17 +29,19 @@ def interval_plot(models: Sequence[Standing]) -> str:
         f'<line class="{"ip-mean" if mark == BASE_RATING else "ip-grid"}" x1="{x(mark)}" x2="{x(mark)}" y2="100%"/>'
         for mark in marks
     )
-    rows = []
+    rows, apart = [], len({model["group"] for model in models}) > 1
     for model in shown:
         lower, upper = rating(model["low"]), rating(model["high"])
         span = f"{lower:.0f} to {upper:.0f}"
+        group = f" <small>group {model['group']}</small>" if apart else ""
         rows.append(
             f'<tr><td class="ip-rank">{model["rank"]}</td>'
-            f'<th scope="row" class="ip-name"><bdi>{escape(model["name"])}</bdi></th>'
+            f'<th scope="row" class="ip-name"><bdi>{escape(model["name"])}</bdi>{group}</th>'
             f'<td class="ip-track"><svg role="img"><title>95% interval: {span}</title>{grid}'
             f'<line class="ip-bar" x1="{x(lower)}" x2="{x(upper)}" y1="50%" y2="50%"/>'
             f'<circle cx="{x(model["rating"])}" cy="50%" r="4"/></svg></td>'
             f'<td class="ip-rating">{model["rating"]:.0f}</td>'
+            f'<td class="ip-ranks">{rank_range(model)}</td>'
             f'<td class="ip-span">{span}</td><td class="ip-votes">{model["votes"]:,}</td></tr>'
         )
     rest = f'<p class="ip-rest">The best {len(shown):,} of {len(models):,} models.</p>' if models[MAX_ROWS:] else ""
@@ -48,9 +50,16 @@ def interval_plot(models: Sequence[Standing]) -> str:
         '<div class="ip" role="region" aria-label="Ratings of the models" tabindex="0"><table><thead><tr>'
         '<th scope="col" class="ip-rank"><abbr title="Rank">#</abbr></th><th scope="col" class="ip-name">Model</th>'
         f'<th scope="col" class="ip-track"><svg role="img" aria-label="Plot of the intervals">{labels}</svg></th>'
-        '<th scope="col" class="ip-rating">Rating</th><th scope="col" class="ip-span">95% interval</th>'
+        '<th scope="col" class="ip-rating">Rating</th>'
+        '<th scope="col" class="ip-ranks"><abbr title="The ranks that the votes allow">Could be</abbr></th>'
+        '<th scope="col" class="ip-span">95% interval</th>'
         f'<th scope="col" class="ip-votes">Votes</th></tr></thead><tbody>{"".join(rows)}</tbody></table>{rest}</div>'
     )
+
+
+def rank_range(model: Standing) -> str:
+    best, worst = model["rank_low"], model["rank_high"]
+    return str(best) if best == worst else f"{best}–{worst}"
 
 
 def ticks(start: float, end: float) -> list[int]:

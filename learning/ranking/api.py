@@ -1,51 +1,66 @@
-from typing import Any
-
+from django.shortcuts import get_object_or_404
 from django.urls import path
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from annotations.models import Prompt
+from learning.ranking import serializers
+from learning.ranking.query import Query
+from learning.ranking.reports import quick_report
+from learning.ranking.responses import catch_up, ranked_responses, two_responses
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
-
-
-class LeaderboardQuerySerializer(serializers.Serializer[Any]):
-    plain = serializers.BooleanField(default=False, help_text="Count every vote alike, and ties as half wins.")
-    category = serializers.CharField(default="", allow_blank=True, help_text="Use only this category's votes.")
-
-
-class StandingSerializer(serializers.Serializer[Any]):
-    name = serializers.CharField()
-    score = serializers.FloatField(help_text="Natural log-odds, with mean 0.")
-    low = serializers.FloatField(help_text="The lower end of the score's 95% interval.")
-    high = serializers.FloatField(help_text="The upper end of the score's 95% interval.")
-    rating = serializers.FloatField(help_text="1000 + 400·score/ln 10.")
-    rank = serializers.IntegerField(help_text="From 1. Equal scores share a rank.")
-    votes = serializers.IntegerField()
-
-
-class LeaderboardSerializer(serializers.Serializer[Any]):
-    votes = serializers.IntegerField(help_text="Those between two different named models.")
-    models = StandingSerializer(many=True)
-    note = serializers.CharField(required=False, help_text="Why there are no models, if there are none.")
+from tiebreak.jobs.api import JobSerializer, accepted
+from tiebreak.jobs.models import Job
 
 
 class LeaderboardView(ProjectView):
     roles = CURATORS_AND_SERVICES
-    serializer_class = LeaderboardSerializer
+    serializer_class = serializers.LeaderboardSerializer
 
     @extend_schema(
         tags=["results"],
-        summary="Rank the models, best first, on all votes so far",
-        parameters=[LeaderboardQuerySerializer],
+        summary="Rank the models, best first",
+        description="A large project answers 202 to options that it has not worked out since its last full refit. "
+        "Ask again until it answers 200.",
+        parameters=[serializers.LeaderboardQuerySerializer],
+        responses={200: serializers.LeaderboardSerializer, 202: JobSerializer},
     )
     def get(self, request: Request, slug: str) -> Response:
-        # Imported here, so that a process that only serves forms never loads scipy.
-        from learning.ranking.current import current_leaderboard
-
-        query = LeaderboardQuerySerializer(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        return Response(self.get_serializer(current_leaderboard(self.project, **query.validated_data)).data)
+        query = Query(**self.checked(serializers.LeaderboardQuerySerializer, request.query_params))
+        report = quick_report(self.project, query)
+        return accepted(request, report) if isinstance(report, Job) else Response(self.get_serializer(report).data)
 
 
-urlpatterns = [path("projects/<slug:slug>/leaderboard/", LeaderboardView.as_view(), name="leaderboard")]
+class RankedResponsesView(ProjectView):
+    roles = CURATORS_AND_SERVICES
+    serializer_class = serializers.RankedResponsesSerializer
+
+    @extend_schema(tags=["results"], summary="Rank a prompt's responses, with their strengths and rewards")
+    def get(self, request: Request, pk: int) -> Response:
+        prompt = get_object_or_404(Prompt.objects.filter(project=self.project), pk=pk)
+        catch_up(self.project)
+        return Response(self.get_serializer({"prompt": pk, "responses": ranked_responses(prompt)}).data)
+
+
+class PreferenceView(ProjectView):
+    roles = CURATORS_AND_SERVICES
+    serializer_class = serializers.ResponsePreferenceSerializer
+
+    @extend_schema(
+        tags=["results"],
+        summary="Get the probability that one response is preferred to another",
+        parameters=[serializers.PreferenceQuerySerializer],
+    )
+    def get(self, request: Request, slug: str) -> Response:
+        keys = self.checked(serializers.PreferenceQuerySerializer, request.query_params)
+        catch_up(self.project)
+        a, b = two_responses(self.project, **keys)
+        return Response(self.get_serializer({"probability": a.beats(b), "a": a, "b": b}).data)
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/leaderboard/", LeaderboardView.as_view(), name="leaderboard"),
+    path("projects/<slug:slug>/preference/", PreferenceView.as_view(), name="preference"),
+    path("prompts/<int:pk>/ranking/", RankedResponsesView.as_view(), name="prompt-ranking"),
+]

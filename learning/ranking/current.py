@@ -1,37 +1,83 @@
-"""The leaderboard that the command and the API give."""
+"""A leaderboard on all the votes so far, however long that takes."""
+
+from typing import Any
 
 import numpy as np
 
-from learning.loading import load_votes
+from learning.loading import LoadedVotes, load_votes
+from learning.plots.heatmap import MAX_MODELS
 from learning.ranking.history import current_fit
-from learning.stats.leaderboard import rank_models
-from learning.stats.standings import Leaderboard
+from learning.ranking.options import RankingOptions
+from learning.ranking.query import Query
+from learning.ranking.reports import stored_report
+from learning.ranking.styles import load_styles
+from learning.stats.incremental import decay
+from learning.stats.leaderboard import fit_ranking
+from learning.stats.standings import empty_board
+from learning.stats.trust.assessment import Assessment
+from learning.stats.votes import Bools, Floats, Votes
 from learning.trust.assessing import assess_project
+from tiebreak.errors import BadInput
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
-CATEGORIES_NAMED = 20
+NAMES_LISTED = 20
 
 
-def current_leaderboard(
-    project: Project, *, plain: bool = False, category: str = "", progress: Progress = silent
-) -> Leaderboard:
-    """Never stale: what the last fit cannot answer is worked out from the votes. Writes nothing."""
-    if not category and (fit := current_fit(project)):
-        stored: Leaderboard = fit.plain_leaderboard if plain else fit.leaderboard
-        return stored
+def newest_vote(loaded: LoadedVotes, weights: Floats) -> float:
+    return float(loaded.born[weights > 0].max(initial=0))
+
+
+def ranking_weights(project: Project, loaded: LoadedVotes, weights: Floats) -> Floats:
+    """Ages count back from the newest vote that has weight, so that the ranking does not fade while nobody votes."""
+    newest = newest_vote(loaded, weights)
+    return weights * decay(np.minimum(loaded.born, newest), newest, RankingOptions.of(project).half_life)
+
+
+def current_report(project: Project, query: Query, progress: Progress = silent) -> dict[str, Any]:
+    """A `Leaderboard` with `stale`, and `matchup` and `win_rates` if asked for. Never stale, and stores no fit."""
+    if query.is_stored and (fit := current_fit(project)) and (report := stored_report(fit, query, stale=False)):
+        return report
     loaded = load_votes(project, progress)
     votes, trust = loaded.votes, assess_project(project, loaded, progress)
-    chosen = trust.counted if plain else np.ones(len(votes), np.bool_)
-    if category and len(votes):
-        if category not in votes.categories:
-            return Leaderboard(votes=0, models=[], note=_no_such_category(category, votes.categories))
-        chosen = chosen & votes.in_category(category)
-    return rank_models(votes.take(chosen), trust.weights[chosen], plain=plain)
+    chosen, note = _choose(votes, trust, query)
+    if note:
+        return {**empty_board(note), "stale": False}
+    weights, votes = ranking_weights(project, loaded, trust.weights * chosen)[chosen], votes.take(chosen)
+    style = None
+    if query.style_control:
+        style = load_styles(project, loaded.response_ids, np.union1d(votes.response_a, votes.response_b), progress)
+    progress(0, None, "Ranking the models")
+    ranking = fit_ranking(votes, weights, plain=query.plain, style=style)
+    board = ranking.board()
+    report = {**board, "stale": False}
+    if query.a and board["models"]:
+        names = tuple(model["name"] for model in board["models"])
+        for field, name in (("a", query.a), ("b", query.b)):
+            if name not in names:
+                raise BadInput(f"No model {shorten(name)!r} is on this leaderboard: {_listed(names)}.", field=field)
+        report["matchup"] = ranking.matchup(query.a, query.b)
+    if query.win_rates and board["models"]:
+        report["win_rates"] = ranking.win_rates(MAX_MODELS)
+    return report
 
 
-def _no_such_category(category: str, known: tuple[str, ...]) -> str:
-    names = ", ".join(known[:CATEGORIES_NAMED]) + (", …" if known[CATEGORIES_NAMED:] else "")
-    others = f"The categories are: {names}." if known else "No vote has a category."
-    return f"No vote is in the category {shorten(category)!r}. {others}"
+def _choose(votes: Votes, trust: Assessment, query: Query) -> tuple[Bools, str]:
+    """The votes that the query is about, and why there are none if it left none."""
+    chosen = trust.counted if query.plain else np.ones(len(votes), np.bool_)
+    if query.category and len(votes):
+        if query.category not in votes.categories:
+            known = f"The categories are: {_listed(votes.categories)}." if votes.categories else "None has a category."
+            return chosen, f"No vote is in the category {shorten(query.category)!r}. {known}"
+        chosen = chosen & votes.in_category(query.category)
+    if (query.since or query.until) and len(votes):
+        start, end = query.period
+        chosen = chosen & (votes.time >= start) & (votes.time <= end)
+        if not chosen.any():
+            return chosen, "No vote was cast in that period. Votes that were imported without a time are in none."
+    return chosen, ""
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    return ", ".join(names[:NAMES_LISTED]) + (", …" if names[NAMES_LISTED:] else "")

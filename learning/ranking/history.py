@@ -1,12 +1,21 @@
 """A project's fits: the newest, and a bounded history that still spans the whole study."""
 
+from contextlib import AbstractContextManager
+
 from annotations.changes import data_revision
 from learning.ranking.models import Fit
+from tiebreak.jobs.context import JobContext
+from tiebreak.locks import exclusive
 from tiebreak.projects.models import Project
 
 MAX_FITS = 100
 RECENT_FITS = 10
-RESULTS = ("judgments", "comparisons", "pairs", "leaderboard", "plain_leaderboard", "crowd")
+RATINGS_KEPT = 40
+RESULTS = ("judgments", "comparisons", "pairs", "leaderboard", "plain_leaderboard", "crowd", "holdout")
+
+
+def refit_lock(job: JobContext) -> AbstractContextManager[None]:
+    return exclusive(f"refit {job.project.pk}", lambda: job.progress(0, None, "Waiting for another refit"))
 
 
 def latest_fit(project: Project) -> Fit | None:
@@ -26,6 +35,7 @@ def store_fit(fit: Fit) -> Fit:
         latest.revision = fit.revision
         latest.save(update_fields=["revision"])
         return latest
+    fit.ratings = {model["name"]: model["rating"] for model in fit.leaderboard.get("models", [])[:RATINGS_KEPT]}
     fit.save()
     _thin(fit.project)
     return fit

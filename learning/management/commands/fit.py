@@ -9,7 +9,7 @@ from tiebreak.projects.configuring import find_project
 
 
 class Command(commands.Command):
-    help = "Rebuild a project's preference pairs and ranking from its votes."
+    help = "Rebuild a project's trust, preference pairs, ranking and strengths from its votes."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
@@ -21,3 +21,6 @@ class Command(commands.Command):
         self.say("Judgments: {judgments:,}, on comparisons: {comparisons:,}".format(**result))
         self.say("Preference pairs: {pairs:,} ({pairs_changed:,} changed)".format(**result))
         self.say("Models ranked: {models:,}".format(**result))
+        if held := result["holdout"]:
+            accuracy = "" if held["accuracy"] is None else f", accuracy {held['accuracy']:.1%}"
+            self.say(f"Held-out votes: {held['votes']:,}, loss {held['loss']:.3f}{accuracy}")

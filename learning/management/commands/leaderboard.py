@@ -2,7 +2,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from learning.ranking.current import current_leaderboard
+from learning.plots.intervals import rank_range
+from learning.ranking.current import current_report
+from learning.ranking.query import HELP, Query
 from tiebreak import commands
 from tiebreak.projects.configuring import find_project
 
@@ -12,18 +14,38 @@ class Command(commands.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
-        parser.add_argument("--plain", action="store_true", help="Count every vote alike, and ties as half wins.")
-        parser.add_argument("--category", default="", help="Use only this category's votes.")
+        for name in ("plain", "style_control"):
+            parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=HELP[name])
+        for name in ("category", "since", "until"):
+            parser.add_argument(f"--{name}", default="", type=str.strip, help=HELP[name])
+        parser.add_argument("--versus", nargs=2, default=("", ""), metavar=("A", "B"), help="Two models head to head.")
+        parser.add_argument("--win-rates", action="store_true", help=f"{HELP['win_rates']} Only with --json.")
 
     def run(self, **options: Any) -> dict[str, Any]:
-        project, plain, category = find_project(options["project"]), options["plain"], options["category"]
-        return dict(current_leaderboard(project, plain=plain, category=category.strip(), progress=self.progress))
+        a, b = options["versus"]
+        query = Query(a=a, b=b, **{name: options[name] for name in HELP})
+        return current_report(find_project(options["project"]), query, self.progress)
 
     def show(self, result: dict[str, Any]) -> None:
         if not result["models"]:
             self.say(result["note"])
             return
-        cells = ("{rank}", "{name}", "{rating:.0f}", "{score:+.2f}", "{low:+.2f} to {high:+.2f}", "{votes:,}")
-        rows = ([cell.format(**model) for cell in cells] for model in result["models"])
-        self.table(("Rank", "Model", "Rating", "Score", "95% interval", "Votes"), rows, left=["Model"])
-        self.say(f"Votes: {result['votes']:,}. The intervals treat votes as independent.")
+        cells = {"Rank": "{rank}", "Model": "{name}", "Rating": "{rating:.0f}", "Score": "{score:+.2f}"}
+        cells |= {"95% interval": "{low:+.2f} to {high:+.2f}", "Could be": "{ranks}", "Votes": "{votes:,}"}
+        if result["groups"] > 1:
+            cells["Group"] = "{group}"
+        rows = ([cell.format(ranks=rank_range(one), **one) for cell in cells.values()] for one in result["models"])
+        self.table(list(cells), rows, left=["Model"])
+        self.say(result["verdict"])
+        self.say("Votes: {votes:,}, of which {tie_probability:.0%} are ties. {method}".format(**result))
+        for effect in result["style"]:
+            self.say("Style, {name}: {coefficient:+.2f} ({low:+.2f} to {high:+.2f})".format(**effect))
+        for warning in result["warnings"]:
+            self.say(f"Warning: {warning}")
+        if matchup := result.get("matchup"):
+            self.say(f"\n{matchup['verdict']}")
+            if matchup["comparable"]:
+                self.say(
+                    "{a} wins {win_probability:.0%} of votes against {b}, a tie ({tie_probability:.0%}) counting half. "
+                    "It is the better with probability {better_probability:.1%}.".format(**matchup)
+                )

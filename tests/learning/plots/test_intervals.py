@@ -7,7 +7,7 @@ from learning.stats.standings import rating
 
 
 def standing(name, score, reach=0.5):
-    bounds = {"low": score - reach, "high": score + reach}
+    bounds = {"low": score - reach, "high": score + reach, "rank_low": 1, "rank_high": 2, "group": 1}
     return {"name": name, "score": score, "rating": rating(score), "rank": 1, "votes": 1200, **bounds}
 
 
@@ -16,6 +16,9 @@ def test_marks_sit_where_the_numbers_say():
     assert re.findall(r'ip-bar" x1="(.*?)%" x2="(.*?)%"', html) == [("50.00", "96.30"), ("3.70", "50.00")]
     assert re.findall(r'cx="(.*?)%"', html) == ["73.15", "26.85"]
     assert "1000 to 1174" in html
+    assert "1–2" in html
+    assert "group 1" not in html
+    assert "group 2" in interval_plot([standing("a", 0.5), standing("b", 0) | {"group": 2}])
 
 
 def test_names_stay_text():

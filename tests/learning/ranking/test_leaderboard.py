@@ -29,7 +29,7 @@ def test_it_is_never_stale(voted, load, command):
     before = command("leaderboard", "study")
     command("fit", "study")
     assert command("leaderboard", "study") == before
-    assert set(before["models"][0]) == {"name", "score", "low", "high", "rating", "rank", "votes"}
+    assert set(before["models"][0]) >= {"name", "score", "low", "high", "rating", "rank", "votes"}
     load([row(2, winner="a", count=9)])
     after = command("leaderboard", "study")
     assert (names(before)[0], names(after)[0], after["votes"]) == ("model-beta", "model-alpha", 12)

@@ -2,24 +2,20 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest
-from django.utils.safestring import mark_safe
 
-from learning.plots.intervals import interval_plot
+from learning.ranking.admin.drawing import drawn_board
 from learning.ranking.history import latest_fit
 from learning.ranking.models import Fit
-from learning.stats.standings import Leaderboard
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.panels import panel
-from tiebreak.projects.models import Project
 
 
 @admin.register(Fit)
 class FitAdmin(ReadOnlyProjectAdmin):
     section = "Results"
-    icon = "leaderboard"
+    icon = "history"
     position = 10
 
-    list_display = ("__str__", "created", "leader", "models", "judgments", "comparisons", "pairs")
+    list_display = ("__str__", "created", "leader", "models", "judgments", "comparisons", "pairs", "held_out")
     list_filter = ("created",)
     search_fields = ("=id",)
     search_help_text = "A fit's number"
@@ -32,19 +28,13 @@ class FitAdmin(ReadOnlyProjectAdmin):
     def models(self, fit: Fit) -> int:
         return len(fit.leaderboard["models"])
 
+    def held_out(self, fit: Fit) -> str:
+        if fit.holdout.get("accuracy") is None:
+            return "–"
+        return "{accuracy:.0%} right, loss {loss:.3f}".format(**fit.holdout)
+
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         fit, plain = context["original"], "plain" in request.GET
-        context.update(_drawn(fit.plain_leaderboard if plain else fit.leaderboard), fit=fit, plain=plain)
+        context.update(drawn_board(fit.plain_leaderboard if plain else fit.leaderboard), fit=fit, plain=plain)
         context["is_latest"] = latest_fit(fit.project) == fit
         return super().render_change_form(request, context, *args, **kwargs)
-
-
-@panel("admin/ranking/panel.html", order=30, wide=True)
-def leaderboard_panel(request: HttpRequest, project: Project) -> dict[str, Any]:
-    fit = latest_fit(project)
-    return {"fit": fit, **(_drawn(fit.leaderboard) if fit else {})}
-
-
-def _drawn(board: Leaderboard) -> dict[str, Any]:
-    # The plot escapes the models' names.
-    return {"board": board, "plot": mark_safe(interval_plot(board["models"])) if board["models"] else ""}
