@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +13,15 @@ from tiebreak.text import shorten
 # Seconds since 1970 that are past this are milliseconds.
 LATEST_EPOCH_SECONDS = 10**11
 ANNOTATOR_KINDS = ("person", "model")
+DATE_ORDERS = ("dmy", "mdy")
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ \xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
+EPOCH = re.compile(r"\d{9,13}(?:[.,]\d+)?")
+SHORT_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-]\d\d")
+
+
+def bare(name: str) -> str:
+    """A header or a label without its case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def is_blank(value: object) -> bool:
@@ -49,12 +59,15 @@ def choice(record: dict[str, Any], name: str, choices: Sequence[str], *, require
     return found
 
 
-def number(record: dict[str, Any], name: str, low: float, high: float) -> float | None:
+def number(record: dict[str, Any], name: str, low: float, high: float, *, whole: bool = False) -> float | None:
     value: Any = record.get(name)
     if is_blank(value):
         return None
     try:
-        found = math.nan if isinstance(value, bool) else float(value)
+        spelling = _plain_number(value, name, high, whole) if isinstance(value, str) else value
+        found = math.nan if isinstance(value, bool) else float(spelling)
+    except BadInput:
+        raise
     except (TypeError, ValueError, OverflowError):
         found = math.nan
     if not low <= found <= high:
@@ -62,26 +75,78 @@ def number(record: dict[str, Any], name: str, low: float, high: float) -> float 
     return found
 
 
+def _plain_number(text: str, name: str, high: float, whole: bool) -> str:
+    """As `float` reads it, from a spreadsheet's 0,8 or 80% or 1,234.5."""
+    text = text.strip().replace("\u2212", "-")
+    if text.endswith("%") and high == 1:
+        return text[:-1].strip().replace(",", ".") + "e-2"
+    if not (grouped := GROUPED.fullmatch(text)):
+        return text.replace(",", ".")
+    separator = grouped[1]
+    thousands, decimal = text.replace(separator, "").replace(",", "."), text.replace(",", ".")
+    if grouped[2] or separator not in ".," or text.count(separator) > 1:
+        return thousands
+    if abs(int(thousands)) > high or (separator == "." and not whole):
+        return decimal
+    if whole and not text.endswith(".000"):
+        return thousands
+    raise BadInput(f"{name} {text!r} could be {thousands} or {float(decimal):g}; write it as one of those")
+
+
 def whole_number(record: dict[str, Any], name: str, low: int, high: int) -> int | None:
-    found = number(record, name, low, high)
+    found = number(record, name, low, high, whole=True)
     if found is not None and not found.is_integer():
         raise BadInput(f"{name} must be a whole number from {low:,} to {high:,}, not {found}")
     return None if found is None else int(found)
 
 
-def moment(record: dict[str, Any], name: str) -> datetime | None:
-    """ISO 8601, or seconds or milliseconds since 1970. No time zone means UTC."""
+def moment(record: dict[str, Any], name: str, order: str = "") -> datetime | None:
+    """ISO 8601, seconds or milliseconds since 1970, or a date as people write it. No time zone means UTC.
+
+    `order` is one of DATE_ORDERS, for dates such as 01/02/2024.
+    """
     value = record.get(name)
     if is_blank(value):
         return None
     try:
+        if isinstance(value, str) and EPOCH.fullmatch(value.strip()):
+            value = float(value.replace(",", "."))
         if isinstance(value, int | float) and not isinstance(value, bool):
             return datetime.fromtimestamp(value / 1000 if value > LATEST_EPOCH_SECONDS else value, UTC)
-        found = datetime.fromisoformat(str(value).strip())
+        try:
+            found = datetime.fromisoformat(str(value).strip())
+        except ValueError:
+            found = _written_date(shorten(value, 100), name, order)
         found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
         # The very ends of the calendar overflow when shown in another time zone.
         if not 1000 < found.year < 9000:
             raise ValueError(found)
-    except (ValueError, OverflowError, OSError):
+    except BadInput:
+        raise
+    except (ValueError, ArithmeticError, OSError):
         raise BadInput(f"{name} must be a time such as 2025-03-31T14:00:00Z, not {shorten(value)!r}") from None
+    return found
+
+
+def _written_date(text: str, name: str, order: str) -> datetime:
+    from dateutil import parser
+
+    def zone(abbreviation: str | None, offset: int | None) -> int | None:
+        if abbreviation and offset is None:
+            raise BadInput(f"{name} {text!r} has the time zone {abbreviation}; give its offset, such as -05:00")
+        return offset
+
+    short = SHORT_DATE.search(text) if not re.search(r"\d{4}[/.-]", text) else None
+    if short and not order and short[1].lstrip("0") != short[2].lstrip("0") and max(map(int, short.groups())) <= 12:
+        raise BadInput(f"{name} {text!r} could have the day or the month first. Say which with --dates dmy or mdy")
+    # The parser takes "GMT+2" as POSIX does, for two hours west.
+    spelling = re.sub(r"(?:GMT|UTC)(?=[-+]\d)", "", text)
+    # What it lacks comes from the default, so two defaults show whether it is a whole date.
+    first, second = (
+        parser.parse(spelling, default=default, dayfirst=bool(short) and order == "dmy", tzinfos=zone)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
+    )
+    if first != second:
+        raise ValueError(text)
+    found: datetime = first
     return found

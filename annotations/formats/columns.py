@@ -1,0 +1,117 @@
+"""What the columns of a flat vote log mean, whatever it calls them. It imports no Django."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from annotations.formats.rows import FIELDS
+from annotations.formats.winners import Winners
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+from tiebreak.text import shorten
+
+# Beside the fields of a row: the part of a conversation, and the model that `winner` beat.
+LOG_FIELDS = (*FIELDS, "turn", "loser")
+COLUMNS_NAMED = 30
+MAX_ID_LENGTH = 200
+
+
+def _sides(*patterns: str) -> list[tuple[str, str]]:
+    endings = (("a", "b"), ("1", "2"), ("left", "right"))
+    return [(pattern.format(first), pattern.format(second)) for pattern in patterns for first, second in endings]
+
+
+# Other names, as `values.bare` spells them, the likeliest first. The two sides only count together.
+PAIRED_NAMES = {
+    ("model_a", "model_b"): [
+        *_sides("model{}", "{}model", "model{}name", "modelname{}", "model{}id"),
+        ("left", "right"),
+        *_sides("system{}", "player{}", "item{}", "{}item", "team{}", "candidate{}"),
+        *(("a", "b"), ("first", "second"), ("modelx", "modely"), ("x", "y")),
+    ],
+    ("response_a", "response_b"): _sides("response{}", "{}response", "answer{}", "output{}", "completion{}", "text{}"),
+}
+NAMES = {
+    "winner": ("winnermodel", "winningmodel", "choice", "verdict", "preferred", "vote", "outcome", "result", "label"),
+    "loser": ("losermodel", "losingmodel"),
+    "prompt": ("question", "instruction", "query"),
+    "prompt_id": ("questionid", "queryid", "instructionid"),
+    "annotator": tuple(
+        name + ending
+        for name in ("annotator", "worker", "judge", "rater", "voter", "labeler", "labeller", "reviewer", "user")
+        for ending in ("", "id", "name")
+    ),
+    "seconds": ("durationseconds", "timespent", "leadtime", "worktimeinseconds"),
+    "time": ("timestamp", "tstamp", "createdat", "datetime", "date"),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    # Each field that the log has, and its column.
+    columns: Mapping[str, str]
+    winners: Winners
+
+    def canonical(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """The record as `rows.parse_row` takes it."""
+        row = {field: record.get(column) for field, column in self.columns.items()}
+        if "loser" in row:
+            row |= {"model_a": row.get("winner"), "model_b": row["loser"], "winner": "a", "shown_left": "unknown"}
+        elif winner := values.label(row, "winner"):
+            row["winner"] = self.winners.side(winner, values.label(row, "model_a"), values.label(row, "model_b"))
+        if not any(row.get(name) for name in ("response_a", "response_b", "responses")):
+            if not row.get("prompt") and row.get("model_a"):
+                # A table cannot tell a missing text from an empty one.
+                row |= dict.fromkeys(("prompt", "response_a", "response_b"))
+            elif "response_a" not in row and "prompt_id" not in row and _could_be_id(row.get("prompt")):
+                row["prompt_id"] = row.pop("prompt")
+        if (turn := values.label(row, "turn")) and (prompt := values.label(row, "prompt_id")):
+            row["prompt_id"] = f"{prompt}/{turn}"
+        return row
+
+
+def _could_be_id(prompt: object) -> bool:
+    return isinstance(prompt, str | int | float) and len(str(prompt)) <= MAX_ID_LENGTH
+
+
+def find_layout(names: Iterable[str], mapping: Mapping[str, str] | None = None, winners: str = "") -> Layout:
+    """`mapping` gives the columns of some fields. The rest go by our own names, and then by common ones."""
+    names = list(names)
+    free: dict[str, str] = {}
+    # Of "Winner" and "winner", the one that is spelled as we spell it.
+    for name in sorted(names, key=lambda name: name not in LOG_FIELDS):
+        free.setdefault(values.bare(name), name)
+    columns = {}
+    for field, wanted in (mapping or {}).items():
+        if field not in LOG_FIELDS:
+            raise BadInput(f"cannot map {shorten(field)!r}. The fields are: {', '.join(LOG_FIELDS)}.")
+        if wanted not in names and values.bare(wanted) not in free:
+            raise BadInput(f"there is no column {shorten(wanted)!r} to read {field} from. {list_columns(names)}")
+        columns[field] = wanted if wanted in names else free[values.bare(wanted)]
+    free = {key: name for key, name in free.items() if name not in columns.values()}
+
+    for field in LOG_FIELDS:
+        if field not in columns and values.bare(field) in free:
+            columns[field] = free.pop(values.bare(field))
+    for fields, spellings in PAIRED_NAMES.items():
+        pair = next((pair for pair in spellings if pair[0] in free and pair[1] in free), None)
+        if pair and columns.keys().isdisjoint(fields):
+            columns.update(zip(fields, map(free.pop, pair), strict=True))
+    for field, others in NAMES.items():
+        key = next((key for key in others if key in free), None)
+        if key and field not in columns and not (field == "winner" and "preference" in columns):
+            columns[field] = free.pop(key)
+    if "model_a" in columns:
+        columns.pop("loser", None)
+    return Layout(columns, Winners.parse(winners))
+
+
+def names_for(fields: Collection[str]) -> set[str]:
+    """Every bare name under which `find_layout` may find one of the fields."""
+    paired = (name for sides, pairs in PAIRED_NAMES.items() if sides[0] in fields for pair in pairs for name in pair)
+    return {*map(values.bare, fields), *paired, *(name for field in fields for name in NAMES.get(field, ()))}
+
+
+def list_columns(names: list[str]) -> str:
+    shown = ", ".join(shorten(name, 40) for name in names[:COLUMNS_NAMED])
+    return f"The columns are: {shown}{', …' if names[COLUMNS_NAMED:] else '.'}"

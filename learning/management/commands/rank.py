@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from learning.logs import command
+from tiebreak.errors import BadInput
+from tiebreak.terminal import printable
+
+
+class Command(BaseCommand):
+    """For `call_command` and the list of commands. `tiebreak rank` goes straight to `command.main`."""
+
+    help = command.HELP
+    requires_system_checks: list[str] = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        command.add_arguments(parser)
+
+    def handle(self, *args: Any, **options: Any) -> str:
+        try:
+            return command.run(options)
+        except BadInput as error:
+            raise CommandError(printable(error)) from error

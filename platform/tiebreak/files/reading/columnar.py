@@ -1,0 +1,78 @@
+"""Parquet, and Arrow's own file and stream."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from tiebreak.errors import BadInput
+from tiebreak.files.reading import sources
+from tiebreak.files.reading.arrays import Batch, Wanted, batch_of_table
+from tiebreak.files.reading.containers import Container
+from tiebreak.files.reading.sources import Record
+
+ROWS_AT_ONCE = 256
+
+
+class Arrow(Container):
+    format, unit = "arrow", "row"
+
+    def records(self) -> Iterator[Record]:
+        number = 0
+        for _, table in self._tables(lambda _: True, ROWS_AT_ONCE):
+            for start in range(0, len(table), ROWS_AT_ONCE):
+                for row in _in_microseconds(table.slice(start, ROWS_AT_ONCE)).to_pylist():
+                    number += 1
+                    yield self.record(number, row)
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        for names, table in self._tables(wanted, 2**20):
+            size, columns = batch_of_table(table, wanted)
+            yield size, dict.fromkeys(names) | columns
+
+    def _tables(self, wanted: Wanted, rows: int) -> Iterator[tuple[list[str], Any]]:
+        """The names of all columns, and some rows with at least the wanted ones."""
+        with self._opened() as stream:
+            if self.file.head().startswith(b"ARROW1"):
+                opened = pa.ipc.open_file(stream)
+                batches = map(opened.get_batch, range(opened.num_record_batches))
+            else:
+                batches = pa.ipc.open_stream(stream)
+            for batch in batches:
+                batch.validate(full=True)
+                yield batch.schema.names, batch
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            with self.file.open() as stream:
+                yield stream
+        except pa.ArrowException as error:
+            raise BadInput(f"{self.file.name}: cannot be read as {self.format.title()} ({error})") from None
+
+
+class Parquet(Arrow):
+    format = "parquet"
+
+    def _tables(self, wanted: Wanted, rows: int) -> Iterator[tuple[list[str], Any]]:
+        from pyarrow import parquet
+
+        with self._opened() as stream:
+            opened = parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+            sizes = [opened.metadata.row_group(group).total_byte_size for group in range(opened.num_row_groups)]
+            sources.check_size(sum(sizes), f"{self.file.name}, unpacked")
+            if max(sizes, default=0) > sources.MAX_ROW_GROUP_BYTES:
+                raise BadInput(f"{self.file.name}: a row group unpacks to over {sources.MAX_ROW_GROUP_BYTES >> 30} GiB")
+            names = opened.schema_arrow.names
+            for batch in opened.iter_batches(rows, columns=list(filter(wanted, names)), use_threads=False):
+                yield names, batch
+
+
+def _in_microseconds(table: Any) -> Any:
+    """Python's times go no finer."""
+    fields = (
+        field.with_type(pa.timestamp("us", field.type.tz)) if pa.types.is_timestamp(field.type) else field
+        for field in table.schema
+    )
+    return table.cast(pa.schema(fields), safe=False)

@@ -1,0 +1,262 @@
+"""JSON Lines, and JSON that is an array of rows or an object holding one."""
+
+import io
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import IO, TYPE_CHECKING, Any
+
+from tiebreak.errors import BadInput
+from tiebreak.files.reading import sources
+from tiebreak.files.reading.containers import Container
+from tiebreak.files.reading.sources import Record
+from tiebreak.files.reading.streams import BLOCK_BYTES, File
+from tiebreak.text import shorten
+
+if TYPE_CHECKING:
+    from tiebreak.files.reading.arrays import Batch
+
+SUSPECT_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
+SPACE = re.compile(r"[ \t\r\n]*")
+# An object with one of these holds the rows under it.
+ROW_LISTS = ("pairs", "data", "rows", "records", "items", "examples", "votes", "comparisons", "battles", "results")
+# An object with one of these is itself a row, though it may hold lists of objects.
+ROW_FIELDS = {
+    *("prompt", "responses", "response_a", "model_a", "winner", "chosen", "messages", "conversations", "input"),
+    *("task", "signal", "fields", "annotations"),
+}
+LARGEST_EXACT_FLOAT = 2**53
+
+
+def _finite(spelling: str) -> float | None:
+    """NaN and infinities are missing values: no export could write them."""
+    return number if math.isfinite(number := float(spelling)) else None
+
+
+DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
+
+
+def _is_suspect(text: str) -> bool:
+    return bool(SUSPECT_ESCAPE.search(text)) or text.count("[") + text.count("{") > sources.MAX_NESTING
+
+
+def _invalid(error: ValueError) -> str:
+    return f"not valid JSON ({getattr(error, 'msg', 'a number is too long')})"
+
+
+def _holds_rows(value: Any) -> bool:
+    lists = (item for item in value.values() if isinstance(item, list))
+    return ROW_FIELDS.isdisjoint(value) and any(item and isinstance(item[0], dict) for item in lists)
+
+
+def json_container(file: File) -> Container:
+    """JSON Lines if either of the first two lines is a row of its own."""
+    with file.text() as text:
+        pieces = iter(lambda: text.readline(sources.MAX_ROW_CHARACTERS), "")
+        first, second = (*islice((piece for piece in pieces if not piece.isspace()), 2), "", "")[:2]
+    if first.lstrip().startswith("{"):
+        try:
+            return Json(file) if _holds_rows(json.loads(first)) and not second else JsonLines(file)
+        except (ValueError, RecursionError):
+            if second.startswith("{") and first.rstrip()[-1] not in "[:" and first[-1] in "\r\n":
+                return JsonLines(file)
+    return Json(file)
+
+
+class JsonLines(Container):
+    format = "jsonl"
+
+    def records(self) -> Iterator[Record]:
+        with self.file.text() as text:
+            yield from self._records(self.file.lines(text), 1)
+
+    def _records(self, lines: Iterable[str], start: int) -> Iterator[Record]:
+        for number, line in enumerate(lines, start):
+            if line.isspace():
+                continue
+            try:
+                # Files that were joined end to end keep their byte-order marks.
+                value = DECODER.decode(line.removeprefix("\ufeff"))
+            except RecursionError:
+                yield self.too_deep(number)
+            except ValueError as error:
+                yield self.unreadable(number, _invalid(error))
+            else:
+                yield self.record(number, value, suspect=_is_suspect(line))
+
+    def batches(self, wanted: Callable[[str], bool]) -> Iterator["Batch"]:
+        line = 1
+        with self.file.text() as text:
+            while block := text.read(4 * BLOCK_BYTES):
+                block += text.readline(sources.MAX_ROW_CHARACTERS + 1)
+                if len(block) - block.rfind("\n", 0, -1) - 1 > sources.MAX_ROW_CHARACTERS and "\r" not in block[:-2]:
+                    raise self.file.too_long(line + block.count("\n", 0, -1))
+                if (batch := _read_with_arrow(block, wanted)) is not None:
+                    yield batch
+                else:
+                    yield from self.batches_of(self._records(io.StringIO(block, newline=""), line), wanted)
+                line += block.count("\n") or block.count("\r")
+
+
+def _read_with_arrow(block: str, wanted: Callable[[str], bool]) -> "Batch | None":
+    """None unless Arrow reads the lines just as `records` does."""
+    import numpy as np
+    import pyarrow as pa
+    from pyarrow import json as arrow_json
+
+    from tiebreak.files.reading.arrays import batch_of_table
+
+    data = block.encode()
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.append(np.flatnonzero(codes == ord("\n")), len(data))
+    # "[" and "{" differ in one bit.
+    brackets = np.diff(np.searchsorted(np.flatnonzero(codes | 0x20 == ord("{")), ends), prepend=0)
+    if brackets.max() > sources.MAX_NESTING or b"\\u0000" in data:
+        return None
+    try:
+        options = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        table = arrow_json.read_json(pa.py_buffer(data), options)
+    except pa.ArrowException:
+        return None
+    if len(table) != np.count_nonzero(brackets):
+        return None
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        # Arrow takes text that looks like a date for one, and rounds ids that are too long for an integer.
+        retyped = pa.types.is_nested(column.type) or pa.types.is_temporal(column.type)
+        rounded = pa.types.is_floating(column.type) and (np.abs(column.to_numpy()) >= LARGEST_EXACT_FLOAT).any()
+        if wanted(name) and (retyped or rounded):
+            return None
+    return batch_of_table(table, wanted)
+
+
+class _Cursor:
+    """Decodes one value at a time from a window on the text, so that each has its line."""
+
+    def __init__(self, file: File, text: IO[str]) -> None:
+        self.file, self.text = file, text
+        self.window, self.at, self.line = "", 0, 1
+        # The latest value, as it was written.
+        self.spelling = ""
+
+    def _widen(self) -> bool:
+        more = self.text.read(max(BLOCK_BYTES, len(self.window) - self.at))
+        self.window, self.at = self.window[self.at :] + more, 0
+        return bool(more)
+
+    def _move(self, to: int) -> None:
+        self.line += self.window.count("\n", self.at, to)
+        self.at = to
+
+    def peek(self) -> str:
+        """The next character that is not a space; empty at the end."""
+        while True:
+            self._move(SPACE.match(self.window, self.at).end())  # type: ignore[union-attr]
+            if self.at < len(self.window) or not self._widen():
+                return self.window[self.at : self.at + 1]
+
+    def take(self, allowed: str) -> str:
+        if not (found := self.peek()) or found not in allowed:
+            raise self.error(f"not valid JSON (Expecting {' or '.join(map(repr, allowed))})")
+        self.at += 1
+        return found
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = DECODER.raw_decode(self.window, self.at)
+            except RecursionError:
+                raise self.error(f"nested over {sources.MAX_NESTING} levels deep") from None
+            except ValueError as error:
+                fault = getattr(error, "pos", self.at) - self.at
+                # A value that the window cuts short fails within its last word, or at the start of its last string.
+                cut = len(self.window) - self.at - fault < len("-Infinity") or "Unterminated" in str(error)
+                if cut and len(self.window) - self.at > sources.MAX_ROW_CHARACTERS:
+                    raise self.file.too_long(self.line) from None
+                if not (cut and self._widen()):
+                    self._move(self.at + fault)
+                    raise self.error(_invalid(error)) from None
+            else:
+                if end - self.at > sources.MAX_ROW_CHARACTERS:
+                    raise self.file.too_long(self.line)
+                start = self.at
+                # A number may go on past the window.
+                if len(self.window) - end > len("e+") or not self._widen():
+                    self.spelling = self.window[self.at : self.at + end - start]
+                    self._move(self.at + end - start)
+                    return value
+
+    def members(self, brackets: str) -> Iterator[None]:
+        """Stops before each member of the array or object that comes next. The caller reads it."""
+        self.take(brackets[0])
+        if self.peek() == brackets[1]:
+            self.take(brackets[1])
+            return
+        yield
+        while self.take("," + brackets[1]) == ",":
+            yield
+
+    def keys(self) -> Iterator[str]:
+        for _ in self.members("{}"):
+            key = str(self.value())
+            self.take(":")
+            yield key
+
+    def error(self, cause: str) -> BadInput:
+        return BadInput(f"{self.file.name}, line {self.line}: {cause}")
+
+
+class Json(Container):
+    format = "json"
+
+    def records(self) -> Iterator[Record]:
+        holder = self._holder()
+        with self.file.text() as text:
+            cursor = _Cursor(self.file, text)
+            # Some tools write one indented value after another.
+            while start := cursor.peek():
+                if start == "[":
+                    yield from self._items(cursor)
+                elif holder is None:
+                    yield self._row(cursor)
+                else:
+                    for key in cursor.keys():  # noqa: SIM118
+                        if key == holder:
+                            yield from self._items(cursor)
+                        else:
+                            _pass_over(cursor)
+
+    def _items(self, cursor: _Cursor) -> Iterator[Record]:
+        for _ in cursor.members("[]"):
+            yield self._row(cursor)
+
+    def _row(self, cursor: _Cursor) -> Record:
+        cursor.peek()
+        line, value = cursor.line, cursor.value()
+        return self.record(line, value, suspect=_is_suspect(cursor.spelling))
+
+    def _holder(self) -> str | None:
+        """The key under which an object at the top holds the rows, if it does."""
+        with self.file.text() as text:
+            cursor = _Cursor(self.file, text)
+            if cursor.peek() != "{":
+                return None
+            holds = {key: _pass_over(cursor) for key in cursor.keys()}  # noqa: SIM118
+        lists = [key for key, rows in holds.items() if rows]
+        known = [key for key in lists if key.lower() in ROW_LISTS]
+        if not known and not (lists and ROW_FIELDS.isdisjoint(holds)):
+            return None
+        if len(found := known or lists) > 1:
+            keys = " and ".join(repr(shorten(key)) for key in found[:2])
+            raise BadInput(f"{self.file.name}: both {keys} hold rows. Save each in a file of its own.")
+        return found[0]
+
+
+def _pass_over(cursor: _Cursor) -> bool:
+    """Skip a value, and say whether it was an array with objects in it."""
+    if cursor.peek() != "[":
+        cursor.value()
+        return False
+    return sum(isinstance(cursor.value(), dict) for _ in cursor.members("[]")) > 0
