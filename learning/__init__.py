@@ -11,6 +11,9 @@ __all__ = ["rank"]
 def __getattr__(name: str) -> Any:
     # Django imports this package at every start, and most starts need neither numpy nor Arrow.
     if name == "rank":
+        import tiebreak  # noqa: F401  It limits BLAS threads, which must happen before numpy loads.
+
+        # isort: split
         from learning.logs.ranking import rank
 
         return rank

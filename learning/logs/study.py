@@ -72,7 +72,7 @@ def _tally(votes: Verdicts, count: Ints) -> Votes:
     kind += votes.model_b
     kind *= math.prod(shape[2:])
     kind += ((votes.preference + STRONGEST) * 2 + votes.graded) * 2 + votes.both_bad
-    totals = sum_by(kind, count, 0) if count.max() > 1 else np.bincount(kind)
+    totals = sum_by(kind, count, 0) if (count > 1).any() else np.bincount(kind)
     kinds = np.flatnonzero(totals)
     a, b, strength, graded, bad = np.unravel_index(kinds, shape)
     return Votes.of(

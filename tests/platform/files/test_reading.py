@@ -1,0 +1,206 @@
+import csv
+import gzip
+import io
+import json
+import sys
+import zipfile
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from xml.sax.saxutils import escape
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import feather, parquet
+
+from tiebreak.errors import BadInput
+from tiebreak.files import spreadsheet_text
+from tiebreak.files.reading import Reader, Source, json_text, sources
+from tiebreak.files.reading.arrays import as_array, distinct
+
+ROWS = [
+    {"model": "café", "text": '  two\nlines, "quoted"; déjà vu ', "id": "007"},
+    {"model": "2024-01-01", "text": "NA", "id": "1478720431326732291"},
+    {"model": "z", "text": "null", "id": "1e3"},
+]
+
+
+def table(rows=ROWS, above="", **dialect):
+    out = io.StringIO()
+    writer = csv.DictWriter(out, list(rows[0]), **dialect)
+    writer.writeheader()
+    writer.writerows(rows)
+    return above + out.getvalue()
+
+
+def lines(rows=ROWS):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def saved(write, rows=ROWS):
+    out = io.BytesIO()
+    write(pa.Table.from_pylist(rows), out)
+    return out.getvalue()
+
+
+def stream(rows, out):
+    with pa.ipc.new_stream(out, rows.schema) as writer:
+        writer.write(rows)
+
+
+def workbook(grid):
+    def cell(value):
+        text = f'<c t="inlineStr"><is><t xml:space="preserve">{escape(str(value))}</t></is></c>'
+        return text if isinstance(value, str) else f"<c><v>{value}</v></c>"
+
+    rows = "".join(f'<row r="{at}">{"".join(map(cell, row))}</row>' for at, row in enumerate(grid, 1))
+    base = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = '<Relationships><Relationship Id="r1" Type="' + base + '/{}" Target="{}"/></Relationships>'
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as book:
+        book.writestr("_rels/.rels", link.format("officeDocument", "xl/workbook.xml"))
+        book.writestr("xl/_rels/workbook.xml.rels", link.format("worksheet", "worksheets/sheet1.xml"))
+        sheet = '<sheets><sheet name="S" sheetId="1" r:id="r1"/></sheets>'
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{base}">{sheet}</workbook>')
+        book.writestr("xl/worksheets/sheet1.xml", f"<worksheet><sheetData>{rows}</sheetData></worksheet>")
+    return out.getvalue()
+
+
+SAVED = {
+    "jsonl": lines(),
+    "jsonl in UTF-16": lines().encode("utf-16"),
+    "json": json.dumps(ROWS),
+    "json indented": json.dumps(ROWS, indent=2),
+    "json in an object": json.dumps({"version": [1], "about": {"by": "x"}, "pairs": ROWS, "n": 3}),
+    "json in an indented object": json.dumps({"anything": ROWS}, indent=1),
+    "json values in a row": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "csv": table(),
+    "csv with a mark": table().encode("utf-8-sig"),
+    "csv in Windows-1252": table().encode("cp1252"),
+    "csv in UTF-16 with no mark": table().encode("utf-16-le"),
+    "csv with semicolons": table(delimiter=";"),
+    "csv that declares them": table(above="sep=;\r\n", delimiter=";"),
+    "csv under a title": table(above="Votes, March\r\n\r\n"),
+    "csv under a padded title": table(above="Votes,,\r\n,,\r\n") + ",,\r\n\r\n",
+    "csv with its header twice": table(ROWS[:1]) + table(ROWS[1:]),
+    "csv gzipped": gzip.compress(table().encode()),
+    "tsv in UTF-16": table(delimiter="\t").encode("utf-16"),
+    "xlsx": workbook([["Votes"], [], list(ROWS[0]), *(row.values() for row in ROWS)]),
+    "parquet": saved(parquet.write_table),
+    "parquet gzipped": gzip.compress(saved(parquet.write_table)),
+    "arrow": saved(feather.write_feather),
+    "arrow stream": saved(stream),
+}
+
+
+def open_file(folder, content):
+    (folder / "votes").write_bytes(content.encode() if isinstance(content, str) else content)
+    return Reader(Source(folder / "votes", "votes"))
+
+
+def by_rows(reader):
+    return [record.fields for record in reader]
+
+
+def by_columns(reader):
+    columns, names = reader.columns(lambda _: True)
+    decoded = (distinct(as_array(columns[name])) for name in names)
+    cells = zip(*([found[code] for code in codes] for codes, found in decoded), strict=True)
+    return [dict(zip(names, row, strict=True)) for row in cells]
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_every_way_of_saving_reads_alike_by_rows_and_by_columns(tmp_path, way):
+    reader = open_file(tmp_path, SAVED[way])
+    assert reader.format == way.split()[0]
+    assert by_rows(reader) == by_columns(reader) == ROWS
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(
+    texts=st.lists(st.text("ab \n\r\",;\t'=\\é{[", max_size=8), min_size=1, max_size=4),
+    delimiter=st.sampled_from(",;\t"),
+)
+def test_any_text_comes_back_whole(tmp_path_factory, texts, delimiter):
+    folder, rows = tmp_path_factory.getbasetemp(), [{"model": "m", "text": text, "id": "x"} for text in texts]
+    escaped = [{**row, "text": spreadsheet_text.escape(row["text"])} for row in rows]
+    for content in (table(escaped, delimiter=delimiter), lines(rows), json.dumps({"data": rows})):
+        reader = open_file(folder, content)
+        assert by_rows(reader) == by_columns(reader) == rows
+
+
+@pytest.mark.parametrize("window", [1, 7, 50])
+def test_json_reads_alike_wherever_its_window_ends(tmp_path, monkeypatch, window):
+    monkeypatch.setattr(json_text, "BLOCK_BYTES", window)
+    rows = [{"a": 1.5e10, "b": [True, None], "c": "\U0001f600é" * size} for size in range(12)]
+    assert by_rows(open_file(tmp_path, json.dumps({"n": 123456.75, "data": rows}))) == rows
+
+
+@pytest.mark.parametrize(
+    ("way", "place"),
+    [("jsonl", "line 3"), ("json indented", "line 12"), ("csv under a title", "line 7"), ("xlsx", "row 6")],
+)
+def test_a_row_knows_its_place(tmp_path, way, place):
+    assert open_file(tmp_path, SAVED[way]).place(2) == f"votes, {place}"
+
+
+def test_a_folder_is_its_shards_in_order_whatever_their_columns(tmp_path):
+    (tmp_path / "part-1.parquet").write_bytes(saved(parquet.write_table, [{"n": 1}]))
+    (tmp_path / "part-2.csv.gz").write_bytes(gzip.compress(b"n,late\n2,x\n"))
+    (tmp_path / "state.json").write_text("{}")
+    reader = Reader(Source(tmp_path, "set"))
+    assert by_columns(reader) == [{"n": "1", "late": None}, {"n": "2", "late": "x"}]
+    assert reader.place(1) == "set/part-2.csv.gz, line 2"
+
+
+def test_columns_keep_long_ids_nested_values_and_mixed_types(tmp_path):
+    rows = [{"id": 2**64 + 1, "v": [{"role": "user"}]}, {"id": 2**64 + 2, "v": "plain"}]
+    assert by_columns(open_file(tmp_path, lines(rows))) == [{**row, "id": str(row["id"])} for row in rows]
+
+
+def test_typed_cells_are_what_json_could_hold(tmp_path):
+    row = {"time": datetime(2025, 3, 1, tzinfo=UTC), "n": float("nan"), "text": "a\0"}
+    expected = {"time": "2025-03-01 00:00:00+00:00", "n": None, "text": "a\ufffd"}
+    assert by_rows(open_file(tmp_path, saved(parquet.write_table, [row]))) == [expected]
+    assert repr(by_rows(open_file(tmp_path, workbook([["a", "b"], [3, 0.5]])))) == "[{'a': 3, 'b': 0.5}]"
+
+
+def test_standard_input_can_be_read_twice(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(SAVED["csv gzipped"])))
+    reader = Reader(Source.named("-"))
+    assert by_rows(reader) == by_rows(reader) == ROWS
+
+
+def test_a_hub_name_needs_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    with pytest.raises(BadInput, match=r"hf:a/b: .*tiebreak\[datasets\]"):
+        Source.named("hf:a/b")
+
+
+REFUSED = {
+    "line 3: 3 cells under 2 columns": "a,b\n1,2\n1,2,3\n4,5\n",
+    "line 2: a quoted cell does not end": 'a,b\n1,"2\n3,4\n',
+    "line 1: two columns are named 'a'": "a,b,a\n1,2,3\n",
+    "line 3: not valid JSON": '[\n{"a": 1},\n{"a": }]',
+    "line 1: not valid JSON": '{"a": 1\n{"a": 2}\n',
+    "line 2: not a JSON object": '{"a": 1}\n[1]\n',
+    "line 2: nested over 100": '{"a": 1}\n{"a": ' + "[" * 101 + "]" * 101 + "}",
+    "line 1: nested over 100": "[" * 900 + "\n" + "[" * 900,
+    "line 3: the text stops being UTF-8": "a,b\né,1\n".encode() + b"\xe9,2\n",
+    "both 'train' and 'test' hold rows": json.dumps({"train": ROWS, "test": ROWS}),
+    "cannot be read as Parquet": SAVED["parquet"][:-20],
+    "not a workbook": SAVED["xlsx"][:-40],
+    "packed with xz": b"\xfd7zXZ\0",
+    "line 2: over 2,000 characters": '{"a": 1}\n{"a": "' + "x" * 2000 + '"}\n',
+    "line 1: over 2,000 characters": '[{"a": "' + "x" * 5000,
+    "unpacks to over 500 times": gzip.compress(b"\n" * 2**21),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_what_cannot_be_read_is_refused_with_its_place_and_cause(tmp_path, monkeypatch, cause):
+    monkeypatch.setattr(sources, "MAX_ROW_CHARACTERS", 2000)
+    monkeypatch.setattr(sources, "ALWAYS_UNPACKED_BYTES", 0 if "unpacks" in cause else 2**20)
+    with pytest.raises(BadInput, match=f"^votes.*{cause}"):
+        by_columns(open_file(tmp_path, REFUSED[cause]))
