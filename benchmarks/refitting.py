@@ -114,7 +114,7 @@ def fill(size: int) -> Any:
     ensure_database()
     project, random = find_or_create_project("study"), np.random.default_rng(0)
 
-    def store(model: Any, shared: dict[str, Any], **columns: Any) -> None:
+    def store(model: Any, shared: dict[str, Any], /, **columns: Any) -> None:
         """The database is new, so the rows get the keys 1, 2, 3 and so on."""
         with transaction.atomic():
             for rows in bulk.chunks(zip(*(column.tolist() for column in columns.values()), strict=True), 50_000):

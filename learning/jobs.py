@@ -7,6 +7,7 @@ from annotations.models import Judgment
 from learning.ranking.models import Tally
 from learning.ranking.options import FULL_BATCH, MINI_BATCH, RankingOptions
 from learning.ranking.query import Query
+from tiebreak.errors import BadInput
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
@@ -57,4 +58,8 @@ def run_refit(job: JobContext) -> dict[str, Any]:
 def run_report(job: JobContext) -> dict[str, Any]:
     from learning.ranking.current import current_report
 
-    return current_report(job.project, Query(**job.arguments["query"]), job.progress)
+    try:
+        return current_report(job.project, Query(**job.arguments["query"]), job.progress)
+    except BadInput as error:
+        # Kept like any other answer, so that asking again does not read all the votes again.
+        return {"refused": str(error), "field": error.field}

@@ -54,6 +54,7 @@ def _marks(low: float, high: float) -> tuple[list[float], int]:
     rough = (high - low or abs(high) / 10 or 1) / TICKS
     power = math.floor(math.log10(rough))
     step = next(factor * 10.0**power for factor in (1, 2, 5, 10) if factor * 10.0**power >= rough)
-    first = math.floor(low / step)
-    last = max(math.ceil(high / step), first + 1)
+    last = math.ceil(high / step)
+    # A flat line lies at the top, so that no axis runs past 100%.
+    first = min(math.floor(low / step), last - 1)
     return [number * step for number in range(first, last + 1)], max(-math.floor(math.log10(step)), 0)

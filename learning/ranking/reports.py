@@ -44,7 +44,10 @@ def quick_report(project: Project, query: Query) -> dict[str, Any] | Job:
     same = project.jobs.filter(kind=jobs.REPORT, key=job_key(jobs.REPORT, project.pk, arguments))
     job = same.filter(status__in=[*ACTIVE, Status.SUCCEEDED]).order_by("pk").last()
     if job and job.status == Status.SUCCEEDED:
-        return {**(job.result or {}), "stale": stale}
+        result = job.result or {}
+        if "refused" in result:
+            raise BadInput(result["refused"], field=result["field"])
+        return {**result, "stale": stale}
     if fit and query.a and (unknown := {query.a, query.b} - {one["name"] for one in fit.plain_leaderboard["models"]}):
         raise BadInput(f"No model {min(unknown)!r} is on the leaderboard.", field="a" if query.a in unknown else "b")
     return job or enqueue(jobs.REPORT, project, arguments)

@@ -6,6 +6,7 @@ from django.test.utils import CaptureQueriesContext
 from annotations.changes import REFIT
 from annotations.models import PreferencePair
 from learning import refit
+from learning.jobs import UPDATE
 from learning.ranking import history
 from support.rows import row
 from tiebreak.jobs.models import Job, Status
@@ -35,7 +36,7 @@ def test_running_twice_changes_nothing(project, load, command):
     load([row(number % 4, preference=number % 7 - 3) for number in range(20)])
     first = command("fit", "study")
     with CaptureQueriesContext(connection) as queries:
-        assert command("fit", "study") == {**first, "pairs_changed": 0}
+        assert command("fit", "study") == {**first, "pairs_changed": 0, "strengths_changed": 0}
     assert all(query["sql"].startswith("SELECT") for query in queries if "preferencepair" in query["sql"])
     assert not any('."text"' in query["sql"] for query in queries)
     assert project.fits.count() == 1
@@ -63,7 +64,7 @@ def test_votes_share_one_job_that_updates_the_ranking(project, load, api):
         task = voter.post("/api/v1/projects/study/assignments/").json()
         vote = {"preference": 2 if task["left"].startswith("Second") else -2}
         assert voter.post(f"/api/v1/assignments/{task['id']}/judgment/", vote, format="json").status_code == 201
-    job = Job.objects.get(kind=REFIT, status=Status.WAITING)
+    job = Job.objects.get(kind=UPDATE, status=Status.WAITING)
     Job.objects.update(run_after="2020-01-01T00:00Z")
     run(job.pk)
     assert project.fits.get().leaderboard["models"][0]["name"] == "model-beta"

@@ -1,0 +1,83 @@
+import io
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from support.rows import row
+
+ROUTE = "/api/v1/projects/study/leaderboard/"
+
+
+@pytest.fixture
+def dated(load):
+    days = ("2024-03-01T00:00Z", "2024-03-02T23:59:59Z", "2024-03-03T00:00Z", None)
+    load([row(number, winner="a", count=2**number, time=day) for number, day in enumerate(days)])
+
+
+@pytest.mark.parametrize(
+    ("query", "votes"),
+    [
+        ({"since": "2024-03-02"}, 6),
+        ({"until": "2024-03-02"}, 3),
+        ({"since": "2024-03-02", "until": "2024-03-02"}, 2),
+        ({"until": "2024-03-03T00:30+01:00"}, 1),
+        ({"since": "2025-01-01"}, 0),
+    ],
+)
+def test_a_period_includes_both_its_days_and_no_undated_vote(dated, command, api, query, votes):
+    board = command("leaderboard", "study", *(f"--{name}={value}" for name, value in query.items()))
+    assert board["votes"] == votes
+    assert api("service").get(ROUTE, query).json() == board
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ({"since": "yesterday"}, "YYYY-MM-DD"),
+        ({"since": "2024-03-02", "until": "2024-03-01"}, "is after until"),
+        ({"a": "model-alpha"}, "two different models"),
+        ({"a": "model-alpha", "b": "nobody"}, "model-alpha, model-beta"),
+    ],
+)
+def test_a_bad_query_is_explained_and_the_page_keeps_its_board(dated, api, signed_in, query, cause):
+    answer = api("service").get(ROUTE, query)
+    assert (answer.status_code, cause in answer.text) == (400, True)
+    page = signed_in("curator").get("/admin/leaderboard/", query).text
+    assert cause in page
+    assert "Ratings of the models" in page
+
+
+def test_head_to_head_in_the_terminal_and_on_the_page(dated, command, signed_in):
+    flags = ("leaderboard", "study", "--versus", "model-beta", "model-alpha")
+    matchup = command(*flags)["matchup"]
+    assert (matchup["votes"], matchup["win_probability"] < 0.1) == (15, True)
+    call_command(*flags, stdout=(out := io.StringIO()))
+    assert f"model-beta wins {matchup['win_probability']:.0%}" in out.getvalue()
+    assert "They met in 15 votes" in signed_in("curator").get("/admin/leaderboard/?a=model-beta&b=model-alpha").text
+    with pytest.raises(CommandError, match="No model 'nobody'"):
+        command(*flags[:-1], "nobody")
+
+
+def test_style_control_discounts_length_and_reads_each_text_once(load, command, api):
+    """The longer response wins, and it is mostly alpha's."""
+    sides = ["aaab"[number % 4] for number in range(60)]
+    load([row(n, winner=side, **{f"response_{side}": "Words. " * 40}) for n, side in enumerate(sides)])
+    plain, styled = command("leaderboard", "study"), command("leaderboard", "study", "--style-control")
+    assert abs(styled["models"][0]["score"]) < plain["models"][0]["score"] / 2
+    assert {effect["name"]: effect["coefficient"] for effect in styled["style"]}["length"] > 1
+    with CaptureQueriesContext(connection) as queries:
+        assert api("service").get(ROUTE, {"style_control": "true"}).json() == styled
+    assert not any('."text"' in query["sql"] for query in queries)
+
+
+def test_the_held_out_score_is_as_if_the_excluded_had_never_voted(load, command, jsonl, signed_in):
+    kept = [row(number, winner="aab"[number % 3], annotator="annotator-1") for number in range(40)]
+    load([*(row(number, winner="b", annotator="annotator-2") for number in range(60, 20, -1)), *kept])
+    command("curate", "study", "annotator-2", "--decision=exclude", "--reason", "A test")
+    command("import", "clean", jsonl(kept))
+    held = command("fit", "study")["holdout"]
+    assert held == command("fit", "clean")["holdout"]
+    assert 0 < held["votes"] < 20
+    assert f"<b>{held['loss']:.3f}</b>" in signed_in("curator").get("/admin/leaderboard/").text
