@@ -6,6 +6,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from learning.versions.models import GateDecision, ModelVersion
@@ -15,6 +16,19 @@ from tiebreak.admin.cells import badge
 from tiebreak.errors import BadInput
 
 TONES = {"swap": "good", "would-swap": "accent", "regression": "bad", "error": "bad", "rollback": "warn"}
+
+
+def outcome_badge(decision: GateDecision) -> str:
+    return badge(decision.decision, TONES.get(decision.decision, "plain"))
+
+
+def plain_values(document: dict[str, Any]) -> dict[str, str]:
+    """The entries that fit in a few words."""
+    return {
+        name.replace("_", " ").capitalize(): f"{value:.4g}" if isinstance(value, float) else str(value)
+        for name, value in sorted(document.items())
+        if isinstance(value, str | int | float)
+    }
 
 
 @admin.register(ModelVersion)
@@ -42,8 +56,11 @@ class VersionAdmin(ReadOnlyProjectAdmin):
         documents = {"Metrics": row.metrics, "Settings": row.settings}
         return {
             "state": self.state(row),
-            "decisions": [(badge(one.decision, TONES.get(one.decision, "plain")), one) for one in row.decisions.all()],
-            "documents": {name: json.dumps(one, indent=2, ensure_ascii=False) for name, one in documents.items()},
+            "decisions": [(outcome_badge(one), one) for one in row.decisions.order_by("-pk")],
+            "documents": [
+                (name, plain_values(one), json.dumps(one, indent=2, ensure_ascii=False))
+                for name, one in documents.items()
+            ],
         }
 
     def get_urls(self) -> list[URLPattern]:
@@ -73,7 +90,7 @@ class GateDecisionAdmin(ReadOnlyProjectAdmin):
     icon = "rule"
     position = 85
     empty_text = "Every training run leaves its decision here."
-    list_display = ("created", "kind", "outcome", "reason", "actor")
+    list_display = ("created", "kind", "outcome", "why", "actor")
     list_filter = ("kind", "decision")
     search_fields = ("reason",)
     fields = ("created", "kind", "outcome", "reason", "actor", "previous", "version", "baseline", "candidate", "rows")
@@ -81,4 +98,8 @@ class GateDecisionAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="decision", ordering="decision")
     def outcome(self, decision: GateDecision) -> str:
-        return badge(decision.decision, TONES.get(decision.decision, "plain"))
+        return outcome_badge(decision)
+
+    @admin.display(description="reason")
+    def why(self, decision: GateDecision) -> str:
+        return format_html('<span style="white-space: normal">{}</span>', decision.reason)

@@ -54,6 +54,7 @@ INSTALLED_APPS = [
     "learning.trust",
     "learning.encoder",
     "learning.versions",
+    "learning.reward",
     "learning.demo",
 ]
 MIDDLEWARE = [

@@ -1,0 +1,1 @@
+"""The reward model: it scores any response to any prompt, having learned from the votes."""

@@ -1,0 +1,95 @@
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.db.models import Exists, OuterRef
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.safestring import mark_safe
+from django.views.decorators.http import require_POST
+
+from annotations.adjudicating import rulings
+from annotations.admin.display import matchup, verdict
+from learning.plots.lines import line_chart
+from learning.reward.doubts import standing_doubts
+from learning.reward.jobs import TRAIN
+from learning.reward.models import KIND
+from learning.reward.rows import parse_query
+from learning.reward.serving import score_rows
+from learning.versions.admin import outcome_badge
+from learning.versions.models import ModelVersion
+from learning.versions.serving import active_version
+from tiebreak.admin.forms import PageForm
+from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.errors import BadInput
+from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.models import Project
+
+DOUBTS_PER_PAGE = 10
+MAX_TRIED_CHARACTERS = 100_000
+
+
+def _text(label: str, rows: int, required: bool = False) -> forms.CharField:
+    widget = forms.Textarea({"rows": rows, "dir": "auto"})
+    return forms.CharField(label=label, required=required, max_length=MAX_TRIED_CHARACTERS, widget=widget)
+
+
+class TrialForm(PageForm):
+    prompt = _text("Prompt", 2, required=True)
+    response_a = _text("Response", 3)
+    response_b = _text("Another response (optional)", 3)
+
+
+@project_page("reward/", name="reward", title="Reward model", section="Models", icon="social_leaderboard", position=10)
+def reward_page(request: HttpRequest, project: Project) -> HttpResponse:
+    version, form = active_version(project, KIND), TrialForm(request)
+    decision = project.gate_decisions.filter(kind=KIND).order_by("pk").last()
+    context = {
+        "version": version,
+        "job": project.jobs.filter(kind=TRAIN).first(),
+        "decision": decision,
+        "outcome": decision and outcome_badge(decision),
+        "form": form,
+        "trial": _trial(project, form),
+        **(_figures(version) if version else {}),
+        **_doubts(project, request.GET.get("page")),
+    }
+    return render_page(request, "admin/reward/page.html", context)
+
+
+@project_page("reward/train/", name="train_reward")
+@require_POST
+def train_page(request: HttpRequest, project: Project) -> HttpResponse:
+    enqueue(TRAIN, project, {"force": True} if "force" in request.POST else {})
+    return redirect(page_url("reward", project))
+
+
+def _trial(project: Project, form: TrialForm) -> dict[str, Any] | None:
+    if not form.is_valid():
+        return None
+    # Browsers send a line break as two characters.
+    row = {name: text.replace("\r\n", "\n") for name, text in form.cleaned_data.items()}
+    if not row["response_b"]:
+        row = {"prompt": row["prompt"], "response": row["response_a"]}
+    try:
+        return dict(score_rows(project, [parse_query(row)])["scores"][0])
+    except BadInput as error:
+        form.add_error(None, str(error))
+        return None
+
+
+def _figures(version: ModelVersion) -> dict[str, Any]:
+    metrics, curves = version.metrics, version.metrics["curves"]
+    epochs = [str(epoch + 1) for epoch in range(len(curves["training_loss"]))]
+    series = {"Training": curves["training_loss"], "Validation": curves["validation_loss"]}
+    shares = {name: f"{metrics[name]:.1%}" for name in ("accuracy", "longer_wins") if metrics[name] is not None}
+    # `line_chart` escapes what it is given.
+    return {"metrics": metrics, **shares, "curves": mark_safe(line_chart("Log loss by epoch", epochs, series))}
+
+
+def _doubts(project: Project, number: str | None) -> dict[str, Any]:
+    unruled = standing_doubts(project).filter(~Exists(rulings().filter(comparison=OuterRef("judgment__comparison"))))
+    parts = (f"judgment__comparison__{part}" for part in ("prompt", "response_a", "response_b"))
+    doubts = unruled.select_related("judgment__annotator", *parts).order_by("probability", "pk")
+    page = Paginator(doubts, DOUBTS_PER_PAGE).get_page(number)
+    return {"page": page, "doubts": [(one, matchup(one.judgment.comparison), verdict(one.judgment)) for one in page]}

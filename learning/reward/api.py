@@ -1,0 +1,102 @@
+from typing import Any
+
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from learning.reward import rows
+from learning.reward.jobs import EVALUATE, TRAIN
+from learning.reward.serving import reward_model, score_rows
+from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.fields import Body
+from tiebreak.errors import BadInput
+from tiebreak.jobs.api import JobSerializer, accepted
+from tiebreak.jobs.queue import enqueue
+
+# They are encoded while the caller waits.
+MAX_RESPONSES = 128
+MAX_VOTES = 10_000
+
+
+class RewardRowsSerializer(Body):
+    rows = serializers.ListField(
+        child=serializers.DictField(),
+        required=False,
+        allow_empty=False,
+        max_length=MAX_VOTES,
+        help_text="Comparison rows with a winner or preference. Default: the project's held-out prompts.",
+    )
+
+
+class RewardQuerySerializer(serializers.Serializer[Any]):
+    """One row, or `rows`. Other fields of a comparison row are ignored."""
+
+    prompt = serializers.JSONField(required=False, help_text="A string, or a list of {role, content}.")
+    response = serializers.CharField(required=False)
+    response_a = serializers.CharField(required=False)
+    response_b = serializers.CharField(required=False)
+    responses = serializers.ListField(child=serializers.CharField(), required=False)
+    rows = serializers.ListField(child=serializers.DictField(), required=False)
+
+
+class RewardSerializer(serializers.Serializer[Any]):
+    version = serializers.IntegerField()
+    score = serializers.FloatField(required=False, help_text="For a body that is one prompt and one response.")
+    scores = serializers.ListField(
+        child=serializers.DictField(), help_text="For each row: {score}, {score_a, score_b, probability_a} or {scores}."
+    )
+
+
+class RewardTrainingSerializer(Body):
+    dry_run = serializers.BooleanField(default=False)
+    force = serializers.BooleanField(default=False, help_text="Serve the new version whatever the gate finds.")
+
+
+class Score(ProjectView):
+    roles = CURATORS_AND_SERVICES
+
+    @extend_schema(
+        tags=["reward"], summary="Score responses", request=RewardQuerySerializer, responses=RewardSerializer
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        given = self.checked(RewardRowsSerializer)["rows"] if "rows" in request.data else [request.data]
+        queries = rows.request_rows(given, rows.parse_query)
+        if sum(len(query.replies) for query in queries) > MAX_RESPONSES:
+            raise BadInput(f"A request scores at most {MAX_RESPONSES} responses.")
+        result = score_rows(self.project, queries)
+        return Response(result if "rows" in request.data else {**result["scores"][0], **result})
+
+
+class Train(ProjectView):
+    @extend_schema(
+        tags=["reward"],
+        summary="Train a reward model",
+        request=RewardTrainingSerializer,
+        responses={202: JobSerializer},
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        arguments = {name: value for name, value in self.checked(RewardTrainingSerializer).items() if value}
+        return accepted(request, enqueue(TRAIN, self.project, arguments))
+
+
+class Evaluate(ProjectView):
+    @extend_schema(
+        tags=["reward"],
+        summary="Evaluate the reward model",
+        request=RewardRowsSerializer,
+        responses={202: JobSerializer},
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        given = self.checked(RewardRowsSerializer).get("rows")
+        arguments = {"votes": rows.request_rows(given, rows.parse_vote)} if given else {}
+        reward_model(self.project)
+        return accepted(request, enqueue(EVALUATE, self.project, arguments))
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/reward/", Score.as_view(), name="reward"),
+    path("projects/<slug:slug>/reward/train/", Train.as_view(), name="train-reward"),
+    path("projects/<slug:slug>/reward/evaluate/", Evaluate.as_view(), name="evaluate-reward"),
+]

@@ -1,0 +1,71 @@
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from learning.reward import rows
+from learning.reward.evaluating import evaluate
+from learning.reward.jobs import SCORE, TRAIN
+from learning.reward.models import KIND
+from learning.reward.reports import summary
+from learning.reward.serving import score_rows
+from learning.reward.storing import project_scores
+from learning.versions.swapping import roll_back
+from tiebreak import commands
+from tiebreak.files.reading import Source
+from tiebreak.jobs.queue import run_now
+from tiebreak.projects.audit import COMMAND_LINE
+from tiebreak.projects.configuring import find_project
+
+TRAINING = ("encoder", "dry_run", "force")
+
+
+class Command(commands.Command):
+    help = "Train a reward model on a project's votes, score responses with it, evaluate it, or go back a version."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("action", choices=["train", "score", "evaluate", "rollback"])
+        parser.add_argument("project")
+        parser.add_argument(
+            "--in",
+            dest="file",
+            help="Rows to score or evaluate on. Default: the project's responses, or its held-out prompts.",
+        )
+        parser.add_argument("--encoder", default="", help="Train with this one instead of TIEBREAK_ENCODER.")
+        parser.add_argument("--dry-run", action="store_true", help="Train and report, but store no version.")
+        parser.add_argument("--force", action="store_true", help="Serve the new version whatever the gate finds.")
+
+    def run(self, **options: Any) -> dict[str, Any]:
+        action, file = options["action"], options["file"]
+        if file is not None and action in ("train", "rollback"):
+            raise CommandError("--in is for score and evaluate. To train on a file, import it first.", returncode=2)
+        if action != "train" and any(options[name] for name in TRAINING):
+            raise CommandError("--encoder, --dry-run and --force are for train.", returncode=2)
+        project, source = find_project(options["project"]), None if file is None else Source.named(file)
+        if action == "rollback":
+            return roll_back(project, KIND, actor=COMMAND_LINE)
+        if action == "evaluate":
+            return evaluate(project, source and rows.file_rows(source, rows.parse_vote), self.progress)
+        if action == "score" and source:
+            return score_rows(project, rows.file_rows(source, rows.parse_query), self.progress)
+        if action == "score":
+            return project_scores(project, self.progress)
+        arguments = {name: options[name] for name in TRAINING if options[name]}
+        result = run_now(TRAIN, project, arguments, progress=self.progress)
+        if result["swapped"]:
+            run_now(SCORE, project, progress=self.progress)
+        return result
+
+    def show(self, result: dict[str, Any]) -> None:
+        if "decision" in result:
+            self.say("{decision}: {reason}".format(**result))
+            if result.get("metrics"):
+                self.say(summary(result["metrics"], "held-out "))
+            if result["swapped"]:
+                self.say(f"Version {result['version']} now serves.")
+        elif "scores" in result:
+            columns = list(dict.fromkeys(name for answer in result["scores"] for name in answer))
+            self.stdout.write("\t".join(columns))
+            for answer in result["scores"]:
+                self.say("\t".join(str(answer.get(name, "")) for name in columns))
+        else:
+            self.say(f"Version {result['version']}. {summary(result)}")

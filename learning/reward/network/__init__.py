@@ -1,0 +1,1 @@
+"""The reward model's mathematics. It imports no Django, and only `training` imports torch."""

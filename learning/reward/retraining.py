@@ -1,0 +1,84 @@
+"""Trains a candidate, and puts it to the gate."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from annotations.changes import data_revision
+from learning.encoder.cache import embed
+from learning.encoder.encoders import configured_encoder
+from learning.reward.dataset import load_dataset
+from learning.reward.doubts import store_doubts
+from learning.reward.models import KIND
+from learning.reward.network import scoring
+from learning.reward.network.examples import Examples, losses, measure
+from learning.reward.network.features import describe
+from learning.reward.options import RewardOptions
+from learning.reward.serving import RewardModel, build
+from learning.stats import gate
+from learning.stats.votes import Floats
+from learning.versions.serving import active_version
+from learning.versions.swapping import Candidate, submit
+from tiebreak.jobs.context import JobContext
+
+METRIC = "log likelihood"
+
+
+def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force: bool = False) -> dict[str, Any]:
+    """With `force`, the candidate serves whatever the gate finds."""
+    project, options, encoder = job.project, RewardOptions.of(job.project), encoder or configured_encoder()
+    revision, active = data_revision(project), active_version(project, KIND)
+    finish = partial(submit, job, KIND, against=active, dry_run=dry_run)
+    data = load_dataset(project, job.progress)
+    examples = data.examples
+    if not len(examples):
+        return finish(gate.Verdict(gate.NO_DATA, "No vote counts yet that is between two different texts."))
+    held = examples.held_out()
+    seen = np.unique(examples.prompt) if held.all() else examples.prompt[:0]
+    held &= ~np.isin(examples.prompt, seen)
+    taught, tested = examples.take(~held), examples.take(held)
+    inputs = describe(examples.replies, lambda texts: embed(texts, encoder, job.progress, store=not dry_run))
+
+    job.progress(0, None, "Loading torch")
+    from learning.reward.network.training import Plan, train, unseen_leads
+
+    plan = Plan(**{name: getattr(options, f"reward_{name}") for name in asdict(Plan())})
+    trained = train(
+        inputs, taught, plan, lambda epoch: job.progress(epoch, plan.epochs, f"Training: epoch {epoch + 1}")
+    )
+    leads = examples.leads(scoring.score(trained.arrays, inputs))
+    leads[~held] = unseen_leads(trained, inputs, taught)
+    metrics = {
+        **measure(tested, leads[held]),
+        "trained_on": len(taught),
+        "left_out": data.left_out,
+        "validation": measure(taught, leads[~held]) if trained.fold.max() >= 0 else None,
+        "best_epochs": trained.best_epochs,
+        "curves": trained.curves,
+    }
+    verdict = _judge(job, tested, leads[held], active and build(active), options.reward_margin)
+    if not all(np.isfinite(array).all() for array in trained.arrays.values()):
+        return finish(gate.Verdict(gate.REGRESSION, "Training diverged. Lower reward_learning_rate."))
+    if verdict.decision != gate.SWAP and (force or active is None):
+        why = "Forced past the gate" if active else "It serves because it is the first version"
+        verdict = verdict.overruled(gate.SWAP, f"{why}. {verdict.reason}")
+    settings = {**asdict(plan), "device": trained.device}
+    result = finish(verdict, Candidate({**trained.arrays, "seen": seen}, encoder, revision, settings, metrics))
+    if not dry_run and verdict.decision != gate.REGRESSION:
+        store_doubts(job, data, leads, options.reward_doubts)
+    return result
+
+
+def _judge(job: JobContext, tested: Examples, leads: Floats, active: RewardModel | None, margin: float) -> gate.Verdict:
+    """Against the active version, or against guessing."""
+    before = np.zeros(len(tested))
+    if active:
+        unseen = ~np.isin(tested.prompt, active.seen)
+        tested, leads = tested.take(unseen).trimmed(), leads[unseen]
+        before = tested.leads(active.score(tested.replies, job.progress))
+    weight = tested.weight * len(tested) / max(tested.weight.sum(), 1e-12)
+    new, old = (-weight * losses(tested, one) for one in (leads, before))
+    against = f"version {active.version.number}" if active else "guessing"
+    return gate.judge(new, old, margin=margin, clusters=tested.prompt, metric=METRIC, against=against)

@@ -1,0 +1,116 @@
+"""Rows from a file or a request, as texts to score or votes to evaluate on. It imports no Django."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, TypeVar
+
+import numpy as np
+
+from annotations.formats.rows import MAX_POOL, parse_row
+from learning.reward.network.examples import Examples, pool, prompt_hash
+from learning.reward.network.features import Reply
+from learning.stats.votes import PURPOSES, Votes
+from tiebreak import chat
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+from tiebreak.files.reading import Reader, Source
+
+T = TypeVar("T")
+Placed = tuple[str, Any]
+
+
+@dataclass(frozen=True)
+class Query:
+    shape: Literal["one", "comparison", "pool"]
+    replies: list[Reply]
+    id: str
+
+
+class Vote(TypedDict):
+    """Plain JSON, so that it can be a job's argument."""
+
+    prompt: str
+    a: str
+    b: str
+    preference: int
+    weight: float
+    purpose: int
+
+
+def wording(text: str, tool_calls: str) -> str:
+    """A response as the model reads it. Outer white space cannot be seen on a page, so it earns nothing."""
+    return f"{text}\n{tool_calls}".strip()
+
+
+def file_rows(source: Source, parse: Callable[[dict[str, Any]], T]) -> Iterator[T]:
+    records = ((f"{one.file or source.name}, line {one.line}", one.problem or one.fields) for one in Reader(source))
+    return _parsed(records, parse, f"{source.name}: the file has no rows")
+
+
+def request_rows(rows: Sequence[dict[str, Any]], parse: Callable[[dict[str, Any]], T]) -> list[T]:
+    return list(_parsed(((f"row {number}", row) for number, row in enumerate(rows, 1)), parse, "There are no rows."))
+
+
+def _parsed(rows: Iterable[Placed], parse: Callable[[dict[str, Any]], T], if_empty: str) -> Iterator[T]:
+    """Each row is its fields, or why they could not be read."""
+    place = ""
+    for place, fields in rows:
+        try:
+            if isinstance(fields, str):
+                raise BadInput(fields)
+            yield parse(fields)
+        except BadInput as error:
+            raise BadInput(f"{place}: {error}") from None
+    if not place:
+        raise BadInput(if_empty)
+
+
+def parse_query(fields: dict[str, Any]) -> Query:
+    if fields.get("prompt") is None:
+        raise BadInput("prompt is missing")
+    # Read as an import reads it, so that a chat is scored as it was trained on.
+    row = parse_row({"prompt": fields["prompt"], "id": fields.get("id"), "response_a": "", "response_b": ""})
+    prompt, name = row.prompt.text, row.external_id
+    if isinstance(items := fields.get("responses"), list) and 0 < len(items) <= MAX_POOL:
+        entries = (item if isinstance(item, dict) else {"text": item} for item in items)
+        return Query("pool", [_reply(prompt, entry, "text") for entry in entries], name)
+    if items is not None:
+        raise BadInput(f"responses must be a list of 1 to {MAX_POOL:,} texts or {{text}} objects")
+    if fields.get("response_a") is not None or fields.get("response_b") is not None:
+        return Query("comparison", [_reply(prompt, fields, f"response_{side}") for side in "ab"], name)
+    return Query("one", [_reply(prompt, fields, "response")], name)
+
+
+def _reply(prompt: str, fields: dict[str, Any], name: str) -> Reply:
+    if (value := fields.get(name)) is None:
+        raise BadInput(f'{name} is missing; an empty response is ""')
+    message = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if not isinstance(message, dict):
+        return prompt, wording(values.text(fields, name) or "", "")
+    said = chat.read_message(message, name, default_role="assistant")
+    return prompt, wording(said["content"], chat.to_json(said["tool_calls"]) if "tool_calls" in said else "")
+
+
+def parse_vote(fields: dict[str, Any]) -> Vote:
+    row = parse_row(fields)
+    if row.vote is None:
+        raise BadInput("a row to evaluate on needs a winner or a preference")
+    if not row.responses[0].has_text:
+        raise BadInput("a row to evaluate on needs the texts response_a and response_b")
+    a, b = (wording(response.text, response.tool_calls) for response in row.responses)
+    weight = row.vote.count * (1 if row.vote.confidence is None else row.vote.confidence)
+    purpose = PURPOSES.index(row.vote.purpose)
+    return Vote(prompt=row.prompt.text, a=a, b=b, preference=row.vote.preference, weight=weight, purpose=purpose)
+
+
+def examples_of(votes: Iterable[Vote]) -> Examples:
+    """Votes between two equal texts say nothing, and are left out."""
+    places: dict[Reply, int] = {}
+    table = []
+    for vote in votes:
+        if vote["a"] != vote["b"] and vote["weight"] > 0:
+            a, b = (places.setdefault((vote["prompt"], text), len(places)) for text in (vote["a"], vote["b"]))
+            table.append((a, b, prompt_hash(vote["prompt"]), vote["preference"], vote["purpose"], vote["weight"]))
+    a_side, b_side, prompts, preference, purpose, weight = zip(*table, strict=True) if table else [()] * 6
+    arrays = Votes.of(preference, response_a=a_side, response_b=b_side, prompt=prompts, purpose=purpose)
+    return pool(list(places), arrays, np.array(weight, np.float64))[0]
