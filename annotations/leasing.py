@@ -4,17 +4,42 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import Count, F, OuterRef, QuerySet, Subquery
-from django.db.models.functions import Coalesce
+from django.db.models import BooleanField, F, Func, IntegerField, QuerySet, Subquery, Value
 from django.utils import timezone
 
+from annotations.budget import lock_allowance
 from annotations.checks.choosing import Task, draw_check, qualification_task
 from annotations.checks.qualification import qualification_of
-from annotations.checks.unmet import never_met
 from annotations.models import Annotator, Assignment, Comparison, Purpose
 from annotations.options import CollectingOptions
 from tiebreak.errors import Conflict
 from tiebreak.projects.models import Member, Project
+
+
+# Every lease runs the next two, and Django takes longer to compile such subqueries than the database to run them.
+class _Unmet(Func):
+    """`checks.unmet.never_met`, for a comparison and an annotator."""
+
+    template = " AND ".join(
+        f"NOT EXISTS (SELECT 1 FROM {table} met WHERE (met.comparison_id, met.annotator_id) = (%(expressions)s))"
+        for table in ("annotations_assignment", "annotations_judgment")
+    )
+    output_field = BooleanField()
+
+    def __init__(self, annotator: Annotator) -> None:
+        # In the SQL itself, since the template has the arguments twice.
+        super().__init__(F("pk"), Func(template=str(int(annotator.pk)), output_field=IntegerField()))
+
+
+class _Held(Func):
+    """How many of a comparison's places are leased at a given time."""
+
+    template = (
+        "(SELECT COUNT(*) FROM annotations_assignment lease WHERE lease.state = 'open' AND lease.purpose = 'vote'"
+        " AND lease.comparison_id = %(expressions)s)"
+    )
+    arg_joiner = " AND lease.expires > "
+    output_field = IntegerField()
 
 
 def annotator_for(member: Member) -> Annotator:
@@ -63,6 +88,10 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     if not annotator.may_vote:
         return None, False
     held = None if held_pk is None else assignments_of(annotator).get(pk=held_pk)
+    if allowance := lock_allowance(annotator.project, now):
+        reserved = held is not None and held.expires > now
+        if (allowance.left if reserved else allowance.free) <= 0:
+            return None, False
     if held is not None and (held.expires > now or _renew(held, now, expires)):
         return held, False
     state = qualification_of(annotator).state
@@ -86,7 +115,7 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
 
 def unseen_by(annotator: Annotator) -> QuerySet[Comparison]:
     """Comparisons short of votes that they have not met, counting those whose last places others hold."""
-    return Comparison.objects.filter(never_met(annotator, "pk"), project_id=annotator.project_id, votes__lt=F("wanted"))
+    return Comparison.objects.filter(_Unmet(annotator), project_id=annotator.project_id, votes__lt=F("wanted"))
 
 
 def _next_task(annotator: Annotator, now: datetime) -> Task | None:
@@ -108,16 +137,17 @@ def _reopen_question(annotator: Annotator, now: datetime, expires: datetime) -> 
 
 
 def _with_room(comparisons: QuerySet[Comparison], now: datetime) -> QuerySet[Comparison]:
-    leases = Assignment.objects.filter(
-        comparison=OuterRef("pk"), state=Assignment.State.OPEN, purpose=Purpose.VOTE, expires__gt=now
-    )
-    held = Subquery(leases.values("comparison").annotate(held=Count("pk")).values("held"))
-    return comparisons.filter(wanted__gt=F("votes") + Coalesce(held, 0))
+    return comparisons.filter(wanted__gt=F("votes") + _Held("pk", Value(now)))
+
+
+def queue_for(annotator: Annotator, now: datetime) -> QuerySet[Comparison]:
+    """What they could be given, most urgent first. It walks the index `queue`."""
+    return _with_room(unseen_by(annotator), now).order_by("-priority", "pk")
 
 
 def _claim(annotator: Annotator, now: datetime) -> int | None:
     """Lock the most urgent comparison that has a free place."""
-    queue = _with_room(unseen_by(annotator), now).order_by("-priority", "pk").values_list("pk", flat=True)
+    queue = queue_for(annotator, now).values_list("pk", flat=True)
     if not connection.features.has_select_for_update:
         return queue.first()
     while True:

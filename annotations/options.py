@@ -1,7 +1,9 @@
 """The project settings that govern collecting."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
+from tiebreak.errors import BadInput
 from tiebreak.projects.options import Options, option, register
 
 ASK = ("optional", "required", "off")
@@ -13,11 +15,44 @@ class CollectingOptions(Options):
     title = "Collecting"
 
     overlap: int = option(3, "Votes wanted on each comparison, each from a different annotator.", low=1, high=1000)
+    max_overlap: int = option(0, "Ask for more votes, up to this many, while they are split. 0 is never.", high=1000)
+    consensus_probability: float = option(0.9, "How sure a consensus must be to need no more votes.", low=0.5, high=1)
     lease_seconds: int = option(900, "How long a comparison is held for the annotator who has it.", low=1, high=10**7)
     scale: str = option("graded", "graded has seven points; simple is A, tie or B.", choices=("graded", "simple"))
     confidence: str = option("optional", "Whether annotators say how sure they are.", choices=ASK)
     reason: str = option("optional", "Whether annotators say why.", choices=ASK)
     count_model_votes: bool = option(False, "Count model-labelled votes in results, beside people's.")
+
+    @property
+    def ceiling(self) -> int:
+        """The most votes that one comparison may want."""
+        return max(self.overlap, self.max_overlap)
+
+
+@register
+@dataclass(frozen=True)
+class BudgetOptions(Options):
+    title = "Budget"
+
+    budget_votes: int = option(0, "The most votes to collect, checks included. 0 is no limit.")
+    budget_money: float = option(0.0, "The most to spend, at price_per_vote. 0 is no limit.")
+    price_per_vote: float = option(0.0, "What one vote costs.", high=10**6)
+    currency: str = option("USD", "Shown beside amounts.")
+
+    def check(self) -> None:
+        if self.budget_money and not self.price_per_vote:
+            raise BadInput("A budget in money needs a price_per_vote above 0.", field="price_per_vote")
+        if len(self.currency) > 8:
+            raise BadInput("Give a currency of up to 8 characters, such as EUR.", field="currency")
+
+    @property
+    def limit(self) -> int | None:
+        """In votes; the lower of the two budgets."""
+        limits = [self.budget_votes] if self.budget_votes else []
+        if self.budget_money:
+            # As decimals: in floats, 0.3 buys two votes at 0.1.
+            limits.append(Fraction(str(self.budget_money)) // Fraction(str(self.price_per_vote)))
+        return min(limits, default=None)
 
 
 @register

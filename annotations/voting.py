@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from annotations import budget
 from annotations.changes import vote_cast
 from annotations.formats.rows import direction_of
 from annotations.leasing import assignments_of, lock_annotator
@@ -32,7 +33,8 @@ class Vote:
 def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple[Judgment, bool]:
     """The judgment, and whether it is new. `assignment` comes from `assignments_of(annotator)`.
 
-    The same vote again changes nothing; another one revises the annotator's last. A late vote is kept.
+    The same vote again changes nothing; another one revises the annotator's last. A late vote is kept,
+    unless the budget has no room for it.
     """
     judgment = _judgment_from(annotator, assignment, vote)
     state = _locked_state(annotator, assignment)
@@ -50,6 +52,7 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
         # The clock since then also covers whatever they looked at next.
         judgment.seconds = earlier.seconds
     else:
+        budget.charge(annotator.project, assignment)
         _close(assignment, Assignment.State.VOTED)
         if assignment.purpose == Purpose.VOTE and _fills_places(annotator):
             Comparison.with_hidden.filter(pk=assignment.comparison_id).update(votes=F("votes") + 1)
@@ -132,10 +135,11 @@ def _answer(judgment: Judgment) -> tuple[object, ...]:
 
 def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
     lock_annotator(annotator)
-    state, annotator.status = annotator.assignments.values_list("state", "annotator__status").get(pk=assignment.pk)
+    current = annotator.assignments.values_list("state", "expires", "annotator__status")
+    assignment.state, assignment.expires, annotator.status = current.get(pk=assignment.pk)
     if not annotator.may_vote:
         raise Conflict("A curator has stopped your work on this project.")
-    return state
+    return assignment.state
 
 
 def _fills_places(annotator: Annotator) -> bool:

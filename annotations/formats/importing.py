@@ -9,6 +9,7 @@ from annotations.changes import REFIT
 from annotations.formats.claims import Claims
 from annotations.formats.rows import FIELDS, GOLD_FIELDS, Row, content_key, parse_gold_row, parse_row
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Purpose, Response
+from annotations.models.comparisons import resting_priority
 from annotations.options import CollectingOptions
 from tiebreak import bulk
 from tiebreak.errors import Conflict
@@ -146,6 +147,8 @@ class ComparisonImporter(Importer[Row]):
                 prompt.key, (prompt.key, prompt.text, prompt.chat, prompt.has_text, prompt.external_id, prompt.category)
             )
         prompts = self._store(Prompt, ["key", "text", "chat", "has_text", "external_id", "category"], new, batch)
+        pools = {prompts[row.prompt.key] for row in rows if len(row.responses) > 2}
+        Prompt.with_hidden.filter(pk__in=pools).update(is_pool=True)
         new = {
             one.key: (
                 one.key,
@@ -167,10 +170,8 @@ class ComparisonImporter(Importer[Row]):
             labels = ("", "") if row.vote else (row.external_id, row.metadata)
             for key, (a, b) in row.pairs.items():
                 askable = row.prompt.has_text and a.has_text and a.key != b.key
-                # A shuffle of the file's order. Below zero, so that rows still hidden queue last.
-                priority = -int(key[:8], 16) / 16**8
                 ids = (prompts[row.prompt.key], responses[a.key], responses[b.key])
-                new.setdefault(key, (key, *ids, askable, overlap * askable, priority, *labels))
+                new.setdefault(key, (key, *ids, askable, overlap * askable, resting_priority(key), *labels))
         columns = ["key", "prompt", "response_a", "response_b", "askable", "wanted", "priority"]
         return self._store(Comparison, [*columns, "external_id", "metadata"], new, batch), responses
 

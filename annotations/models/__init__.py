@@ -1,5 +1,5 @@
 from annotations.models.annotators import Annotator, AnnotatorProfile
-from annotations.models.comparisons import Comparison, Prompt, Response
+from annotations.models.comparisons import Comparison, Ledger, Prompt, Response
 from annotations.models.gold import Gold
 from annotations.models.pairs import PreferencePair
 from annotations.models.votes import Assignment, Judgment, Purpose, Quality
@@ -11,6 +11,7 @@ __all__ = [
     "Comparison",
     "Gold",
     "Judgment",
+    "Ledger",
     "PreferencePair",
     "Prompt",
     "Purpose",

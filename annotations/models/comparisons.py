@@ -35,12 +35,14 @@ class Prompt(Imported):
     has_text = models.BooleanField(default=True)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
     category = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    is_pool = models.BooleanField(default=False, editable=False, help_text="Any two of its responses may be compared.")
 
     objects: ClassVar[PublishedManager[Self]] = PublishedManager()
     with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="prompt_once")]
+        indexes = [models.Index(fields=["project", "id"], condition=Q(is_pool=True), name="pools")]
 
     def __str__(self) -> str:
         return shorten(self.text, 80) or self.external_id or "(no prompt)"
@@ -99,7 +101,9 @@ class Comparison(Imported):
     wanted = models.PositiveIntegerField("votes wanted", default=0)
     # Kept equal to `Judgment.objects.counted` by `annotations.demand`.
     votes = models.PositiveBigIntegerField(default=0, editable=False)
+    # Above zero in the batch that selection chose, and `resting_priority` elsewhere.
     priority = models.FloatField(default=0)
+    queue_reason = models.CharField(max_length=LABEL_LENGTH, blank=True, editable=False)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
     metadata = models.TextField(blank=True)
 
@@ -114,3 +118,18 @@ class Comparison(Imported):
 
     def __str__(self) -> str:
         return f"Comparison {self.pk}"
+
+
+def resting_priority(key: str) -> float:
+    """A shuffle of the file's order. Below zero, so that rows still hidden queue behind the chosen ones."""
+    return -(int(key[:8], 16) + 0.5) / 16**8
+
+
+class Ledger(models.Model):
+    """A running count of collected votes, kept by `annotations.budget` while the project has a budget."""
+
+    project = models.OneToOneField(Project, models.CASCADE, primary_key=True, related_name="+")
+    spent = models.PositiveBigIntegerField()
+
+    def __str__(self) -> str:
+        return f"Ledger of project {self.pk}"

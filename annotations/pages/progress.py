@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import Func, IntegerField, Subquery
 
+from annotations.budget import votes_left
 from annotations.crowds.models import Worker
 from annotations.crowds.working import work_done
 from annotations.leasing import unseen_by
@@ -21,6 +22,7 @@ class Progress:
     left: int
     more: bool = False
     """There are more than `left`."""
+    budget_spent: bool = False
 
     @property
     def total(self) -> int:
@@ -28,6 +30,13 @@ class Progress:
 
 
 def progress_of(annotator: Annotator, worker: Worker | None = None) -> Progress:
+    progress, affordable = _without_budget(annotator, worker), votes_left(annotator.project)
+    if affordable is None or affordable > progress.left:
+        return progress
+    return Progress(progress.done, affordable, budget_spent=not affordable)
+
+
+def _without_budget(annotator: Annotator, worker: Worker | None) -> Progress:
     if worker:
         done = work_done(annotator).count()
         return Progress(done, 0 if worker.finished else max(worker.link.quota - done, 0))

@@ -1,0 +1,84 @@
+"""The most votes that a project may collect. Checks count; imported votes, revisions and rulings do not.
+
+An open lease holds a part of the budget until it expires, so that nobody is shown work that cannot be paid for.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import Func, IntegerField, QuerySet, Subquery
+from django.utils import timezone
+
+from annotations.models import Assignment, Ledger
+from annotations.options import BudgetOptions
+from tiebreak.errors import Conflict
+from tiebreak.projects.models import Project
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """Votes that are not yet spent, and those of them that no lease holds."""
+
+    left: int
+    free: int
+
+
+def collected(project: Project) -> QuerySet[Assignment]:
+    return Assignment.objects.filter(annotator__project=project, state=Assignment.State.VOTED)
+
+
+def votes_left(project: Project) -> int | None:
+    """None if there is no budget. It takes no lock."""
+    limit = BudgetOptions.of(project).limit
+    if limit is None:
+        return None
+    spent = Ledger.objects.filter(project=project).values_list("spent", flat=True).first()
+    return max(limit - (collected(project).count() if spent is None else spent), 0)
+
+
+def lock_allowance(project: Project, now: datetime) -> Allowance | None:
+    """None if there is no budget. Take this lock after the annotator's, and before any comparison's."""
+    limit = BudgetOptions.of(project).limit
+    if limit is None:
+        return None
+    left = limit - _locked_ledger(project).spent
+    return Allowance(left, left - _held(project, now))
+
+
+def charge(project: Project, assignment: Assignment) -> None:
+    """Pay for the vote that is about to close `assignment`, or refuse it. The caller holds the annotator's lock."""
+    limit = BudgetOptions.of(project).limit
+    if limit is None:
+        return
+    ledger, now = _locked_ledger(project), timezone.now()
+    if ledger.spent >= limit:
+        raise Conflict("This study has collected all the votes that its budget allows.")
+    late = assignment.state != Assignment.State.OPEN or assignment.expires <= now
+    if late and ledger.spent + _held(project, now) >= limit:
+        raise Conflict("Your time for this comparison ran out, and the rest of the budget has gone to others.")
+    ledger.spent += 1
+    ledger.save(update_fields=["spent"])
+
+
+def reconcile(project: Project) -> None:
+    """Count the votes again: the ledger is kept only while a budget is set, and misses any in flight as it is set."""
+    ledger = Ledger.objects.filter(project=project)
+    if BudgetOptions.of(project).limit is None:
+        ledger.delete()
+        return
+    total = collected(project).values(total=Func("pk", function="COUNT", output_field=IntegerField()))
+    # Voters wait for the lock, so it is taken only if the count is off.
+    if not ledger.filter(spent=Subquery(total)).exists():
+        with transaction.atomic():
+            _locked_ledger(project)
+            ledger.update(spent=collected(project).count())
+
+
+def _locked_ledger(project: Project) -> Ledger:
+    first = {"spent": lambda: collected(project).count()}
+    return Ledger.objects.select_for_update(no_key=True).get_or_create(project=project, defaults=first)[0]
+
+
+def _held(project: Project, now: datetime) -> int:
+    return Assignment.objects.filter(annotator__project=project, state=Assignment.State.OPEN, expires__gt=now).count()
