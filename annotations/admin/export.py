@@ -1,9 +1,11 @@
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
 from annotations.formats.download import export_response
 from annotations.formats.exporting import FORMATS
+from annotations.formats.exporting.options import ExportForm, make_order, read_order
+from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import page_url, project_page, render_page
 from tiebreak.admin.panels import Shortcut, shortcuts
 from tiebreak.errors import BadInput
@@ -12,16 +14,28 @@ from tiebreak.projects.models import Project
 shortcuts.append(Shortcut(30, "Export", "download", "export"))
 
 
+class ExportPageForm(PageForm, ExportForm):
+    headings = {"format": "A file made to order", "quality": "Filters", "sample": "Sample and split"}
+
+
 @project_page("export/", name="export", title="Export", section="Results", icon="download", position=90)
-def export_page(request: HttpRequest, project: Project) -> HttpResponse:
+def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    form = ExportPageForm(request)
+    if form.is_valid():
+        try:
+            return export_response(project, make_order(**form.cleaned_data))
+        except BadInput as error:
+            form.add_error(error.field, str(error))
     formats = [(name, each, page_url("download", project, name)) for name, each in FORMATS.items()]
-    return render_page(request, "admin/annotations/export.html", {"formats": formats})
+    return render_page(
+        request, "admin/annotations/export.html", {"formats": formats, "form": form, "button": "Download"}
+    )
 
 
 @project_page("export/<str:name>/", name="download")
 def download(request: HttpRequest, project: Project, name: str) -> HttpResponseBase:
     try:
-        return export_response(project, name)
+        return export_response(project, read_order({"format": name}))
     except BadInput as error:
         messages.error(request, str(error))
         return redirect(page_url("export", project))

@@ -1,5 +1,6 @@
 """How far a study is, and its exports."""
 
+from django import forms
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -9,8 +10,9 @@ from rest_framework.response import Response
 
 from annotations.demand import StudyProgress, study_progress
 from annotations.formats.download import export_response
-from annotations.formats.exporting import FORMATS
+from annotations.formats.exporting.options import ExportForm, Several, Switch, read_order
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.files.writing import CONTAINERS
 
 
 class ProgressSerializer(serializers.Serializer[StudyProgress]):
@@ -29,13 +31,31 @@ class Progress(ProjectView):
         return Response(ProgressSerializer(study_progress(self.project)).data)
 
 
+def _export_parameters() -> list[OpenApiParameter]:
+    kinds = {forms.FloatField: float, forms.IntegerField: int, Switch: bool}
+    return [
+        OpenApiParameter(
+            name,
+            kinds.get(type(field), str),
+            required=field.required,
+            description=str(field.help_text),
+            enum=[value for value, _ in getattr(field, "choices", ()) if value] or None,
+            many=isinstance(field, Several) or None,
+        )
+        for name, field in ExportForm.base_fields.items()
+    ]
+
+
 class Export(ProjectView):
     @extend_schema(
         tags=["files"],
-        summary="Download pairs or votes as JSON Lines",
-        description="It refits first if votes have come since the last fit.",
-        parameters=[OpenApiParameter("format", enum=list(FORMATS), required=True)],
-        responses={(200, "application/x-ndjson"): OpenApiTypes.BINARY},
+        summary="Download pairs or votes",
+        description="It refits first if votes have come since the last fit. Several files come as a zip.",
+        parameters=_export_parameters(),
+        responses={
+            (200, media_type): OpenApiTypes.BINARY
+            for media_type in (*(each.media_type for each in CONTAINERS.values()), "application/zip")
+        },
     )
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        return export_response(self.project, request.query_params.get("format", ""))
+        return export_response(self.project, read_order(request.query_params))

@@ -3,13 +3,20 @@
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from annotations.formats.exporting import export_rows, json_lines
+from annotations.formats.exporting.files import Export
+from annotations.formats.exporting.options import Order
+from tiebreak.files.writing import CONTAINERS, zipped
 from tiebreak.projects.models import Project
 
 
-def export_response(project: Project, name: str, *, include_excluded: bool = False) -> StreamingHttpResponse:
-    rows = export_rows(project, name, include_excluded=include_excluded)
-    disposition = content_disposition_header(as_attachment=True, filename=f"{project.slug}-{name}.jsonl") or ""
-    return StreamingHttpResponse(
-        json_lines(rows), content_type="application/x-ndjson", headers={"Content-Disposition": disposition}
-    )
+def export_response(project: Project, order: Order) -> StreamingHttpResponse:
+    """The file, or a zip of the files if there is a card or both sides of a split."""
+    export = Export(project, order)
+    stem = "-".join(filter(None, (project.slug, order.format, order.selection.split)))
+    files = export.files(f"{stem}.{order.container}")
+    if export.is_one_file:
+        (name, blocks), media_type = next(files), CONTAINERS[order.container].media_type
+    else:
+        name, blocks, media_type = f"{stem}.zip", zipped(files), "application/zip"
+    disposition = content_disposition_header(as_attachment=True, filename=name) or ""
+    return StreamingHttpResponse(blocks, content_type=media_type, headers={"Content-Disposition": disposition})

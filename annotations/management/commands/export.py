@@ -4,45 +4,61 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from annotations.formats.exporting import FORMATS, PAGE, Rows, export_rows, json_lines
+from annotations.formats.exporting import FORMATS
+from annotations.formats.exporting.files import Export
+from annotations.formats.exporting.options import ExportForm, Order, Several, Switch, read_order
 from tiebreak import commands
-from tiebreak.files.writing import replace_file
+from tiebreak.errors import BadInput
+from tiebreak.files.writing import CONTAINERS, container_of
 from tiebreak.projects.configuring import find_project
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 class Command(commands.Command):
     help = "Write a project's pairs or votes."
-    written = 0
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
         parser.add_argument("--format", required=True, choices=list(FORMATS))
-        parser.add_argument("--include-excluded", action="store_true", help="Add excluded annotators' votes.")
         parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="Default: standard output.")
+        parser.add_argument("--container", choices=list(CONTAINERS), help="Default: as FILE ends, or JSON Lines.")
+        for name, field in ExportForm.base_fields.items():
+            if name not in ("format", "container"):
+                action = (
+                    "store_true" if isinstance(field, Switch) else "append" if isinstance(field, Several) else "store"
+                )
+                parser.add_argument(flag(name), action=action, help=field.help_text)
 
     def run(self, **options: Any) -> dict[str, Any] | None:
-        project, path = find_project(options["project"]), options["output"]
-        rows = export_rows(project, options["format"], self.progress, include_excluded=options["include_excluded"])
-        lines = json_lines(self._counted(rows))
+        path = None if str(options["output"]) == "-" else options["output"]
+        order = self._order(options, path)
+        export = Export(find_project(options["project"]), order, self.progress)
         if path is not None:
-            with replace_file(path) as file:
-                file.writelines(lines)
-            return {"format": options["format"], "rows": self.written, "file": str(path)}
-        if options["json"]:
-            # One document was asked for, so the rows go in an array.
-            sys.stdout.buffer.write(b"[")
-            for number, block in enumerate(lines):
-                sys.stdout.buffer.write(b"," * bool(number) + block.rstrip().replace(b"\n", b",\n"))
-            sys.stdout.buffer.write(b"]\n")
-        else:
-            sys.stdout.buffer.writelines(lines)
+            return export.save(path)
+        sys.stdout.buffer.writelines(next(export.files(""))[1])
         return None
 
     def show(self, result: dict[str, Any]) -> None:
-        self.say("Wrote {rows:,} rows to {file}.".format(**result))
+        for written in result["files"]:
+            self.say("Wrote {rows:,} rows to {file}.".format(**written))
+        if result["card"]:
+            self.say("Wrote the dataset card to {card}.".format(**result))
+        if not result["rows"]:
+            self.say("No vote passes the filters, or this format needs texts and a winner that the project lacks.")
 
-    def _counted(self, rows: Rows) -> Rows:
-        for self.written, row in enumerate(rows, 1):
-            if self.written % PAGE == 0:
-                self.progress(self.written, None, f"Exporting: {self.written:,} rows")
-            yield row
+    def _order(self, options: dict[str, Any], path: Path | None) -> Order:
+        given = {name: options[name] for name in ExportForm.base_fields}
+        if path is not None:
+            given["container"] = given["container"] or container_of(path.name)
+        elif given["card"] or (given["test_share"] and not given["split"]):
+            raise BadInput("A card, or both sides of a split, make several files. Give their name with -o FILE.")
+        elif options["json"]:
+            # One document was asked for.
+            given["container"] = "json"
+        try:
+            return read_order(given)
+        except BadInput as error:
+            raise BadInput(f"{flag(error.field or '')}: {error}") from None

@@ -1,16 +1,209 @@
-"""Writing a file so that a failure leaves the old one, never half of the new."""
+"""Rows as JSON Lines, JSON, CSV or Parquet, a block at a time, and the way back. It imports no Django."""
 
+import csv
+import io
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import orjson
 
 from tiebreak.errors import BadInput
+from tiebreak.files.spreadsheet_text import escape, unescape
+
+Row = dict[str, Any]
+Blocks = Iterator[bytes]
+# Each type is "string", "int64", "float64", "bool", "time", "json" (any value), [type] or {name: type}.
+Columns = Mapping[str, Any]
+
+# An extra column that says what a table cannot, such as "escaped json:prompt empty:response_a". See `restore`.
+MARK = "tiebreak_cells"
+BLOCK_ROWS = 200
+ROW_GROUP_BYTES = 16 << 20
+ROW_GROUP_BLOCKS = 100
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Iterable[Row]
+    columns: Columns
+    # In a JSON file, the key that holds the rows. Without one the file is an array.
+    key: str = ""
+
+    def blocks(self) -> Iterator[list[Row]]:
+        rows = iter(self.rows)
+        return iter(lambda: list(islice(rows, BLOCK_ROWS)), [])
+
+
+def restore(record: Row) -> Row:
+    """A row of our CSV or Parquet as it was before writing, except that CSV's numbers and times stay text.
+
+    Give it the cells as the file has them. A record without the mark is someone else's, and comes back untouched.
+    """
+    if not isinstance(record.get(MARK), str):
+        return record
+    notes = record[MARK].split()
+    row = {name: cell for name, cell in record.items() if name != MARK}
+    if "escaped" in notes:
+        row = {name: (unescape(cell) or None) if isinstance(cell, str) else cell for name, cell in row.items()}
+    for kind, _, name in (note.partition(":") for note in notes):
+        if kind == "empty" and name in row and row[name] is None:
+            row[name] = ""
+        elif kind == "json" and isinstance(row.get(name), str):
+            # A cell that someone has typed over is text.
+            with suppress(orjson.JSONDecodeError):
+                row[name] = orjson.loads(row[name])
+    return row
+
+
+def _json_lines(table: Table) -> Blocks:
+    for block in table.blocks():
+        yield b"".join([orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z) for row in block])
+
+
+def _json(table: Table) -> Blocks:
+    yield b"{%b: [" % orjson.dumps(table.key) if table.key else b"["
+    for number, block in enumerate(table.blocks()):
+        lines = b",\n".join([orjson.dumps(row, option=orjson.OPT_UTC_Z) for row in block])
+        yield (b",\n" if number else b"\n") + lines
+    yield b"\n]}\n" if table.key else b"\n]\n"
+
+
+def _csv(table: Table) -> Blocks:
+    def lines(rows: Iterable[list[Any]]) -> bytes:
+        text = io.StringIO()
+        # All text is quoted, or a spreadsheet that splits at semicolons would find a formula inside a cell.
+        csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+        return text.getvalue().encode()
+
+    yield lines([[*table.columns, MARK]])
+    for block in table.blocks():
+        yield lines(_cells(row, table.columns) for row in block)
+
+
+def _cells(row: Row, columns: Columns) -> list[Any]:
+    cells, notes = [], ["escaped"]
+    for name, kind in columns.items():
+        value = row.get(name)
+        if value is not None and (kind == "json" or isinstance(value, list | dict | bool)):
+            value = orjson.dumps(value).decode()
+            notes.append(f"json:{name}")
+        elif value == "":
+            notes.append(f"empty:{name}")
+        elif isinstance(value, datetime):
+            value = value.isoformat()
+        cells.append(escape(value) if isinstance(value, str) else value)
+    return [*cells, " ".join(notes)]
+
+
+class _Pipe(io.RawIOBase):
+    """Takes what a library writes, to be passed on."""
+
+    def __init__(self) -> None:
+        self.parts: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.parts.append(bytes(data))
+        return len(self.parts[-1])
+
+    def drain(self) -> bytes:
+        data, self.parts = b"".join(self.parts), []
+        return data
+
+
+def arrow_type(kind: Any) -> Any:
+    import pyarrow as pa
+
+    if isinstance(kind, list):
+        return pa.list_(arrow_type(kind[0]))
+    if isinstance(kind, Mapping):
+        return pa.struct({name: arrow_type(part) for name, part in kind.items()})
+    return pa.timestamp("us", "UTC") if kind == "time" else pa.type_for_alias("string" if kind == "json" else kind)
+
+
+def _parquet(table: Table) -> Blocks:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    free = [name for name, kind in table.columns.items() if kind == "json"]
+    mark = {MARK: " ".join(f"json:{name}" for name in free)} if free else {}
+    schema = pa.schema(arrow_type({**table.columns, **dict.fromkeys(mark, "string")}))
+
+    def typed(row: Row) -> Row:
+        return row | mark | {name: orjson.dumps(row[name]) for name in free if row.get(name) is not None}
+
+    pipe, group = _Pipe(), []
+    with parquet.ParquetWriter(pipe, schema, compression="zstd") as writer:
+        for block in table.blocks():
+            group.append(pa.Table.from_pylist([typed(row) for row in block], schema))
+            if len(group) == ROW_GROUP_BLOCKS or sum(part.nbytes for part in group) >= ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(group))
+                group.clear()
+                yield pipe.drain()
+        if group:
+            writer.write_table(pa.concat_tables(group))
+    yield pipe.drain()
+
+
+def _gzipped(blocks: Blocks) -> Blocks:
+    # This header holds no time, so the same rows give the same hash.
+    packer = zlib.compressobj(wbits=zlib.MAX_WBITS | 16)
+    yield from filter(None, map(packer.compress, blocks))
+    yield packer.flush()
+
+
+def zipped(files: Iterable[tuple[str, Blocks]]) -> Blocks:
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, blocks in files:
+            with archive.open(name, "w", force_zip64=True) as member:
+                for block in blocks:
+                    member.write(block)
+                    yield pipe.drain()
+    yield pipe.drain()
+
+
+@dataclass(frozen=True)
+class Container:
+    title: str
+    media_type: str
+    encode: Callable[[Table], Blocks]
+
+
+# By the ending of a file's name.
+CONTAINERS = {
+    "jsonl": Container("JSON Lines", "application/x-ndjson", _json_lines),
+    "jsonl.gz": Container("JSON Lines, gzipped", "application/gzip", lambda table: _gzipped(_json_lines(table))),
+    "json": Container("JSON", "application/json", _json),
+    "json.gz": Container("JSON, gzipped", "application/gzip", lambda table: _gzipped(_json(table))),
+    "csv": Container("CSV", "text/csv; charset=utf-8", _csv),
+    "csv.gz": Container("CSV, gzipped", "application/gzip", lambda table: _gzipped(_csv(table))),
+    "parquet": Container("Parquet", "application/vnd.apache.parquet", _parquet),
+}
+
+
+def container_of(name: str) -> str:
+    """JSON Lines, unless the file's name says otherwise."""
+    name = name.lower()
+    if name.endswith((".xlsx", ".xls", ".tsv", ".arrow", ".zip", ".parquet.gz")):
+        raise BadInput(f"{name}: this kind of file is not written; end the name in .{', .'.join(CONTAINERS)}")
+    fallback = "jsonl.gz" if name.endswith(".gz") else "jsonl"
+    return next((ending for ending in CONTAINERS if name.endswith(f".{ending}")), fallback)
 
 
 @contextmanager
 def replace_file(path: Path) -> Iterator[BinaryIO]:
+    """A failure leaves the old file, never half of the new."""
     try:
         # A device or a pipe is written in place; renaming over it would destroy it.
         if path.exists() and not path.is_file():

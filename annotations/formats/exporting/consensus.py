@@ -1,0 +1,130 @@
+"""What the trusted crowd decided, by pair and by response, a page at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import orjson
+from django.db.models import Case, F, Q, QuerySet, Value, When
+from django.db.models.functions import Coalesce
+
+from annotations.formats.exporting.selection import Selection
+from annotations.models import Comparison, Judgment, PreferencePair, Prompt, Purpose, Quality, Response
+from annotations.models.comparisons import response_message
+from annotations.models.votes import countable
+from tiebreak import bulk
+from tiebreak.chat import Message
+from tiebreak.projects import options
+from tiebreak.projects.models import Project
+
+PAGE = 500
+STRONGEST = 3
+# A prompt and two texts: what the votes of a pair are pooled by.
+POOL = ("comparison__prompt", "chosen__text_hash", "rejected__text_hash")
+VOTE_POOL = ("comparison__prompt", "comparison__response_a__text_hash", "comparison__response_b__text_hash")
+
+
+class Pair(NamedTuple):
+    prompt: str | list[Message]
+    chosen: Message
+    rejected: Message
+    margin: float
+
+
+class Standing(NamedTuple):
+    """One text among the responses to a prompt. `lead` is its mean margin, with losses negative."""
+
+    response: Message
+    lead: float
+
+
+def pairs(project: Project, selection: Selection) -> Iterator[Pair]:
+    sides = [f"{side}__{part}" for side in ("chosen", "rejected") for part in ("text", "tool_calls")]
+    columns = (*POOL, "margin", "comparison__prompt__text", "comparison__prompt__chat", *sides)
+    for page in bulk.pages(_pairs(project, selection), *columns, size=PAGE):
+        for row in _backed(project, selection, page):
+            yield Pair(_prompt(*row[5:7]), response_message(*row[7:9]), response_message(*row[9:11]), row[4])
+
+
+def standings(project: Project, selection: Selection) -> Iterator[tuple[str | list[Message], list[Standing]]]:
+    """Each prompt, and its responses that won, lost or were called bad, best first. A text comes once."""
+    for prompts in bulk.pages(Prompt.objects.filter(project=project, has_text=True), "text", "chat", size=PAGE):
+        ids = [row[0] for row in prompts]
+        results: dict[int, dict[int, list[tuple[float, int]]]] = defaultdict(lambda: defaultdict(list))
+        stored = _pairs(project, selection).filter(comparison__prompt__in=ids).order_by("pk")
+        for page in bulk.chunks(stored.values_list("pk", *POOL, "margin", "chosen", "rejected"), PAGE):
+            for _, prompt, winning, losing, margin, chosen, rejected in _backed(project, selection, page):
+                results[prompt][winning].append((margin, chosen))
+                results[prompt][losing].append((-margin, rejected))
+        for prompt, text, response in _called_bad(project, selection, ids):
+            results[prompt][text].append((-STRONGEST, response))
+        messages = {
+            pk: response_message(text, calls)
+            for chunk in bulk.chunks(each[0][1] for texts in results.values() for each in texts.values())
+            for pk, text, calls in Response.objects.filter(pk__in=chunk).values_list("pk", "text", "tool_calls")
+        }
+        for pk, text, turns in prompts:
+            found = [
+                Standing(messages[each[0][1]], round(sum(margin for margin, _ in each) / len(each), 6))
+                for each in results[pk].values()
+            ]
+            if found:
+                yield _prompt(text, turns), sorted(found, key=lambda standing: -standing.lead)
+
+
+def weighted_votes(project: Project) -> QuerySet[Any]:
+    """The votes and rulings that count for something, each with its `weight`."""
+    classes = Quality.values[: Quality.values.index(options.current(project)["train_on"]) + 1]
+    ruling = Q(purpose=Purpose.RULING)
+    weight = Case(When(ruling, then=Value(1.0)), default=Coalesce(F("annotator__profile__weight"), Value(1.0)))
+    votes = Judgment.objects.current().filter(ruling | (countable(project) & Q(quality__in=classes)), project=project)
+    return votes.annotate(weight=weight).filter(weight__gt=0)
+
+
+def _prompt(text: str, turns: str) -> str | list[Message]:
+    return list(orjson.loads(turns)) if turns else text
+
+
+def _pairs(project: Project, selection: Selection) -> QuerySet[PreferencePair]:
+    return PreferencePair.objects.filter(
+        project=project,
+        comparison__askable=True,
+        margin__gte=selection.min_margin or 0,
+        probability__gte=selection.min_probability or 0,
+    )
+
+
+def _facts(votes: QuerySet[Any], *more: str) -> Iterable[dict[str, Any]]:
+    return votes.values(*VOTE_POOL, "quality", "confidence", "weight", "category", "time", *more)
+
+
+def _backed(project: Project, selection: Selection, page: list[Any]) -> list[Any]:
+    """Those pairs, given as (pk, *POOL, ...), that have a vote for the chosen one which passes the filters."""
+    if not selection.filters_votes:
+        return page
+    texts = {text for row in page for text in row[2:4]}
+    pooled = Comparison.objects.filter(prompt__in={row[1] for row in page}, response_a__text_hash__in=texts)
+    backed = set()
+    for vote in _facts(weighted_votes(project).filter(comparison__in=pooled).exclude(preference=0), "preference"):
+        if selection.admits(vote):
+            prompt, a, b = (vote[name] for name in VOTE_POOL)
+            backed.add((prompt, a, b) if vote["preference"] > 0 else (prompt, b, a))
+    return [row for row in page if row[1:4] in backed]
+
+
+def _called_bad(project: Project, selection: Selection, prompts: list[int]) -> Iterator[tuple[int, int, int]]:
+    """The prompt, text and response of both sides, where a ruling or over half the weight says that both are bad."""
+    if selection.min_margin or selection.min_probability:
+        return
+    doubted = Comparison.objects.filter(prompt__in=prompts, askable=True, judgments__both_bad=True, gold=None)
+    votes = weighted_votes(project).filter(comparison__in=doubted).order_by("comparison")
+    sides = ("comparison__response_a", "comparison__response_b")
+    by_comparison = defaultdict(list)
+    for vote in _facts(votes, "comparison", "both_bad", "count", "purpose", *sides):
+        by_comparison[vote["comparison"]].append(vote)
+    for cast in by_comparison.values():
+        heard = [vote for vote in cast if vote["purpose"] == Purpose.RULING] or cast
+        lead = sum(vote["weight"] * vote["count"] * (1 if vote["both_bad"] else -1) for vote in heard)
+        if lead > 0 and any(vote["both_bad"] and selection.admits(vote) for vote in heard):
+            for side in sides:
+                yield cast[0]["comparison__prompt"], cast[0][f"{side}__text_hash"], cast[0][side]

@@ -1,0 +1,129 @@
+"""An export's options, declared once for the command, the admin and the API."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from typing import Any
+
+from django import forms
+
+from annotations.formats.exporting import FORMATS
+from annotations.formats.exporting.selection import Selection
+from annotations.models import Quality
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+from tiebreak.files.writing import CONTAINERS
+from tiebreak.text import shorten
+
+
+@dataclass(frozen=True)
+class Order:
+    format: str
+    container: str
+    card: bool
+    selection: Selection
+
+
+class Moment(forms.Field):
+    """A time, or a day: from its start, or for `until` to its end."""
+
+    widget = forms.DateInput(attrs={"type": "date"})
+
+    def __init__(self, *, day_at: time, **options: Any) -> None:
+        super().__init__(required=False, **options)
+        self.day_at = day_at
+
+    def to_python(self, value: Any) -> datetime | None:
+        try:
+            value = datetime.combine(date.fromisoformat(value), self.day_at).isoformat()
+        except (TypeError, ValueError):
+            value = value or None
+        try:
+            return values.moment({"It": value}, "It")
+        except BadInput as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class Several(forms.MultipleChoiceField):
+    """Given more than once, or with commas."""
+
+    widget = forms.CheckboxSelectMultiple
+
+    def to_python(self, value: Any) -> list[str]:
+        return [part.strip() for given in super().to_python(value) or () for part in given.split(",") if part]
+
+
+class Switch(forms.BooleanField):
+    # A checkbox takes any word but "false" for yes, even "0" and "no".
+    class Box(forms.CheckboxInput):
+        def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> bool:
+            return str(data.get(name)).lower() in ("on", "true", "1", "yes", "")
+
+    widget = Box
+
+
+def _fraction(label: str, text: str, high: float = 1) -> forms.FloatField:
+    return forms.FloatField(label=label, help_text=text, min_value=0, max_value=high, required=False)
+
+
+class ExportForm(forms.Form):
+    format = forms.ChoiceField(
+        choices=lambda: [(name, f"{name}: {each.description}") for name, each in FORMATS.items()],
+        error_messages={"invalid_choice": f"There is no format %(value)r. The formats are: {', '.join(FORMATS)}."},
+    )
+    container = forms.ChoiceField(
+        label="File type", choices=[(name, each.title) for name, each in CONTAINERS.items()], required=False
+    )
+    card = Switch(
+        label="Dataset card",
+        help_text="Add a page of counts, filters, agreement, labellers and hashes.",
+        required=False,
+    )
+    quality = Several(
+        label="Classes", help_text="Only votes of these quality classes.", choices=Quality.choices, required=False
+    )
+    min_confidence = _fraction("Least confidence", "As the voter gave it, from 0 to 1.")
+    min_weight = _fraction("Least weight", "A vote's trust, from 0 to 1. For arena and pairs the default is 0.5.")
+    min_margin = _fraction("Least margin", "From 0 to 3: a pair's margin, or the strength of a listed vote.", 3)
+    min_probability = _fraction("Least probability", "That a pair's chosen response is truly the better, from 0 to 1.")
+    category = forms.CharField(help_text="Only votes in this category.", required=False)
+    since = Moment(day_at=time.min, help_text="Only votes cast on or after this day, in UTC.")
+    until = Moment(day_at=time.max, help_text="Only votes cast on or before this day.")
+    include_excluded = Switch(help_text="Add excluded annotators' votes to judgments.", required=False)
+    sample = forms.IntegerField(help_text="Take this many rows at random.", min_value=1, required=False)
+    stratify = Switch(help_text="Sample equally from each strength of preference.", required=False)
+    test_share = _fraction("Test share", "Hold out this share of the prompts, such as 0.1, in a second file.")
+    split = forms.ChoiceField(
+        help_text="Write only this side of the split.",
+        choices=[("", "Both"), ("train", "Train"), ("test", "Test")],
+        required=False,
+    )
+    seed = forms.IntegerField(help_text="For the sample and the split. The default is 0.", min_value=0, required=False)
+
+
+def make_order(*, format: str, container: str, card: bool, seed: int | None, **chosen: Any) -> Order:
+    """From the answers of a valid `ExportForm`. Options that would do nothing together are refused."""
+    selection = Selection(seed=seed or 0, **chosen)
+    if selection.include_excluded and format != "judgments":
+        raise BadInput(
+            f"The format {format} never draws on excluded annotators; judgments can.", field="include_excluded"
+        )
+    if selection.min_probability and FORMATS[format].lists_votes:
+        raise BadInput(f"The format {format} lists votes, and only a pair has a probability.", field="min_probability")
+    if selection.stratify and selection.sample is None:
+        raise BadInput("A stratified sample needs a size.", field="sample")
+    if selection.test_share in (0, 1) or (selection.split and selection.test_share is None):
+        raise BadInput("A split needs a test share above 0 and below 1.", field="test_share")
+    if selection.since and selection.until and selection.since > selection.until:
+        raise BadInput("The period ends before it starts.", field="until")
+    return Order(format, container or "jsonl", card, selection)
+
+
+def read_order(given: Mapping[str, Any]) -> Order:
+    if unknown := sorted(set(given) - set(ExportForm.base_fields)):
+        known = ", ".join(ExportForm.base_fields)
+        raise BadInput(f"There is no option {shorten(unknown[0])!r}. The options are: {known}.")
+    form = ExportForm(given)
+    for name, errors in form.errors.items():
+        raise BadInput(shorten(errors[0], 300), field=name)
+    return make_order(**form.cleaned_data)

@@ -1,0 +1,27 @@
+"""What an export format is."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from annotations.formats.exporting.messages import Texts
+from annotations.formats.exporting.selection import Item, Selection
+from tiebreak.files.writing import Columns
+
+# Applies the selection's filters itself, and gives the same rows in the same order each time: sampling reads twice.
+Source = Callable[[Texts, Selection], Iterator[Item]]
+
+
+@dataclass(frozen=True)
+class Format:
+    """A higher floor adds rows in its `ready()`: `FORMATS["kto"].sources.append(source)`.
+
+    They follow the format's own, and are sampled, split and counted with them.
+    """
+
+    description: str
+    columns: Callable[[Texts], Columns]
+    sources: list[Source]
+    # A row is one vote, not a consensus.
+    lists_votes: bool = False
+    # In a JSON file, the key that holds the rows.
+    key: str = ""
