@@ -48,13 +48,15 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
             raise Conflict("An answer in the qualification round cannot be changed.")
         if last_voted(annotator) != assignment:
             raise Conflict("Only your last vote can be revised.")
+        # Listeners may change the votes wanted, so they get the comparison's lock as after a new vote.
+        Comparison.with_hidden.select_for_update(no_key=True).values("pk").get(pk=assignment.comparison_id)
         Judgment.with_hidden.filter(pk=earlier.pk).update(superseded=True)
         # The clock since then also covers whatever they looked at next.
         judgment.seconds = earlier.seconds
     else:
         budget.charge(annotator.project, assignment)
         _close(assignment, Assignment.State.VOTED)
-        if assignment.purpose == Purpose.VOTE and _fills_places(annotator):
+        if assignment.purpose == Purpose.VOTE and fills_places(annotator):
             Comparison.with_hidden.filter(pk=assignment.comparison_id).update(votes=F("votes") + 1)
     judgment.save()
     vote_cast.send(Judgment, project=annotator.project, judgment=judgment)
@@ -142,7 +144,7 @@ def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
     return assignment.state
 
 
-def _fills_places(annotator: Annotator) -> bool:
+def fills_places(annotator: Annotator) -> bool:
     return annotator.kind == Annotator.Kind.PERSON or CollectingOptions.of(annotator.project).count_model_votes
 
 

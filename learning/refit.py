@@ -13,6 +13,7 @@ from learning.ranking.history import current_fit, refit_lock, store_fit
 from learning.ranking.models import Fit
 from learning.ranking.strengths import find_strengths, store_strengths
 from learning.ranking.updating import new_tally
+from learning.selection.queueing import refresh_queue
 from learning.stats import holdout
 from learning.stats.consensus import find_consensus
 from learning.stats.leaderboard import fit_ranking, rank_models
@@ -36,6 +37,8 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
         trust = assess_project(project, loaded, job.progress)
         flagged = store_trust(job, loaded, trust)
         counted = votes.take(trust.counted)
+
+        refresh_queue(job, loaded, trust)
 
         job.progress(0, None, "Finding the consensus")
         consensus = find_consensus(votes, loaded.texts, trust.weights * ~loaded.on_gold)

@@ -1,5 +1,6 @@
 """Comparisons, and the preference pairs that their votes settle on."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin
@@ -16,6 +17,8 @@ from tiebreak.admin.cells import bar, list_link, list_url
 from tiebreak.text import shorten
 
 VOTES_SHOWN = 50
+# What higher floors add to a comparison's page.
+more_facts: list[Callable[[Comparison], dict[str, str]]] = []
 
 
 @admin.register(Comparison)
@@ -77,6 +80,7 @@ def comparison_context(row: Comparison) -> dict[str, Any]:
         "ruling": ruling and {"verdict": verdict(ruling), "curator": curator_of(ruling), "reason": ruling.reason},
         "facts": {
             "Votes wanted": str(row.wanted),
+            **{name: fact for facts in more_facts for name, fact in facts(row).items()},
             "Skips": skips and list_link(Assignment, skips, comparison__id__exact=row.pk, state__exact="skipped"),
             "Category": row.prompt.category,
             "Id in the file": row.external_id,

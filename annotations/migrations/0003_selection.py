@@ -5,33 +5,49 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('annotations', '0002_trust'),
-        ('files', '0001_initial'),
-        ('projects', '0001_initial'),
+        ("annotations", "0002_trust"),
+        ("files", "0001_initial"),
+        ("projects", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Ledger',
+            name="Ledger",
             fields=[
-                ('project', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to='projects.project')),
-                ('spent', models.PositiveBigIntegerField()),
+                (
+                    "project",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="projects.project",
+                    ),
+                ),
+                ("spent", models.PositiveBigIntegerField()),
             ],
         ),
         migrations.AddField(
-            model_name='comparison',
-            name='queue_reason',
+            model_name="comparison",
+            name="queue_reason",
             field=models.CharField(blank=True, editable=False, max_length=200),
         ),
         migrations.AddField(
-            model_name='prompt',
-            name='is_pool',
-            field=models.BooleanField(default=False, editable=False, help_text='Any two of its responses may be compared.'),
+            model_name="prompt",
+            name="is_pool",
+            field=models.BooleanField(
+                default=False, editable=False, help_text="Any two of its responses may be compared."
+            ),
         ),
         migrations.AddIndex(
-            model_name='prompt',
-            index=models.Index(condition=models.Q(('is_pool', True)), fields=['project', 'id'], name='pools'),
+            model_name="comparison",
+            index=models.Index(
+                condition=models.Q(("priority__gt", 0)), fields=["project", "priority"], name="chosen_batch"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="prompt",
+            index=models.Index(condition=models.Q(("is_pool", True)), fields=["project", "id"], name="pools"),
         ),
     ]

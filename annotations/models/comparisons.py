@@ -113,7 +113,8 @@ class Comparison(Imported):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="comparison_once")]
         indexes = [
-            models.Index(fields=["project", "-priority", "id"], condition=Q(votes__lt=F("wanted")), name="queue")
+            models.Index(fields=["project", "-priority", "id"], condition=Q(votes__lt=F("wanted")), name="queue"),
+            models.Index(fields=["project", "priority"], condition=Q(priority__gt=0), name="chosen_batch"),
         ]
 
     def __str__(self) -> str:

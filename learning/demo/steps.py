@@ -12,6 +12,7 @@ from typing import Any
 from django.core.management import call_command
 
 from learning.demo import simulation
+from learning.demo.budget import has_budget, set_budget
 from learning.demo.crowd import add_entry_link, has_entry_link
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import DEFAULT_KIND
@@ -74,6 +75,7 @@ STEPS = [
     import_step("demo-simulated-gold-answers.jsonl", lambda project: simulation.gold_answer_rows(project.created)),
     import_step("demo-simulated-judge.jsonl", lambda project: simulation.judge_rows(project.created)),
     Step("Making an entry link", has_entry_link, add_entry_link),
+    Step("Setting a budget", has_budget, set_budget),
 ]
 
 

@@ -52,6 +52,7 @@ INSTALLED_APPS = [
     "learning",
     "learning.ranking",
     "learning.trust",
+    "learning.selection",
     "learning.encoder",
     "learning.versions",
     "learning.reward",

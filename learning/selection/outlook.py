@@ -1,0 +1,107 @@
+"""What a study has spent, what adaptive overlap has saved, and what finishing will take."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import BigIntegerField, Count, F, OuterRef, Q, Subquery, Sum
+from django.db.models.functions import Greatest, Least
+from django.utils import timezone
+
+from annotations.budget import collected
+from annotations.models import Comparison, Judgment, Prompt, Purpose, Response
+from annotations.options import BudgetOptions, CollectingOptions
+from learning.selection.options import SelectionOptions
+from tiebreak.projects.models import Project
+
+# The pace is that of the latest votes, if enough of them are recent.
+PACE_VOTES, FEWEST, RECENT = 200, 10, timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Amount:
+    votes: int
+    # None without a price.
+    money: float | None
+
+
+@dataclass(frozen=True)
+class Outlook:
+    currency: str
+    spent: Amount
+    checks: int
+    budget: Amount | None
+    left: Amount | None
+    # Against `fixed_overlap` votes on each finished comparison. None while overlap is not adaptive.
+    saved: Amount | None
+    fixed_overlap: int
+    finished: int
+    to_finish: Amount
+    # What finishing needs beyond the budget.
+    shortfall: Amount | None
+    votes_per_hour: float | None
+    # Until the study or its budget ends.
+    hours: float | None
+
+
+def outlook_of(project: Project) -> Outlook:
+    """Reads every comparison, so it is not for the voting path."""
+    money, options = BudgetOptions.of(project), CollectingOptions.of(project)
+
+    def amount(votes: int) -> Amount:
+        return Amount(votes, round(votes * money.price_per_vote, 6) if money.price_per_vote else None)
+
+    paid = collected(project).aggregate(all=Count("pk"), checks=Count("pk", filter=~Q(purpose=Purpose.VOTE)))
+    short, whole = Q(votes__lt=F("wanted")), BigIntegerField()
+    totals = Comparison.objects.filter(project=project, wanted__gt=0).aggregate(
+        finished=Count("pk", filter=~short),
+        used=Sum(Least("votes", options.ceiling, output_field=whole), filter=~short, default=0),
+        missing=Sum(F("wanted") - F("votes"), filter=short, default=0, output_field=whole),
+        undecided=Count("pk", filter=Q(votes__lt=options.overlap)),
+        decided=Count("pk", filter=Q(votes__gte=options.overlap)),
+        extra=Sum(Greatest(F("wanted") - options.overlap, 0, output_field=whole), default=0),
+    )
+    # Comparisons yet to reach `overlap` are expected to want as many extra votes as the others did.
+    extra = int(totals["extra"]) / max(totals["decided"], 1)
+    votes = int(totals["missing"]) + extra * totals["undecided"] + (options.overlap + extra) * _undrawn(project)
+    # The ten keep a qualification round, which comes first, from setting the rate alone.
+    needed = round(votes * (1 + paid["checks"] / (paid["all"] - paid["checks"] + FEWEST)))
+    limit, pace = money.limit, _votes_per_hour(project)
+    left = None if limit is None else max(limit - paid["all"], 0)
+    coming = needed if left is None else min(needed, left)
+    saved = totals["finished"] * options.ceiling - int(totals["used"])
+    return Outlook(
+        currency=money.currency,
+        spent=amount(paid["all"]),
+        checks=paid["checks"],
+        budget=None if limit is None else amount(limit),
+        left=None if left is None else amount(left),
+        saved=amount(saved) if options.ceiling > options.overlap else None,
+        fixed_overlap=options.ceiling,
+        finished=totals["finished"],
+        to_finish=amount(needed),
+        shortfall=amount(needed - coming) if needed > coming else None,
+        votes_per_hour=pace,
+        hours=coming / pace if pace else None,
+    )
+
+
+def _undrawn(project: Project) -> int:
+    """The comparisons that pools have yet to give."""
+    members = Response.objects.filter(prompt=OuterRef("pk"), has_text=True).values("prompt")
+    drawn = Comparison.objects.filter(prompt=OuterRef("pk"), askable=True).values("prompt")
+    counts = (Subquery(rows.annotate(total=Count("pk")).values("total")) for rows in (members, drawn))
+    pools, depth = Prompt.objects.filter(project=project, is_pool=True), SelectionOptions.of(project).pool_depth
+    sizes = ((size or 0, stored or 0) for size, stored in pools.values_list(*counts))
+    return sum(max(min(depth * size, size * (size - 1) // 2) - stored, 0) for size, stored in sizes)
+
+
+def _votes_per_hour(project: Project) -> float | None:
+    """Measured up to now, so that the pace falls while nobody votes."""
+    now = timezone.now()
+    people = Judgment.objects.current().filter(
+        project=project, annotator__kind="person", time__range=(now - RECENT, now)
+    )
+    times = [time for time in people.order_by("-time").values_list("time", flat=True)[:PACE_VOTES] if time]
+    if len(times) < FEWEST:
+        return None
+    return len(times) / (max(now - times[-1], timedelta(seconds=1)) / timedelta(hours=1))
