@@ -16,8 +16,8 @@ BATCH = 500
 RANDOM, NEW_MODEL, NEW_PROMPT = map(REASON_CODES.index, ("random", "new_model", "new_prompt"))
 # While there are newcomers, one place in this many is theirs. A model is new until it has `NEW_VOTES`.
 NEWCOMER_EVERY, NEW_VOTES = 5, 5
-# The batch comes from this many candidates for each of its places, times the few ways of shortlisting.
-SHORTLIST = 5
+# Each way of shortlisting gives this many candidates for each place in the batch.
+SHORTLIST = 3
 # What is left of a score at a distance of 0 from a comparison in the batch.
 DUPLICATE_SHARE = 0.2
 # Candidates are scored in runs of this many, which bounds the memory.

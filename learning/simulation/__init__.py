@@ -1,0 +1,1 @@
+"""Studies played against a simulated crowd. `report.simulate` is the way in."""
