@@ -62,12 +62,12 @@ class Log:
         found: Any = np.array(parsed, dtype)
         return found[codes] if field in self else np.broadcast_to(found, len(self))
 
-    def labels(self, *fields: str) -> tuple[list[Ints], tuple[str, ...]]:
+    def labels(self, *fields: str) -> tuple[list[Any], tuple[str, ...]]:
         """Names, numbered together in alphabetical order as a project's are. A blank is UNKNOWN."""
         columns = [self.read(field, values.label) for field in fields]
         names = sorted({name for _, found in columns for name in found} - {""})
         numbers = {"": UNKNOWN} | {name: number for number, name in enumerate(names)}
-        return [np.array([numbers[name] for name in found], np.int64).take(codes) for codes, found in columns], tuple(
+        return [np.array([numbers[name] for name in found], np.int32).take(codes) for codes, found in columns], tuple(
             names
         )
 

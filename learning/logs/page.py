@@ -18,7 +18,10 @@ def render_page(name: str, report: dict[str, Any], ranking: Ranking, *, plain: b
     """`report` is `RankedLog.report()`, and `name` the log's."""
     weighed = report["annotators"] and not plain
     counting = "Votes are weighted by trust in their annotators." if weighed else "No annotator is weighted."
-    columns = ", ".join(f"{field} from <code>{escape(column)}</code>" for field, column in report["columns"].items())
+    columns = ", ".join(
+        f"<code>{escape(column)}</code>" + f" as {field}" * (field != column)
+        for field, column in report["columns"].items()
+    )
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -27,7 +30,7 @@ def render_page(name: str, report: dict[str, Any], ranking: Ranking, *, plain: b
         f'<header><p class="brand">Tiebreak</p><h1><bdi>{escape(name)}</bdi></h1>'
         f'<p class="verdict">{escape(report["verdict"] or report.get("note", ""))}</p></header>'
         f"{_figures(report)}{''.join(_sections(report, ranking))}"
-        f"<footer>{counting} Read {columns}.</footer></main></body></html>"
+        f"<footer>{counting} Columns read: {columns}.</footer></main></body></html>"
     )
 
 

@@ -81,7 +81,8 @@ def rank_log(
 ) -> RankedLog:
     log = open_log(data, mapping, winners, progress)
     study = read_study(log)
-    votes, weights, annotators = study.votes, None, []
+    votes, weights = study.votes, None
+    annotators: list[dict[str, Any]] = []
     if study.needs_trust and len(votes):
         counted, weights, annotators = _vet(study, progress)
         if plain:

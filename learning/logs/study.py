@@ -58,7 +58,7 @@ def read_study(log: Log) -> Study:
     response, first_use = _number(votes.prompt.repeat(2), model, said)
     votes, swapped = _turn(votes, response[::2], response[1::2])
     votes = replace(votes, truth=_truths(log, votes, swapped))
-    by_model = log.each("annotator_kind", lambda *field: values.choice(*field, values.ANNOTATOR_KINDS) == "model", bool)
+    by_model = log.each("annotator_kind", _is_judge_model, bool)
     judges = sum_by(votes.annotator + 1, by_model, len(annotators) + 1)[1:] > 0
     return Study(votes.take(verdicts.cast), needs_trust, judges, texts, said[first_use])
 
@@ -72,7 +72,7 @@ def _tally(votes: Verdicts, count: Ints) -> Votes:
     kind += votes.model_b
     kind *= math.prod(shape[2:])
     kind += ((votes.preference + STRONGEST) * 2 + votes.graded) * 2 + votes.both_bad
-    totals = sum_by(kind, count, 0) if (count > 1).any() else np.bincount(kind)
+    totals = sum_by(kind, count, 0) if count.sum() > len(count) else np.bincount(kind)
     kinds = np.flatnonzero(totals)
     a, b, strength, graded, bad = np.unravel_index(kinds, shape)
     return Votes.of(
@@ -124,7 +124,8 @@ def _texts(log: Log) -> tuple[Ints, list[rows.ResponseRow] | None]:
     if "response_a" not in log:
         return np.zeros(2 * len(log), np.int64), None
     numbers: dict[tuple[str, str], int] = {}
-    texts, sides = {}, []
+    texts: dict[int, rows.ResponseRow] = {}
+    sides = []
     for field in ("response_a", "response_b"):
         codes, responses = log.read(field, _response)
         places = [numbers.setdefault((one.text, one.tool_calls), len(numbers)) for one in responses]
@@ -137,6 +138,10 @@ def _response(row: dict[str, Any], name: str) -> rows.ResponseRow:
     if isinstance(row[name], list | dict):
         return rows.parse_row(TEXT_STAND_IN | row).responses[name == "response_b"]
     return rows.ResponseRow("", "", values.text(row, name) or "", "", row[name] is not None, 0)
+
+
+def _is_judge_model(row: dict[str, Any], name: str) -> bool:
+    return values.choice(row, name, values.ANNOTATOR_KINDS) == "model"
 
 
 def _flipped(row: dict[str, Any], name: str) -> int:

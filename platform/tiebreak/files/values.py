@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -14,18 +15,24 @@ from tiebreak.text import shorten
 LATEST_EPOCH_SECONDS = 10**11
 ANNOTATOR_KINDS = ("person", "model")
 DATE_ORDERS = ("dmy", "mdy")
-GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ \xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
+# How R, pandas, SQL and Excel write a missing number or time. In a text, these are text.
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 EPOCH = re.compile(r"\d{9,13}(?:[.,]\d+)?")
 SHORT_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-]\d\d")
 
 
 def bare(name: str) -> str:
     """A header or a label without its case, spaces and punctuation."""
-    return "".join(filter(str.isalnum, name.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
 def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() in MISSING)
 
 
 def text(record: dict[str, Any], name: str) -> str | None:
@@ -48,7 +55,8 @@ def label(record: dict[str, Any], name: str, limit: int = 200) -> str:
     found = str(int(value)) if whole else (text(record, name) or "").strip()
     if len(found) > limit:
         raise BadInput(f"{name} is longer than {limit} characters")
-    return found
+    # macOS may write an accent as a character of its own.
+    return unicodedata.normalize("NFC", found)
 
 
 def choice(record: dict[str, Any], name: str, choices: Sequence[str], *, required: bool = False) -> str:
@@ -61,7 +69,7 @@ def choice(record: dict[str, Any], name: str, choices: Sequence[str], *, require
 
 def number(record: dict[str, Any], name: str, low: float, high: float, *, whole: bool = False) -> float | None:
     value: Any = record.get(name)
-    if is_blank(value):
+    if _is_missing(value):
         return None
     try:
         spelling = _plain_number(value, name, high, whole) if isinstance(value, str) else value
@@ -77,7 +85,7 @@ def number(record: dict[str, Any], name: str, low: float, high: float, *, whole:
 
 def _plain_number(text: str, name: str, high: float, whole: bool) -> str:
     """As `float` reads it, from a spreadsheet's 0,8 or 80% or 1,234.5."""
-    text = text.strip().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
     if text.endswith("%") and high == 1:
         return text[:-1].strip().replace(",", ".") + "e-2"
     if not (grouped := GROUPED.fullmatch(text)):
@@ -106,7 +114,7 @@ def moment(record: dict[str, Any], name: str, order: str = "") -> datetime | Non
     `order` is one of DATE_ORDERS, for dates such as 01/02/2024.
     """
     value = record.get(name)
-    if is_blank(value):
+    if _is_missing(value):
         return None
     try:
         if isinstance(value, str) and EPOCH.fullmatch(value.strip()):

@@ -139,7 +139,13 @@ def test_json_reads_alike_wherever_its_window_ends(tmp_path, monkeypatch, window
 
 @pytest.mark.parametrize(
     ("way", "place"),
-    [("jsonl", "line 3"), ("json indented", "line 12"), ("csv under a title", "line 7"), ("xlsx", "row 6")],
+    [
+        ("jsonl", "line 3"),
+        ("json", "row 3"),
+        ("json indented", "line 12"),
+        ("csv under a title", "line 7"),
+        ("xlsx", "row 6"),
+    ],
 )
 def test_a_row_knows_its_place(tmp_path, way, place):
     assert open_file(tmp_path, SAVED[way]).place(2) == f"votes, {place}"

@@ -45,3 +45,16 @@ def test_a_separator_that_could_be_either_is_refused():
         values.whole_number({"n": "1.000"}, "n", 1, 10**9)
     with pytest.raises(BadInput, match=r"could be 1234 or 1\.234"):
         values.number({"n": "1,234"}, "n", 0, 10**9)
+
+
+def test_na_is_a_missing_number_but_a_real_text():
+    record = {"n": "NA"}
+    assert (values.number(record, "n", 0, 1), values.moment(record, "n"), values.text(record, "n")) == (
+        None,
+        None,
+        "NA",
+    )
+
+
+def test_a_name_is_the_same_however_its_accents_are_stored():
+    assert values.label({"name": "Zoe\u0308"}, "name") == "Zo\xeb"

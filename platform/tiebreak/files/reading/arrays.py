@@ -68,7 +68,7 @@ def _text(value: Any) -> str | None:
 
 
 def distinct(array: Any) -> tuple[Any, list[Any]]:
-    """For an array from `as_array`, each value's place among the distinct values, and those. Each occurs, but two may be equal."""
+    """For an array from `as_array`: each value's place among the distinct ones, and those. Two may be equal."""
     if pa.types.is_null(array.type):
         array = array.cast(pa.string())
     coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode(null_encoding="encode")

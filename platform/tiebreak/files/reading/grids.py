@@ -128,7 +128,8 @@ class Delimited(Grid):
         line, header = sample[find_header([cells for _, cells in sample])] if sample else (0, [])
         names = self.names(header, line)
         chosen = [name for name in names if name and wanted(name)]
-        if not chosen or any("\n" in cell or "\r" in cell for cell in header) or not self._quotes_pair_up():
+        # Arrow lets a quote that is never closed swallow the rest of the file.
+        if not chosen or any("\n" in cell or "\r" in cell for cell in header) or (quotes := self._count_quotes()) % 2:
             return None
         with self.file.open() as stream:
             table = arrow_csv.read_csv(
@@ -140,14 +141,15 @@ class Delimited(Grid):
                     column_names=names,
                     encoding=self.file.encoding.removesuffix("-sig"),
                 ),
-                arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+                arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=quotes > 0),
                 arrow_csv.ConvertOptions(
                     include_columns=chosen, column_types=dict.fromkeys(chosen, pa.dictionary(pa.int32(), pa.string()))
                 ),
             ).unify_dictionaries()
         if not len(table):
             return None
-        columns, empty = dict.fromkeys(filter(None, names)), []
+        columns: dict[str, Any] = dict.fromkeys(filter(None, names))
+        empty = []
         for name in chosen:
             column = table[name].combine_chunks()
             cells = column.dictionary.to_pylist()
@@ -161,10 +163,9 @@ class Delimited(Grid):
                 return None
         return len(table), columns
 
-    def _quotes_pair_up(self) -> bool:
-        """Arrow lets a quote that is never closed swallow the rest of the file."""
+    def _count_quotes(self) -> int:
         with self.file.open() as stream:
-            return sum(block.count(b'"') for block in iter(lambda: stream.read(BLOCK_BYTES), b"")) % 2 == 0
+            return sum(block.count(b'"') for block in iter(lambda: stream.read(BLOCK_BYTES), b"") if b'"' in block)
 
 
 def _sample(head: str, delimiter: str) -> list[list[str]]:

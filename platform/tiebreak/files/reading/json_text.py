@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import IO, TYPE_CHECKING, Any
 
@@ -211,7 +212,17 @@ class _Cursor:
 class Json(Container):
     format = "json"
 
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        # "Line 1" would say nothing about a file that is all on it.
+        with file.text() as text:
+            self.unit = "line" if "\n" in text.read(BLOCK_BYTES).strip() else "row"
+
     def records(self) -> Iterator[Record]:
+        for number, record in enumerate(self._records(), 1):
+            yield record if self.unit == "line" else replace(record, line=number)
+
+    def _records(self) -> Iterator[Record]:
         holder = self._holder()
         with self.file.text() as text:
             cursor = _Cursor(self.file, text)

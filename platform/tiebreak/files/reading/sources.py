@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -110,7 +111,7 @@ def check_size(size: int, name: str) -> None:
 def _download(name: str) -> Path:
     """hf:NAME, hf:NAME:SPLIT or hf:NAME:CONFIG:SPLIT."""
     try:
-        import datasets
+        datasets = import_module("datasets")
     except ImportError:
         raise BadInput(f"{name}: Hugging Face data sets need the extra: pip install 'tiebreak[datasets]'") from None
     repository, *rest = name.removeprefix(HUB_PREFIX).split(":", 2)
