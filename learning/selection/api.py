@@ -1,3 +1,4 @@
+from dataclasses import Field, asdict, fields
 from typing import Any
 
 from django.urls import path
@@ -7,10 +8,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from annotations.models import Comparison
+from learning.selection.jobs import SIMULATE
 from learning.selection.options import SelectionOptions
 from learning.selection.outlook import outlook_of
 from learning.selection.reasons import EXPLANATIONS, queued, reason_for
+from learning.simulation.study import Study
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.jobs.api import JobSerializer, accepted
+from tiebreak.jobs.queue import enqueue
 
 
 class QueueQuerySerializer(serializers.Serializer[Any]):
@@ -60,6 +65,20 @@ class OutlookSerializer(serializers.Serializer[Any]):
     hours = serializers.FloatField(allow_null=True, help_text="Until the study or its budget ends, at that pace.")
 
 
+class StudySerializer(serializers.Serializer[Any]):
+    def get_fields(self) -> dict[str, Any]:
+        return {field.name: _study_field(field) for field in fields(Study)}
+
+
+def _study_field(field: Field[Any]) -> Any:
+    facts = field.metadata
+    shared: dict[str, Any] = {"default": field.default, "help_text": facts["help"]}
+    if "choices" in facts:
+        return serializers.ChoiceField(facts["choices"], **shared)
+    number = serializers.IntegerField if field.type is int else serializers.FloatField
+    return number(min_value=facts["low"], max_value=facts["high"], **shared)
+
+
 class QueueView(ProjectView):
     serializer_class = QueueSerializer
 
@@ -79,7 +98,17 @@ class BudgetView(ProjectView):
         return Response(self.get_serializer(outlook_of(self.project)).data)
 
 
+class SimulateView(ProjectView):
+    serializer_class = StudySerializer
+
+    @extend_schema(tags=["selection"], summary="Size a study on a simulated crowd", responses={202: JobSerializer})
+    def post(self, request: Request, slug: str) -> Response:
+        study = Study(**self.checked(StudySerializer))
+        return accepted(request, enqueue(SIMULATE, self.project, asdict(study)))
+
+
 urlpatterns = [
+    path("projects/<slug:slug>/simulate/", SimulateView.as_view(), name="simulate"),
     path("projects/<slug:slug>/queue/", QueueView.as_view(), name="queue"),
     path("projects/<slug:slug>/budget/", BudgetView.as_view(), name="budget"),
 ]

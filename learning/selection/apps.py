@@ -11,4 +11,5 @@ class SelectionConfig(AppConfig):
         from learning.selection.overlap import decide_after_vote
 
         import_module("learning.selection.options")
+        import_module("learning.selection.jobs")
         vote_cast.connect(decide_after_vote)

@@ -13,13 +13,15 @@ from learning.stats.trust.assessment import Assessment
 from learning.stats.votes import sum_by
 from tiebreak import bulk
 from tiebreak.jobs.context import JobContext
+from tiebreak.projects.models import Project
 
 
 def settle_comparisons(job: JobContext, loaded: LoadedVotes, trust: Assessment) -> int:
     """Set the votes wanted where they differ, and return on how many comparisons they did."""
-    options = CollectingOptions.of(job.project)
+    # Read afresh, since a change of settings since the refit began has already been through the rows.
+    options = CollectingOptions.of(Project.objects.get(pk=job.project.pk))
     if options.ceiling == options.overlap:
-        return 0
+        return _level(job, options.overlap)
     votes, size = loaded.votes, len(loaded.comparison_ids)
     cast = sum_by(votes.comparison, votes.count * trust.counted, size).astype(np.int64)
     heard = np.flatnonzero(trust.counted & (cast[votes.comparison] < options.ceiling))
@@ -42,4 +44,13 @@ def settle_comparisons(job: JobContext, loaded: LoadedVotes, trust: Assessment) 
                 # A vote or a ruling since the load has decided on newer facts, and stands.
                 unmoved = Comparison.with_hidden.filter(pk__in=chunk, votes=count, wanted=before)
                 changed += unmoved.update(wanted=after)
+    return changed
+
+
+def _level(job: JobContext, overlap: int) -> int:
+    """A vote or a refit that was under way as the settings changed may have left another number."""
+    stray, changed = Comparison.objects.filter(project=job.project).exclude(wanted__in=(0, overlap)), 0
+    for page in bulk.pages(stray):
+        with bulk.short_write(), job.commit():
+            changed += stray.filter(pk__in=[pk for (pk,) in page]).update(wanted=overlap)
     return changed

@@ -7,6 +7,9 @@ from annotations.models import Comparison
 from learning.selection.outlook import Amount, outlook_of
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
+from tiebreak.jobs.models import Job
+from tiebreak.jobs.queue import run_now
+from tiebreak.progress import silent
 from tiebreak.projects.configuring import configure
 
 
@@ -48,3 +51,12 @@ def test_the_admin_says_why_and_what_it_costs(project, study, admin_client):
     assert "Over budget by 4 votes (2.00" in admin_client.get("/admin/?project=study").text
     configure(project, {"budget_money": 0.1}, actor="test")
     assert "The budget is spent." in admin_client.get("/admin/?project=study").text
+
+
+def test_a_simulation_is_checked_and_then_runs_as_a_job(project, api):
+    curator, url = api("curator"), "/api/v1/projects/study/simulate/"
+    for bad in ({"votes": 1}, {"strategy": "best"}, {"overlap": 5, "annotators": 2}, {"gold_rate": "nan"}):
+        assert curator.post(url, bad, format="json").status_code == 400
+    study = {"votes": 60, "models": 4, "prompts": 20, "annotators": 3, "runs": 1, "rounds": 2}
+    job = Job.objects.get(pk=curator.post(url, study, format="json").json()["id"])
+    assert list(run_now(job.kind, project, job.arguments, progress=silent)["curves"]) == ["hybrid", "random"]

@@ -74,6 +74,8 @@ def test_the_refit_follows_imports_trust_exclusions_and_settings(project, adapti
     assert after_fit() == (2, 3)
     configure(project, {"max_overlap": 0}, actor="test")
     assert state() == (2, 2)
+    Comparison.objects.update(wanted=3)
+    assert after_fit() == (2, 2)
 
 
 def test_gold_stays_closed(project, adaptive, load, command):
