@@ -14,6 +14,7 @@ from django.core.management import call_command
 from learning.demo import simulation
 from learning.demo.budget import has_budget, set_budget
 from learning.demo.crowd import add_entry_link, has_entry_link
+from learning.demo.reward import has_tried_training, train_reward_model
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import DEFAULT_KIND
 from tiebreak.progress import Progress
@@ -76,6 +77,7 @@ STEPS = [
     import_step("demo-simulated-judge.jsonl", lambda project: simulation.judge_rows(project.created)),
     Step("Making an entry link", has_entry_link, add_entry_link),
     Step("Setting a budget", has_budget, set_budget),
+    Step("Training a reward model", has_tried_training, train_reward_model),
 ]
 
 

@@ -1,0 +1,17 @@
+"""The demo's reward model. Its encoder needs no download."""
+
+import io
+
+from django.core.management import call_command
+
+from learning.encoder.encoders import LEXICAL
+from learning.reward.models import KIND
+from tiebreak.projects.models import Project
+
+
+def has_tried_training(project: Project) -> bool:
+    return project.gate_decisions.filter(kind=KIND).exists()
+
+
+def train_reward_model(project: Project) -> None:
+    call_command("reward", "train", project.slug, "--encoder", LEXICAL, "--json", stdout=io.StringIO())
