@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from datetime import time
 from typing import Any, ClassVar
 
 from annotations import demand
 from annotations.changes import REFIT
 from annotations.formats.claims import Claims
 from annotations.formats.rows import FIELDS, GOLD_FIELDS, Row, content_key, parse_gold_row, parse_row
+from annotations.formats.shapes import SHAPE_FIELDS, detect
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Purpose, Response
 from annotations.models.comparisons import resting_priority
 from annotations.options import CollectingOptions
@@ -15,6 +17,7 @@ from tiebreak import bulk
 from tiebreak.errors import Conflict
 from tiebreak.files.kinds import Importer
 from tiebreak.files.models import Import
+from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 
@@ -23,7 +26,9 @@ Table = type[Annotator | Comparison | Judgment | Prompt | Response]
 
 class ComparisonImporter(Importer[Row]):
     kind = "comparisons"
-    fields: ClassVar[Sequence[str]] = FIELDS
+    fields: ClassVar[Sequence[str]] = (*FIELDS, *SHAPE_FIELDS)
+    essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
+    previewed = tuple(name for name in FIELDS if name not in ("shown_left", "vote_id", "metadata"))
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
 
     def __init__(self, project: Project) -> None:
@@ -32,6 +37,9 @@ class ComparisonImporter(Importer[Row]):
         self.occurrences: Counter[int] = Counter()
         self.seen: set[int] = set()
         self.claims = Claims(project)
+
+    def detect(self, sample: Sample, hints: Hints) -> Shape:
+        return detect(sample, hints)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         row = parse_row(record)
@@ -51,6 +59,7 @@ class ComparisonImporter(Importer[Row]):
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
         for row in rows:
             row.vote_key = self._vote_key(row)
+        self._note_categories(rows)
         stored = {
             *self._ids(Judgment, [row.vote_key for row in rows if row.vote]),
             *self._ids(Comparison, [key for row in rows if not row.vote for key in row.pairs]),
@@ -126,17 +135,27 @@ class ComparisonImporter(Importer[Row]):
         if len(set(comparisons)) < len(comparisons) or standing.exists():
             raise Conflict("Nothing was imported: a comparison would have two rulings.")
 
+    def _note_categories(self, rows: Sequence[Row]) -> None:
+        prompts = [row.prompt for row in rows if row.prompt.has_text or row.prompt.external_id]
+        keys, first = {prompt.key for prompt in prompts if prompt.category}, {}
+        if keys and self.project.pk is not None:
+            first = dict(Prompt.with_hidden.filter(project=self.project, key__in=keys).values_list("key", "category"))
+        if others := sum(first.setdefault(one.key, one.category) != one.category != "" for one in prompts):
+            self.notes["A prompt came again with another category. It keeps its first; each vote keeps its own"] += (
+                others
+            )
+
     def _vote_key(self, row: Row) -> str:
         """Identical votes in one file are numbered, so that they all count and a second import finds them all.
 
-        A vote is known again in another file only if it says who cast it, and on what or when.
+        A vote is known again in another file only if it says who cast it, and on what or when; or has an id and a time.
         """
         if row.vote is None or row.vote.vote_id:
             return row.vote.vote_id if row.vote else ""
         content = row.vote_content()
         self.occurrences[_short(content)] += 1
         placed = row.prompt.has_text or row.prompt.external_id or row.external_id or row.vote.time
-        scope = "" if row.vote.annotator and placed else self.digest
+        scope = "" if (row.vote.annotator and placed) or _is_logged(row) else self.digest
         return content_key(content, str(self.occurrences[_short(content)]), scope)
 
     def _write_comparisons(self, rows: Sequence[Row], batch: Import) -> tuple[dict[str, int], dict[str, int]]:
@@ -196,7 +215,7 @@ class ComparisonImporter(Importer[Row]):
 
 class GoldImporter(ComparisonImporter):
     kind = "gold"
-    fields = GOLD_FIELDS
+    fields = (*GOLD_FIELDS, *SHAPE_FIELDS)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         row = parse_gold_row(record)
@@ -214,6 +233,12 @@ class GoldImporter(ComparisonImporter):
                 fresh.append(row)
                 self.seen.add(key)
         return fresh
+
+
+def _is_logged(row: Row) -> bool:
+    """A prompt's id is shared by many votes, so beside it a bare date is too little to know one by."""
+    when = row.vote.time if row.vote else None
+    return bool(when and (row.external_id or (row.prompt.external_id and when.time() != time.min)))
 
 
 def _short(key: str) -> int:

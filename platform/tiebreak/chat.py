@@ -29,6 +29,7 @@ class Message(TypedDict):
 ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
     **{"human": "user", "gpt": "assistant", "model": "assistant", "function": "tool", "observation": "tool"},
+    **{"function_call": "assistant", "bot": "assistant", "prompter": "user"},
 }
 
 
@@ -37,15 +38,18 @@ def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def read_messages(value: object, place: str) -> list[Message]:
+def read_messages(value: object, place: str, default_role: str | None = None) -> list[Message]:
     if not isinstance(value, list) or not value:
         raise BadInput(f"{place} must be a list of {{role, content}} messages, not {shorten(value)!r}")
-    return [read_message(item, f"{place}, message {number}") for number, item in enumerate(value, 1)]
+    return [read_message(item, f"{place}, message {number}", default_role) for number, item in enumerate(value, 1)]
 
 
 def read_message(value: object, place: str, default_role: str | None = None) -> Message:
     if not isinstance(value, dict):
         raise BadInput(f"{place} must be an object with a role and content, not {shorten(value)!r}")
+    if "value" in value and "content" not in value:
+        # ShareGPT's spelling.
+        value = {"role": value.get("from", default_role), "content": value["value"]}
     role = ROLES.get(str(value.get("role", default_role)).strip().lower())
     if role is None:
         raise BadInput(f"{place} has the role {shorten(value.get('role'))!r}; use system, user, assistant or tool")

@@ -2,74 +2,73 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import admin
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.core import signing
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge
-from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.forms import form_page
 from tiebreak.admin.pages import page_url, project_page, render_page
 from tiebreak.admin.panels import Shortcut, shortcuts
+from tiebreak.errors import BadInput
 from tiebreak.files import uploads
-from tiebreak.files.kinds import DEFAULT_KIND, importers
+from tiebreak.files.forms import ReviewForm, UploadForm
+from tiebreak.files.kinds import DEFAULT_KIND
 from tiebreak.files.models import Import
-from tiebreak.files.pipeline import ImportOptions
+from tiebreak.files.previewing import Preview, preview
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 shortcuts.append(Shortcut(10, "Import", "upload", "import"))
 
 
-class UploadForm(PageForm):
-    file = forms.FileField(
-        help_text="JSON Lines, gzipped or not. Rows that the project already has are not added again."
-    )
-    kind = forms.ChoiceField(choices=lambda: [(kind, kind.capitalize()) for kind in importers], initial=DEFAULT_KIND)
-    mapping = forms.CharField(
-        label="Column names",
-        required=False,
-        widget=forms.Textarea({"rows": 2, "placeholder": "prompt=question"}),
-        help_text="Where the file's names differ from ours: one FIELD=COLUMN a line.",
-    )
-    annotator_kind = forms.ChoiceField(
-        label="Votes by",
-        required=False,
-        choices=[("", "People"), ("model", "A judge model (model-labelled)")],
-        help_text="A judge model's votes stay out of results unless the setting count_model_votes is on.",
-    )
-    annotator = forms.CharField(required=False, max_length=200, help_text="Who cast the votes that name nobody.")
-    skip_bad = forms.BooleanField(
-        label="Skip bad rows", required=False, help_text="As --skip-bad. Otherwise one bad row stops the whole import."
-    )
-    dry_run = forms.BooleanField(label="Only check the file", required=False, help_text="Nothing is added.")
-
-    def clean_mapping(self) -> dict[str, str]:
-        mapping = {}
-        for number, line in enumerate(self.cleaned_data["mapping"].splitlines(), 1):
-            field, _, column = (part.strip() for part in line.partition("="))
-            if field and column:
-                mapping[field] = column
-            elif line.strip():
-                raise forms.ValidationError(f"Line {number}: {shorten(line)!r} is not FIELD=COLUMN.")
-        return mapping
-
-
 @project_page("import/", name="import", title="Import a file")
 def upload_page(request: HttpRequest, project: Project) -> HttpResponseBase:
-    def start(file: Any, **options: Any) -> HttpResponse:
-        job = uploads.start_import(project, file, ImportOptions(**options), actor=request.user.get_username())
-        return redirect(page_url("import_progress", project, job.pk))
+    def keep(file: Any, kind: str) -> HttpResponse:
+        return redirect(_review_url(project, uploads.Upload.keep(file), kind))
 
     form = UploadForm(request, initial={"kind": request.GET.get("kind", DEFAULT_KIND)})
-    return form_page(request, form, start, button="Import", after="admin/files/example.html")
+    return form_page(request, form, keep, button="Preview", after="admin/files/example.html")
+
+
+def _review_url(project: Project, upload: uploads.Upload, kind: str) -> str:
+    ticket = signing.dumps([upload.stored, upload.name, kind], salt=f"upload {project.pk}")
+    return page_url("import_review", project, ticket)
+
+
+@project_page("import/review/<str:ticket>/", name="import_review", title="Check the file")
+def review_page(request: HttpRequest, project: Project, ticket: str) -> HttpResponse:
+    try:
+        stored, name, kind = signing.loads(ticket, salt=f"upload {project.pk}")
+    except signing.BadSignature:
+        raise Http404 from None
+    upload, form = uploads.Upload(stored, name), ReviewForm(request, kind)
+    options = form.options()
+    try:
+        with upload.opened() as source:
+            found = preview(project, source, options)
+    except BadInput as error:
+        found = Preview(problem=str(error))
+    if "start" in request.POST and form.is_valid() and not found.problem:
+        job = uploads.start_import(project, upload, options, actor=request.user.get_username())
+        return redirect(page_url("import_progress", project, job.pk))
+    form.offer(found)
+    return render_page(request, "admin/files/review.html", {"form": form, "preview": found, "name": name})
 
 
 @project_page("import/<int:pk>/", name="import_progress", title="Import")
 def progress_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse:
     job = get_object_or_404(project.jobs, pk=pk, kind=uploads.JOB)
-    return render_page(request, "admin/files/progress.html", {"job": job, "report": job.result})
+    upload = uploads.Upload(job.arguments["stored"], job.arguments["name"])
+    review = _review_url(project, upload, job.arguments["options"]["kind"])
+    return render_page(request, "admin/files/progress.html", {"job": job, "report": job.result, "review": review})
+
+
+@project_page("import/rejects/<slug:name>/", name="import_rejects")
+def rejects_page(request: HttpRequest, project: Project, name: str) -> HttpResponseBase:
+    return uploads.rejects_response(project, name)
 
 
 @admin.register(Import)

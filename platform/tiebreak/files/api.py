@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.core.files.base import ContentFile
-from django.http import QueryDict
+from django.http import FileResponse, QueryDict
 from django.urls import path
 from django_filters import CharFilter, FilterSet
 from drf_spectacular.types import OpenApiTypes
@@ -15,7 +15,7 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, RowDetail, RowList
+from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
 from tiebreak.api.errors import TooLarge
 from tiebreak.api.fields import Body
 from tiebreak.api.pagination import NewestFirst
@@ -24,14 +24,22 @@ from tiebreak.commands import assignment
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import DEFAULT_KIND, importer_for
 from tiebreak.files.models import Import
-from tiebreak.files.pipeline import PLAIN_OPTIONS, ImportOptions
+from tiebreak.files.options import DATES_HELP, PLAIN_OPTIONS, WINNERS_HELP, ImportOptions
 from tiebreak.files.reading import MAX_FILE_BYTES
-from tiebreak.files.uploads import start_import
-from tiebreak.files.values import ANNOTATOR_KINDS
+from tiebreak.files.uploads import rejects_response, start_import
+from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.text import shorten
 
-FILE_TYPES = ("application/x-ndjson", "application/jsonl", "application/gzip", "application/octet-stream")
+FILE_TYPES = (
+    "application/x-ndjson",
+    "application/jsonl",
+    "application/gzip",
+    "application/octet-stream",
+    "text/csv",
+    "text/tab-separated-values",
+    "application/vnd.apache.parquet",
+)
 
 
 class RowsParser(JSONObjectParser):
@@ -55,6 +63,8 @@ class ImportOptionsSerializer(Body):
     map = ColumnMap(required=False, help_text="Our field, and the column that holds it.")
     annotator = serializers.CharField(required=False, max_length=200, help_text="Who cast the votes that name nobody.")
     annotator_kind = serializers.ChoiceField(ANNOTATOR_KINDS, required=False, help_text="model is for a judge model.")
+    winners = serializers.CharField(required=False, max_length=1000, help_text=WINNERS_HELP)
+    dates = serializers.ChoiceField(DATE_ORDERS, required=False, help_text=DATES_HELP)
     skip_bad = serializers.BooleanField(default=False, help_text="Import the good rows even if some are bad.")
     dry_run = serializers.BooleanField(default=False, help_text="Report what would happen and store nothing.")
 
@@ -129,6 +139,18 @@ class ImportDetail(Imports, RowDetail):
     pass
 
 
+class ImportRejects(ProjectView):
+    roles = CURATORS_AND_SERVICES
+
+    @extend_schema(
+        tags=["files"],
+        summary="Download the rows that `skip_bad` left out; `name` is the report's `rejects_file`",
+        responses={(200, "application/x-ndjson"): OpenApiTypes.BINARY},
+    )
+    def get(self, request: Request, slug: str, name: str) -> FileResponse:
+        return rejects_response(self.project, name)
+
+
 def _single_values(data: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(data, QueryDict):
         return data
@@ -144,5 +166,6 @@ def _as_file(rows: list[Any]) -> "ContentFile[bytes]":
 
 urlpatterns = [
     path("projects/<slug:slug>/imports/", ImportList.as_view(), name="imports"),
+    path("projects/<slug:slug>/rejects/<slug:name>/", ImportRejects.as_view(), name="rejects"),
     path("imports/<int:pk>/", ImportDetail.as_view(), name="import"),
 ]

@@ -9,6 +9,7 @@ from django.db.models import Model
 
 from tiebreak.errors import BadInput
 from tiebreak.files.models import Import
+from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
@@ -22,6 +23,9 @@ class Importer(ABC, Generic[Row]):
     kind: ClassVar[str]
     # The names that --map may give a column to.
     fields: ClassVar[Sequence[str]]
+    # Those that the upload page always offers to map, and those that its preview shows (all, if there are none).
+    essential: ClassVar[Sequence[str]] = ()
+    previewed: ClassVar[Sequence[str]] = ()
     # Models with a `batch_field`, children first, so that an unfinished import can be removed.
     tables: ClassVar[Sequence[type[Model]]]
 
@@ -29,6 +33,10 @@ class Importer(ABC, Generic[Row]):
         self.project = project
         # What the user should know, and how many rows it concerns.
         self.notes: Counter[str] = Counter()
+
+    def detect(self, sample: Sample, hints: Hints) -> Shape:
+        """How this file's records become what `parse` takes. Raise `BadInput` if the file is not of this kind."""
+        return Shape(sample, hints, self.fields)
 
     @abstractmethod
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:

@@ -3,19 +3,24 @@
 import secrets
 import shutil
 import tempfile
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from django.core.files import File
 from django.core.files.storage import default_storage
+from django.http import FileResponse, Http404
 from django.utils import timezone
 
 from tiebreak.errors import BadInput
-from tiebreak.files.pipeline import ImportOptions, import_files
+from tiebreak.files.options import ImportOptions
+from tiebreak.files.pipeline import import_files
 from tiebreak.files.reading import Source
+from tiebreak.files.reading.sources import check_size
+from tiebreak.files.rejects import Rejects
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
@@ -24,31 +29,67 @@ from tiebreak.text import shorten
 
 JOB = "import"
 FOLDER = "uploads"
-# How long the file of a failed or cancelled import stays, so that its job can be retried.
+# How long rejects stay, and the file of an import that was not finished, so that it can be tried again.
 KEPT_FOR = timedelta(days=7)
 
 
-def start_import(project: Project, upload: "File[Any]", options: ImportOptions, *, actor: str) -> Job:
+@dataclass(frozen=True)
+class Upload:
+    stored: str
+    name: str
+
+    @classmethod
+    def keep(cls, file: "File[Any]") -> "Upload":
+        name = shorten(file.name or "upload", 200)
+        check_size(file.size, name)
+        stored = default_storage.save(f"{FOLDER}/{secrets.token_hex(16)}", file)
+        _drop_old_uploads()
+        return cls(stored, name)
+
+    @contextmanager
+    def opened(self) -> Iterator[Source]:
+        if not default_storage.exists(self.stored):
+            raise BadInput(f"{self.name} is no longer stored. Upload it again.")
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                path = Path(default_storage.path(self.stored))
+            except NotImplementedError:
+                path = Path(folder) / "upload"
+                with default_storage.open(self.stored) as upload, path.open("wb") as copy:
+                    shutil.copyfileobj(upload, copy)
+            yield Source(path, self.name)
+
+
+def start_import(project: Project, upload: "File[Any] | Upload", options: ImportOptions, *, actor: str) -> Job:
     """The job's result is the import's report."""
     options.check()
-    stored = default_storage.save(f"{FOLDER}/{secrets.token_hex(16)}", upload)
-    _drop_old_uploads()
-    name = shorten(upload.name or "upload", 200)
-    return enqueue(JOB, project, {"stored": stored, "name": name, "actor": actor, "options": asdict(options)})
+    kept = upload if isinstance(upload, Upload) else Upload.keep(upload)
+    return enqueue(JOB, project, {**asdict(kept), "actor": actor, "options": asdict(options)})
 
 
 def import_upload(job: JobContext) -> dict[str, Any]:
-    stored, name = job.arguments["stored"], job.arguments["name"]
-    if not default_storage.exists(stored):
-        raise BadInput(f"{name} is no longer stored. Upload it again.")
-    with tempfile.TemporaryDirectory() as folder:
-        source = Source(Path(folder) / "upload", name)
-        with default_storage.open(stored) as upload, source.path.open("wb") as copy:
-            shutil.copyfileobj(upload, copy)
-        options = ImportOptions(**job.arguments["options"])
-        report = import_files(job.project, [source], options, actor=job.arguments["actor"], progress=job.progress)
-    default_storage.delete(stored)
+    upload, options = Upload(job.arguments["stored"], job.arguments["name"]), ImportOptions(**job.arguments["options"])
+    with upload.opened() as source, tempfile.TemporaryFile() as stream:
+        rejects = Rejects(stream, secrets.token_hex(16)) if options.skip_bad else None
+        actor = job.arguments["actor"]
+        report = import_files(job.project, [source], options, actor=actor, progress=job.progress, rejects=rejects)
+        if report["rejects_file"]:
+            default_storage.save(_rejects_path(job.project, report["rejects_file"]), File(stream))
+    if not options.dry_run:
+        default_storage.delete(upload.stored)
     return report
+
+
+def rejects_response(project: Project, name: str) -> FileResponse:
+    """`name` is a report's `rejects_file`."""
+    if len(name) > 100 or not default_storage.exists(path := _rejects_path(project, name)):
+        raise Http404(f"There is no such file. Rejected rows are kept for {KEPT_FOR.days} days.")
+    stream = default_storage.open(path)
+    return FileResponse(stream, as_attachment=True, filename="rejects.jsonl", content_type="application/x-ndjson")
+
+
+def _rejects_path(project: Project, name: str) -> str:
+    return f"{FOLDER}/rejects-{project.pk}-{name}"
 
 
 def _drop_old_uploads() -> None:

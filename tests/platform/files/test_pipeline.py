@@ -10,6 +10,8 @@ from support.crowd import new_annotator
 from support.rows import row
 from tiebreak.files import pipeline
 from tiebreak.files.reading import Source
+from tiebreak.jobs.running import run
+from tiebreak.projects.configuring import find_or_create_project
 from tiebreak.projects.models import Project
 
 TABLES = (Prompt, Response, Comparison, Judgment, Annotator)
@@ -88,3 +90,37 @@ def test_numbers_that_json_cannot_write_are_missing(command, tmp_path):
     path.write_text(json.dumps(row(winner="a"))[:-1] + ', "confidence": NaN, "metadata": [1e999, -Infinity, 0.5]}')
     command("import", "study", path)
     assert list(Judgment.objects.values_list("confidence", "metadata")) == [(None, "[null,null,0.5]")]
+
+
+def test_rejects_can_be_mended_and_imported(command, tmp_path):
+    path, rejects = tmp_path / "rows.jsonl", tmp_path / "rejects.jsonl"
+    lines = [json.dumps(row(1, winner="a")), json.dumps(row(2, winner="dunno")), json.dumps(row(3))[:-1] + ",}"]
+    path.write_text("\n".join(lines))
+    assert command("import", "study", path, "--skip-bad", "--rejects", rejects)["rejects_file"] == str(rejects)
+    assert "line 2: winner must be" in json.loads(rejects.read_text().splitlines()[0])["rejected_because"]
+    rejects.write_text(rejects.read_text().replace("dunno", "b").replace(",}", "}"))
+    mended = command("import", "study", rejects)
+    assert (mended["added"], mended["notes"], Comparison.objects.count()) == (2, [], 3)
+    with pytest.raises(CommandError, match="is being imported"):
+        command("import", "study", path, "--skip-bad", "--rejects", path)
+
+
+def test_a_cause_is_said_once(command, load, tmp_path):
+    with pytest.raises(CommandError, match=r"line 2: .* \(also 3, 4, 5, 6, 7 and more\)") as refusal:
+        load([row(), *[row(preference=9)] * 20])
+    assert str(refusal.value).count("preference must be") == 1
+    (tmp_path / "rows.jsonl").write_text("{'prompt': 'Python, not JSON'}\n" * 20)
+    with pytest.raises(CommandError, match=r"^[^\n]*line 1: not valid JSON .* No row can be read as jsonl.$"):
+        command("import", "study", tmp_path / "rows.jsonl", "--skip-bad")
+
+
+def test_the_api_takes_a_table_with_its_options_and_serves_the_rejects(project, api):
+    client, table = api("curator"), "left,right,winner\nx,y,1\nx,y,7,spare\n"
+    client.post("/api/v1/projects/study/imports/?winners=1=b&skip_bad=true", table, content_type="text/csv")
+    run((job := project.jobs.get()).pk)
+    job.refresh_from_db()
+    assert Judgment.objects.get().winner == "b"
+    route = f"rejects/{job.result['rejects_file']}/"
+    assert json.loads(client.get(f"/api/v1/projects/study/{route}").getvalue())["winner"] == "7"
+    stranger = api("curator", project=find_or_create_project("other"))
+    assert stranger.get(f"/api/v1/projects/other/{route}").status_code == 404

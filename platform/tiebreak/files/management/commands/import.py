@@ -1,13 +1,18 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandParser
 
 from tiebreak import commands
+from tiebreak.errors import BadInput
 from tiebreak.files import kinds
-from tiebreak.files.pipeline import PLAIN_OPTIONS, REJECTS_IN_MESSAGE, ImportOptions, import_files
+from tiebreak.files.options import DATES_HELP, PLAIN_OPTIONS, WINNERS_HELP, ImportOptions
+from tiebreak.files.pipeline import import_files
 from tiebreak.files.reading import Source
-from tiebreak.files.values import ANNOTATOR_KINDS
+from tiebreak.files.rejects import Rejects, summarise
+from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
+from tiebreak.files.writing import replace_file
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import check_slug
 from tiebreak.projects.models import Project
@@ -19,7 +24,12 @@ class Command(commands.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
-        parser.add_argument("files", nargs="+", metavar="FILE")
+        parser.add_argument(
+            "files",
+            nargs="+",
+            metavar="FILE",
+            help="A file, a folder of shards, - for standard input, or hf:NAME:SPLIT.",
+        )
         parser.add_argument("--kind", default=kinds.DEFAULT_KIND, choices=list(kinds.importers))
         parser.add_argument(
             "--map",
@@ -27,7 +37,7 @@ class Command(commands.Command):
             default=[],
             type=commands.assignment,
             metavar="FIELD=COLUMN",
-            help="Read one of our fields from a column of another name. May be repeated.",
+            help="Read one of our fields from another column or a path such as answers.0.text; FIELD= reads it from none. May be repeated.",
         )
         parser.add_argument("--annotator", default="", metavar="NAME", help="Who cast the votes that name nobody.")
         parser.add_argument(
@@ -41,21 +51,41 @@ class Command(commands.Command):
             default="",
             help="The same as --annotator-kind model.",
         )
+        parser.add_argument("--winners", default="", metavar="VALUE=SIDE,...", help=WINNERS_HELP)
+        parser.add_argument("--dates", default="", choices=DATE_ORDERS, help=DATES_HELP)
+        parser.add_argument(
+            "--rejects",
+            type=Path,
+            metavar="FILE",
+            help="With --skip-bad: write the bad rows here, as JSON Lines to mend and import.",
+        )
         parser.add_argument("--skip-bad", action="store_true", help="Import the good rows even if some are bad.")
         parser.add_argument("--dry-run", action="store_true", help="Report what would happen and store nothing.")
 
     def run(self, **given: Any) -> dict[str, Any]:
         slug = check_slug(given["project"])
         project = Project.objects.filter(slug=slug).first() or Project(slug=slug, name=slug)
-        sources = [Source(Path(name), storable(name)) for name in given["files"]]
+        sources = [Source.named(name) for name in given["files"]]
         options = ImportOptions(mapping=dict(given["map"]), **{name: given[name] for name in PLAIN_OPTIONS})
-        return import_files(project, sources, options, actor=COMMAND_LINE, progress=self.progress)
+        start = partial(import_files, project, sources, options, actor=COMMAND_LINE, progress=self.progress)
+        if (path := given["rejects"]) is None:
+            return start()
+        if not options.skip_bad:
+            raise BadInput("--rejects needs --skip-bad.")
+        if any(path.resolve().is_relative_to(source.path.resolve()) for source in sources):
+            raise BadInput(f"{storable(str(path))} is being imported. Give --rejects another place.")
+        with replace_file(path) as stream:
+            return start(rejects=Rejects(stream, storable(str(path))))
 
     def show(self, result: dict[str, Any]) -> None:
         counts = "{added:,} added, {duplicates:,} already there, {rejected_count:,} rejected".format(**result)
         self.say(f"Read {result['read']:,} rows ({result['format']}): {counts}.")
-        for row in result["rejected"][:REJECTS_IN_MESSAGE]:
-            self.say("  {file}, line {line}: {reason}".format(**row))
+        for line in summarise(result["rejected"]):
+            self.say(f"  {line}")
+        if result["rejects_file"]:
+            self.say(f"The rejected rows are in {result['rejects_file']}. Mend them and import that file.")
+        elif result["rejected"]:
+            self.say("To get the rejected rows as a file, run this again with --rejects FILE.")
         if result["replaced_characters"]:
             self.say(f"Replaced {result['replaced_characters']:,} characters that cannot be stored with U+FFFD.")
         for note in result["notes"]:

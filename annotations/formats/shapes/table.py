@@ -1,0 +1,189 @@
+"""What every shape of preference data shares: finding columns, building the prompt, and noting what is left unread."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from annotations.formats.columns import LOG_FIELDS, Layout, find_layout
+from annotations.formats.shapes import cells, conversations
+from annotations.formats.winners import Winners
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+from tiebreak.files.shapes import CAUSE, Fields, Hints, Sample, Shape, find_column, follow, spell_names
+
+MAX_COLUMNS = 10_000
+# Our exports add these, and an import works them out afresh.
+DERIVED = {"quality", "weight", CAUSE}
+SIDES = (("response_a", "response_b"), ("model_a", "model_b"))
+NO_PROMPT = "There is no prompt text, so annotators cannot be asked and training exports leave them out"
+
+
+class Table(Shape):
+    # Fields beside a flat log's, each with its names as `values.bare` spells them.
+    parts: ClassVar[Mapping[str, Sequence[str]]] = {
+        "input": ("input", "context"),
+        "system": ("system", "systemprompt"),
+        "history": ("history",),
+        "gold_source": ("goldsource",),
+    }
+    # Fields that the shape itself supplies, so that no column is taken for them unasked.
+    supplied: ClassVar[Sequence[str]] = ()
+
+    def __init__(self, sample: Sample, hints: Hints) -> None:
+        super().__init__(sample, Hints())
+        self.hints, self.cells = hints, sample.cells
+        # Grows by each later record that brings something new.
+        self.examples = [self.view(record) for record in sample.records]
+        self.names = Sample(self.examples).names
+        given = {
+            name: find_column(wanted, name, self.names, [*self.examples, *sample.records])
+            for name, wanted in hints.mapping.items()
+            if wanted
+        }
+        self.paths = [column for column in given.values() if column not in self.names]
+        self.examples = [self._flat(record) for record in sample.records]
+        self.winners, self.dates = Winners.parse(hints.winners), hints.dates
+        self.columns = self.sides_of(given)
+        self.survey()
+        self._settle()
+
+    @classmethod
+    def fits(cls, sample: Sample, hints: Hints) -> bool:
+        return True
+
+    def view(self, record: Fields) -> Fields:
+        """The part of a record that holds its columns."""
+        return record
+
+    def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
+        """A record's rows, given the fields that its columns hold."""
+        raise NotImplementedError
+
+    def sides_of(self, given: dict[str, str]) -> dict[str, str]:
+        """Where --map turns the responses round, their models turn with them."""
+        usual = find_layout(self.names).columns
+        (a, b), models = SIDES
+        if a in usual and b in usual and (given.get(a) == usual[b] or given.get(b) == usual[a]):
+            turned = {a: usual[b], b: usual[a]}
+            if all(name in usual and name not in given for name in models):
+                turned |= {models[0]: usual[models[1]], models[1]: usual[models[0]]}
+            return turned | given
+        return given
+
+    def survey(self) -> None:
+        """Find the columns of the fields that have none yet."""
+        free = {values.bare(name): name for name in self.names if name not in self.columns.values()}
+        for part, spellings in self.parts.items():
+            found = next((free[one] for one in spellings if one in free), None)
+            if found and part not in self.columns and part not in self.hints.mapping:
+                self.columns[part] = found
+        parts = {name: column for name, column in self.columns.items() if name not in LOG_FIELDS}
+        known = {name: column for name, column in self.columns.items() if name in LOG_FIELDS}
+        names = [name for name in (*self.names, *self.paths) if name not in parts.values() or name in known.values()]
+        barred = {name for name, column in self.hints.mapping.items() if not column} | set(self.supplied) - set(known)
+        columns = {name: column for name, column in find_layout(names, known).columns.items() if name not in barred}
+        self.columns, self.known = columns | parts, set(self.names)
+
+    def _settle(self) -> None:
+        """Some rows show how to read the others: 31/01/2024, or a winner that can only be a model's name."""
+        rows = [self.pick(example) for example in self.examples]
+        if not self.winners.reading:
+            self.winners = self.winners
+        if not self.dates:
+            dates = (values.SHORT_DATE.match(str(row.get("time")).strip()) for row in rows)
+            orders = {"dmy" if int(one[1]) > 12 else "mdy" for one in dates if one and max(map(int, one.groups())) > 12}
+            self.dates = orders.pop() if len(orders) == 1 else ""
+
+    def _verdicts(self, rows: Iterable[Fields]) -> Iterable[tuple[str, bool]]:
+        for row in rows:
+            if isinstance(row.get("winner"), str | int | float):
+                word, *models = (str(row.get(name)).strip() for name in ("winner", "model_a", "model_b"))
+                yield word, word.casefold() in map(str.casefold, models)
+
+    def _flat(self, record: Fields) -> Fields:
+        flat = self.view(record)
+        if not self.paths:
+            return flat
+        return flat | {path: follow({**record, **flat}, path) for path in self.paths}
+
+    def pick(self, flat: Fields) -> Fields:
+        return {name: flat.get(column) for name, column in self.columns.items()}
+
+    def rows(self, record: Fields) -> Sequence[Fields]:
+        flat = self._flat(record)
+        if not flat.keys() <= self.known and (new := flat.keys() - self.known - set(self.paths)):
+            if len(self.names) + len(new) > MAX_COLUMNS:
+                raise BadInput(f"the file has over {MAX_COLUMNS:,} different columns")
+            self.names += [name for name in flat if name in new]
+            self.examples.append(flat)
+            self.survey()
+        row = self.pick(flat)
+        if self.cells:
+            cells.decode(row)
+        if "input" in row or "system" in row or "history" in row:
+            row["prompt"] = conversations.whole_prompt(row)
+        return [self._complete(one) for one in self.expand(row, flat, record)]
+
+    def _complete(self, row: Fields) -> Fields:
+        row = Layout(dict(zip(row, row, strict=True)), self.winners).canonical(row)
+        if self.dates and "time" in row:
+            row["time"] = values.moment(row, "time", self.dates)
+        if not row.get("prompt") and row.get("response_a") is not None:
+            self.notes[NO_PROMPT] += 1
+        return row
+
+    def unread(self) -> list[str]:
+        read = {*self.columns.values(), *DERIVED, *(path.partition(".")[0] for path in self.paths)}
+        return [name for name in self.names if name not in read]
+
+    def finish(self) -> list[str]:
+        unread = self.unread()
+        return [f"Ignored columns: {spell_names(unread)}. Read one with --map FIELD=COLUMN."] if unread else []
+
+
+class Task(Table):
+    """An annotation tool's record: the fields that were shown, and several people's answers."""
+
+    supplied = ("winner", "preference", "loser", "annotator")
+
+    def sides_of(self, given: dict[str, str]) -> dict[str, str]:
+        """Such a file does not say which field was on the left, so it is the first."""
+        given = super().sides_of(given)
+        (a, b), _ = SIDES
+        self.by_order = a not in given and b not in given
+        if not self.by_order:
+            return given
+        usual = find_layout(self.names, {name: given[name] for name in given if name in LOG_FIELDS}).columns
+        if a in usual and b in usual:
+            first, second = sorted((usual[a], usual[b]), key=self.names.index)
+            return super().sides_of(given | {a: first, b: second})
+        taken = {*usual.values(), *given.values()}
+        texts = [name for name in self.names if name not in taken and self._holds_text(name)]
+        if "prompt" not in usual and len(texts) > 2:
+            given = given | {"prompt": texts.pop(0)}
+        if len(texts) < 2 and "model_a" not in usual:
+            raise BadInput(
+                "no two fields are known to hold the responses. Say which with --map response_a=FIELD "
+                f"--map response_b=FIELD. The fields are: {spell_names(self.names)}."
+            )
+        return given | dict(zip((a, b), texts, strict=False)) if len(texts) > 1 else given
+
+    def _holds_text(self, name: str) -> bool:
+        return any(isinstance(example.get(name), str | list) for example in self.examples)
+
+    def finish(self) -> list[str]:
+        if not self.by_order or "response_a" not in self.columns:
+            return super().finish()
+        first, second = (spell_names([self.columns[name]]) for name in SIDES[0])
+        note = (
+            f"The file does not say which field was on the left. By field order, {first} is the left one and {second} "
+            f"the right. If not, use --map response_a={second} --map response_b={first}."
+        )
+        return [note, *super().finish()]
+
+
+def objects(value: Any, place: str) -> list[Fields]:
+    if value is None:
+        return []
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise BadInput(f"{place} must be a list of objects")
+    return value

@@ -1,0 +1,100 @@
+"""The two steps of an upload: the file, and then how to read it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+
+from tiebreak.admin.forms import PageForm
+from tiebreak.files.kinds import DEFAULT_KIND, importer_for, importers
+from tiebreak.files.options import DATES_HELP, PLAIN_OPTIONS, WINNERS_HELP, ImportOptions
+from tiebreak.files.previewing import Preview
+from tiebreak.text import shorten
+
+# A select's value for a column starts with this; alone, it says that no column holds the field.
+COLUMN = "="
+MAX_CHOICES = 200
+
+
+class UploadForm(PageForm):
+    file = forms.FileField(
+        help_text="JSON Lines, JSON, CSV, TSV, Excel, Parquet or Arrow, gzipped or not. You see a preview first."
+    )
+    kind = forms.ChoiceField(choices=lambda: [(kind, kind.capitalize()) for kind in importers], initial=DEFAULT_KIND)
+
+
+class ReviewForm(PageForm):
+    annotator_kind = forms.ChoiceField(
+        label="Votes by",
+        required=False,
+        choices=[("", "People"), ("model", "A judge model (model-labelled)")],
+        help_text="A judge model's votes stay out of results unless the setting count_model_votes is on.",
+    )
+    annotator = forms.CharField(required=False, max_length=200, help_text="Who cast the votes that name nobody.")
+    winners = forms.CharField(required=False, max_length=1000, help_text=WINNERS_HELP)
+    dates = forms.ChoiceField(
+        required=False, choices=[("", "Detect"), ("dmy", "Day first"), ("mdy", "Month first")], help_text=DATES_HELP
+    )
+    mapping = forms.CharField(
+        label="Nested fields",
+        required=False,
+        widget=forms.Textarea({"rows": 2, "placeholder": "response_a=answers.0.text"}),
+        help_text="For what the lists above cannot reach: one FIELD=PATH a line.",
+    )
+    skip_bad = forms.BooleanField(
+        label="Skip bad rows",
+        required=False,
+        help_text="Import the rest, and offer the bad ones as a file. Otherwise one bad row stops the whole import.",
+    )
+    dry_run = forms.BooleanField(label="Only check the file", required=False, help_text="Nothing is added.")
+
+    def __init__(self, request: HttpRequest, kind: str) -> None:
+        super().__init__(request)
+        self.kind, self.importer, self.detected = kind, importer_for(kind), dict[str, str]()
+        for name, needed in (("annotator", "annotator"), ("annotator_kind", "annotator_kind"), ("winners", "winner")):
+            if needed not in self.importer.fields:
+                del self.fields[name]
+        for name in self.importer.fields:
+            self.fields[f"map_{name}"] = forms.CharField(label=name, required=False, strip=False, widget=forms.Select)
+
+    def clean_mapping(self) -> dict[str, str]:
+        mapping = {}
+        for number, line in enumerate(self.cleaned_data["mapping"].splitlines(), 1):
+            field, equals, column = (part.strip() for part in line.partition("="))
+            if field and equals:
+                mapping[field] = column
+            elif line.strip():
+                raise forms.ValidationError(f"Line {number}: {shorten(line)!r} is not FIELD=PATH.")
+        return mapping
+
+    def options(self) -> ImportOptions:
+        """From those answers that are valid."""
+        self.is_valid()
+        given: dict[str, Any] = getattr(self, "cleaned_data", {})
+        chosen = {name: given.get(f"map_{name}") for name in self.importer.fields}
+        mapping = {name: value.removeprefix(COLUMN) for name, value in chosen.items() if value}
+        plain = {name: given[name] for name in PLAIN_OPTIONS if name in given}
+        return ImportOptions(self.kind, mapping | given.get("mapping", {}), **plain)
+
+    def offer(self, preview: Preview) -> None:
+        """Fill the lists with the file's columns."""
+        mapped = self.options().mapping
+        self.detected = {name: column for name, column in preview.columns.items() if name not in mapped}
+        columns = [(COLUMN + name, shorten(name, 40)) for name in preview.names[:MAX_CHOICES]]
+        for name in self.importer.fields:
+            found = f"{shorten(self.detected[name], 40)} (detected)" if name in self.detected else "Automatic"
+            self.fields[f"map_{name}"].widget.choices = [("", found), (COLUMN, "No column"), *columns]
+
+    def settings(self) -> list[forms.BoundField]:
+        return [field for field in self if not field.name.startswith("map_")]
+
+    def main_columns(self) -> list[forms.BoundField]:
+        return [self[f"map_{name}"] for name in self._main()]
+
+    def other_columns(self) -> list[forms.BoundField]:
+        return [self[f"map_{name}"] for name in self.importer.fields if name not in self._main()]
+
+    def _main(self) -> Sequence[str]:
+        used = {*self.detected, *self.options().mapping, *self.importer.essential}
+        return [name for name in self.importer.fields if name in used]

@@ -1,0 +1,44 @@
+"""What a user may say about an import, on the command line, in the admin or through the API."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tiebreak.errors import BadInput
+from tiebreak.files.kinds import DEFAULT_KIND, importer_for
+from tiebreak.files.shapes import Hints
+from tiebreak.text import shorten, storable
+
+# Those that the command and the API know by the same names.
+PLAIN_OPTIONS = ("kind", "skip_bad", "dry_run", "annotator", "annotator_kind", "winners", "dates")
+WINNERS_HELP = "What unusual winners mean, as in 0=a,1=b,2=tie; or names or sides, where models are called A or 1."
+DATES_HELP = "Whether the day or the month comes first in dates such as 01/02/2024."
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    kind: str = DEFAULT_KIND
+    # Our field's name, and the file's column that holds it.
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    skip_bad: bool = False
+    dry_run: bool = False
+    # For the rows that leave these fields blank.
+    annotator: str = ""
+    annotator_kind: str = ""
+    winners: str = ""
+    dates: str = ""
+
+    @property
+    def defaults(self) -> dict[str, str]:
+        given = {"annotator": self.annotator, "annotator_kind": self.annotator_kind}
+        return {name: storable(value) for name, value in given.items() if value}
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.mapping, self.winners, self.dates)
+
+    def check(self) -> None:
+        fields = importer_for(self.kind).fields
+        if unknown := [name for name in self.mapping if name not in fields]:
+            raise BadInput(f"Cannot map {shorten(unknown[0])!r}. The fields are: {', '.join(fields)}.")
+        if unknown := [name for name in self.defaults if name not in fields]:
+            raise BadInput(f"Rows of the kind {self.kind} have no {unknown[0]}.", field=unknown[0])

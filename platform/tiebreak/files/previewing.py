@@ -1,0 +1,75 @@
+"""What an import would make of a file's first rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from tiebreak.errors import BadInput
+from tiebreak.files.kinds import importer_for
+from tiebreak.files.options import ImportOptions
+from tiebreak.files.passes import Pass
+from tiebreak.files.reading import Reader, Source
+from tiebreak.files.shapes import Fields, Hints, Sample, take_sample
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+RECORDS = 5
+ROWS = 8
+CELL_LENGTH = 140
+
+
+@dataclass
+class Preview:
+    format: str = ""
+    # The file's columns, and the one that each field is read from.
+    names: list[str] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)
+    header: list[str] = field(default_factory=list)
+    # Each has its `line`, its `cells` and the `problem` that would reject it.
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Why the whole file would be refused. The rows are then the file's own.
+    problem: str = ""
+
+    def fill(self, header: Sequence[str], rows: Sequence[tuple[int, Fields, str]]) -> None:
+        self.header = [name for name in header if any(row.get(name) not in (None, "") for _, row, _ in rows)]
+        self.rows = [
+            {"line": line, "cells": [_cell(row.get(name)) for name in self.header], "problem": problem}
+            for line, row, problem in rows[:ROWS]
+        ]
+
+
+def preview(project: Project, source: Source, options: ImportOptions) -> Preview:
+    """Raises `BadInput` only if no option could make the file readable."""
+    reader = Reader(source)
+    found = Preview(reader.format, take_sample(reader, Hints()).names)
+    records = list(islice(reader, RECORDS))
+    try:
+        options.check()
+        one = Pass(source, importer_for(options.kind)(project), options)
+        found.format, found.names, found.columns = one.format, one.shape.names, dict(one.shape.columns)
+        rows = []
+        for record in records:
+            shaped: list[Fields] = []
+            try:
+                one.parsed(shaped := one.shaped(record))
+                rows += [(record.line, row, "") for row in shaped]
+            except BadInput as error:
+                rows.append((record.line, shaped[0] if shaped else {}, str(error)))
+        found.notes = [*one.finish(), *one.shape.notes]
+        found.fill(one.importer.previewed or one.importer.fields, rows)
+    except BadInput as error:
+        found.problem = str(error)
+        found.fill(
+            Sample([record.fields for record in records]).names, [(r.line, r.fields, r.problem) for r in records]
+        )
+    return found
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list) and value and isinstance(value[-1], dict) and "role" in value[-1]:
+        return _cell(value[-1]) if len(value) == 1 else f"({len(value)} turns) {_cell(value[-1])}"
+    if isinstance(value, dict) and value.get("content"):
+        return _cell(value["content"])
+    return "" if value is None else shorten(value, CELL_LENGTH)

@@ -1,0 +1,124 @@
+"""How a file's records become rows in our own fields. Each kind of import has its shapes. It imports no Django."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from tiebreak.errors import BadInput
+from tiebreak.files.reading import Reader
+from tiebreak.files.values import bare
+from tiebreak.text import shorten
+
+Fields = dict[str, Any]
+SAMPLE_ROWS = 200
+COLUMNS_NAMED = 30
+TABLES = ("csv", "tsv", "xlsx")
+# The column that a file of rejects adds to each row.
+CAUSE = "rejected_because"
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said about a file."""
+
+    # Our field, and the column or dotted path that holds it. An empty one means that nothing does.
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    winners: str = ""
+    dates: str = ""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A file's first records, which its shape is told from."""
+
+    records: Sequence[Fields]
+    # Whether they are cells, which can hold neither a list nor a missing value.
+    cells: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for record in self.records for name in record))
+
+
+def take_sample(reader: Reader, hints: Hints) -> Sample:
+    """Also the first record to have each mapped column, wherever in the file that is."""
+    records = iter(reader)
+    first = list(islice(records, SAMPLE_ROWS))
+    if not first:
+        raise BadInput(f"{reader.source.name}: the file has no rows")
+    good = [record.fields for record in first if not record.problem]
+    if not good and len(first) > 1 and (readable := next((one for one in records if not one.problem), None)):
+        good.append(readable.fields)
+    if not good:
+        cause = f"{first[0].problem}. No row can be read as {reader.format}."
+        raise BadInput(f"{first[0].file}, line {first[0].line}: {cause}")
+    missing = {column for column in hints.mapping.values() if column and not any(_has(one, column) for one in good)}
+    while missing and (record := next(records, None)):
+        if found := {column for column in missing if _has(record.fields, column)}:
+            good.append(record.fields)
+            missing -= found
+    return Sample(good, reader.format in TABLES)
+
+
+def _has(record: Fields, column: str) -> bool:
+    """At the top, or one level down, where annotation tools keep their fields."""
+    inner = (name for value in record.values() if isinstance(value, dict) for name in value)
+    return bare(column) in map(bare, (*record, *inner)) or follow(record, column) is not None
+
+
+def follow(record: Fields, path: str) -> Any:
+    """What stands at a column, or at a path such as `answers.0.text`."""
+    if path in record:
+        return record[path]
+    value: Any = record
+    for step in path.split("."):
+        if isinstance(value, list) and step.isdecimal() and len(step) < 10:
+            value = value[int(step)] if int(step) < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def find_column(wanted: str, name: str, names: Sequence[str], records: Iterable[Fields]) -> str:
+    """The file's spelling of the column that the field `name` is mapped to."""
+    if wanted in names or any(follow(record, wanted) is not None for record in records):
+        return wanted
+    if found := next((column for column in names if bare(column) == bare(wanted)), None):
+        return found
+    raise BadInput(f"there is no column {shorten(wanted)!r} to read {name} from. {list_columns(names)}")
+
+
+def list_columns(names: Sequence[str]) -> str:
+    return f"The columns are: {spell_names(names)}."
+
+
+def spell_names(names: Sequence[str]) -> str:
+    return ", ".join(shorten(name, 40) for name in names[:COLUMNS_NAMED]) + (", …" if names[COLUMNS_NAMED:] else "")
+
+
+class Shape:
+    """Made for one pass over one file. As it stands, it reads `fields` from the columns of their names."""
+
+    name = "rows"
+
+    def __init__(self, sample: Sample, hints: Hints, fields: Sequence[str] = ()) -> None:
+        # The columns that a field could be read from, and the one that each is.
+        self.names = sample.names
+        spelled = {bare(name): name for name in self.names}
+        self.columns = {name: spelled[bare(name)] for name in fields if bare(name) in spelled}
+        self.columns |= {name: name for name in fields if name in self.names}
+        for name, wanted in hints.mapping.items():
+            self.columns[name] = wanted and find_column(wanted, name, self.names, sample.records)
+        # What the user should know, and how many rows it concerns.
+        self.notes: Counter[str] = Counter()
+
+    def rows(self, record: Fields) -> Sequence[Fields]:
+        """What `Importer.parse` is given. Raise `BadInput` with the cause; the pipeline adds the file and line."""
+        moved = {name: column for name, column in self.columns.items() if name != column}
+        return [record | {name: follow(record, column) if column else None for name, column in moved.items()}]
+
+    def finish(self) -> list[str]:
+        """Notes on the whole file, after its last record. `BadInput` refuses the file."""
+        return []
