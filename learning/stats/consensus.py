@@ -34,7 +34,7 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
     where won and lost are the weighted soft labels. There is no pair if the texts are equal, if the margin is 0,
     or if half the weight favours neither side. A ruling outranks its whole pool, with a probability of 1.
     """
-    weight = votes.weighted_counts(weights)
+    weight = votes.trusted_counts(weights)
     usable = (weight > 0) & (texts[votes.response_a] != texts[votes.response_b])
     votes, weight = votes.take(usable), weight[usable]
     leader, pool, facing = _pools(votes, texts)

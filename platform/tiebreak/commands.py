@@ -1,7 +1,6 @@
 """What every command shares: `--json`, progress, a ready database and errors without tracebacks."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,13 +12,8 @@ from tiebreak import progress
 from tiebreak.errors import BadInput
 from tiebreak.home import served_at
 from tiebreak.schema import ensure_database
-
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(value: object) -> str:
-    """Users' text must not steer the terminal."""
-    return CONTROL_CHARACTERS.sub("\ufffd", str(value))
+from tiebreak.terminal import assignment as assignment
+from tiebreak.terminal import draw_table, printable
 
 
 class Command(BaseCommand):
@@ -62,32 +56,10 @@ class Command(BaseCommand):
         self.stdout.write(printable(text))
 
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], *, left: Sequence[str] = ()) -> None:
-        """Columns are right-aligned, as numbers are, unless named in `left`."""
-        from rich import box
-        from rich.console import Console
-        from rich.table import Table
-        from rich.text import Text
-
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for column in columns:
-            table.add_column(column, justify="left" if column in left else "right", overflow="fold")
-        for row in rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
-        console = Console(width=None if self.stdout.isatty() else 200)
-        with console.capture() as drawn:
-            console.print(table)
-        self.stdout.write(drawn.get())
+        self.stdout.write(draw_table(columns, rows, left, fit=self.stdout.isatty()))
 
     def _write_json(self, document: dict[str, Any]) -> None:
         self.stdout.write(json.dumps(document, cls=DjangoJSONEncoder, allow_nan=False, indent=2))
-
-
-def assignment(text: str) -> tuple[str, str]:
-    """An argparse type for KEY=VALUE."""
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise ValueError(text)
-    return key.strip(), value
 
 
 def add_base_url(parser: CommandParser) -> None:

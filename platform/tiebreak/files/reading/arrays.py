@@ -1,6 +1,7 @@
 """Columns as Arrow arrays, whatever their values are."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from tiebreak.text import storable
 # Marks a list or an object, kept as JSON in a column of text. Text that is read never holds NUL.
 NESTED = "\0"
 SAMPLE = 4096
+# Only there is an id an address.
+CPYTHON = sys.implementation.name == "cpython"
 # Some rows of a file: how many, and the name of each column with its array, or None if it is not wanted.
 Batch = tuple[int, dict[str, Any]]
 Wanted = Callable[[str], bool]
@@ -22,7 +25,7 @@ def as_array(column: Any) -> Any:
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         if not hasattr(column, "__len__"):
             column = list(column)
-        if isinstance(column, list | tuple) and len({*map(id, column[:SAMPLE])}) < SAMPLE // 2 < len(column):
+        if CPYTHON and isinstance(column, list | tuple) and len({*map(id, column[:SAMPLE])}) < SAMPLE // 2 < len(column):
             return _by_identity(column)
         # Naming the type saves a pass over the values.
         kind = pa.string() if isinstance(next(iter(column), None), str) else None
