@@ -73,5 +73,5 @@ def _verdict(study: Study, curves: dict[str, Any], needed: float | None) -> str:
     if len(curves) == 1:
         return text
     if needed is None:
-        return f"{text} Random selection did better."
+        return f"{text} Random selection did better in these runs; more runs give a steadier answer."
     return f"{text} It needs about {round(needed, -1):,.0f} votes to do as well as random does with all of them."
