@@ -22,7 +22,7 @@ class QueueQuerySerializer(serializers.Serializer[Any]):
     limit = serializers.IntegerField(default=100, min_value=1, max_value=1000)
 
 
-class QueuedSerializer(serializers.Serializer[Any]):
+class NextComparisonSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(help_text="The comparison's.")
     model_a = serializers.CharField(source="response_a.model")
     model_b = serializers.CharField(source="response_b.model")
@@ -42,7 +42,7 @@ class QueuedSerializer(serializers.Serializer[Any]):
 class QueueSerializer(serializers.Serializer[Any]):
     strategy = serializers.CharField()
     waiting = serializers.IntegerField(help_text="All the comparisons that want votes.")
-    next = QueuedSerializer(many=True)
+    next = NextComparisonSerializer(many=True)
 
 
 class AmountSerializer(serializers.Serializer[Any]):

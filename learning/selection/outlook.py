@@ -51,7 +51,8 @@ def outlook_of(project: Project) -> Outlook:
         return Amount(votes, round(votes * money.price_per_vote, 6) if money.price_per_vote else None)
 
     paid = collected(project).aggregate(all=Count("pk"), checks=Count("pk", filter=~Q(purpose=Purpose.VOTE)))
-    short, whole = Q(votes__lt=F("wanted")), BigIntegerField()
+    short = Q(votes__lt=F("wanted"))
+    whole: BigIntegerField[int, int] = BigIntegerField()
     totals = Comparison.objects.filter(project=project, wanted__gt=0).aggregate(
         finished=Count("pk", filter=~short),
         used=Sum(Least("votes", options.ceiling, output_field=whole), filter=~short, default=0),
