@@ -76,7 +76,7 @@ def ranking_run(study: Study, seed: int) -> tuple[np.ndarray, np.ndarray, float]
 
 
 def share_needed(votes: np.ndarray, taus: np.ndarray, random: np.ndarray, rows: np.ndarray) -> float:
-    needed = votes_to_reach(random[rows, -1].mean(), votes, taus[rows].mean(axis=0))
+    needed = votes_to_reach(random[rows].mean(axis=0)[-1], votes, taus[rows].mean(axis=0))
     return np.inf if needed is None else needed / votes[-1]
 
 

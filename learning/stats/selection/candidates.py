@@ -82,7 +82,7 @@ class Knowledge:
         return np.append(keys, self.responses**2), lower, higher
 
     def _key(self, a: Ints, b: Ints) -> Ints:
-        return np.minimum(a, b) * self.responses + np.maximum(a, b)
+        return np.asarray(np.minimum(a, b) * self.responses + np.maximum(a, b))
 
 
 class ResponseBelief:

@@ -43,7 +43,7 @@ def prompt_distances(known: Knowledge, vectors: Vectors | None, random: np.rando
 def from_asked(candidates: Candidates, known: Knowledge, by_prompt: Floats) -> Floats:
     """From each candidate to the nearest comparison that has votes."""
     shared = known.asked_responses[candidates.response_a] | known.asked_responses[candidates.response_b]
-    return np.where(shared, SHARED_RESPONSE, by_prompt[candidates.prompt]) * (candidates.votes == 0)
+    return np.where(candidates.votes > 0, 0, np.where(shared, SHARED_RESPONSE, by_prompt[candidates.prompt]))
 
 
 class Nearest:

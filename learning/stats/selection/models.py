@@ -46,7 +46,7 @@ class ModelBelief:
         return win * (1 - win)
 
     def _gaps(self) -> Floats:
-        return np.subtract.outer(self.score[:-1], self.score[:-1])
+        return np.asarray(np.subtract.outer(self.score[:-1], self.score[:-1]))
 
 
 class ModelGain:

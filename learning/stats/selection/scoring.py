@@ -39,7 +39,7 @@ class Scorer:
         if self.model_term and rivals.any() and (models := known.models).usable:
             self.gain = ModelGain(models, models.order_loss() if self.model_term == "order" else np.eye(models.size))
             best = self.gain.table()[candidates.model_a, candidates.model_b].max()
-            self.unit /= max(best, np.finfo(np.float32).tiny)
+            self.unit /= max(float(best), 1e-30)
         elif not self.recipe:
             self.recipe = {"strengths": 1.0}
         if "diversity" in self.recipe:
