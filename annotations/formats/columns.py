@@ -8,11 +8,11 @@ from annotations.formats.rows import FIELDS
 from annotations.formats.winners import Winners
 from tiebreak.errors import BadInput
 from tiebreak.files import values
+from tiebreak.files.shapes import list_columns
 from tiebreak.text import shorten
 
 # Beside the fields of a row: the part of a conversation, and the model that `winner` beat.
 LOG_FIELDS = (*FIELDS, "turn", "loser")
-COLUMNS_NAMED = 30
 MAX_ID_LENGTH = 200
 
 
@@ -54,24 +54,30 @@ class Layout:
 
     def canonical(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """The record as `rows.parse_row` takes it."""
-        row = {field: record.get(column) for field, column in self.columns.items()}
-        if "loser" in row:
-            row |= {"model_a": row.get("winner"), "model_b": row["loser"], "winner": "a", "shown_left": "unknown"}
-        elif winner := values.label(row, "winner"):
-            row["winner"] = self.winners.side(winner, values.label(row, "model_a"), values.label(row, "model_b"))
-        if not any(row.get(name) for name in ("response_a", "response_b", "responses")):
-            if not row.get("prompt") and row.get("model_a"):
-                # A table cannot tell a missing text from an empty one.
-                row |= dict.fromkeys(("prompt", "response_a", "response_b"))
-            elif "response_a" not in row and "prompt_id" not in row and _could_be_id(row.get("prompt")):
-                row["prompt_id"] = row.pop("prompt")
-        if (turn := values.label(row, "turn")) and (prompt := values.label(row, "prompt_id")):
-            row["prompt_id"] = f"{prompt}/{turn}"
-        return row
+        return complete({field: record.get(column) for field, column in self.columns.items()}, self.winners)
+
+
+def complete(row: dict[str, Any], winners: Winners) -> dict[str, Any]:
+    """Turns a log's fields into a row's, in place."""
+    if "loser" in row:
+        row |= {"model_a": row.get("winner"), "model_b": row["loser"], "winner": "a", "shown_left": "unknown"}
+    elif winner := values.label(row, "winner"):
+        row["winner"] = winners.side(winner, values.label(row, "model_a"), values.label(row, "model_b"))
+    if not any(row.get(name) for name in ("response_a", "response_b", "responses")):
+        if not row.get("prompt") and row.get("model_a"):
+            # A table cannot tell a missing text from an empty one.
+            row |= dict.fromkeys(("prompt", "response_a", "response_b"))
+        elif "response_a" not in row and "prompt_id" not in row and _could_be_id(row.get("prompt")):
+            row["prompt_id"] = row.pop("prompt")
+    if (turn := values.label(row, "turn")) and (prompt := values.label(row, "prompt_id")):
+        row["prompt_id"] = f"{prompt}/{turn}"
+    return row
 
 
 def _could_be_id(prompt: object) -> bool:
-    return isinstance(prompt, str | int | float) and len(str(prompt)) <= MAX_ID_LENGTH
+    return (
+        isinstance(prompt, str | int | float) and len(str(prompt)) <= MAX_ID_LENGTH and " " not in str(prompt).strip()
+    )
 
 
 def find_layout(names: Iterable[str], mapping: Mapping[str, str] | None = None, winners: str = "") -> Layout:
@@ -110,8 +116,3 @@ def names_for(fields: Collection[str]) -> set[str]:
     """Every bare name under which `find_layout` may find one of the fields."""
     paired = (name for sides, pairs in PAIRED_NAMES.items() if sides[0] in fields for pair in pairs for name in pair)
     return {*map(values.bare, fields), *paired, *(name for field in fields for name in NAMES.get(field, ()))}
-
-
-def list_columns(names: list[str]) -> str:
-    shown = ", ".join(shorten(name, 40) for name in names[:COLUMNS_NAMED])
-    return f"The columns are: {shown}{', …' if names[COLUMNS_NAMED:] else '.'}"

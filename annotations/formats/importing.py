@@ -141,9 +141,7 @@ class ComparisonImporter(Importer[Row]):
         if keys and self.project.pk is not None:
             first = dict(Prompt.with_hidden.filter(project=self.project, key__in=keys).values_list("key", "category"))
         if others := sum(first.setdefault(one.key, one.category) != one.category != "" for one in prompts):
-            self.notes["A prompt came again with another category. It keeps its first; each vote keeps its own"] += (
-                others
-            )
+            self.notes["A prompt came with another category. It keeps its first; votes keep their own"] += others
 
     def _vote_key(self, row: Row) -> str:
         """Identical votes in one file are numbered, so that they all count and a second import finds them all.

@@ -1,8 +1,8 @@
 """What a log's `winner` says: a side in one of many spellings, or a model's name. It imports no Django."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from annotations.formats.rows import WINNERS
@@ -48,11 +48,24 @@ class Winners:
             )
         return cls({_key(code): SIDES[bare(side)] for code, _, side in pairs}, "sides")
 
+    def settled(self, verdicts: Iterable[tuple[str, bool]]) -> Self:
+        """Some rows show how to read the rest. Each is its winner, and whether that names one of its models."""
+        if self.reading:
+            return self
+        cases = set(verdicts)
+        if any(self.as_side(word) in ("a", "b") for word, named in cases if not named):
+            return replace(self, reading="sides")
+        if any(not (self.as_side(word) or CODE.fullmatch(word)) for word, named in cases if named):
+            return replace(self, reading="names")
+        return self
+
     def as_side(self, word: str) -> str | None:
         return self.codes.get(_key(word)) or SIDES.get(bare(word)) or ("tie" if QUALIFIED_TIE.match(word) else None)
 
     def side(self, word: str, model_a: str, model_b: str) -> str:
         """One of `rows.WINNERS`."""
+        if word in WINNERS and not self.codes and self.reading != "names":
+            return word
         side, named = self.as_side(word), _named(word, model_a, model_b)
         if named and self.reading == "names":
             return named

@@ -8,12 +8,14 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from annotations.formats.columns import Layout, find_layout, list_columns, names_for
+from annotations.formats.columns import Layout, find_layout, names_for
+from learning.logs.shaped import read_shaped
 from learning.stats.votes import UNKNOWN, Bools, Floats, Ints
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
 from tiebreak.files.reading.arrays import as_array, distinct
+from tiebreak.files.shapes import Hints, list_columns
 from tiebreak.progress import Progress
 
 T = TypeVar("T")
@@ -88,8 +90,12 @@ def open_log(data: Any, mapping: Mapping[str, str] | None, winners: str, progres
     if isinstance(data, str | os.PathLike):
         reader = Reader(Source.named(os.fspath(data)))
         name, place = reader.source.name, reader.place
-        spellings = names_for(USED) | {values.bare(column) for column in (mapping or {}).values()}
-        columns, names = reader.columns(lambda column: values.bare(column) in spellings, progress)
+        if shaped := read_shaped(reader.source, Hints(mapping or {}, winners), USED, progress):
+            (columns, place), mapping, winners = shaped, None, "sides"
+            names = list(columns)
+        else:
+            spellings = names_for(USED) | {values.bare(column) for column in (mapping or {}).values()}
+            columns, names = reader.columns(lambda column: values.bare(column) in spellings, progress)
     else:
         name, place = "The votes", lambda row: f"Row {row + 1}"
         columns = _columns_of(data)

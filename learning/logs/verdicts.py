@@ -1,13 +1,12 @@
 """Who played and who won, for every row of a log at once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from annotations.formats.rows import WINNERS
-from annotations.formats.winners import CODE
 from learning.logs.log import Log
 from learning.stats.votes import STRONGEST, UNKNOWN, Bools, Ints, Votes
 from tiebreak.errors import BadInput
@@ -67,13 +66,7 @@ def _sides(log: Log, a: Ints, b: Ints, models: tuple[str, ...]) -> NDArray[np.in
     # Some winners are models' names. Rows with the same word in the same relation to their models are read alike.
     relation = _relation(word, words, a, b, models)
     cases, first, case = np.unique(word * np.int64(3) + relation, return_index=True, return_inverse=True)
-    if not winners.reading:
-        named = [words[one // 3] for one in cases if one % 3]
-        unnamed = [plain[one // 3] for one in cases if not one % 3]
-        if {"a", "b"}.intersection(unnamed):
-            winners = replace(winners, reading="sides")
-        elif any(not (winners.as_side(one) or CODE.fullmatch(one)) for one in named):
-            winners = replace(winners, reading="names")
+    winners = winners.settled((words[one // 3], bool(one % 3)) for one in cases)
     sides, names = np.full(len(cases), BLANK, np.int8), (*models, "")
     for number in np.argsort(first):
         if words[word[row := first[number]]]:

@@ -41,9 +41,7 @@ class Argilla(Task):
     def view(self, record: Fields) -> Fields:
         fields, metadata = record.get("fields"), record.get("metadata")
         if isinstance(fields, dict):
-            return fields | {
-                k: v for k, v in (metadata if isinstance(metadata, dict) else {}).items() if k not in fields
-            }
+            return fields | metadata | fields if isinstance(metadata, dict) else fields
         return {name: value for name, value in record.items() if "." not in name and name not in BOOKKEEPING}
 
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:

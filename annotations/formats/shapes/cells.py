@@ -1,8 +1,9 @@
 """Lists and objects in the cells of a table, where they stand as JSON."""
 
-import json
 from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from tiebreak.files.shapes import Fields
 
@@ -17,9 +18,10 @@ def decode(row: Fields) -> None:
     """A text stays a text, even if it is JSON, unless it is unmistakably a chat or a response object."""
     for name, cell in row.items():
         if isinstance(cell, str) and cell.startswith(("[", "{")) and (name in MESSAGES or name in STRUCTURES):
-            with suppress(ValueError):
-                value = json.loads(cell)
-                if name in STRUCTURES or _is_chat(value):
+            # What the library refuses to read or to write again, such as half an emoji or deep nesting, stays text.
+            with suppress(ValueError, TypeError):
+                value = orjson.loads(cell)
+                if b"\\u0000" not in orjson.dumps(value) and (name in STRUCTURES or _is_chat(value)):
                     row[name] = value
 
 

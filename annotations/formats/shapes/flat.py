@@ -42,6 +42,13 @@ class Flat(Table):
             self.name = "pairs"
 
     @property
+    def is_plain(self) -> bool:
+        graded = (str(one.get(self.columns.get("preference", ""), 0)) for one in self.examples)
+        named = any(word[:1].isalpha() and word != "None" for word in graded)
+        simple = not (self.paths or named or self.columns.keys() & {"winner_a", "input"})
+        return simple and self.name in ("rows", "winner-loser")
+
+    @property
     def seeks_votes(self) -> bool:
         return {*self.columns, *self.hints.mapping}.isdisjoint(("winner", "preference", "responses", *MARKS))
 

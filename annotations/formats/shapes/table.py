@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from annotations.formats.columns import LOG_FIELDS, Layout, find_layout
+from annotations.formats.columns import LOG_FIELDS, complete, find_layout
 from annotations.formats.shapes import cells, conversations
 from annotations.formats.winners import Winners
 from tiebreak.errors import BadInput
@@ -50,6 +50,11 @@ class Table(Shape):
     def fits(cls, sample: Sample, hints: Hints) -> bool:
         return True
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each field is just a column, so that the file can be read by columns."""
+        return False
+
     def view(self, record: Fields) -> Fields:
         """The part of a record that holds its columns."""
         return record
@@ -86,8 +91,7 @@ class Table(Shape):
     def _settle(self) -> None:
         """Some rows show how to read the others: 31/01/2024, or a winner that can only be a model's name."""
         rows = [self.pick(example) for example in self.examples]
-        if not self.winners.reading:
-            self.winners = self.winners
+        self.winners = self.winners.settled(self._verdicts(rows))
         if not self.dates:
             dates = (values.SHORT_DATE.match(str(row.get("time")).strip()) for row in rows)
             orders = {"dmy" if int(one[1]) > 12 else "mdy" for one in dates if one and max(map(int, one.groups())) > 12}
@@ -124,7 +128,7 @@ class Table(Shape):
         return [self._complete(one) for one in self.expand(row, flat, record)]
 
     def _complete(self, row: Fields) -> Fields:
-        row = Layout(dict(zip(row, row, strict=True)), self.winners).canonical(row)
+        row = complete(row, self.winners)
         if self.dates and "time" in row:
             row["time"] = values.moment(row, "time", self.dates)
         if not row.get("prompt") and row.get("response_a") is not None:

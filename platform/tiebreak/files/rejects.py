@@ -22,7 +22,7 @@ class Rejects:
 
     def add(self, record: Record, reason: str) -> None:
         fields = {**record.fields, CAUSE: f"{record.file}, line {record.line}: {reason}"}
-        line = getattr(record, "raw", "").strip() or json.dumps(fields, ensure_ascii=False, default=str)
+        line = record.raw.strip() or json.dumps(fields, ensure_ascii=False, default=str)
         self.stream.write(f"{line}\n".encode(errors="replace"))
 
 

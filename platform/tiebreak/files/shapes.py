@@ -14,7 +14,6 @@ from tiebreak.text import shorten
 Fields = dict[str, Any]
 SAMPLE_ROWS = 200
 COLUMNS_NAMED = 30
-TABLES = ("csv", "tsv", "xlsx")
 # The column that a file of rejects adds to each row.
 CAUSE = "rejected_because"
 
@@ -34,7 +33,7 @@ class Sample:
     """A file's first records, which its shape is told from."""
 
     records: Sequence[Fields]
-    # Whether they are cells, which can hold neither a list nor a missing value.
+    # As `Reader.cells`.
     cells: bool = False
 
     @property
@@ -59,7 +58,7 @@ def take_sample(reader: Reader, hints: Hints) -> Sample:
         if found := {column for column in missing if _has(record.fields, column)}:
             good.append(record.fields)
             missing -= found
-    return Sample(good, reader.format in TABLES)
+    return Sample(good, reader.cells)
 
 
 def _has(record: Fields, column: str) -> bool:

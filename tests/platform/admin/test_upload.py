@@ -11,35 +11,75 @@ GOOD = json.dumps(row())
 
 
 @pytest.fixture
-def upload(project, signed_in):
-    """Uploads the lines, runs the job, and returns the page that followed it."""
-    web = signed_in("curator")
+def web(signed_in):
+    return signed_in("curator")
 
-    def send(*lines, **options):
+
+@pytest.fixture
+def send(web):
+    """Uploads the lines, and returns the address of their preview."""
+
+    def post(*lines):
         file = SimpleUploadedFile("<b>rows.jsonl", "\n".join(lines).encode())
-        response = web.post("/admin/import/", {"file": file, "kind": "comparisons", **options})
+        return web.post("/admin/import/", {"file": file, "kind": "comparisons"}).url
+
+    return post
+
+
+@pytest.fixture
+def upload(project, web, send):
+    """Uploads the lines, starts and runs the job, and returns the page that followed it."""
+
+    def start(*lines, **options):
+        response = web.post(send(*lines), {"start": "1", **options})
         if response.status_code == 200:
             return response
         assert "Waiting for a worker" in web.get(response.url).text
         run(project.jobs.first().pk)
         return web.get(response.url)
 
-    return send
+    return start
 
 
-def test_a_bad_line_stops_the_import_and_is_named(project, upload):
+def test_the_preview_shows_format_rows_and_columns_before_anything_starts(project, web, send, signed_in):
+    review = send("question;left;right;worker;winner", "<i>Why so?;x;y;w;y", "How so?;x;y;w;2")
+    page = web.get(review).text
+    for shown in ("csv/rows", "&lt;i&gt;Why so?", "worker (detected)", "could mean either side"):
+        assert shown in page
+    changed = web.post(review, {"map_annotator": "=", "winners": "2=tie"}).text
+    assert "Ignored columns: worker." in changed
+    assert "could mean either side" not in changed
+    assert not project.jobs.exists()
+    stranger = signed_in("curator", "stranger", find_or_create_project("other"))
+    assert stranger.get(review.partition("?")[0]).status_code == 404
+
+
+def test_a_file_that_is_not_understood_starts_only_once_it_is_mapped(project, upload):
+    lines = ("p,one,two", "Why?,So.,Thus.")
+    refused = upload(*lines)
+    assert "no columns are known" in refused.text
+    assert "Thus." in refused.text
+    assert not project.jobs.exists()
+    assert upload(*lines, map_prompt="=p", map_response_a="=one", mapping="response_b = two").context["report"]["added"]
+
+
+def test_a_bad_line_stops_the_import_and_is_named(project, upload, web):
     page = upload(GOOD, "not JSON")
     assert "Nothing was imported" in page.text
     assert "<td>&lt;b&gt;rows.jsonl</td><td>2</td>" in page.text
     assert not project.imports.exists()
+    assert "jsonl/rows" in web.get(page.context["review"]).text
 
 
-def test_bad_lines_can_be_skipped_and_columns_mapped(project, upload, signed_in):
-    page = upload(GOOD.replace('"prompt"', '"question"'), "not JSON", skip_bad="on", mapping="prompt = question")
-    assert (page.context["report"]["added"], page.context["report"]["rejected_count"]) == (1, 1)
-    assert project.prompt_set.get().text == "Question 0?"
+def test_skipped_lines_can_be_downloaded(project, upload, web, signed_in):
+    page = upload(GOOD, "not JSON", skip_bad="on")
+    report = page.context["report"]
+    assert (report["added"], report["rejected_count"]) == (1, 1)
+    link = f"/admin/import/rejects/{report['rejects_file']}/"
+    assert link in page.text
+    assert web.get(link).getvalue() == b"not JSON\n"
     stranger = signed_in("curator", "stranger", find_or_create_project("other"))
-    assert stranger.get(page.request["PATH_INFO"]).status_code == 404
+    assert [stranger.get(path).status_code for path in (page.request["PATH_INFO"], link)] == [404, 404]
 
 
 def test_a_dry_run_adds_nothing(project, upload):

@@ -11,6 +11,7 @@ from tiebreak.files.reading import sources
 from tiebreak.files.reading.arrays import Batch, Wanted, batch_of_table
 from tiebreak.files.reading.containers import Container
 from tiebreak.files.reading.sources import Record
+from tiebreak.files.writing import MARK
 
 ROWS_AT_ONCE = 256
 
@@ -28,6 +29,9 @@ class Arrow(Container):
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         for names, table in self._tables(wanted, 2**20):
+            if MARK in names:
+                yield from super().batches(wanted)
+                return
             size, columns = batch_of_table(table, wanted)
             yield size, dict.fromkeys(names) | columns
 

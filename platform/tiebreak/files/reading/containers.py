@@ -1,5 +1,6 @@
 """What every kind of file provides."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -9,6 +10,7 @@ from tiebreak.errors import BadInput
 from tiebreak.files.reading import sources
 from tiebreak.files.reading.sources import Record
 from tiebreak.files.reading.streams import File
+from tiebreak.files.writing import MARK, restore
 
 if TYPE_CHECKING:
     from tiebreak.files.reading.arrays import Batch
@@ -23,6 +25,8 @@ class Container(ABC):
 
     def __init__(self, file: File) -> None:
         self.file = file
+        # Whether it has turned out to be one of our exports.
+        self.ours = False
 
     @abstractmethod
     def records(self) -> Iterator[Record]:
@@ -47,17 +51,19 @@ class Container(ABC):
     def place(self, record: Record) -> str:
         return f"{record.file}, {self.unit} {record.line}"
 
-    def record(self, line: int, value: Any, *, suspect: bool = True) -> Record:
+    def record(self, line: int, value: Any, *, suspect: bool = True, raw: str = "") -> Record:
         """`suspect` says that the value may hold what cannot be stored, or be nested too deeply."""
         if not isinstance(value, dict):
-            return self.unreadable(line, "not a JSON object")
+            return self.unreadable(line, "not a JSON object", raw or json.dumps(value))
+        if MARK in value:
+            value, suspect, self.ours = restore(value), True, True
         try:
             return Record(line, self.file.scrub(value) if suspect else value, file=self.file.name)
         except RecursionError:
-            return self.too_deep(line)
+            return self.too_deep(line, raw)
 
-    def unreadable(self, line: int, problem: str) -> Record:
-        return Record(line, {}, problem, self.file.name)
+    def unreadable(self, line: int, problem: str, raw: str = "") -> Record:
+        return Record(line, {}, problem, self.file.name, raw)
 
-    def too_deep(self, line: int) -> Record:
-        return self.unreadable(line, f"nested over {sources.MAX_NESTING} levels deep")
+    def too_deep(self, line: int, raw: str) -> Record:
+        return self.unreadable(line, f"nested over {sources.MAX_NESTING} levels deep", raw)

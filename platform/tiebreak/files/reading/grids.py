@@ -16,7 +16,7 @@ from tiebreak.files.reading import sources
 from tiebreak.files.reading.containers import Container
 from tiebreak.files.reading.sources import Record
 from tiebreak.files.reading.streams import BLOCK_BYTES, HEAD_BYTES, File
-from tiebreak.files.spreadsheet_text import unescape
+from tiebreak.files.writing import MARK
 from tiebreak.text import shorten
 
 if TYPE_CHECKING:
@@ -104,9 +104,10 @@ class Delimited(Grid):
         for line, names, cells in self.under_header(self._rows()):
             if _width(cells[len(names) :]):
                 cause = f"{len(cells)} cells under {len(names)} columns; quote a cell that holds {self.delimiter!r}"
-                yield self.unreadable(line, cause)
+                kept = {**dict(zip(names, cells, strict=False)), "extra_cells": cells[len(names) :]}
+                yield Record(line, kept, cause, self.file.name)
             else:
-                fields = {name: unescape(cell) for name, cell in zip(names, cells, strict=False) if name}
+                fields = {name: cell for name, cell in zip(names, cells, strict=False) if name}
                 yield self.record(line, fields, suspect=any("\0" in cell for cell in cells))
 
     def batches(self, wanted: Callable[[str], bool]) -> Iterator["Batch"]:
@@ -129,7 +130,12 @@ class Delimited(Grid):
         names = self.names(header, line)
         chosen = [name for name in names if name and wanted(name)]
         # Arrow lets a quote that is never closed swallow the rest of the file.
-        if not chosen or any("\n" in cell or "\r" in cell for cell in header) or (quotes := self._count_quotes()) % 2:
+        if (
+            not chosen
+            or MARK in names
+            or any("\n" in cell or "\r" in cell for cell in header)
+            or (quotes := self._count_quotes()) % 2
+        ):
             return None
         with self.file.open() as stream:
             table = arrow_csv.read_csv(
@@ -154,7 +160,7 @@ class Delimited(Grid):
             column = table[name].combine_chunks()
             cells = column.dictionary.to_pylist()
             empty.append([not cell.strip() or cell == header[names.index(name)] for cell in cells])
-            cells = pa.array([self.file.scrub(unescape(cell)) for cell in cells], pa.large_string())
+            cells = pa.array([self.file.scrub(cell) for cell in cells], pa.large_string())
             columns[name] = pa.DictionaryArray.from_arrays(column.indices, cells)
         # A row that seems empty, or a second header, may have something in the columns that were left out.
         if all(map(any, empty)):

@@ -81,11 +81,11 @@ class JsonLines(Container):
                 # Files that were joined end to end keep their byte-order marks.
                 value = DECODER.decode(line.removeprefix("\ufeff"))
             except RecursionError:
-                yield self.too_deep(number)
+                yield self.too_deep(number, line)
             except ValueError as error:
-                yield self.unreadable(number, _invalid(error))
+                yield self.unreadable(number, _invalid(error), line)
             else:
-                yield self.record(number, value, suspect=_is_suspect(line))
+                yield self.record(number, value, suspect=_is_suspect(line), raw=line)
 
     def batches(self, wanted: Callable[[str], bool]) -> Iterator["Batch"]:
         line = 1

@@ -43,6 +43,11 @@ class Reader:
     def replaced_characters(self) -> int:
         return sum(part.file.replaced_characters for part in self._parts)
 
+    @property
+    def cells(self) -> bool:
+        """Whether the records so far are someone's cells, which can hold neither a list nor a missing value."""
+        return all(isinstance(part, Delimited | Workbook) and not part.ours for part in self._parts)
+
     def __iter__(self) -> Iterator[Record]:
         return self._each(lambda part: part.records())
 

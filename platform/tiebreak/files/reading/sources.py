@@ -39,6 +39,8 @@ class Record:
     problem: str = ""
     # The file's name, or the shard's.
     file: str = ""
+    # The line itself, where it is not JSON.
+    raw: str = ""
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,7 @@ def test_argilla_rankings_labels_and_data_sets(load):
 def test_an_argilla_ranking_of_three_is_three_votes_and_two_questions_need_a_choice(load):
     answers = {name: [{"value": list(order), "user_id": "u"}] for name, order in (("style", "rqp"), ("truth", "pqr"))}
     record = {"fields": {"prompt": "Q", "p": "1", "q": "2", "r": "3"}, "responses": answers}
-    with pytest.raises(CommandError, match="--map winner=QUESTION. The questions are: style, truth"):
+    with pytest.raises(CommandError, match=r"--map winner=QUESTION\. The questions are: style, truth"):
         load([record])
     load([record], "--map", "winner=style")
     assert votes() == [("Q", "1", "2", -3), ("Q", "1", "3", -3), ("Q", "2", "3", -3)]
@@ -213,7 +213,7 @@ def test_map_follows_a_path(load):
 
 
 def test_map_to_a_column_that_no_row_has_is_refused(load):
-    with pytest.raises(CommandError, match="no column 'victor' to read winner from. The columns are: prompt, "):
+    with pytest.raises(CommandError, match=r"no column 'victor' to read winner from\. The columns are: prompt, "):
         load([row()], "--map", "winner=victor")
     assert load([*map(row, range(300)), row(victor="a")], "--map", "winner=victor")["added"] == 301
 

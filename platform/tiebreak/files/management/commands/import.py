@@ -37,7 +37,7 @@ class Command(commands.Command):
             default=[],
             type=commands.assignment,
             metavar="FIELD=COLUMN",
-            help="Read one of our fields from another column or a path such as answers.0.text; FIELD= reads it from none. May be repeated.",
+            help="Read a field from another column, from a path such as answers.0.text, or from none. May be repeated.",
         )
         parser.add_argument("--annotator", default="", metavar="NAME", help="Who cast the votes that name nobody.")
         parser.add_argument(
