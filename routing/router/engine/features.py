@@ -1,0 +1,85 @@
+"""What the predictors see of a task: its vector, its words and its length."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from routing.router.engine.arrays import Array, chunks
+
+MAX_CHARACTERS = 4000
+MAX_AXES = 384
+MAX_WORDS = 20_000
+SAMPLE = 10_000
+# A standardised measure of length counts this much beside a vector of length 1.
+SHAPE_WEIGHT = 0.1
+WORD = re.compile(r"[^\W\d_]{1,24}|[^\w\s]")
+NUMBER = re.compile(r"\d+")
+
+
+def words_of(task: str) -> list[str]:
+    return WORD.findall(task[:MAX_CHARACTERS].lower())
+
+
+def shape_of(task: str) -> list[float]:
+    head = task[:MAX_CHARACTERS]
+    counts = len(task), head.count(" "), len(NUMBER.findall(head)), head.count("\n"), head.count(". "), head.count(",")
+    return [math.log1p(count) for count in counts]
+
+
+def unit(vectors: Array) -> Array:
+    lengths = np.sqrt(np.square(vectors, dtype=np.float64).sum(1, keepdims=True))
+    return np.asarray(vectors / np.maximum(lengths, 1e-30), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    axes: Array  # (n, axes): the vector on its principal axes, the largest first
+    shape: Array  # (n, measures)
+    # Row i has the words words[starts[i]:starts[i + 1]].
+    words: Array
+    starts: Array
+
+    @cached_property
+    def dense(self) -> Array:
+        return np.concatenate([self.axes, self.shape], 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Fitted without the scores, on a bounded sample."""
+
+    centre: Array
+    basis: Array  # (size, axes)
+    shape_centre: Array
+    shape_scale: Array
+    vocabulary: tuple[str, ...]
+
+    @classmethod
+    def fit(cls, tasks: Array, vectors: Array) -> "Space":
+        tasks, vectors = tasks[:SAMPLE], unit(vectors[:SAMPLE])
+        centre = vectors.mean(0)
+        vectors -= centre
+        basis = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :MAX_AXES]
+        shapes = np.array([shape_of(task) for task in tasks], np.float32)
+        counts = Counter(word for task in tasks for word in dict.fromkeys(words_of(task)))
+        # NumPy's strings cannot hold a NUL.
+        vocabulary = tuple(word for word, count in counts.most_common(MAX_WORDS) if count > 1 and word != "\0")
+        scale = SHAPE_WEIGHT / np.maximum(shapes.std(0), 0.1)
+        return cls(centre, np.ascontiguousarray(basis), shapes.mean(0), scale, vocabulary)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {word: at for at, word in enumerate(self.vocabulary)}
+
+    def features(self, tasks: Sequence[str] | Array, vectors: Array) -> Features:
+        axes = np.concatenate([(unit(vectors[part]) - self.centre) @ self.basis for part in chunks(len(vectors))])
+        shape = (np.array([shape_of(task) for task in tasks], np.float32) - self.shape_centre) * self.shape_scale
+        places = self.places
+        bags = [np.array(sorted({places[w] for w in words_of(task) if w in places}), np.int32) for task in tasks]
+        starts = np.cumsum([0, *map(len, bags)])
+        return Features(axes, shape.clip(-4 * SHAPE_WEIGHT, 4 * SHAPE_WEIGHT), np.concatenate(bags), starts)
