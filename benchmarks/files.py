@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,8 +33,9 @@ def comparisons(count: int, seed: int) -> Iterator[dict[str, Any]]:
     """About 2 KB of invented text each, with one simulated vote."""
     chance = random.Random(seed)
     words = ["".join(chance.choices("etaoinshrdlu", k=chance.randint(2, 9))) for _ in range(5000)]
+    text = " ".join(chance.choices(words, k=100_000))
     for number in range(count):
-        prompt, a, b = (" ".join(chance.choices(words, k=length)) for length in (30, 130, 130))
+        prompt, a, b = (text[(at := chance.randrange(len(text) - size)) : at + size] for size in (200, 850, 850))
         model_a, model_b = chance.sample(range(8), 2)
         yield {
             **{"prompt": f"{seed}.{number} {prompt}", "response_a": a, "response_b": b},
@@ -69,7 +71,7 @@ def run_timed(arguments: list[str]) -> None:
 
 class Home:
     def __init__(self, folder: Path, like: "Home | None" = None) -> None:
-        self.folder = shutil.copytree(like.folder, folder) if like else folder
+        self.folder: Path = shutil.copytree(like.folder, folder) if like else folder
 
     def run(self, *arguments: object, **expected: int) -> Cost:
         variables = {name: value for name, value in os.environ.items() if name not in ("DATABASE_URL", "REDIS_URL")}
@@ -79,7 +81,8 @@ class Home:
         report, _, cost = output.rstrip().rpartition("\n")
         if not expected.items() <= json.loads(report).items():
             sys.exit(f"Expected {expected}, but got {report}")
-        return Cost(*json.loads(cost))
+        print(arguments[0], expected, measured := Cost(*json.loads(cost)), file=sys.stderr)
+        return measured
 
     def load(self, count: int, seed: int) -> Cost:
         path = self.folder / "in.jsonl"
@@ -114,7 +117,9 @@ def peer_seconds(environment: Path | None) -> dict[str, float]:
         after = server.cpu_seconds()
     if (added["task_count"], added["annotation_count"], len(exported)) != (ROWS,) * 3:
         sys.exit(f"Label Studio did not take and give {ROWS} rows: {added}")
-    return {"import": between - before, "export": after - between}
+    seconds = {"import": between - before, "export": after - between}
+    print("Label Studio", seconds, file=sys.stderr)
+    return seconds
 
 
 def measure(scratch: Path) -> tuple[dict[str, Cost], dict[str, Cost], Cost, Cost]:
@@ -129,9 +134,10 @@ def measure(scratch: Path) -> tuple[dict[str, Cost], dict[str, Cost], Cost, Cost
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--label-studio", type=Path, metavar="VENV", help="Default: LABEL_STUDIO_VENV.")
-    peer = peer_seconds(parser.parse_args().label_studio)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as beside:
+        measuring = beside.submit(peer_seconds, parser.parse_args().label_studio)
         small, large, into_empty, into_crowded = measure(Path(scratch))
+    peer = measuring.result()
 
     costs = {f"{step} {ROWS:,}": cost for step, cost in small.items()}
     costs |= {f"{step} {10 * ROWS:,}": cost for step, cost in large.items()}
