@@ -56,6 +56,7 @@ INSTALLED_APPS = [
     "learning.encoder",
     "learning.versions",
     "learning.reward",
+    "learning.feedback",
     "learning.demo",
 ]
 MIDDLEWARE = [

@@ -1,0 +1,1 @@
+"""Thumbs from production: where each model can be relied on, which to pick, and what keeps going wrong."""

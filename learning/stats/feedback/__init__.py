@@ -1,0 +1,1 @@
+"""The mathematics of thumbs: decay, Beta posteriors, Thompson sampling, DPO and rules."""
