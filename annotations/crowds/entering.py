@@ -5,6 +5,7 @@ import secrets
 from django.contrib.auth.models import User
 from django.db import transaction
 
+from annotations.budget import votes_left
 from annotations.crowds.models import EntryLink, Worker
 from annotations.leasing import annotator_for
 from tiebreak.errors import Conflict
@@ -22,7 +23,8 @@ def known_worker(link: EntryLink, worker_id: str) -> Worker | None:
 
 
 def check_room(link: EntryLink) -> None:
-    if link.max_workers is not None and link.workers.count() >= link.max_workers:
+    full = link.max_workers is not None and link.workers.count() >= link.max_workers
+    if full or votes_left(link.project) == 0:
         raise Conflict("This study has all the workers it needs. Please return it, so that it frees your place.")
 
 

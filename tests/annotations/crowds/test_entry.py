@@ -251,3 +251,10 @@ def test_trust_lets_a_screened_out_worker_back_in(link, gold, project):
     assert "OUT-1" in web.get(URL).text
     decide(project, [Annotator.objects.get()], "trust", actor="test", reason="a fair answer")
     assert "Which response is better?" in web.get(URL).text
+
+
+def test_nobody_new_is_let_in_once_the_budget_is_spent(link, project, client):
+    url = link()
+    configure(project, {"budget_votes": 1}, actor="test")
+    answer(enter(url))
+    assert "all the workers it needs" in client.get(url + "?PROLIFIC_PID=pid-2").text
