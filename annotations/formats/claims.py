@@ -69,10 +69,12 @@ def _stored(project: Project) -> Facts:
     kinds = Annotator.objects.filter(project=project).values_list("name", "kind")
     facts |= {("kind", name): kind for name, kind in kinds}
     keys = ("comparison__key", "comparison__response_a__key", "comparison__response_b__key")
+    # Found through their own small index, not among all the project's votes.
+    rulings = Judgment.with_hidden.filter(purpose=Purpose.RULING, superseded=False)
     answers = {
         "gold": Gold.objects.filter(project=project).values_list("direction", *keys),
         "ruling": Judgment.objects.current()
-        .filter(project=project, purpose=Purpose.RULING)
+        .filter(project=project, pk__in=rulings.values("pk"))
         .values_list("preference", *keys),
     }
     for topic, rows in answers.items():

@@ -1,9 +1,12 @@
 """The `comparisons` and `gold` kinds of import: which rows are new, and how they are stored."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import time
 from typing import Any, ClassVar
+
+from django.db import connection
+from django.db.models.expressions import RawSQL
 
 from annotations import demand
 from annotations.changes import REFIT
@@ -29,6 +32,7 @@ class ComparisonImporter(Importer[Row]):
     fields: ClassVar[Sequence[str]] = (*FIELDS, *SHAPE_FIELDS)
     essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
     previewed = tuple(name for name in FIELDS if name not in ("shown_left", "vote_id", "metadata"))
+    spools = True
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
 
     def __init__(self, project: Project) -> None:
@@ -43,13 +47,14 @@ class ComparisonImporter(Importer[Row]):
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         row = parse_row(record)
+        row.content = row.vote_content() if row.vote else ""
         self.claims.add(row)
         if row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
         return [row]
 
     def fingerprint(self, row: Row) -> bytes:
-        return (row.vote_content() if row.vote else "".join(row.pairs)).encode()
+        return (row.content or "".join(row.pairs)).encode()
 
     def start_file(self, digest: str) -> None:
         self.digest = digest
@@ -83,7 +88,9 @@ class ComparisonImporter(Importer[Row]):
         )
         names = {vote.annotator: (vote.annotator, vote.annotator_kind) for _, vote in voted if vote.annotator}
         annotators = self._store(Annotator, ["name", "kind"], names, batch)
-        touched = Comparison.with_hidden.filter(pk__in=[comparisons[key] for row, _ in voted for key in row.pairs])
+        touched = Comparison.with_hidden.filter(
+            pk__in=_listed(comparisons[key] for row, _ in voted for key in row.pairs)
+        )
         first_sides = dict(touched.values_list("pk", "response_a"))
         judgments = []
         for row, vote in voted:
@@ -150,11 +157,11 @@ class ComparisonImporter(Importer[Row]):
         """
         if row.vote is None or row.vote.vote_id:
             return row.vote.vote_id if row.vote else ""
-        content = row.vote_content()
-        self.occurrences[_short(content)] += 1
+        short = _short(row.content)
+        self.occurrences[short] = number = self.occurrences.get(short, 0) + 1
         placed = row.prompt.has_text or row.prompt.external_id or row.external_id or row.vote.time
         scope = "" if (row.vote.annotator and placed) or _is_logged(row) else self.digest
-        return content_key(content, str(self.occurrences[_short(content)]), scope)
+        return content_key(row.content, str(number), scope)
 
     def _write_comparisons(self, rows: Sequence[Row], batch: Import) -> tuple[dict[str, int], dict[str, int]]:
         """The ids of the rows' comparisons and responses, by key. The first row to name a thing describes it."""
@@ -205,9 +212,13 @@ class ComparisonImporter(Importer[Row]):
         if self.project.pk is None:
             return {}
         ids: dict[str, int] = {}
-        for chunk in bulk.chunks(keys):
-            rows = model.with_hidden.filter(project=self.project, **{f"{column}__in": chunk})
-            ids.update(rows.values_list(column, "pk"))
+        # Plain SQL, since the ORM takes longer to prepare a key than the database takes to find it.
+        table, name = map(connection.ops.quote_name, (model._meta.db_table, column))
+        with connection.cursor() as cursor:
+            for chunk in bulk.chunks(keys):
+                wanted = f"project_id = %s AND {name} IN ({_marks(chunk)})"
+                cursor.execute(f"SELECT {name}, id FROM {table} WHERE {wanted}", [self.project.pk, *chunk])
+                ids.update(cursor.fetchall())
         return ids
 
 
@@ -231,6 +242,15 @@ class GoldImporter(ComparisonImporter):
                 fresh.append(row)
                 self.seen.add(key)
         return fresh
+
+
+def _marks(items: Collection[object]) -> str:
+    return ", ".join(["%s"] * len(items))
+
+
+def _listed(ids: Iterable[int]) -> RawSQL:
+    distinct = list(set(ids))
+    return RawSQL(_marks(distinct), distinct)
 
 
 def _is_logged(row: Row) -> bool:

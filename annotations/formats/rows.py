@@ -46,7 +46,8 @@ def comparison_key(first: str, second: str) -> str:
     return content_key(*sorted((first, second)))
 
 
-@dataclass(frozen=True, slots=True)
+# These are neither frozen nor slotted, which would double the time to make one and to spool it.
+@dataclass
 class PromptRow:
     key: str
     text: str
@@ -56,7 +57,7 @@ class PromptRow:
     category: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class ResponseRow:
     key: str
     model: str
@@ -66,7 +67,7 @@ class ResponseRow:
     text_hash: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class VoteRow:
     """In the row's own order of A and B."""
 
@@ -85,7 +86,7 @@ class VoteRow:
     purpose: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class GoldRow:
     """In the row's own order of A and B."""
 
@@ -95,7 +96,7 @@ class GoldRow:
     is_active: bool
 
 
-@dataclass(slots=True)
+@dataclass
 class Row:
     prompt: PromptRow
     responses: list[ResponseRow]
@@ -105,6 +106,8 @@ class Row:
     external_id: str
     metadata: str
     gold: GoldRow | None = None
+    # As `vote_content` gives it.
+    content: str = ""
     # Set by the importer, since it depends on what else the file holds.
     vote_key: str = ""
 
@@ -130,6 +133,9 @@ def parse_row(record: dict[str, Any]) -> Row:
             raise BadInput(f'response_{"b" if responses[0].has_text else "a"} is missing; an empty response is ""')
     if vote is None and not (prompt.has_text and all(response.has_text for response in responses)):
         raise BadInput("a row without a winner or preference waits for votes, so it needs a prompt and response texts")
+    # Such as a spreadsheet's row of totals or units.
+    if vote is None and not any(response.text or response.tool_calls for response in responses):
+        raise BadInput("the row has no vote and both responses are empty, so there is nothing to compare")
     pairs = {comparison_key(a.key, b.key): (a, b) for a, b in _pairs(responses)}
     metadata = "" if values.is_blank(record.get("metadata")) else chat.to_json(record["metadata"])
     row = Row(prompt, responses, pairs, vote, values.label(record, "id"), metadata)

@@ -87,6 +87,7 @@ class Log:
 
 def open_log(data: Any, mapping: Mapping[str, str] | None, winners: str, progress: Progress) -> Log:
     """From a path, a table, a data frame, a dict of columns or a list of rows."""
+    place: Callable[[int], str]
     if isinstance(data, str | os.PathLike):
         reader = Reader(Source.named(os.fspath(data)))
         name, place = reader.source.name, reader.place

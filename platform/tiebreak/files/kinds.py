@@ -18,7 +18,7 @@ DEFAULT_KIND = "comparisons"
 
 
 class Importer(ABC, Generic[Row]):
-    """Made once per import. Each file is parsed twice: first to check it, then to write it."""
+    """Made once per import. Each file is parsed twice, unless it `spools`: first to check it, then to write it."""
 
     kind: ClassVar[str]
     # The names that --map may give a column to.
@@ -26,6 +26,8 @@ class Importer(ABC, Generic[Row]):
     # Those that the upload page always offers to map, and those that its preview shows (all, if there are none).
     essential: ClassVar[Sequence[str]] = ()
     previewed: ClassVar[Sequence[str]] = ()
+    # Whether parsed rows wait in a scratch file, so that the second pass need not parse them again.
+    spools: ClassVar[bool] = False
     # Models with a `batch_field`, children first, so that an unfinished import can be removed.
     tables: ClassVar[Sequence[type[Model]]]
 

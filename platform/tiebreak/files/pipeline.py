@@ -1,6 +1,7 @@
 """Imports files: check every row, write in hidden chunks, then publish them all at once."""
 
 import hashlib
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from tiebreak.files.options import ImportOptions
 from tiebreak.files.passes import Pass
 from tiebreak.files.reading import Record, Source
 from tiebreak.files.rejects import Rejects, summarise
+from tiebreak.files.spool import Spool
 from tiebreak.locks import exclusive
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
@@ -63,8 +65,13 @@ def import_files(
 ) -> dict[str, Any]:
     """All of the files or none. An unsaved `project` is saved once they have passed their check."""
     options.check()
-    importer = importer_for(options.kind)(project)
-    run = _Run(importer, options, progress, rejects)
+    with tempfile.TemporaryFile() as scratch:
+        run = _Run(importer_for(options.kind)(project), options, progress, rejects, Spool(scratch))
+        return _import(run, sources, actor)
+
+
+def _import(run: "_Run", sources: Sequence[Source], actor: str) -> dict[str, Any]:
+    importer, options, progress, project = run.importer, run.options, run.progress, run.importer.project
     digests = {source: run.check(source) for source in sources}
     run.refuse_bad_rows()
     if options.dry_run:
@@ -99,10 +106,10 @@ def sole_importer(project: Project, progress: Progress = silent) -> Iterator[Non
 
 class _Run:
     def __init__(
-        self, importer: Importer[Any], options: ImportOptions, progress: Progress, rejects: Rejects | None
+        self, importer: Importer[Any], options: ImportOptions, progress: Progress, rejects: Rejects | None, spool: Spool
     ) -> None:
         self.importer, self.options, self.progress, self.rejects = importer, options, progress, rejects
-        self.report = Report(dry_run=options.dry_run)
+        self.report, self.spool = Report(dry_run=options.dry_run), spool
         self.formats: dict[str, None] = {}
         # Notes on whole files, and those that count rows.
         self.remarks: dict[str, None] = {}
@@ -111,9 +118,12 @@ class _Run:
     def check(self, source: Source) -> str:
         """Note the file's bad rows, and return a digest of its good ones."""
         one, digest = Pass(source, self.importer, self.options), hashlib.blake2b(digest_size=16)
-        for row in self._rows(one, checking=True):
-            self.report.read += 1
-            digest.update(self.importer.fingerprint(row))
+        self.spool.places.pop(source, None)
+        for chunk in bulk.chunks(self._rows(one, checking=True), ROWS_PER_WRITE):
+            self.report.read += len(chunk)
+            digest.update(b"".join(map(self.importer.fingerprint, chunk)))
+            if self.importer.spools:
+                self.spool.add(source, chunk)
         self.remarks |= dict.fromkeys(one.finish())
         self.counted += one.shape.notes
         self.formats[one.format] = None
@@ -132,13 +142,12 @@ class _Run:
             raise BadInput("\n".join([summary, *summarise(report.rejected), *advice]), details=asdict(report))
 
     def write(self, digests: Mapping[Source, str], batch: Import | None) -> None:
-        # The second pass notes the same rows again, and may add what only the project can tell.
+        # The second pass may note the same rows again, and may add what only the project can tell.
         checked = self.importer.notes.copy()
         self.importer.notes.clear()
         for source, digest in digests.items():
             self.importer.start_file(digest)
-            parsed = self._rows(Pass(source, self.importer, self.options), checking=False)
-            for chunk in bulk.chunks(parsed, ROWS_PER_WRITE):
+            for chunk in self._again(source):
                 rows = self.importer.unseen(chunk)
                 self.report.added += len(rows)
                 if rows and batch is not None:
@@ -146,6 +155,15 @@ class _Run:
                         self.importer.write(rows, batch)
         self.report.duplicates = self.report.read - self.report.rejected_count - self.report.added
         self._take_notes(checked | self.importer.notes)
+
+    def _again(self, source: Source) -> Iterator[list[Any]]:
+        if not self.importer.spools:
+            one = Pass(source, self.importer, self.options)
+            yield from bulk.chunks(self._rows(one, checking=False), ROWS_PER_WRITE)
+        for count, chunk in enumerate(self.spool.chunks(source)):
+            doing = f"Importing {source.name}: {count * ROWS_PER_WRITE:,} rows"
+            self.progress(count, len(self.spool.places[source]), doing)
+            yield chunk
 
     def _take_notes(self, importers: Counter[str]) -> None:
         counted = (f"{note} (rows: {count:,})" for note, count in (self.counted + importers).items())

@@ -50,6 +50,8 @@ def label(record: dict[str, Any], name: str, limit: int = 200) -> str:
     value = record.get(name)
     if value is None:
         return ""
+    if isinstance(value, str) and len(value) <= limit:
+        return value.strip()
     # Data frames turn a column of whole numbers into floats as soon as one is missing.
     whole = isinstance(value, float) and value.is_integer()
     found = str(int(value)) if whole else (text(record, name) or "").strip()
@@ -61,6 +63,8 @@ def label(record: dict[str, Any], name: str, limit: int = 200) -> str:
 
 def choice(record: dict[str, Any], name: str, choices: Sequence[str], *, required: bool = False) -> str:
     """The first of `choices` if it is missing."""
+    if record.get(name) is None and not required:
+        return choices[0]
     found = label(record, name).lower() or ("" if required else choices[0])
     if found not in choices:
         raise BadInput(f"{name} must be {', '.join(choices[:-1])} or {choices[-1]}, not {shorten(found)!r}")
@@ -102,6 +106,8 @@ def _plain_number(text: str, name: str, high: float, whole: bool) -> str:
 
 
 def whole_number(record: dict[str, Any], name: str, low: int, high: int) -> int | None:
+    if record.get(name) is None:
+        return None
     found = number(record, name, low, high, whole=True)
     if found is not None and not found.is_integer():
         raise BadInput(f"{name} must be a whole number from {low:,} to {high:,}, not {found}")

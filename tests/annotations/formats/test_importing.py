@@ -69,6 +69,7 @@ def test_a_pool_compares_every_response_without_listing_all_pairs(load, size, co
         ({"winner": "a", "time": "soon"}, "time must be"),
         ({"model_a": "m" * 201}, "longer than 200"),
         ({"response_b": None}, "response_b is missing"),
+        ({"response_a": "", "response_b": ""}, "nothing to compare"),
         ({"prompt": None}, "needs a prompt"),
         ({"prompt": [{"role": "pilot", "content": "Hi"}]}, "message 1 has the role 'pilot'"),
     ],

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from pyarrow import feather, parquet
 
 from tiebreak.errors import BadInput
-from tiebreak.files import spreadsheet_text
 from tiebreak.files.reading import Reader, Source, json_text, sources
 from tiebreak.files.reading.arrays import as_array, distinct
 
@@ -124,8 +123,7 @@ def test_every_way_of_saving_reads_alike_by_rows_and_by_columns(tmp_path, way):
 )
 def test_any_text_comes_back_whole(tmp_path_factory, texts, delimiter):
     folder, rows = tmp_path_factory.getbasetemp(), [{"model": "m", "text": text, "id": "x"} for text in texts]
-    escaped = [{**row, "text": spreadsheet_text.escape(row["text"])} for row in rows]
-    for content in (table(escaped, delimiter=delimiter), lines(rows), json.dumps({"data": rows})):
+    for content in (table(rows, delimiter=delimiter), lines(rows), json.dumps({"data": rows})):
         reader = open_file(folder, content)
         assert by_rows(reader) == by_columns(reader) == rows
 
