@@ -6,11 +6,12 @@ from django.core.management import call_command
 
 from learning.encoder.encoders import LEXICAL
 from learning.reward.models import KIND
+from learning.versions.models import GateDecision
 from tiebreak.projects.models import Project
 
 
 def has_tried_training(project: Project) -> bool:
-    return project.gate_decisions.filter(kind=KIND).exists()
+    return GateDecision.objects.filter(project=project, kind=KIND).exists()
 
 
 def train_reward_model(project: Project) -> None:

@@ -17,7 +17,7 @@ from learning.reward.models import KIND
 from learning.reward.rows import parse_query
 from learning.reward.serving import score_rows
 from learning.versions.admin import outcome_badge
-from learning.versions.models import ModelVersion
+from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import page_url, project_page, render_page
@@ -43,7 +43,7 @@ class TrialForm(PageForm):
 @project_page("reward/", name="reward", title="Reward model", section="Models", icon="social_leaderboard", position=10)
 def reward_page(request: HttpRequest, project: Project) -> HttpResponse:
     version, form = active_version(project, KIND), TrialForm(request)
-    decision = project.gate_decisions.filter(kind=KIND).order_by("pk").last()
+    decision = GateDecision.objects.filter(project=project, kind=KIND).order_by("pk").last()
     context = {
         "version": version,
         "job": project.jobs.filter(kind=TRAIN).first(),

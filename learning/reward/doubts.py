@@ -10,6 +10,7 @@ from annotations.models.annotators import left_out
 from learning.reward.models import KIND, DoubtedVote
 from learning.reward.network.examples import win_chance
 from learning.stats.votes import Floats
+from learning.versions.models import ActiveVersion
 from tiebreak import bulk
 from tiebreak.jobs.context import JobContext
 from tiebreak.projects.models import Project
@@ -46,6 +47,6 @@ def store_doubts(job: JobContext, data: "Dataset", leads: Floats, limit: int) ->
         rows += zip(data.judgment[kept].tolist(), chance[kept].tolist(), outvoted[kept].tolist(), strict=True)
     with job.commit():
         # Two training runs with different arguments take turns here.
-        list(job.project.active_versions.select_for_update().filter(kind=KIND))
+        list(ActiveVersion.objects.select_for_update().filter(project=job.project, kind=KIND))
         DoubtedVote.objects.filter(project=job.project).delete()
         bulk.insert(DoubtedVote, ["judgment", "probability", "outvoted"], rows, project=job.project)

@@ -24,6 +24,8 @@ from learning.versions.swapping import Candidate, submit
 from tiebreak.jobs.context import JobContext
 
 METRIC = "log likelihood"
+# Batches of another size round differently, which the gate must not take for a steady gain or loss.
+SAME_LEAD = 1e-4
 
 
 def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force: bool = False) -> dict[str, Any]:
@@ -45,9 +47,7 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
     from learning.reward.network.training import Plan, train, unseen_leads
 
     plan = Plan(**{name: getattr(options, f"reward_{name}") for name in asdict(Plan())})
-    trained = train(
-        inputs, taught, plan, lambda epoch: job.progress(epoch, plan.epochs, f"Training: epoch {epoch + 1}")
-    )
+    trained = train(inputs, taught, plan, job.progress)
     leads = examples.leads(scoring.score(trained.arrays, inputs))
     leads[~held] = unseen_leads(trained, inputs, taught)
     metrics = {
@@ -64,7 +64,7 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
     if verdict.decision != gate.SWAP and (force or active is None):
         why = "Forced past the gate" if active else "It serves because it is the first version"
         verdict = verdict.overruled(gate.SWAP, f"{why}. {verdict.reason}")
-    settings = {**asdict(plan), "device": trained.device}
+    settings = {**asdict(plan), "device": trained.device, "vector_prior": trained.vector_prior}
     result = finish(verdict, Candidate({**trained.arrays, "seen": seen}, encoder, revision, settings, metrics))
     if not dry_run and verdict.decision != gate.REGRESSION:
         store_doubts(job, data, leads, options.reward_doubts)
@@ -78,6 +78,7 @@ def _judge(job: JobContext, tested: Examples, leads: Floats, active: RewardModel
         unseen = ~np.isin(tested.prompt, active.seen)
         tested, leads = tested.take(unseen).trimmed(), leads[unseen]
         before = tested.leads(active.score(tested.replies, job.progress))
+        before = np.where(np.abs(before - leads) < SAME_LEAD, leads, before)
     weight = tested.weight * len(tested) / max(tested.weight.sum(), 1e-12)
     new, old = (-weight * losses(tested, one) for one in (leads, before))
     against = f"version {active.version.number}" if active else "guessing"

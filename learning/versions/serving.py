@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeVar, cast
 
-from learning.versions.models import ModelVersion
+from learning.versions.models import ActiveVersion, ModelVersion
 from tiebreak.errors import Conflict
 from tiebreak.projects.models import Project
 
@@ -18,7 +18,7 @@ def active_version(project: Project, kind: str) -> ModelVersion | None:
 
 def active_model(project: Project, kind: str, build: Callable[[ModelVersion], T]) -> T:
     """`build(version)` runs once per process and version."""
-    active = project.active_versions.filter(kind=kind).exclude(version=None)
+    active = ActiveVersion.objects.filter(project=project, kind=kind).exclude(version=None)
     for pk, created in active.values_list("version", "version__created"):
         return cast(T, _built(build, pk, created))
     raise Conflict(f"The project {project.slug!r} has no {kind} model yet. Train one first.")

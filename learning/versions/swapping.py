@@ -80,7 +80,7 @@ def submit(
 def roll_back(project: Project, kind: str, *, actor: str, reason: str = "") -> dict[str, Any]:
     """Serve the version that the active one replaced. Doing it again goes further back."""
     slot = _locked_slot(project, kind)
-    arrivals = project.gate_decisions.filter(kind=kind, version=slot.version_id, swapped=True)
+    arrivals = GateDecision.objects.filter(project=project, kind=kind, version=slot.version_id, swapped=True)
     arrival = arrivals.exclude(decision=ROLLBACK).order_by("pk").last()
     if arrival is None or arrival.previous is None:
         raise Conflict(f"There is no earlier {kind} version to go back to.")

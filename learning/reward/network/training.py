@@ -1,7 +1,6 @@
 """Trains several small networks side by side. Each leaves out one fold of the prompts, and stops early on it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from learning.reward.network import scoring
 from learning.reward.network.examples import DECIMALS, Examples
 from learning.reward.network.features import STYLES, Inputs
 from learning.stats.votes import Floats, Ints
+from tiebreak.progress import Progress, silent
 
 MEMBERS = 5
 UNITS = 16
@@ -23,7 +23,9 @@ BATCH = 128
 STEPS = (8, 100)
 WARM_UP = 0.05
 # Precisions of the Gaussian priors, against examples of mean weight 1. They matter less as votes come in.
-VECTOR_PRIOR, STYLE_PRIOR, UNIT_PRIOR = 1.0, 2.0, 1.0
+STYLE_PRIOR, UNIT_PRIOR = 2.0, 1.0
+# How much the vectors can be trusted depends on the data, so validation chooses between these.
+VECTOR_PRIORS = (1.0, 100.0)
 # The curriculum starts with this share of the examples, and has them all after this share of the epochs.
 EASIEST, RAMP = 0.4, 0.25
 
@@ -46,6 +48,8 @@ class Trained:
     curves: dict[str, list[float | None]]
     best_epochs: list[int]
     device: str
+    vector_prior: float
+    validation_loss: float
 
 
 class Network(nn.Module):
@@ -65,10 +69,10 @@ class Network(nn.Module):
         direct, units = torch.einsum("rs,msu->mru", x, torch.cat([self.linear, self.hidden], 2)).split([1, UNITS], 2)
         return (direct + torch.tanh(units + self.bias) @ self.output)[..., 0]
 
-    def penalty(self) -> Tensor:
+    def penalty(self, vector_prior: float) -> Tensor:
         first = torch.cat([self.linear, self.hidden], 2).square()
         vectors, styles = first[:, : -len(STYLES)].sum(), first[:, -len(STYLES) :].sum()
-        return (VECTOR_PRIOR * vectors + STYLE_PRIOR * styles + UNIT_PRIOR * self.output.square().sum()) / 2
+        return (vector_prior * vectors + STYLE_PRIOR * styles + UNIT_PRIOR * self.output.square().sum()) / 2
 
 
 def best_device() -> torch.device:
@@ -99,8 +103,13 @@ def lesson(examples: Examples, plan: Plan, epoch: int, random: np.random.Generat
     return order[np.sort(np.argsort(-ease, kind="stable")[: math.ceil(share * len(order))])]
 
 
-def train(inputs: Inputs, examples: Examples, plan: Plan, report: Callable[[int], None] = lambda _: None) -> Trained:
-    """`inputs` has a row for each of `examples.replies`. `report` gets the epoch at each step, and may raise."""
+def train(inputs: Inputs, examples: Examples, plan: Plan, report: Progress = silent) -> Trained:
+    """`inputs` has a row for each of `examples.replies`. `report` is called at each step, and may raise."""
+    runs = (_train(inputs, examples, plan, prior, report) for prior in VECTOR_PRIORS)
+    return min(runs, key=lambda run: run.validation_loss)
+
+
+def _train(inputs: Inputs, examples: Examples, plan: Plan, vector_prior: float, report: Progress) -> Trained:
     device, random, fold = best_device(), np.random.default_rng(plan.seed), folds_of(examples.prompt, plan.seed)
     members, validated = max(int(fold.max()) + 1, 1), bool(fold.max() >= 0)
     scaling = scoring.fit_scaling(inputs[np.union1d(examples.a, examples.b)])
@@ -124,17 +133,18 @@ def train(inputs: Inputs, examples: Examples, plan: Plan, report: Callable[[int]
     best = {name: value.clone() for name, value in network.state_dict().items()}
     lowest, best_epoch = np.full(members, np.inf), np.zeros(members, np.int64)
     curves: dict[str, list[float | None]] = {}
+    before = VECTOR_PRIORS.index(vector_prior) * plan.epochs
     for epoch in range(plan.epochs):
         chosen = torch.as_tensor(lesson(examples, plan, epoch, random), device=device)
         batches = chosen.chunk(int(np.clip(len(chosen) // BATCH, *STEPS)))
         for step, batch in enumerate(batches):
-            report(epoch)
+            report(before + epoch, len(VECTOR_PRIORS) * plan.epochs, f"Training: epoch {before + epoch + 1}")
             rate = plan.learning_rate * rate_at((epoch + (step + 0.5) / len(batches)) / plan.epochs)
             optimiser.param_groups[0]["lr"] = rate
             first, second = network(x[torch.cat([a[batch], b[batch]])]).chunk(2, dim=1)
             misfit = (loss_of(first - second, label[batch]) * teaching[:, batch]).sum() * len(examples) / len(batch)
             optimiser.zero_grad()
-            (misfit + network.penalty() / len(examples)).backward()
+            (misfit + network.penalty(vector_prior) / len(examples)).backward()
             optimiser.step()
         with torch.no_grad():
             scores = torch.cat([network(part) for part in x.split(scoring.ROWS_AT_ONCE)], dim=1)
@@ -150,7 +160,7 @@ def train(inputs: Inputs, examples: Examples, plan: Plan, report: Callable[[int]
         if len(chosen) == len(examples) and epoch + 1 - best_epoch.max() >= plan.patience:
             break
     arrays = scaling | {name: value.cpu().numpy() for name, value in best.items()}
-    return Trained(arrays, fold, curves, best_epoch.tolist(), device.type)
+    return Trained(arrays, fold, curves, best_epoch.tolist(), device.type, vector_prior, float(lowest.mean()))
 
 
 def unseen_leads(trained: Trained, inputs: Inputs, examples: Examples) -> Floats:

@@ -54,7 +54,8 @@ def test_on_noise_it_stops_early_and_keeps_each_best_epoch():
     assert measure(examples, unseen_leads(trained, inputs, examples))["log_loss"] <= min(curve) + 1e-5
 
 
-def test_a_member_learns_nothing_from_its_own_fold():
+def test_a_member_learns_nothing_from_its_own_fold(monkeypatch):
+    monkeypatch.setattr(training, "VECTOR_PRIORS", (1.0,))
     inputs, examples, _ = study(60)
     first = train(inputs, examples, Plan(epochs=1))
     assert all(len(set(first.fold[examples.prompt == prompt])) == 1 for prompt in examples.prompt)

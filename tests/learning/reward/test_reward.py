@@ -58,7 +58,8 @@ def test_every_shape_of_row_gives_the_same_scores(trained, reward, jsonl):
     pair, one, many = reward("score", "--in", jsonl([TRIAL, chat, pool]))["scores"]
     assert pair["probability_a"] == pytest.approx(1 / (1 + np.exp(pair["score_b"] - pair["score_a"])), abs=1e-5)
     assert pair["probability_a"] > 0.8
-    assert (one, many["scores"][0]) == ({"id": "7", "score": pair["score_a"]}, pair["score_b"])
+    assert one["id"] == "7"
+    assert [one["score"], many["scores"][0]] == pytest.approx([pair["score_a"], pair["score_b"]], abs=1e-5)
 
 
 def test_bad_rows_name_file_line_and_cause(trained, reward, jsonl):
@@ -137,7 +138,7 @@ def test_the_api(trained, api, project):
     service, curator = api("service"), api("curator")
     one = service.post(REWARD, {"prompt": "Unseen?", "response": GOOD}, format="json").json()
     many = service.post(REWARD, {"rows": [TRIAL]}, format="json").json()
-    assert (one["version"], one["score"]) == (1, many["scores"][0]["score_a"])
+    assert (one["version"], one["score"]) == (1, pytest.approx(many["scores"][0]["score_a"], abs=1e-5))
     for body in ({}, {"rows": []}, {"rows": [TRIAL] * 65}, {"prompt": 1, "response": [1, 2]}):
         assert service.post(REWARD, body, format="json").status_code == 400
     assert api("annotator").post(REWARD, TRIAL, format="json").status_code == 403
