@@ -12,6 +12,8 @@ NO_DATA, BELOW_THRESHOLD, WOULD_SWAP, ERROR = "no-data", "below-threshold", "wou
 # Each bound is one-sided.
 CONFIDENCE = 0.95
 MIN_CLUSTERS = 5
+# Two trainings on the same rows differ by about this much in single precision.
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,9 @@ def judge(
     error = np.sqrt(np.square(sum_by(cluster, gains - gain, groups)).sum() * groups / (groups - 1)) / len(gains)
     reach = float(stdtrit(groups - 1, CONFIDENCE) * error)
     low, high = gain - reach, gain + reach
-    if high < 0:
+    if high < -ROUNDING:
         decision, summary = REGRESSION, f"Worse than {against}"
-    elif low <= 0:
+    elif low <= ROUNDING:
         decision, summary = NO_IMPROVEMENT, f"Not clearly better than {against}"
     elif gain < margin:
         decision, summary = NO_IMPROVEMENT, f"Better than {against}, but by less than the margin of {margin:g}"

@@ -32,3 +32,8 @@ def test_copies_of_a_row_are_no_new_evidence():
 def test_too_few_rows_or_a_broken_candidate_never_swap():
     assert judge(np.ones(4), np.zeros(4)).decision == "below-threshold"
     assert judge(np.full(50, np.nan), np.zeros(50)).decision == "regression"
+
+
+@pytest.mark.parametrize("gain", [1e-8, -1e-8])
+def test_rounding_is_neither_a_gain_nor_a_regression(gain):
+    assert judge(NOISE + gain, NOISE).decision == "no-improvement"
