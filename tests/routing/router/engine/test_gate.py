@@ -1,0 +1,106 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from routing.router.engine import Policy, Settings, retrain, train
+from routing.router.engine.comparison import Served, utilities
+from support.routing_world import PRICES, joined, one_score_each, world
+
+# The reference rows have only easy tasks, so the first version sends hard ones to the small model too.
+REFERENCE = world(400, reference=400, topics=1)
+BATCH = world(800, seed=1)
+
+
+@pytest.fixture(scope="module")
+def active():
+    return train(REFERENCE)
+
+
+@pytest.mark.parametrize("batch", [BATCH, one_score_each(BATCH)])
+def test_new_subjects_swap(active, batch):
+    steps = []
+    _, verdict, hold, metrics = retrain(
+        joined(REFERENCE, batch), active, PRICES, None, lambda done, _: steps.append(done)
+    )
+    assert (verdict.decision, hold, verdict.rows) == ("swap", False, 1200)
+    assert (metrics["new_rows"], metrics["reference_rows"]) == (800, 400)
+    assert json.loads(json.dumps(metrics, allow_nan=False)) == metrics
+    assert len(steps) > 2
+    assert steps == sorted(steps)
+
+
+def test_a_gain_under_the_margin_does_not_swap(active):
+    assert retrain(joined(REFERENCE, BATCH), active, PRICES, Settings(margin=0.9)).verdict.decision == "no-improvement"
+
+
+@pytest.mark.parametrize("same_tasks", [False, True])
+@pytest.mark.parametrize("spoil", [np.ones_like, lambda scores: 1 - scores, np.random.default_rng(0).permutation])
+def test_bad_batches_are_regressions_even_where_they_replace_the_reference(spoil, same_tasks):
+    reference = world(500, reference=500)
+    batch = world(500) if same_tasks else BATCH
+    result = retrain(joined(reference, replace(batch, scores=spoil(batch.scores))), train(reference), PRICES)
+    assert result.verdict.decision == "regression"
+    assert "500 reference rows" in result.verdict.reason
+
+
+def test_too_few_reference_rows_hold_the_candidate():
+    few = REFERENCE.take(slice(40))
+    result = retrain(joined(few, BATCH), train(few), PRICES, Settings(Policy("cost_weight", 0.3)))
+    assert (result.verdict.decision, result.hold) == ("swap", True)
+    assert "curator" in result.verdict.reason
+
+
+def test_the_active_version_is_judged_out_of_sample_on_its_own_rows(active):
+    metrics = retrain(joined(REFERENCE, BATCH), active, PRICES).metrics
+    left_out = np.square(active.record.predictions - active.record.scores).mean()
+    assert metrics["active_reference_error"] == pytest.approx(left_out)
+    assert left_out > np.square(active.predict(REFERENCE.tasks, REFERENCE.vectors) - REFERENCE.scores).mean()
+
+
+def test_the_same_rows_give_the_same_router_in_any_order(active):
+    result = retrain(REFERENCE.take(slice(None, None, -1)), active, PRICES, Settings(min_new_rows=0))
+    assert (result.verdict.decision, result.verdict.improvement, result.metrics["new_rows"]) == ("no-improvement", 0, 0)
+
+
+def test_too_little_is_not_trained_on(active):
+    assert retrain(REFERENCE.take(slice(0)), active, PRICES).verdict.decision == "no-data"
+    result = retrain(joined(REFERENCE, BATCH.take(slice(9))), active, PRICES)
+    assert (result.router, result.verdict.decision) == (None, "below-threshold")
+
+
+def test_only_reference_rows_give_a_first_version_unasked():
+    first = retrain(joined(REFERENCE, BATCH), None, PRICES)
+    assert (first.verdict.decision, first.hold, first.metrics["waiting_rows"]) == ("swap", False, 800)
+    assert len(first.router.record.keys) == 400
+    assert retrain(BATCH, None, PRICES).hold
+
+
+def test_calibrators_can_be_carried_over(active):
+    rows = joined(REFERENCE, BATCH)
+    assert retrain(rows, active, PRICES, Settings(update_calibrators=False)).router.calibrators is active.calibrators
+    assert not np.array_equal(retrain(rows, active, PRICES).router.calibrators.curves, active.calibrators.curves)
+
+
+def test_one_model_comes_and_another_goes(active):
+    batch = replace(BATCH, models=("large", "tiny")).for_models(["large", "small", "tiny"])
+    rows = joined(REFERENCE.for_models(batch.models), batch).for_models(["large", "tiny"])
+    prices = {"large": PRICES["large"], "tiny": PRICES["small"]}
+    result = retrain(rows, active, prices, Settings(Policy("cost_weight", 0.3)))
+    assert (result.router.models, result.verdict.decision, result.hold) == (("large", "tiny"), "swap", False)
+
+
+def test_a_new_encoder_is_compared_through_the_old_vectors(active):
+    rows = joined(REFERENCE, BATCH)
+    result = retrain(replace(rows, vectors=rows.vectors[:, :5]), active, PRICES, active_vectors=rows.vectors)
+    assert (result.router.size, result.verdict.decision) == (5, "swap")
+
+
+def test_utility_by_hand_and_no_gain_from_a_model_that_nobody_scored():
+    rows, hopeful = world(2), np.array([[0.5, 1.0]] * 2)
+    both = Served(hopeful, np.array([1, 1]), 0, None), Served(hopeful, np.array([0, 1]), 0, None)
+    new, old = utilities(*both, replace(rows, scores=np.array([[1, 0.5], [1, 0]])), PRICES, 0.2)
+    assert [*new, *old] == pytest.approx([0.48, -0.02, 0.8, -0.02])
+    new, old = utilities(*both, replace(rows, scores=np.array([[1, np.nan]] * 2)), PRICES, 0.2)
+    assert new == pytest.approx(old)
