@@ -11,7 +11,7 @@ from typing import Any
 
 from django.core.management import call_command
 
-from learning.demo import simulation
+from learning.demo import feedback, simulation
 from learning.demo.budget import has_budget, set_budget
 from learning.demo.crowd import add_entry_link, has_entry_link
 from learning.demo.reward import has_tried_training, train_reward_model
@@ -77,8 +77,15 @@ STEPS = [
     import_step("demo-simulated-judge.jsonl", lambda project: simulation.judge_rows(project.created)),
     Step("Making an entry link", has_entry_link, add_entry_link),
     Step("Setting a budget", has_budget, set_budget),
+    import_step("demo-simulated-feedback.jsonl", feedback.event_rows, kind="feedback"),
+    Step("Learning from feedback", feedback.has_snapshots, feedback.learn_from_feedback),
     Step("Training a reward model", has_tried_training, train_reward_model),
 ]
+
+
+def register(step: Step) -> None:
+    """For a higher floor, which this one may not import. Call it as the app gets ready."""
+    STEPS.append(step)
 
 
 def load_demo(progress: Progress) -> list[str]:

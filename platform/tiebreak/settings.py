@@ -58,6 +58,7 @@ INSTALLED_APPS = [
     "learning.reward",
     "learning.feedback",
     "learning.demo",
+    "routing.router",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -1,0 +1,3 @@
+from routing.router.admin import page, records
+
+__all__ = ["page", "records"]

@@ -1,0 +1,110 @@
+"""Everything that a retrain may learn from: files, outcomes, thumbs and votes, less what is quarantined."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from routing.router.batches import Batches
+from routing.router.joining import Entry, by_task, join
+from routing.router.judged import judged_rows
+from routing.router.lines import Line
+from routing.router.models import Batch
+from routing.router.options import RouterOptions
+from routing.router.storing import stored_lines
+from routing.router.thumbs import thumb_rows
+from tiebreak.progress import Progress
+from tiebreak.projects.models import Project
+
+
+@dataclass(frozen=True)
+class Given:
+    """The files that came with the request. A dry run has them only here."""
+
+    reference: Sequence[Line] = ()
+    production: Sequence[Line] | None = None
+    malformed: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Gathered:
+    # One row per task in each.
+    reference: list[Entry]
+    production: list[Entry]
+    # The batches that those rows came from, and the ones that the filter cut into.
+    used: list[Batch]
+    cut: list[Batch]
+    counts: dict[str, int]
+
+
+def gather(project: Project, given: Given, source: str, priced: Collection[str], progress: Progress) -> Gathered:
+    """`source` is the only one that production rows may have, unless it is empty."""
+    options = RouterOptions.of(project)
+    progress(0, None, "Reading the rows")
+    batches = Batches(project)
+    entries = list(_entries(batches, given))
+    if project.pk is not None:
+        # First, so that a reported outcome takes the place of a thumb.
+        entries[:0] = thumb_rows(batches)
+    held = batches.quarantined()
+    rows, unpaired = join(entry for entry in entries if held.isdisjoint(entry.batches))
+    named = {model for row in rows for model in row.line.scores}
+    judged = judged_rows(batches, progress) if project.pk is not None and options.router_use_votes else []
+    if named:
+        # A study may compare many models that are not on offer.
+        judged = _among(judged, named | set(priced))
+    # Vetted votes are the best that a project without reference rows has.
+    stand_in = not any(row.reference for row in rows)
+    for place in {place for row in judged for place in row.batches}:
+        batches[place].reference |= stand_in
+    rows += [replace(row, reference=stand_in or all(batches[at].reference for at in row.batches)) for row in judged]
+
+    kept, dropped = [], []
+    for row in _among(rows, options.models):
+        if row.reference or source in ("", row.line.source):
+            kept.append(replace(row, new=batches.is_new(row.batches, row.line.source)))
+        else:
+            dropped.append(row)
+    reference, production = (by_task(row for row in kept if row.reference == trusted) for trusted in (True, False))
+    used, cut = ({place for row in some for place in row.batches} for some in (kept, dropped))
+
+    def count(found: Sequence[Entry]) -> int:
+        return sum(not one.reference if given.production is None else one.given for one in found)
+
+    counts = {
+        "paired": count(kept),
+        "unpaired": count(unpaired),
+        "malformed": len(given.malformed),
+        "filtered_out": count(dropped),
+        "quarantined_lines": count([entry for entry in entries if not held.isdisjoint(entry.batches)]),
+        "untried_rows": sum(row.new for row in reference + production),
+        "reference_rows": len(reference),
+        "production_rows": len(production),
+    }
+    return Gathered(reference, production, [batches[at] for at in sorted(used)], [batches[at] for at in cut], counts)
+
+
+def _entries(batches: Batches, given: Given) -> Iterator[Entry]:
+    offered = {line.key(): line for line in given.production or ()}
+    trusted = {line.key(True) for line in offered.values()}
+    stored = list(stored_lines(batches.project)) if batches.project.pk is not None else []
+    of_file = {batch.file_id: place for place, batch in enumerate(batches) if batch.file_id}
+    loose = [pk for pk, file, _, _ in stored if file is None]
+    of_outcome = dict(zip(loose, batches.places(Batch.Origin.OUTCOMES, loose).tolist(), strict=True))
+    for pk, file, key, line in stored:
+        # An import that was published after the batches were read waits for the next retrain.
+        if (place := of_outcome[pk] if file is None else of_file.get(file)) is not None:
+            yield Entry(line, batches[place].reference, frozenset([place]), key in offered or key in trusted)
+    known = {key for _, _, key, _ in stored}
+    for reference, lines in ((True, given.reference), (False, offered.values())):
+        keyed = {line.key(reference): line for line in lines}
+        if fresh := {key: line for key, line in keyed.items() if key not in known and line.key(True) not in known}:
+            within = frozenset([batches.add(origin=Batch.Origin.FILE, reference=reference, size=len(fresh))])
+            yield from (Entry(line, reference, within, not reference) for line in fresh.values())
+            known.update(fresh)
+
+
+def _among(rows: list[Entry], models: set[str]) -> list[Entry]:
+    """Only the scores of `models`, or all if there are none."""
+    if not models:
+        return rows
+    scored = ((row, {name: score for name, score in row.line.scores.items() if name in models}) for row in rows)
+    return [replace(row, line=replace(row.line, scores=scores)) for row, scores in scored if scores]

@@ -1,0 +1,140 @@
+from typing import ClassVar, Self
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from learning.versions.models import ModelVersion
+from tiebreak.files.models import Import, PublishedManager, batch_field
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+# Its name among model versions.
+KIND = "router"
+LABEL_LENGTH = 200
+DECISION_PREFIX = "r_"
+
+
+class Price(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    model = models.CharField(max_length=LABEL_LENGTH)
+    input = models.FloatField(help_text="USD per million tokens.")
+    output = models.FloatField(help_text="USD per million tokens.")
+
+    class Meta:
+        verbose_name = "model price"
+        constraints = [
+            models.UniqueConstraint(fields=["project", "model"], name="price_once"),
+            models.CheckConstraint(condition=Q(input__gte=0, output__gte=0), name="price_not_negative"),
+        ]
+
+    def __str__(self) -> str:
+        return self.model
+
+
+class StoredLine(models.Model):
+    """A `lines.Line`, never changed. One without a `batch` is an outcome that came through the API."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    batch = batch_field()
+    key = models.CharField(max_length=32)
+    type = models.CharField(max_length=8)
+    task_hash = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    time = models.FloatField(null=True)
+    model = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    quality = models.FloatField(null=True)
+    tier = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    category = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    source = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    # JSON as text, which keeps the order of the models.
+    scores = models.TextField()
+    costs = models.TextField()
+    task = models.TextField(blank=True)
+    embedding = models.BinaryField(null=True)
+
+    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="router_line_once")]
+        indexes = [models.Index(fields=["project"], condition=Q(embedding__isnull=False), name="router_line_embedded")]
+
+    def __str__(self) -> str:
+        return f"Line {self.pk}"
+
+
+class Batch(models.Model):
+    """Rows that arrived together, and that the gate takes in or quarantines together."""
+
+    class Origin(models.TextChoices):
+        FILE = "file"
+        OUTCOMES = "outcomes"
+        THUMBS = "thumbs"
+        VOTES = "votes"
+
+    class State(models.TextChoices):
+        NEW = "new"
+        # It did no harm, but no version has been swapped in with it. The next retrain uses it again.
+        TRIED = "tried"
+        ACCEPTED = "accepted"
+        QUARANTINED = "quarantined"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    created = models.DateTimeField(default=timezone.now)
+    origin = models.CharField(max_length=8, choices=Origin)
+    file = models.OneToOneField(Import, models.CASCADE, null=True, related_name="+")
+    # Unless it is a file: the keys of its outcomes, feedback events or judgments are in (after, until].
+    after = models.BigIntegerField(default=0)
+    until = models.BigIntegerField(default=0)
+    reference = models.BooleanField(default=False, help_text="Trusted: the gate checks other batches against it.")
+    size = models.PositiveBigIntegerField("lines", default=0)
+    state = models.CharField(max_length=12, choices=State, default=State.NEW)
+    reason = models.TextField(blank=True)
+    # While a filter keeps its other rows from the gate: the sources that have been judged.
+    judged_sources = models.JSONField(default=list)
+    # The first stored version that learned from it.
+    version = models.ForeignKey(ModelVersion, models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        verbose_name = "router batch"
+        verbose_name_plural = "router batches"
+
+    def __str__(self) -> str:
+        return (
+            shorten(self.file.files, 100)
+            if self.file
+            else f"{self.origin.capitalize()} to {self.created:%Y-%m-%d %H:%M}"
+        )
+
+
+class Route(models.Model):
+    """One decision, with all that is needed to explain it and to weigh its outcome."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    decision_id = models.CharField(max_length=32, unique=True)
+    created = models.DateTimeField(default=timezone.now)
+    version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="+", db_index=False)
+    model = models.CharField(max_length=LABEL_LENGTH)
+    policy = models.CharField(max_length=64)
+    probability = models.FloatField(help_text="That this task was sent to this model.")
+    explored = models.BooleanField()
+    # In USD: as the request gave them, or estimated from the task's length.
+    cost = models.FloatField()
+    best_cost = models.FloatField(help_text="Had the task gone to the model that is best overall.")
+    score = models.FloatField("outcome", null=True)
+    # The key of the stored line that holds its latest outcome.
+    outcome_key = models.CharField(max_length=32, blank=True)
+    tier = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    predictions = models.JSONField()
+    reason = models.TextField()
+    task = models.TextField(blank=True)
+    embedding = models.BinaryField(null=True)
+
+    class Meta:
+        verbose_name = "logged route"
+
+    def __str__(self) -> str:
+        return self.decision_id
+
+    @property
+    def ranked(self) -> list[tuple[str, float]]:
+        return sorted(self.predictions.items(), key=lambda item: (-item[1], item[0]))

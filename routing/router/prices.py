@@ -1,0 +1,77 @@
+"""What each model charges."""
+
+import json
+from collections.abc import Mapping
+
+from django.db import transaction
+
+from routing.router.lines import MAX_COST, model_name
+from routing.router.models import Price
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+from tiebreak.files.reading import Source
+from tiebreak.projects import audit
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten, storable
+
+Prices = dict[str, dict[str, float]]
+SHAPE = '{"MODEL": {"input": 0.15, "output": 0.6}}, in USD per million tokens'
+MAX_PRICES = 5000
+MAX_FILE_BYTES = 4 * 2**20
+
+
+def parse_prices(given: object) -> Prices:
+    if not isinstance(given, dict) or not 0 < len(given) <= MAX_PRICES:
+        raise BadInput(f"prices must be like {SHAPE}, for 1 to {MAX_PRICES:,} models")
+    prices: Prices = {}
+    for model, price in given.items():
+        name = model_name(storable(model))
+        prices[name] = {}
+        for side in ("input", "output"):
+            place = f"the {side} price of {shorten(name)!r}"
+            found = values.number({place: price.get(side)}, place, 0, MAX_COST) if isinstance(price, dict) else None
+            if found is None:
+                raise BadInput(f"{place} is missing; prices are like {SHAPE}")
+            prices[name][side] = found
+    return prices
+
+
+def read_prices(source: Source) -> Prices:
+    try:
+        with source.path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise BadInput(f"a file of prices is at most {MAX_FILE_BYTES >> 20} MiB")
+        return parse_prices(json.loads(content))
+    except OSError as error:
+        raise BadInput(f"{source.name}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{source.name}, line {error.lineno}: not JSON ({error.msg})") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{source.name}: {error}") from None
+
+
+def prices_of(project: Project) -> Prices:
+    rows = Price.objects.filter(project=project.pk).values_list("model", "input", "output")
+    return {model: {"input": asked, "output": answered} for model, asked, answered in sorted(rows)}
+
+
+@transaction.atomic
+def set_prices(project: Project, prices: Mapping[str, dict[str, float]], *, actor: str) -> Prices:
+    """Other models keep theirs. The next request is routed by them."""
+    before = prices_of(project)
+    if changed := {model: price for model, price in sorted(prices.items()) if before.get(model) != price}:
+        Price.objects.bulk_create(
+            [Price(project=project, model=model, **price) for model, price in changed.items()],
+            update_conflicts=True,
+            unique_fields=["project", "model"],
+            update_fields=["input", "output"],
+        )
+        audit.record(project, actor, "set prices", shorten(", ".join(changed), 200), prices=changed)
+    return before | changed
+
+
+@transaction.atomic
+def remove_price(price: Price, *, actor: str) -> None:
+    audit.record(price.project, actor, "removed a price", price.model)
+    price.delete()
