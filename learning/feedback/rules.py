@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from django.db import transaction
+from django.http import Http404
 
 from annotations.formats.rows import content_key
 from learning.feedback.categories import lines
@@ -14,11 +15,19 @@ from tiebreak.projects.models import Project
 
 GENERAL_ACTION = "Check your work against what was asked, and avoid the failures that were reported."
 KEYWORDS_NAMED = 6
+MAX_ACTION = 5000
 MEDIA_TYPE = "text/markdown; charset=utf-8"
 
 
 def rule_id(category: str) -> str:
     return f"rule_{content_key(category)[:12]}"
+
+
+def rule_or_404(project: Project, wanted: str) -> Rule:
+    for rule in project.feedback_rules.all():
+        if rule_id(rule.category) == wanted:
+            return rule
+    raise Http404("The project has no such rule.")
 
 
 def list_rules(project: Project) -> list[dict[str, Any]]:

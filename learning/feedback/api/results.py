@@ -100,8 +100,6 @@ class RuleAction(ProjectView):
         tags=TAGS, summary="Edit a rule's action", request=serializers.RuleActionSerializer, responses=OBJECT
     )
     def patch(self, request: Request, slug: str, rule: str) -> Response:
-        found = next((one for one in self.project.feedback_rules.all() if rules.rule_id(one.category) == rule), None)
-        if found is None:
-            raise NotFound("The project has no such rule.")
+        found = rules.rule_or_404(self.project, rule)
         rules.set_action(found, self.checked(serializers.RuleActionSerializer)["action"], actor=self.member.name)
         return Response(rules.describe_one(found))

@@ -5,6 +5,7 @@ from rest_framework import serializers
 from learning.feedback.choosing import MAX_MODELS
 from learning.feedback.jobs import DEFAULT_BETA, MAX_BETA, MIN_BETA
 from learning.feedback.models import Choice, Event, Snapshot
+from learning.feedback.rules import MAX_ACTION
 from tiebreak.api.fields import Body, StoredJSON
 
 
@@ -92,4 +93,6 @@ class LiftSerializer(Body):
 
 
 class RuleActionSerializer(Body):
-    action = serializers.CharField(allow_blank=True, max_length=5000, help_text="Empty for the category's action.")
+    action = serializers.CharField(
+        allow_blank=True, max_length=MAX_ACTION, help_text="Empty for the category's action."
+    )

@@ -1,0 +1,3 @@
+from learning.feedback.admin import dashboard, events, results
+
+__all__ = ["dashboard", "events", "results"]
