@@ -1,0 +1,90 @@
+"""JSON inside text, as models and data sets write it: often not quite JSON."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from tiebreak.chat import to_json
+from tiebreak.errors import BadInput
+from tiebreak.text import shorten, storable
+
+# Python's parser takes about a hundred times its input in memory.
+MAX_LITERAL_CHARACTERS = 200_000
+ESCAPE = re.compile(r"\\(?:u0000|[uU]0*[dD][89a-fA-F]|x00|0)")
+NAME = re.compile(r"""["']name["']\s*:\s*["']([^"'\n]+)["']""")
+# Glaive puts JSON between single quotes, and does not escape the apostrophes in it.
+QUOTED_ARGUMENTS = re.compile(r"""["']arguments["']\s*:\s*'""")
+DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+
+
+def decode(text: str) -> Any:
+    """JSON, or a Python literal. None if it is neither."""
+    text = text.strip()
+    with suppress(ValueError, RecursionError):
+        return _scrubbed(DECODER.decode(text), text)
+    if len(text) <= MAX_LITERAL_CHARACTERS and text.startswith(("{", "[")):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return _scrubbed(DECODER.decode(to_json(ast.literal_eval(text))), text)
+    return None
+
+
+def structure(value: Any, place: str) -> Any:
+    """A list or an object that a table's cell may hold as a string."""
+    if not isinstance(value, str):
+        return value
+    if value.strip() in ("", "null"):
+        return None
+    if not isinstance(found := decode(value), list | dict):
+        raise BadInput(f"{place} must be a JSON list or object, not {shorten(value)!r}")
+    return found
+
+
+def leading_values(text: str) -> tuple[list[Any], str]:
+    """The JSON objects and lists that the text starts with, and what follows them."""
+    found, at = [], 0
+    gap = re.compile(r"[\s,]*(?=[\[{])")
+    with suppress(ValueError, RecursionError):
+        while start := gap.match(text, at):
+            value, at = DECODER.raw_decode(text, start.end())
+            found += value if isinstance(value, list) else [value]
+    return _scrubbed(found, text), text[at:]
+
+
+def calls_in(value: Any) -> list[Any]:
+    """One call or several. Where the arguments are beyond reading, the name is still kept."""
+    if isinstance(value, str):
+        value = decode(value) or _broken_call(value)
+    return value if isinstance(value, list) else [value]
+
+
+def _broken_call(text: str) -> Any:
+    several, rest = leading_values(text)
+    if several and not rest.strip():
+        return several
+    quoted = QUOTED_ARGUMENTS.search(text)
+    if not (name := NAME.search(text)):
+        return None
+    arguments = text[quoted.end() : text.rfind("'")] if quoted else text[name.end() :].strip(", \n")
+    return {"name": name[1], "arguments": arguments}
+
+
+def between(text: str, tag: str) -> tuple[list[str], str]:
+    """What stands in each `<tag>`, and the text around them. An unclosed one runs to the next, or to the end."""
+    outside, *opened = text.split(f"<{tag}>")
+    parts = [part.partition(f"</{tag}>") for part in opened]
+    return [inside for inside, _, _ in parts], (outside + "".join(after for _, _, after in parts)).strip()
+
+
+def _scrubbed(value: Any, spelling: str) -> Any:
+    """The file's reader has not seen the escapes inside a string."""
+    return _storable(value) if ESCAPE.search(spelling) else value
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    return storable(value) if isinstance(value, str) else value

@@ -1,0 +1,66 @@
+"""Labels and the mood, wherever a row keeps them. What is absent stays absent."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+from routing.controller.conversations.embedded import structure
+from routing.controller.conversations.samples import NO_TOOL, Labels, Mood
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+from tiebreak.text import shorten
+
+PREFIX = "target_"
+YES_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
+LARGEST = 10**12
+
+
+def targets_in(fields: dict[str, Any]) -> Labels:
+    names = [name for name in fields if name.startswith(PREFIX) and name != "target_tool"]
+    return labels_in(fields, {name: name.removeprefix(PREFIX) for name in names})
+
+
+def labels_in(fields: dict[str, Any], heads: dict[str, str]) -> Labels:
+    """`heads` says which head each field labels."""
+    found = {head: read_label(fields.get(name), head, name) for name, head in heads.items()}
+    return {head: label for head, label in found.items() if label is not None}
+
+
+def read_label(value: Any, head: str, place: str) -> float | int | str | None:
+    if isinstance(value, str):
+        if (word := value.strip().lower()) in values.MISSING:
+            return None
+        value = YES_NO.get(word, word)
+        with suppress(ValueError):
+            value = float(value)
+    if value is None or isinstance(value, str):
+        return value
+    if not isinstance(value, int | float) or not abs(value) <= LARGEST:
+        raise BadInput(f"{place} must be true, false, a number or a name, not {shorten(value)!r}")
+    return int(value) if value == int(value) else value
+
+
+def correct_in(fields: dict[str, Any]) -> frozenset[str] | None:
+    names = [
+        *_names(fields.get("target_tool"), "target_tool"),
+        *_names(fields.get("acceptable_tools"), "acceptable_tools"),
+    ]
+    return frozenset(names) or None
+
+
+def _names(value: Any, place: str) -> list[str]:
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = structure(value, place)
+    listed = value if isinstance(value, list) else [value]
+    names = filter(None, (values.label({place: name}, place) for name in listed))
+    return [NO_TOOL if name == NO_TOOL.strip("<>") else name for name in names]
+
+
+def read_mood(value: Any) -> Mood | None:
+    if (given := structure(value, "mood")) is None:
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        a, b, c, d = numbers = [float(item) for item in (given.values() if isinstance(given, dict) else given)]
+        if all(math.isfinite(number) and abs(number) <= LARGEST for number in numbers):
+            return a, b, c, d
+    raise BadInput(f"mood must be a list of 4 numbers, not {shorten(value)!r}")
