@@ -54,7 +54,7 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
 
         curator.goto(f"{address}/admin/export/")
         with curator.expect_download() as download:
-            curator.get_by_role("link", name="Download dpo").click()
+            curator.get_by_role("link", name="Download dpo", exact=True).click()
         rows = [json.loads(line) for line in download.value.path().read_text().split("\n") if line]
         assert len(rows) == site.run("fit", "llmfao")["pairs"] > 800
         assert all(pair["chosen"] != pair["rejected"] for pair in rows)
