@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -22,7 +23,8 @@ NUMBER = re.compile(r"\d+")
 
 
 def words_of(task: str) -> list[str]:
-    return WORD.findall(task[:MAX_CHARACTERS].lower())
+    """Each once."""
+    return list(dict.fromkeys(WORD.findall(task[:MAX_CHARACTERS].lower())))
 
 
 def shape_of(task: str) -> list[float]:
@@ -66,7 +68,7 @@ class Space:
         vectors -= centre
         basis = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :MAX_AXES]
         shapes = np.array([shape_of(task) for task in tasks], np.float32)
-        counts = Counter(word for task in tasks for word in dict.fromkeys(words_of(task)))
+        counts = Counter(chain.from_iterable(map(words_of, tasks)))
         # NumPy's strings cannot hold a NUL.
         vocabulary = tuple(word for word, count in counts.most_common(MAX_WORDS) if count > 1 and word != "\0")
         scale = SHAPE_WEIGHT / np.maximum(shapes.std(0), 0.1)
@@ -80,6 +82,6 @@ class Space:
         axes = np.concatenate([(unit(vectors[part]) - self.centre) @ self.basis for part in chunks(len(vectors))])
         shape = (np.array([shape_of(task) for task in tasks], np.float32) - self.shape_centre) * self.shape_scale
         places = self.places
-        bags = [np.array(sorted({places[w] for w in words_of(task) if w in places}), np.int32) for task in tasks]
+        bags = [np.array([places[word] for word in words_of(task) if word in places], np.int32) for task in tasks]
         starts = np.cumsum([0, *map(len, bags)])
         return Features(axes, shape.clip(-4 * SHAPE_WEIGHT, 4 * SHAPE_WEIGHT), np.concatenate(bags), starts)

@@ -16,9 +16,9 @@ from routing.router.engine.words import Words, fit_words
 # Told the share that is done and what comes next.
 Progress = Callable[[float, str], None]
 # The blend where the scores say nothing, and how firmly it is held, in units of squared error.
-# The columns are ridge, neighbours and words on the model's own scores, then the same on all models' scores.
-USUAL_BLEND = np.array([0.25, 0.25, 0.0, 0.25, 0.25, 0.0])
-BLEND_PENALTY = 2.0
+# Ridge, neighbours and words, for each of the three terms of `_by_model`.
+USUAL_BLEND = np.array([0.5, 0.5, 0.0] * 2 + [0.0] * 3)
+BLEND_PENALTY = np.array([2.0, 2.0, 0.2] * 3)
 MEAN_PRIOR = 2
 
 
@@ -33,7 +33,7 @@ class Predictor:
     neighbours: Neighbours
     words: Words
     means: Array  # (models,)
-    blend: Array  # (models, 6)
+    blend: Array  # (9,)
 
     def predict(self, tasks: Sequence[str] | Array, vectors: Array) -> Array:
         """(tasks, models), not calibrated."""
@@ -41,7 +41,7 @@ class Predictor:
         for part in chunks(len(tasks)):
             seen = self.space.features(tasks[part], vectors[part])
             opinions = self.ridge.predict(seen.dense), self.neighbours.predict(seen.axes), self.words.predict(seen)
-            predictions[part] = self.means + (_by_model(opinions) * self.blend).sum(2)
+            predictions[part] = self.means + _by_model(opinions) @ self.blend
         return predictions
 
 
@@ -62,16 +62,22 @@ def fit_predictor(rows: Rows, progress: Progress = quiet) -> tuple[Predictor, Ar
     progress(0.75, "Blending")
     words, by_words = fit_words(features, len(space.vocabulary), targets)
     opinions = _by_model((by_ridge, by_neighbours, by_words))
-    blend = np.array([_blend(opinions[some, at], centred[some, at]) for at, some in enumerate(known.T)])
-    return Predictor(space, ridge, neighbours, words, means, blend), means + (opinions * blend).sum(2)
+    blend = _blend(opinions[known], centred[known])
+    return Predictor(space, ridge, neighbours, words, means, blend), means + opinions @ blend
 
 
 def _by_model(opinions: Sequence[Array]) -> Array:
-    """Three of (n, models + 1) to (n, models, 6)."""
+    """Three of (n, models + 1) to (n, models, 9): a model's difference from the models' average, that average,
+    and what the estimate of ease adds to it, which is little unless scores are missing.
+
+    Routing turns on the differences between models, which are fainter than difficulty, so they get their own weights.
+    """
     both = np.stack(opinions, 2)
-    return np.concatenate([both[:, :-1], both[:, -1:].repeat(both.shape[1] - 1, 1)], 2)
+    own, ease = both[:, :-1], both[:, -1:]
+    average = np.broadcast_to(own.mean(1, keepdims=True), own.shape)
+    return np.concatenate([own - average, average, ease - average], 2)
 
 
 def _blend(opinions: Array, target: Array) -> Array:
-    hold = np.sqrt(BLEND_PENALTY) * np.eye(len(USUAL_BLEND))
+    hold = np.diag(np.sqrt(BLEND_PENALTY))
     return np.asarray(nnls(np.vstack([opinions, hold]), np.concatenate([target, hold @ USUAL_BLEND]))[0])
