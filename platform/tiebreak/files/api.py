@@ -24,7 +24,14 @@ from tiebreak.commands import assignment
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import DEFAULT_KIND, importer_for
 from tiebreak.files.models import Import
-from tiebreak.files.options import DATES_HELP, PLAIN_OPTIONS, WINNERS_HELP, ImportOptions
+from tiebreak.files.options import (
+    DATES_HELP,
+    KEEP_RETRIES_HELP,
+    MAX_ROWS_HELP,
+    PLAIN_OPTIONS,
+    WINNERS_HELP,
+    ImportOptions,
+)
 from tiebreak.files.reading import MAX_FILE_BYTES
 from tiebreak.files.uploads import rejects_response, start_import
 from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
@@ -65,6 +72,8 @@ class ImportOptionsSerializer(Body):
     annotator_kind = serializers.ChoiceField(ANNOTATOR_KINDS, required=False, help_text="model is for a judge model.")
     winners = serializers.CharField(required=False, max_length=1000, help_text=WINNERS_HELP)
     dates = serializers.ChoiceField(DATE_ORDERS, required=False, help_text=DATES_HELP)
+    max_rows = serializers.IntegerField(required=False, min_value=1, help_text=MAX_ROWS_HELP)
+    keep_retries = serializers.BooleanField(default=False, help_text=KEEP_RETRIES_HELP)
     skip_bad = serializers.BooleanField(default=False, help_text="Import the good rows even if some are bad.")
     dry_run = serializers.BooleanField(default=False, help_text="Report what would happen and store nothing.")
 

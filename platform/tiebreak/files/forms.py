@@ -8,13 +8,27 @@ from django.http import HttpRequest
 
 from tiebreak.admin.forms import PageForm
 from tiebreak.files.kinds import DEFAULT_KIND, importer_for, importers
-from tiebreak.files.options import DATES_HELP, PLAIN_OPTIONS, WINNERS_HELP, ImportOptions
+from tiebreak.files.options import (
+    DATES_HELP,
+    KEEP_RETRIES_HELP,
+    MAX_ROWS_HELP,
+    PLAIN_OPTIONS,
+    WINNERS_HELP,
+    ImportOptions,
+)
 from tiebreak.files.previewing import Preview
 from tiebreak.text import shorten
 
 # A select's value for a column starts with this; alone, it says that no column holds the field.
 COLUMN = "="
 MAX_CHOICES = 200
+# An option is offered only for kinds that have this field.
+NEEDED_FIELDS = {
+    "annotator": "annotator",
+    "annotator_kind": "annotator_kind",
+    "winners": "winner",
+    "keep_retries": "feature_id",
+}
 
 
 class UploadForm(PageForm):
@@ -42,6 +56,8 @@ class ReviewForm(PageForm):
         widget=forms.Textarea({"rows": 2, "placeholder": "response_a=answers.0.text"}),
         help_text="For what the lists above cannot reach: one FIELD=PATH a line.",
     )
+    max_rows = forms.IntegerField(label="Row limit", required=False, min_value=1, help_text=MAX_ROWS_HELP)
+    keep_retries = forms.BooleanField(required=False, help_text=KEEP_RETRIES_HELP)
     skip_bad = forms.BooleanField(
         label="Skip bad rows",
         required=False,
@@ -52,7 +68,7 @@ class ReviewForm(PageForm):
     def __init__(self, request: HttpRequest, kind: str) -> None:
         super().__init__(request)
         self.kind, self.importer, self.detected = kind, importer_for(kind), dict[str, str]()
-        for name, needed in (("annotator", "annotator"), ("annotator_kind", "annotator_kind"), ("winners", "winner")):
+        for name, needed in NEEDED_FIELDS.items():
             if needed not in self.importer.fields:
                 del self.fields[name]
         for name in self.importer.fields:

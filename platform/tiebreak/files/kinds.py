@@ -44,6 +44,10 @@ class Importer(ABC, Generic[Row]):
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         """Raise `BadInput` with the cause; the pipeline adds the file and line. No query for each row."""
 
+    def totals(self) -> tuple[dict[str, int], list[str]]:
+        """Counts of this kind's own for the report, and notes that say them."""
+        return {}, []
+
     @abstractmethod
     def fingerprint(self, row: Row) -> bytes:
         """The same for the same content, however the file was saved."""

@@ -9,9 +9,21 @@ from tiebreak.files.shapes import Hints
 from tiebreak.text import shorten, storable
 
 # Those that the command and the API know by the same names.
-PLAIN_OPTIONS = ("kind", "skip_bad", "dry_run", "annotator", "annotator_kind", "winners", "dates")
+PLAIN_OPTIONS = (
+    "kind",
+    "skip_bad",
+    "dry_run",
+    "annotator",
+    "annotator_kind",
+    "winners",
+    "dates",
+    "max_rows",
+    "keep_retries",
+)
 WINNERS_HELP = "What unusual winners mean, as in 0=a,1=b,2=tie; or names or sides, where models are called A or 1."
 DATES_HELP = "Whether the day or the month comes first in dates such as 01/02/2024."
+MAX_ROWS_HELP = "Read only this many rows, counted over all the files."
+KEEP_RETRIES_HELP = "Learn from every attempt at a feature, not only the latest."
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,8 @@ class ImportOptions:
     annotator_kind: str = ""
     winners: str = ""
     dates: str = ""
+    max_rows: int | None = None
+    keep_retries: bool = False
 
     @property
     def defaults(self) -> dict[str, str]:
@@ -34,7 +48,7 @@ class ImportOptions:
 
     @property
     def hints(self) -> Hints:
-        return Hints(self.mapping, self.winners, self.dates)
+        return Hints(self.mapping, self.winners, self.dates, self.keep_retries)
 
     def check(self) -> None:
         fields = importer_for(self.kind).fields
@@ -42,3 +56,7 @@ class ImportOptions:
             raise BadInput(f"Cannot map {shorten(unknown[0])!r}. The fields are: {', '.join(fields)}.")
         if unknown := [name for name in self.defaults if name not in fields]:
             raise BadInput(f"Rows of the kind {self.kind} have no {unknown[0]}.", field=unknown[0])
+        if self.max_rows is not None and self.max_rows < 1:
+            raise BadInput("The number of rows to read must be 1 or more.", field="max_rows")
+        if self.keep_retries and "feature_id" not in fields:
+            raise BadInput(f"Rows of the kind {self.kind} have no retries.", field="keep_retries")

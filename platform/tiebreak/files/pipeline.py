@@ -1,11 +1,13 @@
 """Imports files: check every row, write in hidden chunks, then publish them all at once."""
 
 import hashlib
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from typing import Any
 
 from django.db import connection, transaction
@@ -76,7 +78,7 @@ def _import(run: "_Run", sources: Sequence[Source], actor: str) -> dict[str, Any
     run.refuse_bad_rows()
     if options.dry_run:
         run.write(digests, None)
-        return asdict(run.report)
+        return run.result()
     if project.pk is None:
         project, _ = Project.objects.get_or_create(slug=project.slug, defaults={"name": project.name})
         importer.project = project
@@ -86,14 +88,14 @@ def _import(run: "_Run", sources: Sequence[Source], actor: str) -> dict[str, Any
         try:
             run.write(digests, batch)
             with transaction.atomic():
-                batch.report, batch.published = asdict(run.report), timezone.now()
+                batch.report, batch.published = run.result(), timezone.now()
                 batch.save()
                 importer.publish(batch)
                 audit.record(project, actor, f"imported {options.kind}", names, added=run.report.added)
         except Exception:
             _discard_unpublished(project)
             raise
-    return asdict(run.report)
+    return run.result()
 
 
 @contextmanager
@@ -114,6 +116,12 @@ class _Run:
         # Notes on whole files, and those that count rows.
         self.remarks: dict[str, None] = {}
         self.counted: Counter[str] = Counter()
+        # How many of each file's records the check took.
+        self.taken: Counter[Source] = Counter()
+
+    def result(self) -> dict[str, Any]:
+        counts, notes = self.importer.totals()
+        return asdict(self.report) | counts | {"notes": [*notes, *self.report.notes]}
 
     def check(self, source: Source) -> str:
         """Note the file's bad rows, and return a digest of its good ones."""
@@ -171,7 +179,7 @@ class _Run:
 
     def _rows(self, one: Pass, *, checking: bool) -> Iterator[Any]:
         doing = f"{'Checking' if checking else 'Importing'} {one.source.name}"
-        for count, record in enumerate(one.reader):
+        for count, record in enumerate(self._records(one, checking=checking)):
             if count % ROWS_PER_WRITE == 0:
                 self.progress(one.reader.position, one.reader.size, f"{doing}: {count:,} rows")
             try:
@@ -181,6 +189,21 @@ class _Run:
                     self._reject(record, str(error))
             else:
                 yield from rows
+
+    def _records(self, one: Pass, *, checking: bool) -> Iterator[Record]:
+        if (limit := self.options.max_rows) is None:
+            yield from one.reader
+            return
+        if checking:
+            self.taken[one.source] = 0
+        taken = 0
+        allowed = limit - self.taken.total() if checking else self.taken[one.source]
+        for record in islice(one.reader, min(allowed, sys.maxsize)):
+            taken += 1
+            yield record
+        self.taken[one.source] = taken
+        if self.taken.total() == limit:
+            self.remarks[f"Stopped at the limit of {limit:,} rows."] = None
 
     def _reject(self, record: Record, reason: str) -> None:
         self.report.reject(record, reason)

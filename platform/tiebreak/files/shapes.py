@@ -26,6 +26,7 @@ class Hints:
     mapping: Mapping[str, str] = field(default_factory=dict)
     winners: str = ""
     dates: str = ""
+    keep_retries: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,14 @@ from django.core.management import CommandParser
 from tiebreak import commands
 from tiebreak.errors import BadInput
 from tiebreak.files import kinds
-from tiebreak.files.options import DATES_HELP, PLAIN_OPTIONS, WINNERS_HELP, ImportOptions
+from tiebreak.files.options import (
+    DATES_HELP,
+    KEEP_RETRIES_HELP,
+    MAX_ROWS_HELP,
+    PLAIN_OPTIONS,
+    WINNERS_HELP,
+    ImportOptions,
+)
 from tiebreak.files.pipeline import import_files
 from tiebreak.files.reading import Source
 from tiebreak.files.rejects import Rejects, summarise
@@ -53,6 +60,8 @@ class Command(commands.Command):
         )
         parser.add_argument("--winners", default="", metavar="VALUE=SIDE,...", help=WINNERS_HELP)
         parser.add_argument("--dates", default="", choices=DATE_ORDERS, help=DATES_HELP)
+        parser.add_argument("--max-rows", type=int, metavar="N", help=MAX_ROWS_HELP)
+        parser.add_argument("--keep-retries", action="store_true", help=KEEP_RETRIES_HELP)
         parser.add_argument(
             "--rejects",
             type=Path,
