@@ -59,6 +59,7 @@ INSTALLED_APPS = [
     "learning.feedback",
     "learning.demo",
     "routing.router",
+    "routing.controller",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -111,7 +111,8 @@ def _pair(row: Fields) -> Fields:
     # Some files repeat the prompt before each response, and some give it nowhere else.
     shared = next((at for at, (a, b) in enumerate(zip(chosen, rejected, strict=False)) if a != b), len(chosen) - 1)
     if shared > 0 and rejected:
-        prompt, chosen, rejected = chosen[:shared], chosen[shared:], rejected[shared:]
+        continues = isinstance(chosen[0], dict) and chosen[0].get("role") == "assistant"
+        prompt, chosen, rejected = (prompt if continues else []) + chosen[:shared], chosen[shared:], rejected[shared:]
     if not prompt or not chosen:
         raise BadInput("a preference pair needs a prompt and a chosen response")
     return row | {"messages": [*prompt, chosen[0]], "rejected": rejected[:1]}

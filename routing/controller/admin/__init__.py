@@ -1,0 +1,3 @@
+from routing.controller.admin import conversations
+
+__all__ = ["conversations"]

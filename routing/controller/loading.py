@@ -1,0 +1,74 @@
+"""A project's samples, read a page at a time."""
+
+import json
+from collections.abc import Iterator
+
+from django.db.models import Count, Max, QuerySet, Sum
+
+from annotations.formats.rows import content_key
+from annotations.models.pairs import PreferencePair
+from routing.controller.conversations.parsing import read_transcript
+from routing.controller.conversations.samples import Sample
+from routing.controller.conversations.transcripts import Transcript
+from routing.controller.models.conversations import Conversation, superseded
+from tiebreak import bulk
+from tiebreak.errors import BadInput
+from tiebreak.projects.models import Project
+
+# An agent's conversation may run to megabytes.
+PAGE = 100
+PAIR_FIELDS = ("comparison__prompt__text", "comparison__prompt__chat", "chosen__model")
+RESPONSE_FIELDS = ("chosen__text", "chosen__tool_calls", "rejected__text", "rejected__tool_calls")
+
+
+def stored_samples(project: Project) -> Iterator[Sample]:
+    """In the same order each time: imported conversations, then the votes' pairs that chose a tool call."""
+    for page in bulk.pages(_conversations(project), "key", "body", size=PAGE):
+        for _, key, body in page:
+            yield from Transcript.loads(body).samples(key)
+    for page in bulk.pages(_pairs(project), "comparison__metadata", *PAIR_FIELDS, *RESPONSE_FIELDS, size=PAGE):
+        for _, *fields in page:
+            yield from _pair_samples(*fields)
+
+
+def count_samples(project: Project) -> int:
+    """For showing progress: no sample is read."""
+    return (_conversations(project).aggregate(total=Sum("samples"))["total"] or 0) + _pairs(project).count()
+
+
+def data_revision(project: Project) -> str:
+    """Changes whenever `stored_samples` would."""
+    imported = Conversation.objects.filter(project=project).aggregate(Count("pk"), Max("pk"))
+    revision = content_key(str(imported))
+    for page in bulk.pages(_pairs(project), "chosen_id"):
+        revision = content_key(revision, str(page))
+    return revision
+
+
+def _conversations(project: Project) -> QuerySet[Conversation]:
+    return Conversation.objects.filter(~superseded(), project=project)
+
+
+def _pairs(project: Project) -> QuerySet[PreferencePair]:
+    return PreferencePair.objects.filter(project=project, comparison__prompt__has_text=True).exclude(
+        chosen__tool_calls=""
+    )
+
+
+def _pair_samples(metadata: str, text: str, chat: str, model: str, *responses: str) -> Iterator[Sample]:
+    chosen, rejected = (
+        {"role": "assistant", "content": content, "tool_calls": calls}
+        for content, calls in (responses[:2], responses[2:])
+    )
+    prompt = json.loads(chat) if chat else [{"role": "user", "content": text}]
+    row = {"messages": prompt, "chosen": chosen, "rejected": rejected, "source_model": model}
+    # A comparison's metadata is free, and its rows were checked for voting alone.
+    for attempt in (row | {"metadata": metadata}, row):
+        try:
+            transcript = read_transcript(attempt)
+        except BadInput:
+            continue
+        # Pairs on one prompt stay on one side of a split.
+        transcript.group = content_key(chat or text)
+        yield from transcript.samples()
+        return
