@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html_join
@@ -45,7 +46,7 @@ class EventAdmin(ReadOnlyProjectAdmin):
     section, icon, position = "Feedback", "forum", 40
     empty_text = "Send thumbs to the API, or import a file of the kind feedback."
     change_form_template = "admin/feedback/event.html"
-    list_display = ("about", "thumb", "sorted_into", "model", "time")
+    list_display = ("about", "thumb", "sorted_into", "model", "when")
     list_filter = ("signal", SortedInto)
     search_fields = ("context", "remarks", "prompt", "=model", "=external_id", "=decision_id")
     ordering = ("-pk",)
@@ -53,7 +54,11 @@ class EventAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="Event")
     def about(self, event: Event) -> str:
-        return shorten(event.gist, 80) or str(event)
+        return shorten(event.gist, 60) or str(event)
+
+    @admin.display(description="Time", ordering="time")
+    def when(self, event: Event) -> str:
+        return str(naturaltime(event.time))
 
     @admin.display(ordering="signal")
     def thumb(self, event: Event) -> str:

@@ -1,0 +1,142 @@
+"""Thompson sampling beside mabwiser's, and how training scales. Run it with `regret`, `scale`, or neither for both."""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+import numpy as np
+from harness import Targets, show_table
+
+from learning.stats.feedback.decay import DAY, Decay
+from learning.stats.feedback.posteriors import tally, thompson
+from learning.stats.votes import Bools, Floats, Ints
+
+SEEDS, DAYS, CHOICES_A_DAY = 50, 120, 50
+CHOICES = DAYS * CHOICES_A_DAY
+# Both sides learn after this many choices, as a server's job takes thumbs in batches.
+BATCH = 10
+RATES, RATES_AFTER = (0.8, 0.7, 0.6, 0.5, 0.4), (0.3, 0.7, 0.6, 0.5, 0.4)
+TIMES = np.arange(CHOICES) * DAY / CHOICES_A_DAY
+SIZES = (100_000, 1_000_000)
+TASKS = (
+    "rename the helper",
+    "rebase the branch",
+    "add tests for the bug",
+    "review the PR",
+    "say hello",
+    "find the key",
+)
+
+# From the models picked so far and their thumbs, to the next batch of picks.
+Picker = Callable[[Ints, Bools], list[int]]
+
+
+def ours(decay: Decay, seed: int) -> Picker:
+    chance = np.random.default_rng([seed, 1])
+
+    def pick(models: Ints, up: Bools) -> list[int]:
+        alpha, beta = tally(up, decay.weights(TIMES[len(up)] - TIMES[: len(up)]), models, len(RATES))
+        return [thompson(alpha, beta, chance) for _ in range(BATCH)]
+
+    return pick
+
+
+def peer(seed: int) -> Picker:
+    from mabwiser.mab import MAB, LearningPolicy  # type: ignore[import-not-found, import-untyped, unused-ignore]
+
+    bandit = MAB(list(range(len(RATES))), LearningPolicy.ThompsonSampling(), seed=seed)
+
+    def pick(models: Ints, up: Bools) -> list[int]:
+        bandit.partial_fit(models[-BATCH:], up[-BATCH:].astype(int))
+        return list(bandit.predict(np.zeros((BATCH, 1))))
+
+    return pick
+
+
+def regret(picker: Picker, rates: Floats, seed: int) -> float:
+    """Expected thumbs-up lost against always picking the best. A model's nth use has the same luck for both."""
+    luck, uses = np.random.default_rng([seed, 0]).random((len(RATES), CHOICES)), [0] * len(RATES)
+    models, up = np.zeros(CHOICES, np.int64), np.zeros(CHOICES, bool)
+    for start in range(0, CHOICES, BATCH):
+        for at, model in enumerate(picker(models[:start], up[:start]), start):
+            models[at], up[at] = model, luck[model, uses[model]] < rates[at, model]
+            uses[model] += 1
+    return float((rates.max(axis=1) - rates[np.arange(CHOICES), models]).sum())
+
+
+def compare_regret(targets: Targets) -> None:
+    steady, turning = np.tile(RATES, (CHOICES, 1)), np.repeat([RATES, RATES_AFTER], CHOICES // 2, axis=0)
+    cases = {
+        "Steady, no decay": (steady, Decay("none"), 1.1),
+        "The best turns bad, default decay": (turning, Decay(), 0.6),
+    }
+    rows = []
+    for name, (rates, decay, bound) in cases.items():
+        print(f"{name}: {SEEDS} seeds", file=sys.stderr)
+        mine = np.array([regret(ours(decay, seed), rates, seed) for seed in range(SEEDS)])
+        theirs = np.array([regret(peer(seed), rates, seed) for seed in range(SEEDS)])
+        rows.append((name, *(f"{one.mean():.1f} ± {one.std(ddof=1) / SEEDS**0.5:.1f}" for one in (mine, theirs))))
+        targets.at_most(f"{name}: regret over mabwiser's", mine.mean() / theirs.mean(), bound)
+    show_table("Mean regret, with its standard error", ["Case", "Tiebreak", "mabwiser"], rows)
+
+
+def training_seconds(size: int) -> tuple[float, float]:
+    """CPU time of `--train` and of `--incremental`, on a new project of `size` events over 120 days."""
+    from django.utils import timezone
+
+    from learning.feedback.categories import sorter_of
+    from learning.feedback.models import Event
+    from learning.feedback.updating import train, update
+    from tiebreak import bulk
+    from tiebreak.chat import to_json
+    from tiebreak.projects.configuring import find_or_create_project
+
+    project, chance, now = find_or_create_project(f"events-{size}"), np.random.default_rng(0), timezone.now()
+    sorter, models = sorter_of(project), chance.integers(len(RATES), size=size)
+    signals = np.where(chance.random(size) < np.take(RATES, models), 1, -1)
+    tasks = [(task, to_json(sorter.sort("", [task]))) for task in TASKS]
+    drawn = (signals, models, chance.integers(len(TASKS), size=size), chance.random(size) * DAYS)
+    rows = (
+        (f"{at:032x}", now - timedelta(days=age), signal, f"model-{model}", *tasks[task])
+        for at, (signal, model, task, age) in enumerate(zip(*(column.tolist() for column in drawn), strict=True))
+    )
+    for chunk in bulk.chunks(rows, 50_000):
+        with bulk.short_write():
+            columns = ("key", "time", "signal", "model", "context", "categories")
+            bulk.insert(Event, columns, chunk, project=project, sorted_by=sorter.digest)
+    started = time.process_time()
+    train(project, sort_again=True)
+    trained = time.process_time()
+    update(project)
+    return trained - started, time.process_time() - trained
+
+
+def compare_sizes(targets: Targets) -> None:
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.pop("DATABASE_URL", None)
+        os.environ.update(TIEBREAK_HOME=home, DJANGO_SETTINGS_MODULE="tiebreak.settings")
+        import django
+
+        django.setup()
+        from tiebreak.schema import ensure_database
+
+        ensure_database()
+        # Loading torch would otherwise be charged to the smaller run, and flatter the ratio.
+        training_seconds(1000)
+        small, large = map(training_seconds, SIZES)
+    rows = [(f"{size:,}", *(f"{one:.2f}" for one in times)) for size, times in zip(SIZES, (small, large), strict=True)]
+    show_table("CPU seconds, SQLite", ["Events", "--train", "--incremental"], rows)
+    targets.at_most("Training on 1,000,000 events over 100,000", large[0] / small[0], 12)
+
+
+if __name__ == "__main__":
+    results = Targets()
+    parts = {"regret": compare_regret, "scale": compare_sizes}
+    if not set(sys.argv[1:]) <= set(parts):
+        sys.exit(__doc__)
+    for part in sys.argv[1:] or parts:
+        parts[part](results)
+    results.finish()

@@ -1,0 +1,121 @@
+import pytest
+
+from annotations.models import Comparison
+from learning.feedback import jobs, rules
+from learning.feedback.models import Category, Choice, Event, Snapshot
+from learning.feedback.updating import train, update
+from support.feedback import contest, thumb
+from tiebreak.files.models import Import
+from tiebreak.projects.configuring import find_or_create_project
+
+URL = "/api/v1/projects/study/feedback/"
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def post(api):
+    client = api("service")
+    return lambda body, route="": client.post(URL + route, body, format="json")
+
+
+def test_events_are_idempotent_and_share_one_update(post, send, project):
+    assert [post(thumb(id="a")).status_code for _ in range(2)] == [201, 200]
+    assert post({"events": [thumb(id=name) for name in "abb"]}).json()["added"] == 1
+    assert post([{"signal": "up"}] * 2).json()["added"] == 2
+    assert send([thumb(id="b")])["duplicates"] == 1
+    assert (Event.objects.count(), project.jobs.filter(kind=jobs.UPDATE).count()) == (4, 1)
+
+
+@pytest.mark.parametrize("body", [{}, [], {"events": 3}, [thumb(), 5], [thumb(), {"timestamp": "x"}], [thumb()] * 1001])
+def test_a_bad_batch_stores_nothing(post, body):
+    assert post(body).status_code == 400
+    assert not Event.objects.exists()
+
+
+def test_an_event_is_not_lost_to_an_unfinished_import(post, send):
+    send([thumb(id="a")])
+    Import.objects.update(published=None)
+    assert post(thumb(id="a")).status_code == 201
+    send([thumb(id="b")])
+    assert Event.objects.count() == 2
+
+
+def test_a_thumb_lands_on_the_choice_that_it_names(post, project, api):
+    post(contest())
+    update(project)
+    choice = post({"task": "Rebase my branch"}, "choose/").json()
+    assert (choice["model"], choice["category"], choice["probability"]) == ("good", "git", pytest.approx(1))
+    assert Choice.objects.get().decision_id == choice["decision_id"]
+    post([{"signal": "down", "decision_id": name, "context": "test"} for name in (choice["decision_id"], "x_1")])
+    named, unknown = Event.objects.exclude(decision_id="").order_by("pk")
+    assert (named.model, named.category_names, named.prompt) == ("good", ["git"], "Rebase my branch")
+    assert (unknown.decision_id, unknown.model) == ("x_1", "")
+    stranger = api("service", project=find_or_create_project("other"))
+    stranger.post(URL.replace("study", "other"), {"decision_id": choice["decision_id"]}, format="json")
+    assert Event.objects.latest("pk").model == ""
+
+
+def test_new_models_start_even_and_a_policy_must_exist(post):
+    assert post({"models": ["a", "b"]}, "choose/").json()["probability"] == pytest.approx(0.5)
+    assert post({"task": "x"}, "choose/").status_code == 400
+    assert post({"models": ["a"], "method": "policy"}, "choose/").status_code == 409
+
+
+def test_the_other_routes(post, api, project):
+    post([*contest(rounds=3), thumb("down", id="x", prompt="p", response="r")])
+    train(project)
+    curator = api("curator")
+    for route in ("", "choices/", "categories/", "reliability/", "sample/", "policy/", "snapshots/", "rules/"):
+        assert curator.get(URL + route).status_code == 200, route
+    assert api("annotator").post(URL, thumb(), format="json").status_code == 403
+    assert api("service", "reader").get(URL).status_code == 403
+    assert curator.post(URL + "train/", {}, format="json").status_code == 202
+    assert curator.post(URL + "comparisons/", {"event": "x", "response": "s"}, format="json").status_code == 201
+    before, after = (curator.post(URL + "snapshots/", {}, format="json").json()["id"] for _ in range(2))
+    lift = curator.get(URL + "lift/", {"before": before, "after": after}).json()
+    assert lift["overall"]["probability"] == pytest.approx(0.5, abs=1e-3)
+    curator.patch(f"{URL}rules/{rules.rule_id('git')}/", {"action": "Ask first."}, format="json")
+    assert list(curator.put(URL + "categories/", {"a": {"keywords": ["b"]}}, format="json").json()) == ["a"]
+    update(project)
+    assert "When the task concerns git: Ask first." in curator.get(URL + "rules/markdown/").text
+
+
+def test_pages_keep_markup_as_text_and_projects_apart(post, project, signed_in):
+    texts = dict.fromkeys(("category", "context", "whatWentWrong", "prompt", "response", "tags"), HOSTILE)
+    post([{**row, **texts} for row in contest(HOSTILE, HOSTILE + "2", rounds=3)])
+    train(project)
+    post({"task": HOSTILE}, "choose/")
+    web, stranger = signed_in("curator"), signed_in("curator", "stranger", find_or_create_project("other"))
+    for _ in range(2):
+        web.post("/admin/snapshot/", {"name": HOSTILE})
+    urls = ["/admin/", "/admin/reliability/", "/admin/rules/", f"/admin/rules/{rules.rule_id(HOSTILE)}/edit/"]
+    for model in (Event, Choice, Snapshot):
+        listing = f"/admin/feedback/{model._meta.model_name}/"
+        urls += [listing, f"{listing}{model.objects.latest('pk').pk}/change/"]
+    for url in urls:
+        page = web.get(url).text
+        assert ("&lt;img src=x" in page, "<img src=x" in page) == (True, False), url
+        assert "img src=x" not in stranger.get(url, follow=True).text, url
+
+
+def test_a_curator_edits_categories_and_rules_and_queues(post, project, signed_in):
+    post([thumb("down", context="refunds", prompt="p", response=str(number)) for number in range(3)])
+    web, fields = (
+        signed_in("curator"),
+        {"project": project.pk, "name": "billing", "keywords": "refund", "action": "Sum."},
+    )
+    assert [web.post("/admin/feedback/category/add/", fields).status_code for _ in range(2)] == [302, 200]
+    update(project)
+    for name, count in (("billing", 3), ("Billing", 0)):
+        assert web.get("/admin/feedback/event/", {"sorted_into": name}).context["cl"].result_count == count
+    for action, shown in (("Check twice.", "Check twice."), ("", "Sum.")):
+        web.post(f"/admin/rules/{rules.rule_id('billing')}/edit/", {"action": action})
+        update(project)
+        assert f"(refund): {shown}" in web.get("/admin/rules/markdown/").text
+    web.post("/admin/feedback/event/", {"action": "queue", "index": 0, "_selected_action": Event.objects.first().pk})
+    assert Comparison.objects.count() == 1
+    web.post(f"/admin/feedback/category/{Category.objects.get(name='billing').pk}/delete/", {"post": "yes"})
+    update(project)
+    assert [rule["category"] for rule in rules.list_rules(project)] == ["uncategorized"]
+    web.post("/admin/reliability/update/", {"beta": "0.3"})
+    assert project.jobs.get(kind=jobs.TRAIN).arguments == {"beta": 0.3}
