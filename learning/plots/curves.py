@@ -23,9 +23,8 @@ def curve_chart(title: str, curves: Sequence[Curve], x_label: str, y_label: str,
     points = [point for curve in curves for point in curve.points]
     if not points:
         return ""
-    (across, x_decimals), (up, y_decimals) = (
-        _marks(min(point[axis] for point in points), max(point[axis] for point in points)) for axis in (0, 1)
-    )
+    xs, ys, _ = zip(*points, strict=True)
+    (across, x_decimals), (up, y_decimals) = _marks(min(xs), max(xs)), _marks(min(ys), max(ys))
 
     def x(value: float) -> float:
         return round(100 * (value - across[0]) / (across[-1] - across[0]), 2)

@@ -40,7 +40,7 @@ def join(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
         held = pair.get(line.type)
         if held is None or line.time is None or held.line.time is None or line.time >= held.line.time:
             pair[line.type] = entry
-    paired, unpaired = list(rows.values()), []
+    paired, unpaired = list(rows.values()), list[Entry]()
     for pair in halves.values():
         if len(pair) == 2 and (pair[OUTCOME].line.scores or pair[DECISION].line.model):
             paired.append(_joined(pair[DECISION], pair[OUTCOME]))

@@ -32,8 +32,8 @@ def stored_lines(project: Project) -> Iterator[tuple[int, int | None, str, Line]
     """Each line after its primary key, import and key, in order of arrival."""
     for page in bulk.pages(StoredLine.objects.filter(project=project), "batch", "key", *COLUMNS):
         for pk, batch, key, *plain, scores, costs, task, embedding in page:
-            rest = (json.loads(scores), json.loads(costs), task, embedding and bytes(embedding))
-            yield pk, batch, key, Line(*plain, *rest)
+            parts = [*plain, json.loads(scores), json.loads(costs), task, embedding and bytes(embedding)]
+            yield pk, batch, key, Line(*parts)
 
 
 class Sizes:
@@ -147,8 +147,8 @@ def store_file(
             with bulk.short_write():
                 importer.write(chunk, batch)
         with transaction.atomic():
-            counts = {"read": len(lines), "added": len(fresh), "duplicates": len(lines) - len(fresh)}
-            batch.report, batch.published = asdict(Report(format=kind, **counts)), timezone.now()
+            report = Report(kind, read=len(lines), added=len(fresh), duplicates=len(lines) - len(fresh))
+            batch.report, batch.published = asdict(report), timezone.now()
             batch.save()
             importer.publish(batch)
             audit.record(project, actor, f"imported {kind}", name, added=len(fresh))

@@ -8,13 +8,13 @@ from learning.plots.curves import Curve, curve_chart
 from learning.plots.lines import COLOURS
 
 ORANGE, TEAL, GREY = COLOURS[1], COLOURS[2], COLOURS[-1]
-# Dearer models than this, as a share of the best one's cost, would squeeze the rest into a corner.
-DEAREST_SHOWN = 2
+# Nothing that costs more than the best model is worth buying, and it would squeeze the rest into a corner.
+DEAREST_SHOWN = 1.001
 
 
 def frontier_chart(report: dict[str, Any]) -> SafeString:
     def point(cost: float, quality: float, name: str = "") -> tuple[float, float, str]:
-        return 100 * cost, 100 * quality, name and f"{name}: quality {quality:.1%} for {cost:.1%} of the cost"
+        return round(100 * cost, 6), 100 * quality, name and f"{name}: quality {quality:.1%} for {cost:.1%} of the cost"
 
     def line(name: str) -> list[tuple[float, float, str]]:
         return [point(one["cost"], one["quality"]) for one in report[name] if one["cost"] <= DEAREST_SHOWN]

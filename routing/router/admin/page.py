@@ -40,7 +40,7 @@ def router_page(request: HttpRequest, project: Project) -> HttpResponse:
     version = active_version(project, KIND)
     form = TrialForm(request, initial={"value": RouterOptions.of(project).router_keep_quality})
     decisions = project.gate_decisions.filter(kind=KIND).order_by("-pk")[:DECISIONS_SHOWN]
-    context = {
+    context: dict[str, Any] = {
         "version": version,
         # The schedule's own runs mostly find nothing to do.
         "job": project.jobs.filter(kind=RETRAIN, arguments__has_key="plan").first(),

@@ -93,7 +93,7 @@ class Command(commands.Command):
             return roll_back(project, KIND, actor=COMMAND_LINE)
         desk, source = Desk(project, options), _source(options["in"])
         if action == "evaluate":
-            return desk.evaluate(source and read_strictly(source), self.progress)
+            return desk.evaluate(read_strictly(source) if source else None, self.progress)
         tasks = read_strictly(source, as_task=True) if source else [parse_task({"task": storable(options["text"])})]
         return desk.route(tasks, options["explore"] or 0, self.progress, repeatable=not options["explore"])
 
