@@ -1,0 +1,1 @@
+"""The controller's model: features, network, training and evaluation. It imports no Django."""

@@ -1,0 +1,114 @@
+"""A predictor's figures on labelled samples, as JSON. Only counts are kept, so any number of samples will do."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from routing.controller.conversations.samples import NO_TOOL, Sample, Tool
+from routing.controller.engine.heads import HEADS
+from routing.controller.engine.predictions import Prediction, Predictor
+from routing.controller.engine.texts import Embed
+
+TOP, BINS, CONFUSIONS = 5, 10, 10
+CHARACTERS_PER_TOKEN = 4
+UNKNOWN_SOURCE = "unknown"
+
+
+class Means:
+    def __init__(self) -> None:
+        self.totals: defaultdict[str, float] = defaultdict(float)
+        self.counts: Counter[str] = Counter()
+
+    def add(self, name: str, value: float) -> None:
+        self.totals[name] += value
+        self.counts[name] += 1
+
+    def of(self, *names: str) -> dict[str, float | None]:
+        return {name: self.totals[name] / self.counts[name] if self.counts[name] else None for name in names}
+
+
+class Reliability:
+    def __init__(self) -> None:
+        # Rows, summed confidence and hits, by tenth of confidence.
+        self.sums = np.zeros((BINS, 3))
+
+    def add(self, confidence: float, hit: bool) -> None:
+        self.sums[min(int(confidence * BINS), BINS - 1)] += (1, confidence, hit)
+
+    def error(self) -> float | None:
+        """Expected calibration error: the gap between confidence and accuracy, averaged over the bins by size."""
+        rows, confidence, hits = self.sums.T
+        return float(np.abs(confidence - hits).sum() / rows.sum()) if rows.any() else None
+
+    def bins(self) -> list[dict[str, float]]:
+        filled = [one for one in self.sums.tolist() if one[0]]
+        return [{"rows": int(rows), "confidence": sure / rows, "accuracy": hits / rows} for rows, sure, hits in filled]
+
+
+def evaluate(predictor: Predictor, samples: Iterable[Sample], embed: Embed) -> dict[str, Any]:
+    """A figure that no sample bears on is None. `by_head` holds the heads with both a label and an answer."""
+    return summarise(predictor.paired(samples, embed))
+
+
+def summarise(pairs: Iterable[tuple[Sample, Prediction]]) -> dict[str, Any]:
+    overall, count, offered, kept = Means(), 0, 0, 0
+    sources: defaultdict[str, Means] = defaultdict(Means)
+    heads: defaultdict[str, Means] = defaultdict(Means)
+    reliability: defaultdict[str, Reliability] = defaultdict(Reliability)
+    confusions: Counter[tuple[str, str]] = Counter()
+    for sample, prediction in pairs:
+        count += 1
+        for head in HEADS:
+            label, answer = head.read(sample.labels.get(head.name)), prediction.heads[head.name]
+            if answer and isinstance(label, float):
+                heads[head.name].add("mean_error", abs(float(answer.value) - label))
+            elif answer and label is not None:
+                heads[head.name].add("accuracy", answer.value == label)
+                reliability[head.name].add(answer.confidence or 0, answer.value == label)
+        if not sample.correct or prediction.tool is None:
+            continue
+        hit, top = prediction.tool in sample.correct, [name for name, _ in prediction.top[:TOP]]
+        for means in overall, sources[sample.source or UNKNOWN_SOURCE], heads["tool"]:
+            means.add("accuracy", hit)
+            if NO_TOOL in sample.correct:
+                means.add("no_tool_recall", prediction.tool == NO_TOOL)
+            else:
+                means.add("ranking_accuracy", not sample.correct.isdisjoint(top[:1]))
+                means.add("top_5_recall", not sample.correct.isdisjoint(top))
+        if prediction.tool == NO_TOOL:
+            overall.add("no_tool_precision", hit)
+        reliability["tool"].add(prediction.confidence or 0, hit)
+        if not hit:
+            confusions[min(sample.correct), prediction.tool] += 1
+        for tool in sample.tools:
+            size = _length(tool)
+            offered, kept = offered + size, kept + size * (tool.name in top)
+    return {
+        "samples": count,
+        **overall.of("accuracy", "no_tool_recall", "no_tool_precision", "ranking_accuracy", "top_5_recall"),
+        "calibration_error": reliability["tool"].error(),
+        "calibration": reliability["tool"].bins(),
+        "tool_tokens": offered // CHARACTERS_PER_TOKEN,
+        "tool_tokens_saved": (offered - kept) // CHARACTERS_PER_TOKEN,
+        "tool_tokens_saved_share": 1 - kept / offered if offered else None,
+        "by_head": {
+            name: {"samples": max(means.counts.values()), "calibration_error": reliability[name].error()}
+            | means.of("accuracy", "mean_error")
+            for name, means in heads.items()
+        },
+        "by_source": {
+            name: {"samples": means.counts["accuracy"]} | means.of("accuracy", "no_tool_recall", "ranking_accuracy")
+            for name, means in sorted(sources.items())
+        },
+        "confusions": [
+            {"expected": expected, "predicted": predicted, "count": times}
+            for (expected, predicted), times in confusions.most_common(CONFUSIONS)
+        ],
+    }
+
+
+def _length(tool: Tool) -> int:
+    return len(json.dumps(vars(tool), ensure_ascii=False))
