@@ -107,12 +107,14 @@ def fill(size: int) -> Any:
 
     from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
     from tiebreak import bulk
-    from tiebreak.projects.configuring import find_or_create_project
+    from tiebreak.projects.configuring import configure, find_or_create_project
     from tiebreak.schema import ensure_database
 
     print(f"Storing {size:,} judgments", file=sys.stderr)
     ensure_database()
     project, random = find_or_create_project("study"), np.random.default_rng(0)
+    # Every comparison keeps a place for the live annotator.
+    configure(project, {"overlap": VOTES_EACH + 1}, actor="benchmark")
 
     def store(model: Any, shared: dict[str, Any], /, **columns: Any) -> None:
         """The database is new, so the rows get the keys 1, 2, 3 and so on."""
