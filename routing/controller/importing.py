@@ -10,6 +10,7 @@ from annotations.formats.rows import content_key
 from routing.controller.conversations.parsing import read_transcript
 from routing.controller.conversations.shapes import FEATURE
 from routing.controller.conversations.transcripts import Transcript
+from routing.controller.engine.heads import BY_NAME
 from routing.controller.models import Conversation
 from tiebreak import bulk
 from tiebreak.errors import BadInput
@@ -74,6 +75,8 @@ class ConversationImporter(kinds.Importer[Row]):
             return []
         if transcript.unlisted:
             self.notes["Tools that were called but not listed are offered by name alone"] += 1
+        if unknown := {head for one in transcript.decisions for head in one.labels} - BY_NAME.keys():
+            self.notes[f"No head has the name of target_{shorten(min(unknown))}, so it is unused"] += 1
         row = _row(transcript)
         if self.hints.keep_retries and row.shape == FEATURE:
             row = replace(row, series="")

@@ -3,10 +3,13 @@
 import json
 from collections.abc import Iterator
 
-from django.db.models import Count, Max, QuerySet, Sum
+from django.db.models import Count, Max, OuterRef, QuerySet, Subquery, Sum, TextField, Value
+from django.db.models.functions import Coalesce, NullIf
 
 from annotations.formats.rows import content_key
+from annotations.models import Judgment
 from annotations.models.pairs import PreferencePair
+from routing.controller.conversations.embedded import decode
 from routing.controller.conversations.parsing import read_transcript
 from routing.controller.conversations.samples import Sample
 from routing.controller.conversations.transcripts import Transcript
@@ -26,7 +29,11 @@ def stored_samples(project: Project) -> Iterator[Sample]:
     for page in bulk.pages(_conversations(project), "key", "body", size=PAGE):
         for _, key, body in page:
             yield from Transcript.loads(body).samples(key)
-    for page in bulk.pages(_pairs(project), "comparison__metadata", *PAIR_FIELDS, *RESPONSE_FIELDS, size=PAGE):
+    # An import leaves a row's metadata with its vote, if it has one.
+    votes = Judgment.objects.filter(comparison=OuterRef("comparison"), metadata__contains='"tools"').order_by("pk")
+    own = NullIf("comparison__metadata", Value(""), output_field=TextField())
+    pairs = _pairs(project).annotate(metadata=Coalesce(Subquery(votes.values("metadata")[:1]), own))
+    for page in bulk.pages(pairs, "metadata", *PAIR_FIELDS, *RESPONSE_FIELDS, size=PAGE):
         for _, *fields in page:
             yield from _pair_samples(*fields)
 
@@ -55,15 +62,16 @@ def _pairs(project: Project) -> QuerySet[PreferencePair]:
     )
 
 
-def _pair_samples(metadata: str, text: str, chat: str, model: str, *responses: str) -> Iterator[Sample]:
+def _pair_samples(metadata: str | None, text: str, chat: str, model: str, *responses: str) -> Iterator[Sample]:
     chosen, rejected = (
         {"role": "assistant", "content": content, "tool_calls": calls}
         for content, calls in (responses[:2], responses[2:])
     )
     prompt = json.loads(chat) if chat else [{"role": "user", "content": text}]
     row = {"messages": prompt, "chosen": chosen, "rejected": rejected, "source_model": model}
-    # A comparison's metadata is free, and its rows were checked for voting alone.
-    for attempt in (row | {"metadata": metadata}, row):
+    about = decode(metadata or "")
+    # Metadata is free in form, so its tools may be anything.
+    for attempt in (row | {"tools": about.get("tools") if isinstance(about, dict) else None}, row):
         try:
             transcript = read_transcript(attempt)
         except BadInput:

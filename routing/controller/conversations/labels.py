@@ -6,6 +6,7 @@ from typing import Any
 
 from routing.controller.conversations.embedded import structure
 from routing.controller.conversations.samples import NO_TOOL, Labels, Mood
+from routing.controller.engine.heads import BY_NAME, check_labels
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.text import shorten
@@ -22,11 +23,14 @@ def targets_in(fields: dict[str, Any]) -> Labels:
 
 def labels_in(fields: dict[str, Any], heads: dict[str, str]) -> Labels:
     """`heads` says which head each field labels."""
-    found = {head: read_label(fields.get(name), head, name) for name, head in heads.items()}
-    return {head: label for head, label in found.items() if label is not None}
+    found = {head: read_label(fields.get(name), name) for name, head in heads.items()}
+    labels = {head: label for head, label in found.items() if label is not None}
+    # A column such as target_language is no fault of the row's.
+    check_labels({head: label for head, label in labels.items() if head in BY_NAME})
+    return labels
 
 
-def read_label(value: Any, head: str, place: str) -> float | int | str | None:
+def read_label(value: Any, place: str) -> float | int | str | None:
     if isinstance(value, str):
         if (word := value.strip().lower()) in values.MISSING:
             return None

@@ -64,7 +64,7 @@ def _parser(name: str) -> Callable[[Fields], Any]:
 
 
 def _feature(row: Fields) -> Fields:
-    success = read_label(row.get("success"), "feature_success", "success")
+    success = read_label(row.get("success"), "success")
     if success not in (0, 1):
         raise BadInput(f"success must be true or false, not {shorten(row.get('success'))!r}")
     return {
@@ -102,7 +102,7 @@ def _glaive(row: Fields) -> Fields:
 
 def _pair(row: Fields) -> Fields:
     """TRL's, OpenAI's and LLaMA-Factory's pairs. `rejected` becomes a list of messages."""
-    given = next(filter(None, map(row.get, (*CHAT_FIELDS, "prompt", "input", "question", "instruction"))), [])
+    given: Any = next(filter(None, map(row.get, (*CHAT_FIELDS, "prompt", "input", "question", "instruction"))), [])
     if isinstance(given, dict) and "messages" in given:
         row, given = given | row, given["messages"]
     prompt = _messages(given, "user")

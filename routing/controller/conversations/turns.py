@@ -1,7 +1,7 @@
 """Messages in any vendor's spelling, as OpenAI's. Reasoning becomes a label and is left out of the text."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from routing.controller.conversations.embedded import between, calls_in, structure
 from routing.controller.conversations.labels import targets_in
@@ -97,7 +97,7 @@ def _add(chat: Chat, item: Any, place: str) -> None:
         chat.labels[len(chat.messages) - 1] = thought | targets_in(item)
 
 
-def _is_blocks(content: Any, role: str) -> bool:
+def _is_blocks(content: Any, role: str) -> TypeGuard[list[Any]]:
     """A tool's result may be any JSON, so there only known blocks count."""
     if not isinstance(content, list):
         return False
