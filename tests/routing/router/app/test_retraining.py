@@ -108,12 +108,18 @@ def test_imported_scores_are_reference_rows_only_until_there_is_a_router(project
     assert (result["decision"], result["reference_rows"], result["production_rows"]) == ("swap", 400, 200)
 
 
-def test_with_few_reference_rows_a_candidate_awaits_approval(project, retrain, jsonl, prices):
-    result = retrain("--seed-rows", jsonl(scored(200)), "--prices", prices, rows=fresh())
-    assert (result["decision"], result["held"], result["first_version"]) == ("would-swap", True, 1)
-    assert (active_version(project, "router").number, states()) == (1, ["accepted", "tried"])
-    activate(project.versions.get(number=2), actor="curator")
-    assert states() == ["accepted", "accepted"]
+def test_a_candidate_that_no_reference_rows_vouch_for_awaits_approval(project, retrain, prices):
+    result = retrain("--prices", prices, rows=fresh())
+    assert (result["decision"], result["held"], result["swapped"]) == ("would-swap", True, False)
+    assert (active_version(project, "router"), states()) == (None, ["tried"])
+    activate(project.versions.get(), actor="curator")
+    assert states() == ["accepted"]
+
+
+def test_reference_rows_serve_first_and_the_decision_is_about_the_file(project, retrain, jsonl, prices):
+    result = retrain("--seed-rows", jsonl(scored(200)), "--prices", prices, rows=inverted())
+    assert (result["decision"], result["first_version"]) == ("regression", 1)
+    assert (active_version(project, "router").number, states()) == (1, ["accepted", "quarantined"])
 
 
 def test_errors_exit_1_with_a_decision_and_leave_the_version_serving(project, trained, jsonl, tmp_path, monkeypatch):
