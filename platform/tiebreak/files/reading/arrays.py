@@ -25,7 +25,11 @@ def as_array(column: Any) -> Any:
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         if not hasattr(column, "__len__"):
             column = list(column)
-        if CPYTHON and isinstance(column, list | tuple) and len({*map(id, column[:SAMPLE])}) < SAMPLE // 2 < len(column):
+        if (
+            CPYTHON
+            and isinstance(column, list | tuple)
+            and len({*map(id, column[:SAMPLE])}) < SAMPLE // 2 < len(column)
+        ):
             return _by_identity(column)
         # Naming the type saves a pass over the values.
         kind = pa.string() if isinstance(next(iter(column), None), str) else None
