@@ -7,5 +7,5 @@ class ControllerConfig(AppConfig):
     name = "routing.controller"
 
     def ready(self) -> None:
-        for module in ("importing",):
+        for module in ("importing", "options", "jobs", "demo"):
             import_module(f"routing.controller.{module}")

@@ -1,3 +1,3 @@
-from routing.controller.admin import conversations
+from routing.controller.admin import conversations, page, replay
 
-__all__ = ["conversations"]
+__all__ = ["conversations", "page", "replay"]

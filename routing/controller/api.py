@@ -1,0 +1,158 @@
+from typing import Any
+
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from learning.reward.rows import request_rows
+from routing.controller import rows
+from routing.controller.jobs import EVALUATE, TRAIN
+from routing.controller.options import MAX_SEED, TOP_K
+from routing.controller.replay import buffer
+from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.fields import Body
+from tiebreak.errors import BadInput
+from tiebreak.jobs.api import JobSerializer, accepted
+from tiebreak.jobs.queue import enqueue
+
+# These are encoded while the caller waits.
+MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
+MAX_LABELLED_ROWS = 10_000
+ROWS = "Conversations, in any shape that can be imported."
+
+
+class ControllerChatsSerializer(serializers.Serializer[Any]):
+    """One chat, or `rows` of them."""
+
+    messages = serializers.JSONField(required=False, help_text="In OpenAI's chat shape.")
+    tools = serializers.JSONField(required=False)
+    rows = serializers.ListField(
+        child=serializers.DictField(), required=False, allow_empty=False, max_length=MAX_LABELLED_ROWS, help_text=ROWS
+    )
+
+
+class ControllerQuerySerializer(ControllerChatsSerializer):
+    """One chat, or `rows` of them."""
+
+    top_k = serializers.IntegerField(default=TOP_K, min_value=1, help_text="How many tools each prediction lists.")
+
+
+class ControllerPredictionsSerializer(serializers.Serializer[Any]):
+    predictor = serializers.ChoiceField(["trained", "baseline"])
+    version = serializers.IntegerField(allow_null=True, help_text="Null while the baseline answers.")
+    note = serializers.CharField(required=False)
+    predictions = serializers.ListField(
+        child=serializers.DictField(), help_text="For each row: {tool, confidence, top, no_tool, heads}."
+    )
+
+
+class ControllerTrainingSerializer(Body):
+    dry_run = serializers.BooleanField(required=False)
+    seed = serializers.IntegerField(required=False, min_value=0, max_value=MAX_SEED)
+
+
+class ControllerEvaluationSerializer(Body):
+    rows = serializers.ListField(
+        child=serializers.DictField(),
+        required=False,
+        allow_empty=False,
+        max_length=MAX_LABELLED_ROWS,
+        help_text=f"{ROWS} Default: the project's held-out ones.",
+    )
+
+
+class ReplayAddedSerializer(serializers.Serializer[Any]):
+    added = serializers.IntegerField()
+    duplicates = serializers.IntegerField()
+    evicted = serializers.IntegerField(help_text="The oldest samples, which made room.")
+    size = serializers.IntegerField()
+
+
+class ReplayClearedSerializer(serializers.Serializer[Any]):
+    removed = serializers.IntegerField()
+
+
+class Predict(ProjectView):
+    roles = CURATORS_AND_SERVICES
+
+    @extend_schema(
+        tags=["controller"],
+        summary="Predict an agent's next step",
+        request=ControllerQuerySerializer,
+        responses=ControllerPredictionsSerializer,
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        from routing.controller.serving import predict
+
+        body = self.checked(ControllerQuerySerializer)
+        if len(given := body.get("rows", [request.data])) > MAX_CHATS:
+            raise BadInput(f"A request holds at most {MAX_CHATS} chats.", field="rows")
+        queries = request_rows(given, rows.parse_query)
+        if len({repr(tool) for _, sample in queries for tool in sample.tools}) > MAX_DISTINCT_TOOLS:
+            raise BadInput(f"A request holds at most {MAX_DISTINCT_TOOLS:,} different tools.", field="tools")
+        result = predict(self.project, queries, body["top_k"])
+        return Response(result if "rows" in body else {**result["predictions"][0], **result})
+
+
+class Train(ProjectView):
+    @extend_schema(
+        tags=["controller"],
+        summary="Train a controller",
+        request=ControllerTrainingSerializer,
+        responses={202: JobSerializer},
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        given = self.checked(ControllerTrainingSerializer)
+        # Without the defaults, so that equal requests join one job.
+        arguments = {name: value for name, value in given.items() if value is not False}
+        return accepted(request, enqueue(TRAIN, self.project, arguments))
+
+
+class Evaluate(ProjectView):
+    @extend_schema(
+        tags=["controller"],
+        summary="Evaluate the controller",
+        request=ControllerEvaluationSerializer,
+        responses={202: JobSerializer},
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        if arguments := self.checked(ControllerEvaluationSerializer):
+            # A bad row is refused now, not in the job.
+            rows.labelled_in_request(arguments["rows"])
+        return accepted(request, enqueue(EVALUATE, self.project, arguments))
+
+
+class Samples(ProjectView):
+    roles = CURATORS_AND_SERVICES
+
+    @extend_schema(
+        tags=["controller"],
+        summary="Add live samples to the replay buffer",
+        request=ControllerChatsSerializer,
+        responses={201: ReplayAddedSerializer, 200: ReplayAddedSerializer},
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        given = self.checked(ControllerChatsSerializer).get("rows", [request.data])
+        report = buffer.add(self.project, rows.live_in_request(given))
+        return Response(report, status=201 if report["added"] else 200)
+
+
+class ClearSamples(ProjectView):
+    roles = CURATORS
+
+    @extend_schema(
+        tags=["controller"], summary="Empty the replay buffer", request=None, responses=ReplayClearedSerializer
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        return Response(buffer.clear(self.project, actor=self.member.name))
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/controller/predict/", Predict.as_view(), name="controller-predict"),
+    path("projects/<slug:slug>/controller/train/", Train.as_view(), name="train-controller"),
+    path("projects/<slug:slug>/controller/evaluate/", Evaluate.as_view(), name="evaluate-controller"),
+    path("projects/<slug:slug>/controller/samples/", Samples.as_view(), name="controller-samples"),
+    path("projects/<slug:slug>/controller/samples/clear/", ClearSamples.as_view(), name="clear-controller-samples"),
+]

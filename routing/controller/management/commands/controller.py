@@ -1,0 +1,93 @@
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from learning.reward.rows import file_rows
+from learning.versions.swapping import roll_back
+from routing.controller import reports, rows
+from routing.controller.evaluating import evaluate
+from routing.controller.jobs import TRAIN
+from routing.controller.models import KIND
+from routing.controller.options import MAX_SEED, TOP_K
+from routing.controller.serving import predict
+from tiebreak import commands
+from tiebreak.files.reading import Source
+from tiebreak.jobs.queue import run_now
+from tiebreak.projects.audit import COMMAND_LINE
+from tiebreak.projects.configuring import find_project
+from tiebreak.text import shorten
+
+# The actions that each option is for.
+OPTIONS = {
+    "--in": ("predict", "evaluate"),
+    "--encoder": ("train",),
+    "--dry-run": ("train",),
+    "--seed": ("train",),
+    "--top-k": ("predict",),
+}
+
+
+class Command(commands.Command):
+    help = "Train a controller on a project's conversations, predict next steps, evaluate it, or go back a version."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("action", choices=["train", "predict", "evaluate", "rollback"])
+        parser.add_argument("project")
+        parser.add_argument(
+            "--in", metavar="FILE", help="Chats to predict for or evaluate on. Default for evaluate: the held-out ones."
+        )
+        parser.add_argument("--encoder", help="Train with this one instead of TIEBREAK_ENCODER.")
+        parser.add_argument("--dry-run", action="store_true", default=None, help="Train and report, but store nothing.")
+        parser.add_argument("--seed", type=int, help="Train with this one instead of the setting controller_seed.")
+        parser.add_argument("--top-k", type=int, help=f"How many tools each prediction lists. Default: {TOP_K}.")
+
+    def run(self, **options: Any) -> dict[str, Any]:
+        action, given = options["action"], _given(options)
+        project = find_project(options["project"])
+        if action == "rollback":
+            back = roll_back(project, KIND, actor=COMMAND_LINE)
+            metrics = project.versions.get(kind=KIND, number=back["version"]).metrics
+            return {**back, "samples": metrics["samples"], "metrics": metrics}
+        if action == "train":
+            return run_now(TRAIN, project, given, progress=self.progress)
+        source = Source.named(given["in"]) if "in" in given else None
+        if action == "evaluate":
+            return evaluate(project, source and rows.labelled_in_file(source), self.progress)
+        assert source is not None
+        return predict(project, file_rows(source, rows.parse_query), given.get("top_k", TOP_K), self.progress)
+
+    def show(self, result: dict[str, Any]) -> None:
+        if "decision" in result:
+            self.say("{decision}: {reason}".format(**result))
+            if result["metrics"]:
+                self.say(reports.summary(result["metrics"], "held-out "))
+            if result["swapped"]:
+                self.say(f"Version {result['version']} now serves.")
+        elif "predictions" in result:
+            if result["version"] is None:
+                self.stderr.write(result["note"])
+            self.stdout.write("tool\tconfidence")
+            for answer in result["predictions"]:
+                self.say(f"{shorten(answer['tool'], 200)}\t{answer['confidence']:.3f}" if answer["tool"] else "\t")
+        else:
+            self.say(result.get("note") or f"Version {result['version']}.")
+            self.say(reports.summary(result))
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, once they fit the action."""
+    action, given = options["action"], {}
+    for flag, actions in OPTIONS.items():
+        if (value := options[name := flag[2:].replace("-", "_")]) is None:
+            continue
+        if action not in actions:
+            hint = " To train on a file, import it with --kind conversations." if action == "train" else ""
+            raise CommandError(f"{flag} is for {' and '.join(actions)}.{hint if name == 'in' else ''}", returncode=2)
+        given[name] = value
+    if action == "predict" and "in" not in given:
+        raise CommandError("predict needs --in FILE.", returncode=2)
+    if not 0 <= given.get("seed", 0) <= MAX_SEED:
+        raise CommandError(f"--seed is from 0 to {MAX_SEED:,}.", returncode=2)
+    if given.get("top_k", TOP_K) < 1:
+        raise CommandError("--top-k is at least 1.", returncode=2)
+    return given

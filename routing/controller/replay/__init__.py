@@ -1,0 +1,1 @@
+"""The replay buffer: live samples, kept for the next training."""

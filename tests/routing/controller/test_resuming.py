@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import pytest
+
+from routing.controller import checkpoints, rows
+from routing.controller.jobs import TRAIN
+from routing.controller.models import Checkpoint
+from routing.controller.replay import buffer
+from support.agent import FRESH
+from tiebreak.errors import BadInput
+from tiebreak.jobs.models import Job
+from tiebreak.jobs.queue import cancel, enqueue, run_now
+from tiebreak.jobs.recovery import recover
+from tiebreak.jobs.running import claim, execute
+
+ALL = [1, 2, 3]
+
+
+class Killed(BaseException):
+    """Nothing catches it, so the job's row stays as a killed worker leaves it."""
+
+
+def attempt(job, dies_in=None):
+    """The epochs that it began, and its result."""
+    epochs = []
+
+    def watch(done, total, message):
+        if message.startswith("Training, epoch"):
+            epochs.append(done + 1)
+            if done + 1 == dies_in:
+                raise Killed
+
+    result = execute(claim(job.pk), watch)
+    return epochs, result
+
+
+@pytest.fixture
+def killed(imported, controller, project, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_APART", 0)
+    buffer.add(project, rows.live_in_request(FRESH[:4]))
+    job = enqueue(TRAIN, project)
+    with pytest.raises(Killed):
+        attempt(job, dies_in=3)
+    recover(Job.objects.all())
+    return job
+
+
+def test_the_next_attempt_resumes_on_another_host_despite_live_traffic(killed, controller, project, settings, tmp_path):
+    unbroken = controller("train", "--dry-run")
+    buffer.add(project, rows.live_in_request(FRESH[4:]))
+    settings.TIEBREAK_HOME = tmp_path
+    epochs, result = attempt(killed)
+    assert (killed.queue, epochs, result["decision"]) == ("training", [3], "swap")
+    assert result["metrics"] == unbroken["metrics"]
+    assert not Checkpoint.objects.exists()
+
+
+@pytest.mark.parametrize("change", ["data", "settings", "buffer"])
+def test_the_checkpoint_is_dropped_when_anything_differs(killed, load, command, project, change):
+    {
+        "data": lambda: load(FRESH, "--kind", "conversations"),
+        "settings": lambda: command("project", "study", "--set", "controller_seed=1"),
+        "buffer": lambda: buffer.clear(project, actor="test"),
+    }[change]()
+    assert attempt(killed)[0] == ALL
+
+
+def test_a_cancelled_run_stores_no_version_and_leaves_no_files(imported, controller, project, settings, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_APART", 0)
+    scratch = Path(settings.TIEBREAK_HOME) / "controller-scratch"
+    (scratch / "999999-left-by-a-kill").mkdir(parents=True)
+
+    def stop(done, total, message):
+        if message == "Training, epoch 2":
+            cancel(project.jobs.get(kind=TRAIN))
+
+    project.refresh_from_db()
+    with pytest.raises(BadInput, match="cancelled"):
+        run_now(TRAIN, project, progress=stop)
+    assert (project.versions.count(), list(scratch.iterdir())) == (0, [])
+    assert attempt(enqueue(TRAIN, project))[0] == [2, 3]
