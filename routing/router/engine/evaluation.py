@@ -56,7 +56,7 @@ def evaluate(
 ) -> Report:
     """Tasks that the router was trained on are scored out of sample too."""
     rows = rows.for_models(router.models)
-    rows = rows.take(~np.isnan(rows.scores).all(1))
+    rows = rows.take(np.flatnonzero(~np.isnan(rows.scores).all(1)))
     if not len(rows):
         raise BadInput(f"No row scores a model that the router knows: {', '.join(router.models)}.", field="scores")
     return _report(router, router.out_of_sample(rows), rows.scores, rows.costs, prices, policy, exclude)

@@ -31,7 +31,7 @@ def fit_ridge(features: Array, targets: Array) -> tuple[Ridge, Array]:
     for group in groups.values():
         rows = np.flatnonzero(known[:, group[0]])
         if len(rows) > 1:
-            cells = np.ix_(rows, group)
+            cells = np.ix_(rows, np.array(group))
             part, left_out[cells] = _fit_complete(features, rows, targets[cells])
             ridge.weights[:, group], ridge.offsets[group] = part.weights, part.offsets
             ridge.penalties[group] = part.penalties

@@ -64,7 +64,7 @@ class Router:
         """As `predict`, but a task that it was trained on gets the prediction made without it."""
         place = np.searchsorted(self.record.keys, rows.keys).clip(max=len(self.record.keys) - 1)
         new = self.record.keys[place] != rows.keys
-        predictions = self.record.predictions[place].astype(np.float64)
+        predictions: Array = self.record.predictions[place].astype(np.float64)
         predictions[new] = self.predict(rows.tasks[new], rows.vectors[new], rows.tiers[new])
         return predictions
 

@@ -112,9 +112,9 @@ class Rows:
 
     def scored(self) -> "Rows":
         """Without the rows and the models that have no score."""
-        known = ~np.isnan(self.scores)
-        rows = self.for_models([model for model, some in zip(self.models, known.any(0), strict=True) if some])
-        return rows if known.any(1).all() else rows.take(known.any(1))
+        known: Array = ~np.isnan(self.scores)
+        rows = self.for_models([model for model, some in zip(self.models, known.sum(0), strict=True) if some])
+        return rows if known.any(1).all() else rows.take(np.flatnonzero(known.any(1)))
 
     def merged(self, *, trusting: bool = False) -> "Rows":
         """One row per task, in order of key, so that leaving a row out leaves its task out.
