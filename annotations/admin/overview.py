@@ -87,7 +87,7 @@ def votes_per_day(request: HttpRequest, project: Project) -> dict[str, Any]:
 
 @next_action(rank=10)
 def import_something(project: Project) -> Suggestion | None:
-    if Comparison.objects.filter(project=project).exists():
+    if Comparison.objects.filter(project=project).exists() or project.imports.exclude(published=None).exists():
         return None
     text = "Import prompts and responses to compare, or a log of votes to rank."
     return Suggestion("Start with a file.", text, page_url("import", project), "Import a file")

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from learning.feedback.models import Event, Policy
@@ -45,5 +46,6 @@ def run_training(job: JobContext) -> dict[str, Any]:
     return train(job.project, job.progress, commit=job.commit, **job.arguments)
 
 
-registry.register(UPDATE, run_update, label="Feedback update", every=timedelta(hours=1))
+HAS_EVENTS = Exists(Event.objects.filter(project=OuterRef("pk")))
+registry.register(UPDATE, run_update, label="Feedback update", every=timedelta(hours=1), where=HAS_EVENTS)
 registry.register(TRAIN, run_training, label="Feedback training", queue="training")

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from django.db import Error as DatabaseError
+from django.db.models import Q
 
 from learning.versions.serving import active_version
 from learning.versions.swapping import submit
@@ -57,5 +58,8 @@ def run_evaluation(job: JobContext) -> dict[str, Any]:
     return Desk(job.project, job.arguments).evaluate(rows and parse_rows(rows, parse_line), job.progress)
 
 
-registry.register(RETRAIN, run_retraining, label="Router retraining", queue="training", every=timedelta(hours=1))
+HAS_ROUTER = Q(active_versions__kind=KIND, active_versions__version__isnull=False)
+registry.register(
+    RETRAIN, run_retraining, label="Router retraining", queue="training", every=timedelta(hours=1), where=HAS_ROUTER
+)
 registry.register(EVALUATE, run_evaluation, label="Router evaluation", queue="training")

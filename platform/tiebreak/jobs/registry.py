@@ -8,6 +8,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from django.db.models import Exists, Q
+
     from tiebreak.jobs.context import JobContext
 
 Queue = Literal["default", "training"]
@@ -20,6 +22,7 @@ class Kind:
     label: str
     queue: Queue
     every: timedelta | None
+    where: Q | Exists | None
 
 
 KINDS: dict[str, Kind] = {}
@@ -32,14 +35,15 @@ def register(
     label: str,
     queue: Queue = "default",
     every: timedelta | None = None,
+    where: Q | Exists | None = None,
 ) -> None:
-    """Make `function` runnable by name. With `every`, each project runs it at that period.
+    """Make `function` runnable by name. With `every`, each project that `where` admits runs it at that period.
 
     A job is run again if its worker dies, so running it twice must change nothing.
     """
     if kind in KINDS and KINDS[kind].function != function:
         raise ValueError(f"The job kind {kind!r} is already registered.")
-    KINDS[kind] = Kind(kind, function, label, queue, every)
+    KINDS[kind] = Kind(kind, function, label, queue, every, where)
 
 
 def lookup(kind: str) -> Kind:

@@ -49,7 +49,7 @@ def schedule_periodic() -> None:
             project=OuterRef("pk"),
             kind=kind.name,
         )
-        for project in Project.objects.filter(~Exists(recent)):
+        for project in Project.objects.filter(~Exists(recent), kind.where or Q()):
             enqueue(kind.name, project)
 
 

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.db.models import Q
 from django.utils import timezone
 
 from tiebreak.jobs.models import Job
@@ -75,3 +76,10 @@ def test_pruning_spares_recent_jobs_waiting_jobs_and_the_last_of_a_kind(project,
         age(job, "created run_after finished", days=days, seconds=-number)
     sweep()
     assert [job.arguments["number"] for job in Job.objects.all()] == kept
+
+
+def test_a_periodic_job_passes_over_projects_that_have_no_use_for_it(project):
+    register("hourly", lambda context: {}, label="Hourly", every=timedelta(hours=1), where=Q(slug="other"))
+    other = find_or_create_project("other")
+    sweep()
+    assert (project.jobs.count(), other.jobs.count()) == (0, 1)
