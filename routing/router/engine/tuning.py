@@ -9,8 +9,8 @@ from routing.router.engine.policies import by_weight
 
 STEPS = 120
 MAX_WEIGHT_OF_A_SCORE = 50
-# The promise is to hold over the next HORIZON tasks, with SAFETY standard errors to spare.
-SAFETY = 2.0
+# The promise is to hold over the next HORIZON tasks, with SAFETY standard errors to spare: 19 times in 20.
+SAFETY = 1.645
 HORIZON = 2000
 
 
