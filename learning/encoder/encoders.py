@@ -41,7 +41,7 @@ def load_encoder(name: str) -> Encoder:
 
 
 def unit(vectors: NDArray[np.floating]) -> Vectors:
-    return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)).astype(np.float32)
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12), np.float32)
 
 
 class LexicalEncoder:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from django.utils import timezone
@@ -77,7 +78,8 @@ def load_log(project: Project, progress: Progress, *, sort_again: bool = False, 
             places[name].append(members[number])
 
     def thumbs(rows: Ints) -> Thumbs:
-        return Thumbs(*(column[rows] for column in columns))
+        chosen: list[Any] = [column[rows] for column in columns]
+        return Thumbs(*chosen)
 
     categories = {name: thumbs(order[np.sort(np.concatenate(places[name]))]) for name in sorted(places)}
     return Log(now, decay, sorter, len(time), names, thumbs(order), categories)

@@ -58,7 +58,7 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
         "best_epochs": trained.best_epochs,
         "curves": trained.curves,
     }
-    verdict = _judge(job, tested, leads[held], active and build(active), options.reward_margin)
+    verdict = _judge(job, tested, leads[held], build(active) if active else None, options.reward_margin)
     if not all(np.isfinite(array).all() for array in trained.arrays.values()):
         return finish(gate.Verdict(gate.REGRESSION, "Training diverged. Lower reward_learning_rate."))
     if verdict.decision != gate.SWAP and (force or active is None):

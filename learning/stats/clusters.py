@@ -57,13 +57,13 @@ class Clusters:
         slopes = games.leads[:, self.inside] * residuals.slope[self.inside]
         styles = np.array([sum_by(self.row, one, self.count) for one in slopes]).reshape(-1, self.count)
         if not residuals.dense:
-            return meat + np.concatenate([self._by_model(np.square(self.slope)), np.square(styles).sum(axis=1)])
+            return np.asarray(meat + np.append(self._by_model(np.square(self.slope)), np.square(styles).sum(axis=1)))
 
         from scipy import sparse
 
         scores = sparse.csr_array((self.slope, (self.cell_cluster, self.cell_model)), (self.count, games.size))
         mixed = scores.T @ styles.T
-        return meat + np.block([[(scores.T @ scores).toarray(), mixed], [mixed.T, styles @ styles.T]])
+        return np.asarray(meat + np.block([[(scores.T @ scores).toarray(), mixed], [mixed.T, styles @ styles.T]]))
 
     def effective(self) -> Floats:
         """For each model, how many equal clusters its own are worth: (Σ curve)² / Σ curve²."""
@@ -91,7 +91,7 @@ class Clusters:
         tossed, free = self._by_cell(self.residuals.tossed), 1 - self.curve / information[self.cell_model]
         scale = np.maximum(tossed + np.square(self.curve), np.finfo(float).tiny)
         clarity = np.square(self.curve) / scale
-        excess = clarity @ ((np.square(self.slope) - free * tossed) / scale)
+        excess = float(clarity @ ((np.square(self.slope) - free * tossed) / scale))
         return float((max(excess, 0) + USUAL_FORM * USUAL_FORM_WEIGHT) / (free @ clarity**2 + USUAL_FORM_WEIGHT))
 
     def _by_cell(self, values: Floats, second_sign: int = 1) -> Floats:

@@ -120,7 +120,7 @@ def measure_uncertainty(residuals: Residuals, group: Ints) -> Uncertainty:
 def _freedom(effective: Floats, width: int) -> Floats:
     """A style coefficient rests on the clusters of every model."""
     clusters = np.concatenate([effective, np.full(width - len(effective), effective.max())])
-    return np.maximum(clusters - 1, LEAST_FREEDOM)
+    return np.asarray(np.maximum(clusters - 1, LEAST_FREEDOM))
 
 
 def _added_by(annotators: Clusters, voices: Floats, sandwich: Sandwich) -> Floats:

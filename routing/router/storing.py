@@ -32,7 +32,7 @@ def stored_lines(project: Project) -> Iterator[tuple[int, int | None, str, Line]
     """Each line after its primary key, import and key, in order of arrival."""
     for page in bulk.pages(StoredLine.objects.filter(project=project), "batch", "key", *COLUMNS):
         for pk, batch, key, *plain, scores, costs, task, embedding in page:
-            parts = [*plain, json.loads(scores), json.loads(costs), task, embedding and bytes(embedding)]
+            parts: list[Any] = [*plain, json.loads(scores), json.loads(costs), task, embedding and bytes(embedding)]
             yield pk, batch, key, Line(*parts)
 
 

@@ -30,7 +30,7 @@ class Command(commands.Command):
                 action = (
                     "store_true" if isinstance(field, Switch) else "append" if isinstance(field, Several) else "store"
                 )
-                parser.add_argument(flag(name), action=action, help=field.help_text)
+                parser.add_argument(flag(name), action=action, help=str(field.help_text))
 
     def run(self, **options: Any) -> dict[str, Any] | None:
         path = None if str(options["output"]) == "-" else options["output"]

@@ -72,7 +72,7 @@ def update_page(request: HttpRequest, project: Project) -> HttpResponse:
 @panel("admin/feedback/panel.html", order=70)
 def feedback_panel(request: HttpRequest, project: Project) -> dict[str, Any] | None:
     summary = _summary(project)
-    return summary and {"report": summary.report, "rows": _rows(summary.report, PANEL_ROWS)}
+    return {"report": summary.report, "rows": _rows(summary.report, PANEL_ROWS)} if summary else None
 
 
 def _summary(project: Project) -> Summary | None:

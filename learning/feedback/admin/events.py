@@ -155,7 +155,7 @@ class CategoryAdmin(ProjectAdmin):
     def its_tools(self, category: Category) -> str:
         return shorten(", ".join(categories.lines(category.tools)))
 
-    def save_model(self, request: HttpRequest, obj: Category, form: Any, change: bool) -> None:
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
         categories.note_change(obj.project, request.user.get_username(), obj.name)
 

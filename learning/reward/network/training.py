@@ -67,7 +67,8 @@ class Network(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """(members, replies)"""
         direct, units = torch.einsum("rs,msu->mru", x, torch.cat([self.linear, self.hidden], 2)).split([1, UNITS], 2)
-        return (direct + torch.tanh(units + self.bias) @ self.output)[..., 0]
+        scores: Tensor = direct + torch.tanh(units + self.bias) @ self.output
+        return scores[..., 0]
 
     def penalty(self, vector_prior: float) -> Tensor:
         first = torch.cat([self.linear, self.hidden], 2).square()

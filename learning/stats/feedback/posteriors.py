@@ -24,7 +24,7 @@ class Estimate(TypedDict):
 
 def tally(up: Bools, weight: Floats, group: Ints, groups: int) -> tuple[Floats, Floats]:
     """Alpha and beta, each (groups,), from arrays of (events,). Every event is either up or down."""
-    sums = np.bincount(2 * group + up, weight, 2 * groups) + PRIOR
+    sums = np.asarray(np.bincount(2 * group + up, weight, 2 * groups) + PRIOR, np.float64)
     return sums[1::2], sums[::2]
 
 
