@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from routing.controller.engine.heads import HEADS
-from routing.controller.engine.network import Batch, Choice, Network, blended
+from routing.controller.engine.network import Batch, Choice, Network
 
 # Pulls each factor towards 1, so that a few rows, all answered rightly, cannot bring certainty.
 PRIOR = 2.0
@@ -30,7 +30,10 @@ def calibrate(network: Network, batches: Iterable[Batch]) -> None:
     )
     fit, habits = Choice(which, call), Choice(habit_which, habit_call)
     answers = {"choice": choice, "right": right, "offered": offered}
-    network.trust.copy_(_factors(lambda trust: blended(fit, habits, trust).losses(answers).sum(), 4))
+    # First alone, as it stands for unknown tools.
+    network.trust[0] = _factors(lambda factors: fit.times(factors).losses(answers).sum(), 2)
+    fit = fit.times(network.trust[0])
+    network.trust[1] = _factors(lambda factors: fit.plus(habits.times(factors)).losses(answers).sum(), 2)
     for at, head in enumerate(HEADS):
         known = ~labels[:, at].isnan()
         if head.kind != "number" and known.any():

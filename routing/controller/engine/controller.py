@@ -60,7 +60,8 @@ class Controller(Predictor):
 
     def to_arrays(self) -> Arrays:
         about = {"size": self.size, "labelled": self.labelled, "vocabulary": asdict(self.vocabulary)}
-        return {"about": packed(about), "rarity": self.reader.rarity} | as_arrays(self.network.state_dict(), "weights.")
+        weights = as_arrays(self.network.state_dict(), "weights.")
+        return {"about": packed(about), "rarity": self.reader.rarity, **weights}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Controller":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +17,9 @@ PARAMETERS = slice(DESCRIPTION.stop, DESCRIPTION.stop + texts.PARAMETER_WORDS)
 # Two unrelated words have about this cosine.
 UNRELATED = 0.3
 EARLIER_WORDS_COUNT, FADING, OPENING_WORDS, SALIENCE = 0.4, 0.7, 6, 6.0
-FEATURES = 43
-COSINE = 0
+# The first EVIDENCE features are higher for a better fit. Then: has it parameters, and three on its past calls.
+FEATURES, EVIDENCE = 42, 38
+COSINE, HAS_PARAMETERS = 0, EVIDENCE
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,12 @@ class Matcher:
         blend = FADING ** np.arange(len(recent), dtype=np.float32) @ recent
         return np.stack([self.sentences.of([request.query])[0], recent[0], blend / max(np.linalg.norm(blend), 1e-6)])
 
-    def features(self, request: Request, tools: Sequence[ToolText]) -> Vectors:
+    def features(self, request: Request, tools: Sequence[ToolText], chat: Vectors) -> Vectors:
         """(tools, FEATURES). No tool's row depends on the others, so training may offer any subset."""
         if not tools:
             return np.zeros((0, FEATURES), np.float32)
         cards = [self.cards[id(tool)] for tool in tools]
-        vectors, chat = self.sentences.of([tool.text for tool in tools]), self.chat(request)
+        vectors = self.sentences.of([tool.text for tool in tools])
         columns = [
             *(chat @ vectors.T),
             (self.sentences.of([request.query, *request.messages]) @ vectors.T).max(0),
@@ -87,16 +89,20 @@ class Matcher:
 
         # How much of the tool the request speaks of: (tools, slots).
         found, weight, topical = likeness.max(0)[places], self.rarity[slots], (theirs @ query)[places]
-        columns = []
-        for field in NAME, DESCRIPTION, PARAMETERS:
-            columns += [_mean(part[:, field], weight[:, field]) for part in (found, found == 1, topical)]
+        columns = [
+            _mean(part[:, field], weight[:, field])
+            for field in (NAME, DESCRIPTION, PARAMETERS)
+            for part in (found, found == 1, topical)
+        ]
+        # Having no parameters is no evidence against a tool: its description answers for them.
+        columns[6:] = np.where(slots[:, PARAMETERS].any(1), columns[6:], columns[3:6])
         required = np.stack([card.required for card in cards])
         columns += [
             found[:, 0],
             found[:, NAME].max(1),
-            ((1 - found) * weight)[:, NAME].max(1),
+            -((1 - found) * weight)[:, NAME].max(1),
             topical.max(1),
-            _mean(found, weight * required),
+            np.where(required.any(1), _mean(found, weight * required), columns[6]),
         ]
 
         # How much of the request the tool speaks of: (tools, request's words).
@@ -116,13 +122,13 @@ class Matcher:
             _mean(anywhere, rare * (order < OPENING_WORDS)),
             np.log1p((described == 1) @ rare),
             np.log1p((anywhere == 1) @ rare),
-            np.log1p((1 - anywhere) ** 2 @ rare),
+            -np.log1p((1 - anywhere) ** 2 @ rare),
             (described * rare).max(1),
             about.max(1),
         ]
 
 
-def _mean(values: NDArray[np.generic], weight: Vectors) -> Vectors:
+def _mean(values: NDArray[Any], weight: Vectors) -> Vectors:
     return np.asarray((values * weight).sum(-1) / np.maximum(weight.sum(-1), 1e-6))
 
 
@@ -130,15 +136,14 @@ def _fit(request: Request, stems: set[int], card: Card) -> list[float]:
     """Whether the request could fill the parameters, and what the chat has done with this tool so far."""
     tool = card.tool
     return [
-        bool(tool.parameter_words),
-        min(tool.required, 4),
-        min(max(tool.required_numeric - request.numbers, 0), 2),
+        -min(max(tool.required_numeric - request.numbers, 0), 2),
         min(tool.numeric, request.numbers, 3),
-        request.numbers > 0 and not tool.numeric,
-        any(not request.shapes[at] for at in card.needs),
+        -(request.numbers > 0 and not tool.numeric),
+        -any(not request.shapes[at] for at in card.needs),
         any(request.shapes[at] for at in card.needs),
         bool(card.allowed & stems),
         len(tool.name_words) > 1 and tool.name.lower() in request.lowered,
+        bool(tool.parameter_words),
         tool.name in request.calls[:1],
         FADING ** request.calls.index(tool.name) if tool.name in request.calls else 0,
         tool.name in request.calls_since_query,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from routing.controller.conversations.samples import Sample, Tool
-from routing.controller.engine import rows
+from routing.controller.engine import matching, rows
 from routing.controller.engine.rows import Rows
 from routing.controller.engine.texts import Embed, Table, tool_sentence
 
@@ -51,9 +51,11 @@ def made_up(batch: Rows, withheld: float, random: np.random.Generator) -> Rows:
     """The same requests with other lists. Of those that called a tool, the share `withheld` now should not."""
     made, place, right = batch.copy(), batch["place"], batch["right"]
     without = (batch["choice"] == rows.CALLS) & (random.random(len(batch)) < withheld)
-    # A tool offered beside the right one often serves a later step of the same request, so stand-ins go first.
-    stand_in = place == rows.STAND_IN
-    wrong = np.where((without & stand_in.any(1))[:, None], stand_in, (place != rows.EMPTY) & ~right)
+    cosine, styled = batch["pairs"][..., matching.COSINE], batch["pairs"][..., matching.HAS_PARAMETERS]
+    # A stand-in more like the query than the right tool may be right too. One of another style is too easy to spot.
+    fair = cosine < np.where(right, cosine, -1).max(1, keepdims=True)
+    fair &= styled == (styled * right).max(1, keepdims=True)
+    wrong = ((place == rows.OFFERED) & ~right) | ((place == rows.STAND_IN) & fair)
     kept = right & ~without[:, None]
     turn = np.where(wrong, random.random(place.shape), 2).argsort(1).argsort(1)
     drawn = wrong & (turn < (random.choice(LENGTHS, len(batch)) - kept.any(1))[:, None])

@@ -20,6 +20,8 @@ PARTS = ("fit", "habits", "heads")
 # Stands for minus infinity, whose gradients are not numbers.
 NEVER = -1e4
 UNITS, HABIT_UNITS, HEAD_UNITS = 48, 16, 96
+# The most, in logits, by which having parameters moves the bar for a call. Unbounded, it learns one source's style.
+STYLE = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Choice:
 
     def plus(self, other: "Choice") -> "Choice":
         return Choice(self.which + other.which, self.call + other.call)
+
+    def times(self, factors: Tensor) -> "Choice":
+        return Choice(self.which * factors[0], self.call * factors[1])
 
     def log_chances(self, offered: Tensor) -> Tensor:
         """(rows, 1 + tools), with no tool first."""
@@ -68,28 +73,37 @@ class Standardised(nn.Module):
         return ((values - self.mean) / self.spread).clamp(-5, 5)
 
 
-def _layers(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, UNITS), nn.GELU(), nn.Dropout(0.1), nn.Linear(UNITS, outputs))
-
-
 class Fit(nn.Module):
+    """Weighted sums of the evidence. The weights are positive and start equal, so a better match never scores less.
+
+    A free network fitted the training sources better, and other sources worse.
+    """
+
     def __init__(self) -> None:
         super().__init__()
-        inputs = matching.FEATURES + rows.TURN
-        self.scale, self.noise = Standardised(matching.FEATURES), nn.Dropout(0.1)
-        self.direct, self.deep = nn.Linear(inputs, 1), _layers(inputs, 1)
-        self.call_direct, self.call_deep = nn.Linear(inputs + 1, 1), _layers(inputs + 1, 1)
+        self.scale = Standardised(matching.FEATURES)
+        # Row or column 0 is for which tool, and 1 for whether to call.
+        self.own, self.shared = nn.Parameter(torch.zeros(matching.EVIDENCE, 2)), nn.Parameter(torch.zeros(2))
+        self.history = nn.Parameter(torch.zeros(matching.FEATURES - matching.HAS_PARAMETERS - 1 + rows.TURN, 2))
+        self.bias, self.style = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
 
     def forward(self, batch: Batch) -> Choice:
-        offered = batch["offered"]
-        owner, place = offered.nonzero(as_tuple=True)
-        x = torch.cat([self.noise(self.scale(batch["pairs"][owner, place])), batch["turn"][owner]], 1)
-        which = x.new_full(offered.shape, NEVER).index_put((owner, place), (self.direct(x) + self.deep(x))[:, 0])
-        # Whether to call is judged on the best match and on its margin, here its share of the chances.
-        share = which.softmax(1).detach()
-        x = torch.cat([x, share[owner, place, None]], 1)
-        worth = torch.zeros_like(which).index_put((owner, place), (self.call_direct(x) + self.call_deep(x))[:, 0])
-        return Choice(which, (share * worth).sum(1))
+        pairs = batch["pairs"]
+        history = torch.cat([pairs[..., matching.HAS_PARAMETERS + 1 :], _turns(batch)], 2)
+        # The factors let a few hundred steps of Adam carry each parameter as far as it needs to go.
+        evidence = self.scale(pairs)[..., : matching.EVIDENCE] @ (2 * self.own + 5 * self.shared - 3).exp()
+        which, worth = (evidence + 8 * history @ self.history).unbind(2)
+        worth = worth + 8 * self.bias + STYLE * torch.tanh(8 * self.style) * pairs[..., matching.HAS_PARAMETERS]
+        return Choice(which, _of_the_best(worth, which, batch))
+
+
+def _of_the_best(worth: Tensor, which: Tensor, batch: Batch) -> Tensor:
+    """Whether to call is judged on the best match. The narrower its margin, the more its rivals count."""
+    return (which.detach().masked_fill(~batch["offered"], NEVER).softmax(1) * worth).sum(1)
+
+
+def _turns(batch: Batch) -> Tensor:
+    return batch["turn"][:, None].expand(-1, batch["pairs"].shape[1], -1)
 
 
 class Context(nn.Module):
@@ -119,11 +133,17 @@ class Habits(nn.Module):
     def __init__(self, size: int, tools: int) -> None:
         super().__init__()
         self.context, self.tools = Context(size, tools, HABIT_UNITS), _zeros(tools + 1, 2 * HABIT_UNITS)
+        self.scale, last = Standardised(matching.FEATURES), nn.Linear(UNITS, 2)
+        self.free = nn.Sequential(nn.Linear(matching.FEATURES + rows.TURN, UNITS), nn.GELU(), last)
+        nn.init.zeros_(last.weight)
 
     def forward(self, batch: Batch, fit: Choice) -> Choice:
         tools = self.tools(batch["ids"]).unflatten(2, (2, HABIT_UNITS))
-        which, worth = torch.einsum("rtku,ru->krt", tools, self.context(batch))
-        return Choice(which, ((fit.which + which).softmax(1).detach() * worth).sum(1))
+        known = ((batch["ids"] != UNKNOWN) & batch["offered"]).nonzero(as_tuple=True)
+        free = self.free(torch.cat([self.scale(batch["pairs"][known]), batch["turn"][known[0]]], 1))
+        logits = (tools * self.context(batch)[:, None, None]).sum(3)
+        which, worth = logits.index_put(known, free, accumulate=True).unbind(2)
+        return Choice(which, _of_the_best(worth, fit.which + which, batch))
 
 
 class Heads(nn.Module):
@@ -160,13 +180,9 @@ class Network(nn.Module):
     def __init__(self, size: int, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.fit, self.habits, self.heads = Fit(), Habits(size, len(vocabulary.tools)), Heads(size, vocabulary)
-        self.register_buffer("trust", torch.ones(4))
+        self.register_buffer("trust", torch.ones(2, 2))
         self.register_buffer("sharpness", torch.ones(len(HEADS)))
 
     def log_chances(self, batch: Batch) -> Tensor:
-        fit = self.fit(batch)
-        return blended(fit, self.habits(batch, fit), self.trust).log_chances(batch["offered"])
-
-
-def blended(fit: Choice, habits: Choice, trust: Tensor) -> Choice:
-    return Choice(trust[0] * fit.which + trust[1] * habits.which, trust[2] * fit.call + trust[3] * habits.call)
+        fit: Choice = self.fit(batch)
+        return fit.times(self.trust[0]).plus(self.habits(batch, fit).times(self.trust[1])).log_chances(batch["offered"])

@@ -74,7 +74,8 @@ class Reader:
         lists = [[read(tool) for tool in (*one.tools, *extra)] for one, extra in zip(samples, extras, strict=True)]
         matcher = matching.Matcher(requests, list(known.values()), self.rarity, embed)
         for sample, request, tools in zip(samples, requests, lists, strict=True):
-            pairs, chat, offered = matcher.features(request, tools), matcher.chat(request), len(sample.tools)
+            chat, offered = matcher.chat(request), len(sample.tools)
+            pairs = matcher.features(request, tools, chat)
             right = np.array([tool.name in (sample.correct or ()) for tool in tools], bool)
             kept = np.arange(len(tools))
             if most is not None and offered > most:
@@ -120,7 +121,8 @@ def joined(rows: Sequence[Rows], width: int = 1) -> Rows:
         column = whole[name]
         for at, row in enumerate(rows):
             value = row[name][0]
-            column[(at, *map(slice, value.shape))] = value
+            corner: tuple[int | slice, ...] = (at, *(slice(length) for length in value.shape))
+            column[corner] = value
     return whole
 
 

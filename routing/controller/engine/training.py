@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -34,9 +35,9 @@ _LISTS = ["turn", "pairs", "place", "right", "choice"]
 @dataclass(frozen=True)
 class Plan:
     seed: int = 0
-    epochs: int = 30
+    epochs: int = 12
     # Training stops after this many epochs in which no part of the network improved on validation rows.
-    patience: int = 4
+    patience: int = 3
     batch: int = 128
     rate: float = 0.01
     decay: float = 0.05
@@ -120,7 +121,8 @@ class _Run:
             for one in self.store.batches(TRAIN, SAMPLED)
         ]
         pairs, state = (torch.tensor(np.concatenate(part), dtype=torch.float32) for part in zip(*some, strict=True))
-        network.fit.scale.measure(pairs, 0.1)
+        for scale in network.fit.scale, network.habits.scale:
+            scale.measure(pairs, 0.1)
         for context in network.habits.context, network.heads.context:
             context.scale.measure(state, 0.25)
         # Over every row, since few may have a given label.
@@ -137,7 +139,7 @@ class _Run:
     def _losses(self, batch: Rows, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         """The weighted loss of each of PARTS, summed over the rows; and (rows,) whether the choice was right."""
         network, real = self.network, tensors(batch, self.device)
-        made = tensors(made_up(batch, self.plan.withheld, random)[_LISTS], self.device)
+        made = tensors(made_up(repack_fields(batch[_LISTS]), self.plan.withheld, random), self.device)
         fit = network.fit(real)
         both = Choice(fit.which.detach(), fit.call.detach()).plus(network.habits(real, fit))
         heads = torch.zeros_like(real["weight"])
@@ -152,7 +154,7 @@ class _Run:
         plan, count, number = self.plan, self.store.counts[TRAIN], len(self.curve)
         random = np.random.default_rng([plan.seed, number])
         torch.manual_seed(int(random.integers(2**62)))
-        self.optimiser.param_groups[0]["lr"] = plan.rate * 0.9**number
+        self.optimiser.param_groups[0]["lr"] = plan.rate * 0.85**number
         passes = math.ceil(LEAST_STEPS / math.ceil(count / plan.batch))
         total, weight = 0.0, 0.0
         self.network.train()

@@ -52,4 +52,4 @@ class WordCounts:
 
     def rarity(self) -> NDArray[np.float32]:
         """Inverse document frequency, scaled so that a word never seen has 1 whatever the corpus's size."""
-        return (np.log((self.texts + 2) / (self.counts + 1)) / np.log(self.texts + 2)).astype(np.float32)
+        return np.asarray(np.log((self.texts + 2) / (self.counts + 1)) / np.log(self.texts + 2), np.float32)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from learning.encoder.encoders import LexicalEncoder
-from learning.stats.gate import REGRESSION, SWAP, judge
+from learning.stats.gate import NO_IMPROVEMENT, REGRESSION, SWAP, judge
 from routing.controller.conversations.samples import NO_TOOL, Sample, Tool
 from routing.controller.engine.baseline import Similarity
 from routing.controller.engine.controller import Controller
@@ -160,18 +160,24 @@ def test_the_gate_prefers_training_to_the_baseline(store, trained):
     assert verdict(trained.controller, Similarity(), store) == SWAP
 
 
-@pytest.mark.parametrize(("weight", "harmed"), [(30, True), (0, False)])
-def test_poison_loses_at_the_gate_unless_it_has_no_weight(store, trained, tmp_path, weight, harmed):
+def test_a_version_trained_on_poison_does_not_pass_the_gate(store, trained, tmp_path):
     poison = [
-        replace(one, source="poison", correct=frozenset({min({tool.name for tool in one.tools} - one.correct)}))
-        for one in made_up(200, seed=6)
+        replace(one, correct=frozenset({min({tool.name for tool in one.tools} - one.correct)}))
+        for one in made_up(400, seed=6)
     ]
-    poisoned = featurise(
-        made_up(600), embed, tmp_path, replay=poison, weight=lambda one: weight if one.source == "poison" else 1
-    )
-    assert poisoned.counts == store.counts | {TRAIN: store.counts[TRAIN] + 200}
+    poisoned = featurise(made_up(200), embed, tmp_path, replay=poison)
+    assert not {one.key for one in poison} & {one.key for part in (VALIDATION, GATE) for one in poisoned.samples(part)}
     candidate = train(poisoned, replace(QUICK, epochs=2)).controller
-    assert (verdict(candidate, trained.controller, store) == REGRESSION) == harmed
+    held_out = [replace(one, labels={}) for one in store.samples(GATE)]
+    assert candidate.losses(held_out, embed).mean() > 2 * trained.controller.losses(held_out, embed).mean()
+    assert verdict(candidate, trained.controller, store) in (NO_IMPROVEMENT, REGRESSION)
+
+
+def test_a_sample_counts_by_its_weight(tmp_path):
+    samples = [Sample(str(at), "g", [], labels={"think": at}) for at in (0, 1)]
+    store = featurise([], embed, tmp_path, replay=samples, weight=lambda one: 1 + 3 * one.labels["think"])
+    (prediction,) = train(store, Plan(epochs=3)).controller.predict(samples[:1], embed)
+    assert prediction.heads["think"].chances[True] == pytest.approx(0.8, abs=0.05)
 
 
 def test_habits_learn_what_descriptions_do_not_say(tmp_path):
