@@ -5,6 +5,7 @@ from typing import Any
 
 from learning.demo import steps
 from learning.encoder.encoders import LEXICAL
+from learning.versions.models import GateDecision
 from routing.controller import rows
 from routing.controller.models import KIND
 from routing.controller.replay import buffer
@@ -38,6 +39,8 @@ TOOLS = {
         ("Add my trip to {} to the calendar", "Block out Friday for {}", "Remind me about the meeting in {}"),
     ),
 }
+# On offer, and never needed.
+SPARE = {"send_email": "Send an email", "play_music": "Play a song", "translate": "Translate a text"}
 SMALL_TALK = ("Thanks, the hotel in {} was lovely", "Write a haiku about the weather in {}", "How do you spell {}?")
 CITIES = ("Oslo", "Lima", "Kyoto", "Accra", "Porto", "Hanoi", "Quito", "Tunis", "Perth", "Turin", "Leeds", "Delhi")
 # Each simulated agent, and how often it takes a wrong step.
@@ -66,7 +69,11 @@ def _chat(name: str, request: str, city: str, draw: random.Random) -> dict[str, 
         {"name": tool, "description": text, "parameters": {"type": "object", "properties": {field: {"type": "string"}}}}
         for tool, (text, field, _) in TOOLS.items()
     ]
-    labels = {"target_permission": name in ("book_hotel", "add_to_calendar"), "target_think": "haiku" in request}
+    tools += [{"name": tool, "description": text} for tool, text in SPARE.items()]
+    labels: dict[str, float] = {
+        "target_permission": name in ("book_hotel", "add_to_calendar"),
+        "target_think": "haiku" in request,
+    }
     if name:
         labels["target_latency_s"] = round(draw.gauss(3 if name == "book_hotel" else 1, 0.2), 2)
     messages = [{"role": "user", "content": request.format(city)}, answer]
@@ -75,11 +82,11 @@ def _chat(name: str, request: str, city: str, draw: random.Random) -> dict[str, 
 
 def train_controller(project: Project) -> None:
     buffer.add(project, rows.live_in_request(simulated_rows()[-LIVE:]))
-    steps.command("controller", "train", project.slug, "--encoder", LEXICAL)
+    steps.command("controller", "train", project.slug, "--encoder", LEXICAL, "--epochs", "4")
 
 
 def has_tried_training(project: Project) -> bool:
-    return project.gate_decisions.filter(kind=KIND).exists()
+    return GateDecision.objects.filter(project=project, kind=KIND).exists()
 
 
 steps.register(

@@ -24,7 +24,7 @@ from routing.controller.engine.predictions import Predictor, Scores
 from routing.controller.engine.store import GATE, TRAIN, VALIDATION, Store, featurise, part_of
 from routing.controller.engine.texts import Embed
 from routing.controller.evaluating import measure, reported
-from routing.controller.models import KIND
+from routing.controller.models import KIND, ReplaySample
 from routing.controller.options import ControllerOptions
 from routing.controller.replay import buffer
 from routing.controller.replay.priorities import surprise_of
@@ -33,25 +33,26 @@ from routing.controller.serving import restore
 from tiebreak import bulk
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.storable import storable_json
+from tiebreak.projects.options import clean
 
 if TYPE_CHECKING:
     from routing.controller.engine.training import Plan, Trained
 
 
-def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, seed: int | None = None) -> dict[str, Any]:
-    options, active = ControllerOptions.of(job.project), active_version(job.project, KIND)
-    seed = options.controller_seed if seed is None else seed
-    run = _Run(job, options, active, encoder or configured_encoder(), seed, dry_run)
+def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, **overrides: int) -> dict[str, Any]:
+    """`overrides`, such as `seed`, take the place of the project's settings for this run."""
+    values = clean(job.project.settings, {f"controller_{name}": value for name, value in overrides.items()})
+    active = active_version(job.project, KIND)
+    run = _Run(job, ControllerOptions.from_values(values), active, encoder or configured_encoder(), dry_run)
     with scratch_folder(job) as folder:
         verdict, candidate = run.attempt(folder)
     if active is None and verdict.decision != gate.SWAP:
         verdict = verdict.overruled(verdict.decision, f"{verdict.reason} {UNTRAINED}")
-    result = submit(job, KIND, verdict, candidate, against=active, dry_run=dry_run)
-    if run.checkpoints:
-        run.checkpoints.drop()
-    if run.surprise:
-        with job.commit():
-            buffer.set_surprise(run.surprise)
+    with job.commit():
+        result = submit(job, KIND, verdict, candidate, against=active, dry_run=dry_run)
+        buffer.set_surprise(run.surprise)
+        if run.checkpoints:
+            run.checkpoints.drop()
     return {**result, "samples": run.imported + len(run.replayed), "replayed": len(run.replayed)}
 
 
@@ -61,7 +62,6 @@ class _Run:
     options: ControllerOptions
     active: ModelVersion | None
     encoder: str
-    seed: int
     dry_run: bool
     imported: int = 0
     # The ids of the replay samples that it trained on, and their surprise afterwards.
@@ -82,14 +82,18 @@ class _Run:
 
         serving = self.active and restore(self.active)
         drawn = earlier_draw(self.job)
-        drawn = buffer.drawn(project, options.controller_replay_draw, self.seed) if drawn is None else drawn
+        drawn = (
+            buffer.drawn(project, options.controller_replay_draw, options.controller_seed) if drawn is None else drawn
+        )
         known = serving.vocabulary if serving else None
         store = featurise(self._stored(), encode, folder, replay=self._live(drawn), previous=known, progress=progress)
         baseline = self._scores(Similarity(), store, encode, judging.BASELINE)
         if verdict := judging.too_few(baseline):
             return verdict, None
 
-        plan = Plan(seed=self.seed, epochs=options.controller_epochs, patience=options.controller_patience)
+        plan = Plan(
+            seed=options.controller_seed, epochs=options.controller_epochs, patience=options.controller_patience
+        )
         trained = self._train(store, plan, drawn)
         controller, arrays = trained.controller, trained.controller.to_arrays()
         if not all(np.isfinite(array).all() for array in arrays.values()):
@@ -114,7 +118,7 @@ class _Run:
         return judging.decide(scores, baseline, rival, options.controller_margin), candidate
 
     def _stored(self) -> Iterator[Sample]:
-        has_live = self.job.project.replay_samples.exists()
+        has_live = ReplaySample.objects.filter(project=self.job.project).exists()
         for sample in loading.stored_samples(self.job.project):
             self.imported += 1
             if has_live and part_of(sample.group) != TRAIN:

@@ -9,13 +9,14 @@ from django.views.decorators.http import require_POST
 
 from learning.plots.lines import line_chart
 from learning.versions.admin import outcome_badge
+from learning.versions.models import GateDecision
 from learning.versions.serving import active_version
 from routing.controller.admin.trying import ChatForm, suggested_tools, try_chat
 from routing.controller.conversations.samples import NO_TOOL
 from routing.controller.engine.heads import BY_NAME, TOOL
 from routing.controller.jobs import TRAIN
 from routing.controller.loading import count_samples
-from routing.controller.models import KIND
+from routing.controller.models import KIND, ReplaySample
 from routing.controller.options import ControllerOptions
 from routing.controller.reports import UNTRAINED, head_figure, percent
 from tiebreak.admin.cells import bar
@@ -27,10 +28,13 @@ SOURCES_SHOWN = 20
 SHARES = ("accuracy", "baseline_accuracy", "no_tool_recall", "no_tool_precision", "ranking_accuracy", "top_5_recall")
 
 
-@project_page("controller/", name="controller", title="Controller", section="Models", icon="alt_route", position=68)
+@project_page("controller/", name="controller", title="Controller", section="Models", icon="smart_toy", position=68)
 def controller_page(request: HttpRequest, project: Project) -> HttpResponse:
-    version, decision = active_version(project, KIND), project.gate_decisions.filter(kind=KIND).order_by("pk").last()
-    form = ChatForm(request, initial={"tools": suggested_tools(project)})
+    version, decision = (
+        active_version(project, KIND),
+        GateDecision.objects.filter(project=project, kind=KIND).order_by("pk").last(),
+    )
+    form = ChatForm(request, label_suffix="", initial={"tools": suggested_tools(project)})
     # Until a version serves, the last candidate's figures say what is missing.
     measured = version or decision
     context = {
@@ -41,7 +45,7 @@ def controller_page(request: HttpRequest, project: Project) -> HttpResponse:
         "reason": decision and decision.reason.removesuffix(UNTRAINED),
         "outcome": decision and outcome_badge(decision),
         "imported": count_samples(project),
-        "live": project.replay_samples.count(),
+        "live": ReplaySample.objects.filter(project=project).count(),
         "options": ControllerOptions.of(project),
         "form": form,
         **(_answer(answer) if (answer := try_chat(project, form)) else {}),

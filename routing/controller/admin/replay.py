@@ -56,7 +56,7 @@ class ReplaySampleAdmin(ReadOnlyProjectAdmin):
         sample = buffer.from_json(row.body)
         facts = {"Step taken": row.choice, "Surprise": f"{row.surprise:.2f}", "Source model": row.source}
         return {
-            "facts": facts | {"Arrived": row.created, **sample.labels},
+            "facts": facts | {"Arrived": row.created, **{head: str(label) for head, label in sample.labels.items()}},
             "chat": [(one["role"], storable(plain_text(one))) for one in sample.messages[-MESSAGES_SHOWN:]],
             "earlier": len(sample.messages[:-MESSAGES_SHOWN]),
             "tools": storable(", ".join(tool.name for tool in sample.tools)),
@@ -66,7 +66,9 @@ class ReplaySampleAdmin(ReadOnlyProjectAdmin):
 @project_page("controller/clear/", name="clear_replay", title="Clear the replay buffer")
 def clear_page(request: HttpRequest, project: Project) -> HttpResponse:
     if request.method != "POST":
-        return render_page(request, "admin/controller/clear.html", {"live": project.replay_samples.count()})
+        return render_page(
+            request, "admin/controller/clear.html", {"live": ReplaySample.objects.filter(project=project).count()}
+        )
     _remove(request, project)
     return redirect(page_url("controller", project))
 

@@ -23,7 +23,7 @@ class ChatForm(PageForm):
         widget=forms.Textarea({"rows": 3, "dir": "auto"}),
     )
     tools = forms.CharField(
-        label="Tools on offer, as JSON or as lines of name: description",
+        label="Tools on offer: JSON, or lines like “name: description”",
         required=False,
         max_length=MAX_CHARACTERS,
         widget=forms.Textarea({"rows": 6, "wrap": "off", "spellcheck": "false"}),

@@ -28,7 +28,7 @@ SAMPLES_AT_ONCE = 256
 def add(project: Project, samples: Sequence[Sample]) -> dict[str, int]:
     """A sample that is there already changes nothing. Past the buffer's size, the oldest leave."""
     fresh = {row[0]: row for row in _rows(samples)}
-    size, stored = ControllerOptions.of(project).controller_replay_size, project.replay_samples.all()
+    size, stored = ControllerOptions.of(project).controller_replay_size, ReplaySample.objects.filter(project=project)
     with exclusive(f"replay-{project.pk}"), transaction.atomic():
         for keys in bulk.chunks(list(fresh)):
             for key in stored.filter(key__in=keys).values_list("key", flat=True):
@@ -47,7 +47,7 @@ def add(project: Project, samples: Sequence[Sample]) -> dict[str, int]:
 def drawn(project: Project, count: int, seed: int) -> list[int]:
     """The ids of up to `count` samples, chosen by surprise."""
     size = ControllerOptions.of(project).controller_replay_size
-    rows = list(project.replay_samples.order_by("-pk").values_list("pk", "surprise")[:size])[::-1]
+    rows = list(ReplaySample.objects.filter(project=project).order_by("-pk").values_list("pk", "surprise")[:size])[::-1]
     return [rows[at][0] for at in priorities.draw(np.array([surprise for _, surprise in rows]), count, seed)]
 
 
@@ -65,7 +65,7 @@ def set_surprise(surprise: Mapping[int, float]) -> None:
 @transaction.atomic
 def clear(project: Project, *, actor: str, ids: Sequence[int] | None = None) -> dict[str, int]:
     """Remove every sample, or those named. Versions that learned from them stay as they are."""
-    stored = project.replay_samples.all()
+    stored = ReplaySample.objects.filter(project=project)
     parts = [stored] if ids is None else [stored.filter(pk__in=chunk) for chunk in bulk.chunks(ids)]
     removed = sum(part.delete()[0] for part in parts)
     if removed:

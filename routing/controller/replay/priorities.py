@@ -9,7 +9,7 @@ FLOOR = 0.05
 
 def surprise_of(loss: Floats) -> Floats:
     """1 - exp(-loss): for a choice, the probability given to wrong answers. Bounded, so no wild label takes over."""
-    return -np.expm1(-np.nan_to_num(np.maximum(loss, 0), nan=np.inf))
+    return np.asarray(-np.expm1(-np.nan_to_num(np.maximum(loss, 0), nan=np.inf)))
 
 
 def draw(surprise: Floats, count: int, seed: int) -> Ints:

@@ -61,6 +61,8 @@ def test_the_same_run_changes_nothing_and_a_better_one_can_be_rolled_back(traine
 
 def test_until_a_candidate_passes_the_baseline_answers_and_says_so(load, controller, jsonl, signed_in):
     load(IMPORTED[:8], "--kind", "conversations")
+    with pytest.raises(CommandError, match="controller_epochs=0"):
+        controller("train", "--epochs", 0)
     result = controller("train")
     assert (result["decision"], result["swapped"], result["samples"]) == ("below-threshold", False, 8)
     assert "No controller has passed the gate" in result["reason"]

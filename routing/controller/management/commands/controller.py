@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from learning.reward.rows import file_rows
+from learning.versions.models import ModelVersion
 from learning.versions.swapping import roll_back
 from routing.controller import reports, rows
 from routing.controller.evaluating import evaluate
@@ -23,6 +24,7 @@ OPTIONS = {
     "--encoder": ("train",),
     "--dry-run": ("train",),
     "--seed": ("train",),
+    "--epochs": ("train",),
     "--top-k": ("predict",),
 }
 
@@ -39,6 +41,7 @@ class Command(commands.Command):
         parser.add_argument("--encoder", help="Train with this one instead of TIEBREAK_ENCODER.")
         parser.add_argument("--dry-run", action="store_true", default=None, help="Train and report, but store nothing.")
         parser.add_argument("--seed", type=int, help="Train with this one instead of the setting controller_seed.")
+        parser.add_argument("--epochs", type=int, help="Train for at most this many, instead of controller_epochs.")
         parser.add_argument("--top-k", type=int, help=f"How many tools each prediction lists. Default: {TOP_K}.")
 
     def run(self, **options: Any) -> dict[str, Any]:
@@ -46,13 +49,13 @@ class Command(commands.Command):
         project = find_project(options["project"])
         if action == "rollback":
             back = roll_back(project, KIND, actor=COMMAND_LINE)
-            metrics = project.versions.get(kind=KIND, number=back["version"]).metrics
+            metrics = ModelVersion.objects.get(project=project, kind=KIND, number=back["version"]).metrics
             return {**back, "samples": metrics["samples"], "metrics": metrics}
         if action == "train":
             return run_now(TRAIN, project, given, progress=self.progress)
         source = Source.named(given["in"]) if "in" in given else None
         if action == "evaluate":
-            return evaluate(project, source and rows.labelled_in_file(source), self.progress)
+            return evaluate(project, rows.labelled_in_file(source) if source else None, self.progress)
         assert source is not None
         return predict(project, file_rows(source, rows.parse_query), given.get("top_k", TOP_K), self.progress)
 
