@@ -122,13 +122,13 @@ class Row:
 
 
 def parse_row(record: dict[str, Any]) -> Row:
-    prompt, vote = _prompt(record), _vote(record)
+    prompt, vote = parse_prompt(record), _vote(record)
     if record.get("responses") is not None:
         if vote is not None:
             raise BadInput("a pool of responses cannot have a vote; give response_a and response_b")
         responses = _pool(record["responses"], prompt)
     else:
-        responses = [_response(record, f"response_{side}", f"model_{side}", prompt) for side in "ab"]
+        responses = [parse_response(record, f"response_{side}", f"model_{side}", prompt) for side in "ab"]
         if responses[0].has_text != responses[1].has_text:
             raise BadInput(f'response_{"b" if responses[0].has_text else "a"} is missing; an empty response is ""')
     if vote is None and not (prompt.has_text and all(response.has_text for response in responses)):
@@ -171,7 +171,7 @@ def _make_gold(row: Row, gold: GoldRow) -> None:
     row.gold = gold
 
 
-def _prompt(record: dict[str, Any]) -> PromptRow:
+def parse_prompt(record: dict[str, Any]) -> PromptRow:
     external_id, category = values.label(record, "prompt_id"), values.label(record, "category")
     if isinstance(record.get("prompt"), list):
         messages = chat.read_messages(record["prompt"], "prompt")
@@ -184,7 +184,7 @@ def _prompt(record: dict[str, Any]) -> PromptRow:
     return PromptRow(content_key("text", given, ""), given, "", True, external_id, category)
 
 
-def _response(record: dict[str, Any], text_field: str, model_field: str, prompt: PromptRow) -> ResponseRow:
+def parse_response(record: dict[str, Any], text_field: str, model_field: str, prompt: PromptRow) -> ResponseRow:
     model, value, calls = values.label(record, model_field), record.get(text_field), ""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
@@ -209,7 +209,7 @@ def _pool(items: object, prompt: PromptRow) -> list[ResponseRow]:
     if not isinstance(items, list) or len(items) > MAX_POOL:
         raise BadInput(f"responses must be a list of up to {MAX_POOL:,} {{text, model}} objects")
     responses = (
-        _response(item if isinstance(item, dict) else {"text": item}, "text", "model", prompt) for item in items
+        parse_response(item if isinstance(item, dict) else {"text": item}, "text", "model", prompt) for item in items
     )
     distinct = list({response.key: response for response in responses}.values())
     if len(distinct) < 2:

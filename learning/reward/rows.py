@@ -6,11 +6,10 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 
-from annotations.formats.rows import MAX_POOL, parse_row
+from annotations.formats.rows import MAX_POOL, PromptRow, parse_prompt, parse_response, parse_row
 from learning.reward.network.examples import Examples, pool, prompt_hash
 from learning.reward.network.features import Reply
 from learning.stats.votes import PURPOSES, Votes
-from tiebreak import chat
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
@@ -69,8 +68,7 @@ def parse_query(fields: dict[str, Any]) -> Query:
     if fields.get("prompt") is None:
         raise BadInput("prompt is missing")
     # Read as an import reads it, so that a chat is scored as it was trained on.
-    row = parse_row({"prompt": fields["prompt"], "id": fields.get("id"), "response_a": "", "response_b": ""})
-    prompt, name = row.prompt.text, row.external_id
+    prompt, name = parse_prompt({"prompt": fields["prompt"]}), values.label(fields, "id")
     if isinstance(items := fields.get("responses"), list) and 0 < len(items) <= MAX_POOL:
         entries = (item if isinstance(item, dict) else {"text": item} for item in items)
         return Query("pool", [_reply(prompt, entry, "text") for entry in entries], name)
@@ -81,14 +79,11 @@ def parse_query(fields: dict[str, Any]) -> Query:
     return Query("one", [_reply(prompt, fields, "response")], name)
 
 
-def _reply(prompt: str, fields: dict[str, Any], name: str) -> Reply:
-    if (value := fields.get(name)) is None:
+def _reply(prompt: PromptRow, fields: dict[str, Any], name: str) -> Reply:
+    if fields.get(name) is None:
         raise BadInput(f'{name} is missing; an empty response is ""')
-    message = value[0] if isinstance(value, list) and len(value) == 1 else value
-    if not isinstance(message, dict):
-        return prompt, wording(values.text(fields, name) or "", "")
-    said = chat.read_message(message, name, default_role="assistant")
-    return prompt, wording(said["content"], chat.to_json(said["tool_calls"]) if "tool_calls" in said else "")
+    response = parse_response({name: fields[name]}, name, "model", prompt)
+    return prompt.text, wording(response.text, response.tool_calls)
 
 
 def parse_vote(fields: dict[str, Any]) -> Vote:
