@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from annotations.formats.rows import FIELDS
-from annotations.formats.winners import Winners
+from annotations.formats.winners import Winners, is_tie
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import list_columns
 from tiebreak.text import shorten
 
-# Beside the fields of a row: the part of a conversation, and the model that `winner` beat.
-LOG_FIELDS = (*FIELDS, "turn", "loser")
+# Beside the fields of a row: the part of a conversation, the model that `winner` beat, and whether it only drew.
+LOG_FIELDS = (*FIELDS, "turn", "loser", "tie")
 MAX_ID_LENGTH = 200
 
 
@@ -34,11 +34,14 @@ PAIRED_NAMES = {
 NAMES = {
     "winner": ("winnermodel", "winningmodel", "choice", "verdict", "preferred", "vote", "outcome", "result", "label"),
     "loser": ("losermodel", "losingmodel"),
+    "tie": ("istie", "tied", "draw", "isdraw", "drawn"),
     "prompt": ("question", "instruction", "query"),
     "prompt_id": ("questionid", "queryid", "instructionid"),
     "annotator": tuple(
         name + ending
-        for name in ("annotator", "worker", "judge", "rater", "voter", "labeler", "labeller", "reviewer", "user")
+        for name in (
+            *("annotator", "worker", "judge", "rater", "evaluator", "voter", "labeler", "labeller", "reviewer", "user"),
+        )
         for ending in ("", "id", "name")
     ),
     "seconds": ("durationseconds", "timespent", "leadtime", "worktimeinseconds"),
@@ -59,8 +62,12 @@ class Layout:
 
 def complete(row: dict[str, Any], winners: Winners) -> dict[str, Any]:
     """Turns a log's fields into a row's, in place."""
+    tied = "tie" in row and is_tie(row, "tie")
     if "loser" in row:
-        row |= {"model_a": row.get("winner"), "model_b": row["loser"], "winner": "a", "shown_left": "unknown"}
+        row |= {"model_a": row.get("winner"), "model_b": row["loser"], "shown_left": "unknown"}
+        row["winner"] = "tie" if tied else "a"
+    elif tied:
+        row["winner"] = "tie"
     elif winner := values.label(row, "winner"):
         row["winner"] = winners.side(winner, values.label(row, "model_a"), values.label(row, "model_b"))
     if not any(row.get(name) for name in ("response_a", "response_b", "responses")):
@@ -107,6 +114,9 @@ def find_layout(names: Iterable[str], mapping: Mapping[str, str] | None = None, 
         key = next((key for key in others if key in free), None)
         if key and field not in columns and not (field == "winner" and "preference" in columns):
             columns[field] = free.pop(key)
+    # Beside a winner that can say "tie" itself, such a column may be a count or a chance.
+    if "loser" not in columns and "tie" not in (mapping or {}):
+        columns.pop("tie", None)
     if "model_a" in columns:
         columns.pop("loser", None)
     return Layout(columns, Winners.parse(winners))

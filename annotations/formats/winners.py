@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from annotations.formats.rows import WINNERS
 from tiebreak.errors import BadInput
-from tiebreak.files.values import bare
+from tiebreak.files.values import MISSING, bare, label
 from tiebreak.text import shorten
 
 _PATTERNS = ("{}", "model{}", "response{}", "answer{}", "output{}", "system{}", "{}wins", "{}isbetter", "{}better")
@@ -23,11 +23,21 @@ SIDES = {
 CODE = re.compile(r"[-+]?[012](?:[.,]0+)?|0[.,]5|true|false", re.IGNORECASE)
 QUALIFIED_TIE = re.compile(r"tie\s*\(", re.IGNORECASE)
 READINGS = ("names", "sides")
+TIED = {"1", "true", "t", "yes", "y", "x", "tie", "draw"}
+NOT_TIED = {"0", "false", "f", "no", "n", *MISSING}
 
 
 def _key(word: str) -> str:
     """1, 1.0 and 1,0 are one code."""
     return re.sub(r"^\+|(?<=\d)[.,]0+$", "", word.strip().lower()).replace(",", ".")
+
+
+def is_tie(record: dict[str, Any], name: str) -> bool:
+    """From a column that marks the rows whose winner did not win."""
+    word = _key(label(record, name))
+    if word not in TIED and word not in NOT_TIED:
+        raise BadInput(f"{name} must be true or false, 1 or 0, or yes or no, not {shorten(word)!r}")
+    return word in TIED
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,8 @@ def run(options: dict[str, Any]) -> str:
     with progress.on_stderr() as report_progress:
         ranked = rank_log(file, mapping=dict(options["map"]), progress=report_progress, **settings)
     report = ranked.report()
+    for note in ranked.notes:
+        print(printable(note), file=sys.stderr)
     if page:
         from learning.logs.page import render_page
 

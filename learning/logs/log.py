@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from annotations.formats.columns import Layout, find_layout, names_for
+from annotations.formats.shapes.table import note_ignored
+from annotations.formats.side_codes import grade_of, may_hold_codes, refuse_codes
 from learning.logs.shaped import read_shaped
 from learning.stats.votes import UNKNOWN, Bools, Floats, Ints
 from tiebreak.errors import BadInput
@@ -22,7 +24,7 @@ T = TypeVar("T")
 # The fields that bear on a ranking. No other column is kept in memory.
 USED = (
     *("model_a", "model_b", "winner", "loser", "preference", "count", "prompt", "prompt_id", "turn", "response_a"),
-    *("response_b", "annotator", "annotator_kind", "confidence", "seconds", "shown_left", "purpose", "gold"),
+    *("response_b", "annotator", "annotator_kind", "confidence", "seconds", "shown_left", "purpose", "gold", "tie"),
 )
 
 
@@ -33,6 +35,8 @@ class Log:
     arrays: Mapping[str, Any]
     # Where a row is, in words, from its position.
     place: Callable[[int], str]
+    # What the user should know of how it was read.
+    notes: list[str]
 
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))
@@ -88,11 +92,12 @@ class Log:
 def open_log(data: Any, mapping: Mapping[str, str] | None, winners: str, progress: Progress) -> Log:
     """From a path, a table, a data frame, a dict of columns or a list of rows."""
     place: Callable[[int], str]
+    notes = None
     if isinstance(data, str | os.PathLike):
         reader = Reader(Source.named(os.fspath(data)))
         name, place = reader.source.name, reader.place
         if shaped := read_shaped(reader.source, Hints(mapping or {}, winners), USED, progress):
-            (columns, place), mapping, winners = shaped, None, "sides"
+            (columns, place, notes), mapping, winners = shaped, None, "sides"
             names = list(columns)
         else:
             spellings = names_for(USED) | {values.bare(column) for column in (mapping or {}).values()}
@@ -106,6 +111,10 @@ def open_log(data: Any, mapping: Mapping[str, str] | None, winners: str, progres
     try:
         layout = find_layout(names, mapping, winners)
         _check_fields(layout, names)
+        if may_hold_codes(layout.columns, mapping or {}):
+            column = layout.columns["preference"]
+            given = distinct(as_array(columns[column]))[1]
+            refuse_codes(column, {grade_of({column: value}, column) for value in given})
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
     arrays = {field: as_array(columns[column]) for field, column in layout.columns.items() if field in USED}
@@ -114,7 +123,9 @@ def open_log(data: Any, mapping: Mapping[str, str] | None, winners: str, progres
         raise BadInput(f"{name}: the columns must be equally long, but {lengths}")
     if sizes == {0}:
         raise BadInput(f"{name}: there are no rows")
-    return Log(layout, arrays, place)
+    if notes is None:
+        notes = note_ignored(column for column in names if column not in layout.columns.values())
+    return Log(layout, arrays, place, notes)
 
 
 def _columns_of(data: Any) -> dict[str, Any]:

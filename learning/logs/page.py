@@ -43,7 +43,8 @@ def _figures(report: dict[str, Any]) -> str:
 
 
 def _sections(report: dict[str, Any], ranking: Ranking) -> Iterator[str]:
-    yield from (f'<p class="warning" role="note">{escape(warning)}</p>' for warning in report["warnings"])
+    for warning in (*report["warnings"], *report["notes"]):
+        yield f'<p class="warning" role="note">{escape(warning)}</p>'
     if models := report["models"]:
         yield _section("Leaderboard", report["method"], interval_plot(models))
         which = f"Among the best {MAX_MODELS} models." if models[MAX_MODELS:] else ""

@@ -23,9 +23,10 @@ class RankedLog:
     annotators: list[dict[str, Any]]
     # The column that each field was read from.
     columns: dict[str, str]
+    notes: list[str]
 
     def report(self) -> dict[str, Any]:
-        return {**self.ranking.board(), "annotators": self.annotators, "columns": self.columns}
+        return {**self.ranking.board(), "annotators": self.annotators, "columns": self.columns, "notes": self.notes}
 
 
 def rank(
@@ -56,7 +57,7 @@ def rank(
     Returns:
         What `tiebreak rank --json` prints: `models`, best first, each with `name`, `score`, `low`, `high`, `rating`,
         `rank` and `votes`; `annotators`, riskiest first, each with `name`, `votes`, `weight`, `flags` and `reasons`;
-        and `votes`, `verdict`, `method` and `warnings`.
+        and `votes`, `verdict`, `method`, `warnings` and `notes`, which names the columns that were ignored.
 
     Raises:
         BadInput: A `ValueError` that names the row and the cause.
@@ -89,7 +90,7 @@ def rank_log(
             votes, weights = votes.take(counted), None
     progress(0, None, "Ranking the models")
     ranking = fit_ranking(votes, weights, plain=plain, style=_styles(study) if style_control else None)
-    return RankedLog(ranking, annotators, {field: log.layout.columns[field] for field in log.arrays})
+    return RankedLog(ranking, annotators, {field: log.layout.columns[field] for field in log.arrays}, log.notes)
 
 
 def _vet(study: Study, progress: Progress) -> tuple[Any, Floats | None, list[dict[str, Any]]]:

@@ -14,8 +14,8 @@ RECORDS_PER_REPORT = 5000
 
 def read_shaped(
     source: Source, hints: Hints, fields: Sequence[str], progress: Progress
-) -> tuple[dict[str, list[Any]], Callable[[int], str]] | None:
-    """The columns of `fields`, and where each row is. None for a plain log, which has a quicker way."""
+) -> tuple[dict[str, list[Any]], Callable[[int], str], list[str]] | None:
+    """The columns of `fields`, where each row is, and notes. None for a plain log, which has a quicker way."""
     try:
         sample = take_sample(Reader(source), hints)
         shape = detect(sample, hints)
@@ -40,5 +40,9 @@ def read_shaped(
             places.append((record.file, record.line))
             for name, column in columns.items():
                 column.append(row.get(name))
+    try:
+        notes = shape.finish()
+    except BadInput as error:
+        raise BadInput(f"{source.name}: {error}") from None
     filled = {name: column for name, column in columns.items() if any(value is not None for value in column)}
-    return filled, lambda row: "{}, line {}".format(*places[row])
+    return filled, lambda row: "{}, line {}".format(*places[row]), notes

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annotations.formats.rows import WINNERS
+from annotations.formats.winners import is_tie
 from learning.logs.log import Log
 from learning.stats.votes import STRONGEST, UNKNOWN, Bools, Ints, Votes
 from tiebreak.errors import BadInput
@@ -14,7 +15,7 @@ from tiebreak.files import values
 
 # A row's winner is its place here.
 SIDES = (*WINNERS, "")
-A, B, BOTH_BAD, BLANK = (SIDES.index(side) for side in ("a", "b", "both_bad", ""))
+A, B, TIE, BOTH_BAD, BLANK = (SIDES.index(side) for side in ("a", "b", "tie", "both_bad", ""))
 STRENGTHS = np.array([*WINNERS.values(), 0], np.int8)
 
 
@@ -40,6 +41,8 @@ def read_verdicts(log: Log) -> Verdicts:
     fields = ("winner", "loser") if "loser" in log else ("model_a", "model_b")
     (a, b), models = log.labels(*fields)
     side = np.full(len(log), A, np.int8) if "loser" in log else _sides(log, a, b, models)
+    if "tie" in log:
+        side[log.each("tie", is_tie, bool)] = TIE
     preference, cast, both_bad = STRENGTHS.take(side), side != BLANK, side == BOTH_BAD
     graded = np.zeros(len(log), np.bool_)
     if "preference" in log:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from annotations.formats.columns import find_layout
+from annotations.formats.columns import NAMES, find_layout
 from annotations.formats.shapes import cells, conversations
 from annotations.formats.shapes.table import Table
 from tiebreak import chat
@@ -22,6 +22,7 @@ class ChosenFirst(Table):
         "input": ("conversations", "input", "context", "messages"),
         "chosen": CHOSEN,
         "rejected": REJECTED,
+        "tie": ("tie", *NAMES["tie"]),
         "chosen_model": ("chosenmodel", "modelchosen", "chosenmodelname"),
         "rejected_model": ("rejectedmodel", "modelrejected", "rejectedmodelname"),
     }

@@ -11,7 +11,7 @@ from tiebreak.files.shapes import Hints, Sample, list_columns
 from tiebreak.files.values import bare
 
 # What --map may name beside the fields of a row.
-SHAPE_FIELDS = ("chosen", "rejected", "loser", "turn", "input", "system")
+SHAPE_FIELDS = ("chosen", "rejected", "loser", "tie", "turn", "input", "system")
 SINGLE_RESPONSES = {"completion", "messages", "conversations", "output", "response"}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from annotations.formats.shapes.table import Table
+from annotations.formats.side_codes import grade_of, may_hold_codes, refuse_codes
 from annotations.formats.winners import CODE
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -32,6 +33,7 @@ class Flat(Table):
         # Columns that each hold one annotator's votes, and those that may yet, since they have been blank so far.
         self.voters: list[str] = []
         self.blank: list[str] = []
+        self.grades: set[int | None] = set()
         super().__init__(sample, hints)
         first = self.pick(self.examples[0])
         if len(self.voters) > 1:
@@ -54,6 +56,7 @@ class Flat(Table):
 
     def survey(self) -> None:
         super().survey()
+        self.doubts_grades = may_hold_codes(self.columns, self.hints.mapping)
         unread = self.unread() if self.seeks_votes else []
         self.blank = [name for name in unread if all(values.is_blank(one.get(name)) for one in self.examples)]
         self.voters += [name for name in unread if name not in self.blank and self._holds_votes(name)]
@@ -81,6 +84,8 @@ class Flat(Table):
             if isinstance(response := row.get(f"response_{side}"), dict) and "text" in response:
                 model = response.get("model_id", response.get("model"))
                 row |= {f"response_{side}": response["text"], f"model_{side}": row.get(f"model_{side}") or model}
+        if self.doubts_grades:
+            self.grades.add(grade_of(row, "preference"))
         if "winner_a" in row and values.is_blank(row.get("winner")):
             row["winner"] = _marked(row)
         if self.blank and not all(values.is_blank(flat.get(name)) for name in self.blank):
@@ -100,6 +105,8 @@ class Flat(Table):
         return row
 
     def finish(self) -> list[str]:
+        if self.doubts_grades:
+            refuse_codes(self.columns["preference"], self.grades)
         suspects = [name for name in self.unread() if name not in self.blank and VOTE_NAME.search(values.bare(name))]
         if self.seeks_votes and len(self.voters) < 2 and (suspects := self.voters or suspects):
             name = shorten(suspects[0])

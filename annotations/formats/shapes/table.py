@@ -140,8 +140,7 @@ class Table(Shape):
         return [name for name in self.names if name not in read]
 
     def finish(self) -> list[str]:
-        unread = self.unread()
-        return [f"Ignored columns: {spell_names(unread)}. Read one with --map FIELD=COLUMN."] if unread else []
+        return note_ignored(self.unread())
 
 
 class Task(Table):
@@ -183,6 +182,11 @@ class Task(Table):
             f"the right. If not, use --map response_a={second} --map response_b={first}."
         )
         return [note, *super().finish()]
+
+
+def note_ignored(unread: Iterable[str]) -> list[str]:
+    names = [name for name in unread if name not in DERIVED]
+    return [f"Ignored columns: {spell_names(names)}. Read one with --map FIELD=COLUMN."] if names else []
 
 
 def objects(value: Any, place: str) -> list[Fields]:
