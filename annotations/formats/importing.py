@@ -33,6 +33,7 @@ class ComparisonImporter(Importer[Row]):
     essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
     previewed = tuple(name for name in FIELDS if name not in ("shown_left", "vote_id", "metadata"))
     spools = True
+    untraceable = "anonymous votes"
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
 
     def __init__(self, project: Project) -> None:
@@ -75,6 +76,7 @@ class ComparisonImporter(Importer[Row]):
             if not keys <= self.seen:
                 fresh.append(row)
                 self.seen |= keys
+                self.untraced += row.vote is not None and not _is_traceable(row)
         return fresh
 
     def write(self, rows: Sequence[Row], batch: Import) -> None:
@@ -151,17 +153,12 @@ class ComparisonImporter(Importer[Row]):
             self.notes["A prompt came with another category. It keeps its first; votes keep their own"] += others
 
     def _vote_key(self, row: Row) -> str:
-        """Identical votes in one file are numbered, so that they all count and a second import finds them all.
-
-        A vote is known again in another file only if it says who cast it, and on what or when; or has an id and a time.
-        """
+        """Identical votes in one file are numbered, so that they all count and a second import finds them all."""
         if row.vote is None or row.vote.vote_id:
             return row.vote.vote_id if row.vote else ""
         short = _short(row.content)
         self.occurrences[short] = number = self.occurrences.get(short, 0) + 1
-        placed = row.prompt.has_text or row.prompt.external_id or row.external_id or row.vote.time
-        scope = "" if (row.vote.annotator and placed) or _is_logged(row) else self.digest
-        return content_key(row.content, str(number), scope)
+        return content_key(row.content, str(number), "" if _is_traceable(row) else self.digest)
 
     def _write_comparisons(self, rows: Sequence[Row], batch: Import) -> tuple[dict[str, int], dict[str, int]]:
         """The ids of the rows' comparisons and responses, by key. The first row to name a thing describes it."""
@@ -224,6 +221,7 @@ class ComparisonImporter(Importer[Row]):
 
 class GoldImporter(ComparisonImporter):
     kind = "gold"
+    untraceable = ""
     fields = (*GOLD_FIELDS, *SHAPE_FIELDS)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
@@ -251,6 +249,13 @@ def _marks(items: Collection[object]) -> str:
 def _listed(ids: Iterable[int]) -> RawSQL:
     distinct = list(set(ids))
     return RawSQL(_marks(distinct), distinct)
+
+
+def _is_traceable(row: Row) -> bool:
+    """A vote is known again in another file only if it says who cast it, and on what or when; or has an id and time."""
+    assert row.vote is not None
+    placed = row.prompt.has_text or row.prompt.external_id or row.external_id or row.vote.time
+    return bool(row.vote.vote_id or (row.vote.annotator and placed)) or _is_logged(row)
 
 
 def _is_logged(row: Row) -> bool:

@@ -28,6 +28,8 @@ class Importer(ABC, Generic[Row]):
     previewed: ClassVar[Sequence[str]] = ()
     # Whether parsed rows wait in a scratch file, so that the second pass need not parse them again.
     spools: ClassVar[bool] = False
+    # What to call the rows that cannot be known again once their file has changed, if there are such.
+    untraceable: ClassVar[str] = ""
     # Models with a `batch_field`, children first, so that an unfinished import can be removed.
     tables: ClassVar[Sequence[type[Model]]]
 
@@ -35,6 +37,8 @@ class Importer(ABC, Generic[Row]):
         self.project = project
         # What the user should know, and how many rows it concerns.
         self.notes: Counter[str] = Counter()
+        # How many `untraceable` rows `unseen` has let through.
+        self.untraced = 0
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
         """How this file's records become what `parse` takes. Raise `BadInput` if the file is not of this kind."""

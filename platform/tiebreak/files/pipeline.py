@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import islice
+from pathlib import PurePath
 from typing import Any
 
 from django.db import connection, transaction
@@ -155,12 +156,25 @@ class _Run:
         self.importer.notes.clear()
         for source, digest in digests.items():
             self.importer.start_file(digest)
+            self.importer.untraced = 0
             for chunk in self._again(source):
                 rows = self.importer.unseen(chunk)
                 self.report.added += len(rows)
                 if rows and batch is not None:
                     with bulk.short_write():
                         self.importer.write(rows, batch)
+            if self.importer.untraced and _imported_before(self.importer, source):
+                note = (
+                    f"A file named {PurePath(source.name).name} was imported before. Any of this one's "
+                    f"{self.importer.untraceable} that it also held are counted again"
+                )
+                self.counted[note] += self.importer.untraced
+        if self.report.rejected_count and self.importer.untraceable and batch is not None:
+            note = (
+                "After mending, import only the rejected rows. "
+                f"Importing the whole mended file would count its {self.importer.untraceable} again."
+            )
+            self.remarks[note] = None
         self.report.duplicates = self.report.read - self.report.rejected_count - self.report.added
         self._take_notes(checked | self.importer.notes)
 
@@ -210,6 +224,16 @@ class _Run:
         if self.rejects:
             self.rejects.add(record, reason)
             self.report.rejects_file = self.rejects.name
+
+
+def _imported_before(importer: Importer[Any], source: Source) -> bool:
+    """Going by the file's name, in whatever folder."""
+    if importer.project.pk is None:
+        return False
+    name = PurePath(source.name).name
+    earlier = importer.project.imports.filter(kind=importer.kind, files__contains=name).exclude(published=None)
+    listed = (f", {files}, " for files in earlier.values_list("files", flat=True))
+    return any(f", {name}, " in files or f"/{name}, " in files or f"{name}/, " in files for files in listed)
 
 
 def _discard_unpublished(project: Project) -> None:
