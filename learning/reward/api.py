@@ -90,7 +90,7 @@ class Evaluate(ProjectView):
     )
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(RewardRowsSerializer).get("rows")
-        arguments = {"votes": rows.request_rows(given, rows.parse_vote)} if given else {}
+        arguments = {"votes": rows.request_votes(given)} if given else {}
         reward_model(self.project)
         return accepted(request, enqueue(EVALUATE, self.project, arguments))
 

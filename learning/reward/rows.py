@@ -1,18 +1,22 @@
 """Rows from a file or a request, as texts to score or votes to evaluate on. It imports no Django."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 
 from annotations.formats.rows import MAX_POOL, PromptRow, parse_prompt, parse_response, parse_row
+from annotations.formats.shapes import detect
 from learning.reward.network.examples import Examples, pool, prompt_hash
 from learning.reward.network.features import Reply
 from learning.stats.votes import PURPOSES, Votes
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
+from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, take_sample
 
 T = TypeVar("T")
 Placed = tuple[str, Any]
@@ -54,14 +58,41 @@ def _parsed(rows: Iterable[Placed], parse: Callable[[dict[str, Any]], T], if_emp
     """Each row is its fields, or why they could not be read."""
     place = ""
     for place, fields in rows:
-        try:
+        with _at(place):
             if isinstance(fields, str):
                 raise BadInput(fields)
-            yield parse(fields)
-        except BadInput as error:
-            raise BadInput(f"{place}: {error}") from None
+            parsed = parse(fields)
+        yield parsed
     if not place:
         raise BadInput(if_empty)
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from None
+
+
+def file_votes(source: Source, hints: Hints) -> Iterator[Vote]:
+    """From any shape that an import reads."""
+    return _shaped_votes(source.name, take_sample(Reader(source), hints), hints, partial(file_rows, source))
+
+
+def request_votes(rows: Sequence[dict[str, Any]]) -> list[Vote]:
+    return list(_shaped_votes("rows", Sample(rows[:SAMPLE_ROWS]), Hints(), partial(request_rows, rows)))
+
+
+def _shaped_votes(
+    name: str, sample: Sample, hints: Hints, each_record: Callable[..., Iterable[list[Vote]]]
+) -> Iterator[Vote]:
+    with _at(name):
+        shape = detect(sample, hints)
+    for votes in each_record(lambda record: [parse_vote(row) for row in shape.rows(record)]):
+        yield from votes
+    with _at(name):
+        shape.finish()
 
 
 def parse_query(fields: dict[str, Any]) -> Query:

@@ -162,3 +162,17 @@ def test_serving_loads_no_torch(tmp_path):
     code = "import django, sys; django.setup(); import learning.reward.api; sys.exit('torch' in sys.modules)"
     settings = {"DJANGO_SETTINGS_MODULE": "tiebreak.settings", "TIEBREAK_HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], env=os.environ | settings, check=True)
+
+
+def test_evaluate_reads_the_shapes_that_import_does(trained, reward, jsonl, tmp_path, api):
+    (table := tmp_path / "votes.csv").write_text(f'Prompt,Response A,Response B,Winner\nUnseen?,"{BAD}","{GOOD}",B\n')
+    dpo = {"prompt": "Unseen?", "chosen": GOOD, "rejected": BAD}
+    turns = {name: {"from": "gpt", "value": dpo[name]} for name in ("chosen", "rejected")}
+    factory = {"conversations": [{"from": "human", "value": "Unseen?"}], **turns}
+    for path in (table, jsonl([dpo]), jsonl([factory])):
+        assert reward("evaluate", "--in", path)["accuracy"] == 1
+    coded = jsonl([{"instruction": "Unseen?", "output_1": BAD, "output_2": GOOD, "preference": 2}])
+    with pytest.raises(CommandError, match="codes for the sides"):
+        reward("evaluate", "--in", coded)
+    assert reward("evaluate", "--in", coded, "--map", "winner=preference", "--winners", "1=a,2=b")["accuracy"] == 1
+    assert api("curator").post(REWARD + "evaluate/", {"rows": [dpo]}, format="json").status_code == 202

@@ -11,7 +11,9 @@ from learning.reward.serving import score_rows
 from learning.reward.storing import project_scores
 from learning.versions.swapping import roll_back
 from tiebreak import commands
+from tiebreak.files.options import WINNERS_HELP
 from tiebreak.files.reading import Source
+from tiebreak.files.shapes import Hints
 from tiebreak.jobs.queue import run_now
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project
@@ -30,6 +32,15 @@ class Command(commands.Command):
             dest="file",
             help="Rows to score or evaluate on. Default: the project's responses, or its held-out prompts.",
         )
+        parser.add_argument(
+            "--map",
+            action="append",
+            default=[],
+            type=commands.assignment,
+            metavar="FIELD=COLUMN",
+            help="For evaluate --in: read a field from this column, as an import does. May be repeated.",
+        )
+        parser.add_argument("--winners", default="", metavar="VALUE=SIDE,...", help=WINNERS_HELP)
         parser.add_argument("--encoder", default="", help="Train with this one instead of TIEBREAK_ENCODER.")
         parser.add_argument("--dry-run", action="store_true", help="Train and report, but store no version.")
         parser.add_argument("--force", action="store_true", help="Serve the new version whatever the gate finds.")
@@ -40,11 +51,14 @@ class Command(commands.Command):
             raise CommandError("--in is for score and evaluate. To train on a file, import it first.", returncode=2)
         if action != "train" and any(options[name] for name in TRAINING):
             raise CommandError("--encoder, --dry-run and --force are for train.", returncode=2)
+        hints = Hints(dict(options["map"]), options["winners"])
+        if hints != Hints() and (action != "evaluate" or file is None):
+            raise CommandError("--map and --winners are for evaluate --in.", returncode=2)
         project, source = find_project(options["project"]), None if file is None else Source.named(file)
         if action == "rollback":
             return roll_back(project, KIND, actor=COMMAND_LINE)
         if action == "evaluate":
-            return evaluate(project, source and rows.file_rows(source, rows.parse_vote), self.progress)
+            return evaluate(project, rows.file_votes(source, hints) if source else None, self.progress)
         if action == "score" and source:
             return score_rows(project, rows.file_rows(source, rows.parse_query), self.progress)
         if action == "score":
