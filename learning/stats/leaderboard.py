@@ -1,4 +1,4 @@
-"""From votes to a table of models, best first, and to any one model against another."""
+"""From votes to a table of models, by group and then best first, and to any one model against another."""
 
 import math
 from itertools import pairwise
@@ -63,7 +63,7 @@ class Ranking:
         raise _unranked(name_a)
 
     def win_rates(self, limit: int) -> WinRates:
-        """Among the best `limit` models."""
+        """Among the first `limit` models of the board."""
         return WinRates(models=[], observed=[], predicted=[], votes=[])
 
 
@@ -74,7 +74,7 @@ class FittedRanking(Ranking):
         residuals = Residuals(games, self.parameters)
         self.uncertainty = measure_uncertainty(residuals, self.group)
         self.score = np.round(self.parameters[: games.size], DECIMALS)
-        self.order = np.lexsort((np.array(games.names, object), -self.score))
+        self.order = np.lexsort((np.array(games.names, object), -self.score, self.group))
         tied = float(games.weight @ (games.label == 0.5))
         self.tie_share, self.tie_between_equals = tied / games.weight.sum(), tied / (4 * residuals.curve.sum())
 
@@ -82,11 +82,11 @@ class FittedRanking(Ranking):
         games, groups = self.games, int(self.group.max()) + 1
         margin = self.uncertainty.margin(np.arange(games.width))
         spans = np.stack([self.parameters, self.parameters - margin, self.parameters + margin])
-        rank = np.searchsorted(np.sort(-self.score), -self.score) + 1
+        sizes = np.bincount(self.group)
         above, below = self._surely_apart(margin[: games.size])
         played = games.diagonal(games.count)[: games.size].astype(np.int64)
         figures = np.vstack([spans[:, : games.size], BASE_RATING + RATING_PER_SCORE * self.score])
-        counts = np.stack([rank, above + 1, games.size - below, self.group + 1, played])
+        counts = np.stack([self._ranks(sizes), above + 1, sizes[self.group] - below, self.group + 1, played])
         rows = zip(self.order.tolist(), _plain(figures.T[self.order]), counts.T[self.order].tolist(), strict=True)
         leaders = self.order[self.group[self.order] == 0][:MODELS_IN_VERDICT].tolist()
         return Leaderboard(
@@ -154,6 +154,15 @@ class FittedRanking(Ranking):
             predicted=_plain(sigmoid(score[:, None] - score), comparable),
             votes=self._table(best, games.count, games.count).astype(np.int64).tolist(),
         )
+
+    def _ranks(self, sizes: Ints) -> Ints:
+        """Within each group, since scores say nothing across groups. Equal scores share a rank."""
+        group, score = self.group[self.order], self.score[self.order]
+        differs = np.append(True, (np.diff(group) != 0) | (np.diff(score) != 0))
+        first_equal = np.maximum.accumulate(np.arange(len(group)) * differs)
+        rank = np.empty(len(group), np.int64)
+        rank[self.order] = first_equal - (np.cumsum(sizes) - sizes)[group] + 1
+        return rank
 
     def _find(self, name: str) -> int:
         if name not in self.games.names:

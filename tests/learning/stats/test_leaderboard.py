@@ -115,14 +115,16 @@ def test_groups_that_never_met_are_not_comparable():
     ranking = fit_ranking(league(("a", "b", 2, 10**9), ("e", "d", 1, 900), ("d", "c", 1, 900)))
     board, matchup = ranking.board(), ranking.matchup("a", "c")
     places = {one["name"]: (one["group"], one["rank_low"], one["rank_high"]) for one in board["models"]}
-    assert places == {"a": (2, 1, 4), "b": (2, 2, 5), "e": (1, 1, 3), "d": (1, 2, 4), "c": (1, 3, 5)}
+    assert places == {"a": (2, 1, 1), "b": (2, 2, 2), "e": (1, 1, 1), "d": (1, 2, 2), "c": (1, 3, 3)}
+    assert [(one["name"], one["rank"]) for one in board["models"]] == list(zip("edcab", [1, 2, 3, 1, 2], strict=True))
     assert (board["groups"], board["verdict"]) == (2, "In the largest group, e leads d; d leads c.")
     assert "not comparable" in board["warnings"][0]
     assert (matchup["comparable"], matchup["win_probability"]) == (False, None)
-    rates = ranking.win_rates(3)
-    assert (rates["models"], rates["votes"]) == (["a", "e", "d"], [[0, 0, 0], [0, 0, 900], [0, 900, 0]])
-    assert rates["observed"] == [[None] * 3, [None, None, 0.666667], [None, 0.333333, None]]
-    assert rates["predicted"][1] == [None, None, pytest.approx(2 / 3, abs=1e-3)]
+    rates = ranking.win_rates(4)
+    assert (rates["models"], rates["votes"][1]) == (["e", "d", "c", "a"], [900, 0, 900, 0])
+    assert rates["observed"][1] == [0.333333, None, 0.666667, None]
+    assert rates["observed"][3] == rates["predicted"][3] == [None] * 4
+    assert rates["predicted"][0] == [None, pytest.approx(2 / 3, abs=1e-3), pytest.approx(4 / 5, abs=1e-3), None]
 
 
 letter, cluster = st.sampled_from("abcdef"), st.integers(-1, 6)
