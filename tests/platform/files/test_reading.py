@@ -208,3 +208,20 @@ def test_what_cannot_be_read_is_refused_with_its_place_and_cause(tmp_path, monke
     monkeypatch.setattr(sources, "ALWAYS_UNPACKED_BYTES", 0 if "unpacks" in cause else 2**20)
     with pytest.raises(BadInput, match=f"^votes.*{cause}"):
         by_columns(open_file(tmp_path, REFUSED[cause]))
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (['"Hello" is a word', "b"], ['"Hello" is a word', "b"]),
+        (['"never closed', "b"], ['"never closed', "b"]),
+        (["a"] * 80 + ['"late" quote'], ["a"] * 80 + ['"late" quote']),
+        (['"say ""hi"""', '"two\nlines"'], ['say "hi"', "two\nlines"]),
+        (['"say ""hi"""', "b"], ['say "hi"', "b"]),
+    ],
+)
+def test_a_tsv_is_read_without_quoting_if_only_that_fits(tmp_path, written, read):
+    (path := tmp_path / "rows.tsv").write_text("text\tid\n" + "".join(f"{cell}\t1\n" for cell in written))
+    source = Source.named(str(path))
+    assert [record.fields["text"] for record in Reader(source)] == read
+    assert Reader(source).columns(lambda _: True)[0]["text"].to_pylist() == read

@@ -7,7 +7,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -83,10 +83,35 @@ class Delimited(Grid):
         # Typed by hand as "a, b, c". Only the header can tell, since a response may start with a space.
         self.spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
 
+    @cached_property
+    def quoted(self) -> bool:
+        """Many programs write a TSV with no quoting, so that a quote is part of its cell."""
+        if self.delimiter != "\t" or not self._count_quotes():
+            return True
+        return not self._is_even(quoted=False) or self._is_even(quoted=True)
+
+    def _is_even(self, *, quoted: bool) -> bool:
+        """Whether every row is as wide as the header, when read that way."""
+        try:
+            return all(
+                len(cells) == len(names) and not names[0].startswith('"')
+                for _, names, cells in self.under_header(self._split(quoted))
+            )
+        except BadInput:
+            return False
+
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        return self._split(self.quoted)
+
+    def _split(self, quoted: bool) -> Iterator[tuple[int, list[str]]]:
         with self.file.text() as text:
-            lines = self.file.lines(text)
-            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=True)
+            reader = csv.reader(
+                self.file.lines(text),
+                delimiter=self.delimiter,
+                quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+                skipinitialspace=self.spaced,
+                strict=True,
+            )
             line = 1
             try:
                 for cells in reader:
@@ -134,7 +159,7 @@ class Delimited(Grid):
             not chosen
             or MARK in names
             or any("\n" in cell or "\r" in cell for cell in header)
-            or (quotes := self._count_quotes()) % 2
+            or (quotes := self._count_quotes() if self.quoted else 0) % 2
         ):
             return None
         with self.file.open() as stream:
@@ -147,7 +172,9 @@ class Delimited(Grid):
                     column_names=names,
                     encoding=self.file.encoding.removesuffix("-sig"),
                 ),
-                arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=quotes > 0),
+                arrow_csv.ParseOptions(
+                    delimiter=self.delimiter, quote_char=self.quoted and '"', newlines_in_values=quotes > 0
+                ),
                 arrow_csv.ConvertOptions(
                     include_columns=chosen, column_types=dict.fromkeys(chosen, pa.dictionary(pa.int32(), pa.string()))
                 ),
