@@ -25,7 +25,11 @@ def terminal_curve(result: dict[str, Any]) -> str:
     series = {name: curve["tau"] for name, curve in result["curves"].items()}
     values = [value for taus in series.values() for value in taus]
     high, most = max(values), result["votes"][-1]
-    span = high - min(values) or 0.1
+    if high == min(values):
+        # A flat curve still needs an axis, and tau ends at -1.
+        high = max(high, -0.9)
+        values.append(high - 0.1)
+    span = high - min(values)
     grid = [[" "] * (WIDTH + 1) for _ in range(HEIGHT + 1)]
     for mark, taus in zip(MARKS, series.values(), strict=False):
         for votes, tau in zip(result["votes"], taus, strict=True):

@@ -1,5 +1,6 @@
 """Quality against votes for a strategy and for random selection, averaged over simulated studies."""
 
+import math
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,6 +12,8 @@ from learning.stats.votes import Floats
 from tiebreak.progress import Progress, silent
 
 NOTE = "Simulated votes. A real crowd differs, so take this as a guide to a study's size."
+# Below this tau an order is too poor for reaching it sooner to be a saving.
+LEAST_TAU = 0.2
 
 
 def simulate(study: Study, progress: Progress = silent) -> dict[str, Any]:
@@ -30,7 +33,8 @@ def simulate(study: Study, progress: Progress = silent) -> dict[str, Any]:
             runs.append(np.array(points).T)
         curves[strategy] = _average(runs, marks)
     goal = curves["random"]["tau"][-1]
-    needed = votes_to_reach(goal, marks, np.array(curves[study.strategy]["tau"]))
+    own = np.array(curves[study.strategy]["tau"])
+    needed = votes_to_reach(goal, marks, own) if _beats_chance(study, goal) else None
     result = {
         "simulated": True,
         "note": NOTE,
@@ -50,6 +54,16 @@ def votes_to_reach(goal: float, votes: Floats, quality: Floats) -> float | None:
     return float(np.interp(goal, quality[at - 1 : at + 1], votes[at - 1 : at + 1]) if at else votes[0])
 
 
+def _beats_chance(study: Study, tau: float) -> bool:
+    """By two standard errors of the mean tau of orders drawn at random."""
+    variance = 2 * (2 * study.models + 5) / (9 * study.models * (study.models - 1))
+    return tau >= max(LEAST_TAU, 2 * math.sqrt(variance / study.runs))
+
+
+def _votes(count: float) -> str:
+    return f"{count:,.0f} vote{'s' * (count != 1)}"
+
+
 def _average(runs: list[Floats], marks: Floats) -> dict[str, Any]:
     tau, accuracy, comparisons = (np.array([np.interp(marks, run[0], run[row]) for run in runs]) for row in (1, 2, 3))
     return {
@@ -67,11 +81,14 @@ def _verdict(study: Study, curves: dict[str, Any], needed: float | None) -> str:
     if not own["comparisons"][-1]:
         return "No comparison got a vote: nobody passed the qualification round, or checks used up the budget."
     tau = own["tau"][-1]
-    text = f"With {own['spent']:,} votes, {study.strategy} puts {(1 + tau) / 2:.0%} of the pairs of models in order."
+    text = f"With {_votes(own['spent'])}, {study.strategy} puts {(1 + tau) / 2:.0%} of the pairs of models in order."
     if own["spent"] < study.votes:
         return f"{text} The comparisons ran out before the budget did: add prompts or overlap."
     if len(curves) == 1:
         return text
+    if not _beats_chance(study, curves["random"]["tau"][-1]):
+        return f"{text} Random selection's order is too near chance to measure a saving: add votes or runs."
     if needed is None:
         return f"{text} Random selection did better in these runs; more runs give a steadier answer."
-    return f"{text} It needs about {round(needed, -1):,.0f} votes to do as well as random does with all of them."
+    about = min(round(needed, -1 if needed >= 100 else 0), study.votes)
+    return f"{text} It needs about {_votes(about)} to do as well as random does with all of them."

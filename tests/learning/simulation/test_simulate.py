@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from django.core.management import CommandError, call_command
 
-from learning.simulation.report import simulate, votes_to_reach
+from learning.simulation.drawing import terminal_curve
+from learning.simulation.report import _verdict, simulate, votes_to_reach
 from learning.simulation.running import Run
 from learning.simulation.study import Study
 from learning.simulation.world import HONEST
@@ -94,3 +95,31 @@ def test_the_command_prints_draws_and_writes(tmp_path):
     assert page.read_text().count('role="img"') == 2
     with pytest.raises(CommandError, match="Cannot write"):
         call_command("simulate", f"--html={tmp_path / 'absent' / 'study.html'}")
+
+
+@pytest.mark.parametrize(
+    ("spent", "random", "needed", "words"),
+    [
+        (300, 0.9, 4.2, "about 4 votes to"),
+        (300, 0.9, 1.0, "about 1 vote to"),
+        (300, 0.9, 234.0, "about 230 votes to"),
+        (1, 0.9, None, "With 1 vote,"),
+        (300, 0.05, None, "too near chance"),
+    ],
+)
+def test_the_verdict_on_a_small_study(spent, random, needed, words):
+    curves = {"hybrid": {"tau": [0.9], "comparisons": [1], "spent": spent}, "random": {"tau": [random]}}
+    assert words in _verdict(SMALL, curves, needed)
+
+
+def test_no_saving_is_claimed_where_nothing_is_learned():
+    result = simulate(replace(SMALL, votes=60, models=30, random_voters=1))
+    assert result["votes_to_match_random"] is None
+    assert "too near chance" in result["verdict"]
+
+
+@pytest.mark.parametrize(("tau", "ends"), [(-1, [-0.9, -1]), (1, [1, 0.9])])
+def test_a_flat_curve_keeps_its_axis_within_tau(tau, ends):
+    lines = terminal_curve({"votes": [5, 10], "curves": {"random": {"tau": [tau, tau]}}}).splitlines()
+    axis = [float(line.partition("|")[0]) for line in lines if "|" in line]
+    assert [axis[0], axis[-1]] == ends
