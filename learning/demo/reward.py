@@ -6,8 +6,11 @@ from django.core.management import call_command
 
 from learning.encoder.encoders import LEXICAL
 from learning.reward.models import KIND
+from learning.reward.options import RewardOptions
 from learning.versions.models import GateDecision
 from tiebreak.projects.models import Project
+
+EPOCHS = 8
 
 
 def has_tried_training(project: Project) -> bool:
@@ -15,4 +18,11 @@ def has_tried_training(project: Project) -> bool:
 
 
 def train_reward_model(project: Project) -> None:
-    call_command("reward", "train", project.slug, "--encoder", LEXICAL, "--json", stdout=io.StringIO())
+    """Briefly, since the first start waits for it."""
+    usual = RewardOptions.of(project).reward_epochs
+    for arguments in (
+        ("project", project.slug, "--set", f"reward_epochs={EPOCHS}"),
+        ("reward", "train", project.slug, "--encoder", LEXICAL),
+        ("project", project.slug, "--set", f"reward_epochs={usual}"),
+    ):
+        call_command(*arguments, "--json", stdout=io.StringIO())

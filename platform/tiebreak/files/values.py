@@ -50,7 +50,7 @@ def label(record: dict[str, Any], name: str, limit: int = 200) -> str:
     value = record.get(name)
     if value is None:
         return ""
-    if isinstance(value, str) and len(value) <= limit:
+    if isinstance(value, str) and value.isascii() and len(value) <= limit:
         return value.strip()
     # Data frames turn a column of whole numbers into floats as soon as one is missing.
     whole = isinstance(value, float) and value.is_integer()

@@ -17,7 +17,7 @@ from tiebreak.projects.configuring import configure, find_or_create_project
 from tiebreak.projects.invites import create_invite
 from tiebreak.projects.tokens import issue_token
 
-HOSTILE = "<img src=x onerror=alert(1)>secret"
+HOSTILE = "<img src=x onerror=alert(1)>classified"
 ADMINS = [each for each in admin.site._registry.values() if isinstance(each, ProjectAdmin)]
 LISTS = [reverse(f"admin:{each.opts.app_label}_{each.opts.model_name}_changelist") for each in ADMINS]
 PAGES = ["/admin/", *(reverse(f"admin:{page.name}") for page in pages if page.title and "<" not in page.route)]
@@ -67,7 +67,7 @@ def detail_pages():
 def test_a_curator_opens_every_page_and_markup_stays_text(fill, signed_in):
     fill([1])
     web = signed_in("curator")
-    for url in PAGES + LISTS + [f"{url}?q=secret" for url in LISTS] + detail_pages():
+    for url in PAGES + LISTS + [f"{url}?q=classified" for url in LISTS] + detail_pages():
         response = web.get(url, follow=True)
         assert response.status_code == 200, url
         assert "<img src=x" not in response.text, url
@@ -81,10 +81,10 @@ def test_another_projects_curator_sees_none_of_it(fill, signed_in, project):
     for url in PAGES + LISTS:
         response = web.get(url)
         assert response.status_code == 200, url
-        assert "secret" not in response.text, url
+        assert "classified" not in response.text, url
     for url in details:
         assert web.get(url).status_code in (302, 404), url
-        assert "secret" not in web.get(url, follow=True).text, url
+        assert "classified" not in web.get(url, follow=True).text, url
     for url in [*PAGES, "/admin/export/judgments/"]:
         assert web.get(url, {"project": project.slug}).status_code == 404, url
     search = {"app_label": "annotations", "model_name": "judgment", "field_name": "annotator"}

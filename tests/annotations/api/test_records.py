@@ -15,7 +15,7 @@ def curator(api, load):
         row(1, preference=-1, annotator="annotator-1", time="2025-02-01", id="1478720431326732291"),
         row(2, winner="both_bad", annotator="annotator-2"),
         row(3, winner="a", annotator="annotator-3", model_b="model-gamma"),
-        row(4, winner="tie"),
+        row(4, winner="tie", count=3),
     ]
     load(votes)
     return api("curator")

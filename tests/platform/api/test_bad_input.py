@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 from drf_spectacular.generators import SchemaGenerator
@@ -26,6 +27,18 @@ def operations(schema, *methods):
             yield route.replace("{slug}", "study"), method, offered[method]
 
 
+def with_ids(url, value):
+    return re.sub(r"{\w+}", str(value), url)
+
+
+def fields_of(schema, body):
+    """Those of an object, or of any of the objects that a body may be or list."""
+    if "$ref" in body:
+        return fields_of(schema, schema["components"]["schemas"][body["$ref"].split("/")[-1]])
+    parts = [*body.get("oneOf", ()), *([body["items"]] if "items" in body else ())]
+    return {*body.get("properties", ()), *(name for part in parts for name in fields_of(schema, part))}
+
+
 def send(client, method, url, text):
     return client.generic(method.upper(), url, text, content_type="application/json")
 
@@ -34,9 +47,11 @@ def test_no_query_breaks_a_route(api, load, schema):
     curator = api("curator")
     load([row(winner="a", annotator="annotator-1")])
     for url, _, operation in operations(schema, "get"):
-        for name in (one["name"] for one in operation.get("parameters", ()) if one["in"] == "query"):
+        parameters = [one for one in operation.get("parameters", ()) if one["in"] == "query"]
+        needed = {one["name"]: one["schema"].get("enum", [1])[0] for one in parameters if one.get("required")}
+        for name in (one["name"] for one in parameters):
             for value in QUERY_VALUES:
-                answer = curator.get(url, {name: value})
+                answer = curator.get(url, needed | {name: value})
                 assert answer.status_code == 200 or list(answer.json()) == [name], (url, name, answer.text[:200])
 
 
@@ -46,12 +61,12 @@ def test_no_field_breaks_a_route(api, load, schema):
     assignment = curator.post(STUDY + "assignments/").json()["id"]
     for url, method, operation in operations(schema, "post", "patch"):
         body = operation.get("requestBody", {}).get("content", {}).get("application/json")
-        fields = schema["components"]["schemas"][body["schema"]["$ref"].split("/")[-1]]["properties"] if body else ()
+        fields = sorted(fields_of(schema, body["schema"])) if body else ()
         usual = {"name": "x", "role": "annotator", "slug": "study", "preference": 1, "rows": [{}]}
         usual = {name: value for name, value in usual.items() if name in fields}
         for name in fields:
             for value in BODY_VALUES:
-                answer = send(curator, method, url.replace("{id}", str(assignment)), json.dumps(usual | {name: value}))
+                answer = send(curator, method, with_ids(url, assignment), json.dumps(usual | {name: value}))
                 assert answer.status_code < 500
                 assert answer.status_code < 400 or answer.json()
 
@@ -60,13 +75,13 @@ def test_a_huge_id_is_not_found(api, schema):
     curator = api("curator")
     for url, method, _ in operations(schema, "get", "post", "patch", "delete"):
         if "{" in url:
-            answer = send(curator, method, url.replace("{id}", HUGE).replace("{comparison}", HUGE), "{}")
+            answer = send(curator, method, with_ids(url, HUGE), "{}")
             assert (answer.status_code, list(answer.json())) == (404, ["detail"])
 
 
 def test_every_route_needs_a_token(client, db, schema):
     for url, method, _ in operations(schema, "get", "post", "patch", "delete"):
-        assert send(client, method, url.replace("{id}", "1").replace("{comparison}", "1"), "{}").status_code == 401
+        assert send(client, method, with_ids(url, 1), "{}").status_code == 401
 
 
 @pytest.mark.parametrize(
