@@ -5,11 +5,14 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from learning.versions.serving import active_version
+from routing.router.engine import unit_prices
 from routing.router.gathering import Given
 from routing.router.jobs import GIVEN, RETRAIN
+from routing.router.joining import Entry, join
 from routing.router.lines import OUTCOME, Line, read_file
 from routing.router.models import KIND, Batch, StoredLine
-from routing.router.prices import set_prices
+from routing.router.options import RouterOptions
+from routing.router.prices import prices_of, set_prices
 from routing.router.retraining import Plan, Retraining, encoder_for
 from routing.router.storing import Sizes, store_file
 from routing.router.vectors import check_encoder
@@ -39,6 +42,8 @@ def retrain_from_files(
     listed = {"malformed_lines": malformed[:MALFORMED_LISTED]}
     if plan.dry_run:
         return Retraining(_Unrecorded(project, progress), plan, given).run() | listed
+    if production and project.pk and active_version(project, KIND):
+        _check_priced(project, plan, production.name, offered)
     project = find_or_create_project(project.slug)
     set_prices(project, plan.prices, actor=actor)
     for source, lines, trusted in ((seed, reference, True), (production, offered, False)):
@@ -76,6 +81,18 @@ def _read(source: Source, sizes: Sizes, malformed: list[str], progress: Progress
         except BadInput as error:
             raise BadInput(f"{place}: {error}. Nothing was stored.") from None
     return lines
+
+
+def _check_priced(project: Project, plan: Plan, name: str, lines: Sequence[Line]) -> None:
+    """Once stored, a model with no price would stop every later retrain too."""
+    options = RouterOptions.of(project)
+    source = options.router_filter_source if plan.filter_source is None else plan.filter_source
+    rows = [row.line for row in join(map(Entry, lines))[0] if source in ("", row.line.source)]
+    models = {model for row in rows for model in row.scores}
+    try:
+        unit_prices(prices_of(project) | plan.prices, sorted(models & (options.models or models)))
+    except BadInput as error:
+        raise BadInput(f"{name}: {error} Nothing was stored.") from None
 
 
 def _has_bare_reference(project: Project, reference: Sequence[Line]) -> bool:

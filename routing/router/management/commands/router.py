@@ -139,6 +139,8 @@ class Command(commands.Command):
             "Version {version}, on {rows:,} rows: {quality_kept:.1%} of the quality of {best} "
             "for {relative_cost:.1%} of its cost.".format(**report)
         )
+        if any(one["scores"] < report["rows"] for one in report["models"].values()):
+            self.say(f"Missing scores are estimated; the chosen model has one in {report['coverage']:.1%} of the rows.")
         if report["fixed_mix_cost"] is not None:
             self.say(f"The best fixed mix of models needs {report['fixed_mix_cost']:.1%} for that quality.")
         models = sorted(report["models"].items(), key=lambda item: item[1]["cost"])
