@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from learning.feedback.categories import sorter_of
 from learning.feedback.decisions import Origin
-from learning.feedback.models import Choice, Policy, Posterior
+from learning.feedback.models import Choice, Event, Policy, Posterior
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import values
 from tiebreak.projects.models import Project
@@ -37,6 +37,10 @@ def choose(
     stored = Posterior.objects.filter(project=project)
     given = {_name(model, "a model") for model in models} - {""}
     names = sorted(given or {*stored.values_list("model", flat=True).distinct(), *shifts})
+    if not names:
+        # The first thumbs may be seconds ahead of the job that stores their posteriors.
+        thumbs = Event.objects.filter(project=project).exclude(model="").exclude(signal=0).order_by()
+        names = sorted(thumbs.values_list("model", flat=True).distinct())
     if not 0 < len(names) <= MAX_MODELS:
         raise BadInput(f"There are {len(names)} models to choose from. Name 1 to {MAX_MODELS}.", field="models")
     known = {one.model: (one.alpha, one.beta) for one in stored.filter(category=category, model__in=names)}
