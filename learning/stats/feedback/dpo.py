@@ -40,5 +40,5 @@ def train(reference: Floats, chosen: Ints, rejected: Ints, weight: Floats, beta:
         (reward.grad,) = torch.autograd.grad(value, reward)
         return value.detach()
 
-    optimiser.step(evaluate)  # type: ignore[no-untyped-call]
+    optimiser.step(evaluate)
     return np.asarray(reward.detach().numpy() / beta)

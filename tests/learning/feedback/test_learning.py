@@ -119,7 +119,7 @@ def test_every_mode_prints_json_and_text(send, feedback, project, rows):
     ("flags", "code"),
     [
         ((), 2),
-        (("--sample", "--dpo-beta", 1), 2),
+        (("--sample", "--name", "x"), 2),
         (("--train", "--dpo-beta", 0), 1),
         (("--train", "--dpo-beta", "nan"), 1),
         (("--lift", 8, 10**30), 1),
@@ -148,3 +148,7 @@ def test_the_demo_shows_a_rise_and_a_fall(send, project):
     assert history["git"][-1][2] < history["git"][14][0]
     assert history["testing"][-1][0] > history["testing"][14][2]
     assert project.feedback_snapshots.count() == 3
+
+
+def test_a_script_may_pass_the_dpo_beta_with_any_mode(feedback):
+    assert feedback("--reliability", "--dpo-beta", 0.2)["total_entries"] == 0
