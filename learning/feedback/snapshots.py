@@ -21,9 +21,9 @@ def take_snapshot(
     return project.feedback_snapshots.create(name=name, time=log.now, report=report_on(log, current_beta(project)))
 
 
-def find_snapshot(project: Project, number: int) -> Snapshot:
+def find_snapshot(project: Project, number: int, field: str | None = None) -> Snapshot:
     if (snapshot := project.feedback_snapshots.filter(pk=number).first()) is None:
-        raise BadInput(f"The project has no snapshot {number}.")
+        raise BadInput(f"The project has no snapshot {number}.", field=field)
     return snapshot
 
 

@@ -79,7 +79,7 @@ class Lift(ProjectView):
     )
     def get(self, request: Request, slug: str) -> Response:
         given = self.checked(serializers.LiftSerializer, request.query_params.dict())
-        before, after = (snapshots.find_snapshot(self.project, given[name]) for name in ("before", "after"))
+        before, after = (snapshots.find_snapshot(self.project, given[name], name) for name in ("before", "after"))
         return Response(snapshots.lift(before, after))
 
 

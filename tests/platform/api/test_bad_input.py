@@ -52,7 +52,9 @@ def test_no_query_breaks_a_route(api, load, schema):
         for name in (one["name"] for one in parameters):
             for value in QUERY_VALUES:
                 answer = curator.get(url, needed | {name: value})
-                assert answer.status_code == 200 or list(answer.json()) == [name], (url, name, answer.text[:200])
+                # The stand-in for a required id may itself name nothing.
+                blamed = [[name], *([other] for other, given in needed.items() if given == 1)]
+                assert answer.status_code == 200 or list(answer.json()) in blamed, (url, name, answer.text[:200])
 
 
 def test_no_field_breaks_a_route(api, load, schema):

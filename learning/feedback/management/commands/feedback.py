@@ -53,7 +53,9 @@ class Command(commands.Command):
         modes.add_argument("--choose", metavar="TASK", help="Pick a model for a task, and log the choice.")
         modes.add_argument("--queue", metavar="EVENT", help="Queue a thumbs-down as a comparison for annotators.")
         parser.add_argument("--config", metavar="FILE", help="First replace the categories: {NAME: {keywords, tools}}.")
-        parser.add_argument("--dpo-beta", type=float, metavar="B", help="For training: higher moves less. Default: 0.1.")
+        parser.add_argument(
+            "--dpo-beta", type=float, metavar="B", help="For training: higher moves less. Default: 0.1."
+        )
         parser.add_argument("--name", help="The snapshot's name.")
         parser.add_argument("--seed", type=_seed, help="Makes a draw repeatable.")
         parser.add_argument("--category", help="The task's category. Default: by its keywords.")
