@@ -13,6 +13,7 @@ from tiebreak.api.parsers import MAX_JSON_BYTES
 STUDY = "/api/v1/projects/study/"
 HUGE = "9" * 30
 QUERY_VALUES = ["\0", HUGE, "nan", "0001-01-01T00:00+14:00", "%é"]
+PARTNERS = {"a": "b", "b": "a"}
 BODY_VALUES = ["\0", 10**400, None, True, [[]], {"a": {}}, "", "x" * 6000]
 
 
@@ -46,15 +47,18 @@ def send(client, method, url, text):
 def test_no_query_breaks_a_route(api, load, schema):
     curator = api("curator")
     load([row(winner="a", annotator="annotator-1")])
+    unexplained = []
     for url, _, operation in operations(schema, "get"):
         parameters = [one for one in operation.get("parameters", ()) if one["in"] == "query"]
         needed = {one["name"]: one["schema"].get("enum", [1])[0] for one in parameters if one.get("required")}
         for name in (one["name"] for one in parameters):
             for value in QUERY_VALUES:
                 answer = curator.get(url, needed | {name: value})
-                # The stand-in for a required id may itself name nothing.
-                blamed = [[name], *([other] for other, given in needed.items() if given == 1)]
-                assert answer.status_code == 200 or list(answer.json()) in blamed, (url, name, answer.text[:200])
+                # The stand-in for a required id may itself name nothing, and `a` and `b` only come together.
+                blamed = {name, PARTNERS.get(name), *(other for other, given in needed.items() if given == 1)}
+                if answer.status_code != 200 and not (answer.status_code == 400 and answer.json().keys() <= blamed):
+                    unexplained.append((url, name, answer.text[:200]))
+    assert unexplained == []
 
 
 def test_no_field_breaks_a_route(api, load, schema):
