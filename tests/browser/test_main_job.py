@@ -35,11 +35,12 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
         curator.keyboard.press("Enter")
         curator.wait_for_url(f"{address}/admin/")
 
-        def board_shows(votes):
+        def board_after(votes):
+            eventually(lambda: (votes,) in site.query("SELECT judgments FROM ranking_fit"))
             curator.reload()
-            return f"{votes:,} votes" in curator.locator("#leaderboard").inner_text()
+            return curator.locator("#leaderboard table").inner_text()
 
-        eventually(lambda: board_shows(8931))
+        before = board_after(8931)
         annotator = voter.new_page()
         annotator.goto(site.run("invite", "llmfao")["url"])
         annotator.get_by_label("Name").fill("annotator-1")
@@ -50,7 +51,7 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
         for key in "172":
             assert serious_violations(annotator) == []
             press(annotator, key)
-        eventually(lambda: board_shows(8934))
+        assert board_after(8934) != before
 
         curator.goto(f"{address}/admin/export/")
         with curator.expect_download() as download:
