@@ -1,4 +1,4 @@
-"""What the benchmarks share: the real data, tables, and targets that decide the exit status."""
+"""What the benchmarks share: the real data, CPU time, tables, and targets that decide the exit status."""
 
 import os
 import sys
@@ -17,6 +17,12 @@ def data_folder() -> Path:
     if not folder.is_dir():
         sys.exit("The public data sets are absent. Set TIEBREAK_DATA to their folder.")
     return folder
+
+
+def cpu_seconds(pid: int) -> float:
+    """A process's, with its threads and finished children, since it started. Linux only."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def show_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from harness import cpu_seconds
+
 HOST = "127.0.0.1"
 USER = "curator@example.com"
 START_SECONDS = 600
@@ -45,9 +47,7 @@ class LabelStudio:
         self.pid, self.port, self.cookies = pid, port, SimpleCookie()
 
     def cpu_seconds(self) -> float:
-        """The server's, with its threads and finished children, since it started."""
-        ticks = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:15]
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.pid)
 
     def api(self, method: str, path: str, body: object = None) -> Any:
         data = None if body is None else json.dumps(body).encode()

@@ -13,6 +13,7 @@ import time
 from typing import Any
 
 import numpy as np
+from filling import names, store
 from harness import ROOT, Targets, show_table
 
 SIZES = (100_000, 1_000_000)
@@ -103,10 +104,7 @@ def _fit() -> dict[str, Any]:
 
 def fill(size: int) -> Any:
     """Every two responses to a prompt are compared. One annotator in ten votes at random."""
-    from django.db import transaction
-
     from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
-    from tiebreak import bulk
     from tiebreak.projects.configuring import configure, find_or_create_project
     from tiebreak.schema import ensure_database
 
@@ -116,15 +114,7 @@ def fill(size: int) -> Any:
     # Every comparison keeps a place for the live annotator.
     configure(project, {"overlap": VOTES_EACH + 1}, actor="benchmark")
 
-    def store(model: Any, shared: dict[str, Any], /, **columns: Any) -> None:
-        """The database is new, so the rows get the keys 1, 2, 3 and so on."""
-        with transaction.atomic():
-            for rows in bulk.chunks(zip(*(column.tolist() for column in columns.values()), strict=True), 50_000):
-                bulk.insert(model, list(columns), rows, project=project, **shared)
-
-    def names(start: str, numbers: Any) -> Any:
-        return np.char.add(start, np.char.zfill(numbers.astype(str), 8))
-
+    own = {"project": project}
     first, second = np.triu_indices(RESPONSES_EACH, 1)
     prompts = np.arange(size // VOTES_EACH // len(first))
     model = random.random((len(prompts), MODELS)).argsort()[:, :RESPONSES_EACH].ravel()
@@ -134,11 +124,11 @@ def fill(size: int) -> Any:
     who = (random.integers(ANNOTATORS, size=len(a))[on] + 7 * (np.arange(size) % VOTES_EACH)) % ANNOTATORS
     felt = np.where(who % 10 == 0, 0, (strength[a] - strength[b])[on]) + random.logistic(size=size)
 
-    store(Annotator, {}, name=names("annotator-", np.arange(ANNOTATORS)))
-    store(Prompt, {"text": "A simulated prompt."}, key=names("p", prompts))
+    store(Annotator, own, name=names("annotator-", np.arange(ANNOTATORS)))
+    store(Prompt, own | {"text": "A simulated prompt."}, key=names("p", prompts))
     store(
         Response,
-        {"text": "A simulated response. " * 20, "length": 440},
+        own | {"text": "A simulated response. " * 20, "length": 440},
         key=names("r", responses),
         prompt=responses // RESPONSES_EACH + 1,
         model=names("model-", model),
@@ -146,7 +136,7 @@ def fill(size: int) -> Any:
     )
     store(
         Comparison,
-        {"votes": VOTES_EACH, "wanted": VOTES_EACH + 1},
+        own | {"votes": VOTES_EACH, "wanted": VOTES_EACH + 1},
         key=names("c", np.arange(len(a))),
         prompt=a // RESPONSES_EACH + 1,
         response_a=a + 1,
@@ -154,7 +144,7 @@ def fill(size: int) -> Any:
     )
     store(
         Judgment,
-        {"time": project.created},
+        own | {"time": project.created},
         key=names("j", np.arange(size)),
         comparison=on + 1,
         annotator=who + 1,
