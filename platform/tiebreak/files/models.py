@@ -26,6 +26,29 @@ class Import(models.Model):
         return self.files
 
 
+class StoredFile(models.Model):
+    """A file of `tiebreak.files.storage.DatabaseStorage`."""
+
+    name = models.CharField(max_length=255, unique=True)
+    size = models.BigIntegerField()
+    created = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class StoredChunk(models.Model):
+    file = models.ForeignKey(StoredFile, models.CASCADE, related_name="chunks", db_index=False)
+    start = models.BigIntegerField(help_text="The place of its first byte in the file.")
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["file", "start"], name="one_chunk_at_a_place")]
+
+    def __str__(self) -> str:
+        return f"File {self.file_id} from byte {self.start}"
+
+
 class PublishedManager(models.Manager[M]):
     """Hides the rows of imports that are under way or were killed."""
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def import_upload(job: JobContext) -> dict[str, Any]:
         if report["rejects_file"]:
             default_storage.save(_rejects_path(job.project, report["rejects_file"]), File(stream))
     if not options.dry_run:
-        default_storage.delete(upload.stored)
+        job.after_success(partial(default_storage.delete, upload.stored))
     return report
 
 

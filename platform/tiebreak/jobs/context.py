@@ -1,7 +1,7 @@
 """What a job's function is handed."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,6 +28,7 @@ class JobContext:
         self.project = job.project
         self.arguments: dict[str, Any] = job.arguments
         self.latest_progress: dict[str, Any] = {}
+        self.tidying: list[Callable[[], object]] = []
         self._job = job
         self._watcher = watcher
         self._next_write = 0.0
@@ -53,6 +54,10 @@ class JobContext:
             yield
             # Heartbeats could not get past this transaction.
             self._touch()
+
+    def after_success(self, tidy: Callable[[], object]) -> None:
+        """Call `tidy` once the result is recorded. Until then, another attempt may need what it removes."""
+        self.tidying.append(tidy)
 
     def _touch(self) -> None:
         mine = Job.objects.held_by(self._job).filter(cancel_requested=False)

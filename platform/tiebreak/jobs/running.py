@@ -82,7 +82,9 @@ def execute(job: Job, watcher: Progress | None = None) -> dict[str, Any]:
     except Exception as error:
         _record_fault(job, error)
         raise
-    _finish(job, Status.SUCCEEDED, result=stored, error="", traceback="", **context.latest_progress)
+    if _finish(job, Status.SUCCEEDED, result=stored, error="", traceback="", **context.latest_progress):
+        for tidy in context.tidying:
+            tidy()
     return result
 
 
@@ -124,11 +126,13 @@ def _record_fault(job: Job, error: Exception) -> None:
         _finish(job, Status.FAILED, error=summary, traceback=trace)
 
 
-def _finish(job: Job, status: Status, **fields: Any) -> None:
-    Job.objects.held_by(job).update(status=status, finished=timezone.now(), **fields)
+def _finish(job: Job, status: Status, **fields: Any) -> bool:
+    """Whether the job was still this attempt's."""
+    recorded = Job.objects.held_by(job).update(status=status, finished=timezone.now(), **fields)
     # A worker that was sent the same work meanwhile had to turn it down.
     for successor in Job.objects.filter(key=job.key, status=Status.WAITING):
         announce(successor)
+    return bool(recorded)
 
 
 @contextmanager

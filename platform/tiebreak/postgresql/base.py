@@ -1,0 +1,46 @@
+"""Django's backend, made to fail at once while the server is down, and with the cause.
+
+The pool alone makes every caller wait out its timeout, and then says only that the time is up.
+"""
+
+from typing import Any
+
+import psycopg
+from django.db.backends.postgresql import base
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+# How long to wait for a free connection while the server is up.
+BUSY_SECONDS = 30
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    # Whether this process's last try worked.
+    reachable = False
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        pool = self.pool
+        if pool is None:
+            return super().get_new_connection(conn_params)
+        if not DatabaseWrapper.reachable and not pool.get_stats()["pool_available"]:
+            _probe(pool, conn_params)
+        for _ in range(round(BUSY_SECONDS / pool.timeout)):
+            try:
+                connection = super().get_new_connection(conn_params)
+            except PoolTimeout:
+                _probe(pool, conn_params)
+            else:
+                DatabaseWrapper.reachable = True
+                return connection
+        raise PoolTimeout(f"no connection came free in {BUSY_SECONDS} s; see TIEBREAK_POOL_SIZE")
+
+
+def _probe(pool: ConnectionPool[Any], conn_params: dict[str, Any]) -> None:
+    """Raise what the server has to say, unless it takes connections."""
+    if not pool.closed:
+        # After a restart every idle connection is dead, and the pool would pause after finding each.
+        pool.check()
+    try:
+        psycopg.connect(**conn_params).close()
+    except psycopg.OperationalError:
+        DatabaseWrapper.reachable = False
+        raise
