@@ -83,3 +83,6 @@ TEMPLATES = [
 USE_TZ = True
 USE_I18N = False
 TIME_ZONE = env.str("TIEBREAK_TIME_ZONE", "UTC")
+
+# Networks that webhooks may reach although they are private.
+TIEBREAK_WEBHOOK_NETWORKS: list[str] = env.list("TIEBREAK_WEBHOOK_NETWORKS", default=[])

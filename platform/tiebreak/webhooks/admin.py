@@ -1,0 +1,173 @@
+"""Webhooks and their delivery log. A secret is in the answer to the form that made it, and nowhere else."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.views.decorators.http import require_POST
+
+from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.cells import badge, link, list_url
+from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.pages import project_page, render_page
+from tiebreak.errors import BadInput
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+from tiebreak.webhooks import managing
+from tiebreak.webhooks.models import Delivery, DeliveryStatus, Event, Webhook
+
+RECENT = 10
+TONES: dict[str, str] = {DeliveryStatus.DELIVERED: "good", DeliveryStatus.FAILED: "bad"}
+
+
+class WebhookForm(PageForm):
+    url = forms.CharField(label="URL", help_text="Each event is posted here as signed JSON.")
+    events = forms.MultipleChoiceField(choices=Event.choices, initial=Event.values, widget=forms.CheckboxSelectMultiple)
+
+
+@project_page("webhook/", name="webhook", title="New webhook")
+def webhook_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    def add(url: str, events: list[str]) -> HttpResponseBase:
+        return _show_secret(request, managing.add_webhook(project, url, events, actor=request.user.get_username()))
+
+    return form_page(request, WebhookForm(request), add, button="Add webhook")
+
+
+def _show_secret(request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
+    advice = "The receiver checks each delivery's signature with this secret."
+    if webhook.rotated:
+        advice += " The old one also signs for the next 24 hours."
+    context = {"title": str(webhook), "kind": "webhook", "secret": webhook.secret, "back": list_url(Webhook)}
+    return render_page(request, "admin/secret.html", {**context, "advice": advice})
+
+
+def _book(request: HttpRequest, send: Callable[[Any], Delivery], row: Webhook | Delivery) -> HttpResponseBase:
+    try:
+        return redirect("admin:webhooks_delivery_change", send(row).pk)
+    except BadInput as error:
+        messages.error(request, str(error))
+        return redirect(f"admin:webhooks_{row._meta.model_name}_change", row.pk)
+
+
+def _standing(delivery: Delivery) -> str:
+    if delivery.status == DeliveryStatus.PENDING and delivery.attempts:
+        return badge("Retrying", "warn")
+    return badge(delivery.get_status_display(), TONES.get(delivery.status, "plain"))
+
+
+@admin.register(Webhook)
+class WebhookAdmin(ReadOnlyProjectAdmin):
+    icon, position = "webhook", 80
+    add_page, add_label = "webhook", "New webhook"
+    empty_text = "A webhook tells another system when the study finishes, an annotator is flagged or a model swaps."
+    change_form_template = "admin/webhooks/webhook.html"
+    list_display = ("address", "sends", "status", "created")
+    ordering = ("-pk",)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Webhook]:
+        webhooks: Any = super().get_queryset(request)
+        return webhooks.with_last_error()  # type: ignore[no-any-return]
+
+    @admin.display(description="URL")
+    def address(self, webhook: Webhook) -> str:
+        return shorten(webhook.url)
+
+    def sends(self, webhook: Webhook) -> str:
+        return ", ".join(Event(event).label for event in webhook.events)
+
+    def status(self, webhook: Webhook) -> str:
+        if not webhook.is_active:
+            return badge("Off")
+        if (error := vars(webhook)["last_error"]) is None:
+            return badge("Not tried yet")
+        return badge("Failing", "bad") if error else badge("Works", "good")
+
+    def page_context(self, request: HttpRequest, row: Webhook) -> dict[str, Any]:
+        return {
+            "state": self.status(row),
+            "facts": {"Sends": self.sends(row), "Added": row.created, "Secret rotated": row.rotated},
+            "deliveries": [(link(one), _standing(one), one) for one in row.deliveries.order_by("-pk")[:RECENT]],
+            "log": list_url(Delivery, webhook__id__exact=row.pk),
+        }
+
+    def get_urls(self) -> list[URLPattern]:
+        buttons = {"test": self.test_view, "rotate": self.rotate_view, "switch": self.switch_view}
+        views = {name: require_POST(view) for name, view in {**buttons, "remove": self.remove_view}.items()}
+        own = [
+            path(f"<int:pk>/{name}/", self.admin_site.admin_view(view), name=f"webhooks_webhook_{name}")
+            for name, view in {**views, "edit": self.edit_view}.items()
+        ]
+        return [*own, *super().get_urls()]
+
+    def edit_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
+        webhook = self.row_or_404(request, pk)
+
+        def save(url: str, events: list[str]) -> HttpResponseBase:
+            managing.change_webhook(webhook, url=url, events=events, actor=request.user.get_username())
+            return redirect("admin:webhooks_webhook_change", pk)
+
+        form = WebhookForm(request, initial={"url": webhook.url, "events": webhook.events})
+        return form_page(request, form, save, button="Save", title=str(webhook))
+
+    def test_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
+        return _book(request, managing.send_test, self.row_or_404(request, pk))
+
+    def rotate_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
+        webhook = self.row_or_404(request, pk)
+        managing.rotate_secret(webhook, actor=request.user.get_username())
+        return _show_secret(request, webhook)
+
+    def switch_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
+        webhook = self.row_or_404(request, pk)
+        managing.change_webhook(webhook, is_active="on" in request.POST, actor=request.user.get_username())
+        return redirect("admin:webhooks_webhook_change", pk)
+
+    def remove_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
+        managing.remove_webhook(self.row_or_404(request, pk), actor=request.user.get_username())
+        messages.success(request, "The webhook is removed.")
+        return redirect(list_url(Webhook))
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(ReadOnlyProjectAdmin):
+    project_path = "webhook__project"
+    section = None
+    empty_text = "Each event that is sent to a webhook is listed here for 30 days."
+    change_form_template = "admin/webhooks/delivery.html"
+    list_display = ("__str__", "event", "webhook", "state", "attempts", "error", "created")
+    list_filter = ("status", "event", "webhook")
+    list_select_related = ("webhook",)
+    search_fields = ("message_id",)
+    ordering = ("-pk",)
+
+    @admin.display(description="status", ordering="status")
+    def state(self, delivery: Delivery) -> str:
+        return _standing(delivery)
+
+    def page_context(self, request: HttpRequest, row: Delivery) -> dict[str, Any]:
+        facts = {
+            "Webhook": link(row.webhook),
+            "Attempts": row.attempts,
+            "Answer": row.response_status,
+            "Last attempt": row.last_attempt,
+            "Next attempt": row.next_attempt,
+        }
+        return {
+            "state": _standing(row),
+            "facts": facts,
+            "payload": json.dumps(row.payload, indent=2, sort_keys=True, ensure_ascii=False),
+            "sending": Delivery.objects.due().filter(pk=row.pk).exists(),
+        }
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self.retry_view))
+        return [path("<int:pk>/retry/", view, name="webhooks_delivery_retry"), *super().get_urls()]
+
+    def retry_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
+        return _book(request, managing.retry_delivery, self.row_or_404(request, pk))

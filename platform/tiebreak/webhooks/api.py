@@ -1,0 +1,118 @@
+from django.urls import path
+from django_filters import CharFilter, ChoiceFilter, FilterSet
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.reverse import reverse
+
+from tiebreak.api.base import ProjectRows, RowDetail, RowList
+from tiebreak.api.fields import IdFilter
+from tiebreak.api.pagination import NewestFirst
+from tiebreak.webhooks import managing
+from tiebreak.webhooks.models import Delivery, DeliveryStatus, Webhook
+from tiebreak.webhooks.serializers import (
+    DeliverySerializer,
+    NewWebhookSerializer,
+    WebhookChangeSerializer,
+    WebhookSerializer,
+    WebhookWithSecretSerializer,
+)
+
+tagged = extend_schema(tags=["webhooks"])
+
+
+class DeliveryFilter(FilterSet):  # type: ignore[misc]
+    webhook = IdFilter()
+    event = CharFilter()
+    status = ChoiceFilter(choices=DeliveryStatus.choices)
+
+
+class Webhooks(ProjectRows):
+    queryset = Webhook.objects.all()
+    serializer_class = WebhookSerializer
+
+
+class Deliveries(ProjectRows):
+    queryset = Delivery.objects.all()
+    serializer_class = DeliverySerializer
+    project_field = "webhook__project"
+
+
+def _booked(request: Request, delivery: Delivery) -> Response:
+    headers = {"Location": reverse("api:delivery", [delivery.pk], request=request)}
+    return Response(DeliverySerializer(delivery).data, status=202, headers=headers)
+
+
+@tagged
+@extend_schema_view(get=extend_schema(summary="List webhooks, without their secrets"))
+class WebhookList(Webhooks, RowList):
+    @extend_schema(summary="Add a webhook", request=NewWebhookSerializer, responses={201: WebhookWithSecretSerializer})
+    def post(self, request: Request, slug: str) -> Response:
+        webhook = managing.add_webhook(self.project, **self.checked(NewWebhookSerializer), actor=self.member.name)
+        return Response(WebhookWithSecretSerializer(webhook).data, status=201)
+
+
+@tagged
+@extend_schema_view(get=extend_schema(summary="Read a webhook"))
+class WebhookDetail(Webhooks, RowDetail):
+    @extend_schema(summary="Change a webhook, or switch it on or off", request=WebhookChangeSerializer)
+    def patch(self, request: Request, pk: int) -> Response:
+        webhook = self.get_object()
+        managing.change_webhook(webhook, **self.checked(WebhookChangeSerializer), actor=self.member.name)
+        return Response(WebhookSerializer(webhook).data)
+
+    @extend_schema(summary="Remove a webhook and its deliveries")
+    def delete(self, request: Request, pk: int) -> Response:
+        managing.remove_webhook(self.get_object(), actor=self.member.name)
+        return Response(status=204)
+
+
+@tagged
+class WebhookRotate(Webhooks):
+    @extend_schema(
+        summary="Make a new secret; the old one also signs for 24 hours",
+        request=None,
+        responses=WebhookWithSecretSerializer,
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        webhook = self.get_object()
+        managing.rotate_secret(webhook, actor=self.member.name)
+        return Response(WebhookWithSecretSerializer(webhook).data)
+
+
+@tagged
+class WebhookTest(Webhooks):
+    @extend_schema(summary="Send a test event", request=None, responses={202: DeliverySerializer})
+    def post(self, request: Request, pk: int) -> Response:
+        return _booked(request, managing.send_test(self.get_object()))
+
+
+@tagged
+@extend_schema_view(get=extend_schema(summary="List webhook deliveries, newest first"))
+class DeliveryList(Deliveries, RowList):
+    filterset_class = DeliveryFilter
+    pagination_class = NewestFirst
+
+
+@tagged
+@extend_schema_view(get=extend_schema(summary="See how a delivery went"))
+class DeliveryDetail(Deliveries, RowDetail):
+    pass
+
+
+@tagged
+class DeliveryRetry(Deliveries):
+    @extend_schema(summary="Try a delivery again now", request=None, responses={202: DeliverySerializer})
+    def post(self, request: Request, pk: int) -> Response:
+        return _booked(request, managing.retry_delivery(self.get_object()))
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/webhooks/", WebhookList.as_view(), name="webhooks"),
+    path("webhooks/<int:pk>/", WebhookDetail.as_view(), name="webhook"),
+    path("webhooks/<int:pk>/rotate/", WebhookRotate.as_view(), name="webhook-rotate"),
+    path("webhooks/<int:pk>/test/", WebhookTest.as_view(), name="webhook-test"),
+    path("projects/<slug:slug>/deliveries/", DeliveryList.as_view(), name="deliveries"),
+    path("deliveries/<int:pk>/", DeliveryDetail.as_view(), name="delivery"),
+    path("deliveries/<int:pk>/retry/", DeliveryRetry.as_view(), name="delivery-retry"),
+]

@@ -1,0 +1,97 @@
+"""What curators do to webhooks. The admin, the API and the command all come here."""
+
+from collections.abc import Collection
+
+from django.db import transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.jobs.queue import enqueue
+from tiebreak.projects import audit
+from tiebreak.projects.models import Project
+from tiebreak.webhooks.addresses import check_url
+from tiebreak.webhooks.delivering import DELIVER
+from tiebreak.webhooks.events import book
+from tiebreak.webhooks.models import TEST, Delivery, DeliveryStatus, Event, Webhook
+from tiebreak.webhooks.signing import new_secret
+
+MAX_WEBHOOKS = 20
+
+
+def add_webhook(project: Project, url: str, events: Collection[str] | None = None, *, actor: str) -> Webhook:
+    """Without `events`, it gets them all."""
+    chosen = _clean_events(Event.values if events is None else events)
+    check_url(url)  # Outside the transaction: on SQLite, voters would wait for the resolver.
+    with transaction.atomic():
+        if project.webhooks.count() >= MAX_WEBHOOKS:
+            raise Conflict(f"A project has at most {MAX_WEBHOOKS} webhooks. Remove one first.")
+        webhook = project.webhooks.create(url=url, events=chosen, secret=new_secret())
+        audit.record(project, actor, "added webhook", webhook, events=chosen)
+    return webhook
+
+
+def change_webhook(
+    webhook: Webhook,
+    *,
+    actor: str,
+    url: str | None = None,
+    events: Collection[str] | None = None,
+    is_active: bool | None = None,
+) -> None:
+    """What is None stays. A webhook that is off gets no new deliveries, and its pending ones wait."""
+    given = {"url": url, "events": None if events is None else _clean_events(events), "is_active": is_active}
+    changed = {name: value for name, value in given.items() if value not in (None, getattr(webhook, name))}
+    if url is not None and "url" in changed:
+        check_url(url)
+    if changed:
+        with transaction.atomic():
+            Webhook.objects.filter(pk=webhook.pk).update(**changed)
+            vars(webhook).update(changed)
+            audit.record(webhook.project, actor, "changed webhook", webhook, fields=list(changed))
+
+
+@transaction.atomic
+def rotate_secret(webhook: Webhook, *, actor: str) -> None:
+    webhook.refresh_from_db(from_queryset=Webhook.objects.select_for_update(no_key=True))
+    webhook.previous_secret, webhook.secret, webhook.rotated = webhook.secret, new_secret(), timezone.now()
+    webhook.save(update_fields=["previous_secret", "secret", "rotated"])
+    audit.record(webhook.project, actor, "rotated webhook secret", webhook)
+
+
+@transaction.atomic
+def remove_webhook(webhook: Webhook, *, actor: str) -> None:
+    """Its deliveries go with it."""
+    audit.record(webhook.project, actor, "removed webhook", webhook)
+    webhook.delete()
+
+
+@transaction.atomic
+def send_test(webhook: Webhook) -> Delivery:
+    _need_active(webhook)
+    delivery = book(webhook, TEST, {"webhook": webhook.pk})
+    delivery.refresh_from_db()
+    return delivery
+
+
+@transaction.atomic
+def retry_delivery(delivery: Delivery) -> Delivery:
+    """One attempt as soon as may be, under the same id."""
+    _need_active(delivery.webhook)
+    unsent = Delivery.objects.filter(pk=delivery.pk).exclude(status=DeliveryStatus.DELIVERED)
+    if not unsent.update(status=DeliveryStatus.PENDING, next_attempt=Now()):
+        raise Conflict(f"{delivery} has arrived already.")
+    enqueue(DELIVER, delivery.webhook.project)
+    delivery.refresh_from_db()
+    return delivery
+
+
+def _need_active(webhook: Webhook) -> None:
+    if not webhook.is_active:
+        raise Conflict(f"{webhook} is switched off. Switch it on first.")
+
+
+def _clean_events(events: Collection[str]) -> list[str]:
+    if not events or not set(events) <= set(Event.values):
+        raise BadInput(f"Choose one or more of {', '.join(Event.values)}.", field="events")
+    return [event for event in Event.values if event in events]
