@@ -13,6 +13,7 @@ from annotations.crowds.links import find_link
 from annotations.crowds.models import ID_LENGTH, EntryLink, Worker
 from annotations.rendering import render_text
 from tiebreak.errors import BadInput
+from tiebreak.limits.pages import limit_link
 
 
 def _is_id(text: str) -> bool:
@@ -39,6 +40,7 @@ class ConsentForm(forms.Form):
 
 @never_cache
 @require_http_methods(["GET", "POST"])
+@limit_link(EntryLink)
 def enter(request: HttpRequest, secret: str) -> HttpResponse:
     try:
         return _enter(request, find_link(secret))

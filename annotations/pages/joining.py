@@ -15,6 +15,7 @@ from django.views.decorators.http import require_http_methods
 
 from annotations.pages.access import display_name
 from tiebreak.errors import BadInput
+from tiebreak.limits.pages import limit_link
 from tiebreak.projects import invites
 from tiebreak.projects.models import NAME_LENGTH, Invite, Role
 
@@ -48,6 +49,7 @@ class SignUpForm(forms.Form):
 @never_cache
 @sensitive_post_parameters("password")
 @require_http_methods(["GET", "POST"])
+@limit_link(Invite)
 def join(request: HttpRequest, secret: str) -> HttpResponse:
     try:
         invite = invites.find_invite(secret, request.user if isinstance(request.user, User) else None)

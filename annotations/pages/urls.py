@@ -3,11 +3,12 @@ from django.urls import path
 
 from annotations.crowds.views import enter
 from annotations.pages import comparing, home, joining, qualifying
+from tiebreak.limits.pages import limit_sign_in
 
 app_name = "pages"
 urlpatterns = [
     path("", home.home, name="home"),
-    path("login/", LoginView.as_view(authentication_form=joining.SignInForm), name="login"),
+    path("login/", limit_sign_in(LoginView.as_view(authentication_form=joining.SignInForm)), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("join/<str:secret>/", joining.join, name="join"),
     path("p/<slug:slug>/", comparing.compare, name="compare"),

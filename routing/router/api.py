@@ -14,6 +14,7 @@ from routing.router.outcomes import record_outcomes
 from routing.router.prices import parse_prices, prices_of, set_prices
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
 from tiebreak.api.pagination import NewestFirst
+from tiebreak.api.parsers import JSONMapParser
 from tiebreak.errors import BadInput
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
@@ -93,6 +94,7 @@ class Evaluate(RouterView):
 
 class Prices(ProjectView):
     reading_roles = CURATORS_AND_SERVICES
+    parser_classes = (JSONMapParser,)
 
     @extend_schema(tags=TAGS, summary="See the models' prices", responses={200: serializers.PRICES})
     def get(self, request: Request, slug: str) -> Response:

@@ -17,7 +17,7 @@ from learning.feedback.queueing import queue_event
 from learning.feedback.recording import record_events
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView, RowList
 from tiebreak.api.pagination import NewestFirst
-from tiebreak.api.parsers import MAX_JSON_BYTES, JSONObjectParser
+from tiebreak.api.parsers import MAX_JSON_BYTES, JSONMapParser, JSONObjectParser
 from tiebreak.errors import BadInput
 
 TAGS = ["feedback"]
@@ -90,6 +90,8 @@ class Queue(ProjectView):
 
 
 class Categories(ProjectView):
+    parser_classes = (JSONMapParser,)
+
     @extend_schema(tags=TAGS, summary="The categories, as a config", responses=OBJECT)
     def get(self, request: Request, slug: str) -> Response:
         return Response(categories.describe_categories(self.project))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from unfold.sites import UnfoldAdminSite
@@ -10,11 +10,15 @@ from unfold.sites import UnfoldAdminSite
 from tiebreak.admin import panels, sidebar
 from tiebreak.admin.current import current_project, projects_of, requested_project
 from tiebreak.admin.pages import pages, render_page
+from tiebreak.limits.pages import limit_sign_in
 
 
 class TiebreakSite(UnfoldAdminSite):
     def extra_urls(self) -> list[URLPattern]:
         return [path(page.route, self.admin_view(page.respond), name=page.name) for page in pages]
+
+    def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        return limit_sign_in(super().login)(request, extra_context)
 
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
         return {**context, "project": current_project(request), "projects": projects_of(request)}

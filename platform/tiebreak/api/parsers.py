@@ -40,6 +40,8 @@ class JSONObjectParser(BaseParser):
     media_type = "application/json"
     # Fields whose text and numbers the view mends instead.
     mended: tuple[str, ...] = ()
+    # Many clients send null for a field that was not set.
+    null_is_absent = True
 
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
@@ -58,7 +60,13 @@ class JSONObjectParser(BaseParser):
         for field, value in document.items():
             check_value(field, field)
             check_value(value, field, depth_only=field in self.mended)
-        return document
+        return {field: value for field, value in document.items() if value is not None or not self.null_is_absent}
+
+
+class JSONMapParser(JSONObjectParser):
+    """For a body whose keys are names of the user's own, and not fields."""
+
+    null_is_absent = False
 
 
 class FileBodyParser(BaseParser):

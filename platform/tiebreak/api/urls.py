@@ -7,14 +7,14 @@ from csp.decorators import csp_update
 from django.apps import apps
 from django.urls import URLPattern, URLResolver, path, re_path
 from django.utils.module_loading import module_has_submodule
-from drf_spectacular.renderers import OpenApiJsonRenderer, OpenApiJsonRenderer2, OpenApiYamlRenderer2
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from drf_spectacular.views import SpectacularSwaggerSplitView
 
 from tiebreak.api.errors import unknown_route
+from tiebreak.api.schema import SchemaView
 
 FLOORS = ("tiebreak.", "annotations", "learning", "routing")
 
-schema = SpectacularAPIView.as_view(renderer_classes=[OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer2])
+schema = SchemaView.as_view()
 # Swagger UI has inline styles. Scripts stay as strict as everywhere.
 docs = csp_update({"style-src": [SELF, UNSAFE_INLINE]})(SpectacularSwaggerSplitView.as_view(url_name="api:schema"))
 

@@ -15,12 +15,13 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Tiebreak",
-    "DESCRIPTION": "Collect pairwise votes, vet the voters, rank the models.",
+    "DESCRIPTION": "Collect pairwise votes, vet the voters, rank the models. In a request, null counts as absent.",
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_AUTHENTICATION": [],
     "TAGS": [{"name": name} for name in ("voting", "projects", "files", "records")],
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "tiebreak.api.schema.add_refusals"],
     "COMPONENT_SPLIT_REQUEST": True,
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",

@@ -9,7 +9,8 @@ def test_the_schema_is_valid_and_has_no_warnings(tmp_path):
 
 def test_the_schema_is_public_json(client):
     paths = client.get("/api/v1/schema/").json()["paths"]
-    assert set(paths["/api/v1/projects/{slug}/assignments/"]["post"]["responses"]) == {"200", "201", "204"}
+    answers = paths["/api/v1/projects/{slug}/assignments/"]["post"]["responses"]
+    assert set(answers) == {"200", "201", "204", "429", "4XX"}
 
 
 def test_the_docs_page_allows_inline_styles_but_no_inline_scripts(client):
