@@ -1,3 +1,5 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 
 
@@ -13,3 +15,4 @@ class LearningConfig(AppConfig):
         registry.register(jobs.UPDATE, jobs.run_update, label="Ranking update")
         registry.register(jobs.REPORT, jobs.run_report, label="Leaderboard")
         vote_cast.connect(jobs.update_after_vote)
+        import_module("learning.versions.announcing")

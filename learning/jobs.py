@@ -3,6 +3,7 @@
 from typing import Any
 
 from annotations.changes import REFIT
+from annotations.finishing import finish_is_awaited
 from annotations.models import Judgment
 from learning.ranking.models import Tally
 from learning.ranking.options import FULL_BATCH, MINI_BATCH, RankingOptions
@@ -36,6 +37,9 @@ def update_after_vote(project: Project, **signal: Any) -> None:
 def run_update(job: JobContext) -> dict[str, Any]:
     """Once a batch is full, refit a small project. Update a large one, and book its next refit."""
     project, options = job.project, RankingOptions.of(job.project)
+    # A study's last votes may never fill a batch.
+    if finish_is_awaited(project):
+        return run_refit(job)
     last = Tally.objects.filter(project=project).values("last_vote", "refit_seconds").first()
     if options.update_mode == MINI_BATCH:
         new = Judgment.objects.filter(project=project, pk__gt=last["last_vote"] if last else 0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from annotations.changes import data_revision
+from annotations.finishing import note_finish
 from learning.loading import load_votes
 from learning.pairs import store_pairs
 from learning.ranking.current import ranking_weights
@@ -72,5 +73,6 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
         with job.commit():
             fit = store_fit(fit)
             tally.save()
+            note_finish(project, revision, {"votes": fit.judgments, "comparisons": fit.comparisons, "pairs": fit.pairs})
         job.progress(1, 1, f"Fitted {fit.judgments:,} votes")
     return {**fit.summary(), "pairs_changed": pairs_changed, "strengths_changed": strengths_changed, "skipped": False}

@@ -26,6 +26,7 @@ from tiebreak.projects import audit
 from tiebreak.projects.members import change_member
 from tiebreak.projects.models import Member, Project
 from tiebreak.text import shorten, storable
+from tiebreak.webhooks.models import Delivery
 
 ALIAS = re.compile("anonymous-[0-9a-f]{10}")
 
@@ -105,6 +106,8 @@ def _scrub_records(annotator: Annotator, scrub: Scrubber) -> None:
     _rewrite(project.audit_entries.all(), subject=scrub.text, reason=scrub.text, details=scrub.json)
     _rewrite(project.imports.all(), files=scrub.text)
     _rewrite(Job.objects.filter(project=project, finished__isnull=False), arguments=scrub.json, result=scrub.json)
+    told = Delivery.objects.filter(webhook__project=project, payload__data__annotator__id=annotator.pk)
+    _rewrite(told, payload=scrub.json)
     _rewrite(annotator.assignments.exclude(skip_reason=""), skip_reason=scrub.text)
     _rewrite(Judgment.with_hidden.filter(annotator=annotator), reason=scrub.text, metadata=metadata)
 

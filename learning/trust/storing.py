@@ -12,6 +12,7 @@ from learning.stats.trust.assessment import Assessment
 from learning.stats.trust.findings import Finding, find_faults
 from learning.stats.trust.kinds import KINDS
 from learning.stats.trust.quality import CLASSES
+from learning.trust.announcing import announce_flagged
 from learning.trust.options import TrustOptions
 from tiebreak import bulk
 from tiebreak.jobs.context import JobContext
@@ -59,7 +60,9 @@ def _store_profiles(job: JobContext, profiles: dict[int, dict[str, Any]]) -> Non
     rows = AnnotatorProfile.objects.filter(project=job.project).values("pk", *names)
     stored = {row.pop("pk"): row for row in rows}
     changed = [pk for pk, profile in profiles.items() if stored.get(pk) != profile]
+    flagged_before = {pk for pk, profile in stored.items() if profile["flags"]}
     for chunk in bulk.chunks(changed, 200):
+        newly_flagged = {pk: profiles[pk] for pk in chunk if profiles[pk]["flags"] and pk not in flagged_before}
         with bulk.short_write(), job.commit():
             AnnotatorProfile.objects.bulk_create(
                 [AnnotatorProfile(pk=pk, project=job.project, **profiles[pk]) for pk in chunk],
@@ -67,6 +70,7 @@ def _store_profiles(job: JobContext, profiles: dict[int, dict[str, Any]]) -> Non
                 unique_fields=["annotator"],
                 update_fields=names,
             )
+            announce_flagged(job.project, newly_flagged)
 
 
 def _store_classes(job: JobContext, loaded: LoadedVotes, result: Assessment) -> None:

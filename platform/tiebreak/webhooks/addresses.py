@@ -2,14 +2,13 @@
 
 import re
 import socket
-import threading
-from concurrent.futures import Future
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from urllib.parse import quote, urlsplit
 
 from django.conf import settings
 
+from tiebreak.background import in_background
 from tiebreak.errors import BadInput
 from tiebreak.text import shorten
 
@@ -85,19 +84,9 @@ def resolve(host: str) -> list[str]:
 
 
 def _look_up(host: str) -> tuple[str, ...]:
-    answer: Future[list[str]] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(resolve(host))
-        except (OSError, ValueError):
-            answer.set_result([])
-
-    # The system's resolver takes no time limit, so it is left behind if it is slow.
-    threading.Thread(target=ask, daemon=True).start()
     try:
-        addresses = answer.result(LOOKUP_SECONDS)
-    except TimeoutError:
+        addresses = in_background(lambda: resolve(host)).result(LOOKUP_SECONDS)
+    except (OSError, ValueError):
         addresses = []
     if not addresses:
         raise _refusal(f"No address was found for {shorten(host)}.")
