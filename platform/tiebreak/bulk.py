@@ -42,7 +42,12 @@ def insert(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any
     template = model(**shared)
     tail = tuple(field.get_db_prep_save(getattr(template, field.attname), connection) for field in rest)
     values = [(*row, *tail) for row in _adapted(given, rows)]
-    target = f"{_quote(model._meta.db_table)} ({', '.join(_quote(field.column) for field in [*given, *rest])})"
+    insert_stored(model._meta.db_table, [str(field.column) for field in [*given, *rest]], values)
+
+
+def insert_stored(table: str, columns: Sequence[str], values: Sequence[Sequence[Any]]) -> None:
+    """Insert rows whose values are already as the database stores them."""
+    target = f"{_quote(table)} ({', '.join(map(_quote, columns))})"
     with connection.cursor() as cursor, connection.wrap_database_errors:
         if connection.vendor == "postgresql":
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:

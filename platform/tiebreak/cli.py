@@ -68,8 +68,16 @@ def _first_sentence(text: str) -> str:
 def _run_with_django(arguments: list[str]) -> None:
     from django.core.management import execute_from_command_line, get_commands
 
+    from tiebreak.errors import BadInput
+    from tiebreak.outages.causes import outages_as_bad_input
+    from tiebreak.terminal import printable
+
     try:
-        execute_from_command_line(["tiebreak", *arguments])
+        with outages_as_bad_input():
+            execute_from_command_line(["tiebreak", *arguments])
+    except BadInput as error:
+        # From the commands that are not built on `tiebreak.commands.Command`, such as `worker` and `migrate`.
+        sys.exit(f"CommandError: {printable(error)}")
     except SystemExit as stop:
         # Django exits 1 on an unknown command; here 1 means bad input and 2 wrong usage.
         if stop.code == 1 and arguments[0] not in get_commands():

@@ -11,6 +11,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from tiebreak import progress
 from tiebreak.errors import BadInput
 from tiebreak.home import served_at
+from tiebreak.outages.causes import outages_as_bad_input
 from tiebreak.schema import ensure_database
 from tiebreak.terminal import assignment as assignment
 from tiebreak.terminal import draw_table, printable
@@ -20,6 +21,7 @@ class Command(BaseCommand):
     """Subclasses give `run`, which returns the JSON document, and `show`, which prints it for a person."""
 
     requires_system_checks: list[str] = []
+    migrates_first = True
     progress: progress.Progress
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
@@ -38,9 +40,11 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            ensure_database()
-            with progress.on_stderr() as self.progress:
-                result = self.run(**options)
+            with outages_as_bad_input():
+                if self.migrates_first:
+                    ensure_database()
+                with progress.on_stderr() as self.progress:
+                    result = self.run(**options)
         except BadInput as error:
             if options["json"]:
                 self._write_json({**error.details, "error": str(error)})

@@ -22,6 +22,7 @@ from tiebreak.jobs.keys import lock_key
 from tiebreak.jobs.models import MAX_ATTEMPTS, Job, Status
 from tiebreak.jobs.registry import lookup
 from tiebreak.jobs.storable import storable_json
+from tiebreak.outages.causes import outage_behind
 from tiebreak.progress import Progress
 from tiebreak.text import storable
 
@@ -117,8 +118,8 @@ def put_back(job: Job, error: str, trace: str = "") -> None:
 def _record_fault(job: Job, error: Exception) -> None:
     summary = storable(f"{type(error).__name__}: {error}")
     trace = storable("".join(traceback.format_exception(error)))
-    if isinstance(error, OperationalError | InterfaceError):
-        # A deadlock or a dropped connection may pass; any other fault would only repeat.
+    if isinstance(error, OperationalError | InterfaceError) or outage_behind(error):
+        # A deadlock, a dropped connection or a full disk may pass; any other fault would only repeat.
         if not connection.in_atomic_block:
             connection.close()
         put_back(job, summary, trace)

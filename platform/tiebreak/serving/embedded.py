@@ -44,8 +44,9 @@ def dispatch() -> None:
                     sweep()
     finally:
         stop_all(lanes.values())
-        for lane in lanes.values():
-            _retire(lane)
+        with _outlasting_the_database():
+            for lane in lanes.values():
+                _retire(lane)
 
 
 def work_lane(name: str) -> None:

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandParser
+
+from tiebreak import commands
+from tiebreak.backups.saving import back_up
+
+
+class Command(commands.Command):
+    help = "Save everything to one file, while voting goes on. The file holds credentials, so keep it private."
+    migrates_first = False
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path, help="The file to write. An earlier backup of that name is replaced.")
+
+    def run(self, **options: Any) -> dict[str, Any]:
+        return back_up(options["file"], self.progress)
+
+    def show(self, result: dict[str, Any]) -> None:
+        size = result["bytes"] / 1e6
+        self.say(f"Saved {result['rows']:,} rows and {result['files']:,} files to {result['file']} ({size:,.1f} MB).")

@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandParser
+
+from tiebreak import commands
+from tiebreak.backups.restoring import restore
+
+
+class Command(commands.Command):
+    help = "Load a backup into SQLite or PostgreSQL. Stop the web servers and workers first."
+    migrates_first = False
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path, help="A file that `tiebreak backup` wrote.")
+        parser.add_argument("--replace", action="store_true", help="Delete all that the database holds now.")
+
+    def run(self, **options: Any) -> dict[str, Any]:
+        return restore(options["file"], replace=options["replace"], progress=self.progress)
+
+    def show(self, result: dict[str, Any]) -> None:
+        self.say(f"Restored {result['rows']:,} rows and {result['files']:,} files as they were at {result['created']}.")
+        if result["migrated"]:
+            self.say(f"They were brought up to this version by {', '.join(result['migrated'])}.")

@@ -1,0 +1,83 @@
+"""Writes a backup: every table as it was at one moment, and the stored files."""
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from django.core.files.storage import default_storage
+from django.db import connection, transaction
+from django.db.models import Model
+from django.utils import timezone
+
+from tiebreak.backups import archive, rows, sequences
+from tiebreak.backups.history import History, applied_migrations
+from tiebreak.errors import BadInput
+from tiebreak.files.storage import DatabaseStorage
+from tiebreak.progress import Progress, silent
+
+
+def back_up(path: Path, progress: Progress = silent) -> dict[str, Any]:
+    """It only reads, so votes go on. A database that is behind the code is saved as it is."""
+    with _snapshot():
+        if not (migrations := applied_migrations()):
+            raise BadInput("The database is empty, so there is nothing to back up. See DATABASE_URL and TIEBREAK_HOME.")
+        history = History(migrations, of="The database")
+        manifest = archive.Manifest(timezone.now().isoformat(timespec="seconds"), connection.vendor, migrations)
+        with archive.writing(path, manifest) as writer:
+            # First, because files in a folder are not held by the snapshot.
+            if history.has_storage_tables or not isinstance(default_storage, DatabaseStorage):
+                _add_files(writer, progress)
+            _add_tables(writer, history.tables, progress)
+    return {"file": str(path), "bytes": path.stat().st_size, **manifest.summary()}
+
+
+@contextmanager
+def _snapshot() -> Iterator[None]:
+    if connection.vendor == "postgresql":
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield
+        return
+    # Not `atomic`, which takes SQLite's one write lock.
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN DEFERRED")
+        try:
+            yield
+        finally:
+            connection.rollback()
+
+
+def _add_files(writer: archive.Writer, progress: Progress) -> None:
+    names = list(_stored_names())
+    for number, name in enumerate(names):
+        progress(number, len(names), "Saving stored files")
+        # An import that ends meanwhile deletes its upload.
+        with suppress(FileNotFoundError), default_storage.open(name) as file:
+            writer.add(archive.file_member(name), file.chunks(archive.BLOCK_BYTES))
+            writer.manifest.files.append(name)
+
+
+def _stored_names(folder: str = "") -> Iterator[str]:
+    with suppress(FileNotFoundError):
+        folders, files = default_storage.listdir(folder)
+        yield from (posixpath.join(folder, name) for name in sorted(files))
+        for name in sorted(folders):
+            yield from _stored_names(posixpath.join(folder, name))
+
+
+def _add_tables(writer: archive.Writer, tables: dict[str, type[Model]], progress: Progress) -> None:
+    for name, model in tables.items():
+        columns, count = list(rows.fields_of(model)), model._base_manager.count()
+        writer.manifest.tables[name] = archive.Table(columns, count, sequences.last_key(model))
+    done, total = 0, writer.manifest.rows
+
+    def blocks(name: str) -> Iterator[bytes]:
+        nonlocal done
+        for lines in rows.dump(tables[name]):
+            yield b"".join(lines)
+            progress(done := done + len(lines), total, f"Saving {name}")
+
+    for name in tables:
+        writer.add(archive.table_member(name), blocks(name))

@@ -1,0 +1,1 @@
+"""What happens while the database is down or a disk is full."""
