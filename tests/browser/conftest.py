@@ -1,12 +1,9 @@
 """Chromium against a live server. Every test in this folder should be marked `browser`."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
 
+from support.chromium import chromium, press_and_wait
 from tiebreak.projects.invites import create_invite
 
 DESKTOP = {"width": 1440, "height": 900}
@@ -15,16 +12,9 @@ PHONE = {"width": 360, "height": 740}
 
 @pytest.fixture(scope="module")
 def browser(django_db_setup):
-    """One per module: while Playwright's event loop runs, Django must be told that queries are safe."""
-    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
-        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        path = shutil.which("chromium") or playwright.chromium.executable_path
-        if not Path(path).exists():
-            pytest.skip("Chromium is not installed; `playwright install chromium` gets it.")
-        expect.set_options(timeout=15_000)
-        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
-        yield chromium
-        chromium.close()
+    """One per module, so that its event loop does not run under other tests."""
+    with chromium() as one:
+        yield one
 
 
 @pytest.fixture
@@ -78,13 +68,6 @@ def sign_in():
 
 @pytest.fixture
 def press():
-    """Presses a key that loads another comparison, and waits until that one takes keys."""
-
-    def press_and_wait(page, key):
-        with page.expect_response(lambda response: response.request.resource_type == "fetch"):
-            page.keyboard.press(key)
-        expect(page.locator("html[data-busy]")).to_have_count(0)
-
     return press_and_wait
 
 
