@@ -13,6 +13,7 @@ from django.utils import timezone
 from annotations.models import Assignment, Ledger
 from annotations.options import BudgetOptions
 from tiebreak.errors import Conflict
+from tiebreak.prepared import prepared
 from tiebreak.projects.models import Project
 
 
@@ -28,12 +29,28 @@ def collected(project: Project) -> QuerySet[Assignment]:
     return Assignment.objects.filter(annotator__project=project, state=Assignment.State.VOTED)
 
 
+@prepared
+def _spent(project: int) -> QuerySet[Ledger, int]:
+    return Ledger.objects.filter(project=project).values_list("spent", flat=True)
+
+
+@prepared
+def _ledger(project: int) -> QuerySet[Ledger]:
+    return Ledger.objects.filter(project=project).select_for_update(no_key=True)
+
+
+@prepared
+def _held(project: int, now: datetime) -> QuerySet[Assignment, int]:
+    leases = Assignment.objects.filter(annotator__project=project, state=Assignment.State.OPEN, expires__gt=now)
+    return leases.values_list("pk", flat=True)
+
+
 def votes_left(project: Project) -> int | None:
     """None if there is no budget. It takes no lock."""
     limit = BudgetOptions.of(project).limit
     if limit is None:
         return None
-    spent = Ledger.objects.filter(project=project).values_list("spent", flat=True).first()
+    spent = _spent.first(project.pk)
     return max(limit - (collected(project).count() if spent is None else spent), 0)
 
 
@@ -43,7 +60,7 @@ def lock_allowance(project: Project, now: datetime) -> Allowance | None:
     if limit is None:
         return None
     left = limit - _locked_ledger(project).spent
-    return Allowance(left, left - _held(project, now))
+    return Allowance(left, left - _held.count(project.pk, now))
 
 
 def charge(project: Project, assignment: Assignment) -> None:
@@ -55,7 +72,7 @@ def charge(project: Project, assignment: Assignment) -> None:
     if ledger.spent >= limit:
         raise Conflict("This study has collected all the votes that its budget allows.")
     late = assignment.state != Assignment.State.OPEN or assignment.expires <= now
-    if late and ledger.spent + _held(project, now) >= limit:
+    if late and ledger.spent + _held.count(project.pk, now) >= limit:
         raise Conflict("Your time for this comparison ran out, and the rest of the budget has gone to others.")
     ledger.spent += 1
     ledger.save(update_fields=["spent"])
@@ -76,9 +93,7 @@ def reconcile(project: Project) -> None:
 
 
 def _locked_ledger(project: Project) -> Ledger:
+    if ledger := _ledger.first(project.pk):
+        return ledger
     first = {"spent": lambda: collected(project).count()}
     return Ledger.objects.select_for_update(no_key=True).get_or_create(project=project, defaults=first)[0]
-
-
-def _held(project: Project, now: datetime) -> int:
-    return Assignment.objects.filter(annotator__project=project, state=Assignment.State.OPEN, expires__gt=now).count()

@@ -4,47 +4,31 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import BooleanField, F, Func, IntegerField, QuerySet, Subquery, Value
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
+from annotations import queue
 from annotations.budget import lock_allowance
 from annotations.checks.choosing import Task, draw_check, qualification_task
 from annotations.checks.qualification import qualification_of
-from annotations.models import Annotator, Assignment, Comparison, Purpose
+from annotations.models import Annotator, Assignment, Purpose
 from annotations.options import CollectingOptions
 from tiebreak.errors import Conflict
+from tiebreak.prepared import prepared
 from tiebreak.projects.models import Member, Project
 
-
-# Every lease runs the next two, and Django takes longer to compile such subqueries than the database to run them.
-class _Unmet(Func):
-    """`checks.unmet.never_met`, for a comparison and an annotator."""
-
-    template = " AND ".join(
-        f"NOT EXISTS (SELECT 1 FROM {table} met WHERE (met.comparison_id, met.annotator_id) = (%(expressions)s))"
-        for table in ("annotations_assignment", "annotations_judgment")
-    )
-    output_field = BooleanField()
-
-    def __init__(self, annotator: Annotator) -> None:
-        # In the SQL itself, since the template has the arguments twice.
-        super().__init__(F("pk"), Func(template=str(int(annotator.pk)), output_field=IntegerField()))
+# All that a page shows of an assignment.
+SHOWN = ("comparison__prompt", "comparison__response_a", "comparison__response_b")
 
 
-class _Held(Func):
-    """How many of a comparison's places are leased at a given time."""
-
-    template = (
-        "(SELECT COUNT(*) FROM annotations_assignment lease WHERE lease.state = 'open' AND lease.purpose = 'vote'"
-        " AND lease.comparison_id = %(expressions)s)"
-    )
-    arg_joiner = " AND lease.expires > "
-    output_field = IntegerField()
+@prepared
+def _annotator_of(member: int) -> QuerySet[Annotator]:
+    return Annotator.with_hidden.filter(member=member)
 
 
 def annotator_for(member: Member) -> Annotator:
     """A member's record as a voter. Votes imported under their name are theirs."""
-    annotator = Annotator.with_hidden.filter(member=member).first()
+    annotator = _annotator_of.first(member.pk)
     if annotator is None:
         # Leaving its batch keeps the row if the import that brought it never finishes.
         annotator, _ = Annotator.with_hidden.update_or_create(
@@ -61,10 +45,21 @@ def guard_imported_name(project: Project, name: str, **signal: Any) -> None:
 
 
 def assignments_of(annotator: Annotator) -> QuerySet[Assignment]:
-    """With all that a page shows of them."""
-    return annotator.assignments.select_related(
-        "comparison__prompt", "comparison__response_a", "comparison__response_b"
-    )
+    return annotator.assignments.select_related(*SHOWN)
+
+
+@prepared
+def _assignment(annotator: int, pk: int) -> QuerySet[Assignment]:
+    return Assignment.objects.filter(annotator=annotator, pk=pk).select_related(*SHOWN)
+
+
+def own_assignment(annotator: Annotator, pk: int) -> Assignment | None:
+    return _assignment.first(annotator.pk, pk)
+
+
+@prepared
+def _locked(annotator: int) -> QuerySet[Annotator, int]:
+    return Annotator.with_hidden.filter(pk=annotator).select_for_update(no_key=True).values_list("pk", flat=True)
 
 
 def lock_annotator(annotator: Annotator) -> None:
@@ -72,7 +67,13 @@ def lock_annotator(annotator: Annotator) -> None:
     assert connection.in_atomic_block
     # A transaction on SQLite already holds the only write lock.
     if connection.features.has_select_for_update:
-        Annotator.with_hidden.select_for_update(no_key=True).values("pk").get(pk=annotator.pk)
+        _locked.get(annotator.pk)
+
+
+@prepared
+def _standing(annotator: int) -> QuerySet[Annotator, tuple[str, int | None]]:
+    holding = Assignment.objects.filter(annotator=OuterRef("pk"), state=Assignment.State.OPEN).values("pk")
+    return Annotator.with_hidden.filter(pk=annotator).values_list("status", Subquery(holding))
 
 
 @transaction.atomic
@@ -81,13 +82,11 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     lock_annotator(annotator)
     now = timezone.now()
     expires = now + timedelta(seconds=CollectingOptions.of(annotator.project).lease_seconds)
-    holding = Assignment.objects.filter(annotator=annotator, state=Assignment.State.OPEN).values("pk")
     # Read under the lock, since a curator may have decided just now.
-    standing = Annotator.with_hidden.filter(pk=annotator.pk).values_list("status", Subquery(holding))
-    annotator.status, held_pk = standing.get()
+    annotator.status, held_pk = _standing.get(annotator.pk)
     if not annotator.may_vote:
         return None, False
-    held = None if held_pk is None else assignments_of(annotator).get(pk=held_pk)
+    held = None if held_pk is None else _assignment.get(annotator.pk, held_pk)
     if allowance := lock_allowance(annotator.project, now):
         reserved = held is not None and held.expires > now
         if (allowance.left if reserved else allowance.free) <= 0:
@@ -110,20 +109,15 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
         served=now,
         expires=expires,
     )
-    return assignments_of(annotator).get(pk=assignment.pk), True
-
-
-def unseen_by(annotator: Annotator) -> QuerySet[Comparison]:
-    """Comparisons short of votes that they have not met, counting those whose last places others hold."""
-    return Comparison.objects.filter(_Unmet(annotator), project_id=annotator.project_id, votes__lt=F("wanted"))
+    return _assignment.get(annotator.pk, assignment.pk), True
 
 
 def _next_task(annotator: Annotator, now: datetime) -> Task | None:
     check = draw_check(annotator)
     if check is not None:
         # A check on someone with nothing real left to do would be work for nothing.
-        return check if _with_room(unseen_by(annotator), now).exists() else None
-    comparison = _claim(annotator, now)
+        return check if queue.has_work(annotator, now) else None
+    comparison = queue.claim(annotator, now)
     return None if comparison is None else Task(comparison, Purpose.VOTE)
 
 
@@ -136,41 +130,10 @@ def _reopen_question(annotator: Annotator, now: datetime, expires: datetime) -> 
     return closed
 
 
-def _with_room(comparisons: QuerySet[Comparison], now: datetime) -> QuerySet[Comparison]:
-    return comparisons.filter(wanted__gt=F("votes") + _Held("pk", Value(now)))
-
-
-def queue_for(annotator: Annotator, now: datetime) -> QuerySet[Comparison]:
-    """What they could be given, most urgent first. It walks the index `queue`."""
-    return _with_room(unseen_by(annotator), now).order_by("-priority", "pk")
-
-
-def _claim(annotator: Annotator, now: datetime) -> int | None:
-    """Lock the most urgent comparison that has a free place."""
-    queue = queue_for(annotator, now).values_list("pk", flat=True)
-    if not connection.features.has_select_for_update:
-        return queue.first()
-    while True:
-        attempt = transaction.savepoint()
-        # Pass over rows that others are claiming, unless those are all that is left.
-        pk = queue.select_for_update(skip_locked=True, no_key=True).first() or queue.first()
-        if pk is None or _lock_if_room(pk, now):
-            return pk
-        # Let go of the full one: waiting for another while holding it could deadlock.
-        transaction.savepoint_rollback(attempt)
-
-
-def _lock_if_room(pk: int, now: datetime) -> bool:
-    row = Comparison.with_hidden.filter(pk=pk)
-    row.select_for_update(no_key=True).values("pk").get()
-    # A statement of its own, since only one that starts after the lock sees every lease made before it.
-    return _with_room(row, now).exists()
-
-
 def _renew(lapsed: Assignment, now: datetime, expires: datetime) -> bool:
     """Someone back from a break keeps their comparison, unless its place has gone to another. The clock runs on."""
     attempt = transaction.savepoint()
-    renewed = lapsed.purpose != Purpose.VOTE or _lock_if_room(lapsed.comparison_id, now)
+    renewed = lapsed.purpose != Purpose.VOTE or queue.lock_if_room(lapsed.comparison_id, now)
     if renewed:
         lapsed.expires = expires
     else:

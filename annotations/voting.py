@@ -2,18 +2,21 @@
 
 import secrets
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet, Subquery
 from django.utils import timezone
 
 from annotations import budget
 from annotations.changes import vote_cast
 from annotations.formats.rows import direction_of
-from annotations.leasing import assignments_of, lock_annotator
+from annotations.leasing import lock_annotator
 from annotations.models import Annotator, Assignment, Comparison, Judgment, Purpose
 from annotations.options import CollectingOptions
+from annotations.queue import lock_comparison
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.prepared import prepared
 from tiebreak.text import storable
 
 MAX_REASON_LENGTH = 5000
@@ -31,7 +34,7 @@ class Vote:
 
 @transaction.atomic
 def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple[Judgment, bool]:
-    """The judgment, and whether it is new. `assignment` comes from `assignments_of(annotator)`.
+    """The judgment, and whether it is new. `assignment` comes from `leasing`.
 
     The same vote again changes nothing; another one revises the annotator's last. A late vote is kept,
     unless the budget has no room for it.
@@ -46,10 +49,10 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
             return earlier, False
         if assignment.purpose == Purpose.QUALIFICATION:
             raise Conflict("An answer in the qualification round cannot be changed.")
-        if last_voted(annotator) != assignment:
+        if revisable_vote(annotator) != earlier:
             raise Conflict("Only your last vote can be revised.")
         # Listeners may change the votes wanted, so they get the comparison's lock as after a new vote.
-        Comparison.with_hidden.select_for_update(no_key=True).values("pk").get(pk=assignment.comparison_id)
+        lock_comparison(assignment.comparison_id)
         Judgment.with_hidden.filter(pk=earlier.pk).update(superseded=True)
         # The clock since then also covers whatever they looked at next.
         judgment.seconds = earlier.seconds
@@ -79,9 +82,15 @@ def skip(annotator: Annotator, assignment: Assignment, reason: str) -> bool:
     return state != Assignment.State.SKIPPED
 
 
-def last_voted(annotator: Annotator) -> Assignment | None:
-    """The one whose vote may still be revised."""
-    last = assignments_of(annotator).filter(state=Assignment.State.VOTED).order_by("-closed").first()
+@prepared
+def _last_vote(annotator: int) -> QuerySet[Judgment]:
+    voted = Assignment.objects.filter(annotator=annotator, state=Assignment.State.VOTED).order_by("-closed")
+    return Judgment.with_hidden.filter(assignment=Subquery(voted.values("pk")[:1]), superseded=False)
+
+
+def revisable_vote(annotator: Annotator) -> Judgment | None:
+    """Their last, unless it was in the qualification round."""
+    last = _last_vote.first(annotator.pk)
     return None if last is None or last.purpose == Purpose.QUALIFICATION else last
 
 
@@ -135,10 +144,15 @@ def _answer(judgment: Judgment) -> tuple[object, ...]:
     return judgment.preference, judgment.both_bad, judgment.confidence, judgment.reason
 
 
+@prepared
+def _state(annotator: int, assignment: int) -> QuerySet[Assignment, tuple[str, datetime, str]]:
+    own = Assignment.objects.filter(annotator=annotator, pk=assignment)
+    return own.values_list("state", "expires", "annotator__status")
+
+
 def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
     lock_annotator(annotator)
-    current = annotator.assignments.values_list("state", "expires", "annotator__status")
-    assignment.state, assignment.expires, annotator.status = current.get(pk=assignment.pk)
+    assignment.state, assignment.expires, annotator.status = _state.get(annotator.pk, assignment.pk)
     if not annotator.may_vote:
         raise Conflict("A curator has stopped your work on this project.")
     return assignment.state

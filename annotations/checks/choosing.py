@@ -3,11 +3,12 @@
 import random
 from dataclasses import dataclass, field
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from annotations.checks.unmet import unmet_gold
 from annotations.models import Annotator, Assignment, Gold, Purpose
 from annotations.options import CheckOptions
+from tiebreak.prepared import prepared
 
 chance: random.Random = random.SystemRandom()
 WATCHED_FACTOR = 2
@@ -25,9 +26,14 @@ class Task:
 
 def qualification_task(annotator: Annotator) -> Task | None:
     """Gold with an explanation comes first, since the round is there to teach."""
-    pool = unmet_gold(annotator).annotate(bare=Q(explanation="")).order_by("bare", "?")
+    pool = unmet_gold(annotator.project_id, annotator.pk).annotate(bare=Q(explanation="")).order_by("bare", "?")
     comparison = pool.values_list("comparison", flat=True).first()
     return None if comparison is None else Task(comparison, Purpose.QUALIFICATION)
+
+
+@prepared
+def _any_gold(project: int, annotator: int) -> QuerySet[Gold, int]:
+    return unmet_gold(project, annotator).order_by("?").values_list("comparison", flat=True)[:1]
 
 
 def draw_check(annotator: Annotator) -> Task | None:
@@ -35,7 +41,7 @@ def draw_check(annotator: Annotator) -> Task | None:
     options, draw = CheckOptions.of(annotator.project), chance.random()
     factor = WATCHED_FACTOR if annotator.status == Annotator.Status.WATCHED else 1
     if draw < options.gold_rate * factor:
-        comparison = unmet_gold(annotator).order_by("?").values_list("comparison", flat=True).first()
+        comparison = _any_gold.first(annotator.project_id, annotator.pk)
         if comparison is not None:
             return Task(comparison, Purpose.GOLD)
     # From the other end of the range, so that neither rate eats into the other.

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from django.db.models import QuerySet
+
 from annotations.checks.unmet import unmet_gold
 from annotations.formats.rows import direction_of
 from annotations.models import Annotator, Assignment, Gold, Judgment, Purpose
 from annotations.options import CheckOptions
+from tiebreak.prepared import prepared
 
 
 @dataclass(frozen=True)
@@ -25,23 +28,30 @@ class Feedback:
     explanation: str
 
 
+@prepared
+def _answers(annotator: int) -> QuerySet[Judgment, tuple[int, int]]:
+    asked = Assignment.objects.filter(annotator=annotator, purpose=Purpose.QUALIFICATION)
+    answers = Judgment.objects.current().filter(assignment__in=asked, comparison__gold__is_active=True)
+    return answers.values_list("preference", "comparison__gold__direction")
+
+
+@prepared
+def _real_work(annotator: int) -> QuerySet[Assignment]:
+    return Assignment.objects.filter(annotator=annotator).exclude(purpose=Purpose.QUALIFICATION)[:1]
+
+
 def qualification_of(annotator: Annotator) -> Qualification:
     """The round is as long as the gold allows. Whoever has been given real work, or is trusted, is past it."""
     options = CheckOptions.of(annotator.project)
     if not options.qualification_size or annotator.status == Annotator.Status.TRUSTED:
         return Qualification("not_needed")
-    answers = Judgment.objects.current().filter(
-        assignment__in=annotator.assignments.filter(purpose=Purpose.QUALIFICATION), comparison__gold__is_active=True
-    )
-    marks = [
-        direction_of(given) == right
-        for given, right in answers.values_list("preference", "comparison__gold__direction")
-    ]
+    marks = [direction_of(given) == right for given, right in _answers.all(annotator.pk)]
     answered, correct = len(marks), sum(marks)
-    if annotator.assignments.exclude(purpose=Purpose.QUALIFICATION).exists():
+    if _real_work.count(annotator.pk):
         return Qualification("passed" if answered else "not_needed", answered, answered, correct)
     unanswered = annotator.assignments.filter(comparison__gold__is_active=True).exclude(state=Assignment.State.VOTED)
-    available = unanswered.count() + unmet_gold(annotator)[: options.qualification_size].count()
+    unmet = unmet_gold(annotator.project_id, annotator.pk)
+    available = unanswered.count() + unmet[: options.qualification_size].count()
     total = max(answered, min(options.qualification_size, answered + available))
     if not total:
         return Qualification("not_needed")

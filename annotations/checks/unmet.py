@@ -2,14 +2,14 @@
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from annotations.models import Annotator, Assignment, Gold, Judgment
+from annotations.models import Assignment, Gold, Judgment
 
 
-def never_met(annotator: Annotator, comparison: str) -> Q:
+def never_met(annotator: int, comparison: str) -> Q:
     """For rows whose field `comparison` they were never given, in any role, and have no imported vote on."""
     mine = {"comparison": OuterRef(comparison), "annotator": annotator}
     return ~Q(Exists(Assignment.objects.filter(**mine))) & ~Q(Exists(Judgment.with_hidden.filter(**mine)))
 
 
-def unmet_gold(annotator: Annotator) -> QuerySet[Gold]:
-    return Gold.objects.filter(never_met(annotator, "comparison"), project_id=annotator.project_id, is_active=True)
+def unmet_gold(project: int, annotator: int) -> QuerySet[Gold]:
+    return Gold.objects.filter(never_met(annotator, "comparison"), project=project, is_active=True)

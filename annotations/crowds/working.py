@@ -1,5 +1,7 @@
 """A worker's way from consent to their code. These wrap leasing and voting with the quota."""
 
+from datetime import datetime
+
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -10,13 +12,21 @@ from annotations.leasing import lease_next, lock_annotator
 from annotations.models import Annotator, Assignment, Purpose
 from annotations.voting import Vote, cast_vote
 from tiebreak.errors import Conflict
+from tiebreak.prepared import prepared
 
 Outcome = Worker.Outcome
 
 
-def work_done(annotator: Annotator) -> QuerySet[Assignment]:
+@prepared
+def work_done(annotator: int) -> QuerySet[Assignment, int]:
     """Gold and repeats are work like any other; the qualification round comes before it."""
-    return annotator.assignments.filter(state=Assignment.State.VOTED).exclude(purpose=Purpose.QUALIFICATION)
+    voted = Assignment.objects.filter(annotator=annotator, state=Assignment.State.VOTED)
+    return voted.exclude(purpose=Purpose.QUALIFICATION).values_list("pk", flat=True)
+
+
+@prepared
+def _outcome(worker: int) -> QuerySet[Worker, tuple[str, datetime | None]]:
+    return Worker.objects.filter(pk=worker).values_list("outcome", "finished")
 
 
 @transaction.atomic
@@ -39,19 +49,19 @@ def vote_within_quota(worker: Worker, assignment: Assignment, vote: Vote) -> Non
         cast_vote(worker.annotator, assignment, vote)
         # Now, so that the report is right even if they never load another page.
         _at_work(worker)
-    elif not work_done(worker.annotator).filter(pk=assignment.pk).exists():
+    elif assignment.pk not in work_done.all(worker.annotator_id):
         raise Conflict("You have finished this study.")
 
 
 def _at_work(worker: Worker) -> bool:
     """Takes the annotator's lock, and finishes someone who has met the quota."""
     lock_annotator(worker.annotator)
-    worker.refresh_from_db(fields=["outcome", "finished"])
+    worker.outcome, worker.finished = _outcome.get(worker.pk)
     if worker.outcome == Outcome.SCREENED_OUT and worker.annotator.status == Annotator.Status.TRUSTED:
         # A curator has overruled the qualification round.
         worker.outcome, worker.finished = Outcome.WORKING, None
         worker.save(update_fields=["outcome", "finished"])
-    if worker.outcome == Outcome.WORKING and work_done(worker.annotator).count() >= worker.link.quota:
+    if worker.outcome == Outcome.WORKING and work_done.count(worker.annotator_id) >= worker.link.quota:
         _finish(worker, Outcome.COMPLETED)
     return worker.outcome == Outcome.WORKING
 

@@ -2,9 +2,9 @@
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
-from django.http import HttpRequest
-from django.shortcuts import get_object_or_404
+from django.http import Http404, HttpRequest
 
+from tiebreak.prepared import prepared
 from tiebreak.projects.members import voting_memberships
 from tiebreak.projects.models import Member
 
@@ -15,14 +15,21 @@ def user_of(request: HttpRequest) -> User:
     return request.user
 
 
-def memberships_of(user: User) -> QuerySet[Member]:
+def memberships_of(user: User | int) -> QuerySet[Member]:
     """Joined to their entry link, so that telling a worker from anyone else costs no query."""
     return voting_memberships(user).select_related("worker__link")
 
 
+@prepared
+def _member(user: int, slug: str) -> QuerySet[Member]:
+    return memberships_of(user).filter(project__slug=slug)
+
+
 def member_of(request: HttpRequest, slug: str) -> Member:
     """A project that is not theirs looks the same as one that does not exist."""
-    return get_object_or_404(memberships_of(user_of(request)), project__slug=slug)
+    if (member := _member.first(user_of(request).pk, slug)) is None:
+        raise Http404
+    return member
 
 
 def display_name(user: User) -> str:

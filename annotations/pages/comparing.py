@@ -5,17 +5,18 @@ from typing import Any
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import BadRequest
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from annotations import voting
 from annotations.crowds import working
-from annotations.leasing import assignments_of, lease_next
-from annotations.models import Annotator, Assignment, Purpose
+from annotations.leasing import lease_next, own_assignment
+from annotations.models import Annotator, Assignment, Judgment, Purpose
 from annotations.options import CollectingOptions
-from annotations.pages.answers import BOTH_BAD, answer_given
+from annotations.pages.answers import answer_given
+from annotations.pages.ballot import blank_controls, controls
 from annotations.pages.endings import ending
 from annotations.pages.forms import SKIP_REASONS, AssignmentForm, VoteForm
 from annotations.pages.frame import Visitor, frame, visitor_of
@@ -24,18 +25,16 @@ from annotations.pages.qualifying import round_frame
 from annotations.pages.task import task_of
 from tiebreak.errors import BadInput
 
+# Sent by the page's script, which swaps the answer in and so has no use for a redirect's second request.
+SWAP_HEADER = "Tiebreak-Swap"
+
 
 @never_cache
 @login_required
 @require_http_methods(["GET", "POST"])
 def compare(request: HttpRequest, slug: str) -> HttpResponse:
     visitor = visitor_of(request, slug)
-    if request.method == "POST":
-        return _vote(request, visitor)
-    assignment = _next_task(visitor)
-    if assignment is None:
-        return ending(request, visitor, _last_answer(_revisable(visitor)))
-    return _page(request, visitor, assignment)
+    return _vote(request, visitor) if request.method == "POST" else _next_page(request, visitor)
 
 
 @never_cache
@@ -44,13 +43,12 @@ def compare(request: HttpRequest, slug: str) -> HttpResponse:
 def revise(request: HttpRequest, slug: str) -> HttpResponse:
     """Shows the last vote again. Its form posts to `compare`, where a second answer is a revision."""
     visitor = visitor_of(request, slug)
-    assignment = _revisable(visitor)
-    if assignment is None:
+    vote = _revisable(visitor)
+    if vote is None or vote.assignment is None:
         return redirect("pages:compare", slug)
-    vote = voting.standing_vote(assignment)
     initial = {"answer": answer_given(vote).value, "confidence": vote.confidence, "reason": vote.reason}
     form = VoteForm(CollectingOptions.of(visitor.annotator.project), initial=initial)
-    return _page(request, visitor, assignment, form)
+    return _page(request, visitor, vote.assignment, form)
 
 
 @login_required
@@ -66,8 +64,11 @@ def skip(request: HttpRequest, slug: str) -> HttpResponse:
     return redirect("pages:compare", slug)
 
 
-def _next_task(visitor: Visitor) -> Assignment | None:
-    return working.next_task(visitor.worker) if visitor.worker else lease_next(visitor.annotator)[0]
+def _next_page(request: HttpRequest, visitor: Visitor) -> HttpResponse:
+    assignment = working.next_task(visitor.worker) if visitor.worker else lease_next(visitor.annotator)[0]
+    if assignment is None:
+        return ending(request, visitor, _last_answer(_revisable(visitor)))
+    return _page(request, visitor, assignment)
 
 
 def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
@@ -84,24 +85,28 @@ def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
     except BadInput as error:
         messages.error(request, f"Not saved. {error}")
         return redirect("pages:compare", slug)
-    return redirect("pages:explain" if assignment.purpose == Purpose.QUALIFICATION else "pages:compare", slug)
+    if assignment.purpose == Purpose.QUALIFICATION:
+        return redirect("pages:explain", slug)
+    return _next_page(request, visitor) if SWAP_HEADER in request.headers else redirect("pages:compare", slug)
 
 
 def _posted_assignment(request: HttpRequest, annotator: Annotator) -> Assignment:
     form = AssignmentForm(request.POST)
     if not form.is_valid():
         raise BadRequest("The form names no assignment.")
-    return get_object_or_404(assignments_of(annotator), pk=form.cleaned_data["assignment"])
+    if (assignment := own_assignment(annotator, form.cleaned_data["assignment"])) is None:
+        raise Http404
+    return assignment
 
 
-def _revisable(visitor: Visitor) -> Assignment | None:
+def _revisable(visitor: Visitor) -> Judgment | None:
     if not visitor.annotator.may_vote or (visitor.worker and visitor.worker.finished):
         return None
-    return voting.last_voted(visitor.annotator)
+    return voting.revisable_vote(visitor.annotator)
 
 
-def _last_answer(last: Assignment | None) -> dict[str, Any]:
-    return {"last_answer": answer_given(voting.standing_vote(last)) if last else None}
+def _last_answer(last: Judgment | None) -> dict[str, Any]:
+    return {"last_answer": answer_given(last) if last else None}
 
 
 def _page(request: HttpRequest, visitor: Visitor, assignment: Assignment, form: VoteForm | None = None) -> HttpResponse:
@@ -110,13 +115,16 @@ def _page(request: HttpRequest, visitor: Visitor, assignment: Assignment, form: 
     else:
         last = _revisable(visitor)
         context = frame(visitor, progress_of(visitor.annotator, visitor.worker))
-        context |= _last_answer(last) | {"revising": assignment == last}
+        context |= _last_answer(last) | {"revising": last is not None and last.assignment_id == assignment.pk}
+    options = CollectingOptions.of(visitor.annotator.project)
+    skippable = assignment.purpose != Purpose.QUALIFICATION and not context["revising"]
+    drawn = controls(options, form, skippable=skippable) if form else blank_controls(options, skippable=skippable)
     context |= {
-        "form": form or context["form"],
+        "controls": drawn,
+        "skippable": skippable,
         "assignment_id": assignment.pk,
         "task": task_of(assignment),
-        "both_bad": BOTH_BAD,
         "skip_reasons": SKIP_REASONS,
         "reason_length": voting.MAX_REASON_LENGTH,
     }
-    return render(request, "pages/compare/task.html", context, status=400 if context["form"].errors else 200)
+    return render(request, "pages/compare/task.html", context, status=400 if form and form.errors else 200)

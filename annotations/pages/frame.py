@@ -10,8 +10,7 @@ from annotations.leasing import annotator_for
 from annotations.models import Annotator
 from annotations.options import CollectingOptions
 from annotations.pages.access import member_of
-from annotations.pages.answers import SCALES
-from annotations.pages.forms import VoteForm
+from annotations.pages.ballot import keymap
 from annotations.pages.progress import Progress
 from annotations.rendering import render_text
 
@@ -31,15 +30,14 @@ def visitor_of(request: HttpRequest, slug: str) -> Visitor:
     return Visitor(annotator, worker)
 
 
-def frame(visitor: Visitor, progress: Progress) -> dict[str, Any]:
+def frame(visitor: Visitor, progress: Progress, *, in_round: bool = False) -> dict[str, Any]:
     """The context of `pages/compare/frame.html`."""
     project = visitor.annotator.project
-    options = CollectingOptions.of(project)
+    guidelines = render_text(project.guidelines) if project.guidelines.strip() else ""
     return {
         "project": project,
         "signed_in_as": str(visitor.worker or visitor.annotator),
-        "guidelines": render_text(project.guidelines) if project.guidelines.strip() else "",
+        "guidelines": guidelines,
         "progress": progress,
-        "scale": SCALES[options.scale],
-        "form": VoteForm(options),
+        "keymap": keymap(CollectingOptions.of(project), in_round=in_round, has_guidelines=bool(guidelines)),
     }

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Func, IntegerField, Subquery
+from django.db.models import QuerySet
 
 from annotations.budget import votes_left
 from annotations.crowds.models import Worker
 from annotations.crowds.working import work_done
-from annotations.leasing import unseen_by
-from annotations.models import Annotator, Assignment, Purpose
+from annotations.models import Annotator, Assignment, Comparison, Purpose
+from annotations.queue import unseen_by
+from tiebreak.prepared import prepared
 
 # Every page shows the count, and counting a large queue to its end would cost more than the vote.
-MAX_COUNTED = 2500
+MAX_COUNTED = 500
 # A check takes nothing off the queue, yet lowers `left` like any task. That is made up for once in this many answers.
 STRETCH = 10
 
@@ -36,19 +37,26 @@ def progress_of(annotator: Annotator, worker: Worker | None = None) -> Progress:
     return Progress(progress.done, affordable, budget_spent=not affordable)
 
 
+@prepared
+def _recent(annotator: int) -> QuerySet[Assignment, tuple[str, str]]:
+    tasks = Assignment.objects.filter(annotator=annotator, state__in=(Assignment.State.OPEN, Assignment.State.VOTED))
+    return tasks.exclude(purpose=Purpose.QUALIFICATION).order_by("-pk").values_list("state", "purpose")[:STRETCH]
+
+
+@prepared
+def _queued(project: int, annotator: int) -> QuerySet[Comparison, int]:
+    return unseen_by(project, annotator)[: MAX_COUNTED + 1]
+
+
 def _without_budget(annotator: Annotator, worker: Worker | None) -> Progress:
+    done = work_done.count(annotator.pk)
     if worker:
-        done = work_done(annotator).count()
         return Progress(done, 0 if worker.finished else max(worker.link.quota - done, 0))
-    total = work_done(annotator).values(total=Func("pk", function="COUNT", output_field=IntegerField()))
-    tasks = annotator.assignments.filter(state__in=(Assignment.State.OPEN, Assignment.State.VOTED))
-    latest = tasks.exclude(purpose=Purpose.QUALIFICATION).annotate(done=Subquery(total)).order_by("-pk")
-    recent = list(latest.values_list("state", "purpose", "done")[:STRETCH])
-    done = recent[0][2] if recent else 0
-    held = [purpose for state, purpose, _ in recent if state == Assignment.State.OPEN]
-    answered = [purpose for state, purpose, _ in recent if state == Assignment.State.VOTED]
+    recent = _recent.all(annotator.pk)
+    held = [purpose for state, purpose in recent if state == Assignment.State.OPEN]
+    answered = [purpose for state, purpose in recent if state == Assignment.State.VOTED]
     checks = sum(purpose != Purpose.VOTE for purpose in answered[: done % STRETCH])
-    queued = unseen_by(annotator).values("pk")[: MAX_COUNTED + 1].count() + held.count(Purpose.VOTE)
+    queued = _queued.count(annotator.project_id, annotator.pk) + held.count(Purpose.VOTE)
     if queued > MAX_COUNTED:
         return Progress(done, MAX_COUNTED, more=True)
     return Progress(done, max(queued - checks, 1 if queued or held else 0))

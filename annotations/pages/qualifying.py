@@ -26,7 +26,8 @@ def round_frame(visitor: Visitor) -> dict[str, Any]:
     test = qualification_of(visitor.annotator)
     mark = CheckOptions.of(visitor.annotator.project).qualification_pass
     needed = next((right for right in range(test.total) if right / test.total >= mark), test.total)
-    return frame(visitor, Progress(test.answered, test.total - test.answered)) | {"round": test, "needed": needed}
+    progress = Progress(test.answered, test.total - test.answered)
+    return frame(visitor, progress, in_round=True) | {"round": test, "needed": needed}
 
 
 @never_cache

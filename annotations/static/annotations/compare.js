@@ -51,7 +51,8 @@ async function load(address, body) {
   root.toggleAttribute("data-busy", true);
   const outcome = body ? "Your answer is still here, but may not be saved." : "That did not load.";
   try {
-    const response = await fetch(address, { method: body ? "POST" : "GET", body, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    const response = await fetch(address, { method: body ? "POST" : "GET", body, signal, headers: { "Tiebreak-Swap": "1" } });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (page.querySelector("#keys-switch")) show(page, response.url);
     else fail(`${outcome} ${explain(response)}, then try again.`);

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -19,10 +20,17 @@ from tiebreak.jobs.recovery import recover_silent
 from tiebreak.jobs.registry import lookup
 from tiebreak.jobs.running import execute, worker_name
 from tiebreak.jobs.storable import storable_json
+from tiebreak.prepared import prepared
 from tiebreak.progress import Progress
 
 if TYPE_CHECKING:
     from tiebreak.projects.models import Project
+
+
+@prepared
+def _unstarted(key: str) -> QuerySet[Job]:
+    """Every vote asks for an update, and most find one waiting."""
+    return Job.objects.filter(key=key, status=Status.WAITING, attempt=0)
 
 
 def enqueue(kind: str, project: Project, arguments: dict[str, Any] | None = None, *, delay: float = 0) -> Job:
@@ -35,9 +43,11 @@ def enqueue(kind: str, project: Project, arguments: dict[str, Any] | None = None
     run_after = timezone.now() + timedelta(seconds=delay)
     with transaction.atomic(savepoint=False):
         lock_key(key, shared=True)
-        job, created = Job.objects.get_or_create(
-            key=key, status=Status.WAITING, attempt=0, defaults={**fields, "run_after": run_after}
-        )
+        job, created = _unstarted.first(key), False
+        if job is None:
+            job, created = Job.objects.get_or_create(
+                key=key, status=Status.WAITING, attempt=0, defaults={**fields, "run_after": run_after}
+            )
         # The slack keeps simultaneous votes from queueing up to move the job by milliseconds.
         sooner = run_after < job.run_after - timedelta(seconds=min(delay, 1))
         if sooner:

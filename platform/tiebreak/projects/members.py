@@ -69,7 +69,7 @@ def curated_projects(user: User | AnonymousUser) -> QuerySet[Project]:
     return Project.objects.filter(members__user=user, members__role=Role.CURATOR, members__is_active=True)
 
 
-def voting_memberships(user: User) -> QuerySet[Member]:
+def voting_memberships(user: User | int) -> QuerySet[Member]:
     """Curators may vote as well."""
     roles = (Role.ANNOTATOR, Role.CURATOR)
     return Member.objects.filter(user=user, is_active=True, role__in=roles).select_related("project")

@@ -8,7 +8,7 @@ from annotations.checks.qualification import Qualification, feedback_for, qualif
 from annotations.curating import decide
 from annotations.leasing import lease_next
 from annotations.models import Comparison
-from annotations.voting import Vote, cast_vote, last_voted, skip
+from annotations.voting import Vote, cast_vote, revisable_vote, skip
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
 from tiebreak.errors import Conflict
@@ -88,7 +88,7 @@ def test_the_round_comes_first_and_cannot_be_dodged(study, project, load):
         "direction": -1 if held.flipped else 1,
         "explanation": "Because.",
     }
-    assert last_voted(annotator) is None
+    assert revisable_vote(annotator) is None
     with pytest.raises(Conflict, match="cannot be changed"):
         cast_vote(annotator, held, Vote(0))
     assert all(feedback_for(answer(annotator, right=True)).correct for _ in range(2))

@@ -140,7 +140,7 @@ def test_only_active_voters_reach_a_project(client, web, signed_in):
     assert "Page not found" in web.get(URL).text
 
 
-def test_home_shows_progress_and_makes_no_annotator(web, signed_in, load, monkeypatch):
+def test_home_shows_progress_and_makes_no_annotator(web, signed_in, load):
     load([row(number) for number in range(4)])
     page = signed_in("curator").get("/").text
     assert "0 done · 4 left" in page
@@ -149,8 +149,8 @@ def test_home_shows_progress_and_makes_no_annotator(web, signed_in, load, monkey
     answer(web, "1")
     assert "1 done · 3 left" in web.get("/").text
     assert 'href="/admin/"' not in web.get("/").text
-    monkeypatch.setattr(progress, "MAX_COUNTED", 2)
-    assert "1 done · 2+ left" in web.get("/").text
+    load([row(number) for number in range(100, 100 + progress.MAX_COUNTED)])
+    assert "1 done · 500+ left" in web.get("/").text
 
 
 def test_a_chat_too_costly_to_format_is_still_shown_in_order(web, load, monkeypatch):
@@ -158,3 +158,15 @@ def test_a_chat_too_costly_to_format_is_still_shown_in_order(web, load, monkeypa
     load([row(prompt=[{"role": "user", "content": f"<turn {number}>"} for number in range(3)])])
     page = web.get(URL).text
     assert page.index("&lt;turn 0") < page.index("&lt;turn 1") < page.index("&lt;turn 2")
+
+
+def test_the_script_gets_the_next_comparison_in_the_answer_to_its_vote(web, load):
+    load([row(number) for number in range(2)])
+    first = web.get(URL)
+    vote = {"assignment": first.context["assignment_id"], "answer": "2"}
+    second, again = (web.post(URL, vote, headers={"Tiebreak-Swap": "1"}) for _ in range(2))
+    assert (second.status_code, Judgment.objects.count()) == (200, 1)
+    assert question(first) != question(second) == question(again)
+    assert "Last vote saved: A better." in second.text
+    # Without the script, reloading the page must not send the vote again.
+    assert web.post(URL, vote).url == URL

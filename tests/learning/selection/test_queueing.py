@@ -7,8 +7,9 @@ from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
-from annotations.leasing import lease_next, queue_for
+from annotations.leasing import lease_next
 from annotations.models import Comparison, Response
+from annotations.queue import most_urgent
 from learning.selection import priors
 from learning.selection.outlook import outlook_of
 from learning.selection.reasons import queued
@@ -68,9 +69,10 @@ def test_serving_walks_the_index_without_sorting(project, load):
         if connection.vendor == "postgresql":
             # On so few rows the planner would rather read them all.
             cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off")
-    plan = queue_for(new_annotator(project), timezone.now()).values("pk")[:1].explain()
+    plan = most_urgent.queryset(project.pk, new_annotator(project).pk, timezone.now()).explain()
     assert "INDEX queue" in plan or "using queue" in plan
-    assert not any(word in plan for word in ("Sort", "TEMP B-TREE", "SCAN met", "SCAN lease"))
+    assert not any(word in plan for word in ("Sort", "TEMP B-TREE"))
+    assert all("import_unpublished" in step for step in plan.splitlines() if "SCAN" in step)
 
 
 def test_a_new_model_is_asked_soon(project, load, fit):
