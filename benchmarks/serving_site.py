@@ -126,6 +126,8 @@ class Annotator:
     def _load(self, path: str, form: dict[str, Any] | None = None) -> str:
         jar = {name: cookie.value for name, cookie in self.cookies.items()}
         headers = {"Cookie": "; ".join(map("=".join, jar.items())), "Content-Type": "application/x-www-form-urlencoded"}
+        # As the page's script sends it.
+        headers["Tiebreak-Swap"] = "1"
         body = None if form is None else urlencode(form | {"csrfmiddlewaretoken": jar["csrftoken"]}).encode()
         reused = self.connection.sock is not None
         try:

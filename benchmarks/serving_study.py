@@ -34,7 +34,7 @@ class Writer:
         lines = self.chance.choices(self.sentences, k=12)
         opening = "{}. {}, {}. {}.\n\n1. **Start:** {}.\n2. **Then:** {}.\n3. **Last:** {}.\n\n".format(*lines[:7])
         if self.chance.random() < 0.2:
-            code = "def mean(values):\n    total = sum(values)  # {}\n    return total / len(values)".format(lines[7])
+            code = f"def mean(values):\n    total = sum(values)  # {lines[7]}\n    return total / len(values)"
             return f"{opening}```python\n{code}\n```\n\n{lines[8]}, `mean`. {lines[9]}. {lines[10]}."
         return "{}{}. {}, {}.\n\n{}. {}.".format(opening, *lines[7:])
 
