@@ -51,6 +51,16 @@ def matchups() -> list[Matchup]:
     return found
 
 
+def qualities() -> dict[tuple[str, str], int]:
+    """Of every response, gold included, by its model and text."""
+    found = {("", gold[f"response_{gold['winner']}"]): 4 for gold in gold_rows()}
+    for matchup in matchups():
+        for side, quality in (("a", matchup.quality_a), ("b", matchup.quality_b)):
+            reply = matchup.row[f"response_{side}"]
+            found[matchup.row[f"model_{side}"], reply if isinstance(reply, str) else reply["content"]] = quality
+    return found
+
+
 def comparison_rows() -> list[dict[str, Any]]:
     return [matchup.row for matchup in matchups()]
 

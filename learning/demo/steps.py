@@ -23,6 +23,7 @@ from tiebreak.projects.models import Project
 SLUG = "demo"
 NAME = "Demo (simulated votes)"
 ANNOTATOR = "demo-annotator"
+SERVICE = "demo-service"
 INSTALMENTS = 6
 
 
@@ -69,13 +70,19 @@ def instalment_step(number: int) -> Step:
     return Step(importing.doing, importing.is_done, run)
 
 
+def _issue_token(project: Project) -> None:
+    """To show one in the list. Its secret is dropped, so it opens nothing."""
+    command("token", SLUG, SERVICE, "--role", "service")
+
+
 STEPS = [
     import_step("demo-comparisons.jsonl", lambda project: simulation.comparison_rows()),
     *map(instalment_step, range(INSTALMENTS)),
     import_step("demo-gold.jsonl", lambda project: simulation.gold_rows(), kind="gold"),
     import_step("demo-simulated-gold-answers.jsonl", lambda project: simulation.gold_answer_rows(project.created)),
     import_step("demo-simulated-judge.jsonl", lambda project: simulation.judge_rows(project.created)),
-    Step("Making an entry link", has_entry_link, add_entry_link),
+    Step("Letting in simulated workers", has_entry_link, add_entry_link),
+    Step("Making an API token", lambda project: project.members.filter(name=SERVICE).exists(), _issue_token),
     Step("Setting a budget", has_budget, set_budget),
     import_step("demo-simulated-feedback.jsonl", feedback.event_rows, kind="feedback"),
     Step("Learning from feedback", feedback.has_snapshots, feedback.learn_from_feedback),

@@ -1,4 +1,5 @@
 import io
+import json
 import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -7,9 +8,10 @@ from statistics import mean
 import pytest
 from django.core.management import CommandError, call_command
 
+from annotations.crowds.models import Worker
 from annotations.models import AnnotatorProfile, Comparison, Gold, Judgment, PreferencePair, Prompt
 from learning.demo import simulation
-from tiebreak.projects.models import Member, Project
+from tiebreak.projects.models import Member, Project, Token
 
 NOW = datetime(2026, 1, 15, tzinfo=UTC)
 
@@ -22,8 +24,12 @@ def start():
 
 def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client):
     first = re.fullmatch(r"Demo annotator: http://localhost:8123(/\S+)\n", start())[1]
-    assert (Prompt.objects.count(), Comparison.objects.count(), Judgment.objects.count()) == (20, 146, 740)
-    assert Judgment.objects.counted(Project.objects.get()).count() == 540
+    assert (Prompt.objects.count(), Comparison.objects.count(), Judgment.objects.count()) == (20, 146, 752)
+    assert Judgment.objects.counted(Project.objects.get()).filter(assignment=None).count() == 540
+    assert all(json.loads(vote.metadata)["simulated"] for vote in Judgment.objects.all())
+    assert Judgment.objects.filter(assignment__state="voted", quality="high").count() == 12
+    assert sorted(Worker.objects.values_list("outcome", flat=True)) == ["completed", "completed", "working"]
+    assert Token.objects.get().member.role == "service"
     assert Judgment.objects.filter(annotator__kind="model", annotator__name=simulation.JUDGE).count() == 140
     assert Gold.objects.exclude(explanation="").count() == 6
     passes = dict(AnnotatorProfile.objects.filter(gold_seen=5).values_list("annotator__name", "gold_rate"))
@@ -39,7 +45,7 @@ def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client):
     changed = command("project", "demo", "--set", "overlap=7", "--set", "name=Mine now")
     assert command("demo")["steps"] == []
     assert command("project", "demo") == changed
-    assert Judgment.objects.count() == 740
+    assert Judgment.objects.count() == 752
     assert client.get(first, follow=True).status_code == 200
 
     Member.objects.update(is_active=False)

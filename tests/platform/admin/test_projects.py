@@ -104,3 +104,10 @@ def test_a_long_list_is_not_counted_to_its_end_yet_its_end_is_reached(project, s
     last = web.get("/admin/projects/member/?p=14").text
     assert "member-698" in last
     assert "700 members" in last
+
+
+def test_a_short_name_is_made_from_the_name_where_it_can_be(admin_client):
+    made = admin_client.post("/admin/projects/project/add/", {"name": "Café replies, round 2"})
+    assert made.url == "/admin/?project=cafe-replies-round-2"
+    refused = admin_client.post("/admin/projects/project/add/", {"name": "評価"})
+    assert list(refused.context["form"].errors) == ["slug"]

@@ -59,14 +59,18 @@ def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 def token_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(name: str, role: str) -> HttpResponse:
         _, secret = issue_token(project, name, role, actor=request.user.get_username())
-        return _show_once(request, Token, secret, "Send it in the header “Authorization: Bearer TOKEN”.")
+        url = request.build_absolute_uri(f"/api/v1/projects/{project.slug}/")
+        example = f'curl -H "Authorization: Bearer {secret}" {url}'
+        return _show_once(request, Token, secret, "Send it with every request, as below.", example)
 
     return form_page(request, TokenForm(request), create, button="Create token")
 
 
-def _show_once(request: HttpRequest, model: type[Invite | Token], secret: str, advice: str) -> HttpResponse:
+def _show_once(
+    request: HttpRequest, model: type[Invite | Token], secret: str, advice: str, example: str = ""
+) -> HttpResponse:
     context = {"kind": model._meta.verbose_name, "secret": secret, "advice": advice, "back": list_url(model)}
-    return render_page(request, "admin/secret.html", context)
+    return render_page(request, "admin/secret.html", {**context, "example": example})
 
 
 class CredentialAdmin(ReadOnlyProjectAdmin):

@@ -10,6 +10,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.utils.html import format_html
+from django.utils.text import slugify
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.forms import PageForm, form_page
@@ -18,6 +19,8 @@ from tiebreak.projects import options
 from tiebreak.projects.admin.operations import create_project
 from tiebreak.projects.configuring import configure, describe
 from tiebreak.projects.models import NAME_LENGTH, Project
+
+SLUG_LENGTH = 64
 
 
 class ProjectForm(PageForm):
@@ -34,8 +37,17 @@ class ProjectForm(PageForm):
 class NewProjectForm(ProjectForm):
     field_order = ("name", "slug")
     slug = forms.SlugField(
-        label="Short name", max_length=64, help_text="Its name in commands and URLs. It cannot be changed later."
+        label="Short name",
+        required=False,
+        max_length=SLUG_LENGTH,
+        help_text="Its name in commands and URLs, made from the name if left empty. It cannot be changed later.",
     )
+
+    def clean_slug(self) -> str:
+        slug = self.cleaned_data["slug"] or slugify(self.cleaned_data.get("name", ""))[:SLUG_LENGTH]
+        if not slug and "name" in self.cleaned_data:
+            raise forms.ValidationError("Give a short name in Latin letters, digits and hyphens.")
+        return str(slug)
 
 
 class SettingsForm(ProjectForm):
