@@ -16,6 +16,7 @@ Vectors = NDArray[np.float32]
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 LEXICAL = "lexical"
+TOKENIZER, NETWORK = "tokenizer.json", "onnx/model.onnx"
 MAX_TOKENS = 256
 # Far more than MAX_TOKENS tokens, so the tokenizer never works through text that is then cut.
 MAX_CHARACTERS = 4000
@@ -75,8 +76,8 @@ class OnnxEncoder:
         # Spinning threads would take the processor from the web server.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            tokenizer = Tokenizer.from_file(_model_file(name, "tokenizer.json"))
-            self.session = onnxruntime.InferenceSession(_model_file(name, "onnx/model.onnx", "model.onnx"), options)
+            tokenizer = Tokenizer.from_file(_model_file(name, TOKENIZER))
+            self.session = onnxruntime.InferenceSession(_model_file(name, NETWORK, "model.onnx"), options)
         except Exception as error:  # The hub, the tokenizer and the runtime each have their own kinds.
             raise BadInput(
                 f"Cannot load the encoder {name!r}: {shorten(error, 200)}. Set TIEBREAK_ENCODER to a model or folder "
@@ -105,6 +106,15 @@ class OnnxEncoder:
         given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         states = self.session.run(None, {name: given[name] for name in self.inputs})[0]
         return unit(np.einsum("bt,btd->bd", mask.astype(np.float32), states))
+
+
+def needs_download(name: str) -> bool:
+    """Raises ValueError if `name` is no folder and could be no model's name."""
+    if name == LEXICAL or Path(name).is_dir():
+        return False
+    from huggingface_hub import try_to_load_from_cache
+
+    return not all(isinstance(try_to_load_from_cache(name, place), str) for place in (TOKENIZER, NETWORK))
 
 
 def _model_file(name: str, *places: str) -> str:

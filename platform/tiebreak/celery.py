@@ -2,7 +2,7 @@
 
 import os
 
-from celery import Celery
+from celery import Celery, signals
 from django.conf import settings
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tiebreak.settings")
@@ -35,6 +35,11 @@ app.conf.update(
         }
     },
 )
+
+
+@signals.setup_logging.connect
+def keep_logging(**_: object) -> None:
+    """With a receiver here, Celery leaves Django's logging as it is."""
 
 
 # The tasks import inside: `celery -A tiebreak.celery` loads this module before Django's apps.

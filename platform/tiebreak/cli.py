@@ -4,8 +4,8 @@ import os
 import sys
 from importlib import import_module
 
-# These need no database, so they start without Django. Each module has `main(arguments)`.
-STANDALONE = {"rank": "learning.logs.command"}
+# These start without Django. Each module has `main(arguments)`.
+STANDALONE = {"doctor": "tiebreak.monitoring.doctor.command", "rank": "learning.logs.command"}
 PACKAGES = ("tiebreak", "annotations", "learning", "routing")
 
 

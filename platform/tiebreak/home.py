@@ -7,19 +7,23 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_data_path
 
-ADDRESS_FILE = "address"
+ADDRESS_FILE, KEY_FILE = "address", "secret-key"
+
+
+def home_path() -> Path:
+    named = os.environ.get("TIEBREAK_HOME")
+    return Path(named).expanduser().resolve() if named else user_data_path("tiebreak", appauthor=False)
 
 
 def find_home() -> Path:
-    named = os.environ.get("TIEBREAK_HOME")
-    home = Path(named).expanduser().resolve() if named else user_data_path("tiebreak", appauthor=False)
+    home = home_path()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     return home
 
 
 def secret_key(home: Path) -> str:
     """Made on first use. The lock stops two first starts from making a key each."""
-    path = home / "secret-key"
+    path = home / KEY_FILE
     if not path.exists():
         with FileLock(home / "secret-key.lock"):
             if not path.exists():

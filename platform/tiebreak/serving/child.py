@@ -9,6 +9,7 @@ import time
 import django
 from django.utils.module_loading import import_string
 
+from tiebreak.monitoring.logs import log_stray_output
 from tiebreak.serving.processes import GRACE_SECONDS, kill_group
 
 ROLES = {
@@ -33,6 +34,7 @@ def main(role: str, *arguments: str) -> None:
     threading.Thread(target=follow_parent, args=[os.dup(0)], daemon=True).start()
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tiebreak.settings")
     django.setup()
+    log_stray_output()
     import_string(ROLES[role])(*arguments)
 
 

@@ -10,6 +10,8 @@ from importlib import import_module
 from django.conf import settings
 
 from tiebreak.errors import BadInput
+from tiebreak.monitoring.logs import adopt
+from tiebreak.monitoring.sharing import share_counters
 from tiebreak.serving.processes import GRACE_SECONDS, Child
 
 THREADS = 8
@@ -60,6 +62,7 @@ def _bracketed(host: str) -> str:
 
 
 def serve_web(address: str) -> None:
+    remove_counters = share_counters()
     from tiebreak.wsgi import application
 
     # Loaded before the fork, so that the workers share it and the first request is quick.
@@ -78,6 +81,8 @@ def serve_web(address: str) -> None:
         "graceful_timeout": int(GRACE_SECONDS / 2),
         "loglevel": "warning",
         "control_socket_disable": True,
+        "on_starting": lambda _: adopt("gunicorn.error"),
+        "on_exit": lambda _: remove_counters(),
     }
 
     class Server(BaseApplication):  # type: ignore[misc]

@@ -50,6 +50,8 @@ INSTALLED_APPS = [
     "routing.controller",
 ]
 MIDDLEWARE = [
+    "tiebreak.monitoring.middleware.observe",
+    "tiebreak.monitoring.middleware.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",

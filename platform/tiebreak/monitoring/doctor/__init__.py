@@ -1,0 +1,1 @@
+"""`tiebreak doctor`: what is misconfigured, and how to mend it. It changes nothing."""

@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from tiebreak.monitoring.doctor import command
+from tiebreak.monitoring.doctor.examining import examine
+
+
+class Command(BaseCommand):
+    """For `call_command` and the list of commands. `tiebreak doctor` goes straight to `command.main`."""
+
+    help = command.HELP
+    requires_system_checks: list[str] = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        command.add_arguments(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if not command.report(examine(), self.stdout.write, as_json=options["json"]):
+            raise CommandError("There is a fault to mend.")

@@ -1,0 +1,28 @@
+from collections.abc import Iterator
+
+from tiebreak.errors import BadInput
+from tiebreak.monitoring.doctor.findings import Finding, check, fault, fine, warning
+from tiebreak.webhooks.addresses import allowed_networks
+from tiebreak.webhooks.models import Webhook
+
+
+@check("webhooks", needs="migrations")
+def webhooks() -> Iterator[Finding]:
+    """From the delivery log. It calls no receiver."""
+    yield from [*_networks(), *_failing()] or [fine("None is failing.")]
+
+
+def _networks() -> Iterator[Finding]:
+    remedy = "List only your receivers' networks in TIEBREAK_WEBHOOK_NETWORKS, such as 10.1.2.0/24,10.3.0.7."
+    try:
+        if any(network.prefixlen == 0 for network in allowed_networks()):
+            yield warning("Any curator can make this server post to any private address.", remedy)
+    except BadInput as error:
+        yield fault(str(error), remedy)
+
+
+def _failing() -> Iterator[Finding]:
+    for webhook in Webhook.objects.failing().select_related("project"):
+        slug = webhook.project.slug
+        remedy = f"Mend the receiver and run `tiebreak webhook {slug} --test {webhook.pk}`, or switch it off."
+        yield warning(f"{webhook}, in {slug}, is failing. {vars(webhook)['last_error']}", remedy)
