@@ -1,4 +1,4 @@
-"""The router on public data: its routing, its promise, its gate and its cost. See docs/router-methods.md."""
+"""The router on public data: its routing, its promise, its gate and its cost. See docs/benchmarks.md."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""The router's mathematics, on arrays and without Django. docs/router-methods.md gives the formulas."""
+"""The router's mathematics, on arrays and without Django. docs/methods.md gives the formulas."""
 
 from routing.router.engine.costs import Prices, unit_prices
 from routing.router.engine.evaluation import Report, evaluate, held_out_report
