@@ -1,0 +1,144 @@
+"""A wheel and a git URL, each installed outside the checkout. They run only under `pytest -m installation`."""
+
+import html
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urldefrag, urljoin
+from zipfile import ZipFile
+
+import pytest
+import requests
+
+from installation.declarations import CONFIG, ROOT
+from installation.environments import Environment, clean_env, run
+from services.sandbox import eventually
+from tiebreak.cli import PACKAGES
+
+pytestmark = pytest.mark.installation
+
+WAYS = ("wheel", "git")
+# Not read from pyproject.toml, which is what is being tested.
+SHIPPED = {"platform/": "", "templates/": "tiebreak/templates/", **{f"{name}/": f"{name}/" for name in PACKAGES}}
+WHERE_FROM = """
+import importlib, json, sys
+print(json.dumps([sys.path, [importlib.import_module(name).__path__[:] for name in sys.argv[1:]]]))
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(request, tmp_path_factory):
+    if "installation" not in request.config.option.markexpr:
+        pytest.skip("It takes a minute and pip's index. Ask for it with -m installation.")
+    return tmp_path_factory.mktemp("installation")
+
+
+@pytest.fixture(scope="module")
+def committed(folder):
+    """Commits the working tree to a new repository, so that both ways install the same. Returns the files' names."""
+    run("git", "init", "--quiet", "--bare", "repository.git", cwd=folder)
+    git = ("git", f"--git-dir={folder / 'repository.git'}", f"--work-tree={ROOT}")
+    run(*git, "add", "--all", cwd=ROOT)
+    author = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    run(*git, *author, "commit", "--quiet", "--no-verify", "--message=The working tree", cwd=ROOT)
+    return run(*git, "ls-files", "-z", cwd=ROOT).split("\0")
+
+
+@pytest.fixture(scope="module")
+def environments(folder, committed):
+    def install(way):
+        if way == "git":
+            return Environment(folder / way, f"git+{(folder / 'repository.git').as_uri()}")
+        # By way of the source distribution, so that is whole too.
+        run(sys.executable, "-m", "build", "--outdir", "dist", ROOT, cwd=folder)
+        return Environment(folder / way, *folder.glob("dist/*.whl"))
+
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(WAYS, pool.map(install, WAYS), strict=True))
+
+
+@pytest.fixture(scope="module")
+def servers(environments):
+    """Both at once, since each takes half a minute to load the demo."""
+    started = {}
+    for way, one in environments.items():
+        env = {**clean_env(), "TIEBREAK_HOME": str(one.folder / "home"), "WEB_CONCURRENCY": "1", "HF_HUB_OFFLINE": "1"}
+        with (log := one.folder / "output").open("w") as file:
+            command = [one.folder / "bin" / "tiebreak", "serve", "--demo", "--port", "0"]
+            started[way] = subprocess.Popen(command, cwd=one.folder, env=env, stdout=file, stderr=file)
+        started[way].output = log.read_text
+    yield started
+    for server in started.values():
+        server.terminate()
+    for server in started.values():
+        server.wait(60)
+
+
+def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(folder, committed, environments):
+    wanted = {SHIPPED[top] + name.removeprefix(top) for name in committed for top in SHIPPED if name.startswith(top)}
+    assert {"tiebreak/templates/404.html", "tiebreak/py.typed", "annotations/checks/starter.jsonl"} <= wanted
+    with ZipFile(*folder.glob("dist/*.whl")) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
+    assert [name for name in wanted if not (environments["git"].packages / name).is_file()] == []
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_nothing_comes_from_the_checkout(environments, way):
+    one = environments[way]
+    search, found = json.loads(run(one.python, "-c", WHERE_FROM, *PACKAGES, cwd=one.folder))
+    assert found == [[str(one.packages / name)] for name in PACKAGES]
+    assert [path for path in search if Path(path).is_relative_to(ROOT)] == []
+    version = run(one.folder / "bin" / "tiebreak", "--version", cwd=one.folder)
+    assert version == f"tiebreak {CONFIG['project']['version']}\n"
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_it_serves_the_demo(servers, way):
+    server = servers[way]
+    eventually(lambda: "Password:" in server.output() or server.poll() is not None, seconds=600)
+    assert server.poll() is None, server.output()
+    visit_the_demo(server.output())
+    assert "Traceback" not in server.output()
+
+
+def visit_the_demo(printed):
+    """Goes by what `serve` printed."""
+    admin = re.search(r"http://\S+/admin/", printed)[0]
+    with requests.Session() as annotator, requests.Session() as curator:
+        task = fetch(annotator, re.search(r"http://\S+/join/\S+/", printed)[0])
+        assert "Which response is better?" in task.text
+
+        login = fetch(curator, admin)
+        form = {"username": "admin", "password": re.search(r"Password: +(\S+)", printed)[1]}
+        form["csrfmiddlewaretoken"] = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', login.text)[1]
+        overview = curator.post(login.url, form, timeout=60)
+        assert (overview.status_code, overview.url) == (200, admin)
+        assert "demo-large" in overview.text
+        sections = [fetch(curator, url) for url in links(overview, r'href="(/admin/[a-z_/]+)"') if "logout" not in url]
+        assert len(sections) > 15
+        assert not any("/login/" in page.url for page in sections)
+
+        docs = fetch(curator, urljoin(admin, "/api/v1/docs/"))
+        assert fetch(curator, urljoin(admin, "/api/v1/schema/")).json()["paths"]
+
+        named = {url for page in (task, login, docs, *sections) for url in links(page, r'="(/static/[^"]+)"')}
+        for part in ("annotations/compare.js", "tiebreak/admin.css", "swagger-ui-bundle.js"):
+            assert any(part in url for url in named), part
+        for url in named:
+            file = fetch(curator, url)
+            for inner in links(file, r"""url\(["']?(?!data:|%23|#)([^"')]+)""") if url.endswith(".css") else ():
+                fetch(curator, inner)
+
+
+def fetch(session, url):
+    assert url.startswith("http://127.0.0.1:")
+    response = session.get(url, timeout=60)
+    assert response.status_code == 200, url
+    return response
+
+
+def links(response, pattern):
+    return {urldefrag(urljoin(response.url, html.unescape(one))).url for one in re.findall(pattern, response.text)}
