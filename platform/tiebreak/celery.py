@@ -5,6 +5,8 @@ import os
 from celery import Celery, signals
 from django.conf import settings
 
+from tiebreak.outages.outlasting import outlasting_the_database
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tiebreak.settings")
 
 SWEEP_SECONDS = 10
@@ -47,14 +49,16 @@ def keep_logging(**_: object) -> None:
 def run_job(job_id: int) -> None:
     from tiebreak.jobs.running import run
 
-    run(job_id)
+    with outlasting_the_database():
+        run(job_id)
 
 
 @app.task(name="tiebreak.sweep")
 def sweep_jobs() -> None:
     from tiebreak.jobs.sweeping import sweep
 
-    sweep()
+    with outlasting_the_database():
+        sweep()
 
 
 def publish(job_id: int, queue: str, *, delay: float) -> None:

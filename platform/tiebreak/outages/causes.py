@@ -30,8 +30,9 @@ def outage_behind(error: BaseException | None) -> str | None:
         if isinstance(one, OSError) and one.errno in NO_SPACE:
             return f"A file cannot be written: {one.strerror}. Free some space and try again."
         if _is_database_outage(one):
+            cause = shorten(str(one).partition("\n")[0], 300).rstrip(".")
             return (
-                f"The database is unavailable: {shorten(one, 300).rstrip('.')}. "
+                f"The database is unavailable: {cause}. "
                 "Check that it is running and has space (see DATABASE_URL and TIEBREAK_HOME), and try again."
             )
     return None

@@ -5,21 +5,16 @@ is a process that starts when it has work and ends when it has been idle. So a r
 behind an import, a crash takes one job with it, and a trained model's memory is given back.
 """
 
-import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from django.db import DatabaseError, InterfaceError, connection, reset_queries
 from django.db.models import Case, F, Value, When
 
 from tiebreak.jobs.models import Job, JobQuerySet
 from tiebreak.jobs.recovery import recover
 from tiebreak.jobs.running import run, worker_name
 from tiebreak.jobs.sweeping import sweep
+from tiebreak.outages.outlasting import outlasting_the_database
 from tiebreak.serving.processes import Child, Shutdown, stop_all
-
-logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 SWEEP_SECONDS = 10.0
@@ -34,7 +29,7 @@ def dispatch() -> None:
     next_sweep = 0.0
     try:
         for _ in Shutdown().ticks(POLL_SECONDS):
-            with _outlasting_the_database():
+            with outlasting_the_database():
                 for name in [name for name, lane in lanes.items() if not lane.alive]:
                     _retire(lanes.pop(name))
                 for name in set(Job.objects.due().values_list(LANE, flat=True)) - set(lanes):
@@ -44,7 +39,7 @@ def dispatch() -> None:
                     sweep()
     finally:
         stop_all(lanes.values())
-        with _outlasting_the_database():
+        with outlasting_the_database():
             for lane in lanes.values():
                 _retire(lane)
 
@@ -53,7 +48,7 @@ def work_lane(name: str) -> None:
     """Run one lane's jobs in turn. A signal ends it at once; the dispatcher puts the job back."""
     idle_since = time.monotonic()
     while time.monotonic() - idle_since < IDLE_SECONDS:
-        with _outlasting_the_database():
+        with outlasting_the_database():
             if (job := _due_in(name).first()) is not None:
                 run(job.pk)
                 idle_since = time.monotonic()
@@ -68,14 +63,3 @@ def _due_in(lane: str) -> JobQuerySet:
 def _retire(lane: Child) -> None:
     lane.reap()
     recover(Job.objects.filter(worker=worker_name(lane.process.pid)))
-
-
-@contextmanager
-def _outlasting_the_database() -> Iterator[None]:
-    try:
-        yield
-    except (DatabaseError, InterfaceError) as error:
-        logger.warning("The database did not answer; trying again: %s", error)
-        connection.close()
-        time.sleep(1)
-    reset_queries()
