@@ -11,8 +11,8 @@ from django.utils.text import capfirst
 from tiebreak.admin.current import projects_of
 from tiebreak.admin.pages import pages
 
-# Sections that are not named here stand at the star. A study can do without them, so they are folded until used.
-SECTIONS = ("", "Results", "People", "Votes", "Data", "*", "Project", "Site")
+# Sections that are not named here stand at the star. A study can do without them, so they come late.
+SECTIONS = ("", "Results", "People", "Votes", "Data", "Project", "*", "Site")
 
 
 class Entry(NamedTuple):
@@ -32,7 +32,7 @@ def navigation(site: AdminSite, request: HttpRequest) -> list[dict[str, Any]]:
     for entry in entries:
         item = {**entry._asdict(), "active": entry.link == here, "has_permission": True}
         sections.setdefault(entry.section, []).append(item)
-    return [{"title": title, "items": items, "collapsible": title not in SECTIONS} for title, items in sections.items()]
+    return [{"title": title, "items": items} for title, items in sections.items()]
 
 
 def _place(entry: Entry) -> tuple[int, Entry]:
