@@ -5,13 +5,15 @@ class AnnotationsConfig(AppConfig):
     name = "annotations"
 
     def ready(self) -> None:
-        from annotations import demand, leasing
+        from annotations import demand, leasing, totals
         from annotations.formats.importing import ComparisonImporter, GoldImporter
         from tiebreak.files import kinds
+        from tiebreak.jobs import registry
         from tiebreak.projects.configuring import settings_changed
         from tiebreak.projects.invites import name_claimed
 
         kinds.register(ComparisonImporter)
         kinds.register(GoldImporter)
+        registry.register(totals.JOB, totals.sum_up, label="Totals")
         settings_changed.connect(demand.follow_settings)
         name_claimed.connect(leasing.guard_imported_name)

@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 
 from annotations.adjudicating import curator_of, rulings
 from annotations.admin.display import reply, snippet, turns, verdict
-from annotations.admin.filters import CertaintyFilter, DemandFilter, ModelFilter, WinnerFilter
+from annotations.admin.filters import CertaintyFilter, DemandFilter, WinnerFilter, category_filter, model_filter
 from annotations.models import Assignment, Comparison, Judgment, PreferencePair, Purpose
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import bar, list_link, list_url
@@ -27,10 +27,13 @@ class ComparisonAdmin(ReadOnlyProjectAdmin):
     add_page, add_label = "import", "Import"
     empty_text = "A comparison is two responses to one prompt. Import a file to add some."
     change_form_template = "admin/annotations/comparison.html"
-    sides = ("response_a", "response_b")
     list_display = ("asked", "a", "b", "progress")
-    list_filter = (DemandFilter, "prompt__category", ModelFilter)
-    list_select_related = ("prompt", *sides)
+    list_filter = (
+        DemandFilter,
+        category_filter("prompt__category"),
+        model_filter("response_a__model", "response_b__model"),
+    )
+    list_select_related = ("prompt", "response_a", "response_b")
     search_fields = ("prompt__text", "response_a__text", "response_b__text", "=external_id")
     ordering = ("pk",)
 
@@ -93,10 +96,9 @@ def comparison_context(row: Comparison) -> dict[str, Any]:
 class PairAdmin(ReadOnlyProjectAdmin):
     section, icon, position = "Results", "thumbs_up_down", 60
     empty_text = "A pair appears at the next refit after a comparison's votes settle on a winner."
-    sides = ("chosen", "rejected")
     list_display = ("asked", "winner", "loser", "certainty", "lead", "votes")
-    list_filter = (CertaintyFilter, ModelFilter)
-    list_select_related = ("comparison__prompt", *sides)
+    list_filter = (CertaintyFilter, model_filter("chosen__model", "rejected__model"))
+    list_select_related = ("comparison__prompt", "chosen", "rejected")
     search_fields = ("comparison__prompt__text", "chosen__text", "rejected__text")
     ordering = ("comparison_id",)
 

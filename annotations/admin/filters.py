@@ -1,12 +1,13 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 
-from annotations.models import Response
+from annotations import labels
 from tiebreak.admin.current import current_project
-from tiebreak.admin.lists import MAX_FILTER_CHOICES
+from tiebreak.projects.models import Project
 from tiebreak.text import storable
 
 
@@ -49,19 +50,30 @@ class CertaintyFilter(ConditionFilter):
     }
 
 
-class ModelFilter(admin.SimpleListFilter):
-    """Rows with the model on either side. The admin class names its two `sides`."""
+class LabelFilter(admin.SimpleListFilter):
+    """Rows that have the label in any of the fields `paths`."""
 
-    title = parameter_name = "model"
+    paths: tuple[str, ...]
+    labels_of: Callable[[Project], list[str]]
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        self.sides = model_admin.sides
-        responses = Response.objects.filter(project=current_project(request)).exclude(model="")
-        names = responses.order_by("model").values_list("model", flat=True).distinct()
-        return [(name, name) for name in names[:MAX_FILTER_CHOICES]]
+        project = current_project(request)
+        return [(label, label) for label in type(self).labels_of(project)] if project else []
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        if not (name := storable(self.value() or "")):
+        if not (label := storable(self.value() or "")):
             return queryset
-        first, second = (Q(**{f"{side}__model": name}) for side in self.sides)
-        return queryset.filter(first | second)
+        return queryset.filter(Q(*((path, label) for path in self.paths), _connector=Q.OR))
+
+
+def model_filter(*paths: str) -> type[LabelFilter]:
+    return _label_filter("model", labels.model_names, paths)
+
+
+def category_filter(*paths: str) -> type[LabelFilter]:
+    return _label_filter("category", labels.categories, paths)
+
+
+def _label_filter(name: str, labels_of: Callable[[Project], list[str]], paths: tuple[str, ...]) -> type[LabelFilter]:
+    facts = {"title": name, "parameter_name": name, "labels_of": labels_of, "paths": paths}
+    return type(f"{name.title()}Filter", (LabelFilter,), facts)

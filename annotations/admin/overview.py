@@ -1,28 +1,25 @@
 """Collecting, as the overview shows it: progress, votes per day, and what to do next."""
 
-from datetime import datetime, time, timedelta
+from datetime import date
 from typing import Any, cast
 
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.db.models import Count, F, Max, Q, Sum
-from django.db.models.functions import TruncDate
+from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils import timezone
 from django.views.decorators.http import require_POST
 
+from annotations import totals
 from annotations.changes import REFIT
-from annotations.demand import study_progress
-from annotations.models import Comparison, Judgment, PreferencePair
+from annotations.models import Comparison
+from tiebreak.admin.lists import capped_count
 from tiebreak.admin.pages import page_url, project_page
 from tiebreak.admin.panels import Shortcut, Suggestion, next_action, panel, shortcuts
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.admin.operations import join_as_curator
 from tiebreak.projects.models import Project, Role
-
-DAYS = 30
 
 shortcuts.append(Shortcut(40, "Refit", "refresh", "refit", post=True))
 shortcuts.append(Shortcut(50, "Vote yourself", "how_to_vote", "vote", post=True))
@@ -47,42 +44,23 @@ def vote_yourself(request: HttpRequest, project: Project) -> HttpResponse:
     return redirect("pages:compare", project.slug)
 
 
+@panel("admin/panels/totals.html", order=9, wide=True)
+def age_of_totals(request: HttpRequest, project: Project) -> dict[str, Any] | None:
+    return {"summed": totals.keep_fresh(project)} if totals.is_summed_by_job(project) else None
+
+
 @panel("admin/panels/progress.html", order=10, wide=True)
-def progress(request: HttpRequest, project: Project) -> dict[str, Any]:
-    totals = (
-        Judgment.objects.counted(project)
-        .filter(project=project)
-        .aggregate(
-            votes=Sum("count", default=0),
-            ties=Sum("count", filter=Q(preference=0), default=0),
-            voters=Count("annotator", distinct=True),
-        )
-    )
-    pairs = PreferencePair.objects.filter(project=project).count()
-    return {"progress": study_progress(project), "pairs": pairs, **totals}
+def progress(request: HttpRequest, project: Project) -> dict[str, Any] | None:
+    return totals.recent(totals.collected, project)
 
 
 @panel("admin/panels/votes_per_day.html", order=40)
-def votes_per_day(request: HttpRequest, project: Project) -> dict[str, Any]:
-    votes, today = Judgment.objects.counted(project), timezone.localdate()
-    totals = votes.aggregate(
-        latest=Max("time", filter=Q(time__lte=timezone.now())), undated=Sum("count", filter=Q(time=None), default=0)
-    )
-    latest = timezone.localdate(totals["latest"]) if totals["latest"] else today
-    # An old log is shown as of its last vote.
-    last = today if (today - latest).days < DAYS or latest.year < 1970 else latest
-    days = [last - timedelta(days=back) for back in reversed(range(DAYS))]
-    start, end = (timezone.make_aware(datetime.combine(*edge)) for edge in ((days[0], time.min), (last, time.max)))
-    by_day = votes.filter(time__range=(start, end)).annotate(day=TruncDate("time")).values_list("day")
-    counts = dict(by_day.annotate(total=Sum("count")))
-    return {
-        "days": [(day, counts.get(day, 0)) for day in days],
-        "first": days[0],
-        "last": last,
-        "peak": max(counts.values(), default=0),
-        "total": sum(counts.values()),
-        "undated": totals["undated"],
-    }
+def votes_per_day(request: HttpRequest, project: Project) -> dict[str, Any] | None:
+    if (found := totals.recent(totals.per_day, project)) is None:
+        return None
+    days = [(date.fromisoformat(day), count) for day, count in found["days"]]
+    counts = [count for _, count in days]
+    return found | {"days": days, "first": days[0][0], "last": days[-1][0], "peak": max(counts), "total": sum(counts)}
 
 
 @next_action(rank=10)
@@ -95,10 +73,10 @@ def import_something(project: Project) -> Suggestion | None:
 
 @next_action(rank=60)
 def collect_votes(project: Project) -> Suggestion | None:
-    waiting = Comparison.objects.filter(project=project, votes__lt=F("wanted")).count()
-    if not waiting:
+    waiting = capped_count(Comparison.objects.filter(project=project, votes__lt=F("wanted")))
+    if waiting == "0":
         return None
-    title = "1 comparison wants votes." if waiting == 1 else f"{waiting:,} comparisons want votes."
+    title = "1 comparison wants votes." if waiting == "1" else f"{waiting} comparisons want votes."
     if not project.guidelines:
         text = "First tell annotators what makes a response better."
         return Suggestion(title, text, page_url("settings", project), "Write guidelines")

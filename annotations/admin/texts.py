@@ -7,6 +7,7 @@ from django.db.models import Count
 from django.http import HttpRequest
 
 from annotations.admin.display import per_row, reply, turns
+from annotations.admin.filters import category_filter, model_filter
 from annotations.models import Comparison, Prompt, Response
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import list_link
@@ -19,7 +20,7 @@ class PromptAdmin(ReadOnlyProjectAdmin):
     add_page, add_label = "import", "Import"
     change_form_template = "admin/annotations/texts.html"
     list_display = ("prompt", "category", "response_count", "comparison_count")
-    list_filter = ("category", "has_text")
+    list_filter = (category_filter("category"), "has_text")
     search_fields = ("text", "=external_id")
     ordering = ("pk",)
 
@@ -52,7 +53,7 @@ class ResponseAdmin(ReadOnlyProjectAdmin):
     add_page, add_label = "import", "Import"
     change_form_template = "admin/annotations/texts.html"
     list_display = ("response", "model", "asked", "characters")
-    list_filter = ("has_text", "model")
+    list_filter = ("has_text", model_filter("model"))
     list_select_related = ("prompt",)
     search_fields = ("text", "model", "prompt__text")
     ordering = ("pk",)

@@ -6,7 +6,7 @@ from django.utils.html import format_html
 
 from annotations.adjudicating import curator_of
 from annotations.admin.display import matchup, verdict
-from annotations.admin.filters import ModelFilter, WinnerFilter
+from annotations.admin.filters import WinnerFilter, model_filter
 from annotations.models import Annotator, Assignment, Judgment, Purpose
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, link
@@ -15,8 +15,7 @@ from tiebreak.text import shorten
 
 class VoteAdmin(ReadOnlyProjectAdmin):
     section = "Votes"
-    sides = ("comparison__response_a", "comparison__response_b")
-    list_select_related = ("annotator", "comparison__prompt", *sides)
+    list_select_related = ("annotator", "comparison__prompt", "comparison__response_a", "comparison__response_b")
     ordering = ("-pk",)
 
     @admin.display(description="comparison")
@@ -40,7 +39,10 @@ class JudgmentAdmin(VoteAdmin):
     icon, position = "how_to_vote", 10
     empty_text = "Votes appear here as annotators cast them."
     list_display = ("vote", "about", "who", "grade", "purpose", "took", "why", "time")
-    list_filter = (WinnerFilter, "quality", "purpose", "annotator__kind", "superseded", "time", ModelFilter)
+    list_filter = (
+        *(WinnerFilter, "quality", "purpose", "annotator__kind", "superseded", "time"),
+        model_filter("comparison__response_a__model", "comparison__response_b__model"),
+    )
     search_fields = ("annotator__name", "reason", "comparison__prompt__text", "=external_id")
     fields = (
         *("vote", "about", "who", "grade", "purpose", "reason", "confidence", "took", "left", "time"),
@@ -71,7 +73,7 @@ class JudgmentAdmin(VoteAdmin):
 
 @admin.register(Assignment)
 class AssignmentAdmin(VoteAdmin):
-    project_path = "comparison__project"
+    project_path = "annotator__project"
     icon, position = "assignment", 20
     empty_text = "An assignment is made each time an annotator is shown a comparison."
     list_display = ("status", "about", "who", "purpose", "served", "why")

@@ -42,7 +42,10 @@ class Prompt(Imported):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="prompt_once")]
-        indexes = [models.Index(fields=["project", "id"], condition=Q(is_pool=True), name="pools")]
+        indexes = [
+            models.Index(fields=["project", "id"], condition=Q(is_pool=True), name="pools"),
+            models.Index(fields=["project", "category"], name="prompt_by_category"),
+        ]
 
     def __str__(self) -> str:
         return shorten(self.text, 80) or self.external_id or "(no prompt)"
@@ -73,6 +76,10 @@ class Response(Imported):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="response_once")]
+        indexes = [
+            models.Index(fields=["project", "model"], name="response_by_model"),
+            models.Index(fields=["project"], condition=~Q(tool_calls=""), name="response_with_tool_calls"),
+        ]
 
     def __str__(self) -> str:
         return shorten(self.text or self.tool_calls) or ("(empty)" if self.has_text else "(no text)")

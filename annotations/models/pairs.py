@@ -20,6 +20,7 @@ class PreferencePair(models.Model):
 
     class Meta:
         constraints = [models.CheckConstraint(condition=~models.Q(chosen=models.F("rejected")), name="pair_differs")]
+        indexes = [models.Index(fields=["project", "comparison"], name="pairs_in_order")]
 
     def __str__(self) -> str:
         return f"Pair for comparison {self.pk}"

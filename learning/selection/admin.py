@@ -5,14 +5,16 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
+from annotations import totals
 from annotations.admin.comparisons import more_facts
 from annotations.admin.display import matchup
 from annotations.budget import votes_left
 from annotations.models import Comparison
 from learning.selection.options import SelectionOptions
-from learning.selection.outlook import outlook_of
+from learning.selection.outlook import outlook_from, spending_sums
 from learning.selection.reasons import EXPLANATIONS, SHUFFLED, UNSETTLED, queued, reason_for
 from tiebreak.admin.cells import badge, bar
+from tiebreak.admin.lists import capped_count
 from tiebreak.admin.pages import page_url, project_page, render_page
 from tiebreak.admin.panels import Suggestion, next_action, panel
 from tiebreak.projects.models import Project
@@ -31,7 +33,7 @@ def queue_page(request: HttpRequest, project: Project) -> HttpResponse:
             for each, reason in rows
         ],
         "reasons": [(_badge(reason), count, EXPLANATIONS[reason]) for reason, count in reasons],
-        "waiting": queued(project).count(),
+        "waiting": capped_count(queued(project)),
         "options": SelectionOptions.of(project),
         "budget_spent": votes_left(project) == 0,
     }
@@ -53,7 +55,9 @@ more_facts.append(_why_queued)
 
 @panel("admin/selection/panel.html", order=15, wide=True)
 def spending(request: HttpRequest, project: Project) -> dict[str, Any] | None:
-    outlook = outlook_of(project)
+    if (sums := totals.recent(spending_sums, project)) is None:
+        return None
+    outlook = outlook_from(project, sums)
     if not (outlook.spent.votes or outlook.to_finish.votes or outlook.budget or outlook.saved):
         return None
     return {"outlook": outlook, "duration": None if outlook.hours is None else _duration(outlook.hours)}

@@ -12,4 +12,5 @@ class SelectionConfig(AppConfig):
 
         import_module("learning.selection.options")
         import_module("learning.selection.jobs")
+        import_module("learning.selection.outlook")
         vote_cast.connect(decide_after_vote)

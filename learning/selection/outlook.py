@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import BigIntegerField, Count, F, OuterRef, Q, Subquery, Sum
 from django.db.models.functions import Greatest, Least
@@ -10,6 +11,7 @@ from django.utils import timezone
 from annotations.budget import collected
 from annotations.models import Comparison, Judgment, Prompt, Purpose, Response
 from annotations.options import BudgetOptions, CollectingOptions
+from annotations.totals import total
 from learning.selection.options import SelectionOptions
 from tiebreak.projects.models import Project
 
@@ -44,13 +46,14 @@ class Outlook:
 
 
 def outlook_of(project: Project) -> Outlook:
+    return outlook_from(project, spending_sums(project))
+
+
+@total
+def spending_sums(project: Project) -> dict[str, Any]:
     """Reads every comparison, so it is not for the voting path."""
-    money, options = BudgetOptions.of(project), CollectingOptions.of(project)
-
-    def amount(votes: int) -> Amount:
-        return Amount(votes, round(votes * money.price_per_vote, 6) if money.price_per_vote else None)
-
-    paid = collected(project).aggregate(all=Count("pk"), checks=Count("pk", filter=~Q(purpose=Purpose.VOTE)))
+    options = CollectingOptions.of(project)
+    paid = collected(project).aggregate(paid=Count("pk"), checks=Count("pk", filter=~Q(purpose=Purpose.VOTE)))
     short = Q(votes__lt=F("wanted"))
     whole: BigIntegerField[int, int] = BigIntegerField()
     totals = Comparison.objects.filter(project=project, wanted__gt=0).aggregate(
@@ -61,24 +64,34 @@ def outlook_of(project: Project) -> Outlook:
         decided=Count("pk", filter=Q(votes__gte=options.overlap)),
         extra=Sum(Greatest(F("wanted") - options.overlap, 0, output_field=whole), default=0),
     )
+    whole_numbers = {name: int(value) for name, value in (paid | totals).items()}
+    return whole_numbers | {"undrawn": _undrawn(project), "pace": _votes_per_hour(project)}
+
+
+def outlook_from(project: Project, sums: dict[str, Any]) -> Outlook:
+    money, options = BudgetOptions.of(project), CollectingOptions.of(project)
+
+    def amount(votes: int) -> Amount:
+        return Amount(votes, round(votes * money.price_per_vote, 6) if money.price_per_vote else None)
+
     # Comparisons yet to reach `overlap` are expected to want as many extra votes as the others did.
-    extra = int(totals["extra"]) / max(totals["decided"], 1)
-    votes = int(totals["missing"]) + extra * totals["undecided"] + (options.overlap + extra) * _undrawn(project)
+    extra = sums["extra"] / max(sums["decided"], 1)
+    votes = sums["missing"] + extra * sums["undecided"] + (options.overlap + extra) * sums["undrawn"]
     # The ten keep a qualification round, which comes first, from setting the rate alone.
-    needed = round(votes * (1 + paid["checks"] / (paid["all"] - paid["checks"] + FEWEST)))
-    limit, pace = money.limit, _votes_per_hour(project)
-    left = None if limit is None else max(limit - paid["all"], 0)
+    needed = round(votes * (1 + sums["checks"] / (sums["paid"] - sums["checks"] + FEWEST)))
+    limit, pace = money.limit, sums["pace"]
+    left = None if limit is None else max(limit - sums["paid"], 0)
     coming = needed if left is None else min(needed, left)
-    saved = totals["finished"] * options.ceiling - int(totals["used"])
+    saved = sums["finished"] * options.ceiling - sums["used"]
     return Outlook(
         currency=money.currency,
-        spent=amount(paid["all"]),
-        checks=paid["checks"],
+        spent=amount(sums["paid"]),
+        checks=sums["checks"],
         budget=None if limit is None else amount(limit),
         left=None if left is None else amount(left),
         saved=amount(saved) if options.ceiling > options.overlap else None,
         fixed_overlap=options.ceiling,
-        finished=totals["finished"],
+        finished=sums["finished"],
         to_finish=amount(needed),
         shortfall=amount(needed - coming) if needed > coming else None,
         votes_per_hour=pace,

@@ -8,7 +8,7 @@ from django.db.models.functions import Coalesce, NullIf
 
 from annotations.formats.rows import content_key
 from annotations.models import Judgment
-from annotations.models.pairs import PreferencePair
+from annotations.models.pairs import PreferencePair, Response
 from routing.controller.conversations.embedded import decode
 from routing.controller.conversations.parsing import read_transcript
 from routing.controller.conversations.samples import Sample
@@ -57,9 +57,8 @@ def _conversations(project: Project) -> QuerySet[Conversation]:
 
 
 def _pairs(project: Project) -> QuerySet[PreferencePair]:
-    return PreferencePair.objects.filter(project=project, comparison__prompt__has_text=True).exclude(
-        chosen__tool_calls=""
-    )
+    calling = Response.with_hidden.filter(project=project).exclude(tool_calls="")
+    return PreferencePair.objects.filter(chosen__in=calling, comparison__prompt__has_text=True)
 
 
 def _pair_samples(metadata: str | None, text: str, chat: str, model: str, *responses: str) -> Iterator[Sample]:

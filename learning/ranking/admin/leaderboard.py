@@ -5,7 +5,8 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest, HttpResponse
 
-from annotations.models import Judgment, Prompt
+from annotations import labels
+from annotations.models import Judgment
 from annotations.models.comparisons import LABEL_LENGTH
 from learning.jobs import is_large
 from learning.ranking.admin.drawing import drawn_board, drawn_history
@@ -55,8 +56,10 @@ def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
 
 def _categories(project: Project) -> list[str]:
     """A vote carries its own category, but a large project has too many to look through."""
-    rows = (Prompt.objects if is_large(project) else Judgment.objects).filter(project=project).exclude(category="")
-    return list(rows.order_by("category").values_list("category", flat=True).distinct()[:MAX_CHOICES])
+    if is_large(project):
+        return labels.categories(project)
+    rows = Judgment.objects.filter(project=project).exclude(category="")
+    return list(rows.order_by("category").values_list("category", flat=True).distinct()[: labels.MOST])
 
 
 @panel("admin/ranking/panel.html", order=30, wide=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib.admin import ShowFacets
 from django.contrib.auth.models import User
-from django.db.models import Model, QuerySet
+from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.http import Http404, HttpRequest
 from django.shortcuts import redirect
 from unfold.admin import ModelAdmin
@@ -116,4 +116,10 @@ class ReadOnlyProjectAdmin(ProjectAdmin):
 
 def _of_current(request: HttpRequest, rows: QuerySet[Any], path: str) -> QuerySet[Any]:
     project = current_project(request)
-    return rows.filter(**{path: project.pk}) if project else rows.none()
+    if project is None:
+        return rows.none()
+    first, _, rest = path.partition("__")
+    if rest and (field := rows.model._meta.get_field(first)).many_to_one:
+        # With a join, SQLite would start from the project and sort all its rows to show the first page.
+        return rows.filter(Exists(field.related_model._base_manager.filter(pk=OuterRef(first), **{rest: project.pk})))
+    return rows.filter(**{path: project.pk})

@@ -13,6 +13,16 @@ COUNT_LIMIT = 10_000
 MAX_FILTER_CHOICES = 200
 
 
+def capped_count(rows: QuerySet[Any]) -> str:
+    """Such as "1,234", or "10,000+"."""
+    count = _count_to(COUNT_LIMIT + 1, rows)
+    return f"{count:,}" if count <= COUNT_LIMIT else f"{COUNT_LIMIT:,}+"
+
+
+def _count_to(limit: int, rows: QuerySet[Any]) -> int:
+    return rows.order_by().values("pk")[:limit].count()
+
+
 class CappedPaginator(Paginator):  # type: ignore[type-arg]
     """Stops counting at `limit` rows."""
 
@@ -22,7 +32,7 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
     @cached_property
     def count(self) -> int:
         assert isinstance(self.object_list, QuerySet)
-        return self.object_list.order_by().values("pk")[: self.limit].count()
+        return _count_to(self.limit, self.object_list)
 
     @property
     def capped(self) -> bool:
@@ -30,12 +40,12 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
 
 
 class OwnValuesFilter(admin.AllValuesFieldListFilter):
-    """Django's own offers the values of every project once the path crosses a relation."""
+    """Offers the values in the project's newest rows. Django's own reads every row, and may cross projects."""
 
     def __init__(self, field: Any, request: HttpRequest, params: Any, model: Any, model_admin: Any, field_path: str):
         super().__init__(field, request, params, model, model_admin, field_path)
-        values = model_admin.get_queryset(request).order_by(field_path).values_list(field_path, flat=True)
-        self.lookup_choices = [value for value in values.distinct()[:MAX_FILTER_CHOICES] if value != ""]  # type: ignore[assignment]
+        values = model_admin.get_queryset(request).order_by("-pk").values_list(field_path, flat=True)
+        self.lookup_choices = sorted(filter(None, set(values[:COUNT_LIMIT])))[:MAX_FILTER_CHOICES]  # type: ignore[assignment]
 
 
 def confined(model: type[Model], entry: Any) -> Any:

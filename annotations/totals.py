@@ -1,0 +1,97 @@
+"""Sums over a whole study, for the overview. A page works out a small study's; a job does a large one's."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import datetime, time, timedelta
+from typing import Any
+
+from django.db.models import Count, Max, Q, Sum
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+
+from annotations.demand import study_progress
+from annotations.models import Comparison, Judgment, PreferencePair
+from tiebreak.jobs.context import JobContext
+from tiebreak.jobs.models import ACTIVE, Job, Status
+from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.models import Project
+
+JOB = "totals"
+# With more votes or comparisons than this, a page would take too long.
+SUMMED_AT_ONCE = 20_000
+# A large study's totals are worked out again when they are older than this, and someone looks.
+KEPT_FOR = timedelta(minutes=5)
+DAYS = 30
+
+Total = Callable[[Project], dict[str, Any]]
+_totals: dict[str, Total] = {}
+
+
+def total(function: Total) -> Total:
+    """Registers a function whose result is JSON."""
+    _totals[function.__name__] = function
+    return function
+
+
+def is_summed_by_job(project: Project) -> bool:
+    rows = (model.with_hidden.filter(project=project) for model in (Judgment, Comparison))
+    return any(each[SUMMED_AT_ONCE:].exists() for each in rows)
+
+
+def recent(function: Total, project: Project) -> dict[str, Any] | None:
+    """None for a large study until the job has run."""
+    if not is_summed_by_job(project):
+        return function(project)
+    last = _last_run(project)
+    return (last.result or {}).get(function.__name__) if last else None
+
+
+def keep_fresh(project: Project) -> datetime | None:
+    """Books the job if it is due. Gives the time of the totals that there are."""
+    last = _last_run(project)
+    summed = last.started if last else None
+    due = summed is None or timezone.now() - summed > KEPT_FOR
+    if due and not project.jobs.filter(kind=JOB, status__in=ACTIVE).exists():
+        enqueue(JOB, project)
+    return summed
+
+
+def sum_up(job: JobContext) -> dict[str, Any]:
+    results = {}
+    for done, (name, function) in enumerate(_totals.items()):
+        job.progress(done, len(_totals), "Counting")
+        results[name] = function(job.project)
+    return results
+
+
+def _last_run(project: Project) -> Job | None:
+    return project.jobs.filter(kind=JOB, status=Status.SUCCEEDED).order_by("-created").first()
+
+
+@total
+def collected(project: Project) -> dict[str, Any]:
+    progress = study_progress(project)
+    votes = Judgment.objects.counted(project).aggregate(
+        votes=Sum("count", default=0),
+        ties=Sum("count", filter=Q(preference=0), default=0),
+        voters=Count("annotator", distinct=True),
+    )
+    pairs = PreferencePair.objects.filter(project=project).count()
+    return {"progress": asdict(progress) | {"percent": progress.percent}, "pairs": pairs, **votes}
+
+
+@total
+def per_day(project: Project) -> dict[str, Any]:
+    """The votes on each of `DAYS` days, and those with no date."""
+    votes, today = Judgment.objects.counted(project), timezone.localdate()
+    totals = votes.aggregate(
+        latest=Max("time", filter=Q(time__lte=timezone.now())), undated=Sum("count", filter=Q(time=None), default=0)
+    )
+    latest = timezone.localdate(totals["latest"]) if totals["latest"] else today
+    # An old log is shown as of its last vote.
+    last = today if (today - latest).days < DAYS or latest.year < 1970 else latest
+    days = [last - timedelta(days=back) for back in reversed(range(DAYS))]
+    start, end = (timezone.make_aware(datetime.combine(*edge)) for edge in ((days[0], time.min), (last, time.max)))
+    by_day = votes.filter(time__range=(start, end)).annotate(day=TruncDate("time")).values_list("day")
+    counts = dict(by_day.annotate(total=Sum("count")))
+    return {"days": [(day.isoformat(), counts.get(day, 0)) for day in days], "undated": totals["undated"]}
