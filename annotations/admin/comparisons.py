@@ -35,7 +35,10 @@ class ComparisonAdmin(ReadOnlyProjectAdmin):
     )
     list_select_related = ("prompt", "response_a", "response_b")
     search_fields = ("prompt__text", "response_a__text", "response_b__text", "=external_id")
-    ordering = ("pk",)
+
+    def get_ordering(self, request: HttpRequest) -> tuple[str, ...]:
+        """Those that want votes come in the order of the queue, which has an index."""
+        return ("-priority", "pk") if request.GET.get(DemandFilter.parameter_name) == "open" else ("pk",)
 
     @admin.display(description="prompt")
     def asked(self, comparison: Comparison) -> str:

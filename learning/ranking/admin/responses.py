@@ -1,7 +1,6 @@
 """The page of responses' strengths."""
 
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from annotations.models import Response
@@ -21,12 +20,9 @@ class StrengthAdmin(ReadOnlyProjectAdmin):
     empty_text = "A response gets a strength at the first refit after a vote on it."
     change_form_template = "admin/ranking/responses.html"
     list_display = ("reply", "written_by", "asked", "strength", "votes")
+    list_select_related = ("response__prompt",)
     search_fields = ("response__prompt__text", "response__model", "response__text")
     ordering = ("-value", "pk")
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Strength]:
-        # Not joined, or every response's text would be read to sort them.
-        return super().get_queryset(request).prefetch_related("response__prompt")
 
     @admin.display(description="response")
     def reply(self, row: Strength) -> str:

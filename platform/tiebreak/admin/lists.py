@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.utils import get_fields_from_path
-from django.core.paginator import Paginator
+from django.core.paginator import Page, Paginator
 from django.db.models import BooleanField, DateField, Model, QuerySet
 from django.http import HttpRequest
 
@@ -33,6 +33,14 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
     def count(self) -> int:
         assert isinstance(self.object_list, QuerySet)
         return _count_to(self.limit, self.object_list)
+
+    def page(self, number: Any) -> Page:  # type: ignore[type-arg]
+        """Finds the page's keys first, so that a sort does not carry the text of every joined row."""
+        page = super().page(number)
+        assert isinstance(self.object_list, QuerySet)
+        assert isinstance(page.object_list, QuerySet)
+        page.object_list = self.object_list.filter(pk__in=list(page.object_list.values_list("pk", flat=True)))  # type: ignore[assignment]
+        return page
 
     @property
     def capped(self) -> bool:
