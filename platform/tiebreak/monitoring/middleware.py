@@ -76,7 +76,7 @@ def _route(request: HttpRequest) -> str:
 
 
 def _method(request: HttpRequest) -> str:
-    return request.method if request.method in METHODS else "other"  # type: ignore[return-value]
+    return request.method if request.method in METHODS else "other"
 
 
 def _facts(request: HttpRequest, request_id: str) -> dict[str, Any]:
@@ -92,4 +92,6 @@ def _project(request: HttpRequest) -> str | None:
     if "curated_projects" in loaded and hasattr(request.session, "_session_cache"):
         project = current_project(request)
         return project.slug if project else None
-    return request.resolver_match.kwargs.get("slug", "")[:64] if request.resolver_match else None
+    # A stranger could put any word where the slug goes.
+    signed_in = getattr(loaded.get("_cached_user"), "is_authenticated", False)
+    return request.resolver_match.kwargs.get("slug", "")[:64] if signed_in and request.resolver_match else None

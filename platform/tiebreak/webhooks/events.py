@@ -14,7 +14,7 @@ from tiebreak.webhooks.models import Delivery, Event, Milestone, Webhook
 
 
 def listeners(project: Project, event: Event) -> list[Webhook]:
-    return [webhook for webhook in project.webhooks.filter(is_active=True) if event in webhook.events]
+    return [webhook for webhook in Webhook.objects.filter(project=project, is_active=True) if event in webhook.events]
 
 
 def emit(project: Project, event: Event, data: dict[str, Any]) -> None:

@@ -24,9 +24,9 @@ def add_webhook(project: Project, url: str, events: Collection[str] | None = Non
     chosen = _clean_events(Event.values if events is None else events)
     check_url(url)  # Outside the transaction: on SQLite, voters would wait for the resolver.
     with transaction.atomic():
-        if project.webhooks.count() >= MAX_WEBHOOKS:
+        if Webhook.objects.filter(project=project).count() >= MAX_WEBHOOKS:
             raise Conflict(f"A project has at most {MAX_WEBHOOKS} webhooks. Remove one first.")
-        webhook = project.webhooks.create(url=url, events=chosen, secret=new_secret())
+        webhook = Webhook.objects.create(project=project, url=url, events=chosen, secret=new_secret())
         audit.record(project, actor, "added webhook", webhook, events=chosen)
     return webhook
 

@@ -68,10 +68,11 @@ def test_refused_requests_leave_none_of_their_text(log, client, db):
         f"/static/{MARK}",
     ):
         client.get(path, headers={"Authorization": f"Bearer {MARK}"})
+    client.get(f"/p/{MARK}/")
     client.generic(MARK, "/login/")
     client.post("/login/", {"username": MARK, "password": MARK})
     Client(enforce_csrf_checks=True).post(f"/join/{MARK}/", headers={"Origin": f"https://{MARK}.test"})
-    assert sum(entry["message"] == "Request ended" for entry in log()) == 8
+    assert sum(entry["message"] == "Request ended" for entry in log()) == 9
     client.get(f"/join/{MARK}/", headers={"Host": f"{MARK}.test"})
     assert "TIEBREAK_HOSTS" in log()[0]["message"]
 

@@ -1,5 +1,6 @@
 import ssl
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -10,6 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from support.receiver import Receiver
+from tiebreak.background import in_background
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.running import run
 from tiebreak.jobs.sweeping import schedule_periodic
@@ -104,10 +106,16 @@ def test_410_switches_the_webhook_off_and_what_is_pending_waits(webhook, event, 
 def test_one_job_sends_at_a_time_and_old_deliveries_are_dropped(event, deliver):
     event(), deliver(), event()
     Delivery.objects.update(created=timezone.now() - timedelta(days=31))
-    with pytest.MonkeyPatch.context() as patch:
-        # PostgreSQL lets one session take its lock twice, so this stands in for the other process.
-        patch.setattr(delivering, "exclusive", lambda name, waiting: waiting() or exclusive(name))
-        assert deliver() == {"delivered": 0, "failed": 0}
+    turn = threading.Barrier(2, timeout=60)
+
+    def hold():
+        with exclusive(delivering.DELIVER):
+            turn.wait(), turn.wait()
+
+    other = in_background(hold)
+    turn.wait()
+    assert deliver() == {"delivered": 0, "failed": 0}
+    turn.wait(), other.result()
     assert Delivery.objects.get().status == "pending"
 
 

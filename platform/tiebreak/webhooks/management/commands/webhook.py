@@ -11,7 +11,7 @@ from tiebreak.projects.configuring import find_project
 from tiebreak.projects.models import Project
 from tiebreak.webhooks import managing
 from tiebreak.webhooks.delivering import DELIVER
-from tiebreak.webhooks.models import Delivery, Event
+from tiebreak.webhooks.models import Delivery, Event, Webhook
 from tiebreak.webhooks.serializers import DeliverySerializer, WebhookSerializer, WebhookWithSecretSerializer
 
 Row = TypeVar("Row", bound=Model)
@@ -46,6 +46,7 @@ class Command(commands.Command):
         if options["change"] is None and (url or (events and options["add"] is None)):
             raise CommandError("--url goes with --change, and --event with --add or --change.", returncode=2)
         project = find_project(options["project"])
+        webhooks = Webhook.objects.filter(project=project)
         if options["add"] is not None:
             webhook = managing.add_webhook(project, options["add"], events, actor=COMMAND_LINE)
             return dict(WebhookWithSecretSerializer(webhook).data)
@@ -53,21 +54,21 @@ class Command(commands.Command):
             delivery = _find(Delivery.objects.filter(webhook__project=project), options["retry"])
             return self.send(project, managing.retry_delivery(delivery))
         if options["test"] is not None:
-            return self.send(project, managing.send_test(_find(project.webhooks.all(), options["test"])))
+            return self.send(project, managing.send_test(_find(webhooks, options["test"])))
         if options["deliveries"] is not None:
-            log = _find(project.webhooks.all(), options["deliveries"]).deliveries.order_by("-pk")[:LOG_LENGTH]
+            log = _find(webhooks, options["deliveries"]).deliveries.order_by("-pk")[:LOG_LENGTH]
             return {"deliveries": DeliverySerializer(log, many=True).data}
         if options["rotate"] is not None:
-            webhook = _find(project.webhooks.all(), options["rotate"])
+            webhook = _find(webhooks, options["rotate"])
             managing.rotate_secret(webhook, actor=COMMAND_LINE)
             return dict(WebhookWithSecretSerializer(webhook).data)
         if options["remove"] is not None:
-            managing.remove_webhook(_find(project.webhooks.all(), options["remove"]), actor=COMMAND_LINE)
+            managing.remove_webhook(_find(webhooks, options["remove"]), actor=COMMAND_LINE)
         for name, is_active in (("change", None), ("disable", False), ("enable", True)):
             if options[name] is not None:
-                webhook = _find(project.webhooks.all(), options[name])
+                webhook = _find(webhooks, options[name])
                 managing.change_webhook(webhook, url=url, events=events, is_active=is_active, actor=COMMAND_LINE)
-        return {"webhooks": WebhookSerializer(project.webhooks.order_by("pk"), many=True).data}
+        return {"webhooks": WebhookSerializer(webhooks.order_by("pk"), many=True).data}
 
     def send(self, project: Project, delivery: Delivery) -> dict[str, Any]:
         run_now(DELIVER, project, progress=self.progress)
