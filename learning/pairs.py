@@ -3,12 +3,18 @@
 from annotations.models import PreferencePair
 from learning.columns import Table
 from learning.loading import LoadedVotes
-from learning.stats.consensus import Consensus
+from learning.stats.consensus import Consensus, find_consensus
+from learning.stats.votes import Floats
 from learning.syncing import sync_rows
 from tiebreak.jobs.context import JobContext
 
 # So that the order of a sum never makes a row count as changed.
 DECIMALS = 9
+
+
+def find_pairs(loaded: LoadedVotes, weights: Floats) -> Consensus:
+    """Gold makes none."""
+    return find_consensus(loaded.votes, loaded.texts, weights * ~loaded.on_gold)
 
 
 def store_pairs(job: JobContext, loaded: LoadedVotes, consensus: Consensus) -> int:

@@ -8,15 +8,14 @@ import numpy as np
 from annotations.changes import data_revision
 from annotations.finishing import note_finish
 from learning.loading import load_votes
-from learning.pairs import store_pairs
-from learning.ranking.current import ranking_weights
+from learning.pairs import find_pairs, store_pairs
+from learning.ranking.fading import ranking_weights
 from learning.ranking.history import current_fit, refit_lock, store_fit
 from learning.ranking.models import Fit
 from learning.ranking.strengths import find_strengths, store_strengths
 from learning.ranking.updating import new_tally
 from learning.selection.queueing import refresh_queue
 from learning.stats import holdout
-from learning.stats.consensus import find_consensus
 from learning.stats.leaderboard import fit_ranking, rank_models
 from learning.stats.trust.crowd import summarise_crowd
 from learning.trust.assessing import assess_project
@@ -42,7 +41,7 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
         refresh_queue(job, loaded, trust)
 
         job.progress(0, None, "Finding the consensus")
-        consensus = find_consensus(votes, loaded.texts, trust.weights * ~loaded.on_gold)
+        consensus = find_pairs(loaded, trust.weights)
         pairs_changed = store_pairs(job, loaded, consensus)
 
         job.progress(0, None, "Ranking the models")

@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from learning.loading import LoadedVotes, load_votes
+from learning.loading import load_votes
 from learning.plots.heatmap import MAX_MODELS
+from learning.ranking.fading import ranking_weights
 from learning.ranking.history import current_fit
-from learning.ranking.options import RankingOptions
 from learning.ranking.query import Query
 from learning.ranking.reports import stored_report
 from learning.ranking.styles import load_styles
-from learning.stats.incremental import decay
 from learning.stats.leaderboard import fit_ranking
 from learning.stats.standings import empty_board
 from learning.stats.trust.assessment import Assessment
-from learning.stats.votes import Bools, Floats, Votes
+from learning.stats.votes import Bools, Votes
 from learning.trust.assessing import assess_project
 from tiebreak.errors import BadInput
 from tiebreak.progress import Progress, silent
@@ -23,16 +22,6 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 NAMES_LISTED = 20
-
-
-def newest_vote(loaded: LoadedVotes, weights: Floats) -> float:
-    return float(loaded.born[weights > 0].max(initial=0))
-
-
-def ranking_weights(project: Project, loaded: LoadedVotes, weights: Floats) -> Floats:
-    """Ages count back from the newest vote that has weight, so that the ranking does not fade while nobody votes."""
-    newest = newest_vote(loaded, weights)
-    return weights * decay(np.minimum(loaded.born, newest), newest, RankingOptions.of(project).half_life)
 
 
 def current_report(project: Project, query: Query, progress: Progress = silent) -> dict[str, Any]:

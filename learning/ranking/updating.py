@@ -12,7 +12,7 @@ from annotations.models.votes import countable
 from learning.columns import Labels, Table, read_table
 from learning.loading import BORN, VOTE_COLUMNS, LoadedVotes
 from learning.plots.heatmap import MAX_MODELS
-from learning.ranking.current import newest_vote
+from learning.ranking.fading import newest_vote
 from learning.ranking.history import refit_lock
 from learning.ranking.models import Tally
 from learning.ranking.options import RankingOptions

@@ -8,7 +8,9 @@ from django.db.models import F, OuterRef, Subquery, Sum
 
 from annotations.models import Comparison, Judgment
 from learning.loading import LoadedVotes, load_votes
-from learning.stats.consensus import Consensus, find_consensus
+from learning.pairs import find_pairs
+from learning.ranking.fading import ranking_weights
+from learning.stats.consensus import Consensus
 from learning.stats.leaderboard import rank_models
 from learning.stats.votes import Ints
 from learning.trust.assessing import assess_project
@@ -26,8 +28,8 @@ def preview_exclusion(project: Project, annotators: Collection[int], progress: P
     votes = loaded.votes
     now, then = (assess_project(project, loaded, progress, excluding=out) for out in ((), annotators))
     progress(0, None, "Comparing pairs and ranks")
-    before, after = (find_consensus(votes, loaded.texts, trust.weights * ~loaded.on_gold) for trust in (now, then))
-    models = compare_boards(rank_models(votes, now.weights), rank_models(votes, then.weights))
+    before, after = (find_pairs(loaded, trust.weights) for trust in (now, then))
+    models = compare_boards(*(rank_models(votes, ranking_weights(project, loaded, one.weights)) for one in (now, then)))
     return {
         "votes": int(votes.count[now.counted & ~then.counted].sum()),
         "pairs_before": len(before),

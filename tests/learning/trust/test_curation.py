@@ -24,7 +24,9 @@ def lefty(load, command):
     return Annotator.objects.get(name="lefty")
 
 
-def test_the_preview_equals_what_the_refit_then_does(project, load, command):
+@pytest.mark.parametrize("mode", ["online", "streaming"])
+def test_the_preview_equals_what_the_refit_then_does(project, load, command, mode):
+    command("project", "study", "--set", f"update_mode={mode}")
     rng = random.Random(3)
     models = [f"model-{number}" for number in range(8)]
     rows = []
@@ -32,7 +34,8 @@ def test_the_preview_equals_what_the_refit_then_does(project, load, command):
         a, b = rng.sample(models, 2)
         for who in rng.sample(range(5), rng.choice([1, 2, 3, 3])):
             preference = rng.choice([-2, -1, 1, 2, 3, 3]) * (1 if a < b else -1)
-            rows.append(row(number, model_a=a, model_b=b, annotator=f"annotator-{who}", preference=preference))
+            vote = {"annotator": f"annotator-{who}", "preference": preference, "time": f"2020-0{1 + number % 3}-01"}
+            rows.append(row(number, model_a=a, model_b=b, **vote))
     load(rows)
     command("fit", "study")
 
