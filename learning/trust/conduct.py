@@ -62,7 +62,7 @@ def latest_votes(annotator: Annotator) -> list[Cast]:
 
 def _cast(vote: Judgment, a: float, neither: float, b: float, lean: float) -> Cast:
     total, side = a + neither + b, (vote.preference > 0) - (vote.preference < 0)
-    consensus = 0 if neither > total / 2 + ROUNDING else (lean > ROUNDING) - (lean < -ROUNDING)
+    consensus = 0 if neither > total / 2 - ROUNDING else (lean > ROUNDING) - (lean < -ROUNDING)
     return Cast(
         pk=vote.pk,
         count=vote.count,

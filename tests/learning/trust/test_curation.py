@@ -162,3 +162,8 @@ def test_the_overview_calls_a_judges_votes_model_labelled(load, command, signed_
     page = signed_in("curator").get("/admin/").text
     assert "Model-labelled votes, left out of results" in page
     assert "Agrees with people on 75% of 4 votes" in page
+
+
+def test_a_record_sees_no_consensus_where_half_the_others_tie(load):
+    load([row(annotator=name, winner=winner) for name, winner in (("one", "a"), ("two", "a"), ("three", "tie"))])
+    assert [vote.agreed for vote in conduct.latest_votes(Annotator.objects.get(name="one"))] == [False]
