@@ -5,11 +5,10 @@ from typing import Any
 
 import orjson
 
-from annotations.models import Annotator, Gold, Judgment, Purpose, Quality
+from annotations.models import Annotator, Gold, Judgment, Purpose
 from annotations.models.comparisons import response_message
-from annotations.models.votes import winner_name
+from annotations.models.votes import training_classes, winner_name
 from tiebreak import bulk
-from tiebreak.projects import options
 from tiebreak.projects.models import Project
 
 PAGE = 500
@@ -30,7 +29,7 @@ def judgment_rows(project: Project, *, include_excluded: bool = False) -> Iterat
     standing = Judgment.objects.current().filter(project=project)
     everyone = Annotator.with_hidden.filter(project=project)
     ruled = set(standing.filter(purpose=Purpose.RULING).values_list("comparison", flat=True))
-    gold, training = _gold(project), _training_classes(project)
+    gold, training = _gold(project), training_classes(project)
     if not include_excluded:
         standing = standing.exclude(annotator__in=everyone.filter(status=Annotator.Status.EXCLUDED))
     for page in bulk.pages(standing, *PROMPT, *RESPONSES, *VOTE, size=PAGE):
@@ -82,9 +81,3 @@ def _gold(project: Project) -> dict[int, dict[str, Any]]:
         comparison: {"winner": winner_name(direction, False), "explanation": why, "source": source, "active": active}
         for comparison, direction, why, source, active in rows
     }
-
-
-def _training_classes(project: Project) -> set[str]:
-    # The setting is declared on a higher floor, so it is read by its name.
-    worst = options.current(project)["train_on"]
-    return set(Quality.values[: Quality.values.index(worst) + 1])

@@ -7,6 +7,7 @@ from django.utils import timezone
 from annotations.models.annotators import Annotator, left_out
 from annotations.models.comparisons import LABEL_LENGTH, Comparison, Imported, Response
 from tiebreak.files.models import PublishedManager
+from tiebreak.projects import options
 from tiebreak.projects.models import Project
 
 
@@ -29,6 +30,11 @@ class Quality(models.TextChoices):
     LOW = "low"
     SPAM = "spam"
     FAILED_GOLD = "failed_gold"
+
+
+def training_classes(project: Project) -> list[str]:
+    """The classes of vote that count. The setting is declared on a higher floor, so it is read by its name."""
+    return Quality.values[: Quality.values.index(options.current(project)["train_on"]) + 1]
 
 
 class Assignment(models.Model):

@@ -18,7 +18,7 @@ from learning.ranking.models import Tally
 from learning.ranking.options import RankingOptions
 from learning.stats.incremental import Totals, decay, moved_board
 from learning.stats.leaderboard import Ranking
-from learning.stats.trust.quality import CLASSES, classify
+from learning.stats.trust.quality import CLASSES, classify, may_train
 from learning.stats.votes import UNKNOWN, Floats, Votes
 from learning.trust.options import TrustOptions
 from tiebreak.jobs.context import JobContext
@@ -96,4 +96,4 @@ def _weighed(project: Project, cast: Table, names: list[str]) -> tuple[Votes, Fl
     votes = Votes.of(**{name: cast[name] for name in VOTE_COLUMNS}, **sides, models=tuple(names))
     rules = TrustOptions.of(project).rules
     classes = np.maximum(cast["quality"], classify(votes, np.zeros(0, np.bool_), rules))
-    return votes, votes.trusted_counts(cast["trust"] * (classes <= CLASSES.index(rules.train_on)))
+    return votes, votes.trusted_counts(cast["trust"] * may_train(classes, rules))

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from annotations.models import Comparison, Judgment, Purpose, Quality
+from annotations.models import Comparison, Judgment, Purpose
+from annotations.models.votes import training_classes
 from annotations.options import CollectingOptions
 from annotations.voting import fills_places
 from learning.trust.options import TrustOptions
@@ -32,9 +33,8 @@ def _is_settled(project: Project, comparison: int, probability: float) -> bool:
     # Imported here, so that projects with a fixed overlap serve forms without numpy.
     from learning.stats.stopping import is_settled
 
-    trust = TrustOptions.of(project)
-    heard = Quality.values[: Quality.values.index(trust.train_on) + 1]
-    unknown = None if trust.trust_model else 1.0
+    heard = training_classes(project)
+    unknown = None if TrustOptions.of(project).trust_model else 1.0
     votes = Judgment.objects.counted(project).filter(comparison=comparison)
     columns = ("preference", "count", "quality", "annotator", "annotator__profile__weight")
     preferences: list[int] = []

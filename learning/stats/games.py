@@ -6,7 +6,7 @@ import numpy as np
 
 from learning.stats.bradley_terry import Design, PairCounts, compact, count_pairs
 from learning.stats.style import FEATURES, style_leads
-from learning.stats.votes import STRONGEST, UNKNOWN, Floats, Ints, Votes, sum_by
+from learning.stats.votes import STRONGEST, UNKNOWN, Floats, Ints, Votes, are_rivals, sum_by
 
 GRADES = 2 * STRONGEST + 1
 
@@ -69,7 +69,7 @@ def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Float
         a, b, preference = a - 1, b - 1, (grade - STRONGEST).astype(np.int8)
         prompt = annotator = np.full(len(count), UNKNOWN)
 
-    usable = (a != UNKNOWN) & (b != UNKNOWN) & (a != b) & (weight > 0)
+    usable = are_rivals(a, b) & (weight > 0)
     kept = slice(None) if usable.all() else np.flatnonzero(usable)
     present, sides = compact(np.concatenate([a[kept], b[kept]]), span)
     first, second = np.split(sides, 2)

@@ -5,7 +5,7 @@ from typing import TypedDict
 import numpy as np
 
 from learning.stats import bradley_terry
-from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes
+from learning.stats.votes import Bools, Floats, Ints, Votes, are_rivals
 
 ONE_IN = 5
 DECIMALS = 6
@@ -29,7 +29,7 @@ def held_out(hash_a: Ints, hash_b: Ints) -> Bools:
 def evaluate(votes: Votes, weight: Floats, held: Bools) -> Holdout | None:
     """`weight` and `held` are (votes,). None unless each part has a vote between two named models."""
     a, b, label = votes.model_a, votes.model_b, votes.soft_labels()
-    usable = (a != UNKNOWN) & (b != UNKNOWN) & (a != b) & (weight > 0)
+    usable = are_rivals(a, b) & (weight > 0)
     train, test = usable & ~held, usable & held
     if not (train.any() and test.any()):
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from learning.stats import bradley_terry
 from learning.stats.bradley_terry import PairCounts
 from learning.stats.standings import Leaderboard, Standing, rating
-from learning.stats.votes import UNKNOWN, Floats, Votes, sum_by
+from learning.stats.votes import Floats, Votes, are_rivals, sum_by
 
 DECIMALS = 6
 # A vote that is taken back leaves about this much behind.
@@ -35,8 +35,7 @@ class Totals:
     def plus(self, votes: Votes, weight: Floats, fade: float = 1) -> Self:
         """The totals so far are multiplied by `fade`. A negative weight takes a vote back."""
         old, size = self.pairs, self.pairs.size
-        usable = (votes.model_a != UNKNOWN) & (votes.model_b != UNKNOWN) & (votes.model_a != votes.model_b)
-        usable &= weight != 0
+        usable = are_rivals(votes.model_a, votes.model_b) & (weight != 0)
         a, b, weight = votes.model_a[usable], votes.model_b[usable], weight[usable]
         count, total = votes.count[usable] * np.sign(weight), old.first_wins + old.second_wins
         pairs = bradley_terry.count_pairs(

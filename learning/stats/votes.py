@@ -106,3 +106,8 @@ class Votes:
 def sum_by(group: Ints, values: ArrayLike, size: int) -> Floats:
     """The total of `values` in each of `size` groups."""
     return np.bincount(group, np.asarray(values, np.float64), size).astype(np.float64, copy=False)
+
+
+def are_rivals(model_a: Ints, model_b: Ints) -> Bools:
+    """Where the two are different named models. No other vote can rank them."""
+    return np.asarray((model_a != UNKNOWN) & (model_b != UNKNOWN) & (model_a != model_b))

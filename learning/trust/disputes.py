@@ -4,8 +4,8 @@ from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce, Greatest
 
 from annotations.adjudicating import cause
-from annotations.models import Judgment, Quality
-from learning.trust.options import TrustOptions
+from annotations.models import Judgment
+from annotations.models.votes import training_classes
 from tiebreak.projects.models import Project
 
 # The losing side needs this share of the weight that took a side, and half a vote. Two against one is a dispute.
@@ -20,8 +20,7 @@ def weight_of(condition: Q | None = None, times: F | int = 1) -> Sum:
 
 
 def training_votes(project: Project) -> QuerySet[Judgment]:
-    worst = Quality.values.index(TrustOptions.of(project).train_on)
-    return Judgment.objects.counted(project).filter(quality__in=Quality.values[: worst + 1])
+    return Judgment.objects.counted(project).filter(quality__in=training_classes(project))
 
 
 @cause("disputed", "Disputed")

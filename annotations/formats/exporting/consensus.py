@@ -9,12 +9,11 @@ from django.db.models import Case, F, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
 from annotations.formats.exporting.selection import Selection
-from annotations.models import Comparison, Judgment, PreferencePair, Prompt, Purpose, Quality, Response
+from annotations.models import Comparison, Judgment, PreferencePair, Prompt, Purpose, Response
 from annotations.models.comparisons import response_message
-from annotations.models.votes import countable
+from annotations.models.votes import countable, training_classes
 from tiebreak import bulk
 from tiebreak.chat import Message
-from tiebreak.projects import options
 from tiebreak.projects.models import Project
 
 PAGE = 500
@@ -74,7 +73,7 @@ def standings(project: Project, selection: Selection) -> Iterator[tuple[str | li
 
 def weighted_votes(project: Project) -> QuerySet[Any]:
     """The votes and rulings that count for something, each with its `weight`."""
-    classes = Quality.values[: Quality.values.index(options.current(project)["train_on"]) + 1]
+    classes = training_classes(project)
     ruling = Q(purpose=Purpose.RULING)
     weight = Case(When(ruling, then=Value(1.0)), default=Coalesce(F("annotator__profile__weight"), Value(1.0)))
     votes = Judgment.objects.current().filter(ruling | (countable(project) & Q(quality__in=classes)), project=project)

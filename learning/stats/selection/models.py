@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from learning.stats.bradley_terry import PRIOR_PRECISION, count_pairs, curves, fit_scores, sigmoid
-from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes
+from learning.stats.votes import UNKNOWN, Floats, Votes
 
 # With more models than this no covariance is kept, and selection goes by the responses alone.
 MODEL_LIMIT = 500
@@ -73,10 +73,6 @@ class ModelGain:
         self.fall -= moved * (2 * rate * (echo[:, None] - echo))
         self.variance -= rate * moved * moved
         self.covariance -= rate * shift[:, None] * shift
-
-
-def are_rivals(model_a: Ints, model_b: Ints) -> Bools:
-    return np.asarray((model_a != UNKNOWN) & (model_b != UNKNOWN) & (model_a != model_b))
 
 
 def _between(matrix: Floats) -> Floats:

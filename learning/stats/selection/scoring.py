@@ -5,8 +5,8 @@ import numpy as np
 from learning.stats.selection import REASON_CODES
 from learning.stats.selection.candidates import Candidates, Knowledge, Vectors
 from learning.stats.selection.distances import from_asked, prompt_distances
-from learning.stats.selection.models import ModelGain, are_rivals
-from learning.stats.votes import Floats, Ints
+from learning.stats.selection.models import ModelGain
+from learning.stats.votes import Floats, Ints, are_rivals
 
 # The terms of each strategy, which run from 0 to 1. "order" and "variance" are gains on the models' scores, and
 # "strengths" is the gain on the two responses' own.

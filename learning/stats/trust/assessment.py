@@ -80,7 +80,7 @@ def assess(
     heard = np.append(decisions.heard, True)[votes.annotator]
     counted = heard & (votes.purpose == VOTE)
     ruling = votes.purpose == RULING
-    trains = counted & (classes <= quality.CLASSES.index(rules.train_on))
+    trains = counted & quality.may_train(classes, rules)
     # Keeping only the right answers to gold would count our own opinion.
     trains &= (ruled == UNKNOWN) & (votes.truth == UNKNOWN)
     return Assessment(

@@ -45,3 +45,7 @@ def classify(votes: Votes, poor: Bools, rules: Rules) -> NDArray[np.int8]:
     )
     failed = (votes.truth != UNKNOWN) & (votes.truth != votes.answers())
     return np.where(failed, FAILED_GOLD, np.minimum(signals, SPAM)).astype(np.int8)
+
+
+def may_train(classes: NDArray[np.integer], rules: Rules) -> Bools:
+    return classes <= CLASSES.index(rules.train_on)
