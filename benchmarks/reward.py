@@ -20,6 +20,7 @@ from learning.reward.network.examples import measure
 from learning.reward.network.features import STYLES, describe
 from learning.reward.network.training import Plan, folds_of, train
 from tiebreak.files.reading import Source
+from tiebreak.files.rows import file_rows
 
 MODEL, LONGER = "Reward model", "The longer one wins"
 
@@ -72,7 +73,7 @@ def main():
     parser.add_argument("--vectors", type=Path, help="A .npz file that keeps this data set's vectors between runs.")
     given = parser.parse_args()
     path = data_folder() / "preferences" / given.data / "votes.jsonl.gz"
-    examples = rows.examples_of(rows.file_rows(Source(path, path.name), rows.parse_vote))
+    examples = rows.examples_of(file_rows(Source(path, path.name), rows.parse_vote))
     inputs, started = read_inputs(examples.replies, given.vectors), time.process_time()
     runs = [cross_validate(inputs, examples, seed, given.curriculum) for seed in range(given.seeds)]
     table, first = [], runs[0][MODEL]

@@ -12,6 +12,8 @@ from learning.feedback.keywords import Definition, Sorter, compiled, words
 from learning.feedback.models import Category
 from tiebreak.errors import BadInput
 from tiebreak.files import values
+from tiebreak.files.documents import read_document
+from tiebreak.files.reading import Source
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable
@@ -59,18 +61,7 @@ def note_change(project: Project, actor: str, names: str) -> None:
 
 
 def read_config(name: str) -> dict[str, dict[str, str]]:
-    try:
-        with Path(name).open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise BadInput("a config may be up to 1 MiB")
-        return parse_config(json.loads(content))
-    except OSError as error:
-        raise BadInput(f"{name}: {error.strerror}") from None
-    except json.JSONDecodeError as error:
-        raise BadInput(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{name}: {error}") from None
+    return read_document(Source(Path(name), name), parse_config, MAX_CONFIG_BYTES)
 
 
 def parse_config(config: object) -> dict[str, dict[str, str]]:

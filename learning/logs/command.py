@@ -10,7 +10,7 @@ from typing import Any
 from tiebreak import progress
 from tiebreak.errors import BadInput
 from tiebreak.files.writing import replace_file
-from tiebreak.terminal import assignment, draw_table, printable
+from tiebreak.terminal import add_map, draw_table, printable
 
 HELP = "Rank the models in a vote log and vet its annotators, with no project or database."
 # --json has them all.
@@ -21,14 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="A file, a folder of shards, - for standard input, or hf:NAME.")
     parser.add_argument("--plain", action="store_true", help="Count every vote alike, and ties as half wins.")
     parser.add_argument("--style-control", action="store_true", help="Take out length, lists, headers and bold.")
-    parser.add_argument(
-        "--map",
-        action="append",
-        default=[],
-        type=assignment,
-        metavar="FIELD=COLUMN",
-        help="Read a field, such as model_a, winner or annotator, from this column. May be repeated.",
-    )
+    add_map(parser, "Read a field, such as model_a, winner or annotator, from this column.")
     parser.add_argument(
         "--winners", default="", metavar="MEANINGS", help="What winners mean: 0=a,1=b,2=tie, or names, or sides."
     )

@@ -12,6 +12,7 @@ from learning.reward.serving import reward_model, score_rows
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.fields import Body
 from tiebreak.errors import BadInput
+from tiebreak.files.rows import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 
@@ -62,7 +63,7 @@ class Score(ProjectView):
     )
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(RewardRowsSerializer)["rows"] if "rows" in request.data else [request.data]
-        queries = rows.request_rows(given, rows.parse_query)
+        queries = request_rows(given, rows.parse_query)
         if sum(len(query.replies) for query in queries) > MAX_RESPONSES:
             raise BadInput(f"A request scores at most {MAX_RESPONSES} responses.")
         result = score_rows(self.project, queries)

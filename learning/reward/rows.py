@@ -1,10 +1,9 @@
 """Rows from a file or a request, as texts to score or votes to evaluate on. It imports no Django."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -16,10 +15,8 @@ from learning.stats.votes import PURPOSES, Votes
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
+from tiebreak.files.rows import faults_at, file_rows, request_rows
 from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, take_sample
-
-T = TypeVar("T")
-Placed = tuple[str, Any]
 
 
 @dataclass(frozen=True)
@@ -45,36 +42,6 @@ def wording(text: str, tool_calls: str) -> str:
     return f"{text}\n{tool_calls}".strip()
 
 
-def file_rows(source: Source, parse: Callable[[dict[str, Any]], T]) -> Iterator[T]:
-    records = ((f"{one.file or source.name}, line {one.line}", one.problem or one.fields) for one in Reader(source))
-    return _parsed(records, parse, f"{source.name}: the file has no rows")
-
-
-def request_rows(rows: Sequence[dict[str, Any]], parse: Callable[[dict[str, Any]], T]) -> list[T]:
-    return list(_parsed(((f"row {number}", row) for number, row in enumerate(rows, 1)), parse, "There are no rows."))
-
-
-def _parsed(rows: Iterable[Placed], parse: Callable[[dict[str, Any]], T], if_empty: str) -> Iterator[T]:
-    """Each row is its fields, or why they could not be read."""
-    place = ""
-    for place, fields in rows:
-        with _at(place):
-            if isinstance(fields, str):
-                raise BadInput(fields)
-            parsed = parse(fields)
-        yield parsed
-    if not place:
-        raise BadInput(if_empty)
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"{place}: {error}") from None
-
-
 def file_votes(source: Source, hints: Hints) -> Iterator[Vote]:
     """From any shape that an import reads."""
     return _shaped_votes(source.name, take_sample(Reader(source), hints), hints, partial(file_rows, source))
@@ -87,11 +54,11 @@ def request_votes(rows: Sequence[dict[str, Any]]) -> list[Vote]:
 def _shaped_votes(
     name: str, sample: Sample, hints: Hints, each_record: Callable[..., Iterable[list[Vote]]]
 ) -> Iterator[Vote]:
-    with _at(name):
+    with faults_at(name):
         shape = detect(sample, hints)
     for votes in each_record(lambda record: [parse_vote(row) for row in shape.rows(record)]):
         yield from votes
-    with _at(name):
+    with faults_at(name):
         shape.finish()
 
 

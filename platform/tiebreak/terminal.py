@@ -1,6 +1,7 @@
-"""Text and tables for a terminal. It imports no Django."""
+"""Text, tables and arguments for a terminal. It imports no Django."""
 
 import re
+from argparse import ArgumentParser
 from collections.abc import Iterable, Sequence
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -35,3 +36,14 @@ def assignment(text: str) -> tuple[str, str]:
     if not equals or not key.strip():
         raise ValueError(text)
     return key.strip(), value
+
+
+def add_map(parser: ArgumentParser, explanation: str) -> None:
+    parser.add_argument(
+        "--map",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="FIELD=COLUMN",
+        help=f"{explanation} May be repeated.",
+    )

@@ -6,7 +6,6 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.reward.rows import request_rows
 from routing.controller import rows
 from routing.controller.jobs import EVALUATE, TRAIN
 from routing.controller.options import MAX_SEED, TOP_K
@@ -14,6 +13,7 @@ from routing.controller.replay import buffer
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.fields import Body
 from tiebreak.errors import BadInput
+from tiebreak.files.rows import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from learning.reward.rows import file_rows, request_rows
 from routing.controller.conversations.parsing import query_of, samples_of
 from routing.controller.conversations.samples import Sample
 from routing.controller.engine.heads import check_labels
 from tiebreak.files import values
 from tiebreak.files.reading import Source
+from tiebreak.files.rows import file_rows, request_rows
 
 # The row's own id, or "", and the turn after its last message.
 Query = tuple[str, Sample]

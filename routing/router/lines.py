@@ -115,27 +115,16 @@ def model_name(given: object) -> str:
     return name
 
 
-def read_file(source: Source, *, as_task: bool = False) -> Iterator[tuple[str, Line | BadInput]]:
+def read_file(source: Source) -> Iterator[tuple[str, Line | BadInput]]:
     """Each record's place, with its line or with why it has none."""
     for record in Reader(source):
         place = f"{record.file or source.name}, line {record.line}"
         try:
             if record.problem:
                 raise BadInput(record.problem)
-            yield place, parse_task(record.fields) if as_task else parse_line(record.fields)
+            yield place, parse_line(record.fields)
         except BadInput as error:
             yield place, BadInput(f"{place}: {error}")
-
-
-def read_strictly(source: Source, *, as_task: bool = False) -> list[Line]:
-    lines = []
-    for _, line in read_file(source, as_task=as_task):
-        if isinstance(line, BadInput):
-            raise line
-        lines.append(line)
-    if not lines:
-        raise BadInput(f"{source.name}: the file has no rows")
-    return lines
 
 
 def parse_rows(rows: Sequence[dict[str, Any]], parse: Callable[[dict[str, Any]], T]) -> list[T]:

@@ -1,6 +1,5 @@
 """What each model charges."""
 
-import json
 from collections.abc import Mapping
 
 from django.db import transaction
@@ -9,6 +8,7 @@ from routing.router.lines import MAX_COST, model_name
 from routing.router.models import Price
 from tiebreak.errors import BadInput
 from tiebreak.files import values
+from tiebreak.files.documents import read_document
 from tiebreak.files.reading import Source
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
@@ -37,18 +37,7 @@ def parse_prices(given: object) -> Prices:
 
 
 def read_prices(source: Source) -> Prices:
-    try:
-        with source.path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise BadInput(f"a file of prices is at most {MAX_FILE_BYTES >> 20} MiB")
-        return parse_prices(json.loads(content))
-    except OSError as error:
-        raise BadInput(f"{source.name}: {error.strerror}") from None
-    except json.JSONDecodeError as error:
-        raise BadInput(f"{source.name}, line {error.lineno}: not JSON ({error.msg})") from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{source.name}: {error}") from None
+    return read_document(source, parse_prices, MAX_FILE_BYTES)
 
 
 def prices_of(project: Project) -> Prices:

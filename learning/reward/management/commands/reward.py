@@ -13,10 +13,12 @@ from learning.versions.swapping import roll_back
 from tiebreak import commands
 from tiebreak.files.options import WINNERS_HELP
 from tiebreak.files.reading import Source
+from tiebreak.files.rows import file_rows
 from tiebreak.files.shapes import Hints
 from tiebreak.jobs.queue import run_now
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project
+from tiebreak.terminal import add_map
 
 TRAINING = ("encoder", "dry_run", "force")
 
@@ -32,14 +34,7 @@ class Command(commands.Command):
             dest="file",
             help="Rows to score or evaluate on. Default: the project's responses, or its held-out prompts.",
         )
-        parser.add_argument(
-            "--map",
-            action="append",
-            default=[],
-            type=commands.assignment,
-            metavar="FIELD=COLUMN",
-            help="For evaluate --in: read a field from this column, as an import does. May be repeated.",
-        )
+        add_map(parser, "For evaluate --in: read a field from this column, as an import does.")
         parser.add_argument("--winners", default="", metavar="VALUE=SIDE,...", help=WINNERS_HELP)
         parser.add_argument("--encoder", default="", help="Train with this one instead of TIEBREAK_ENCODER.")
         parser.add_argument("--dry-run", action="store_true", help="Train and report, but store no version.")
@@ -60,7 +55,7 @@ class Command(commands.Command):
         if action == "evaluate":
             return evaluate(project, rows.file_votes(source, hints) if source else None, self.progress)
         if action == "score" and source:
-            return score_rows(project, rows.file_rows(source, rows.parse_query), self.progress)
+            return score_rows(project, file_rows(source, rows.parse_query), self.progress)
         if action == "score":
             return project_scores(project, self.progress)
         arguments = {name: options[name] for name in TRAINING if options[name]}

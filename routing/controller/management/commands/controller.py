@@ -2,7 +2,6 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from learning.reward.rows import file_rows
 from learning.versions.models import ModelVersion
 from learning.versions.swapping import roll_back
 from routing.controller import reports, rows
@@ -13,6 +12,7 @@ from routing.controller.options import MAX_SEED, TOP_K
 from routing.controller.serving import predict
 from tiebreak import commands
 from tiebreak.files.reading import Source
+from tiebreak.files.rows import file_rows
 from tiebreak.jobs.queue import run_now
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project

@@ -8,7 +8,7 @@ from django.core.management import CommandError, CommandParser
 from learning.versions.swapping import roll_back
 from routing.router.from_files import retrain_from_files
 from routing.router.jobs import cause_of
-from routing.router.lines import POLICIES, parse_task, read_strictly
+from routing.router.lines import POLICIES, parse_line, parse_task
 from routing.router.models import KIND
 from routing.router.prices import read_prices
 from routing.router.retraining import Plan
@@ -16,6 +16,7 @@ from routing.router.serving import Desk
 from tiebreak import commands
 from tiebreak.errors import BadInput
 from tiebreak.files.reading import Source
+from tiebreak.files.rows import file_rows
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import check_slug, find_project
 from tiebreak.projects.models import Project
@@ -93,8 +94,8 @@ class Command(commands.Command):
             return roll_back(project, KIND, actor=COMMAND_LINE)
         desk, source = Desk(project, options), _source(options["in"])
         if action == "evaluate":
-            return desk.evaluate(read_strictly(source) if source else None, self.progress)
-        tasks = read_strictly(source, as_task=True) if source else [parse_task({"task": storable(options["text"])})]
+            return desk.evaluate(list(file_rows(source, parse_line)) if source else None, self.progress)
+        tasks = list(file_rows(source, parse_task)) if source else [parse_task({"task": storable(options["text"])})]
         return desk.route(tasks, options["explore"] or 0, self.progress, repeatable=not options["explore"])
 
     def _retrain(self, options: dict[str, Any]) -> dict[str, Any]:

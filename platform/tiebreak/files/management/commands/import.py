@@ -23,6 +23,7 @@ from tiebreak.files.writing import replace_file
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import check_slug
 from tiebreak.projects.models import Project
+from tiebreak.terminal import add_map
 from tiebreak.text import storable
 
 
@@ -38,14 +39,7 @@ class Command(commands.Command):
             help="A file, a folder of shards, - for standard input, or hf:NAME:SPLIT.",
         )
         parser.add_argument("--kind", default=kinds.DEFAULT_KIND, choices=list(kinds.importers))
-        parser.add_argument(
-            "--map",
-            action="append",
-            default=[],
-            type=commands.assignment,
-            metavar="FIELD=COLUMN",
-            help="Read a field from another column, from a path such as answers.0.text, or from none. May be repeated.",
-        )
+        add_map(parser, "Read a field from another column, from a path such as answers.0.text, or from none.")
         parser.add_argument("--annotator", default="", metavar="NAME", help="Who cast the votes that name nobody.")
         parser.add_argument(
             "--annotator-kind", default="", choices=ANNOTATOR_KINDS, help="Whether people or a judge model voted."
