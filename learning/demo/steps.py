@@ -1,6 +1,5 @@
 """Loads the demo as a user would: through the commands. To add a part, add a step to `STEPS`."""
 
-import io
 import json
 import tempfile
 from collections.abc import Callable, Iterable
@@ -9,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from django.core.management import call_command
-
 from learning.demo import feedback, simulation
 from learning.demo.budget import has_budget, set_budget
+from learning.demo.calling import command
 from learning.demo.crowd import add_entry_link, has_entry_link
-from learning.demo.reward import has_tried_training, train_reward_model
+from learning.demo.reward import train_reward_model
+from learning.reward.models import KIND as REWARD
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import DEFAULT_KIND
 from tiebreak.progress import Progress
@@ -32,12 +31,6 @@ class Step:
     doing: str
     is_done: Callable[[Project], bool]
     run: Callable[[Project], None]
-
-
-def command(*arguments: str) -> dict[str, Any]:
-    output = io.StringIO()
-    call_command(*arguments, "--json", stdout=output)
-    return dict(json.loads(output.getvalue()))
 
 
 def import_step(file: str, rows: Callable[[Project], Iterable[dict[str, Any]]], kind: str = DEFAULT_KIND) -> Step:
@@ -70,6 +63,11 @@ def instalment_step(number: int) -> Step:
     return Step(importing.doing, importing.is_done, run)
 
 
+def training_step(doing: str, kind: str, run: Callable[[Project], None]) -> Step:
+    """It is tried once, whatever the gate decides."""
+    return Step(doing, lambda project: project.gate_decisions.filter(kind=kind).exists(), run)
+
+
 def _issue_token(project: Project) -> None:
     """To show one in the list. Its secret is dropped, so it opens nothing."""
     command("token", SLUG, SERVICE, "--role", "service")
@@ -86,7 +84,7 @@ STEPS = [
     Step("Setting a budget", has_budget, set_budget),
     import_step("demo-simulated-feedback.jsonl", feedback.event_rows, kind="feedback"),
     Step("Learning from feedback", feedback.has_snapshots, feedback.learn_from_feedback),
-    Step("Training a reward model", has_tried_training, train_reward_model),
+    training_step("Training a reward model", REWARD, train_reward_model),
 ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-from learning.plots.lines import COLOURS, STYLE, _marks
+from learning.plots.lines import COLOURS, STYLE, axis_marks
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def curve_chart(title: str, curves: Sequence[Curve], x_label: str, y_label: str,
     if not points:
         return ""
     xs, ys, _ = zip(*points, strict=True)
-    (across, x_decimals), (up, y_decimals) = _marks(min(xs), max(xs)), _marks(min(ys), max(ys))
+    (across, x_decimals), (up, y_decimals) = axis_marks(min(xs), max(xs)), axis_marks(min(ys), max(ys))
 
     def x(value: float) -> float:
         return round(100 * (value - across[0]) / (across[-1] - across[0]), 2)

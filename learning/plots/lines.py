@@ -16,7 +16,7 @@ def line_chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[
     known = [value for values in series.values() for value in values if value is not None]
     if not known:
         return ""
-    marks, decimals = _marks(min(known), max(known))
+    marks, decimals = axis_marks(min(known), max(known))
 
     def x(at: int) -> float:
         return round(100 * at / (len(labels) - 1), 2) if labels[1:] else 50
@@ -49,7 +49,7 @@ def line_chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[
     )
 
 
-def _marks(low: float, high: float) -> tuple[list[float], int]:
+def axis_marks(low: float, high: float) -> tuple[list[float], int]:
     """Round values that enclose the two, and the decimals that they need."""
     rough = (high - low or abs(high) / 10 or 1) / TICKS
     power = math.floor(math.log10(rough))

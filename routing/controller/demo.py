@@ -4,8 +4,8 @@ import random
 from typing import Any
 
 from learning.demo import steps
+from learning.demo.calling import command
 from learning.encoder.encoders import LEXICAL
-from learning.versions.models import GateDecision
 from routing.controller import rows
 from routing.controller.models import KIND
 from routing.controller.replay import buffer
@@ -82,14 +82,10 @@ def _chat(name: str, request: str, city: str, draw: random.Random) -> dict[str, 
 
 def train_controller(project: Project) -> None:
     buffer.add(project, rows.live_in_request(simulated_rows()[-LIVE:]))
-    steps.command("controller", "train", project.slug, "--encoder", LEXICAL, "--epochs", "4")
-
-
-def has_tried_training(project: Project) -> bool:
-    return GateDecision.objects.filter(project=project, kind=KIND).exists()
+    command("controller", "train", project.slug, "--encoder", LEXICAL, "--epochs", "4")
 
 
 steps.register(
     steps.import_step("demo-simulated-conversations.jsonl", lambda _: simulated_rows()[:IMPORTED], "conversations")
 )
-steps.register(steps.Step("Training a controller", has_tried_training, train_controller))
+steps.register(steps.training_step("Training a controller", KIND, train_controller))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from learning.demo import steps
+from learning.demo.calling import command
 from learning.encoder.encoders import LEXICAL
 from routing.router.models import KIND
 from tiebreak.projects.models import Project
@@ -52,10 +53,8 @@ def train_router(project: Project) -> None:
         for name, content in files.items():
             Path(name).write_text(json.dumps(content), encoding="utf-8")
         scores, price_list, tasks = files
-        steps.command(
-            "router", "retrain", project.slug, "--seed-rows", scores, "--prices", price_list, "--encoder", LEXICAL
-        )
-        steps.command("router", "route", project.slug, "--in", tasks)
+        command("router", "retrain", project.slug, "--seed-rows", scores, "--prices", price_list, "--encoder", LEXICAL)
+        command("router", "route", project.slug, "--in", tasks)
 
 
-steps.register(steps.Step("Training a router", lambda one: one.gate_decisions.filter(kind=KIND).exists(), train_router))
+steps.register(steps.training_step("Training a router", KIND, train_router))

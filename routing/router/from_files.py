@@ -7,6 +7,7 @@ from typing import Any
 from learning.versions.serving import active_version
 from routing.router.engine import unit_prices
 from routing.router.gathering import Given
+from routing.router.importing import store_file
 from routing.router.jobs import GIVEN, RETRAIN
 from routing.router.joining import Entry, join
 from routing.router.lines import OUTCOME, Line, read_file
@@ -14,7 +15,7 @@ from routing.router.models import KIND, Batch, StoredLine
 from routing.router.options import RouterOptions
 from routing.router.prices import prices_of, set_prices
 from routing.router.retraining import Plan, Retraining, encoder_for
-from routing.router.storing import Sizes, store_file
+from routing.router.storing import Sizes
 from routing.router.vectors import check_encoder
 from tiebreak.errors import BadInput
 from tiebreak.files.reading import Source

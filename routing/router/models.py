@@ -4,6 +4,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from annotations.models.comparisons import LABEL_LENGTH
 from learning.versions.models import ModelVersion
 from tiebreak.files.models import Import, PublishedManager, batch_field
 from tiebreak.projects.models import Project
@@ -11,7 +12,6 @@ from tiebreak.text import shorten
 
 # Its name among model versions.
 KIND = "router"
-LABEL_LENGTH = 200
 DECISION_PREFIX = "r_"
 
 

@@ -1,5 +1,6 @@
 """The replay buffer's list."""
 
+import json
 from typing import Any
 
 from django.contrib import admin, messages
@@ -9,6 +10,7 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.utils.html import format_html
 
+from routing.controller.conversations.samples import Sample
 from routing.controller.models import ReplaySample
 from routing.controller.replay import buffer
 from tiebreak.admin.base import ReadOnlyProjectAdmin
@@ -53,7 +55,7 @@ class ReplaySampleAdmin(ReadOnlyProjectAdmin):
             _remove(request, project, list(chosen.values_list("pk", flat=True)))
 
     def page_context(self, request: HttpRequest, row: ReplaySample) -> dict[str, Any]:
-        sample = buffer.from_json(row.body)
+        sample = Sample.from_json(json.loads(row.body))
         facts = {"Step taken": row.choice, "Surprise": f"{row.surprise:.2f}", "Source model": row.source}
         return {
             "facts": facts | {"Arrived": row.created, **{head: str(label) for head, label in sample.labels.items()}},

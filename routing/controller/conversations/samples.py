@@ -1,7 +1,7 @@
 """What the controller learns from: one decision of an assistant, and everything that came before it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from tiebreak.chat import Message
 
@@ -37,3 +37,14 @@ class Sample:
     """The model that made the decision."""
     mood: Mood | None = None
     image_paths: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        """From its fields as decoded JSON, in which each tool is an object and each set or tuple a list."""
+        restored = {
+            "tools": tuple(Tool(**tool) for tool in fields["tools"]),
+            "correct": None if fields["correct"] is None else frozenset(fields["correct"]),
+            "mood": fields["mood"] and tuple(fields["mood"]),
+            "image_paths": tuple(fields["image_paths"]),
+        }
+        return cls(**fields | restored)

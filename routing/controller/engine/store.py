@@ -123,7 +123,4 @@ def _line(sample: Sample, weight: float) -> bytes:
 def _spooled(folder: Path, part: Part) -> Iterator[tuple[Sample, float]]:
     with (folder / f"{part}.jsonl").open("rb") as file:
         for fields, weight in map(json.loads, file):
-            fields["tools"] = tuple(Tool(**tool) for tool in fields["tools"])
-            for name, kind in ("correct", frozenset), ("mood", tuple), ("image_paths", tuple):
-                fields[name] = None if fields[name] is None else kind(fields[name])
-            yield Sample(**fields), weight
+            yield Sample.from_json(fields), weight

@@ -47,7 +47,6 @@ class ToolText:
     # Of the parameters' descriptions and allowed values. They are matched by spelling and never encoded.
     detail_words: list[str]
     allowed_words: list[str]
-    required: int
     numeric: int
     required_numeric: int
 
@@ -96,7 +95,6 @@ def read_tool(tool: Tool) -> ToolText:
         required_words={word for name in required for word in words[name]},
         detail_words=words_of(details, DETAIL_WORDS),
         allowed_words=words_of(allowed, DETAIL_WORDS),
-        required=len(required),
         numeric=len(numeric),
         required_numeric=len(required & numeric),
     )

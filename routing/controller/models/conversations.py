@@ -3,11 +3,10 @@ from typing import ClassVar, Self
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
 
+from annotations.models.comparisons import LABEL_LENGTH
 from routing.controller.conversations.transcripts import Transcript
 from tiebreak.files.models import PublishedManager, batch_field
 from tiebreak.projects.models import Project
-
-LABEL_LENGTH = 200
 
 
 class Conversation(models.Model):

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 from django.db import transaction
 
 from annotations.formats.rows import content_key
-from routing.controller.conversations.samples import Sample, Tool
+from routing.controller.conversations.samples import Sample
 from routing.controller.models import ReplaySample
 from routing.controller.options import ControllerOptions
 from routing.controller.replay import priorities
@@ -55,7 +54,7 @@ def read(ids: Sequence[int]) -> Iterator[tuple[int, Sample]]:
     """Those that have left meanwhile are skipped."""
     for chunk in bulk.chunks(ids, SAMPLES_AT_ONCE):
         for pk, body in ReplaySample.objects.filter(pk__in=chunk).order_by("pk").values_list("pk", "body"):
-            yield pk, from_json(body)
+            yield pk, Sample.from_json(json.loads(body))
 
 
 def set_surprise(surprise: Mapping[int, float]) -> None:
@@ -71,14 +70,6 @@ def clear(project: Project, *, actor: str, ids: Sequence[int] | None = None) -> 
     if removed:
         audit.record(project, actor, "removed replay samples", removed=removed)
     return {"removed": removed}
-
-
-def from_json(body: str) -> Sample:
-    fields: dict[str, Any] = json.loads(body)
-    fields["tools"] = tuple(Tool(**tool) for tool in fields["tools"])
-    fields["correct"] = None if fields["correct"] is None else frozenset(fields["correct"])
-    fields["mood"] = fields["mood"] and tuple(fields["mood"])
-    return Sample(**{**fields, "image_paths": tuple(fields["image_paths"])})
 
 
 def _rows(samples: Sequence[Sample]) -> Iterator[tuple[str, str, str, str, str]]:

@@ -120,7 +120,7 @@ def test_a_request_keeps_twelve_messages_sixteen_calls_and_its_query():
 
 @pytest.mark.parametrize("parameters", [{"properties": []}, {"properties": {"a": None}, "required": True}])
 def test_an_odd_schema_is_read(parameters):
-    assert read_tool(Tool("t", "", parameters)).required == 0
+    assert read_tool(Tool("t", "", parameters)).required_words == set()
 
 
 @pytest.mark.parametrize(

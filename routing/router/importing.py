@@ -1,0 +1,119 @@
+"""The `scores` and `trajectories` kinds of import, and the files of a retrain as one."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from learning.versions.serving import active_version
+from routing.router.lines import SCORES, Line, parse_line
+from routing.router.models import KIND, Batch, StoredLine
+from routing.router.storing import COLUMNS, Sizes, columns_of
+from tiebreak import bulk
+from tiebreak.errors import BadInput
+from tiebreak.files import kinds
+from tiebreak.files.models import Import
+from tiebreak.files.pipeline import ROWS_PER_WRITE, Report, sole_importer
+from tiebreak.progress import Progress
+from tiebreak.projects import audit
+from tiebreak.projects.models import Project
+
+
+class LineImporter(kinds.Importer[Line]):
+    tables = (StoredLine,)
+
+    def __init__(self, project: Project, *, reference: bool = False) -> None:
+        super().__init__(project)
+        self.reference, self.sizes, self.added = reference, Sizes(project), 0
+        self.seen: set[str] = set()
+
+    def parse(self, record: dict[str, Any]) -> Sequence[Line]:
+        line = self.sizes.check(parse_line(record))
+        if (line.type == SCORES) != (self.kind == SCORES):
+            raise BadInput(f"this row is of the kind {SCORES if line.type == SCORES else TrajectoryImporter.kind}")
+        return [line]
+
+    def fingerprint(self, row: Line) -> bytes:
+        return row.key().encode()
+
+    def start_file(self, digest: str) -> None:
+        """A line is the same line in any file."""
+
+    def unseen(self, rows: Sequence[Line]) -> Sequence[Line]:
+        # A reference row is no news as production. A production row may still become a reference row.
+        keys = [[row.key(True)] if self.reference else [row.key(), row.key(True)] for row in rows]
+        if self.project.pk is not None:
+            stored = StoredLine.objects.filter(project=self.project, key__in=[key for one in keys for key in one])
+            self.seen.update(stored.values_list("key", flat=True))
+        fresh = []
+        for row, own in zip(rows, keys, strict=True):
+            if self.seen.isdisjoint(own):
+                self.seen.add(own[0])
+                fresh.append(row)
+        return fresh
+
+    def write(self, rows: Sequence[Line], batch: Import) -> None:
+        table = [(row.key(self.reference), *columns_of(row).values()) for row in rows]
+        bulk.insert(StoredLine, ("key", *COLUMNS), table, project=self.project, batch=batch)
+        self.added += len(rows)
+
+    def publish(self, batch: Import) -> None:
+        if self.added:
+            Batch.objects.create(
+                project=self.project, origin=Batch.Origin.FILE, file=batch, reference=self.reference, size=self.added
+            )
+
+
+class ScoreImporter(LineImporter):
+    kind = SCORES
+    fields = ("task", "scores", "costs", "embedding", "tier", "category", "source")
+    essential = ("task", "scores")
+    previewed = ("task", "scores", "tier", "category")
+
+    def __init__(self, project: Project, *, reference: bool | None = None) -> None:
+        if reference is None:
+            reference = project.pk is None or active_version(project, KIND) is None
+        super().__init__(project, reference=reference)
+
+    def unseen(self, rows: Sequence[Line]) -> Sequence[Line]:
+        fresh = super().unseen(rows)
+        if fresh:
+            role = "reference rows, since there is no router yet" if self.reference else "production rows, for the gate"
+            self.notes[f"Taken as {role}"] += len(fresh)
+        return fresh
+
+
+class TrajectoryImporter(LineImporter):
+    kind = "trajectories"
+    essential = ("type", "task_hash")
+    previewed = (*essential, "task", "model", "quality")
+    fields = (*previewed, "ts", "embedding", "complexity", "openrouter_model", "scores", "source")
+
+
+kinds.register(ScoreImporter)
+kinds.register(TrajectoryImporter)
+
+
+def store_file(
+    project: Project, name: str, lines: Sequence[Line], *, reference: bool, actor: str, progress: Progress
+) -> None:
+    """Keep the lines that a retrain was given, as one import. Those that the project has already are left out."""
+    with sole_importer(project, progress):
+        importer = LineImporter(project, reference=reference)
+        fresh = [line for chunk in bulk.chunks(lines, ROWS_PER_WRITE) for line in importer.unseen(chunk)]
+        if not fresh:
+            return
+        kind = SCORES if fresh[0].type == SCORES else TrajectoryImporter.kind
+        batch = Import.objects.create(project=project, kind=kind, files=name, actor=actor)
+        for chunk in bulk.chunks(fresh, ROWS_PER_WRITE):
+            progress(importer.added, len(fresh), f"Storing {name}")
+            with bulk.short_write():
+                importer.write(chunk, batch)
+        with transaction.atomic():
+            report = Report(kind, read=len(lines), added=len(fresh), duplicates=len(lines) - len(fresh))
+            batch.report, batch.published = asdict(report), timezone.now()
+            batch.save()
+            importer.publish(batch)
+            audit.record(project, actor, f"imported {kind}", name, added=len(fresh))
