@@ -85,7 +85,7 @@ def _read(source: Source, sizes: Sizes, malformed: list[str], progress: Progress
 
 
 def _check_priced(project: Project, plan: Plan, name: str, lines: Sequence[Line]) -> None:
-    """Once stored, a model with no price would stop every later retrain too."""
+    """A model with no price is most often misspelt, so the file is refused before it is stored."""
     options = RouterOptions.of(project)
     source = options.router_filter_source if plan.filter_source is None else plan.filter_source
     rows = [row.line for row in join(map(Entry, lines))[0] if source in ("", row.line.source)]

@@ -33,6 +33,8 @@ class Gathered:
     used: list[Batch]
     cut: list[Batch]
     counts: dict[str, int]
+    # The models whose scores were left out for want of a price.
+    unpriced: list[str]
 
 
 def gather(project: Project, given: Given, source: str, priced: Collection[str], progress: Progress) -> Gathered:
@@ -63,6 +65,7 @@ def gather(project: Project, given: Given, source: str, priced: Collection[str],
             kept.append(replace(row, new=batches.is_new(row.batches, row.line.source)))
         else:
             dropped.append(row)
+    kept, unpriced = _without_unpriced(kept, priced)
     reference, production = (by_task(row for row in kept if row.reference == trusted) for trusted in (True, False))
     used, cut = ({place for row in some for place in row.batches} for some in (kept, dropped))
 
@@ -79,7 +82,8 @@ def gather(project: Project, given: Given, source: str, priced: Collection[str],
         "reference_rows": len(reference),
         "production_rows": len(production),
     }
-    return Gathered(reference, production, [batches[at] for at in sorted(used)], [batches[at] for at in cut], counts)
+    in_use, cut_into = [batches[at] for at in sorted(used)], [batches[at] for at in cut]
+    return Gathered(reference, production, in_use, cut_into, counts, unpriced)
 
 
 def _entries(batches: Batches, given: Given) -> Iterator[Entry]:
@@ -100,6 +104,21 @@ def _entries(batches: Batches, given: Given) -> Iterator[Entry]:
             within = frozenset([batches.add(origin=Batch.Origin.FILE, reference=reference, size=len(fresh))])
             yield from (Entry(line, reference, within, not reference) for line in fresh.values())
             known.update(fresh)
+
+
+def _without_unpriced(rows: list[Entry], priced: Collection[str]) -> tuple[list[Entry], list[str]]:
+    """Any service may name a model in an outcome, and that must not stop every retrain. Also gives those models.
+
+    Reference rows and a file that came with the request stay whole, so that a missing price there is an error.
+    """
+    kept, unpriced, known = [], set[str](), set(priced)
+    for row in rows:
+        if not known or row.reference or row.given or row.line.scores.keys() <= known:
+            kept.append(row)
+        else:
+            kept += _among([row], known)
+            unpriced |= row.line.scores.keys() - known
+    return kept, sorted(unpriced)
 
 
 def _among(rows: list[Entry], models: set[str]) -> list[Entry]:

@@ -21,6 +21,7 @@ from routing.router.prices import Prices, prices_of
 from routing.router.serving import build, policy_of
 from routing.router.vectors import rows_of, vectors_of
 from tiebreak.jobs.context import JobContext
+from tiebreak.text import shorten
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,8 @@ class Retraining:
 
     def _submit(self, found: engine.Retrained, used: list[Batch]) -> dict[str, Any]:
         job, verdict, candidate = self.job, found.verdict, None
+        if unpriced := shorten(", ".join(self.data.unpriced), 200):
+            verdict = replace(verdict, reason=f"{verdict.reason} Left out for want of a price: {unpriced}.")
         if found.router:
             settings = {**asdict(self.settings), "filter_source": self.source, "embedding_size": found.router.size}
             metrics = found.metrics | {"terms": self.terms}

@@ -53,17 +53,26 @@ def _holds_rows(value: Any) -> bool:
 
 
 def json_container(file: File) -> Container:
-    """JSON Lines if either of the first two lines is a row of its own."""
+    """JSON Lines if either of the first two lines is a row of its own, or if the first is past mending."""
     with file.text() as text:
         pieces = iter(lambda: text.readline(sources.MAX_ROW_CHARACTERS), "")
         first, second = (*islice((piece for piece in pieces if not piece.isspace()), 2), "", "")[:2]
     if first.lstrip().startswith("{"):
         try:
             return Json(file) if _holds_rows(json.loads(first)) and not second else JsonLines(file)
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
+            if _starts_no_document(first, error, alone=not second):
+                return JsonLines(file)
             if second.startswith("{") and first.rstrip()[-1] not in "[:" and first[-1] in "\r\n":
                 return JsonLines(file)
     return Json(file)
+
+
+def _starts_no_document(line: str, error: Exception, *, alone: bool) -> bool:
+    """Whether no later line could mend this one, which `json.loads` refused."""
+    if not isinstance(error, json.JSONDecodeError) or error.msg == "Extra data":
+        return False
+    return alone or (line[-1] in "\r\n" and error.pos < len(line))
 
 
 class JsonLines(Container):
