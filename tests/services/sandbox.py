@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import signal
 import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psycopg
@@ -23,14 +24,22 @@ from tiebreak.schema import ensure_database
 ensure_database()
 print([enqueue(kind, find_or_create_project("study"), arguments).pk for kind, arguments in json.loads(sys.argv[1])])
 """
+RUN_ALL = """
+import io, json, sys, django
+django.setup()
+from django.core.management import call_command
+for arguments in json.loads(sys.argv[1]):
+    call_command(*arguments, "--json", stdout=(out := io.StringIO()))
+    print(json.dumps(json.loads(out.getvalue())))
+"""
 
 
-def eventually(condition, seconds=90):
+def eventually(condition, seconds=240):
     """The first true value of `condition`. The limit is far off, so that a busy machine passes too."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.05)
+        assert (waited := time.monotonic() - started) < seconds, "It never happened."
+        time.sleep(min(0.05 + waited / 20, 1))  # Asking costs CPU, which a slow machine needs for the work.
     return value
 
 
@@ -46,6 +55,17 @@ def descendants(pid):
     while more := {child for child, parent in table.items() if parent in found} - found:
         found |= more
     return found - {pid}
+
+
+def kill_family(pid):
+    """SIGKILL for a process that the test started and all below it, with no time for one to act on another's death."""
+    os.kill(pid, signal.SIGSTOP)
+    family = {pid, *descendants(pid)}
+    for how in (signal.SIGSTOP, signal.SIGKILL):
+        for member in family:
+            with suppress(ProcessLookupError):
+                os.kill(member, how)
+    eventually(lambda: not family & parents().keys())
 
 
 class Sandbox:
@@ -76,6 +96,17 @@ class Sandbox:
         command = [sys.executable, "-m", "tiebreak", *map(str, arguments), "--json"]
         return json.loads(subprocess.check_output(command, env=self.env, cwd=self.home, timeout=120))
 
+    def run_all(self, *commands):
+        """Each command's JSON document. One process runs them all, since starting is most of their time."""
+        command = [sys.executable, "-c", RUN_ALL, json.dumps(commands, default=str)]
+        lines = subprocess.check_output(command, env=self.env, cwd=self.home, timeout=600).splitlines()
+        return list(map(json.loads, lines))
+
+    def write(self, name, rows):
+        """Makes a JSON Lines file in the commands' working folder."""
+        (self.home / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return name
+
     def serve(self, port=0):
         server = self.start("serve", "--port", str(port))
         eventually(lambda: "/admin/" in server.output() or server.poll() is not None)
@@ -84,7 +115,7 @@ class Sandbox:
 
     def enqueue(self, *requests):
         command = [sys.executable, "-c", ENQUEUE, json.dumps(requests)]
-        return json.loads(subprocess.check_output(command, env=self.env, cwd=self.home, timeout=90))
+        return json.loads(subprocess.check_output(command, env=self.env, cwd=self.home, timeout=240))
 
     def query(self, sql):
         if self.database_url:
@@ -99,6 +130,16 @@ class Sandbox:
 
     def await_state(self, job, status, attempt=1):
         eventually(lambda: self.state(job) == (status, attempt))
+
+    def await_attempt(self, job, attempt):
+        """Waits until the job is running, in that attempt or a later one."""
+        eventually(lambda: (state := self.state(job))[0] == "running" and state[1] >= attempt)
+
+    def child_of(self, server, role):
+        """The pid of `serve`'s child in one of the roles of `tiebreak.serving.child`."""
+        children = [pid for pid, parent in parents().items() if parent == server.pid]
+        (pid,) = (pid for pid in children if role in Path(f"/proc/{pid}/cmdline").read_text().split("\0"))
+        return pid
 
     def pid_running(self, job, below):
         """The process that holds a job, which must be one that the test started."""

@@ -2,7 +2,7 @@
 
 import math
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import orjson
@@ -25,7 +25,7 @@ def fields_of(model: type[models.Model]) -> "dict[str, models.Field[Any, Any]]":
     return {str(field.column): field for field in model._meta.local_concrete_fields if not field.generated}
 
 
-def dump(model: type[models.Model]) -> Iterator[list[bytes]]:
+def dump(model: type[models.Model]) -> Generator[list[bytes], None, None]:
     """Batches of lines."""
     fields = list(fields_of(model).values())
     chosen = [

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,11 +73,13 @@ def _add_tables(writer: archive.Writer, tables: dict[str, type[Model]], progress
         writer.manifest.tables[name] = archive.Table(columns, count, sequences.last_key(model))
     done, total = 0, writer.manifest.rows
 
-    def blocks(name: str) -> Iterator[bytes]:
+    def blocks(name: str, batches: Iterator[list[bytes]]) -> Iterator[bytes]:
         nonlocal done
-        for lines in rows.dump(tables[name]):
+        for lines in batches:
             yield b"".join(lines)
             progress(done := done + len(lines), total, f"Saving {name}")
 
-    for name in tables:
-        writer.add(archive.table_member(name), blocks(name))
+    for name, model in tables.items():
+        # After an error, its cursor must not outlive the connection.
+        with closing(rows.dump(model)) as batches:
+            writer.add(archive.table_member(name), blocks(name, batches))
