@@ -38,7 +38,8 @@ def eventually(condition, seconds=240):
     """The first true value of `condition`. The limit is far off, so that a busy machine passes too."""
     started = time.monotonic()
     while not (value := condition()):
-        assert (waited := time.monotonic() - started) < seconds, "It never happened."
+        waited = time.monotonic() - started
+        assert waited < seconds, "It never happened."
         time.sleep(min(0.05 + waited / 20, 1))  # Asking costs CPU, which a slow machine needs for the work.
     return value
 
