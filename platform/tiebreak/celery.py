@@ -5,6 +5,7 @@ import os
 from celery import Celery, signals
 from django.conf import settings
 
+from tiebreak.monitoring.logs import log_stray_output
 from tiebreak.outages.outlasting import outlasting_the_database
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tiebreak.settings")
@@ -42,6 +43,7 @@ app.conf.update(
 @signals.setup_logging.connect
 def keep_logging(**_: object) -> None:
     """With a receiver here, Celery leaves Django's logging as it is."""
+    log_stray_output()  # Celery may be started directly, as compose.yaml does.
 
 
 # The tasks import inside: `celery -A tiebreak.celery` loads this module before Django's apps.
