@@ -64,7 +64,7 @@ class JudgmentAdmin(VoteAdmin):
 
     @admin.display(ordering="seconds")
     def took(self, vote: Judgment) -> str | None:
-        return None if vote.seconds is None else f"{vote.seconds:,.1f} s"
+        return None if vote.seconds is None else f"{vote.seconds:,.1f}\N{NO-BREAK SPACE}s"
 
     @admin.display(description="reason")
     def why(self, vote: Judgment) -> str:

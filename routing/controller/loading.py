@@ -7,8 +7,7 @@ from django.db.models import Count, Max, OuterRef, QuerySet, Subquery, Sum, Text
 from django.db.models.functions import Coalesce, NullIf
 
 from annotations.formats.rows import content_key
-from annotations.models import Judgment
-from annotations.models.pairs import PreferencePair, Response
+from annotations.models import Judgment, PreferencePair, Response
 from routing.controller.conversations.embedded import decode
 from routing.controller.conversations.parsing import read_transcript
 from routing.controller.conversations.samples import Sample

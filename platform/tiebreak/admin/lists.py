@@ -39,7 +39,7 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
         page = super().page(number)
         assert isinstance(self.object_list, QuerySet)
         assert isinstance(page.object_list, QuerySet)
-        page.object_list = self.object_list.filter(pk__in=list(page.object_list.values_list("pk", flat=True)))  # type: ignore[assignment]
+        page.object_list = self.object_list.filter(pk__in=list(page.object_list.values_list("pk", flat=True)))
         return page
 
     @property
