@@ -84,7 +84,7 @@ def _migrate(nodes: list[tuple[str, str]] | None, progress: Progress) -> list[st
     """Apply `nodes`, or all that are missing, and name them."""
     done: list[str] = []
 
-    def note(action: str, migration: object = None, fake: bool = False) -> None:
+    def note(action: str, migration: object = None, fake: bool | None = False) -> None:
         if action == "apply_success":
             done.append(str(migration))
             progress(len(done), len(plan), "Migrating")

@@ -16,6 +16,8 @@ BUSY_SECONDS = 30
 class DatabaseWrapper(base.DatabaseWrapper):
     # Whether this process's last try worked.
     reachable = False
+    # Django has it, but its type stubs do not.
+    pool: ConnectionPool[Any] | None
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         pool = self.pool
