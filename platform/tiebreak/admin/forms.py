@@ -19,6 +19,11 @@ class PageForm(forms.Form):
             options |= {"data": request.POST, "files": request.FILES}
         super().__init__(**options)
 
+    def clean(self) -> dict[str, Any]:
+        # Browsers send a line break as two characters.
+        answers = self.cleaned_data.items()
+        return {name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in answers}
+
     def cards(self) -> list[tuple[str, list[forms.BoundField]]]:
         cards: list[tuple[str, list[forms.BoundField]]] = []
         for field in self:

@@ -43,8 +43,7 @@ def try_chat(project: Project, form: ChatForm) -> dict[str, Any] | None:
         return None
     from routing.controller.serving import predict
 
-    # Browsers send a line break as two characters.
-    chat, tools = (form.cleaned_data[name].replace("\r\n", "\n") for name in ("chat", "tools"))
+    chat, tools = form.cleaned_data["chat"], form.cleaned_data["tools"]
     try:
         row = _chat(chat)
         return dict(predict(project, [parse_query({"tools": _tools(tools), **row})])["predictions"][0])

@@ -134,8 +134,7 @@ def _trial(project: Project, form: TrialForm) -> Route | None:
         return None
     answers = form.cleaned_data
     try:
-        # Browsers send a line break as two characters.
-        task = parse_task({"task": answers["task"].replace("\r\n", "\n")})
+        task = parse_task({"task": answers["task"]})
         return Desk(project, {answers["policy"]: answers["value"]}).decide([task])[0]
     except BadInput as error:
         form.add_error(None, str(error))

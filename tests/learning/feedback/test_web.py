@@ -108,7 +108,7 @@ def test_a_curator_edits_categories_and_rules_and_queues(post, project, signed_i
     update(project)
     for name, count in (("billing", 3), ("Billing", 0)):
         assert web.get("/admin/feedback/event/", {"sorted_into": name}).context["cl"].result_count == count
-    for action, shown in (("Check twice.", "Check twice."), ("", "Sum.")):
+    for action, shown in (("Check\r\ntwice.", "Check\ntwice."), ("", "Sum.")):
         web.post(f"/admin/rules/{rules.rule_id('billing')}/edit/", {"action": action})
         update(project)
         assert f"(refund): {shown}" in web.get("/admin/rules/markdown/").text

@@ -29,10 +29,6 @@ class ProjectForm(PageForm):
         required=False, widget=forms.Textarea({"rows": 8}), help_text="What annotators should look for, in Markdown."
     )
 
-    def clean_guidelines(self) -> str:
-        # Browsers send CRLF, which would make untouched guidelines look changed.
-        return str(self.cleaned_data["guidelines"]).replace("\r\n", "\n")
-
 
 class NewProjectForm(ProjectForm):
     field_order = ("name", "slug")
