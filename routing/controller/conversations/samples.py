@@ -41,7 +41,7 @@ class Sample:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         """From its fields as decoded JSON, in which each tool is an object and each set or tuple a list."""
-        restored = {
+        restored: dict[str, Any] = {
             "tools": tuple(Tool(**tool) for tool in fields["tools"]),
             "correct": None if fields["correct"] is None else frozenset(fields["correct"]),
             "mood": fields["mood"] and tuple(fields["mood"]),
