@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from annotations import demand
 from annotations.changes import REFIT
+from annotations.leasing import lock_annotator
 from annotations.models import Annotator, Assignment
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.queue import enqueue
@@ -45,6 +46,9 @@ def decide(
     state = {**DECISIONS[decision], "reviewed": True} | ({} if weight is None else {"fixed_weight": weight})
     with transaction.atomic():
         ordered = sorted(annotators, key=lambda annotator: annotator.pk)
+        # All of them first: excluding one locks comparisons, for which the next may be waiting with a vote.
+        for one in ordered:
+            lock_annotator(one)
         changes = [_change(project, one.pk, state, actor, decision, reason) for one in ordered]
     return [entry for entry in changes if entry]
 

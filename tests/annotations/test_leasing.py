@@ -1,10 +1,14 @@
+import time
 from datetime import timedelta
+from threading import Event
 
 import pytest
+from django.db import connection, transaction
 from django.utils import timezone
 
+from annotations.curating import decide
 from annotations.demand import study_progress
-from annotations.leasing import lease_next
+from annotations.leasing import lease_next, lock_annotator
 from annotations.models import Assignment, Comparison, Judgment
 from annotations.voting import Vote, cast_vote, skip
 from support.crowd import at_once, new_annotator, vote_on_next
@@ -146,6 +150,33 @@ class TestConcurrency:
         load([row()])
         leases = at_once(lease_next, [new_annotator(project, f"annotator-{number}") for number in range(20)])
         assert sum(is_new for _, is_new in leases) == Assignment.objects.count() == 3
+
+    @pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has no row locks")
+    def test_excluding_several_waits_for_the_vote_that_one_is_casting(self, project, load):
+        load([row()])
+        first, second = (new_annotator(project, name) for name in ("annotator-1", "annotator-2"))
+        vote_on_next(first)
+        assignment, locked = lease_next(second)[0], Event()
+
+        def vote():
+            with transaction.atomic(), connection.cursor() as cursor:
+                lock_annotator(second)
+                locked.set()
+                for _ in range(3000):
+                    cursor.execute(
+                        "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+                    )
+                    if cursor.fetchone():
+                        return cast_vote(second, assignment, Vote(2))[1]
+                    time.sleep(0.01)
+            return False
+
+        def exclude():
+            locked.wait(30)
+            return len(decide(project, [first, second], "exclude", actor="test", reason="A ring"))
+
+        assert at_once(lambda work: work(), [vote, exclude]) == [True, 2]
+        assert (Judgment.objects.count(), Comparison.objects.get().votes) == (2, 0)
 
     def test_a_double_click_is_one_lease_and_one_vote(self, project, load):
         load([row(1), row(2)])
