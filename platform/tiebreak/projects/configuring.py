@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from django.db import transaction
@@ -42,6 +43,16 @@ def find_or_create_project(slug: str) -> Project:
 
 def describe(project: Project) -> dict[str, Any]:
     return {"slug": project.slug, "name": project.name, "guidelines": project.guidelines, **options.current(project)}
+
+
+def create_or_configure(slug: str, changes: Mapping[str, Any], *, actor: str) -> Project:
+    """A refused change creates no project."""
+    # Following a change may rewrite every comparison, and voters must get in between the chunks.
+    in_use = Project.objects.filter(slug=check_slug(slug)).exists()
+    with nullcontext() if in_use else transaction.atomic():
+        project = find_or_create_project(slug)
+        configure(project, changes, actor=actor)
+    return project
 
 
 def configure(project: Project, changes: Mapping[str, Any], *, actor: str) -> None:

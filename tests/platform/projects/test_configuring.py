@@ -1,6 +1,8 @@
 import pytest
 from django.core.management import CommandError
+from django.db import connection
 
+from tiebreak.projects.configuring import settings_changed
 from tiebreak.projects.models import AuditEntry, Project
 
 
@@ -8,6 +10,19 @@ def test_project_creates_sets_and_audits(command):
     settings = command("project", "new", "--set", "overlap=5", "--set", "guidelines=Prefer a = b")
     assert (settings["overlap"], settings["lease_seconds"], settings["guidelines"]) == (5, 900, "Prefer a = b")
     assert AuditEntry.objects.get().details["changes"]["overlap"] == [3, 5]
+
+
+def test_a_change_is_followed_outside_its_transaction(project, command):
+    depths = []
+
+    def follow(**signal):
+        depths.append(len(connection.atomic_blocks))
+
+    follow()
+    settings_changed.connect(follow)
+    command("project", "study", "--set", "overlap=5")
+    settings_changed.disconnect(follow)
+    assert depths == [depths[0]] * 2
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.core.management import CommandParser
-from django.db import transaction
 
 from tiebreak import commands
 from tiebreak.projects import configuring, options
@@ -24,9 +23,7 @@ class Command(commands.Command):
         )
 
     def run(self, **given: Any) -> dict[str, Any]:
-        with transaction.atomic():
-            project = configuring.find_or_create_project(given["project"])
-            configuring.configure(project, dict(given["set"]), actor=COMMAND_LINE)
+        project = configuring.create_or_configure(given["project"], dict(given["set"]), actor=COMMAND_LINE)
         return configuring.describe(project)
 
     def show(self, result: dict[str, Any]) -> None:
