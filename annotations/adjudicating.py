@@ -13,12 +13,11 @@ from annotations import demand
 from annotations.changes import REFIT
 from annotations.models import Assignment, Comparison, Gold, Judgment, Purpose
 from annotations.models.annotators import left_out
-from annotations.voting import MAX_REASON_LENGTH
+from annotations.voting import clean_reason
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
-from tiebreak.text import storable
 
 WINNERS = {"a": "A is better", "tie": "Tie", "both_bad": "Both are bad", "b": "B is better"}
 Condition = Callable[[Project], Q]
@@ -49,18 +48,13 @@ def skipped(project: Project) -> Q:
     return Q(Exists(skips.exclude(annotator__in=left_out(project))))
 
 
-def rulings() -> QuerySet[Judgment]:
-    return Judgment.objects.current().filter(purpose=Purpose.RULING)
-
-
 def queue(project: Project, only: str = "") -> QuerySet[Comparison]:
     """In the order of their keys, so that a page stops reading once it is full."""
     if only and only not in CAUSES:
         raise BadInput(f"The causes are: {', '.join(CAUSES)}.", field="cause")
     wanted = Q(*(each.condition(project) for name, each in CAUSES.items() if only in ("", name)), _connector=Q.OR)
-    settled = Exists(rulings().filter(comparison=OuterRef("pk"))) | Exists(
-        Gold.objects.filter(comparison=OuterRef("pk"))
-    )
+    this = {"comparison": OuterRef("pk")}
+    settled = Exists(Judgment.objects.rulings().filter(**this)) | Exists(Gold.objects.filter(**this))
     return Comparison.objects.filter(wanted, ~settled, project=project, askable=True).order_by("pk")
 
 
@@ -75,12 +69,12 @@ def rule(comparison: Comparison, winner: str, *, actor: str, reason: str = "") -
     """The ruling, and whether it is new. It outranks the votes, and supersedes an earlier one."""
     if winner not in WINNERS:
         raise BadInput(f"The winner is one of: {', '.join(WINNERS)}.", field="winner")
-    reason, standing = _clean(reason), _lock(comparison)
+    reason, standing = clean_reason(reason), _lock(comparison)
     if Gold.objects.filter(comparison=comparison).exists():
         raise Conflict("This comparison is gold. Change its gold answer instead.")
     if standing and (standing.winner, standing.reason) == (winner, reason):
         return standing, False
-    rulings().filter(comparison=comparison).update(superseded=True)
+    Judgment.objects.rulings().filter(comparison=comparison).update(superseded=True)
     ruling = Judgment.objects.create(
         project=comparison.project,
         key=secrets.token_hex(16),
@@ -101,10 +95,10 @@ def rule(comparison: Comparison, winner: str, *, actor: str, reason: str = "") -
 @transaction.atomic
 def withdraw(comparison: Comparison, *, actor: str, reason: str = "") -> None:
     """The votes decide again."""
-    reason, standing = _clean(reason), _lock(comparison)
+    reason, standing = clean_reason(reason), _lock(comparison)
     if standing is None:
         raise Conflict("This comparison has no ruling to withdraw.")
-    rulings().filter(pk=standing.pk).update(superseded=True)
+    Judgment.objects.rulings().filter(pk=standing.pk).update(superseded=True)
     _follow_up(standing, "withdraw ruling", actor, reason)
 
 
@@ -112,16 +106,10 @@ def curator_of(ruling: Judgment) -> str:
     return str(json.loads(ruling.metadata or "{}").get("curator", "a curator"))
 
 
-def _clean(reason: str) -> str:
-    if len(reason) > MAX_REASON_LENGTH:
-        raise BadInput(f"A reason holds at most {MAX_REASON_LENGTH:,} characters.", field="reason")
-    return storable(reason.strip())
-
-
 def _lock(comparison: Comparison) -> Judgment | None:
     """Two curators take turns. Gives the standing ruling."""
     Comparison.objects.select_for_update(no_key=True, of=["self"]).get(pk=comparison.pk)
-    return rulings().filter(comparison=comparison).first()
+    return Judgment.objects.rulings().filter(comparison=comparison).first()
 
 
 def _follow_up(ruling: Judgment, action: str, actor: str, reason: str) -> None:

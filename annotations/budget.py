@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Func, IntegerField, QuerySet, Subquery
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from annotations.models import Assignment, Ledger
@@ -15,6 +15,7 @@ from annotations.options import BudgetOptions
 from tiebreak.errors import Conflict
 from tiebreak.prepared import prepared
 from tiebreak.projects.models import Project
+from tiebreak.subqueries import count_of
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,8 @@ def reconcile(project: Project) -> None:
     if BudgetOptions.of(project).limit is None:
         ledger.delete()
         return
-    total = collected(project).values(total=Func("pk", function="COUNT", output_field=IntegerField()))
     # Voters wait for the lock, so it is taken only if the count is off.
-    if not ledger.filter(spent=Subquery(total)).exists():
+    if not ledger.filter(spent=count_of(collected(project))).exists():
         with transaction.atomic():
             _locked_ledger(project)
             ledger.update(spent=collected(project).count())

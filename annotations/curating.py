@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
 from annotations import demand
 from annotations.changes import REFIT
-from annotations.leasing import lock_annotator
-from annotations.models import Annotator, Assignment
+from annotations.leasing import lock_annotator, take_back
+from annotations.models import Annotator
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
@@ -94,8 +93,7 @@ def _change(
         return None
     Annotator.with_hidden.filter(pk=pk).update(**after)
     if after["status"] in (Status.SUSPENDED, Status.EXCLUDED):
-        held = annotator.assignments.filter(state=Assignment.State.OPEN)
-        held.update(state=Assignment.State.EXPIRED, closed=timezone.now())
+        take_back(annotator)
     if (before["status"] == Status.EXCLUDED) != (after["status"] == Status.EXCLUDED):
         demand.recount_for(annotator)
     enqueue(REFIT, project)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Count, Exists, F, IntegerField, OuterRef, Q, QuerySet, Subquery, Sum, When
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.functions import Coalesce, Least
 
 from annotations import budget
 from annotations.changes import REFIT
-from annotations.models import Annotator, Comparison, Gold, Judgment, Purpose
-from annotations.models.votes import countable
+from annotations.models import Annotator, Comparison, Gold, Judgment
+from annotations.models.votes import countable, places_filled
 from annotations.options import CollectingOptions
 from tiebreak import bulk
 from tiebreak.jobs.queue import enqueue
@@ -43,11 +43,7 @@ def study_progress(project: Project) -> StudyProgress:
 def recount(project: Project, comparisons: QuerySet[Comparison], *, hidden_too: bool = False) -> None:
     """Set `votes` from the judgments. The caller is in a transaction."""
     votes = (Judgment.with_hidden if hidden_too else Judgment.objects).filter(countable(project), superseded=False)
-    # A named annotator fills one place, however often a file has them vote.
-    places = Count("annotator", distinct=True) + Sum(
-        "count", filter=Q(annotator=None), default=0, output_field=IntegerField()
-    )
-    total = votes.filter(comparison=OuterRef("pk")).values("comparison").annotate(total=places).values("total")
+    total = votes.filter(comparison=OuterRef("pk")).values("comparison").annotate(total=places_filled()).values("total")
     # Locked first, so that the count sees any vote that was being stored meanwhile.
     locked = comparisons.select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True)
     for chunk in bulk.chunks(list(locked)):
@@ -62,7 +58,7 @@ def recount_for(annotator: Annotator) -> None:
 def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
     """Gold comparisons, and those that a curator has ruled on, want no votes."""
     gold = Gold.objects.filter(comparison=OuterRef("pk"))
-    ruling = Judgment.objects.current().filter(comparison=OuterRef("pk"), purpose=Purpose.RULING)
+    ruling = Judgment.objects.rulings().filter(comparison=OuterRef("pk"))
     closed = Q(askable=False) | Exists(gold) | Exists(ruling)
     comparisons.update(wanted=Case(When(closed, then=0), default=CollectingOptions.of(project).overlap))
 

@@ -112,6 +112,12 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     return _assignment.get(annotator.pk, assignment.pk), True
 
 
+def take_back(annotator: Annotator) -> None:
+    """End the lease that they hold, if any. The caller holds their lock."""
+    held = annotator.assignments.filter(state=Assignment.State.OPEN)
+    held.update(state=Assignment.State.EXPIRED, closed=timezone.now())
+
+
 def _next_task(annotator: Annotator, now: datetime) -> Task | None:
     check = draw_check(annotator)
     if check is not None:

@@ -3,11 +3,12 @@
 from datetime import datetime
 
 from django.db import connection, transaction
-from django.db.models import F, Func, IntegerField, OuterRef, QuerySet, Subquery
+from django.db.models import F, OuterRef, QuerySet
 
 from annotations.checks.unmet import never_met
 from annotations.models import Annotator, Assignment, Comparison, Purpose
 from tiebreak.prepared import prepared
+from tiebreak.subqueries import count_of
 
 
 def unseen_by(project: int, annotator: int) -> QuerySet[Comparison, int]:
@@ -23,8 +24,7 @@ def _with_room(comparisons: QuerySet[Comparison, int], now: datetime) -> QuerySe
     leases = Assignment.objects.filter(
         comparison=OuterRef("pk"), state=Assignment.State.OPEN, purpose=Purpose.VOTE, expires__gt=now
     )
-    held = leases.values(total=Func("pk", function="COUNT", output_field=IntegerField()))
-    return comparisons.filter(wanted__gt=F("votes") + Subquery(held))
+    return comparisons.filter(wanted__gt=F("votes") + count_of(leases))
 
 
 @prepared

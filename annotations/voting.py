@@ -69,7 +69,7 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
 @transaction.atomic
 def skip(annotator: Annotator, assignment: Assignment, reason: str) -> bool:
     """Give the comparison back, for good. False if it was skipped already."""
-    reason = _clean_reason(reason)
+    reason = clean_reason(reason)
     if not reason:
         raise BadInput("Say why you are skipping this one.", field="reason")
     state = _locked_state(annotator, assignment)
@@ -99,7 +99,7 @@ def standing_vote(assignment: Assignment) -> Judgment:
 
 
 def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> Judgment:
-    options, reason = CollectingOptions.of(annotator.project), _clean_reason(vote.reason)
+    options, reason = CollectingOptions.of(annotator.project), clean_reason(vote.reason)
     if vote.preference not in range(-3, 4):
         raise BadInput("A preference is a whole number from -3 to 3.", field="preference")
     if vote.both_bad and vote.preference:
@@ -134,7 +134,7 @@ def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> 
     )
 
 
-def _clean_reason(reason: str) -> str:
+def clean_reason(reason: str) -> str:
     if len(reason) > MAX_REASON_LENGTH:
         raise BadInput(f"Keep the reason under {MAX_REASON_LENGTH:,} characters.", field="reason")
     return storable(reason.replace("\r\n", "\n").strip())

@@ -8,8 +8,8 @@ from django.db.models import Sum
 from django.http import HttpRequest
 from django.shortcuts import redirect
 
-from annotations.adjudicating import curator_of, rulings
-from annotations.admin.display import reply, snippet, turns, verdict
+from annotations.adjudicating import curator_of
+from annotations.admin.display import sides, snippet, verdict
 from annotations.admin.filters import CertaintyFilter, DemandFilter, WinnerFilter, category_filter, model_filter
 from annotations.models import Assignment, Comparison, Judgment, PreferencePair, Purpose
 from tiebreak.admin.base import ReadOnlyProjectAdmin
@@ -74,10 +74,9 @@ def comparison_context(row: Comparison) -> dict[str, Any]:
         .order_by("-pk")[: VOTES_SHOWN + 1]
     )
     skipped = row.assignments.filter(state=Assignment.State.SKIPPED).select_related("annotator")
-    skips, ruling = skipped.count(), rulings().filter(comparison=row).first()
+    skips, ruling = skipped.count(), Judgment.objects.rulings().filter(comparison=row).first()
     return {
-        "turns": turns(row.prompt),
-        "replies": [{**reply(row.response_a), "side": "a"}, {**reply(row.response_b), "side": "b"}],
+        **sides(row),
         "pair": PreferencePair.objects.filter(comparison=row).first(),
         "tally": [(name, winners[name][0], tally[f"for_{name}"]) for name in ("a", "tie", "both_bad", "b")],
         "votes": [(vote, verdict(vote)) for vote in votes[:VOTES_SHOWN]],

@@ -41,6 +41,12 @@ def reply(response: Response) -> dict[str, Any]:
     return {"response": response, "html": render_message(response.message) if response.has_text else ""}
 
 
+def sides(comparison: Comparison) -> dict[str, Any]:
+    """The context of `admin/annotations/sides.html`."""
+    replies = [{**reply(comparison.response_a), "side": "a"}, {**reply(comparison.response_b), "side": "b"}]
+    return {"turns": turns(comparison.prompt), "replies": replies}
+
+
 def per_row(rows: QuerySet[Any], field: str, total: Aggregate) -> Coalesce:
     """A total over the `rows` whose `field` is the listed row. Unlike a join, it is worked out for one page only."""
     totals = rows.filter(**{field: OuterRef("pk")}).values(field).annotate(total=total).values("total")

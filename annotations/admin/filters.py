@@ -6,6 +6,7 @@ from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 
 from annotations import labels
+from annotations.models.votes import WON_BY
 from tiebreak.admin.current import current_project
 from tiebreak.projects.models import Project
 from tiebreak.text import storable
@@ -33,12 +34,7 @@ class DemandFilter(ConditionFilter):
 
 class WinnerFilter(ConditionFilter):
     title = parameter_name = "winner"
-    conditions = {
-        "a": ("A", Q(preference__gt=0)),
-        "b": ("B", Q(preference__lt=0)),
-        "tie": ("Tie", Q(preference=0, both_bad=False)),
-        "both_bad": ("Both bad", Q(both_bad=True)),
-    }
+    conditions = {name: (name.replace("_", " ").capitalize(), votes) for name, votes in WON_BY.items()}
 
 
 class CertaintyFilter(ConditionFilter):

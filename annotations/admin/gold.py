@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpRespons
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from annotations.admin.display import reply, snippet, turns
+from annotations.admin.display import sides, snippet
 from annotations.checks import gold
 from annotations.models import Comparison, Gold
 from tiebreak.admin.base import ReadOnlyProjectAdmin
@@ -109,8 +109,7 @@ class GoldAdmin(ReadOnlyProjectAdmin):
     def page_context(self, request: HttpRequest, row: Gold) -> dict[str, Any]:
         comparison = row.comparison
         return {
-            "turns": turns(comparison.prompt),
-            "replies": [{**reply(comparison.response_a), "side": "a"}, {**reply(comparison.response_b), "side": "b"}],
+            **sides(comparison),
             "answer": answer_badge(row.direction),
             "edit_url": page_url("gold_edit", row.project, row.pk),
             "facts": {
@@ -173,7 +172,7 @@ def promote_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     comparisons, candidates = related.in_bulk([row["comparison"] for row in found]), []
     for row in found:
         one = comparisons[row["comparison"]]
-        sides = [snippet(one.response_a), snippet(one.response_b)][:: 1 if row["low"] > 0 else -1]
-        candidates.append((one, link(one, shorten(one.prompt, 60)), *sides, row["voters"]))
+        ranked = [snippet(one.response_a), snippet(one.response_b)][:: 1 if row["low"] > 0 else -1]
+        candidates.append((one, link(one, shorten(one.prompt, 60)), *ranked, row["voters"]))
     context = {"candidates": candidates, "needed": gold.UNANIMOUS_VOTERS, "capped": len(found) == CANDIDATES_SHOWN}
     return render_page(request, "admin/annotations/gold_promote.html", context)

@@ -4,14 +4,8 @@ from django.db.models import F, Q, QuerySet
 from django_filters import CharFilter, ChoiceFilter, FilterSet, NumberFilter
 
 from annotations.models import Annotator, Comparison, Judgment, Purpose, Quality
+from annotations.models.votes import WON_BY
 from tiebreak.api.fields import FlagFilter, IdFilter, SearchFilter, TimeFilter
-
-WINNERS = {
-    "a": Q(preference__gt=0),
-    "b": Q(preference__lt=0),
-    "tie": Q(preference=0, both_bad=False),
-    "both_bad": Q(both_bad=True),
-}
 
 
 class PromptFilter(FilterSet):  # type: ignore[misc]
@@ -41,13 +35,13 @@ class JudgmentFilter(FilterSet):  # type: ignore[misc]
     category = CharFilter()
     purpose = ChoiceFilter(choices=Purpose.choices)
     quality = ChoiceFilter(choices=Quality.choices)
-    winner = ChoiceFilter(choices=[(name, name) for name in WINNERS], method="won_by")
+    winner = ChoiceFilter(choices=[(name, name) for name in WON_BY], method="won_by")
     superseded = FlagFilter(help_text="False leaves out votes that were revised.")
     since = TimeFilter("time", "gte")
     before = TimeFilter("time", "lt")
 
     def won_by(self, rows: QuerySet[Judgment], name: str, winner: str) -> QuerySet[Judgment]:
-        return rows.filter(WINNERS[winner])
+        return rows.filter(WON_BY[winner])
 
 
 class AnnotatorFilter(FilterSet):  # type: ignore[misc]

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import Exists, F, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce, Sign
 
 from annotations import demand
 from annotations.changes import REFIT
 from annotations.formats.rows import parse_gold_row
 from annotations.models import Annotator, Comparison, Gold, Judgment, Purpose
+from annotations.models.votes import places_filled
 from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files.pipeline import ImportOptions, import_files, sole_importer
@@ -77,14 +78,13 @@ def edit_gold(
 
 def unanimous(project: Project) -> QuerySet[Any]:
     """`{comparison, voters, low, high}` where enough people all chose one side, the best supported first."""
-    rulings = Judgment.objects.current().filter(comparison=OuterRef("comparison"), purpose=Purpose.RULING)
+    rulings = Judgment.objects.rulings().filter(comparison=OuterRef("comparison"))
     gold = Gold.objects.filter(comparison=OuterRef("comparison"))
     votes = Judgment.objects.counted(project).exclude(annotator__kind=Annotator.Kind.MODEL)
-    voters = Count("annotator", distinct=True) + Sum("count", filter=Q(annotator=None), default=0)
     return (
         votes.filter(~Exists(rulings), ~Exists(gold), comparison__askable=True)
         .values("comparison")
-        .annotate(voters=voters, low=Min("preference"), high=Max("preference"))
+        .annotate(voters=places_filled(), low=Min("preference"), high=Max("preference"))
         .filter(Q(low__gt=0) | Q(high__lt=0), voters__gte=UNANIMOUS_VOTERS)
         .order_by("-voters", "comparison")
     )

@@ -11,13 +11,12 @@ from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Model, QuerySet
-from django.utils import timezone
 
 from annotations.changes import REFIT
 from annotations.crowds.models import Worker
 from annotations.crowds.scrubbing import Scrubber
-from annotations.leasing import lock_annotator
-from annotations.models import Annotator, Assignment, Judgment
+from annotations.leasing import lock_annotator, take_back
+from annotations.models import Annotator, Judgment
 from tiebreak import chat
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import Job
@@ -66,8 +65,7 @@ def anonymise(annotator: Annotator, *, actor: str) -> Annotator:
         actor = alias if actor in acted_as else actor
     annotator.name, annotator.member = alias, None
     annotator.save(update_fields=["name", "member"])
-    held = annotator.assignments.filter(state=Assignment.State.OPEN)
-    held.update(state=Assignment.State.EXPIRED, closed=timezone.now())
+    take_back(annotator)
     _scrub_records(annotator, Scrubber(names, alias))
     audit.record(project, actor, "anonymised annotator", annotator, annotator=annotator.pk)
     enqueue(REFIT, project)

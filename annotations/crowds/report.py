@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, fields
 from datetime import datetime
 from typing import Any
 
-from django.db.models import F, Func, IntegerField, OuterRef, QuerySet, Subquery
+from django.db.models import F, Func, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Sign
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
@@ -16,6 +16,7 @@ from annotations.crowds.models import Worker
 from annotations.models import Assignment, Judgment, Purpose
 from tiebreak.files.spreadsheet_text import escape
 from tiebreak.projects.models import Project
+from tiebreak.subqueries import count_of
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,11 @@ def with_totals(workers: QuerySet[Worker]) -> QuerySet[Any]:
     answers = Judgment.with_hidden.filter(**theirs, superseded=False, assignment__isnull=False)
     gold = answers.filter(purpose=Purpose.GOLD, comparison__gold__is_active=True)
     return workers.select_related("link", "annotator__project").annotate(
-        votes=_count(answers.exclude(purpose=Purpose.QUALIFICATION)),
-        skips=_count(Assignment.objects.filter(**theirs, state=Assignment.State.SKIPPED)),
+        votes=count_of(answers.exclude(purpose=Purpose.QUALIFICATION)),
+        skips=count_of(Assignment.objects.filter(**theirs, state=Assignment.State.SKIPPED)),
         seconds=Subquery(answers.values(total=Func("seconds", function="SUM"))),
-        gold_seen=_count(gold),
-        gold_passed=_count(gold.filter(comparison__gold__direction=Sign(F("preference")))),
+        gold_seen=count_of(gold),
+        gold_passed=count_of(gold.filter(comparison__gold__direction=Sign(F("preference")))),
     )
 
 
@@ -99,10 +100,6 @@ def csv_response(project: Project) -> HttpResponse:
     disposition = content_disposition_header(as_attachment=True, filename=f"{project.slug}-work-report.csv") or ""
     headers = {"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": disposition}
     return HttpResponse(as_csv(work_report(project)), headers=headers)
-
-
-def _count(rows: QuerySet[Any]) -> Subquery:
-    return Subquery(rows.values(total=Func("pk", function="COUNT", output_field=IntegerField())))
 
 
 def _cell(value: object) -> object:

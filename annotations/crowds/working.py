@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from annotations.checks.qualification import qualification_of
 from annotations.crowds.models import Worker
-from annotations.leasing import lease_next, lock_annotator
+from annotations.leasing import lease_next, lock_annotator, take_back
 from annotations.models import Annotator, Assignment, Purpose
 from annotations.voting import Vote, cast_vote
 from tiebreak.errors import Conflict
@@ -69,5 +69,4 @@ def _at_work(worker: Worker) -> bool:
 def _finish(worker: Worker, outcome: Worker.Outcome) -> None:
     worker.outcome, worker.finished = outcome, timezone.now()
     worker.save(update_fields=["outcome", "finished"])
-    held = worker.annotator.assignments.filter(state=Assignment.State.OPEN)
-    held.update(state=Assignment.State.EXPIRED, closed=worker.finished)
+    take_back(worker.annotator)

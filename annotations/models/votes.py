@@ -1,7 +1,7 @@
 from typing import Any, ClassVar, NoReturn
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Count, Expression, Q, Sum
 from django.utils import timezone
 
 from annotations.models.annotators import Annotator, left_out
@@ -83,6 +83,9 @@ class JudgmentManager(PublishedManager["Judgment"]):
         """Without checks and rulings."""
         return self.current().filter(purpose=Purpose.VOTE)
 
+    def rulings(self) -> models.QuerySet["Judgment"]:
+        return self.current().filter(purpose=Purpose.RULING)
+
     def counted(self, project: Project) -> models.QuerySet["Judgment"]:
         """The votes that fill a comparison's places and go into results."""
         return self.current().filter(countable(project), project=project)
@@ -90,6 +93,12 @@ class JudgmentManager(PublishedManager["Judgment"]):
 
 def countable(project: Project) -> Q:
     return Q(purpose=Purpose.VOTE) & ~Q(annotator__in=left_out(project))
+
+
+def places_filled() -> Expression:
+    """Over one comparison's votes. A named annotator fills one place, however often a file has them vote."""
+    anonymous = Sum("count", filter=Q(annotator=None), default=0, output_field=models.IntegerField())
+    return Count("annotator", distinct=True) + anonymous
 
 
 class Judgment(Imported):
@@ -153,6 +162,15 @@ class Judgment(Imported):
     def shown_preference(self) -> int:
         """As the voter saw it: positive favours the left."""
         return -self.preference if self.flipped else self.preference
+
+
+# The votes to which `winner_name` gives each name.
+WON_BY = {
+    "a": Q(preference__gt=0),
+    "b": Q(preference__lt=0),
+    "tie": Q(preference=0, both_bad=False),
+    "both_bad": Q(both_bad=True),
+}
 
 
 def winner_name(preference: int, both_bad: bool) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from annotations.formats.rows import direction_of
 from annotations.models import Judgment
 
 
@@ -42,4 +43,4 @@ def answer_given(judgment: Judgment) -> Answer:
     if judgment.both_bad:
         return BOTH_BAD
     shown = judgment.shown_preference
-    return BY_VALUE[str(shown if judgment.graded else 2 * ((shown > 0) - (shown < 0)))]
+    return BY_VALUE[str(shown if judgment.graded else 2 * direction_of(shown))]

@@ -7,7 +7,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from annotations.models import Judgment, Purpose
+from annotations.models import Judgment
 from annotations.models.votes import countable
 from learning.columns import Labels, Table, read_table
 from learning.loading import BORN, VOTE_COLUMNS, LoadedVotes
@@ -78,7 +78,7 @@ def _standing(judgments: QuerySet[Judgment], last: int) -> QuerySet[Judgment]:
 
 
 def _read(project: Project, judgments: QuerySet[Judgment], models: Labels) -> Table:
-    ruled = Judgment.objects.current().filter(comparison=OuterRef("comparison"), purpose=Purpose.RULING)
+    ruled = Judgment.objects.rulings().filter(comparison=OuterRef("comparison"))
     rows = judgments.filter(countable(project), ~Exists(ruled)).annotate(
         model_a=F("comparison__response_a__model"),
         model_b=F("comparison__response_b__model"),

@@ -8,8 +8,8 @@ from django.shortcuts import redirect
 from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
-from annotations.adjudicating import rulings
 from annotations.admin.display import matchup, verdict
+from annotations.models import Judgment
 from learning.plots.lines import line_chart
 from learning.reward.doubts import standing_doubts
 from learning.reward.jobs import TRAIN
@@ -88,7 +88,8 @@ def _figures(version: ModelVersion) -> dict[str, Any]:
 
 
 def _doubts(project: Project, number: str | None) -> dict[str, Any]:
-    unruled = standing_doubts(project).filter(~Exists(rulings().filter(comparison=OuterRef("judgment__comparison"))))
+    ruled = Judgment.objects.rulings().filter(comparison=OuterRef("judgment__comparison"))
+    unruled = standing_doubts(project).filter(~Exists(ruled))
     parts = (f"judgment__comparison__{part}" for part in ("prompt", "response_a", "response_b"))
     doubts = unruled.select_related("judgment__annotator", *parts).order_by("probability", "pk")
     page = Paginator(doubts, DOUBTS_PER_PAGE).get_page(number)

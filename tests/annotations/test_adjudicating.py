@@ -60,7 +60,7 @@ def test_ruling_in_the_admin_brings_the_next(comparisons, signed_in):
     assert web.post(third, {"answer": "pass"}).url.startswith(skipped)
     assert "Not &lt;my&gt; language" in web.get(skipped).text
     assert "Ruled by curator" in web.get(first).text
-    assert adjudicating.rulings().get().reason == "Clearer"
+    assert Judgment.objects.rulings().get().reason == "Clearer"
     assert (
         signed_in("curator", "other", find_or_create_project("other")).post(first, {"answer": "a"}).status_code == 404
     )
