@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from django.db import transaction
@@ -103,7 +103,18 @@ def withdraw(comparison: Comparison, *, actor: str, reason: str = "") -> None:
 
 
 def curator_of(ruling: Judgment) -> str:
-    return str(json.loads(ruling.metadata or "{}").get("curator", "a curator"))
+    # An imported ruling's metadata may be any JSON.
+    facts = json.loads(ruling.metadata or "{}")
+    return str(facts.get("curator", "a curator")) if isinstance(facts, dict) else "a curator"
+
+
+def rename_curator(project: Project, names: Collection[str], alias: str) -> None:
+    """On every ruling that they made, superseded ones included."""
+    rulings = Judgment.with_hidden.filter(project=project, purpose=Purpose.RULING, metadata__contains='"curator"')
+    for ruling in rulings:
+        if curator_of(ruling) in names:
+            renamed = json.loads(ruling.metadata) | {"curator": alias}
+            rulings.filter(pk=ruling.pk).update(metadata=json.dumps(renamed))
 
 
 def _lock(comparison: Comparison) -> Judgment | None:

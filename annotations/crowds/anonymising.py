@@ -12,6 +12,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Model, QuerySet
 
+from annotations.adjudicating import rename_curator
 from annotations.changes import REFIT
 from annotations.crowds.models import Worker
 from annotations.crowds.scrubbing import Scrubber
@@ -62,6 +63,7 @@ def anonymise(annotator: Annotator, *, actor: str) -> Annotator:
         names |= acted_as
         project.audit_entries.filter(actor__in=acted_as).update(actor=alias)
         project.imports.filter(actor__in=acted_as).update(actor=alias)
+        rename_curator(project, acted_as, alias)
         actor = alias if actor in acted_as else actor
     annotator.name, annotator.member = alias, None
     annotator.save(update_fields=["name", "member"])

@@ -74,3 +74,9 @@ def test_the_api_lists_rules_and_withdraws(comparisons, api):
     assert list(curator.get(queue + "?cause=odd").json()) == ["cause"]
     assert api("annotator").delete(url).status_code == 403
     assert [curator.delete(url).status_code for _ in "12"] == [204, 409]
+
+
+@pytest.mark.parametrize("metadata", ["a note", ["curator"], {"round": 2}])
+def test_an_imported_ruling_may_have_any_metadata(load, metadata):
+    load([row(winner="a", purpose="ruling", metadata=metadata)])
+    assert adjudicating.curator_of(Judgment.objects.rulings().get()) == "a curator"

@@ -2,12 +2,13 @@ import pytest
 from django.apps import apps
 from django.contrib.auth.models import User
 
+from annotations.adjudicating import curator_of, rule
 from annotations.crowds.anonymising import anonymise
 from annotations.crowds.entering import admit
 from annotations.crowds.links import create_link
 from annotations.curating import decide
 from annotations.leasing import annotator_for
-from annotations.models import Annotator, Judgment
+from annotations.models import Annotator, Comparison, Judgment
 from support.crowd import vote_on_next
 from support.rows import row
 from tiebreak.errors import Conflict
@@ -49,6 +50,17 @@ def test_a_members_account_and_tokens_go(project, load, signed_in, api):
     assert api("curator").post(route).status_code == 200
     assert tables_with("forget-me") == tables_with(token.prefix) == []
     assert (member_for_token(secret), web.get("/").status_code, Judgment.objects.count()) == (None, 302, 1)
+
+
+def test_a_curators_name_leaves_their_rulings(project, load, signed_in):
+    load([row()])
+    signed_in("curator", "curator-2")
+    annotator = annotator_for(signed_in("curator", "forget-me").member)
+    for winner in "ab":
+        rule(Comparison.objects.get(), winner, actor="forget-me")
+    alias = anonymise(annotator, actor="curator-2").name
+    assert [curator_of(ruling) for ruling in Judgment.objects.all()] == [alias] * 2
+    assert tables_with("forget-me") == []
 
 
 def test_a_workers_ids_go_and_a_namesake_is_left_alone(project, command):
