@@ -63,15 +63,13 @@ class JobAdmin(ReadOnlyProjectAdmin):
         minutes = int(seconds // 60)
         return f"{minutes} min {int(seconds % 60)} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
-    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        job = context["original"]
-        documents = {"Result": job.result, "Arguments": job.arguments}
-        context.update(
-            took=self.took(job),
-            max_attempts=MAX_ATTEMPTS,
-            documents={name: json.dumps(it, indent=2, ensure_ascii=False) for name, it in documents.items() if it},
-        )
-        return super().render_change_form(request, context, *args, **kwargs)
+    def page_context(self, request: HttpRequest, row: Job) -> dict[str, Any]:
+        documents = {"Result": row.result, "Arguments": row.arguments}
+        return {
+            "took": self.took(row),
+            "max_attempts": MAX_ATTEMPTS,
+            "documents": {name: json.dumps(it, indent=2, ensure_ascii=False) for name, it in documents.items() if it},
+        }
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(require_POST(self.button_view))
