@@ -42,6 +42,8 @@ def test_a_web_server_and_two_workers_that_share_no_folder_complete_jobs_between
     assert curator.result_of(refit)["pairs_changed"] == 5
     assert curator.result_of(training)["swapped"]
     assert curator.route()["model"] == "dear"
+    # An upload does not wait behind a training.
+    assert web.query("SELECT DISTINCT queue FROM jobs_job WHERE kind = 'import'") == [("default",)]
     assert web.query("SELECT name FROM files_storedfile") == [(f"uploads/rejects-1-{report['rejects_file']}",)]
     assert not any((box.home / "files").exists() for box in hosts)
 

@@ -8,4 +8,4 @@ class FilesConfig(AppConfig):
         from tiebreak.files import uploads
         from tiebreak.jobs import registry
 
-        registry.register(uploads.JOB, uploads.import_upload, label="Import a file", queue="training")
+        registry.register(uploads.JOB, uploads.import_upload, label="Import a file")

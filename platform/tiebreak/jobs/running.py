@@ -22,6 +22,7 @@ from tiebreak.jobs.keys import lock_key
 from tiebreak.jobs.models import MAX_ATTEMPTS, Job, Status
 from tiebreak.jobs.registry import lookup
 from tiebreak.jobs.storable import storable_json
+from tiebreak.monitoring.context import logged_job
 from tiebreak.outages.causes import outage_behind
 from tiebreak.progress import Progress
 from tiebreak.text import storable
@@ -41,11 +42,8 @@ def run(job_id: int) -> None:
     job = claim(job_id)
     if job is None:
         return
-    try:
-        with suppress(BadInput, JobStopped):
-            execute(job)
-    except Exception:
-        logger.exception("%s failed on attempt %s", job, job.attempt)
+    with suppress(Exception, JobStopped), logged_job(job):
+        execute(job)
 
 
 def claim(job_id: int) -> Job | None:
