@@ -6,6 +6,7 @@ from typing import Any
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiResponse, extend_schema, extend_schema_field
 from rest_framework import serializers
+from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -87,6 +88,9 @@ class VoterView(ProjectView):
         return annotator_for(self.member)
 
     def own_assignment(self, pk: int) -> Assignment:
+        # Asking for `self.annotator` enrols the caller, which a refused request must not do.
+        if not Assignment.objects.filter(pk=pk, annotator__member=self.member).exists():
+            raise NotFound("You have no such assignment.")
         return get_object_or_404(assignments_of(self.annotator), pk=pk)
 
 

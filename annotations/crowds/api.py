@@ -22,14 +22,18 @@ from tiebreak.projects.api.access import CredentialDetail
 
 
 class EntryLinkSerializer(serializers.ModelSerializer[EntryLink]):
+    # Not a URI as it stands, since it may hold {code}. `create_link` checks it.
+    return_url = serializers.CharField(
+        required=False, allow_blank=True, help_text="Shown as a link beside the code, which replaces {code}."
+    )
+
     class Meta:
         model = EntryLink
         fields: tuple[str, ...] = ("id", "prefix", *TERMS, "created", "revoked")
 
 
-class NewEntryLinkSerializer(Body, serializers.ModelSerializer[EntryLink]):
-    class Meta:
-        model = EntryLink
+class NewEntryLinkSerializer(Body, EntryLinkSerializer):
+    class Meta(EntryLinkSerializer.Meta):
         fields = TERMS
 
 

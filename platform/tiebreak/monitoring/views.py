@@ -4,6 +4,8 @@ from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from tiebreak.limits.addresses import client_address
+from tiebreak.limits.allowances import seconds_to_wait
 from tiebreak.projects.credentials import digest
 
 
@@ -15,6 +17,8 @@ def metrics(request: HttpRequest) -> HttpResponse:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     # Hashed, so that the time does not tell the token's length either.
     if scheme.lower() != "bearer" or not constant_time_compare(digest(token.strip()), digest(settings.METRICS_TOKEN)):
+        if wait := seconds_to_wait("failed_tokens", client_address(request)):
+            return JsonResponse({"detail": "Too many wrong tokens."}, status=429, headers={"Retry-After": str(wait)})
         return JsonResponse({"detail": "Send the metrics token."}, status=401, headers={"WWW-Authenticate": "Bearer"})
     from tiebreak.monitoring.gauges import scrape
 
