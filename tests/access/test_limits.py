@@ -138,6 +138,14 @@ def test_unknown_tokens_and_the_schema_are_limited_by_address(db, client, limit)
         assert client.get(url, headers=GUESS, **ELSEWHERE).status_code == usual
 
 
+def test_guesses_at_the_metrics_token_do_not_stop_the_scraper(db, client, limit, settings):
+    limit(failed_tokens="1/h")
+    settings.METRICS_TOKEN = "right"
+    assert client.get("/metrics", headers=GUESS).status_code == 401
+    assert is_refusal(client.get("/metrics", headers=GUESS), "wrong tokens")
+    assert client.get("/metrics", headers={"Authorization": "Bearer right"}).status_code == 200
+
+
 def test_a_limit_can_be_switched_off(db, client, limit):
     limit(failed_tokens="off")
     assert {client.get(STUDY, headers=GUESS).status_code for _ in range(70)} == {401}

@@ -1,0 +1,48 @@
+from datetime import timedelta
+from unittest.mock import Mock
+
+import pytest
+from django.utils import timezone
+
+from access import tables
+from access.world import build_other, build_study
+from learning.encoder import encoders
+from tiebreak.projects.models import Token
+from tiebreak.webhooks import addresses, delivering, posting
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """No webhook looks a name up or sends anything. The address is only judged, never called."""
+    monkeypatch.setattr(addresses, "resolve", lambda host: ["93.184.215.14"])
+    sender = Mock(side_effect=AssertionError("Nothing may be sent."))
+    monkeypatch.setattr(delivering, "post", sender)
+    monkeypatch.setattr(posting, "connect", sender)
+    yield
+    sender.assert_not_called()
+
+
+@pytest.fixture(scope="session")
+def built():
+    return []
+
+
+@pytest.fixture
+def world(db, built, offline, monkeypatch, settings):
+    """Built by the first test that needs it. The others get its rows."""
+    # Training takes time by the cube of the size.
+    monkeypatch.setattr(encoders.LexicalEncoder, "size", 256)
+    encoders.load_encoder.cache_clear()
+    if built:
+        tables.write(built[0].rows)
+    else:
+        made, theirs = build_other(), tables.read()
+        build_study(made)
+        # A token's first use in a while is a write, which would pass for a change.
+        Token.objects.update(last_used=timezone.now() + timedelta(days=1))
+        made.rows = tables.read()
+        made.study_rows = tables.added(theirs, made.rows)
+        built.append(made)
+    settings.METRICS_TOKEN = built[0].tokens["scraper"] = "the token of the metrics scraper"
+    yield built[0]
+    encoders.load_encoder.cache_clear()
