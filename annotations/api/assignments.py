@@ -124,7 +124,8 @@ class CastVote(VoterView):
         },
     )
     def post(self, request: Request, pk: int) -> Response:
-        judgment, new = cast_vote(self.annotator, self.own_assignment(pk), Vote(**self.checked(VoteSerializer)))
+        assignment = self.own_assignment(pk)
+        judgment, new = cast_vote(self.annotator, assignment, Vote(**self.checked(VoteSerializer)))
         return Response(StoredVoteSerializer(judgment).data, status=201 if new else 200)
 
 
@@ -136,5 +137,6 @@ class Skip(VoterView):
         responses={204: None, 409: OpenApiResponse(description="It has a vote, or is in the qualification round.")},
     )
     def post(self, request: Request, pk: int) -> Response:
-        skip(self.annotator, self.own_assignment(pk), self.checked(SkipSerializer)["reason"])
+        assignment = self.own_assignment(pk)
+        skip(self.annotator, assignment, self.checked(SkipSerializer)["reason"])
         return Response(status=204)
