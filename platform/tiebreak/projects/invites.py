@@ -16,6 +16,7 @@ from tiebreak.projects import audit, credentials
 from tiebreak.projects.members import add_member, clean_name
 from tiebreak.projects.models import Invite, Member, Project, Role
 
+MOST_DAYS = MOST_USES = 100_000
 USED_UP = "This link has been used as often as it may be. Ask for a new one."
 
 # Sent with `project` and `name` before someone joins under a name of their own choosing. Raise `Conflict` to refuse.

@@ -19,7 +19,7 @@ from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import Shortcut, shortcuts
 from tiebreak.projects.admin.members import ROLE_HELP
 from tiebreak.projects.credentials import revoke
-from tiebreak.projects.invites import create_invite, invite_url
+from tiebreak.projects.invites import MOST_DAYS, MOST_USES, create_invite, invite_url
 from tiebreak.projects.models import NAME_LENGTH, Invite, Project, Role, Token
 from tiebreak.projects.tokens import issue_token
 
@@ -34,8 +34,8 @@ class InviteForm(PageForm):
         help_text="With a name, the link is that annotator's own and needs no password. "
         "Without, anyone who has it can join.",
     )
-    days = forms.IntegerField(label="Days until it expires", required=False, min_value=1, max_value=3650)
-    max_uses = forms.IntegerField(label="Times it can be used", required=False, min_value=1, max_value=10**6)
+    days = forms.IntegerField(label="Days until it expires", required=False, min_value=1, max_value=MOST_DAYS)
+    max_uses = forms.IntegerField(label="Times it can be used", required=False, min_value=1, max_value=MOST_USES)
 
 
 class TokenForm(PageForm):

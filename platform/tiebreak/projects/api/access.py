@@ -13,7 +13,7 @@ from tiebreak.api.base import ProjectRows, RowDetail, RowList
 from tiebreak.api.fields import Body, FlagFilter
 from tiebreak.errors import Conflict
 from tiebreak.projects.credentials import revoke
-from tiebreak.projects.invites import create_invite, invite_url
+from tiebreak.projects.invites import MOST_DAYS, MOST_USES, create_invite, invite_url
 from tiebreak.projects.members import add_member, change_member
 from tiebreak.projects.models import Invite, Member, Role, Token
 from tiebreak.projects.tokens import issue_token
@@ -71,8 +71,8 @@ class IssuedInviteSerializer(InviteSerializer):
 class NewInviteSerializer(Body):
     role = serializers.ChoiceField(Role.choices, default=Role.ANNOTATOR.value)
     name = serializers.CharField(default="", help_text="Makes it this annotator's own link, with no sign-up.")
-    days = serializers.IntegerField(min_value=1, max_value=100_000, default=None, allow_null=True)
-    max_uses = serializers.IntegerField(min_value=1, max_value=100_000, default=None, allow_null=True)
+    days = serializers.IntegerField(min_value=1, max_value=MOST_DAYS, default=None, allow_null=True)
+    max_uses = serializers.IntegerField(min_value=1, max_value=MOST_USES, default=None, allow_null=True)
 
 
 class MemberFilter(FilterSet):  # type: ignore[misc]

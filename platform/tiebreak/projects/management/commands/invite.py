@@ -8,7 +8,7 @@ from tiebreak import commands
 from tiebreak.errors import BadInput
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project
-from tiebreak.projects.invites import create_invite, invite_url
+from tiebreak.projects.invites import MOST_DAYS, MOST_USES, create_invite, invite_url
 from tiebreak.projects.models import Role
 
 
@@ -25,8 +25,9 @@ class Command(commands.Command):
 
     def run(self, **options: Any) -> dict[str, Any]:
         days, max_uses = options["days"], options["max_uses"]
-        if any(number is not None and not 1 <= number <= 100_000 for number in (days, max_uses)):
-            raise BadInput("--days and --max-uses run from 1 to 100,000.")
+        for flag, number, most in (("--days", days, MOST_DAYS), ("--max-uses", max_uses, MOST_USES)):
+            if number is not None and not 1 <= number <= most:
+                raise BadInput(f"{flag} runs from 1 to {most:,}.")
         _, secret = create_invite(
             find_project(options["project"]),
             options["role"],
