@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pyarrow import feather, parquet
 
@@ -121,6 +121,8 @@ def test_every_way_of_saving_reads_alike_by_rows_and_by_columns(tmp_path, way):
     texts=st.lists(st.text("ab \n\r\",;\t'=\\é{[", max_size=8), min_size=1, max_size=4),
     delimiter=st.sampled_from(",;\t"),
 )
+@example(texts=[";;;;", ";;;;"], delimiter=",")
+@example(texts=["a;b\na;b\na;b"] * 2, delimiter=",")
 def test_any_text_comes_back_whole(tmp_path_factory, texts, delimiter):
     folder, rows = tmp_path_factory.getbasetemp(), [{"model": "m", "text": text, "id": "x"} for text in texts]
     for content in (table(rows, delimiter=delimiter), lines(rows), json.dumps({"data": rows})):

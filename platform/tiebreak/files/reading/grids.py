@@ -205,13 +205,16 @@ def _sample(head: str, delimiter: str) -> list[list[str]]:
     return list(islice(csv.reader(io.StringIO(head, newline=""), delimiter=delimiter), SAMPLE_ROWS))
 
 
-def _fit(head: str, delimiter: str) -> tuple[int, int]:
-    """How many cells lie in rows as wide as the header, and how wide that is."""
+def _fit(head: str, delimiter: str) -> tuple[float, int]:
+    """The header's names times the share of rows that are as wide, and how wide that is.
+
+    A share and not a count, since a wrong delimiter makes a row of each line in a quoted cell.
+    """
     rows = _sample(head, delimiter)
     header = rows[find_header(rows)] if rows else []
     if _width(header) < 2:
         return 0, 0
-    return len(header) * sum(len(row) == len(header) for row in rows), len(header)
+    return _width(header) * sum(len(row) == len(header) for row in rows) / len(rows), len(header)
 
 
 class Workbook(Grid):
