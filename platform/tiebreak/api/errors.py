@@ -28,7 +28,7 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         error = ParseError(shorten(error, 200))
     if not isinstance(error, BadInput):
         return exception_handler(error, context)
-    body = {error.field: [str(error)]} if error.field else {"detail": str(error)}
+    body = {error.field: [str(error)]} if error.field is not None else {"detail": str(error)}
     return Response({**error.details, **body}, status=409 if isinstance(error, Conflict) else 400)
 
 

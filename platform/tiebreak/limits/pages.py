@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 
@@ -16,13 +16,14 @@ from tiebreak.projects.credentials import digest
 from tiebreak.projects.models import Credential
 
 View = Callable[..., HttpResponse]
+Answer = TypeVar("Answer", bound=HttpResponseBase)
 
 
-def limit_sign_in(view: View) -> View:
+def limit_sign_in(view: Callable[..., Answer]) -> Callable[..., Answer | HttpResponse]:
     """Limits an address's failures over all names. Past the limit no password is checked, right or wrong."""
 
     @wraps(view)
-    def limited(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+    def limited(request: HttpRequest, *args: Any, **kwargs: Any) -> Answer | HttpResponse:
         if request.method in ("GET", "HEAD"):
             return view(request, *args, **kwargs)
         address = client_address(request)

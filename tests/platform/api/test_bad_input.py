@@ -96,6 +96,7 @@ def test_every_route_needs_a_token(client, db, schema):
         ('{"guidelines": "a\\u0000"}', 400, "guidelines"),
         ('{"name": "\\ud83d"}', 400, "name"),
         ('{"\\ud83d": 1}', 400, "\ufffd"),
+        ('{"": "\\u0000"}', 400, ""),
         ('{"overlap": NaN}', 400, "overlap"),
         ('{"overlap": 1e999}', 400, "overlap"),
         ('{"name": ' + "[" * 100 + "]" * 100 + "}", 400, "name"),
