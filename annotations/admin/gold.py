@@ -43,9 +43,6 @@ class WriteForm(AnswerForm):
     response_a = forms.CharField(label="Response A", strip=False, widget=forms.Textarea({"rows": 5}))
     response_b = forms.CharField(label="Response B", strip=False, widget=forms.Textarea({"rows": 5}))
 
-    def clean(self) -> dict[str, Any]:
-        return {name: text.replace("\r\n", "\n") for name, text in self.cleaned_data.items()}
-
 
 class EditForm(AnswerForm):
     is_active = forms.BooleanField(

@@ -67,8 +67,7 @@ def train_page(request: HttpRequest, project: Project) -> HttpResponse:
 def _trial(project: Project, form: TrialForm) -> dict[str, Any] | None:
     if not form.is_valid():
         return None
-    # Browsers send a line break as two characters.
-    row = {name: text.replace("\r\n", "\n") for name, text in form.cleaned_data.items()}
+    row = form.cleaned_data
     if not row["response_b"]:
         row = {"prompt": row["prompt"], "response": row["response_a"]}
     try:

@@ -3,19 +3,17 @@
 from functools import reduce
 from typing import Any
 
-from django.contrib.admin import ShowFacets
 from django.contrib.auth.models import User
 from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.http import Http404, HttpRequest
 from django.shortcuts import redirect
-from unfold.admin import ModelAdmin
 
 from tiebreak.admin.current import current_project, projects_of, remember
-from tiebreak.admin.lists import COUNT_LIMIT, CappedPaginator, confined
+from tiebreak.admin.lists import CappedAdmin, confined
 from tiebreak.projects.models import Project
 
 
-class ProjectAdmin(ModelAdmin):
+class ProjectAdmin(CappedAdmin):
     """Curators need no Django permissions: they see the rows of their own projects, and no others.
 
     Lists and choices hold the current project's rows. Opening a row makes its project the current one.
@@ -31,10 +29,6 @@ class ProjectAdmin(ModelAdmin):
     empty_text = ""
     # The name of a project page that takes the place of the add form, and its button's label.
     add_page = add_label = ""
-
-    list_per_page = 50
-    show_full_result_count = False
-    show_facets = ShowFacets.NEVER
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return self.has_view_permission(request)
@@ -94,13 +88,6 @@ class ProjectAdmin(ModelAdmin):
 
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
         return [confined(self.model, entry) for entry in super().get_list_filter(request)]
-
-    def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any) -> Any:
-        paginator, page = CappedPaginator(queryset, per_page, *args, **kwargs), request.GET.get("p", "")
-        # The limit moves ahead of the reader, so that every page can be reached.
-        if page.isdecimal() and len(page) < 10:
-            paginator.limit = max(COUNT_LIMIT, (int(page) + 10) * per_page)
-        return paginator
 
 
 class ReadOnlyProjectAdmin(ProjectAdmin):

@@ -8,6 +8,7 @@ from django.contrib.admin.utils import get_fields_from_path
 from django.core.paginator import Page, Paginator
 from django.db.models import BooleanField, DateField, Model, QuerySet
 from django.http import HttpRequest
+from unfold.admin import ModelAdmin
 
 COUNT_LIMIT = 10_000
 MAX_FILTER_CHOICES = 200
@@ -45,6 +46,21 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
     @property
     def capped(self) -> bool:
         return self.count >= self.limit
+
+
+class CappedAdmin(ModelAdmin):
+    """Its list never counts a whole table."""
+
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+
+    def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any) -> Any:
+        paginator, page = CappedPaginator(queryset, per_page, *args, **kwargs), request.GET.get("p", "")
+        # The limit moves ahead of the reader, so that every page can be reached.
+        if page.isdecimal() and len(page) < 10:
+            paginator.limit = max(COUNT_LIMIT, (int(page) + 10) * per_page)
+        return paginator
 
 
 class OwnValuesFilter(admin.AllValuesFieldListFilter):
