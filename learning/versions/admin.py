@@ -41,6 +41,7 @@ class VersionAdmin(ReadOnlyProjectAdmin):
     list_display = ("__str__", "state", "created", "encoder", "revision")
     list_filter = ("kind",)
     search_fields = ("kind", "encoder")
+    ordering = ("-pk",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         served = Exists(GateDecision.objects.filter(version=OuterRef("pk"), swapped=True))

@@ -52,8 +52,8 @@ def test_a_crowd_at_one_address_gets_in_beside_a_guesser(entry, project, api, se
     """At the default limits. Every request counts alike, so only some of the crowd go on to consent."""
     assert settings.RATE_LIMITS["link"].count >= 3 * 1000
     guesser = Client()
-    eventually(lambda: guesser.get("/enter/guess/").status_code == 429)
-    eventually(lambda: guesser.get(STUDY, headers=GUESS).status_code == 429)
+    assert any(guesser.get("/enter/guess/").status_code == 429 for _ in range(1000))
+    assert any(guesser.get(STUDY, headers=GUESS).status_code == 429 for _ in range(1000))
     for number in range(300):
         guesser.cookies.clear()
         url = f"{entry}?PROLIFIC_PID=worker-{number}"

@@ -4,8 +4,10 @@ import re
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 from urllib.parse import urlencode
 
+import psycopg
 from django.apps import apps
 from django.contrib.contenttypes.models import ContentType
 from django.db import connection, transaction
@@ -107,7 +109,12 @@ def fetch(world, who, method, url, data=None, **options):
             writes.append(sql[:60])
         return result
 
-    with connection.execute_wrapper(note):
+    def note_copy(cursor, sql, copy=psycopg.Cursor.copy):
+        """Bulk inserts on PostgreSQL go round Django's `execute`."""
+        writes.append(sql[:60])
+        return copy(cursor, sql)
+
+    with connection.execute_wrapper(note), patch.object(psycopg.Cursor, "copy", note_copy):
         answer = getattr(client, method.lower())(url, data, **extra)
         answer.raw = answer.getvalue()
     answer.body, answer.writes = answer.raw.decode(errors="replace"), writes

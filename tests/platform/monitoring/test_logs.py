@@ -111,10 +111,12 @@ def test_libraries_keep_their_wording_and_numbers_only(log):
     ]
 
 
-def test_text_cannot_forge_a_line_even_unredacted(log, settings):
+def test_text_cannot_forge_a_line_even_unredacted(settings):
     settings.LOG_UNREDACTED = True
     forged = 'a\n{"level": "ERROR"}\r\u2028\x85\x1b[2J\ud83d'
-    logging.getLogger("library").warning("%s", forged, exc_info=ValueError(forged))
-    [entry] = log()
+    # Not logged, since pytest could not pass half an emoji between its own processes.
+    error = ValueError, ValueError(forged), None
+    record = logging.LogRecord("library", logging.WARNING, __file__, 1, "%s", (forged,), error)
+    [entry] = map(json.loads, JSONLines().format(record).splitlines())
     assert (entry["level"], entry["message"]) == ("WARNING", forged)
-    assert log.text().removesuffix("\n").isprintable()
+    assert TextLines().format(record).isprintable()
