@@ -100,8 +100,8 @@ def measure_admin(sites: list[Site], targets: Targets) -> None:
         targets.at_most(f"{small.database}: the slowest page, in ms", max(page["ms"] for page in many.values()), 1000)
 
 
-def measure_crowd(sites: list[Site], seconds: float, targets: Targets) -> None:
-    results = [serving_crowd.hold(site, seconds) for site in sites[1::2]]
+def measure_crowd(sites: list[Site], seconds: float, pause: float, targets: Targets) -> None:
+    results = [serving_crowd.hold(site, seconds, pause) for site in sites[1::2]]
     cells = {"Database": "{database}", "Comparisons": "{size:,}", "Rounds": "{rounds:,}", "p50 ms": "{p50:.0f}"}
     cells |= {"p99 ms": "{p99:.0f}", "Worst ms": "{worst:.0f}", "Import s": "{import:.0f}", "Refit s": "{fit:.0f}"}
     show_table(
@@ -136,6 +136,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="Keep the studies, which are slow to make.")
     parser.add_argument("--large", type=int, default=LARGE, help="The size of the large study.")
     parser.add_argument("--seconds", type=float, default=300, help="How long the crowd votes.")
+    parser.add_argument("--pause", type=float, default=6, help="The mean seconds that they take over a comparison.")
     given, targets = parser.parse_args(), Targets()
     if not (parts := set(given.parts or PARTS)) <= set(PARTS):
         parser.error(f"The parts are {', '.join(PARTS)}.")
@@ -150,7 +151,7 @@ def main() -> None:
         if "admin" in parts:
             measure_admin(sites, targets)
         if "crowd" in parts:
-            measure_crowd(sites, given.seconds, targets)
+            measure_crowd(sites, given.seconds, given.pause, targets)
     targets.finish()
 
 

@@ -14,8 +14,6 @@ from serving_site import Annotator, Site
 from serving_study import SLUG, Writer
 
 ANNOTATORS = 200
-# Between a page and its vote: several times quicker than people, who take some 20 s.
-PAUSE_SECONDS = (3, 9)
 IMPORTED = 50_000
 
 
@@ -28,7 +26,8 @@ class Record:
     errors: list[str] = field(default_factory=list)
 
 
-def hold(site: Site, seconds: float) -> dict[str, Any]:
+def hold(site: Site, seconds: float, pause: float) -> dict[str, Any]:
+    """An annotator takes from a half to one and a half times `pause` over each comparison."""
     print(f"Holding {ANNOTATORS} annotators for {seconds:.0f} s on {site.database}", file=sys.stderr)
     terms = ("--consent", "I agree.", "--quota", 100_000, "--completion-code", "DONE")
     link, record = site.command("entry-link", SLUG, *terms)["url"], Record()
@@ -37,9 +36,9 @@ def hold(site: Site, seconds: float) -> dict[str, Any]:
     # Seeded by the study's state, so that a kept study gets new rows each time.
     rows.write_text("".join(json.dumps(task) + "\n" for task in Writer(last_vote).tasks(IMPORTED)))
     with site.serving(), ThreadPoolExecutor(ANNOTATORS + 2) as pool:
-        end = time.monotonic() + max(PAUSE_SECONDS) + seconds
-        crowd = [pool.submit(_work, site.port, link, number, end, record) for number in range(ANNOTATORS)]
-        time.sleep(2 * max(PAUSE_SECONDS))
+        end = time.monotonic() + 1.5 * pause + seconds
+        crowd = [pool.submit(_work, site.port, link, number, pause, end, record) for number in range(ANNOTATORS)]
+        time.sleep(3 * pause)
         importing = pool.submit(_timed, site, "import", SLUG, rows)
         fitting = pool.submit(_timed, site, "fit", SLUG)
         for annotator in crowd:
@@ -65,13 +64,13 @@ def _timed(site: Site, *command: object) -> tuple[Any, float]:
     return site.command(*command), time.monotonic() - started
 
 
-def _work(port: int, link: str, number: int, end: float, record: Record) -> None:
+def _work(port: int, link: str, number: int, pause: float, end: float, record: Record) -> None:
     """Their answers are random, since only the load matters here."""
     chance, annotator = random.Random(number), Annotator(port)
-    time.sleep(chance.uniform(0, max(PAUSE_SECONDS)))
+    time.sleep(chance.uniform(0, 1.5 * pause))
     annotator.enter(link, f"simulated-{secrets.token_hex(8)}")
-    while time.monotonic() + (pause := chance.uniform(*PAUSE_SECONDS)) < end:
-        time.sleep(pause)
+    while time.monotonic() + (reading := pause * chance.uniform(0.5, 1.5)) < end:
+        time.sleep(reading)
         assignment, answer, started = annotator.assignment, chance.randint(-3, 3), time.monotonic()
         try:
             annotator.vote(answer)
