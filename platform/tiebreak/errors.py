@@ -14,3 +14,7 @@ class BadInput(ValueError):
 
 class Conflict(BadInput):
     """The request is well formed, but what is already stored rules it out."""
+
+
+class BadRow(BadInput):
+    """One of the rows in a request: those under `rows`, or else its whole body."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tiebreak import chat
-from tiebreak.errors import BadInput
+from tiebreak.errors import BadInput, BadRow
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
 from tiebreak.text import shorten
@@ -134,7 +134,7 @@ def parse_rows(rows: Sequence[dict[str, Any]], parse: Callable[[dict[str, Any]],
         try:
             parsed.append(parse(row))
         except BadInput as error:
-            raise BadInput(f"row {number}: {error}" if len(rows) > 1 else str(error)) from None
+            raise BadRow(f"row {number}: {error}" if len(rows) > 1 else str(error)) from None
     return parsed
 
 

@@ -9,7 +9,7 @@ from rest_framework.exceptions import APIException, ParseError
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from tiebreak.errors import BadInput, Conflict
+from tiebreak.errors import BadInput, BadRow, Conflict
 from tiebreak.text import shorten
 
 
@@ -28,7 +28,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         error = ParseError(shorten(error, 200))
     if not isinstance(error, BadInput):
         return exception_handler(error, context)
-    body = {error.field: [str(error)]} if error.field is not None else {"detail": str(error)}
+    field = "rows" if isinstance(error, BadRow) and "rows" in context["request"].data else error.field
+    body = {field: [str(error)]} if field is not None else {"detail": str(error)}
     return Response({**error.details, **body}, status=409 if isinstance(error, Conflict) else 400)
 
 

@@ -3,11 +3,13 @@
 from typing import Any, ClassVar
 
 from drf_spectacular.generators import SchemaGenerator
+from drf_spectacular.plumbing import get_lib_doc_excludes
 from drf_spectacular.renderers import OpenApiJsonRenderer, OpenApiJsonRenderer2, OpenApiYamlRenderer2
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.exceptions import Throttled
 from rest_framework.request import Request
 
+from tiebreak.api.base import ProjectRows, ProjectView
 from tiebreak.limits.addresses import client_address
 from tiebreak.limits.allowances import seconds_to_wait
 
@@ -31,6 +33,11 @@ def add_refusals(result: dict[str, Any], **_: object) -> dict[str, Any]:
                 "content", {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
             )
     return result
+
+
+def undescribed() -> list[type]:
+    """Classes whose docstrings are for programmers, and so describe no route."""
+    return [*get_lib_doc_excludes(), ProjectView, ProjectRows]
 
 
 class OnceGenerator(SchemaGenerator):

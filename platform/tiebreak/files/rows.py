@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from tiebreak.errors import BadInput
+from tiebreak.errors import BadInput, BadRow
 from tiebreak.files.reading import Reader, Source
 
 T = TypeVar("T")
@@ -17,7 +17,11 @@ def file_rows(source: Source, parse: Callable[[dict[str, Any]], T]) -> Iterator[
 
 
 def request_rows(rows: Sequence[dict[str, Any]], parse: Callable[[dict[str, Any]], T]) -> list[T]:
-    return list(_parsed(((f"row {number}", row) for number, row in enumerate(rows, 1)), parse, "There are no rows."))
+    placed = ((f"row {number}", row) for number, row in enumerate(rows, 1))
+    try:
+        return list(_parsed(placed, parse, "There are no rows."))
+    except BadInput as error:
+        raise BadRow(str(error)) from None
 
 
 def _parsed(rows: Iterable[Placed], parse: Callable[[dict[str, Any]], T], if_empty: str) -> Iterator[T]:

@@ -22,6 +22,7 @@ SPECTACULAR_SETTINGS = {
     "SERVE_AUTHENTICATION": [],
     "TAGS": [{"name": name} for name in ("voting", "projects", "files", "records")],
     "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "tiebreak.api.schema.add_refusals"],
+    "GET_LIB_DOC_EXCLUDES": "tiebreak.api.schema.undescribed",
     "COMPONENT_SPLIT_REQUEST": True,
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",

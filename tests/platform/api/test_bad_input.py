@@ -141,3 +141,10 @@ def test_an_unknown_route_answers_json(client, url, hint):
     for answer in (client.get(url), client.post(url)):
         assert answer.status_code == 404
         assert hint in answer.json()["detail"]
+
+
+def test_a_bad_row_is_put_down_to_the_field_that_holds_it(api):
+    curator = api("curator")
+    for route in ("router/evaluate", "controller/evaluate", "controller/predict", "outcomes", "reward"):
+        assert list(curator.post(f"/api/v1/projects/study/{route}/", {"rows": [{"a": 1}]}).json()) == ["rows"], route
+    assert list(curator.post("/api/v1/projects/study/reward/", {"a": 1}).json()) == ["detail"]
