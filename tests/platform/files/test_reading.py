@@ -130,6 +130,13 @@ def test_any_text_comes_back_whole(tmp_path_factory, texts, delimiter):
         assert by_rows(reader) == by_columns(reader) == rows
 
 
+@pytest.mark.parametrize("count", [1, 2, 40])
+@pytest.mark.parametrize("delimiter", [";", "\t"])
+def test_commas_in_every_cell_do_not_pass_for_the_delimiter(tmp_path, delimiter, count):
+    rows = [{"chosen": f"{number},5 l", "rejected": "2,5 m"} for number in range(count)]
+    assert by_rows(open_file(tmp_path, table(rows, delimiter=delimiter))) == rows
+
+
 @pytest.mark.parametrize("window", [1, 7, 50])
 def test_json_reads_alike_wherever_its_window_ends(tmp_path, monkeypatch, window):
     monkeypatch.setattr(json_text, "BLOCK_BYTES", window)

@@ -205,16 +205,17 @@ def _sample(head: str, delimiter: str) -> list[list[str]]:
     return list(islice(csv.reader(io.StringIO(head, newline=""), delimiter=delimiter), SAMPLE_ROWS))
 
 
-def _fit(head: str, delimiter: str) -> tuple[float, int]:
-    """The header's names times the share of rows that are as wide, and how wide that is.
+def _fit(head: str, delimiter: str) -> tuple[bool, float, int]:
+    """Whether every row is as wide as the header, its names times the share of rows that are, and its width.
 
     A share and not a count, since a wrong delimiter makes a row of each line in a quoted cell.
     """
     rows = _sample(head, delimiter)
     header = rows[find_header(rows)] if rows else []
     if _width(header) < 2:
-        return 0, 0
-    return _width(header) * sum(len(row) == len(header) for row in rows) / len(rows), len(header)
+        return False, 0, 0
+    share = sum(len(row) == len(header) for row in rows) / len(rows)
+    return share == 1, _width(header) * share, len(header)
 
 
 class Workbook(Grid):
