@@ -2,24 +2,40 @@
 
 import json
 import secrets
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from django.db import transaction
 from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from annotations import demand
+from annotations import demand, ledger
 from annotations.changes import REFIT
-from annotations.models import Assignment, Comparison, Gold, Judgment, Purpose
-from annotations.models.annotators import left_out
+from annotations.formats.rows import content_key
+from annotations.models import Assignment, Comparison, Gold, Judgment, Response
+from annotations.votes import WINNERS, Purpose, direction_of
 from annotations.voting import clean_reason
+from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 
-WINNERS = {"a": "A is better", "tie": "Tie", "both_bad": "Both are bad", "b": "B is better"}
+LABELS = {"a": "A is better", "tie": "Tie", "both_bad": "Both are bad", "b": "B is better"}
+# What a twin's ruling takes from its source.
+COPIED = (
+    "project_id",
+    "purpose",
+    "graded",
+    "both_bad",
+    "count",
+    "confidence",
+    "reason",
+    "time",
+    "category",
+    "metadata",
+)
 Condition = Callable[[Project], Q]
 
 
@@ -45,7 +61,7 @@ def cause(name: str, label: str) -> Callable[[Condition], Condition]:
 @cause("skipped", "Skipped")
 def skipped(project: Project) -> Q:
     skips = Assignment.objects.filter(comparison=OuterRef("pk"), state=Assignment.State.SKIPPED, purpose=Purpose.VOTE)
-    return Q(Exists(skips.exclude(annotator__in=left_out(project))))
+    return Q(Exists(skips.exclude(annotator__in=ledger.left_out(project))))
 
 
 def queue(project: Project, only: str = "") -> QuerySet[Comparison]:
@@ -53,8 +69,7 @@ def queue(project: Project, only: str = "") -> QuerySet[Comparison]:
     if only and only not in CAUSES:
         raise BadInput(f"The causes are: {', '.join(CAUSES)}.", field="cause")
     wanted = Q(*(each.condition(project) for name, each in CAUSES.items() if only in ("", name)), _connector=Q.OR)
-    this = {"comparison": OuterRef("pk")}
-    settled = Exists(Judgment.objects.rulings().filter(**this)) | Exists(Gold.objects.filter(**this))
+    settled = ledger.has_ruling("pk") | ledger.has_active_gold("pk")
     return Comparison.objects.filter(wanted, ~settled, project=project, askable=True).order_by("pk")
 
 
@@ -66,21 +81,21 @@ def causes_of(project: Project, comparisons: list[Comparison]) -> dict[int, list
 
 @transaction.atomic
 def rule(comparison: Comparison, winner: str, *, actor: str, reason: str = "") -> tuple[Judgment, bool]:
-    """The ruling, and whether it is new. It outranks the votes, and supersedes an earlier one."""
+    """Settle a comparison and its twins, in place of their votes. Returns the ruling and whether it is new."""
     if winner not in WINNERS:
-        raise BadInput(f"The winner is one of: {', '.join(WINNERS)}.", field="winner")
-    reason, standing = clean_reason(reason), _lock(comparison)
-    if Gold.objects.filter(comparison=comparison).exists():
+        raise BadInput(f"The winner is one of: {', '.join(LABELS)}.", field="winner")
+    reason, (twins, standing) = clean_reason(reason), _lock(comparison)
+    if Gold.objects.filter(comparison=comparison, is_active=True).exists():
         raise Conflict("This comparison is gold. Change its gold answer instead.")
     if standing and (standing.winner, standing.reason) == (winner, reason):
         return standing, False
-    Judgment.objects.rulings().filter(comparison=comparison).update(superseded=True)
+    _supersede(twins)
     ruling = Judgment.objects.create(
         project=comparison.project,
         key=secrets.token_hex(16),
         comparison=comparison,
         purpose=Purpose.RULING,
-        preference={"a": 3, "b": -3}.get(winner, 0),
+        preference=WINNERS[winner],
         graded=False,
         both_bad=winner == "both_bad",
         reason=reason,
@@ -88,18 +103,18 @@ def rule(comparison: Comparison, winner: str, *, actor: str, reason: str = "") -
         category=comparison.prompt.category,
         metadata=json.dumps({"curator": actor}),
     )
-    _follow_up(ruling, "rule on comparison", actor, reason)
+    _follow_up(ruling, twins, "rule on comparison", actor, reason)
     return ruling, True
 
 
 @transaction.atomic
 def withdraw(comparison: Comparison, *, actor: str, reason: str = "") -> None:
-    """The votes decide again."""
-    reason, standing = clean_reason(reason), _lock(comparison)
+    """Let the votes on a comparison and its twins decide again."""
+    reason, (twins, standing) = clean_reason(reason), _lock(comparison)
     if standing is None:
         raise Conflict("This comparison has no ruling to withdraw.")
-    Judgment.objects.rulings().filter(pk=standing.pk).update(superseded=True)
-    _follow_up(standing, "withdraw ruling", actor, reason)
+    _supersede(twins)
+    _follow_up(standing, twins, "withdraw ruling", actor, reason)
 
 
 def curator_of(ruling: Judgment) -> str:
@@ -117,14 +132,88 @@ def rename_curator(project: Project, names: Collection[str], alias: str) -> None
             rulings.filter(pk=ruling.pk).update(metadata=json.dumps(renamed))
 
 
-def _lock(comparison: Comparison) -> Judgment | None:
-    """Two curators take turns. Gives the standing ruling."""
-    Comparison.objects.select_for_update(no_key=True, of=["self"]).get(pk=comparison.pk)
-    return Judgment.objects.rulings().filter(comparison=comparison).first()
+def twins_of(comparisons: Iterable[Comparison]) -> list[list[Comparison]]:
+    """Group these with every comparison of the same prompt and the same two texts, whichever models wrote them."""
+    groups: dict[object, list[Comparison]] = defaultdict(list)
+    wanted = {_texts(one): one for one in comparisons}
+    for chunk in bulk.chunks(wanted.values(), bulk.CHUNK // 4):
+        hashes = {side.text_hash for one in chunk for side in (one.response_a, one.response_b)}
+        sides = Response.objects.filter(prompt__in={one.prompt_id for one in chunk}, text_hash__in=hashes)
+        asked = set(map(_texts, chunk))
+        for one in _with_hashes(Comparison.objects.filter(response_a__in=sides, response_b__text_hash__in=hashes)):
+            if _texts(one) in asked:
+                groups[_texts(one)].append(one)
+    return list(groups.values())
 
 
-def _follow_up(ruling: Judgment, action: str, actor: str, reason: str) -> None:
+def settle_twins(project: Project, among: Sequence[int] | None = None) -> None:
+    """Have the newest ruling among twins hold for them all, so that no two of them disagree.
+
+    A twin without a ruling of its own gets a copy. Copies are derived: they come and go with their source.
+    """
+    standing = Judgment.objects.rulings().filter(project=project)
+    if among is not None:
+        standing = standing.filter(comparison__in=among)
+    if not standing.exists():
+        return
+    with transaction.atomic():
+        groups = twins_of(_with_hashes(Comparison.objects.filter(pk__in=standing.values("comparison"))))
+        rulings = {one.comparison_id: one for one in standing}
+        changed = [pk for twins in groups for pk in _settle(twins, rulings)]
+        for chunk in bulk.chunks(changed):
+            demand.reset_wanted(project, Comparison.objects.filter(pk__in=chunk))
+
+
+def _settle(twins: list[Comparison], rulings: dict[int, Judgment]) -> Iterable[int]:
+    """Yield the comparisons whose ruling it changes."""
+    own = [(rulings[one.pk], one) for one in twins if one.pk in rulings and not rulings[one.pk].copy_of]
+    source, ruled = max(own, key=lambda pair: pair[0].pk, default=(None, twins[0]))
+    for twin in twins:
+        held, facing = rulings.get(twin.pk), 1 if twin.response_a.text_hash == ruled.response_a.text_hash else -1
+        agrees = held and source and direction_of(held.preference) == facing * direction_of(source.preference)
+        if held and source and agrees and held.copy_of in (None, source.pk):
+            continue
+        if held:
+            _supersede([twin.pk])
+        if source:
+            facts = {name: getattr(source, name) for name in COPIED}
+            key, preference = content_key("twin", source.key, twin.key), facing * source.preference
+            copy = Judgment(key=key, comparison=twin, preference=preference, copy_of=source.pk, **facts)
+            # An import that is under way may hold a ruling on it. Publishing that settles the twins again.
+            Judgment.objects.bulk_create([copy], ignore_conflicts=True)
+        yield twin.pk
+
+
+def _with_hashes(comparisons: QuerySet[Comparison]) -> QuerySet[Comparison]:
+    sides = ("response_a", "response_b")
+    needed = ("key", "prompt", *(f"{side}__text_hash" for side in sides))
+    return comparisons.select_related(*sides).only(*needed).order_by("pk")
+
+
+def _texts(comparison: Comparison) -> object:
+    """Return what twins share. Where both sides say the same, a ruling is about the models, and has no twins."""
+    texts = frozenset((comparison.response_a.text_hash, comparison.response_b.text_hash))
+    return (comparison.prompt_id, texts) if len(texts) == 2 else comparison.pk
+
+
+def _supersede(comparisons: Sequence[int]) -> None:
+    # Hidden ones too: a comparison has room for one ruling, and a killed import must not hold it.
+    standing = Judgment.with_hidden.filter(ledger.IS_RULING, comparison__in=comparisons, superseded=False)
+    bulk.delete(standing.exclude(copy_of=None))
+    standing.update(superseded=True)
+
+
+def _lock(comparison: Comparison) -> tuple[list[int], Judgment | None]:
+    """Have two curators take turns. Returns the comparison with its twins, and its standing ruling."""
+    twins = [one.pk for group in twins_of([comparison]) for one in group]
+    list(Comparison.objects.filter(pk__in=twins).select_for_update(no_key=True).order_by("pk").values("pk"))
+    return twins, Judgment.objects.rulings().filter(comparison=comparison).first()
+
+
+def _follow_up(ruling: Judgment, twins: list[int], action: str, actor: str, reason: str) -> None:
     project, pk = ruling.project, ruling.comparison_id
-    demand.reset_wanted(project, Comparison.with_hidden.filter(pk=pk))
-    audit.record(project, actor, action, ruling.comparison, reason=reason, comparison=pk, winner=ruling.winner)
+    settle_twins(project, twins)
+    demand.reset_wanted(project, Comparison.objects.filter(pk__in=twins))
+    details = {"comparison": pk, "winner": ruling.winner, "twins": [twin for twin in twins if twin != pk]}
+    audit.record(project, actor, action, ruling.comparison, reason=reason, **details)
     enqueue(REFIT, project)

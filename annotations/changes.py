@@ -1,10 +1,13 @@
 """How higher floors learn that the votes have changed."""
 
+from contextlib import AbstractContextManager
+
 from django.db.models import Max
 from django.dispatch import Signal
 
 from annotations.models import Judgment
 from tiebreak.jobs.queue import run_now
+from tiebreak.locks import exclusive
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
@@ -13,6 +16,11 @@ REFIT = "refit"
 
 # Sent with `project` and `judgment`, inside the transaction that stores a collected vote.
 vote_cast = Signal()
+
+
+def refit_lock(project: Project, progress: Progress = silent) -> AbstractContextManager[None]:
+    """Hold this to store what is derived from votes, or to remove rows that such a writer may have read."""
+    return exclusive(f"refit {project.pk}", lambda: progress(0, None, "Waiting for a refit"))
 
 
 def refit_if_stale(project: Project, progress: Progress = silent) -> None:

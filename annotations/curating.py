@@ -57,7 +57,9 @@ def undo(entry: AuditEntry, *, actor: str, reason: str) -> AuditEntry:
     """Put an annotator back as they were before the decision that `entry` records."""
     if "annotator" not in entry.details or "before" not in entry.details:
         raise BadInput("This entry is not a decision about an annotator.")
-    now = Annotator.objects.select_for_update(no_key=True).values(*STATE).get(pk=entry.details["annotator"])
+    now = Annotator.objects.select_for_update(no_key=True).values(*STATE).filter(pk=entry.details["annotator"]).first()
+    if now is None:
+        raise Conflict("That annotator has since been merged into another, or retracted.")
     if any(now[name] != entry.details["after"][name] for name in ("status", "fixed_weight")):
         raise Conflict("A later decision has replaced this one.")
     # Still reviewed, or the next refit would repeat an automatic suspension.
@@ -91,7 +93,7 @@ def _change(
         after |= {"status": _status_at_work(annotator), "fixed_weight": annotator.fixed_weight}
     if after == before:
         return None
-    Annotator.with_hidden.filter(pk=pk).update(**after)
+    Annotator.objects.filter(pk=pk).update(**after)
     if after["status"] in (Status.SUSPENDED, Status.EXCLUDED):
         take_back(annotator)
     if (before["status"] == Status.EXCLUDED) != (after["status"] == Status.EXCLUDED):

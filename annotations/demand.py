@@ -6,10 +6,9 @@ from typing import Any
 from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.functions import Coalesce, Least
 
-from annotations import budget
+from annotations import budget, ledger
 from annotations.changes import REFIT
-from annotations.models import Annotator, Comparison, Gold, Judgment
-from annotations.models.votes import countable, places_filled
+from annotations.models import Annotator, Comparison, Gold, Judgment, Response
 from annotations.options import CollectingOptions
 from tiebreak import bulk
 from tiebreak.jobs.queue import enqueue
@@ -42,8 +41,9 @@ def study_progress(project: Project) -> StudyProgress:
 
 def recount(project: Project, comparisons: QuerySet[Comparison], *, hidden_too: bool = False) -> None:
     """Set `votes` from the judgments. The caller is in a transaction."""
-    votes = (Judgment.with_hidden if hidden_too else Judgment.objects).filter(countable(project), superseded=False)
-    total = votes.filter(comparison=OuterRef("pk")).values("comparison").annotate(total=places_filled()).values("total")
+    judgments = Judgment.with_hidden if hidden_too else Judgment.objects
+    votes = judgments.filter(ledger.is_counted(project), superseded=False, comparison=OuterRef("pk"))
+    total = votes.values("comparison").annotate(total=ledger.places_filled()).values("total")
     # Locked first, so that the count sees any vote that was being stored meanwhile.
     locked = comparisons.select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True)
     for chunk in bulk.chunks(list(locked)):
@@ -56,10 +56,14 @@ def recount_for(annotator: Annotator) -> None:
 
 
 def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
-    """Gold comparisons, and those that a curator has ruled on, want no votes."""
-    gold = Gold.objects.filter(comparison=OuterRef("pk"))
-    ruling = Judgment.objects.rulings().filter(comparison=OuterRef("pk"))
-    closed = Q(askable=False) | Exists(gold) | Exists(ruling)
+    """Have these want the usual number of votes, or none if they are gold, ruled on or left from a retracted import."""
+    # What came as gold, such as the starter set, does not join the study when it is retired.
+    came_as_gold = Gold.objects.filter(comparison=OuterRef("pk"), batch=OuterRef("batch"))
+    gold = ledger.has_active_gold("pk") | Exists(came_as_gold.exclude(source=Gold.Source.PROMOTED))
+    # A comparison that no import brings is open only if a pool could have drawn it.
+    in_pool = Response.objects.filter(prompt__is_pool=True).exclude(batch=None)
+    drawn = Exists(in_pool.filter(pk=OuterRef("response_a"))) & Exists(in_pool.filter(pk=OuterRef("response_b")))
+    closed = Q(askable=False) | gold | ledger.has_ruling("pk") | (Q(batch=None) & ~drawn)
     comparisons.update(wanted=Case(When(closed, then=0), default=CollectingOptions.of(project).overlap))
 
 

@@ -11,8 +11,9 @@ from annotations import queue
 from annotations.budget import lock_allowance
 from annotations.checks.choosing import Task, draw_check, qualification_task
 from annotations.checks.qualification import qualification_of
-from annotations.models import Annotator, Assignment, Purpose
+from annotations.models import Annotator, Assignment
 from annotations.options import CollectingOptions
+from annotations.votes import Purpose
 from tiebreak.errors import Conflict
 from tiebreak.prepared import prepared
 from tiebreak.projects.models import Member, Project

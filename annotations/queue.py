@@ -6,7 +6,8 @@ from django.db import connection, transaction
 from django.db.models import F, OuterRef, QuerySet
 
 from annotations.checks.unmet import never_met
-from annotations.models import Annotator, Assignment, Comparison, Purpose
+from annotations.models import Annotator, Assignment, Comparison
+from annotations.votes import Purpose
 from tiebreak.prepared import prepared
 from tiebreak.subqueries import count_of
 

@@ -9,6 +9,7 @@ from django.db.models import Count, Max, Q, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
+from annotations import ledger
 from annotations.demand import study_progress
 from annotations.models import Comparison, Judgment, PreferencePair
 from tiebreak.jobs.context import JobContext
@@ -34,7 +35,7 @@ def total(function: Total) -> Total:
 
 
 def is_summed_by_job(project: Project) -> bool:
-    rows = (model.with_hidden.filter(project=project) for model in (Judgment, Comparison))
+    rows = (model.objects.filter(project=project) for model in (Judgment, Comparison))
     return any(each[SUMMED_AT_ONCE:].exists() for each in rows)
 
 
@@ -71,7 +72,7 @@ def _last_run(project: Project) -> Job | None:
 @total
 def collected(project: Project) -> dict[str, Any]:
     progress = study_progress(project)
-    votes = Judgment.objects.counted(project).aggregate(
+    votes = ledger.counted(project).aggregate(
         votes=Sum("count", default=0),
         ties=Sum("count", filter=Q(preference=0), default=0),
         voters=Count("annotator", distinct=True),
@@ -83,7 +84,7 @@ def collected(project: Project) -> dict[str, Any]:
 @total
 def per_day(project: Project) -> dict[str, Any]:
     """The votes on each of `DAYS` days, and those with no date."""
-    votes, today = Judgment.objects.counted(project), timezone.localdate()
+    votes, today = ledger.counted(project), timezone.localdate()
     totals = votes.aggregate(
         latest=Max("time", filter=Q(time__lte=timezone.now())), undated=Sum("count", filter=Q(time=None), default=0)
     )

@@ -8,13 +8,13 @@ from django.db import transaction
 from django.db.models import F, QuerySet, Subquery
 from django.utils import timezone
 
-from annotations import budget
+from annotations import budget, ledger
 from annotations.changes import vote_cast
-from annotations.formats.rows import direction_of
 from annotations.leasing import lock_annotator
-from annotations.models import Annotator, Assignment, Comparison, Judgment, Purpose
+from annotations.models import Annotator, Assignment, Comparison, Judgment
 from annotations.options import CollectingOptions
 from annotations.queue import lock_comparison
+from annotations.votes import STRONGEST, Purpose, check_answer, direction_of
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.prepared import prepared
 from tiebreak.text import storable
@@ -59,7 +59,7 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
     else:
         budget.charge(annotator.project, assignment)
         _close(assignment, Assignment.State.VOTED)
-        if assignment.purpose == Purpose.VOTE and fills_places(annotator):
+        if assignment.purpose == Purpose.VOTE and ledger.is_heard(annotator):
             Comparison.with_hidden.filter(pk=assignment.comparison_id).update(votes=F("votes") + 1)
     judgment.save()
     vote_cast.send(Judgment, project=annotator.project, judgment=judgment)
@@ -85,7 +85,7 @@ def skip(annotator: Annotator, assignment: Assignment, reason: str) -> bool:
 @prepared
 def _last_vote(annotator: int) -> QuerySet[Judgment]:
     voted = Assignment.objects.filter(annotator=annotator, state=Assignment.State.VOTED).order_by("-closed")
-    return Judgment.with_hidden.filter(assignment=Subquery(voted.values("pk")[:1]), superseded=False)
+    return Judgment.objects.filter(assignment=Subquery(voted.values("pk")[:1]), superseded=False)
 
 
 def revisable_vote(annotator: Annotator) -> Judgment | None:
@@ -95,23 +95,18 @@ def revisable_vote(annotator: Annotator) -> Judgment | None:
 
 
 def standing_vote(assignment: Assignment) -> Judgment:
-    return Judgment.with_hidden.get(assignment=assignment, superseded=False)
+    return Judgment.objects.get(assignment=assignment, superseded=False)
 
 
 def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> Judgment:
     options, reason = CollectingOptions.of(annotator.project), clean_reason(vote.reason)
-    if vote.preference not in range(-3, 4):
-        raise BadInput("A preference is a whole number from -3 to 3.", field="preference")
-    if vote.both_bad and vote.preference:
-        raise BadInput("A vote that both are bad cannot favour a side.", field="preference")
-    if vote.confidence is not None and not 0 <= vote.confidence <= 1:
-        raise BadInput("Confidence runs from 0 to 1.", field="confidence")
+    check_answer(vote.preference, vote.both_bad, vote.confidence)
     if vote.confidence is None and options.confidence == "required":
         raise BadInput("Say how sure you are.", field="confidence")
     if not reason and options.reason == "required":
         raise BadInput("Give a reason for your vote.", field="reason")
     graded = options.scale == "graded" and not vote.both_bad
-    shown = vote.preference if graded else 3 * direction_of(vote.preference)
+    shown = vote.preference if graded else STRONGEST * direction_of(vote.preference)
     now = timezone.now()
     return Judgment(
         project_id=annotator.project_id,
@@ -156,10 +151,6 @@ def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
     if not annotator.may_vote:
         raise Conflict("A curator has stopped your work on this project.")
     return assignment.state
-
-
-def fills_places(annotator: Annotator) -> bool:
-    return annotator.kind == Annotator.Kind.PERSON or CollectingOptions.of(annotator.project).count_model_votes
 
 
 def _close(assignment: Assignment, state: Assignment.State, skip_reason: str = "") -> None:

@@ -23,7 +23,7 @@ REST = 10
 
 
 def is_large(project: Project) -> bool:
-    return Judgment.with_hidden.filter(project=project)[SMALL_PROJECT:].exists()
+    return Judgment.objects.filter(project=project)[SMALL_PROJECT:].exists()
 
 
 def update_after_vote(project: Project, **signal: Any) -> None:

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-from django.db.models import Max, Q, Value
+from django.db.models import Q, Value
 from django.db.models.functions import Coalesce, Least, Length
 from django.db.models.lookups import LessThan
 
+from annotations import ledger
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.options import CollectingOptions
+from annotations.votes import CLASSES, PURPOSES, is_marked
 from learning.columns import Epoch, Labels, Table, read_table
 from learning.ranking.options import RankingOptions
-from learning.stats.trust.quality import CLASSES
-from learning.stats.votes import PURPOSES, UNKNOWN, VOTE, Bools, Floats, Ints, Votes
+from learning.stats.votes import UNKNOWN, VOTE, Bools, Floats, Ints, Votes
 from tiebreak.progress import Progress, silent
+from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 
 # Columns that go into `Votes` as they are.
@@ -48,39 +50,46 @@ class LoadedVotes:
     response_models: Ints
     # For each vote, `BORN` if the project's votes decay, and otherwise 0.
     born: Floats
-    # Each vote's stored class, and whether its comparison is gold.
+    # Each vote's stored class, and whether its comparison is active gold.
     classes: Ints
     on_gold: Bools
 
 
 def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
-    """Holds no lock or transaction. An import is wholly in or wholly out, and a revised vote is there once."""
-    # A project's imports take turns, so any that is published from now on has a higher key.
-    last_import = project.imports.exclude(published=None).aggregate(last=Max("pk", default=0))["last"]
-    scope = Q(project=project) & (Q(batch=None) | Q(batch__lte=last_import))
+    """Read the votes with no lock or transaction. An import is wholly in or out, and a revised vote is there once."""
+    while True:
+        if loaded := _load(project, progress):
+            return loaded
+
+
+def _load(project: Project, progress: Progress) -> LoadedVotes | None:
+    """Return None if a correction moved or removed rows meanwhile."""
+    corrections, scope = audit.count_corrections(project), ledger.as_of_now(project)
     categories, models, annotators = Labels(), Labels(), Labels()
     cast = _read_judgments(project, scope, categories, progress)
+    on_gold, truth = _gold_answers(scope, cast)
 
-    # These rows never go away, so reading them second finds all that the judgments point at.
+    # Each table is read after those that point at it, so it has every row that they need.
     comparisons = read_table(
-        Comparison.with_hidden.filter(scope),
+        Comparison.objects.filter(project=project),
         dict.fromkeys(("prompt", "response_a", "response_b"), np.int64),
         lambda rows: progress(rows, None, f"Reading comparisons: {rows:,}"),
     )
     responses = read_table(
-        Response.with_hidden.filter(scope),
+        Response.objects.filter(project=project),
         {"model": models, "text_hash": np.int64, "length": np.float64},
         lambda rows: progress(rows, None, f"Reading responses: {rows:,}"),
     )
-    prompt_ids = read_table(Prompt.with_hidden.filter(scope).exclude(has_text=False, external_id=""), {})["pk"]
-    voters = read_table(Annotator.with_hidden.filter(project=project), {"name": annotators})
+    prompt_ids = read_table(Prompt.objects.filter(project=project).exclude(has_text=False, external_id=""), {})["pk"]
+    voters = read_table(Annotator.objects.filter(project=project), {"name": annotators})
+    if audit.count_corrections(project) != corrections:
+        return None
 
     comparison = np.searchsorted(comparisons["pk"], cast["comparison"])
     a, b = (np.searchsorted(responses["pk"], comparisons[side])[comparison] for side in ("response_a", "response_b"))
     model_names, model = models.in_order(responses["model"])
     category_names, category = categories.in_order(cast["category"])
     annotator_names, annotator = annotators.in_order(voters["name"])
-    on_gold, truth = _gold_answers(scope, cast)
     votes = Votes(
         comparison=comparison,
         prompt=_places(prompt_ids, comparisons["prompt"])[comparison],
@@ -135,15 +144,15 @@ def _read_judgments(project: Project, scope: Q, categories: Labels, progress: Pr
 
 
 def _gold_answers(scope: Q, cast: Table) -> tuple[Bools, Ints]:
-    """For each vote, whether its comparison is gold, and the answer that it is marked against or UNKNOWN."""
-    columns = {"comparison": np.int64, "direction": np.int64, "is_active": np.bool_, "promoted": np.bool_}
-    gold = read_table(Gold.with_hidden.filter(scope).annotate(promoted=Q(source=Gold.Source.PROMOTED)), columns)
+    """Tell for each vote whether its comparison is active gold, and the answer that it is marked against or UNKNOWN."""
+    active = Gold.objects.filter(scope, is_active=True).annotate(promoted=Q(source=Gold.Source.PROMOTED))
+    gold = read_table(active, {"comparison": np.int64, "direction": np.int64, "promoted": np.bool_})
     order = np.argsort(gold["comparison"])
     place = _places(gold["comparison"][order], cast["comparison"])
-    direction, active, promoted = (np.append(gold[name][order], 0)[place] for name in list(columns)[1:])
-    # The votes that made a comparison gold would only be marked against themselves.
-    marked = active.astype(np.bool_) & ((cast["purpose"] != VOTE) | ~promoted.astype(np.bool_))
-    return place != UNKNOWN, np.where(marked, 1 - direction, UNKNOWN)
+    direction, promoted = (np.append(gold[name][order], 0)[place] for name in ("direction", "promoted"))
+    on_gold = place != UNKNOWN
+    marked = is_marked(is_vote=cast["purpose"] == VOTE, on_active_gold=on_gold, on_promoted_gold=promoted > 0)
+    return on_gold, np.where(marked, 1 - direction, UNKNOWN)
 
 
 def _places(ids: Ints, wanted: Ints | Floats) -> Ints:

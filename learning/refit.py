@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from annotations.changes import data_revision
+from annotations.adjudicating import settle_twins
+from annotations.changes import data_revision, refit_lock
 from annotations.finishing import note_finish
 from learning.loading import load_votes
 from learning.pairs import find_pairs, store_pairs
 from learning.ranking.fading import ranking_weights
-from learning.ranking.history import current_fit, refit_lock, store_fit
+from learning.ranking.history import current_fit, store_fit
 from learning.ranking.models import Fit
 from learning.ranking.strengths import find_strengths, store_strengths
 from learning.ranking.updating import new_tally
@@ -26,9 +27,10 @@ from tiebreak.jobs.context import JobContext
 def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
     """Computes outside any transaction, so voting goes on. Running it twice changes nothing."""
     project = job.project
-    with refit_lock(job):
+    with refit_lock(project, job.progress):
         if if_stale and (fit := current_fit(project)):
             return {**fit.summary(), "pairs_changed": 0, "strengths_changed": 0, "skipped": True}
+        settle_twins(project)
         # Read first: a vote that arrives during the load then leaves this fit marked as stale.
         revision, started = data_revision(project), time.monotonic()
         loaded = load_votes(project, job.progress)
@@ -36,7 +38,7 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
 
         trust = assess_project(project, loaded, job.progress)
         flagged = store_trust(job, loaded, trust)
-        counted = votes.take(trust.counted)
+        evidence = votes.take(trust.evidence)
 
         refresh_queue(job, loaded, trust)
 
@@ -59,11 +61,11 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
         fit = Fit(
             project=project,
             revision=revision,
-            judgments=int(counted.count.sum()),
-            comparisons=int(np.count_nonzero(np.bincount(counted.comparison))),
+            judgments=int(evidence.count.sum()),
+            comparisons=int(np.count_nonzero(np.bincount(evidence.comparison))),
             pairs=len(consensus),
             leaderboard=tally.leaderboard,
-            plain_leaderboard=rank_models(counted, plain=True),
+            plain_leaderboard=rank_models(evidence, plain=True),
             crowd=summarise_crowd(votes, trust, flagged),
             holdout=holdout.evaluate(votes, worth, held) or {},
         )

@@ -11,7 +11,8 @@ from django.shortcuts import redirect
 from annotations.adjudicating import curator_of
 from annotations.admin.display import sides, snippet, verdict
 from annotations.admin.filters import CertaintyFilter, DemandFilter, WinnerFilter, category_filter, model_filter
-from annotations.models import Assignment, Comparison, Judgment, PreferencePair, Purpose
+from annotations.models import Assignment, Comparison, Judgment, PreferencePair
+from annotations.votes import Purpose
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import bar, list_link, list_url
 from tiebreak.text import shorten
@@ -69,7 +70,8 @@ def comparison_context(row: Comparison) -> dict[str, Any]:
         .aggregate(**{f"for_{name}": Sum("count", filter=chosen, default=0) for name, (_, chosen) in winners.items()})
     )
     votes = list(
-        row.judgments.exclude(purpose=Purpose.RULING)
+        Judgment.objects.filter(comparison=row)
+        .exclude(purpose=Purpose.RULING)
         .select_related("annotator__profile")
         .order_by("-pk")[: VOTES_SHOWN + 1]
     )

@@ -7,7 +7,8 @@ from django.utils.html import format_html
 from annotations.adjudicating import curator_of
 from annotations.admin.display import matchup, verdict
 from annotations.admin.filters import WinnerFilter, model_filter
-from annotations.models import Annotator, Assignment, Judgment, Purpose
+from annotations.models import Annotator, Assignment, Judgment
+from annotations.votes import Purpose
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, link
 from tiebreak.text import shorten

@@ -3,8 +3,9 @@
 from django.db.models import F, Q, QuerySet
 from django_filters import CharFilter, ChoiceFilter, FilterSet, NumberFilter
 
-from annotations.models import Annotator, Comparison, Judgment, Purpose, Quality
+from annotations.models import Annotator, Comparison, Judgment
 from annotations.models.votes import WON_BY
+from annotations.votes import Purpose, Quality, choices
 from tiebreak.api.fields import FlagFilter, IdFilter, SearchFilter, TimeFilter
 
 
@@ -33,8 +34,8 @@ class JudgmentFilter(FilterSet):  # type: ignore[misc]
     comparison = IdFilter()
     annotator = CharFilter("annotator__name")
     category = CharFilter()
-    purpose = ChoiceFilter(choices=Purpose.choices)
-    quality = ChoiceFilter(choices=Quality.choices)
+    purpose = ChoiceFilter(choices=choices(Purpose))
+    quality = ChoiceFilter(choices=choices(Quality))
     winner = ChoiceFilter(choices=[(name, name) for name in WON_BY], method="won_by")
     superseded = FlagFilter(help_text="False leaves out votes that were revised.")
     since = TimeFilter("time", "gte")

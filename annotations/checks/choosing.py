@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from django.db.models import Q, QuerySet
 
 from annotations.checks.unmet import unmet_gold
-from annotations.models import Annotator, Assignment, Gold, Purpose
+from annotations.models import Annotator, Assignment, Gold
 from annotations.options import CheckOptions
+from annotations.votes import Purpose
 from tiebreak.prepared import prepared
 
 chance: random.Random = random.SystemRandom()
@@ -53,7 +54,7 @@ def _repeat(annotator: Annotator) -> Task | None:
     window = answered.values_list("comparison", "purpose", "flipped")[REPEAT_GAP : REPEAT_GAP + REPEAT_WINDOW]
     sides = {comparison: flipped for comparison, purpose, flipped in window if purpose == Purpose.VOTE}
     repeated = annotator.assignments.filter(purpose=Purpose.REPEAT, comparison__in=sides)
-    gold = Gold.objects.filter(comparison__in=sides)
+    gold = Gold.objects.filter(comparison__in=sides, is_active=True)
     spent = {*repeated.values_list("comparison", flat=True), *gold.values_list("comparison", flat=True)}
     if not (candidates := sorted(sides.keys() - spent)):
         return None

@@ -10,14 +10,15 @@ from django.db import transaction
 from django.db.models import Exists, F, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce, Sign
 
-from annotations import demand
+from annotations import demand, ledger
 from annotations.changes import REFIT
 from annotations.formats.rows import parse_gold_row
-from annotations.models import Annotator, Comparison, Gold, Judgment, Purpose
-from annotations.models.votes import places_filled
+from annotations.models import Annotator, Comparison, Gold, Judgment
+from annotations.votes import Purpose
 from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.files.pipeline import ImportOptions, import_files, sole_importer
+from tiebreak.files.pipeline import ImportOptions, import_files
+from tiebreak.files.provenance import sole_importer
 from tiebreak.files.reading import Source
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
@@ -63,13 +64,15 @@ def edit_gold(
         "explanation": explanation and storable(explanation),
         "is_active": is_active,
     }
-    row = Gold.with_hidden.filter(pk=gold.pk)
+    row = Gold.objects.filter(pk=gold.pk)
     before: dict[str, Any] = dict(row.select_for_update(no_key=True).values(*given).get())
     after = {name: value for name, value in given.items() if value is not None and value != before[name]}
     if not after:
         return False
     row.update(**after)
     gold.refresh_from_db(fields=list(given))
+    if "is_active" in after:
+        demand.reset_wanted(gold.project, Comparison.objects.filter(pk=gold.comparison_id))
     action = "edited" if "is_active" not in after else "restored" if is_active else "retired"
     audit.record(gold.project, actor, f"{action} gold", gold, changes={n: [before[n], after[n]] for n in after})
     enqueue(REFIT, gold.project)
@@ -78,13 +81,12 @@ def edit_gold(
 
 def unanimous(project: Project) -> QuerySet[Any]:
     """`{comparison, voters, low, high}` where enough people all chose one side, the best supported first."""
-    rulings = Judgment.objects.rulings().filter(comparison=OuterRef("comparison"))
     gold = Gold.objects.filter(comparison=OuterRef("comparison"))
-    votes = Judgment.objects.counted(project).exclude(annotator__kind=Annotator.Kind.MODEL)
+    votes = ledger.counted(project).exclude(annotator__kind=Annotator.Kind.MODEL)
     return (
-        votes.filter(~Exists(rulings), ~Exists(gold), comparison__askable=True)
+        votes.filter(~ledger.has_ruling(), ~Exists(gold), comparison__askable=True)
         .values("comparison")
-        .annotate(voters=places_filled(), low=Min("preference"), high=Max("preference"))
+        .annotate(voters=ledger.places_filled(), low=Min("preference"), high=Max("preference"))
         .filter(Q(low__gt=0) | Q(high__lt=0), voters__gte=UNANIMOUS_VOTERS)
         .order_by("-voters", "comparison")
     )

@@ -6,9 +6,9 @@ from typing import Literal
 from django.db.models import QuerySet
 
 from annotations.checks.unmet import unmet_gold
-from annotations.formats.rows import direction_of
-from annotations.models import Annotator, Assignment, Gold, Judgment, Purpose
+from annotations.models import Annotator, Assignment, Gold, Judgment
 from annotations.options import CheckOptions
+from annotations.votes import Purpose, direction_of
 from tiebreak.prepared import prepared
 
 

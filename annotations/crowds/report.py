@@ -13,7 +13,8 @@ from django.utils.http import content_disposition_header
 
 from annotations.checks.qualification import qualification_of
 from annotations.crowds.models import Worker
-from annotations.models import Assignment, Judgment, Purpose
+from annotations.models import Assignment, Judgment
+from annotations.votes import Purpose
 from tiebreak.files.spreadsheet_text import escape
 from tiebreak.projects.models import Project
 from tiebreak.subqueries import count_of
@@ -47,7 +48,7 @@ class Work:
 def with_totals(workers: QuerySet[Worker]) -> QuerySet[Any]:
     """From the votes themselves, so the report never waits for a refit."""
     theirs = {"annotator": OuterRef("annotator")}
-    answers = Judgment.with_hidden.filter(**theirs, superseded=False, assignment__isnull=False)
+    answers = Judgment.objects.filter(**theirs, superseded=False, assignment__isnull=False)
     gold = answers.filter(purpose=Purpose.GOLD, comparison__gold__is_active=True)
     return workers.select_related("link", "annotator__project").annotate(
         votes=count_of(answers.exclude(purpose=Purpose.QUALIFICATION)),

@@ -9,7 +9,8 @@ from django.utils import timezone
 from annotations.checks.qualification import qualification_of
 from annotations.crowds.models import Worker
 from annotations.leasing import lease_next, lock_annotator, take_back
-from annotations.models import Annotator, Assignment, Purpose
+from annotations.models import Annotator, Assignment
+from annotations.votes import Purpose
 from annotations.voting import Vote, cast_vote
 from tiebreak.errors import Conflict
 from tiebreak.prepared import prepared

@@ -1,30 +1,39 @@
 """The `comparisons` and `gold` kinds of import: which rows are new, and how they are stored."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
-from django.db import connection
-from django.db.models.expressions import RawSQL
-
 from annotations import demand
-from annotations.changes import REFIT
-from annotations.formats.claims import Claims
-from annotations.formats.rows import FIELDS, GOLD_FIELDS, Row, content_key, parse_gold_row, parse_row
+from annotations.formats import duplicates
+from annotations.formats.identity import Claims, Repeats, VoteKeys, short
+from annotations.formats.retraction import POOL, ComparisonRetractor, publish
+from annotations.formats.rows import (
+    FIELDS,
+    GOLD_FIELDS,
+    VOTE_ID,
+    Row,
+    VoteRow,
+    erased_gold_key,
+    erased_response_key,
+    parse_gold_row,
+    parse_row,
+)
 from annotations.formats.shapes import SHAPE_FIELDS, detect
-from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Purpose, Response
+from annotations.models import Alias, Annotator, Comparison, Gold, Judgment, Prompt, Response
+from annotations.models.aliases import aliases_of
 from annotations.models.comparisons import resting_priority
 from annotations.options import CollectingOptions
+from annotations.votes import Purpose
 from tiebreak import bulk
-from tiebreak.errors import Conflict
-from tiebreak.files.kinds import Importer
-from tiebreak.files.models import Import
-from tiebreak.files.shapes import Hints, Sample, Shape
-from tiebreak.jobs.queue import enqueue
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.files import provenance
+from tiebreak.files.kinds import NEW, SAME, Importer
+from tiebreak.files.models import HIDDEN, Import, Imported
+from tiebreak.files.shapes import CAUSE, Hints, Sample, Shape
 from tiebreak.projects.models import Project
-
-Table = type[Annotator | Comparison | Judgment | Prompt | Response]
+from tiebreak.text import shorten
 
 
 class ComparisonImporter(Importer[Row]):
@@ -33,22 +42,40 @@ class ComparisonImporter(Importer[Row]):
     essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
     previewed = tuple(name for name in FIELDS if name not in ("shown_left", "vote_id", "metadata"))
     spools = True
-    untraceable = "anonymous votes"
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
+    retractor = ComparisonRetractor
 
     def __init__(self, project: Project) -> None:
         super().__init__(project)
-        self.digest = ""
-        self.occurrences: Counter[int] = Counter()
-        self.seen: set[int] = set()
-        self.claims = Claims(project)
+        self.holds_rejects = False
+        self.keys, self.repeats = VoteKeys(""), Repeats()
+        self.stored: duplicates.StoredVotes | None = None
+        # The most votes of each content that an earlier file of this import had.
+        self.earlier: Counter[int] = Counter()
+        self.handled: set[int] = set()
+
+    @cached_property
+    def claims(self) -> Claims:
+        return Claims(duplicates.stored_facts(self.project))
+
+    @cached_property
+    def aliases(self) -> dict[str, dict[str, str]]:
+        return aliases_of(self.project)
+
+    @cached_property
+    def corrected_kinds(self) -> dict[str, str]:
+        return dict(Annotator.objects.filter(project=self.project.pk, kind_corrected=True).values_list("name", "kind"))
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
+        self.holds_rejects = any(CAUSE in record for record in sample.records)
         return detect(sample, hints)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         row = parse_row(record)
+        # Before any renaming, so that a vote keeps its key whatever happens to the names.
         row.content = row.vote_content() if row.vote else ""
+        row.was_rejected = self.holds_rejects
+        self._correct(row)
         self.claims.add(row)
         if row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
@@ -58,26 +85,26 @@ class ComparisonImporter(Importer[Row]):
         return (row.content or "".join(row.pairs)).encode()
 
     def start_file(self, digest: str) -> None:
-        self.digest = digest
-        self.occurrences.clear()
-        self.claims.confirm(self.project)
+        self.earlier |= self.keys.without_id
+        self.keys, self.repeats = VoteKeys(digest), Repeats()
+        if self.project.pk is None:
+            return
+        has_votes = Judgment.objects.filter(project=self.project).exists()
+        self.stored = duplicates.StoredVotes(self.project) if has_votes else None
+        try:
+            # The file was checked before its turn came, and another import may have got in between.
+            self.claims.confirm(duplicates.stored_facts(self.project))
+        except BadInput as error:
+            raise Conflict(f"Nothing was imported: {error}.") from None
+        if self.aliases != aliases_of(self.project):
+            raise Conflict("Nothing was imported: a name was changed meanwhile. Import the file again.")
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
-        for row in rows:
-            row.vote_key = self._vote_key(row)
         self._note_categories(rows)
-        stored = {
-            *self._ids(Judgment, [row.vote_key for row in rows if row.vote]),
-            *self._ids(Comparison, [key for row in rows if not row.vote for key in row.pairs]),
-        }
-        fresh = []
-        for row in rows:
-            keys = {_short(key) for key in ([row.vote_key] if row.vote else row.pairs) if key not in stored}
-            if not keys <= self.seen:
-                fresh.append(row)
-                self.seen |= keys
-                self.untraced += row.vote is not None and not _is_traceable(row)
-        return fresh
+        voted = [(row, row.vote) for row in rows if row.vote and not self.repeats.is_repeat(row.vote, row)]
+        fresh = {*map(id, self._new_votes(voted)), *map(id, self._new_pairs([row for row in rows if not row.vote]))}
+        self._stored_gold([row for row in rows if row.gold])
+        return [row for row in rows if id(row) in fresh]
 
     def write(self, rows: Sequence[Row], batch: Import) -> None:
         comparisons, responses = self._write_comparisons(rows, batch)
@@ -85,18 +112,14 @@ class ComparisonImporter(Importer[Row]):
         self._write_gold([row for row in rows if row.gold], comparisons, responses, batch)
         if not voted:
             return
-        self._refuse_second_rulings(
-            [comparisons[k] for row, vote in voted if vote.purpose == Purpose.RULING for k in row.pairs]
-        )
+        self._refuse_second_rulings([comparisons[row.pair] for row, vote in voted if vote.purpose == Purpose.RULING])
         names = {vote.annotator: (vote.annotator, vote.annotator_kind) for _, vote in voted if vote.annotator}
         annotators = self._store(Annotator, ["name", "kind"], names, batch)
-        touched = Comparison.with_hidden.filter(
-            pk__in=_listed(comparisons[key] for row, _ in voted for key in row.pairs)
-        )
+        touched = Comparison.with_hidden.filter(pk__in=bulk.listed({comparisons[row.pair] for row, _ in voted}))
         first_sides = dict(touched.values_list("pk", "response_a"))
         judgments = []
         for row, vote in voted:
-            comparison = comparisons[next(iter(row.pairs))]
+            comparison = comparisons[row.pair]
             swapped = first_sides[comparison] != responses[row.responses[0].key]
             preference = -vote.preference if swapped else vote.preference
             flipped = None if vote.flipped is None else vote.flipped != swapped
@@ -116,24 +139,131 @@ class ComparisonImporter(Importer[Row]):
         demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)
 
     def publish(self, batch: Import) -> None:
-        # Comparisons that were there before could not show the new votes until now.
-        voted_on = Judgment.with_hidden.filter(batch=batch).values("comparison")
-        demand.recount(self.project, Comparison.with_hidden.filter(pk__in=voted_on).exclude(batch=batch))
-        rulings = Judgment.with_hidden.filter(batch=batch, purpose=Purpose.RULING)
-        for settled in (Gold.with_hidden.filter(batch=batch), rulings):
-            demand.reset_wanted(self.project, Comparison.with_hidden.filter(pk__in=settled.values("comparison")))
-        enqueue(REFIT, self.project)
+        publish(batch)
+
+    def _correct(self, row: Row) -> None:
+        """Apply curators' corrections: today's names, and today's kinds of annotator."""
+        if models := self.aliases[Alias.Kind.MODEL]:
+            for old in {one.model for one in row.responses} & models.keys():
+                self.notes[f"The model {shorten(old)!r} is now called {shorten(models[old])!r}"] += 1
+            row.rename_models(models)
+        if (vote := row.vote) and vote.annotator:
+            if new := self.aliases[Alias.Kind.ANNOTATOR].get(vote.annotator):
+                self.notes["Annotators who have been renamed were read under their new names"] += 1
+                vote.annotator = new
+            vote.annotator_kind = self.corrected_kinds.get(vote.annotator, vote.annotator_kind)
+
+    def _new_votes(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
+        """Pass over the votes whose keys are known, and then those whose content is."""
+        keyed = []
+        for row, vote in voted:
+            keys = self.keys.of(vote, row)
+            row.vote_key, row.number = keys[0], self.keys.without_id.get(short(row.content), 0)
+            if self._is_first(row.vote_key):
+                keyed.append((row, vote, keys))
+        ids = Judgment.ids_by_identity(self.project, [key for *_, keys in keyed for key in keys])
+        unknown, known, by_id = [], [], {}
+        for row, vote, keys in keyed:
+            is_erased = self._holds_erased(row)
+            if pk := next((ids[key] for key in keys if key in ids), None):
+                known.append(pk)
+                if vote.vote_id in ids and not is_erased:
+                    by_id[pk] = row
+            elif is_erased or row.vote_key in self.erased_keys:
+                self.erased += 1
+            else:
+                unknown.append((row, vote))
+        if by_id:
+            duplicates.check_ids(by_id)
+        self.brought_again[Judgment] += known
+        if self.stored:
+            self.stored.taken.update(known)
+            compared = [(row, vote) for row, vote in unknown if self._is_compared(row, vote)]
+            self.stored.load(row.pair for row, _ in compared)
+            self.stored.load_results([row for row, vote in compared if duplicates.states_a_result(vote, row)])
+        elif not self.earlier:
+            return [row for row, _ in unknown]
+        return [row for row, vote in unknown if not (self._is_compared(row, vote) and self._is_held(row, vote))]
+
+    def _is_compared(self, row: Row, vote: VoteRow) -> bool:
+        """Tell whether a vote with a new key may yet be one that the project has."""
+        if vote.purpose == Purpose.RULING:
+            return True
+        if VOTE_ID.fullmatch(vote.vote_id):
+            return False
+        # A row that an import rejected has not been stored by that import.
+        return not (self.identical == NEW or row.was_rejected) or _is_certain(row, *_describe(row, vote))
+
+    def _is_held(self, row: Row, vote: VoteRow) -> bool:
+        """Tell whether the project, or an earlier file, has this vote. Raises a question where that cannot be known."""
+        ballot, detail = _describe(row, vote)
+        is_result = duplicates.states_a_result(vote, row)
+        pk = self.stored and (self.stored.take_result(row) if is_result else self.stored.take(ballot, detail))
+        if not pk and not 0 < row.number <= self.earlier[short(row.content)]:
+            return False
+        if is_result:
+            self.notes["The project has votes for this chosen text over this rejected one, so the row adds none"] += 1
+        elif vote.purpose != Purpose.RULING and not _is_certain(row, ballot, detail):
+            self._ask_if_same(pk)
+        self.brought_again[Judgment] += [pk] if pk else []
+        return True
+
+    def _ask_if_same(self, stored: int | None) -> None:
+        if self.identical == SAME or self.keys.digest in self.imported_digests:
+            return
+        batch = Import.objects.filter(pk__in=Judgment.objects.filter(pk=stored).values("batch")).first()
+        earlier = f"import {batch.pk} ({shorten(batch.files, 200)})" if batch else "an earlier file"
+        raise duplicates.identical_question("Nothing was imported", earlier)
+
+    @cached_property
+    def imported_digests(self) -> set[str]:
+        standing = Import.objects.filter(project=self.project.pk).exclude(HIDDEN)
+        return {digest for digests in standing.values_list("digests", flat=True) for digest in digests}
+
+    def _new_pairs(self, rows: Sequence[Row]) -> list[Row]:
+        """Return the rows without votes that bring a comparison which the project lacks."""
+        ids = Comparison.ids_by_identity(self.project, [key for row in rows for key in row.pairs])
+        self.brought_again[Comparison] += [pk for key, pk in ids.items() if short(key) not in self.handled]
+        fresh = []
+        for row in rows:
+            if self._holds_erased(row):
+                row.leave_out(self.erased_keys)
+                self.erased += not row.pairs
+            elif any(key in self.erased_keys and key not in ids for key in row.pairs):
+                self.erased += 1
+                continue
+            if sum(self._is_first(key) and key not in ids for key in row.pairs):
+                fresh.append(row)
+        return fresh
+
+    def _stored_gold(self, rows: Sequence[Row]) -> set[str]:
+        """Return the keys of the rows' comparisons that are gold already."""
+        stored = Gold.objects.filter(project=self.project.pk, comparison__key__in=[row.pair for row in rows])
+        found = dict(stored.values_list("comparison__key", "pk"))
+        self.brought_again[Gold] += found.values()
+        return set(found)
+
+    def _is_first(self, key: str) -> bool:
+        before = len(self.handled)
+        self.handled.add(short(key))
+        return len(self.handled) > before
+
+    def _holds_erased(self, row: Row) -> bool:
+        if not self.erased_keys:
+            return False
+        responses = (erased_response_key(row.prompt.key, one.text_hash) for one in row.responses)
+        return not self.erased_keys.isdisjoint((row.prompt.key, *responses))
 
     def _write_gold(
         self, rows: Sequence[Row], comparisons: Mapping[str, int], responses: Mapping[str, int], batch: Import
     ) -> None:
         if not rows:
             return
-        bare = Comparison.with_hidden.filter(pk__in=[comparisons[key] for row in rows for key in row.pairs], gold=None)
+        bare = Comparison.with_hidden.filter(pk__in=[comparisons[row.pair] for row in rows], gold=None)
         first_sides, new = dict(bare.values_list("pk", "response_a")), []
         for row in rows:
-            comparison = comparisons[next(iter(row.pairs))]
-            if (gold := row.gold) and comparison in first_sides:
+            comparison = comparisons[row.pair]
+            if (gold := row.gold) and comparison in first_sides and erased_gold_key(row.pair) not in self.erased_keys:
                 side = 1 if first_sides.pop(comparison) == responses[row.responses[0].key] else -1
                 new.append((comparison, side * gold.direction, gold.explanation, gold.source, gold.is_active))
         columns = ("comparison", "direction", "explanation", "source", "is_active")
@@ -141,7 +271,7 @@ class ComparisonImporter(Importer[Row]):
 
     def _refuse_second_rulings(self, comparisons: Sequence[int]) -> None:
         standing = Judgment.with_hidden.filter(comparison__in=comparisons, purpose=Purpose.RULING, superseded=False)
-        if len(set(comparisons)) < len(comparisons) or standing.exists():
+        if comparisons and standing.exists():
             raise Conflict("Nothing was imported: a comparison would have two rulings.")
 
     def _note_categories(self, rows: Sequence[Row]) -> None:
@@ -152,24 +282,15 @@ class ComparisonImporter(Importer[Row]):
         if others := sum(first.setdefault(one.key, one.category) != one.category != "" for one in prompts):
             self.notes["A prompt came with another category. It keeps its first; votes keep their own"] += others
 
-    def _vote_key(self, row: Row) -> str:
-        """Identical votes in one file are numbered, so that they all count and a second import finds them all."""
-        if row.vote is None or row.vote.vote_id:
-            return row.vote.vote_id if row.vote else ""
-        short = _short(row.content)
-        self.occurrences[short] = number = self.occurrences.get(short, 0) + 1
-        return content_key(row.content, str(number), "" if _is_traceable(row) else self.digest)
-
     def _write_comparisons(self, rows: Sequence[Row], batch: Import) -> tuple[dict[str, int], dict[str, int]]:
-        """The ids of the rows' comparisons and responses, by key. The first row to name a thing describes it."""
+        """Return the ids of the rows' comparisons and responses, by key. The first row to name a thing describes it."""
         new: dict[str, tuple[Any, ...]] = {}
         for prompt in (row.prompt for row in rows):
             new.setdefault(
                 prompt.key, (prompt.key, prompt.text, prompt.chat, prompt.has_text, prompt.external_id, prompt.category)
             )
         prompts = self._store(Prompt, ["key", "text", "chat", "has_text", "external_id", "category"], new, batch)
-        pools = {prompts[row.prompt.key] for row in rows if len(row.responses) > 2}
-        Prompt.with_hidden.filter(pk__in=pools).update(is_pool=True)
+        provenance.record(batch, POOL, {prompts[row.prompt.key] for row in rows if len(row.responses) > 2})
         new = {
             one.key: (
                 one.key,
@@ -197,73 +318,39 @@ class ComparisonImporter(Importer[Row]):
         return self._store(Comparison, [*columns, "external_id", "metadata"], new, batch), responses
 
     def _store(
-        self, model: Table, columns: Sequence[str], rows: Mapping[str, tuple[Any, ...]], batch: Import
+        self, model: type[Imported], columns: Sequence[str], rows: Mapping[str, tuple[Any, ...]], batch: Import
     ) -> dict[str, int]:
-        """Insert those of `rows` that are new, going by the first column, and return the ids of them all."""
-        ids = self._ids(model, rows, columns[0])
+        """Insert those of `rows` that are new, and return the ids of them all."""
+        ids = model.ids_by_identity(self.project, rows)
         missing = [key for key in rows if key not in ids]
         bulk.insert(model, columns, [rows[key] for key in missing], project=self.project, batch=batch)
-        return ids | self._ids(model, missing, columns[0])
-
-    def _ids(self, model: Table, keys: Collection[str], column: str = "key") -> dict[str, int]:
-        if self.project.pk is None:
-            return {}
-        ids: dict[str, int] = {}
-        # Plain SQL, since the ORM takes longer to prepare a key than the database takes to find it.
-        table, name = map(connection.ops.quote_name, (model._meta.db_table, column))
-        with connection.cursor() as cursor:
-            for chunk in bulk.chunks(keys):
-                wanted = f"project_id = %s AND {name} IN ({_marks(chunk)})"
-                cursor.execute(f"SELECT {name}, id FROM {table} WHERE {wanted}", [self.project.pk, *chunk])
-                ids.update(cursor.fetchall())
-        return ids
+        return ids | model.ids_by_identity(self.project, missing)
 
 
 class GoldImporter(ComparisonImporter):
     kind = "gold"
-    untraceable = ""
     fields = (*GOLD_FIELDS, *SHAPE_FIELDS)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         row = parse_gold_row(record)
+        self._correct(row)
         self.claims.add(row)
         return [row]
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
-        keys = [next(iter(row.pairs)) for row in rows]
-        if self.project.pk is not None:
-            stored = Gold.objects.filter(project=self.project, comparison__key__in=keys)
-            self.seen.update(map(_short, stored.values_list("comparison__key", flat=True)))
-        fresh = []
-        for row, key in zip(rows, map(_short, keys), strict=True):
-            if key not in self.seen:
-                fresh.append(row)
-                self.seen.add(key)
-        return fresh
+        stored = self._stored_gold(rows)
+        fresh = [row for row in rows if self._is_first(row.pair) and row.pair not in stored]
+        usable = [
+            row for row in fresh if not self._holds_erased(row) and erased_gold_key(row.pair) not in self.erased_keys
+        ]
+        self.erased += len(fresh) - len(usable)
+        return usable
 
 
-def _marks(items: Collection[object]) -> str:
-    return ", ".join(["%s"] * len(items))
+def _describe(row: Row, vote: VoteRow) -> tuple[duplicates.Ballot, duplicates.Detail]:
+    a, b = row.responses
+    return duplicates.describe(row.pair, a.key, b.key, {**vars(vote), "external_id": row.external_id})
 
 
-def _listed(ids: Iterable[int]) -> RawSQL:
-    distinct = list(set(ids))
-    return RawSQL(_marks(distinct), distinct)
-
-
-def _is_traceable(row: Row) -> bool:
-    """A vote is known again in another file only if it says who cast it, and on what or when; or has an id and time."""
-    assert row.vote is not None
-    placed = row.prompt.has_text or row.prompt.external_id or row.external_id or row.vote.time
-    return bool(row.vote.vote_id or (row.vote.annotator and placed)) or _is_logged(row)
-
-
-def _is_logged(row: Row) -> bool:
-    """A prompt's id is shared by many votes, so beside it a bare date is too little to know one by."""
-    when = row.vote.time if row.vote else None
-    return bool(when and (row.external_id or (row.prompt.external_id and when.time() != time.min)))
-
-
-def _short(key: str) -> int:
-    """Less than half the memory of the key itself, and as good as unique within one import."""
-    return int(key[:22], 16)
+def _is_certain(row: Row, ballot: duplicates.Ballot, detail: duplicates.Detail) -> bool:
+    return duplicates.is_certain(ballot, detail, has_prompt=bool(row.prompt.has_text or row.prompt.external_id))

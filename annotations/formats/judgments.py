@@ -5,9 +5,10 @@ from typing import Any
 
 import orjson
 
-from annotations.models import Annotator, Gold, Judgment, Purpose
+from annotations import ledger
+from annotations.models import Annotator, Gold
 from annotations.models.comparisons import response_message
-from annotations.models.votes import training_classes, winner_name
+from annotations.votes import winner_name
 from tiebreak import bulk
 from tiebreak.projects.models import Project
 
@@ -18,29 +19,23 @@ RESPONSES = tuple(
     f"comparison__response_{side}__{name}" for side in "ab" for name in ("model", "has_text", "text", "tool_calls")
 )
 VOTE = (
-    *("comparison", "annotator", "purpose", "quality", "preference", "graded", "both_bad", "flipped"),
+    *("comparison", "annotator__name", "annotator__kind", "purpose", "quality", "weight"),
+    *("preference", "graded", "both_bad", "flipped"),
     *("confidence", "seconds", "reason", "time", "category", "count", "external_id", "metadata", "key"),
 )
-# An anonymous vote's name, kind and weight.
-NOBODY = (None, None, 1.0)
 
 
 def judgment_rows(project: Project, *, include_excluded: bool = False) -> Iterator[dict[str, Any]]:
-    standing = Judgment.objects.current().filter(project=project)
-    everyone = Annotator.with_hidden.filter(project=project)
-    ruled = set(standing.filter(purpose=Purpose.RULING).values_list("comparison", flat=True))
-    gold, training = _gold(project), training_classes(project)
+    standing = ledger.standing(project).filter(ledger.as_of_now(project)).annotate(weight=ledger.weight(project))
+    gold = _gold(project)
     if not include_excluded:
-        standing = standing.exclude(annotator__in=everyone.filter(status=Annotator.Status.EXCLUDED))
+        excluded = Annotator.objects.filter(project=project, status=Annotator.Status.EXCLUDED)
+        standing = standing.exclude(annotator__in=excluded)
     for page in bulk.pages(standing, *PROMPT, *RESPONSES, *VOTE, size=PAGE):
-        named = everyone.filter(pk__in={row[14] for row in page})
-        voters = {row[0]: row[1:] for row in named.values_list("pk", "name", "kind", "profile__weight")}
         for row in page:
             prompt_id, has_text, text, turns = row[1:5]
-            comparison, annotator, purpose, quality, preference, graded, both_bad, flipped = row[13:21]
-            confidence, seconds, reason, time, category, count, external_id, metadata, key = row[21:]
-            name, kind, weight = voters.get(annotator, NOBODY)
-            counts = purpose == "vote" and quality in training and comparison not in ruled
+            comparison, name, kind, purpose, quality, weight, preference, graded, both_bad, flipped = row[13:23]
+            confidence, seconds, reason, time, category, count, external_id, metadata, key = row[23:]
             yield {
                 "prompt": orjson.loads(turns) if turns else text if has_text else None,
                 "prompt_id": prompt_id or None,
@@ -64,7 +59,7 @@ def judgment_rows(project: Project, *, include_excluded: bool = False) -> Iterat
                 "vote_id": key,
                 "purpose": purpose,
                 "quality": quality,
-                "weight": 1.0 if purpose == "ruling" else weight if counts else 0.0,
+                "weight": weight,
                 "gold": gold.get(comparison),
             }
 

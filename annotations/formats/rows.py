@@ -2,11 +2,13 @@
 
 import hashlib
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import combinations
 from typing import Any
 
+from annotations.votes import PURPOSES, STRONGEST, WINNERS, Purpose, direction_of
 from tiebreak import chat
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -21,11 +23,10 @@ GOLD_FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "preference", "winner", "reason"),
     *("category", "id", "metadata", "gold_source"),
 )
-# The first of each is the default.
-PURPOSES = ("vote", "gold", "qualification", "repeat", "ruling")
+# The first is the default.
 GOLD_SOURCES = ("imported", "written", "starter", "promoted")
-WINNERS = {"a": 3, "b": -3, "tie": 0, "both_bad": 0}
 SHOWN_LEFT = {"": False, "a": False, "b": True, "unknown": None}
+# An id of this form is the vote's key. Any other only tells the rows of one file apart.
 VOTE_ID = re.compile("[0-9a-f]{32}")
 MAX_COUNT = 10**9
 MAX_POOL = 10_000
@@ -38,8 +39,31 @@ def content_key(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
-def direction_of(preference: int) -> int:
-    return (preference > 0) - (preference < 0)
+def prompt_key(text: str | None, turns: str, external_id: str) -> str:
+    return content_key("id", external_id) if text is None else content_key("text", text, turns)
+
+
+def response_key(prompt: str, model: str, text: str | None, calls: str) -> str:
+    return content_key(prompt, model, _said(model, text, calls))
+
+
+def text_hash(model: str, text: str | None, calls: str) -> int:
+    """Hash what a response says. Outer white space cannot be seen on a page, so it makes no second text."""
+    return int(_said(model, text and text.strip(), calls)[:15], 16)
+
+
+def _said(model: str, text: str | None, calls: str) -> str:
+    # Without a text, the model's name is all that tells two responses apart.
+    return content_key("model", model) if text is None else content_key("text", text, calls)
+
+
+def erased_response_key(prompt: str, hashed_text: int) -> str:
+    """Name an erased response by its text alone, so that it stays out under any model's name."""
+    return content_key("erased", prompt, str(hashed_text))
+
+
+def erased_gold_key(comparison: str) -> str:
+    return content_key("erased gold", comparison)
 
 
 def comparison_key(first: str, second: str) -> str:
@@ -108,8 +132,34 @@ class Row:
     gold: GoldRow | None = None
     # As `vote_content` gives it.
     content: str = ""
-    # Set by the importer, since it depends on what else the file holds.
+    # Set by the importer: the vote's key, its place among the file's identical votes, and whether it is in a
+    # file of rejects.
     vote_key: str = ""
+    number: int = 0
+    was_rejected: bool = False
+
+    @property
+    def pair(self) -> str:
+        """Return the key of the comparison, for a row that has only one."""
+        return next(iter(self.pairs))
+
+    def rename_models(self, names: Mapping[str, str]) -> None:
+        for one in self.responses:
+            if one.model in names:
+                one.model = names[one.model]
+                said = (one.model, one.text if one.has_text else None, one.tool_calls)
+                one.key, one.text_hash = response_key(self.prompt.key, *said), text_hash(*said)
+        is_pool = len(self.responses) > 2
+        self.pairs = {
+            comparison_key(a.key, b.key): (a, b) for a, b in self.pairs.values() if a.key != b.key or not is_pool
+        }
+
+    def leave_out(self, erased: Collection[str]) -> None:
+        """Drop the responses whose texts are erased, or all if the prompt's is, and their comparisons."""
+        keys = ((erased_response_key(self.prompt.key, one.text_hash), one) for one in self.responses)
+        self.responses = [] if self.prompt.key in erased else [one for key, one in keys if key not in erased]
+        kept = {one.key for one in self.responses}
+        self.pairs = {key: (a, b) for key, (a, b) in self.pairs.items() if a.key in kept and b.key in kept}
 
     def vote_content(self) -> str:
         """Equal for the same vote, whichever way round the row gives it."""
@@ -117,7 +167,7 @@ class Row:
         vote, (a, b) = self.vote, self.responses
         preference = vote.preference if a.key <= b.key else -vote.preference
         facts = (preference, vote.both_bad, vote.annotator, vote.count, vote.time, self.external_id)
-        role = () if vote.purpose == "vote" else (vote.purpose,)
+        role = () if vote.purpose == Purpose.VOTE else (vote.purpose,)
         return content_key(*self.pairs, *map(str, facts), *role)
 
 
@@ -177,11 +227,11 @@ def parse_prompt(record: dict[str, Any]) -> PromptRow:
         messages = chat.read_messages(record["prompt"], "prompt")
         text = next((turn["content"] for turn in reversed(messages) if turn["role"] == "user"), "")
         turns = "" if messages == [{"role": "user", "content": text}] else chat.to_json(messages)
-        return PromptRow(content_key("text", text, turns), text, turns, True, external_id, category)
+        return PromptRow(prompt_key(text, turns, external_id), text, turns, True, external_id, category)
     given = values.text(record, "prompt")
     if given is None or (not given and record.get("response_a") is None):
-        return PromptRow(content_key("id", external_id), "", "", False, external_id, category)
-    return PromptRow(content_key("text", given, ""), given, "", True, external_id, category)
+        return PromptRow(prompt_key(None, "", external_id), "", "", False, external_id, category)
+    return PromptRow(prompt_key(given, "", external_id), given, "", True, external_id, category)
 
 
 def parse_response(record: dict[str, Any], text_field: str, model_field: str, prompt: PromptRow) -> ResponseRow:
@@ -196,13 +246,8 @@ def parse_response(record: dict[str, Any], text_field: str, model_field: str, pr
         text = values.text(record, text_field)
     if text is None and not model:
         raise BadInput(f"the row has neither {text_field} nor {model_field}")
-    # Without a text, the model's name is all that tells two responses apart.
-    said = content_key("model", model) if text is None else content_key("text", text, calls)
-    # Outer white space cannot be seen on a page, so it makes no second text.
-    gist = said if text is None or text == text.strip() else content_key("text", text.strip(), calls)
-    return ResponseRow(
-        content_key(prompt.key, model, said), model, text or "", calls, text is not None, int(gist[:15], 16)
-    )
+    key = response_key(prompt.key, model, text, calls)
+    return ResponseRow(key, model, text or "", calls, text is not None, text_hash(model, text, calls))
 
 
 def _pool(items: object, prompt: PromptRow) -> list[ResponseRow]:
@@ -226,7 +271,8 @@ def _pairs(responses: list[ResponseRow]) -> list[tuple[ResponseRow, ResponseRow]
 
 
 def _vote(record: dict[str, Any]) -> VoteRow | None:
-    preference, winner = values.whole_number(record, "preference", -3, 3), values.label(record, "winner").lower()
+    preference = values.whole_number(record, "preference", -STRONGEST, STRONGEST)
+    winner = values.label(record, "winner").lower()
     if preference is None and not winner:
         return None
     if winner and winner not in WINNERS:
@@ -238,7 +284,7 @@ def _vote(record: dict[str, Any]) -> VoteRow | None:
         raise BadInput(f"shown_left must be a, b or unknown, not {shorten(shown_left)!r}")
     purpose = values.choice(record, "purpose", PURPOSES)
     annotator, kind = values.label(record, "annotator"), values.choice(record, "annotator_kind", values.ANNOTATOR_KINDS)
-    if purpose == "ruling":
+    if purpose == Purpose.RULING:
         annotator = ""
     elif kind == "model" and not annotator:
         raise BadInput("a judge model's vote needs the model's name; give annotator in the row, or --annotator NAME")
@@ -255,5 +301,5 @@ def _vote(record: dict[str, Any]) -> VoteRow | None:
         seconds=values.number(record, "seconds", 0, 10**9),
         time=values.moment(record, "time"),
         reason=values.text(record, "reason") or "",
-        vote_id=vote_id if VOTE_ID.fullmatch(vote_id) else "",
+        vote_id=vote_id,
     )

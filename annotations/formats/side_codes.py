@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
+from annotations.votes import STRONGEST
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.text import shorten
@@ -22,7 +23,7 @@ def may_hold_codes(columns: Mapping[str, str], mapped: Collection[str]) -> bool:
 def grade_of(record: dict[str, Any], name: str) -> int | None:
     """None also for a bad value, which is refused with its row."""
     with suppress(BadInput):
-        return values.whole_number(record, name, -3, 3)
+        return values.whole_number(record, name, -STRONGEST, STRONGEST)
     return None
 
 

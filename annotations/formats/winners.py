@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from annotations.formats.rows import WINNERS
+from annotations.votes import WINNERS
 from tiebreak.errors import BadInput
 from tiebreak.files.values import MISSING, bare, label
 from tiebreak.text import shorten
@@ -73,7 +73,7 @@ class Winners:
         return self.codes.get(_key(word)) or SIDES.get(bare(word)) or ("tie" if QUALIFIED_TIE.match(word) else None)
 
     def side(self, word: str, model_a: str, model_b: str) -> str:
-        """One of `rows.WINNERS`."""
+        """One of `votes.WINNERS`."""
         if word in WINNERS and not self.codes and self.reading != "names":
             return word
         side, named = self.as_side(word), _named(word, model_a, model_b)

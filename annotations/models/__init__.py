@@ -1,10 +1,12 @@
+from annotations.models.aliases import Alias
 from annotations.models.annotators import Annotator, AnnotatorProfile
 from annotations.models.comparisons import Comparison, Ledger, Prompt, Response
 from annotations.models.gold import Gold
 from annotations.models.pairs import PreferencePair
-from annotations.models.votes import Assignment, Judgment, Purpose, Quality
+from annotations.models.votes import Assignment, Judgment
 
 __all__ = [
+    "Alias",
     "Annotator",
     "AnnotatorProfile",
     "Assignment",
@@ -14,7 +16,5 @@ __all__ = [
     "Ledger",
     "PreferencePair",
     "Prompt",
-    "Purpose",
-    "Quality",
     "Response",
 ]

@@ -1,11 +1,8 @@
-from typing import ClassVar, Self
-
 from django.db import models
 from django.db.models import Q
 
-from annotations.models.comparisons import LABEL_LENGTH, Imported
-from annotations.options import CollectingOptions
-from tiebreak.files.models import PublishedManager
+from annotations.models.comparisons import LABEL_LENGTH
+from tiebreak.files.models import Imported
 from tiebreak.projects.models import Member, Project
 
 
@@ -31,9 +28,9 @@ class Annotator(Imported):
     status = models.CharField(max_length=16, choices=Status, default=Status.ACTIVE)
     fixed_weight = models.FloatField(null=True, blank=True, help_text="A curator's weight, in place of the model's.")
     reviewed = models.BooleanField(default=False, help_text="A curator has decided, so nothing automatic will.")
+    kind_corrected = models.BooleanField(default=False, editable=False, help_text="A curator's kind overrules files.")
 
-    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
+    identity, plural = "name", "annotators"
 
     class Meta:
         constraints = [
@@ -47,14 +44,6 @@ class Annotator(Imported):
     @property
     def may_vote(self) -> bool:
         return self.status not in (self.Status.SUSPENDED, self.Status.EXCLUDED)
-
-
-def left_out(project: Project) -> models.QuerySet[Annotator]:
-    """Those whose votes are in no result: the excluded, and judge models unless they are switched on."""
-    unheard = Q(status=Annotator.Status.EXCLUDED)
-    if not CollectingOptions.of(project).count_model_votes:
-        unheard |= Q(kind=Annotator.Kind.MODEL)
-    return Annotator.with_hidden.filter(unheard, project=project)
 
 
 class AnnotatorProfile(models.Model):

@@ -1,27 +1,16 @@
 """What is judged. Each `key` is a hash of content; see `annotations.formats.rows`."""
 
 import json
-from typing import ClassVar, Self
 
 from django.db import models
 from django.db.models import F, Q
 
 from tiebreak.chat import Message
-from tiebreak.files.models import PublishedManager, batch_field
+from tiebreak.files.models import Imported
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 LABEL_LENGTH = 200
-
-
-class Imported(models.Model):
-    """A row of a project that an import may have brought. Only importers look at `with_hidden`."""
-
-    project = models.ForeignKey(Project, models.CASCADE)
-    batch = batch_field()
-
-    class Meta:
-        abstract = True
 
 
 class Prompt(Imported):
@@ -37,8 +26,7 @@ class Prompt(Imported):
     category = models.CharField(max_length=LABEL_LENGTH, blank=True)
     is_pool = models.BooleanField(default=False, editable=False, help_text="Any two of its responses may be compared.")
 
-    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
+    plural = "prompts"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="prompt_once")]
@@ -71,8 +59,7 @@ class Response(Imported):
     tool_calls = models.TextField(blank=True)
     text = models.TextField(blank=True)
 
-    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
+    plural = "responses"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="response_once")]
@@ -106,7 +93,7 @@ class Comparison(Imported):
     # False where there is nothing to show: a text is missing, or a response meets itself.
     askable = models.BooleanField(default=True, editable=False)
     wanted = models.PositiveIntegerField("votes wanted", default=0)
-    # Kept equal to `Judgment.objects.counted` by `annotations.demand`.
+    # Kept equal to `ledger.counted` by `annotations.demand`.
     votes = models.PositiveBigIntegerField(default=0, editable=False)
     # Above zero in the batch that selection chose, and `resting_priority` elsewhere.
     priority = models.FloatField(default=0)
@@ -114,8 +101,7 @@ class Comparison(Imported):
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
     metadata = models.TextField(blank=True)
 
-    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
+    plural = "comparisons"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="comparison_once")]

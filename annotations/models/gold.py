@@ -1,9 +1,7 @@
-from typing import ClassVar, Self
-
 from django.db import models
 
-from annotations.models.comparisons import Comparison, Imported
-from tiebreak.files.models import PublishedManager
+from annotations.models.comparisons import Comparison
+from tiebreak.files.models import Imported
 
 
 class Gold(Imported):
@@ -22,8 +20,7 @@ class Gold(Imported):
     source = models.CharField(max_length=16, choices=Source, default=Source.IMPORTED)
     is_active = models.BooleanField("active", default=True, help_text="Retired gold is neither served nor marked.")
 
-    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
+    identity, plural = "comparison_id", "gold"
 
     class Meta:
         verbose_name = "gold comparison"

@@ -1,40 +1,13 @@
 from typing import Any, ClassVar, NoReturn
 
 from django.db import models
-from django.db.models import Count, Expression, Q, Sum
+from django.db.models import Q
 from django.utils import timezone
 
-from annotations.models.annotators import Annotator, left_out
-from annotations.models.comparisons import LABEL_LENGTH, Comparison, Imported, Response
-from tiebreak.files.models import PublishedManager
-from tiebreak.projects import options
-from tiebreak.projects.models import Project
-
-
-class Purpose(models.TextChoices):
-    """Why a comparison was put to someone. Only votes count towards results."""
-
-    VOTE = "vote"
-    GOLD = "gold"
-    QUALIFICATION = "qualification"
-    REPEAT = "repeat"
-    # A curator's answer, which takes the place of the comparison's votes.
-    RULING = "ruling"
-
-
-class Quality(models.TextChoices):
-    """By the number of signals against a vote: none, one, two or more."""
-
-    HIGH = "high"
-    MEDIUM = "medium"
-    LOW = "low"
-    SPAM = "spam"
-    FAILED_GOLD = "failed_gold"
-
-
-def training_classes(project: Project) -> list[str]:
-    """The classes of vote that count. The setting is declared on a higher floor, so it is read by its name."""
-    return Quality.values[: Quality.values.index(options.current(project)["train_on"]) + 1]
+from annotations.models.annotators import Annotator
+from annotations.models.comparisons import LABEL_LENGTH, Comparison, Response
+from annotations.votes import Purpose, Quality, choices, winner_name
+from tiebreak.files.models import Imported, VisibleManager
 
 
 class Assignment(models.Model):
@@ -48,17 +21,19 @@ class Assignment(models.Model):
 
     comparison = models.ForeignKey(Comparison, models.PROTECT, related_name="assignments")
     annotator = models.ForeignKey(Annotator, models.PROTECT, related_name="assignments")
-    purpose = models.CharField(max_length=16, choices=Purpose, default=Purpose.VOTE)
+    purpose = models.CharField(max_length=16, choices=choices(Purpose), default=Purpose.VOTE.value)
     flipped = models.BooleanField(help_text="Response B was on the left.")
     state = models.CharField(max_length=8, choices=State, default=State.OPEN)
     served = models.DateTimeField()
     expires = models.DateTimeField()
     closed = models.DateTimeField(null=True, blank=True)
     skip_reason = models.TextField(blank=True)
+    # Its own key once a merge has moved it, since it may then stand beside another of the same annotator.
+    merged = models.BigIntegerField(default=0, editable=False)
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["annotator", "comparison", "purpose"], name="assigned_once"),
+            models.UniqueConstraint(fields=["annotator", "comparison", "purpose", "merged"], name="assigned_once"),
             models.UniqueConstraint(fields=["annotator"], condition=Q(state="open"), name="one_open_assignment"),
         ]
         indexes = [models.Index(fields=["annotator", "state", "-closed"], name="assignment_history")]
@@ -75,7 +50,7 @@ class Assignment(models.Model):
         return self.comparison.response_a if self.flipped else self.comparison.response_b
 
 
-class JudgmentManager(PublishedManager["Judgment"]):
+class JudgmentManager(VisibleManager["Judgment"]):
     def current(self) -> models.QuerySet["Judgment"]:
         return self.filter(superseded=False)
 
@@ -86,29 +61,15 @@ class JudgmentManager(PublishedManager["Judgment"]):
     def rulings(self) -> models.QuerySet["Judgment"]:
         return self.current().filter(purpose=Purpose.RULING)
 
-    def counted(self, project: Project) -> models.QuerySet["Judgment"]:
-        """The votes that fill a comparison's places and go into results."""
-        return self.current().filter(countable(project), project=project)
-
-
-def countable(project: Project) -> Q:
-    return Q(purpose=Purpose.VOTE) & ~Q(annotator__in=left_out(project))
-
-
-def places_filled() -> Expression:
-    """Over one comparison's votes. A named annotator fills one place, however often a file has them vote."""
-    anonymous = Sum("count", filter=Q(annotator=None), default=0, output_field=models.IntegerField())
-    return Count("annotator", distinct=True) + anonymous
-
 
 class Judgment(Imported):
-    """One vote, in the comparison's own order. Append-only: a revision supersedes it, and nothing deletes it."""
+    """One vote, in the comparison's own order. A revision supersedes it; only a retraction or an erasure removes it."""
 
     key = models.CharField(max_length=32, editable=False)
     comparison = models.ForeignKey(Comparison, models.PROTECT, related_name="judgments", db_index=False)
     annotator = models.ForeignKey(Annotator, models.PROTECT, null=True, blank=True, related_name="judgments")
     assignment = models.ForeignKey(Assignment, models.PROTECT, null=True, blank=True, related_name="judgments")
-    purpose = models.CharField(max_length=16, choices=Purpose, default=Purpose.VOTE)
+    purpose = models.CharField(max_length=16, choices=choices(Purpose), default=Purpose.VOTE.value)
     preference = models.SmallIntegerField(help_text="-3 to 3; positive favours A. A bare winner is 3 or -3.")
     graded = models.BooleanField(default=True, help_text="The voter chose a strength, not just a winner.")
     both_bad = models.BooleanField(default=False)
@@ -117,9 +78,11 @@ class Judgment(Imported):
     confidence = models.FloatField(null=True, blank=True)
     seconds = models.FloatField(null=True, blank=True)
     quality = models.CharField(
-        "class", max_length=16, choices=Quality, default=Quality.HIGH, help_text="Set by refits."
+        "class", max_length=16, choices=choices(Quality), default=Quality.HIGH.value, help_text="Set by refits."
     )
     superseded = models.BooleanField(default=False)
+    # On a ruling that only repeats the one on a twin, that one's primary key. See `adjudicating.settle_twins`.
+    copy_of = models.BigIntegerField(null=True, blank=True, editable=False)
     time = models.DateTimeField(null=True, blank=True, help_text="When it was cast. Unknown for some imports.")
     created = models.DateTimeField(default=timezone.now)
     category = models.CharField(max_length=LABEL_LENGTH, blank=True)
@@ -128,7 +91,7 @@ class Judgment(Imported):
     metadata = models.TextField(blank=True)
 
     objects: ClassVar[JudgmentManager] = JudgmentManager()
-    with_hidden: ClassVar[models.Manager["Judgment"]] = models.Manager()
+    plural = "votes"
 
     class Meta:
         constraints = [
@@ -152,7 +115,7 @@ class Judgment(Imported):
         return f"Judgment {self.pk}"
 
     def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError("Judgments are never deleted.")
+        raise TypeError("A judgment is removed only by retracting its import or erasing its text.")
 
     @property
     def winner(self) -> str:
@@ -171,9 +134,3 @@ WON_BY = {
     "tie": Q(preference=0, both_bad=False),
     "both_bad": Q(both_bad=True),
 }
-
-
-def winner_name(preference: int, both_bad: bool) -> str:
-    if preference:
-        return "a" if preference > 0 else "b"
-    return "both_bad" if both_bad else "tie"

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from annotations.formats.rows import direction_of
 from annotations.models import Judgment
+from annotations.votes import direction_of
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from annotations import voting
 from annotations.crowds import working
 from annotations.leasing import lease_next, own_assignment
-from annotations.models import Annotator, Assignment, Judgment, Purpose
+from annotations.models import Annotator, Assignment, Judgment
 from annotations.options import CollectingOptions
 from annotations.pages.answers import answer_given
 from annotations.pages.ballot import blank_controls, controls
@@ -23,6 +23,7 @@ from annotations.pages.frame import Visitor, frame, visitor_of
 from annotations.pages.progress import progress_of
 from annotations.pages.qualifying import round_frame
 from annotations.pages.task import task_of
+from annotations.votes import Purpose
 from tiebreak.errors import BadInput
 
 # Sent by the page's script, which swaps the answer in and so has no use for a redirect's second request.

@@ -24,6 +24,6 @@ def home(request: HttpRequest) -> HttpResponse:
 
 def _record_of(member: Member) -> Annotator:
     """Looking at this page must not list a curator among the annotators, so a newcomer's record is not saved."""
-    known = Annotator.with_hidden.filter(project=member.project)
+    known = Annotator.objects.filter(project=member.project)
     record = known.filter(member=member).first() or known.filter(name=member.name).first()
     return record or Annotator(pk=0, project=member.project)

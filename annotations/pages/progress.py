@@ -7,8 +7,9 @@ from django.db.models import QuerySet
 from annotations.budget import votes_left
 from annotations.crowds.models import Worker
 from annotations.crowds.working import work_done
-from annotations.models import Annotator, Assignment, Comparison, Purpose
+from annotations.models import Annotator, Assignment, Comparison
 from annotations.queue import unseen_by
+from annotations.votes import Purpose
 from tiebreak.prepared import prepared
 
 # Every page shows the count, and counting a large queue to its end would cost more than the vote.

@@ -2,18 +2,30 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+from annotations.formats.exporting import FORMATS
+from annotations.formats.exporting.messages import Texts
+from annotations.formats.exporting.selection import Selection
 from annotations.formats.rows import content_key
 from learning.feedback import recording, rows
-from learning.feedback.jobs import request_update
+from learning.feedback.jobs import request_rebuild, request_update
 from learning.feedback.models import Event
 from learning.feedback.rows import Row
 from tiebreak.errors import BadInput
-from tiebreak.files.kinds import Importer
+from tiebreak.files.kinds import NEW, Importer, Retractor
 from tiebreak.files.models import Import
 from tiebreak.files.shapes import Hints, Sample, Shape, list_columns
 from tiebreak.projects.models import Project
+
+
+class FeedbackRetractor(Retractor):
+    def retracted(self) -> None:
+        request_rebuild(self.project)
+
+    def restored(self) -> None:
+        request_rebuild(self.project)
 
 
 class FeedbackImporter(Importer[Row]):
@@ -21,12 +33,12 @@ class FeedbackImporter(Importer[Row]):
     fields = rows.FIELDS
     essential = ("timestamp", "signal", "context", "category", "model")
     tables = (Event,)
+    retractor = FeedbackRetractor
 
     def __init__(self, project: Project) -> None:
         super().__init__(project)
         self.digest = self.dates = ""
         self.occurrences: Counter[str] = Counter()
-        self.seen: set[str] = set()
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
         self.dates, shape = hints.dates, super().detect(sample, hints)
@@ -50,19 +62,38 @@ class FeedbackImporter(Importer[Row]):
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
         for row in rows:
             row.key = self._key(row)
-        if self.project.pk is not None:
-            self.seen |= recording.stored_keys(self.project, [row.key for row in rows])
-        fresh: dict[str, Row] = {}
-        for row in (row for row in rows if row.key not in self.seen):
-            fresh.setdefault(row.key, row)
-        self.seen.update(fresh)
-        return list(fresh.values())
+        fresh = self.with_new_keys(Event, [([row.key], row) for row in rows])
+        if self.identical == NEW or self.project.pk is None:
+            return fresh
+        new = set(map(id, fresh))
+        # Known rows are asked about too, since each uses up its own row of the export.
+        exported = {id(row) for row in rows if self._is_exported(row)} & new
+        if exported:
+            self.notes["The project's own kto export has this row, so it adds nothing; see --identical"] += len(
+                exported
+            )
+        return [row for row in fresh if id(row) not in exported]
 
     def write(self, rows: Sequence[Row], batch: Import) -> None:
         recording.store(self.project, rows, batch, self.notes)
 
     def publish(self, batch: Import) -> None:
         request_update(self.project, delay=0)
+
+    def _is_exported(self, row: Row) -> bool:
+        """Tell whether a row only says again what the project's own `kto` export says."""
+        told = row.external_id or row.time or row.model or row.decision_id or row.context or row.remarks
+        if told or row.chat or row.response is None:
+            return False
+        said = content_key(row.prompt, row.response, str(row.signal))
+        self.exported[said] -= 1
+        return self.exported[said] >= 0
+
+    @cached_property
+    def exported(self) -> Counter[str]:
+        texts, everything = Texts(self.project), Selection()
+        items = (item.row for source in FORMATS["kto"].sources for item in source(texts, everything))
+        return Counter(content_key(one["prompt"], one["completion"], "1" if one["label"] else "-1") for one in items)
 
     def _key(self, row: Row) -> str:
         """Equal rows of one file are numbered, so that they all count and a log that has grown adds only its end."""

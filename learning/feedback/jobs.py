@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from learning.feedback.models import Event, Policy
+from learning.feedback.models import Event, Policy, Posterior, Summary
 from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import ACTIVE, Job
@@ -24,12 +24,24 @@ def request_update(project: Project, delay: float = GATHERING_SECONDS) -> Job:
     return enqueue(UPDATE, project, delay=delay)
 
 
+def request_rebuild(project: Project) -> None:
+    """Have all that was learned from the events made anew, after some have been removed or changed."""
+    request_update(project, delay=0)
+    for policy in Policy.objects.filter(project=project).only("beta"):
+        enqueue(TRAIN, project, {"beta": policy.beta})
+
+
 def update_is_due(project: Project) -> bool:
     return project.jobs.filter(kind=UPDATE, status__in=ACTIVE).exists()
 
 
 def run_update(job: JobContext) -> dict[str, Any]:
     if not Event.objects.filter(project=job.project).exists():
+        # Its events may all have been retracted or erased.
+        with job.commit():
+            for derived in (Summary, Posterior, Policy):
+                derived.objects.filter(project=job.project).delete()
+            job.project.feedback_rules.update(is_current=False)
         return {"total_entries": 0}
     from learning.feedback.updating import update
 

@@ -1,15 +1,14 @@
 """Events and choices are the truth. Posteriors, the policy and the facts of rules can be rebuilt from them."""
 
 import json
-from typing import ClassVar, Self
 
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from annotations.models.comparisons import LABEL_LENGTH, Imported
+from annotations.models.comparisons import LABEL_LENGTH
 from tiebreak.chat import Message
-from tiebreak.files.models import PublishedManager
+from tiebreak.files.models import Imported
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
@@ -45,8 +44,7 @@ class Event(Imported):
     prompt = models.TextField(blank=True)
     response = models.TextField(blank=True)
 
-    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
+    plural = "events"
 
     class Meta:
         constraints = [

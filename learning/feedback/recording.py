@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any
@@ -19,7 +19,7 @@ from learning.feedback.rows import Row, parse_event, searched
 from tiebreak import bulk
 from tiebreak.chat import to_json
 from tiebreak.errors import BadInput
-from tiebreak.files.models import Import
+from tiebreak.files.models import HIDDEN, Import
 from tiebreak.projects.models import Project
 
 MAX_BATCH = 1000
@@ -28,10 +28,6 @@ COLUMNS = tuple(field.name for field in fields(Row))
 
 def key_of_id(external_id: str) -> str:
     return content_key("id", external_id)
-
-
-def stored_keys(project: Project, keys: Collection[str]) -> set[str]:
-    return set(Event.with_hidden.filter(project=project, key__in=keys).values_list("key", flat=True))
 
 
 def record_events(project: Project, records: object) -> dict[str, Any]:
@@ -51,9 +47,10 @@ def record_events(project: Project, records: object) -> dict[str, Any]:
         rows.setdefault(row.key, row)
     with transaction.atomic():
         added = store(project, list(rows.values()), None, notes)
-        # An import that holds one of these ids may yet fail, and must not take the event with it.
-        unpublished = project.imports.filter(published=None)
-        added += Event.with_hidden.filter(project=project, key__in=rows, batch__in=unpublished).update(batch=None)
+        # An import that holds one of these ids may fail or be retracted, and must not take the event with it.
+        imported = Event.with_hidden.filter(project=project, key__in=rows).exclude(batch=None)
+        added += imported.filter(batch__in=project.imports.filter(HIDDEN)).count()
+        imported.update(batch=None)
         if added:
             request_update(project)
     return {"read": len(records), "added": added, "duplicates": len(records) - added, "notes": list(notes)}
@@ -62,7 +59,7 @@ def record_events(project: Project, records: object) -> dict[str, Any]:
 def store(project: Project, rows: Sequence[Row], batch: Import | None, notes: Counter[str]) -> int:
     """Insert those of `rows` that are new, and count them. Needs a transaction."""
     Summary.objects.select_for_update().only("pk").get_or_create(project=project)
-    known, sorter, now = stored_keys(project, [row.key for row in rows]), sorter_of(project), timezone.now()
+    known, sorter, now = Event.ids_by_identity(project, [row.key for row in rows]), sorter_of(project), timezone.now()
     new, columns_of = [], attrgetter(*COLUMNS)
     for row in (row for row in rows if row.key not in known):
         _complete(project, row, notes)

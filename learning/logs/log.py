@@ -1,131 +1,137 @@
-"""A vote log as columns. Each distinct value is parsed once, by the code that parses an imported row."""
+"""Opens a vote log. A bare one, of models and winners, is read by columns. Any other is read as an import reads it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from itertools import islice
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from annotations.formats.columns import Layout, find_layout, names_for
-from annotations.formats.shapes.table import note_ignored
-from annotations.formats.side_codes import grade_of, may_hold_codes, refuse_codes
-from learning.logs.shaped import read_shaped
-from learning.stats.votes import UNKNOWN, Bools, Floats, Ints
+from annotations.formats.identity import Claims, Repeats
+from annotations.formats.rows import Row, parse_row
+from annotations.formats.shapes import detect
+from annotations.formats.shapes.table import Table, note_ignored
+from learning.logs import bare
+from learning.logs.study import Study, read_study
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
-from tiebreak.files.reading.arrays import as_array, distinct
-from tiebreak.files.shapes import Hints, list_columns
+from tiebreak.files.reading.arrays import as_array, as_values
+from tiebreak.files.rows import Placed, faults_at
+from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, list_columns, take_sample
 from tiebreak.progress import Progress
 
-T = TypeVar("T")
-# The fields that bear on a ranking. No other column is kept in memory.
-USED = (
-    *("model_a", "model_b", "winner", "loser", "preference", "count", "prompt", "prompt_id", "turn", "response_a"),
-    *("response_b", "annotator", "annotator_kind", "confidence", "seconds", "shown_left", "purpose", "gold", "tie"),
+# The fields that bear on a ranking, beside those of a bare log.
+RICH = (
+    *("prompt", "prompt_id", "turn", "response_a", "response_b", "annotator", "annotator_kind", "confidence"),
+    *("seconds", "shown_left", "purpose", "gold", "vote_id"),
 )
+USED = (*bare.FIELDS, *RICH)
+READ = {*USED, "responses"}
+RECORDS_PER_REPORT = 5000
 
 
 @dataclass(frozen=True)
 class Log:
-    layout: Layout
-    # An Arrow array for each field that the log has.
-    arrays: Mapping[str, Any]
-    # Where a row is, in words, from its position.
-    place: Callable[[int], str]
+    study: Study
+    # The column that each field was read from.
+    columns: dict[str, str]
     # What the user should know of how it was read.
     notes: list[str]
 
-    def __len__(self) -> int:
-        return len(next(iter(self.arrays.values())))
 
-    def __contains__(self, field: str) -> bool:
-        return field in self.arrays
-
-    def refuse(self, rows: Bools, cause: str) -> None:
-        if rows.any():
-            self.fail(int(rows.argmax()), cause)
-
-    def fail(self, row: int, cause: str) -> NoReturn:
-        raise BadInput(f"{self.place(row)}: {cause}") from None
-
-    def read(self, field: str, parse: Callable[[dict[str, Any], str], T]) -> tuple[Ints, list[T]]:
-        """Each row's place among the field's distinct values, and those, parsed."""
-        codes, found = distinct(self.arrays[field]) if field in self else (np.broadcast_to(0, len(self)), [None])
-        parsed: list[T] = []
-        try:
-            for value in found:
-                parsed.append(parse({field: value}, field))
-        except BadInput as error:
-            self.fail(int(np.argmax(codes == len(parsed))), str(error))
-        return codes, parsed
-
-    def each(self, field: str, parse: Callable[[dict[str, Any], str], Any], dtype: type) -> Any:
-        """A value for each row."""
-        codes, parsed = self.read(field, parse)
-        found: Any = np.array(parsed, dtype)
-        return found[codes] if field in self else np.broadcast_to(found, len(self))
-
-    def labels(self, *fields: str) -> tuple[list[Any], tuple[str, ...]]:
-        """Names, numbered together in alphabetical order as a project's are. A blank is UNKNOWN."""
-        columns = [self.read(field, values.label) for field in fields]
-        names = sorted({name for _, found in columns for name in found} - {""})
-        numbers = {"": UNKNOWN} | {name: number for number, name in enumerate(names)}
-        return [np.array([numbers[name] for name in found], np.int32).take(codes) for codes, found in columns], tuple(
-            names
-        )
-
-    def numbers(self, field: str, low: float, high: float) -> Floats:
-        """NaN where there is none. Measurements are mostly distinct, so Arrow has the first try."""
-        if field in self:
-            try:
-                found: Floats = self.arrays[field].cast(pa.float64()).to_numpy(zero_copy_only=False)
-                if not ((found < low) | (found > high)).any():
-                    return found
-            except pa.ArrowException:
-                pass
-        return np.asarray(self.each(field, lambda row, name: values.number(row, name, low, high), np.float64))
-
-
-def open_log(data: Any, mapping: Mapping[str, str] | None, winners: str, progress: Progress) -> Log:
-    """From a path, a table, a data frame, a dict of columns or a list of rows."""
-    place: Callable[[int], str]
-    notes = None
+def open_log(data: Any, hints: Hints, progress: Progress) -> Log:
+    """Read a path, a table, a data frame, a dict of columns or a list of rows."""
     if isinstance(data, str | os.PathLike):
-        reader = Reader(Source.named(os.fspath(data)))
-        name, place = reader.source.name, reader.place
-        if shaped := read_shaped(reader.source, Hints(mapping or {}, winners), USED, progress):
-            (columns, place, notes), mapping, winners = shaped, None, "sides"
-            names = list(columns)
-        else:
-            spellings = names_for(USED) | {values.bare(column) for column in (mapping or {}).values()}
-            columns, names = reader.columns(lambda column: values.bare(column) in spellings, progress)
-    else:
-        name, place = "The votes", lambda row: f"Row {row + 1}"
-        columns = _columns_of(data)
-        names = list(columns)
-    if not names:
-        raise BadInput(f"{name}: there are no rows")
+        return _open_file(Source.named(os.fspath(data)), hints, progress)
+    name, columns = "The votes", _columns_of(data)
+    with faults_at(name):
+        if not columns:
+            raise BadInput("there are no rows")
+        layout = _find_layout(list(columns), hints)
+        is_bare = layout.columns.keys().isdisjoint(RICH)
+        arrays = {column: as_array(columns[column]) for column in (_used(layout).values() if is_bare else columns)}
+        if len(sizes := {len(array) for array in arrays.values()}) > 1:
+            lengths = ", ".join(f"{column} has {len(array):,}" for column, array in arrays.items())
+            raise BadInput(f"the columns must be equally long, but {lengths}")
+        if sizes == {0}:
+            raise BadInput("there are no rows")
+    if is_bare:
+        return _bare_log(name, bare.Columns(layout, arrays, lambda row: f"Row {row + 1}"), list(columns), hints)
+    cells = [as_values(array) for array in arrays.values()]
+    first = [dict(zip(arrays, row, strict=True)) for row in islice(zip(*cells, strict=True), SAMPLE_ROWS)]
+    records = (dict(zip(arrays, row, strict=True)) for row in zip(*cells, strict=True))
+    with faults_at(name):
+        shape = detect(Sample(first), hints)
+    return _rich_log(name, shape, ((f"Row {number}", record) for number, record in enumerate(records, 1)))
+
+
+def _open_file(source: Source, hints: Hints, progress: Progress) -> Log:
+    sample = take_sample(Reader(source), hints)
+    with faults_at(source.name):
+        try:
+            shape = detect(sample, hints)
+        except BadInput:
+            # What a ranking lacks says more here than what an import does.
+            _find_layout(sample.names, hints)
+            raise
+        if shape.is_plain:
+            _find_layout(shape.names, hints)
+    if shape.is_plain and shape.columns.keys().isdisjoint(RICH):
+        reader = Reader(source)
+        spellings = names_for(bare.FIELDS) | set(map(values.bare, hints.mapping.values()))
+        arrays, names = reader.columns(lambda column: values.bare(column) in spellings, progress)
+        # A column may first appear after the rows of the sample.
+        if (layout := _find_layout(names, hints)).columns.keys().isdisjoint(RICH):
+            return _bare_log(source.name, bare.Columns(layout, arrays, reader.place), names, hints)
+    return _rich_log(source.name, shape, _records(Reader(source), progress))
+
+
+def _bare_log(name: str, columns: bare.Columns, names: Sequence[str], hints: Hints) -> Log:
+    with faults_at(name):
+        columns.refuse_codes(hints.mapping)
+    ignored = note_ignored(column for column in names if column not in columns.layout.columns.values())
+    return Log(Study(bare.read_votes(columns)), _used(columns.layout), ignored)
+
+
+def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
+    study = read_study(_rows(shape, records))
+    with faults_at(name):
+        notes = shape.finish()
+        if not study.votes.models:
+            raise _missing("the two models", "--map model_a=COLUMN --map model_b=COLUMN", shape.names)
+    return Log(study, _used(shape), notes)
+
+
+def _records(reader: Reader, progress: Progress) -> Iterator[Placed]:
+    for count, record in enumerate(reader):
+        if count % RECORDS_PER_REPORT == 0:
+            progress(reader.position, reader.size, f"Reading {reader.source.name}: {count:,} rows")
+        yield f"{record.file}, line {record.line}", record.problem or record.fields
+
+
+def _rows(shape: Table, records: Iterator[Placed]) -> Iterator[Row]:
+    """Yield the rows that an import would add to a new project, and stop at the first that it would refuse."""
+    claims, repeats, place = Claims(), Repeats(), ""
+    # No ranking depends on a time, so none is refused for one.
+    shape.dates = ""
     try:
-        layout = find_layout(names, mapping, winners)
-        _check_fields(layout, names)
-        if may_hold_codes(layout.columns, mapping or {}):
-            column = layout.columns["preference"]
-            given = distinct(as_array(columns[column]))[1]
-            refuse_codes(column, {grade_of({column: value}, column) for value in given})
+        for place, record in records:  # noqa: B007  The error names it.
+            if isinstance(record, str):
+                raise BadInput(record)
+            for fields in shape.rows(record):
+                row = parse_row({name: value for name, value in fields.items() if name in READ})
+                claims.add(row)
+                if not (row.vote and repeats.is_repeat(row.vote, row)):
+                    yield row
     except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
-    arrays = {field: as_array(columns[column]) for field, column in layout.columns.items() if field in USED}
-    if len(sizes := {len(array) for array in arrays.values()}) > 1:
-        lengths = ", ".join(f"{field} has {len(array):,}" for field, array in arrays.items())
-        raise BadInput(f"{name}: the columns must be equally long, but {lengths}")
-    if sizes == {0}:
-        raise BadInput(f"{name}: there are no rows")
-    if notes is None:
-        notes = note_ignored(column for column in names if column not in layout.columns.values())
-    return Log(layout, arrays, place, notes)
+        raise BadInput(f"{place}: {error}" if place else str(error)) from None
+
+
+def _used(layout: Layout | Table) -> dict[str, str]:
+    return {field: column for field, column in layout.columns.items() if field in USED}
 
 
 def _columns_of(data: Any) -> dict[str, Any]:
@@ -142,12 +148,17 @@ def _columns_of(data: Any) -> dict[str, Any]:
     raise TypeError(f"rank() takes a path, a table, a data frame or columns, not {type(data).__name__}")
 
 
-def _check_fields(layout: Layout, names: list[str]) -> None:
+def _find_layout(names: list[str], hints: Hints) -> Layout:
+    """Find the fields among the columns, or say which a ranking lacks."""
+    layout = find_layout(names, {field: column for field, column in hints.mapping.items() if column}, hints.winners)
+    layout = Layout({f: c for f, c in layout.columns.items() if hints.mapping.get(f) != ""}, layout.winners)
     has = layout.columns.keys()
     if not (has >= {"model_a", "model_b"} or "loser" in has):
-        missing, example = "the two models", "--map model_a=COLUMN --map model_b=COLUMN"
-    elif "winner" not in has and ("loser" in has or "preference" not in has):
-        missing, example = "the winner", "--map winner=COLUMN"
-    else:
-        return
-    raise BadInput(f"no column is known to hold {missing}. Say which with {example}. {list_columns(names)}")
+        raise _missing("the two models", "--map model_a=COLUMN --map model_b=COLUMN", names)
+    if "winner" not in has and ("loser" in has or "preference" not in has):
+        raise _missing("the winner", "--map winner=COLUMN", names)
+    return layout
+
+
+def _missing(what: str, example: str, names: Sequence[str]) -> BadInput:
+    return BadInput(f"no column is known to hold {what}. Say which with {example}. {list_columns(names)}")

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from learning.logs.log import USED, open_log
-from learning.logs.study import Study, read_study
+from learning.logs.study import Study
 from learning.stats.leaderboard import Ranking, fit_ranking
 from learning.stats.style import FEATURES, style_features
 from learning.stats.votes import Floats
+from tiebreak.files.shapes import Hints
 from tiebreak.progress import Progress, silent
 
 DECIMALS = 6
@@ -80,35 +81,32 @@ def rank_log(
     winners: str,
     progress: Progress = silent,
 ) -> RankedLog:
-    log = open_log(data, mapping, winners, progress)
-    study = read_study(log)
+    log = open_log(data, Hints(mapping or {}, winners), progress)
+    study = log.study
     votes, weights = study.votes, None
     annotators: list[dict[str, Any]] = []
-    if study.needs_trust and len(votes):
-        counted, weights, annotators = _vet(study, progress)
+    if study.needs_trust:
+        evidence, weights, annotators = _vet(study, progress)
         if plain:
-            votes, weights = votes.take(counted), None
+            votes, weights = votes.take(evidence), None
     progress(0, None, "Ranking the models")
     ranking = fit_ranking(votes, weights, plain=plain, style=_styles(study) if style_control else None)
-    return RankedLog(ranking, annotators, {field: log.layout.columns[field] for field in log.arrays}, log.notes)
+    return RankedLog(ranking, annotators, log.columns, log.notes)
 
 
 def _vet(study: Study, progress: Progress) -> tuple[Any, Floats | None, list[dict[str, Any]]]:
-    """Which votes count, their weights, and the annotators, riskiest first."""
+    """Return which votes a plain ranking counts, all their weights, and the annotators, riskiest first."""
     # Logs without annotators do not wait for these to load.
     from learning.stats.trust.assessment import Decisions, assess
     from learning.stats.trust.findings import find_faults
     from learning.stats.trust.rules import Rules
 
     votes, rules, judges = study.votes, Rules(), study.judges
-    assert judges is not None
     # As in a project, judge models do not outvote people. A log of nothing else is there to be ranked.
     people = np.append(~judges, True)[votes.annotator].any()
     decisions = Decisions(~(judges & people), np.full(len(judges), np.nan))
     trust = assess(votes, rules, decisions, lambda done: progress(done, None, f"Fitting trust: round {done + 1}"))
-    lengths = None
-    if study.texts is not None:
-        lengths = np.array([len(one.text) + len(one.tool_calls) for one in study.texts], np.float64)[study.text]
+    lengths = np.array([len(one.text) + len(one.tool_calls) for one in study.responses], np.float64)
     findings = find_faults(votes, trust, rules, lengths)
     annotators = [
         {
@@ -121,12 +119,12 @@ def _vet(study: Study, progress: Progress) -> tuple[Any, Floats | None, list[dic
         }
         for who, name in enumerate(votes.annotators)
     ]
-    return trust.counted, trust.weights, sorted(annotators, key=lambda one: (-one["risk"], one["name"]))
+    return trust.evidence, trust.weights, sorted(annotators, key=lambda one: (-one["risk"], one["name"]))
 
 
 def _styles(study: Study) -> Floats:
-    if study.texts is None or not any(one.text for one in study.texts):
+    if not any(one.text for one in study.responses):
         return np.empty((0, len(FEATURES)))
-    styles = style_features([one.text for one in study.texts])
-    styles[[not one.has_text for one in study.texts]] = np.nan
-    return np.asarray(styles[study.text])
+    styles = style_features([one.text for one in study.responses])
+    styles[[not one.has_text for one in study.responses]] = np.nan
+    return styles

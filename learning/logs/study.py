@@ -1,184 +1,141 @@
-"""A log's votes, numbered and turned as importing it into a project would leave them."""
+"""Parsed rows as arrays, numbered and turned as importing them into a project would leave them."""
 
-import math
-from dataclasses import dataclass, replace
-from typing import Any
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from annotations.formats import rows
-from learning.logs.log import Log
-from learning.logs.verdicts import Verdicts, read_verdicts
-from learning.stats.votes import PURPOSES, RULING, STRONGEST, UNKNOWN, VOTE, Bools, Ints, Votes, sum_by
-from tiebreak.files import values
+from annotations.formats.identity import ruling_fact
+from annotations.formats.rows import GoldRow, ResponseRow, Row, VoteRow
+from annotations.votes import PURPOSES, Purpose, is_marked
+from learning.stats.votes import UNKNOWN, VOTE, Bools, Votes
 
-# Without any of these, the checks of trust have nothing to go on.
-TRUST_FIELDS = ("annotator", "confidence", "seconds", "purpose", "gold")
-# What `parse_row` needs beside the field that it is asked about.
-STAND_IN = {"model_a": "a", "model_b": "b", "winner": "a"}
-TEXT_STAND_IN = {**STAND_IN, "prompt": "?", "response_a": "", "response_b": ""}
+# What is gathered of each vote, in this order.
+COLUMNS = (
+    *("comparison", "annotator", "preference", "graded", "both_bad", "flipped"),
+    *("count", "confidence", "seconds", "purpose"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
     votes: Votes
-    needs_trust: bool = False
     # For each annotator, whether they are a judge model.
-    judges: Bools | None = None
-    # The distinct response texts, and each response's place among them.
-    texts: list[rows.ResponseRow] | None = None
-    text: Ints | None = None
+    judges: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))
+    # By their numbers in `votes`. A bare log has none.
+    responses: list[ResponseRow] = field(default_factory=list)
+
+    @property
+    def needs_trust(self) -> bool:
+        """Tell whether the checks of trust have anything to go on."""
+        votes = self.votes
+        if not self.responses or not len(votes):
+            return False
+        measured = ~np.isnan(votes.confidence) | ~np.isnan(votes.seconds)
+        return bool(votes.annotators or (measured | (votes.purpose != VOTE) | (votes.truth != UNKNOWN)).any())
 
 
-def read_study(log: Log) -> Study:
-    verdicts = read_verdicts(log)
-    count = log.each("count", lambda row, name: values.whole_number(row, name, 1, rows.MAX_COUNT) or 1, np.int64)
-    if not any(field in log for field in (*TRUST_FIELDS, "response_a", "prompt", "prompt_id")):
-        return Study(_tally(verdicts, count))
-
-    purpose = log.each("purpose", lambda row, name: PURPOSES.index(values.choice(row, name, PURPOSES)), np.int8)
-    (annotator,), annotators = log.labels("annotator")
-    votes = verdicts.with_columns(
-        prompt=_prompts(log),
-        count=count,
-        annotator=np.where(purpose == RULING, UNKNOWN, annotator),
-        annotators=annotators,
-        purpose=purpose,
-        confidence=log.numbers("confidence", 0, 1),
-        seconds=log.numbers("seconds", 0, 10**9),
-        flipped=UNKNOWN if "loser" in log else log.each("shown_left", _flipped, np.int8),
-    )
-    needs_trust = any(field in log for field in TRUST_FIELDS)
-    if not needs_trust and "response_a" not in log:
-        return Study(votes)
-
-    said, texts = _texts(log)
-    model = np.stack([votes.model_a, votes.model_b], axis=1).ravel()
-    response, first_use = _number(votes.prompt.repeat(2), model, said)
-    votes, swapped = _turn(votes, response[::2], response[1::2])
-    votes = replace(votes, truth=_truths(log, votes, swapped))
-    by_model = log.each("annotator_kind", _is_judge_model, bool)
-    judges = sum_by(votes.annotator + 1, by_model, len(annotators) + 1)[1:] > 0
-    return Study(votes.take(verdicts.cast), needs_trust, judges, texts, said[first_use])
+class _Comparison(NamedTuple):
+    number: int
+    prompt: str
+    a: int
+    b: int
 
 
-def _tally(votes: Verdicts, count: Ints) -> Votes:
-    """Votes that say nothing else are all alike, so the engine need only see each kind and its count."""
-    if len(count) < 4 * len(votes.models) ** 2:
-        return votes.with_columns(count=count)
-    shape = (len(votes.models), len(votes.models), 2 * STRONGEST + 1, 2, 2)
-    kind = votes.model_a * shape[1]
-    kind += votes.model_b
-    kind *= math.prod(shape[2:])
-    kind += ((votes.preference + STRONGEST) * 2 + votes.graded) * 2 + votes.both_bad
-    totals = sum_by(kind, count, 0) if count.sum() > len(count) else np.bincount(kind)
-    kinds = np.flatnonzero(totals)
-    a, b, strength, graded, bad = np.unravel_index(kinds, shape)
-    return Votes.of(
-        strength - STRONGEST,
-        model_a=a,
-        model_b=b,
-        graded=graded,
-        both_bad=bad,
-        count=totals[kinds],
-        models=votes.models,
-    )
+class _Gatherer:
+    """Numbers things as they first come. A comparison keeps the order of A and B that its first row gave it."""
+
+    def __init__(self) -> None:
+        self.prompts: dict[str, int] = {}
+        self.places: dict[str, int] = {}
+        self.responses: list[ResponseRow] = []
+        self.comparisons: dict[str, _Comparison] = {}
+        self.annotators: dict[str, int] = {}
+        self.judges: set[str] = set()
+        self.gold: dict[int, tuple[int, GoldRow]] = {}
+        self.rulings: dict[_Comparison, tuple[VoteRow, int]] = {}
+        self.votes = array("d")
+
+    def add(self, row: Row) -> None:
+        if row.prompt.has_text or row.prompt.external_id:
+            self.prompts.setdefault(row.prompt.key, len(self.prompts))
+        for key, (a, b) in row.pairs.items():
+            if key not in self.comparisons:
+                self.comparisons[key] = _Comparison(len(self.comparisons), row.prompt.key, *map(self._place, (a, b)))
+        if row.vote is None:
+            return
+        comparison = self.comparisons[row.pair]
+        side = 1 if comparison.a == self.places[row.responses[0].key] else -1
+        self._add_vote(comparison, row.vote, side)
+        if row.gold:
+            self.gold.setdefault(comparison.number, (side * row.gold.direction, row.gold))
+        if row.vote.purpose == Purpose.RULING:
+            self.rulings[comparison] = row.vote, side
+
+    def settle_twins(self) -> None:
+        """Give the last ruling on two texts to the other comparisons of those texts, as a project does."""
+        last = {self._texts(ruled): ruled for ruled in self.rulings}
+        for twin in self.comparisons.values() if last else ():
+            if twin not in self.rulings and (ruled := last.get(self._texts(twin))):
+                vote, side = self.rulings[ruled]
+                facing = self.responses[twin.a].text_hash == self.responses[ruled.a].text_hash
+                self._add_vote(twin, vote, side if facing else -side)
+
+    def study(self) -> Study:
+        table = np.frombuffer(self.votes).reshape(-1, len(COLUMNS))
+        columns: dict[str, Any] = dict(zip(COLUMNS, table.T, strict=True))
+        comparison = columns["comparison"].astype(np.int64)
+        about = [(self.prompts.get(one.prompt, UNKNOWN), one.a, one.b) for one in self.comparisons.values()]
+        prompt, a, b = np.array(about, np.int64).reshape(-1, 3)[comparison].T
+        models, model = _in_order([one.model for one in self.responses])
+        annotators, annotator = _in_order([*self.annotators, ""])
+        columns["annotator"] = annotator[columns["annotator"].astype(np.int64)]
+        sides = {"response_a": a, "response_b": b, "model_a": model[a], "model_b": model[b]}
+        truth = self._truths(comparison, columns["purpose"] == VOTE)
+        votes = Votes.of(**columns, **sides, prompt=prompt, truth=truth, models=models, annotators=annotators)
+        return Study(votes, np.array([name in self.judges for name in annotators], np.bool_), self.responses)
+
+    def _place(self, response: ResponseRow) -> int:
+        if response.key not in self.places:
+            self.places[response.key] = len(self.responses)
+            self.responses.append(response)
+        return self.places[response.key]
+
+    def _add_vote(self, comparison: _Comparison, vote: VoteRow, side: int) -> None:
+        annotator = self.annotators.setdefault(vote.annotator, len(self.annotators)) if vote.annotator else UNKNOWN
+        if vote.annotator_kind == "model":
+            self.judges.add(vote.annotator)
+        flipped = UNKNOWN if vote.flipped is None else vote.flipped != (side < 0)
+        measures = (np.nan if value is None else value for value in (vote.confidence, vote.seconds))
+        answer = (side * vote.preference, vote.graded, vote.both_bad, flipped, vote.count, *measures)
+        self.votes.extend((comparison.number, annotator, *answer, PURPOSES.index(vote.purpose)))
+
+    def _texts(self, comparison: _Comparison) -> object:
+        a, b = (self.responses[side] for side in (comparison.a, comparison.b))
+        return next(iter(ruling_fact(comparison.prompt, (a.key, a.text_hash), (b.key, b.text_hash), 0)))
+
+    def _truths(self, comparison: Any, is_vote: Bools) -> Any:
+        """Return the answer that each vote is marked against, or UNKNOWN."""
+        known = np.zeros((len(self.comparisons), 3), np.int64)
+        for number, (direction, gold) in self.gold.items():
+            known[number] = direction, gold.is_active, gold.source == "promoted"
+        direction, active, promoted = known[comparison].T
+        marked = is_marked(is_vote=is_vote, on_active_gold=active > 0, on_promoted_gold=promoted > 0)
+        return np.where(marked, 1 - direction, UNKNOWN)
 
 
-def _number(*parts: Ints) -> tuple[Ints, Ints]:
-    """Number the distinct combinations as they first appear; also where each does."""
-    numbers = np.zeros(len(parts[0]), np.int64)
-    for part in parts:
-        keys = numbers * (int(part.max()) + 2) + part + 1
-        numbers = pa.array(keys).dictionary_encode().indices.to_numpy().astype(np.int64)
-    return numbers, np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+def read_study(rows: Iterable[Row]) -> Study:
+    gatherer = _Gatherer()
+    for row in rows:
+        gatherer.add(row)
+    gatherer.settle_twins()
+    return gatherer.study()
 
 
-def _prompts(log: Log) -> Ints:
-    """A prompt's text says which it is; failing that, its id and turn."""
-    prompt = np.full(len(log), UNKNOWN)
-    if "prompt_id" in log:
-        prompt = log.labels("prompt_id")[0][0]
-        if "turn" in log:
-            prompt = np.where(prompt == UNKNOWN, UNKNOWN, _number(prompt, log.labels("turn")[0][0])[0])
-    if "prompt" in log:
-        codes, keys = log.read("prompt", _prompt_key)
-        if "response_a" not in log:
-            keys = [key.strip() for key in keys]
-        numbers = {"": UNKNOWN} | {key: number for number, key in enumerate(dict.fromkeys(filter(None, keys)))}
-        text = np.array([numbers[key] for key in keys], np.int64)[codes]
-        prompt = np.where(text == UNKNOWN, np.where(prompt == UNKNOWN, UNKNOWN, prompt + len(numbers) - 1), text)
-    return prompt
-
-
-def _prompt_key(row: dict[str, Any], name: str) -> str:
-    if not isinstance(row[name], list):
-        return values.text(row, name) or ""
-    prompt = rows.parse_row(STAND_IN | row).prompt
-    return f"\0{prompt.key}" if prompt.chat else prompt.text
-
-
-def _texts(log: Log) -> tuple[Ints, list[rows.ResponseRow] | None]:
-    """The place of A's text and then B's among the distinct texts, row by row; and those."""
-    if "response_a" not in log:
-        return np.zeros(2 * len(log), np.int64), None
-    numbers: dict[tuple[str, str], int] = {}
-    texts: dict[int, rows.ResponseRow] = {}
-    sides = []
-    for field in ("response_a", "response_b"):
-        codes, responses = log.read(field, _response)
-        places = [numbers.setdefault((one.text, one.tool_calls), len(numbers)) for one in responses]
-        texts.update(zip(places, responses, strict=True))
-        sides.append(np.array(places, np.int64)[codes])
-    return np.stack(sides, axis=1).ravel(), list(texts.values())
-
-
-def _response(row: dict[str, Any], name: str) -> rows.ResponseRow:
-    if isinstance(row[name], list | dict):
-        return rows.parse_row(TEXT_STAND_IN | row).responses[name == "response_b"]
-    return rows.ResponseRow("", "", values.text(row, name) or "", "", row[name] is not None, 0)
-
-
-def _is_judge_model(row: dict[str, Any], name: str) -> bool:
-    return values.choice(row, name, values.ANNOTATOR_KINDS) == "model"
-
-
-def _flipped(row: dict[str, Any], name: str) -> int:
-    flipped = rows.SHOWN_LEFT[values.choice(row, name, ("a", "b", "unknown"))]
-    return UNKNOWN if flipped is None else int(flipped)
-
-
-def _turn(votes: Votes, a: Ints, b: Ints) -> tuple[Votes, Bools]:
-    """Put each vote in the order of its comparison's first row; also say which that swaps."""
-    comparison, first = _number(np.minimum(a, b), np.maximum(a, b))
-    leader = first[comparison]
-    swapped = a != a[leader]
-    turned = replace(
-        votes,
-        comparison=comparison,
-        response_a=a[leader],
-        response_b=b[leader],
-        model_a=votes.model_a[leader],
-        model_b=votes.model_b[leader],
-        preference=np.where(swapped, -votes.preference, votes.preference),
-        flipped=np.where(votes.flipped == UNKNOWN, votes.flipped, votes.flipped ^ swapped),
-    )
-    return turned, swapped
-
-
-def _truths(log: Log, votes: Votes, swapped: Bools) -> Any:
-    """The answer that each vote is marked against, from the `gold` that an export of judgments carries."""
-    codes, golds = log.read("gold", lambda row, _: rows.parse_row(TEXT_STAND_IN | row).gold)
-    if not any(golds):
-        return votes.truth
-    facts = [(one.direction, one.is_active, one.source == "promoted") if one else (0, 0, 0) for one in golds]
-    # The first row that gives a comparison's answer speaks for all.
-    giving = np.flatnonzero(np.array([one is not None for one in golds])[codes])[::-1]
-    known = np.zeros((votes.comparison.max() + 1, 3), np.int64)
-    given = np.array(facts, np.int64)[codes[giving]]
-    given[swapped[giving], 0] *= -1
-    known[votes.comparison[giving]] = given
-    direction, active, promoted = known[votes.comparison].T
-    marked = (active > 0) & ((votes.purpose != VOTE) | (promoted == 0))
-    return np.where(marked, 1 - direction, UNKNOWN).astype(np.int8)
+def _in_order(labels: list[str]) -> tuple[tuple[str, ...], Any]:
+    """Return the distinct names, sorted as a project's are, and each label's place among them. A blank is UNKNOWN."""
+    names = tuple(sorted(set(labels) - {""}))
+    places = {"": UNKNOWN} | {name: place for place, name in enumerate(names)}
+    return names, np.array([places[label] for label in labels], np.int64)

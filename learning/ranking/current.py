@@ -54,7 +54,7 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
 
 def _choose(votes: Votes, trust: Assessment, query: Query) -> tuple[Bools, str]:
     """The votes that the query is about, and why there are none if it left none."""
-    chosen = trust.counted if query.plain else np.ones(len(votes), np.bool_)
+    chosen = trust.evidence if query.plain else np.ones(len(votes), np.bool_)
     if query.category and len(votes):
         if query.category not in votes.categories:
             known = f"The categories are: {_listed(votes.categories)}." if votes.categories else "None has a category."

@@ -1,21 +1,13 @@
 """A project's fits: the newest, and a bounded history that still spans the whole study."""
 
-from contextlib import AbstractContextManager
-
 from annotations.changes import data_revision
 from learning.ranking.models import Fit
-from tiebreak.jobs.context import JobContext
-from tiebreak.locks import exclusive
 from tiebreak.projects.models import Project
 
 MAX_FITS = 100
 RECENT_FITS = 10
 RATINGS_KEPT = 40
 RESULTS = ("judgments", "comparisons", "pairs", "leaderboard", "plain_leaderboard", "crowd", "holdout")
-
-
-def refit_lock(job: JobContext) -> AbstractContextManager[None]:
-    return exclusive(f"refit {job.project.pk}", lambda: job.progress(0, None, "Waiting for another refit"))
 
 
 def latest_fit(project: Project) -> Fit | None:

@@ -25,7 +25,7 @@ def load_styles(project: Project, response_ids: Ints, needed: Ints, progress: Pr
         missing = response_ids[np.setdiff1d(needed, places)].tolist()
         for number, keys in enumerate(bulk.chunks(missing, TEXTS_AT_ONCE)):
             progress(number * TEXTS_AT_ONCE, len(missing), "Counting lists, headers and bold")
-            texts = dict(Response.with_hidden.filter(pk__in=keys, has_text=True).values_list("pk", "text"))
+            texts = dict(Response.objects.filter(pk__in=keys, has_text=True).values_list("pk", "text"))
             if texts:
                 counts = style_features(list(texts.values()))
                 styles[np.searchsorted(response_ids, list(texts))] = counts

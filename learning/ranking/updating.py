@@ -4,21 +4,20 @@ from typing import Any
 
 import numpy as np
 from django.db.models import Exists, F, OuterRef, QuerySet
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from annotations import ledger
+from annotations.changes import refit_lock
 from annotations.models import Judgment
-from annotations.models.votes import countable
 from learning.columns import Labels, Table, read_table
 from learning.loading import BORN, VOTE_COLUMNS, LoadedVotes
 from learning.plots.heatmap import MAX_MODELS
 from learning.ranking.fading import newest_vote
-from learning.ranking.history import refit_lock
 from learning.ranking.models import Tally
 from learning.ranking.options import RankingOptions
 from learning.stats.incremental import Totals, decay, moved_board
 from learning.stats.leaderboard import Ranking
-from learning.stats.trust.quality import CLASSES, classify, may_train
+from learning.stats.trust.quality import classify, may_train
 from learning.stats.votes import UNKNOWN, Floats, Votes
 from learning.trust.options import TrustOptions
 from tiebreak.jobs.context import JobContext
@@ -43,16 +42,16 @@ def new_tally(project: Project, loaded: LoadedVotes, weights: Floats, ranking: R
 def update_ranking(job: JobContext) -> int:
     """Add the votes collected since the tally, and take back those that they revise. Returns how many are new."""
     project, half_life = job.project, RankingOptions.of(job.project).half_life
-    with refit_lock(job):
+    with refit_lock(project, job.progress):
         tally, models = Tally.objects.get(project=project), Labels()
         models.number(tally.names)
         # Imports bring a full refit of their own.
-        collected = Judgment.with_hidden.filter(project=project, assignment__isnull=False)
+        collected = Judgment.objects.filter(project=project, assignment__isnull=False)
         last = collected.filter(pk__gt=tally.last_vote).order_by("pk").values_list("pk", flat=True).last()
         if last is None:
             return 0
         new = collected.filter(pk__gt=tally.last_vote, pk__lte=last)
-        earlier = Judgment.with_hidden.filter(assignment__in=new.values("assignment"))
+        earlier = Judgment.objects.filter(assignment__in=new.values("assignment"))
         added, revised = (_read(project, _standing(*at), models) for at in ((new, last), (earlier, tally.last_vote)))
         cast = {name: np.concatenate([added[name], revised[name]]) for name in added}
         votes, weight = _weighed(project, cast, tally.names)
@@ -73,21 +72,19 @@ def update_ranking(job: JobContext) -> int:
 
 def _standing(judgments: QuerySet[Judgment], last: int) -> QuerySet[Judgment]:
     """Those that stood when `last` was the newest. `superseded` only says how things are now."""
-    later = Judgment.with_hidden.filter(assignment=OuterRef("assignment"), pk__gt=OuterRef("pk"), pk__lte=last)
+    later = Judgment.objects.filter(assignment=OuterRef("assignment"), pk__gt=OuterRef("pk"), pk__lte=last)
     return judgments.filter(~Exists(later), pk__lte=last)
 
 
 def _read(project: Project, judgments: QuerySet[Judgment], models: Labels) -> Table:
-    ruled = Judgment.objects.rulings().filter(comparison=OuterRef("comparison"))
-    rows = judgments.filter(countable(project), ~Exists(ruled)).annotate(
+    rows = judgments.annotate(
         model_a=F("comparison__response_a__model"),
         model_b=F("comparison__response_b__model"),
-        # A voter with no profile yet counts in full.
-        trust=Coalesce("annotator__profile__weight", 1.0),
+        weight=ledger.weight(project),
         born=BORN,
     )
-    labels = {"model_a": models, "model_b": models, "quality": Labels(CLASSES)}
-    return read_table(rows, {**labels, "trust": np.float64, "born": np.float64, **VOTE_COLUMNS})
+    labels = {"model_a": models, "model_b": models}
+    return read_table(rows, {**labels, "weight": np.float64, "born": np.float64, **VOTE_COLUMNS})
 
 
 def _weighed(project: Project, cast: Table, names: list[str]) -> tuple[Votes, Floats]:
@@ -95,5 +92,6 @@ def _weighed(project: Project, cast: Table, names: list[str]) -> tuple[Votes, Fl
     sides: dict[str, Any] = {at: np.where(cast[at] < len(names), cast[at], UNKNOWN) for at in ("model_a", "model_b")}
     votes = Votes.of(**{name: cast[name] for name in VOTE_COLUMNS}, **sides, models=tuple(names))
     rules = TrustOptions.of(project).rules
-    classes = np.maximum(cast["quality"], classify(votes, np.zeros(0, np.bool_), rules))
-    return votes, votes.trusted_counts(cast["trust"] * may_train(classes, rules))
+    # No refit has given the new votes their classes yet.
+    classes = classify(votes, np.zeros(0, np.bool_), rules)
+    return votes, votes.trusted_counts(cast["weight"] * may_train(classes, rules))

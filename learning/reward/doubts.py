@@ -6,7 +6,7 @@ import numpy as np
 from django.db.models import Q, QuerySet
 
 from annotations.adjudicating import cause
-from annotations.models.annotators import left_out
+from annotations.ledger import left_out
 from learning.reward.models import KIND, DoubtedVote
 from learning.reward.network.examples import win_chance
 from learning.stats.votes import Floats

@@ -9,9 +9,10 @@ import numpy as np
 
 from annotations.formats.rows import MAX_POOL, PromptRow, parse_prompt, parse_response, parse_row
 from annotations.formats.shapes import detect
+from annotations.votes import PURPOSES
 from learning.reward.network.examples import Examples, pool, prompt_hash
 from learning.reward.network.features import Reply
-from learning.stats.votes import PURPOSES, Votes
+from learning.stats.votes import Votes
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source

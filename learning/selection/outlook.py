@@ -9,9 +9,10 @@ from django.db.models.functions import Greatest, Least
 from django.utils import timezone
 
 from annotations.budget import collected
-from annotations.models import Comparison, Judgment, Prompt, Purpose, Response
+from annotations.models import Comparison, Judgment, Prompt, Response
 from annotations.options import BudgetOptions, CollectingOptions
 from annotations.totals import total
+from annotations.votes import Purpose
 from learning.selection.options import SelectionOptions
 from tiebreak.projects.models import Project
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from annotations.models import Comparison, Judgment, Purpose
-from annotations.models.votes import training_classes
+from annotations import ledger
+from annotations.models import Comparison, Judgment
 from annotations.options import CollectingOptions
-from annotations.voting import fills_places
+from annotations.votes import Purpose
 from learning.trust.options import TrustOptions
 from tiebreak.projects.models import Project
 
@@ -15,7 +15,7 @@ def decide_after_vote(project: Project, judgment: Judgment, **signal: Any) -> No
     options = CollectingOptions.of(project)
     if options.ceiling == options.overlap or judgment.purpose != Purpose.VOTE:
         return
-    if judgment.annotator is None or not fills_places(judgment.annotator):
+    if judgment.annotator is None or not ledger.is_heard(judgment.annotator):
         return
     row = Comparison.with_hidden.filter(pk=judgment.comparison_id)
     votes, before = row.values_list("votes", "wanted").get()
@@ -33,9 +33,9 @@ def _is_settled(project: Project, comparison: int, probability: float) -> bool:
     # Imported here, so that projects with a fixed overlap serve forms without numpy.
     from learning.stats.stopping import is_settled
 
-    heard = training_classes(project)
+    heard = ledger.training_classes(project)
     unknown = None if TrustOptions.of(project).trust_model else 1.0
-    votes = Judgment.objects.counted(project).filter(comparison=comparison)
+    votes = ledger.counted(project).filter(comparison=comparison)
     columns = ("preference", "count", "quality", "annotator", "annotator__profile__weight")
     preferences: list[int] = []
     weights: list[Any] = []

@@ -13,7 +13,7 @@ from learning.selection.scoring import Selector
 from learning.stats.selection.drawing import draw_pairs
 from learning.stats.votes import Ints
 from tiebreak import bulk
-from tiebreak.files.pipeline import sole_importer
+from tiebreak.files.provenance import sole_importer
 from tiebreak.jobs.context import JobContext
 from tiebreak.projects.models import Project
 
@@ -43,8 +43,9 @@ def _give_way(done: int, total: int | None, message: str) -> None:
 
 def _choose(job: JobContext, selector: Selector) -> Ints:
     """Rows of prompt and two responses that top each pool up to one open comparison for every two responses."""
+    # A response without an import stays only for the votes that it has.
     scope = {"project": job.project, "prompt__is_pool": True}
-    members = read_table(Response.objects.filter(**scope, has_text=True), {"prompt": np.int64})
+    members = read_table(Response.objects.filter(**scope, has_text=True).exclude(batch=None), {"prompt": np.int64})
     known = np.isin(members["pk"], selector.loaded.response_ids)
     ids = members["pk"][known]
     prompts, pool, size = np.unique(members["prompt"][known], return_inverse=True, return_counts=True)
@@ -68,14 +69,14 @@ def _choose(job: JobContext, selector: Selector) -> Ints:
 
 
 def _store(job: JobContext, rows: list[list[int]]) -> int:
-    responses = Response.with_hidden.filter(pk__in={pk for row in rows for pk in row[1:]})
+    responses = Response.objects.filter(pk__in={pk for row in rows for pk in row[1:]})
     keys, new = dict(responses.values_list("pk", "key")), {}
     for prompt, *sides in rows:
         # In the order of the hashes, so that the file's first rows are no likelier to be A.
         a, b = sorted(sides, key=keys.__getitem__)
         key = comparison_key(keys[a], keys[b])
         new[key] = (key, prompt, a, b, resting_priority(key))
-    for key in Comparison.with_hidden.filter(project=job.project, key__in=list(new)).values_list("key", flat=True):
+    for key in Comparison.objects.filter(project=job.project, key__in=list(new)).values_list("key", flat=True):
         del new[key]
     with bulk.short_write(), job.commit():
         # Read afresh: a change of overlap since the refit began has already been through the stored rows.

@@ -43,7 +43,7 @@ def _choose_batch(job: JobContext, selector: Selector) -> dict[int, tuple[float,
 def _store_batch(job: JobContext, batch: dict[int, tuple[float, str]]) -> int:
     """Writes only the batch and the rows that leave it, however long the queue is."""
     rows: list[tuple[Any, ...]] = []
-    last = Comparison.with_hidden.filter(project=job.project, priority__gt=0)
+    last = Comparison.objects.filter(project=job.project, priority__gt=0)
     for pk, key, priority, reason in last.values_list("pk", "key", "priority", "queue_reason"):
         if (wanted := batch.pop(pk, (resting_priority(key), ""))) != (priority, reason):
             rows.append((*wanted, pk))

@@ -76,7 +76,7 @@ class Selector:
         vectors, encoder = np.zeros((len(ids), DIMENSIONS), np.float32), load_encoder(LEXICAL)
         for start in range(0, len(ids), bulk.CHUNK):
             self.job.progress(start, len(ids), "Encoding the prompts")
-            chunk = Prompt.with_hidden.filter(pk__in=ids[start : start + bulk.CHUNK].tolist()).order_by("pk")
+            chunk = Prompt.objects.filter(pk__in=ids[start : start + bulk.CHUNK].tolist()).order_by("pk")
             full = encoder.encode(list(chunk.values_list(Left("text", CHARACTERS), flat=True)))
             # Folding a hashed vector is hashing into fewer buckets.
             vectors[start : start + len(full)] = full.reshape(len(full), -1, DIMENSIONS).sum(axis=1)

@@ -42,7 +42,7 @@ def settle_comparisons(job: JobContext, loaded: LoadedVotes, trust: Assessment) 
         for chunk in bulk.chunks(keys):
             with bulk.short_write(), job.commit():
                 # A vote or a ruling since the load has decided on newer facts, and stands.
-                unmoved = Comparison.with_hidden.filter(pk__in=chunk, votes=count, wanted=before)
+                unmoved = Comparison.objects.filter(pk__in=chunk, votes=count, wanted=before)
                 changed += unmoved.update(wanted=after)
     return changed
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from annotations.votes import STRONGEST
 from learning.simulation.study import Study
 from learning.stats.bradley_terry import sigmoid
-from learning.stats.votes import STRONGEST, Bools, Floats, Ints
+from learning.stats.votes import Bools, Floats, Ints
 
 HONEST, RANDOM, INVERTED, LEFT = range(4)
 # Gold is clear but not trivial: an honest voter gets 92% of it right.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc
 
-from learning.stats.votes import RULING, STRONGEST, Floats, Ints, Votes, sum_by
+from annotations.votes import STRONGEST
+from learning.stats.votes import RULING, Floats, Ints, Votes, sum_by
 
 # Fractional weights that cancel leave about this much behind.
 ROUNDING = 1e-12

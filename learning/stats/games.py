@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from annotations.votes import STRONGEST
 from learning.stats.bradley_terry import Design, PairCounts, compact, count_pairs
 from learning.stats.style import FEATURES, style_leads
-from learning.stats.votes import STRONGEST, UNKNOWN, Floats, Ints, Votes, are_rivals, sum_by
+from learning.stats.votes import UNKNOWN, Floats, Ints, Votes, are_rivals, sum_by
 
 GRADES = 2 * STRONGEST + 1
 

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from annotations.votes import PURPOSES, STRONGEST
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
 UNKNOWN = -1
-STRONGEST = 3
-PURPOSES = ("vote", "gold", "qualification", "repeat", "ruling")
 VOTE, GOLD, QUALIFICATION, REPEAT, RULING = range(len(PURPOSES))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from annotations.ledger import left_out
 from annotations.models import Annotator
-from annotations.models.annotators import left_out
 from tiebreak.projects.models import Project
 from tiebreak.webhooks.events import emit, listeners
 from tiebreak.webhooks.models import Event

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+from annotations.ledger import left_out
 from annotations.models import Annotator
-from annotations.models.annotators import left_out
 from learning.loading import LoadedVotes
 from learning.stats.trust.assessment import Assessment, Decisions, assess
 from learning.trust.options import TrustOptions
@@ -18,7 +18,7 @@ def assess_project(
 ) -> Assessment:
     """Writes nothing. `excluding` holds the keys of annotators to treat as excluded, to see what would change."""
     ids = loaded.annotator_ids
-    everyone = Annotator.with_hidden.filter(project=project)
+    everyone = Annotator.objects.filter(project=project)
     fixed = dict.fromkeys(everyone.filter(status=Annotator.Status.TRUSTED).values_list("pk", flat=True), 1.0)
     fixed |= {pk: weight for pk, weight in everyone.values_list("pk", "fixed_weight") if weight is not None}
     decisions = Decisions(

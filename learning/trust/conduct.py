@@ -8,6 +8,7 @@ from statistics import mean, median
 
 from django.db.models import F, Q
 
+from annotations import ledger
 from annotations.models import Annotator, Judgment
 from learning.trust.disputes import weight_of
 from tiebreak.bulk import chunks
@@ -45,7 +46,7 @@ def latest_votes(annotator: Annotator) -> list[Cast]:
     """Oldest first. Agreement is with the others' consensus, by the rule that makes pairs."""
     theirs = Judgment.objects.votes().filter(annotator=annotator).order_by(F("time").desc(nulls_last=True), "-pk")
     votes = list(theirs.defer("reason", "metadata")[:LATEST])
-    rest = Judgment.objects.counted(annotator.project).exclude(annotator=annotator).values_list("comparison")
+    rest = ledger.counted(annotator.project).exclude(annotator=annotator).values_list("comparison")
     sums = [
         *(weight_of(Q(**{f"preference__{side}": 0})) for side in ("gt", "exact", "lt")),
         weight_of(times=F("preference")),

@@ -1,11 +1,11 @@
 """Votes at the weights of the last refit, and the comparisons on which they split."""
 
 from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Sum
-from django.db.models.functions import Coalesce, Greatest
+from django.db.models.functions import Greatest
 
+from annotations import ledger
 from annotations.adjudicating import cause
 from annotations.models import Judgment
-from annotations.models.votes import training_classes
 from tiebreak.projects.models import Project
 
 # The losing side needs this share of the weight that took a side, and half a vote. Two against one is a dispute.
@@ -14,13 +14,13 @@ MINORITY_WEIGHT = 0.5
 
 
 def weight_of(condition: Q | None = None, times: F | int = 1) -> Sum:
-    """The total weight of some judgments. A voter with no profile yet counts in full."""
-    weight = Coalesce("annotator__profile__weight", 1.0) * F("count") * times
+    """The total weight of some judgments."""
+    weight = ledger.trust() * F("count") * times
     return Sum(weight, filter=condition, default=0.0, output_field=FloatField())
 
 
 def training_votes(project: Project) -> QuerySet[Judgment]:
-    return Judgment.objects.counted(project).filter(quality__in=training_classes(project))
+    return ledger.counted(project).filter(ledger.trains(project))
 
 
 @cause("disputed", "Disputed")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 
+from annotations.votes import Quality, training_classes
 from learning.stats.trust.rules import Rules
 from tiebreak.errors import BadInput
 from tiebreak.projects.options import Options, option, register
@@ -16,7 +17,7 @@ class TrustOptions(Options):
     auto_suspend: bool = option(False, "Suspend annotators whom the model is sure about, unless a curator has decided.")
     suspend_below: float = option(0.05, "The weight under which they are suspended.", high=0.5)
     train_on: str = option(
-        Rules.train_on, "The worst class of vote that counts.", choices=("high", "medium", "low", "spam")
+        Rules.train_on, "The worst class of vote that counts.", choices=training_classes(Quality.SPAM)
     )
     min_seconds: float = option(Rules.min_seconds, "A quicker vote has two signals against it.")
     max_seconds: float = option(Rules.max_seconds, "A slower vote has one signal against it.")

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from django.db.models import F, OuterRef, Subquery, Sum
+from django.db.models import F, OuterRef, Subquery
 
-from annotations.models import Comparison, Judgment
+from annotations import ledger
+from annotations.models import Comparison
 from learning.loading import LoadedVotes, load_votes
 from learning.pairs import find_pairs
 from learning.ranking.fading import ranking_weights
@@ -31,7 +32,7 @@ def preview_exclusion(project: Project, annotators: Collection[int], progress: P
     before, after = (find_pairs(loaded, trust.weights) for trust in (now, then))
     models = compare_boards(*(rank_models(votes, ranking_weights(project, loaded, one.weights)) for one in (now, then)))
     return {
-        "votes": int(votes.count[now.counted & ~then.counted].sum()),
+        "votes": int(votes.count[now.evidence & ~then.evidence].sum()),
         "pairs_before": len(before),
         "pairs_after": len(after),
         **_pair_changes(loaded, before, after),
@@ -74,7 +75,8 @@ def _describe(loaded: LoadedVotes, pairs: Consensus, places: Ints) -> dict[str, 
 
 
 def _reopened(project: Project, annotators: Collection[int]) -> int:
-    theirs = Judgment.objects.counted(project).filter(annotator__in=annotators)
-    lost = theirs.filter(comparison=OuterRef("pk")).values("comparison").annotate(total=Sum("count")).values("total")
+    theirs = ledger.counted(project).filter(annotator__in=annotators)
+    on_each = theirs.filter(comparison=OuterRef("pk")).values("comparison")
+    lost = on_each.annotate(total=ledger.places_filled()).values("total")
     full = Comparison.objects.filter(pk__in=theirs.values("comparison"), votes__gte=F("wanted"))
     return full.filter(wanted__gt=F("votes") - Subquery(lost)).count()

@@ -7,11 +7,11 @@ import numpy as np
 
 from annotations.curating import suspend_automatically
 from annotations.models import AnnotatorProfile, Judgment
+from annotations.votes import CLASSES
 from learning.loading import LoadedVotes
 from learning.stats.trust.assessment import Assessment
 from learning.stats.trust.findings import Finding, find_faults
 from learning.stats.trust.kinds import KINDS
-from learning.stats.trust.quality import CLASSES
 from learning.trust.announcing import announce_flagged
 from learning.trust.options import TrustOptions
 from tiebreak import bulk
@@ -80,5 +80,5 @@ def _store_classes(job: JobContext, loaded: LoadedVotes, result: Assessment) -> 
         for chunk in bulk.chunks(loaded.judgment_ids[np.flatnonzero(changed & (result.classes == number))].tolist()):
             job.progress(done, total, "Storing the votes' classes")
             with bulk.short_write(), job.commit():
-                Judgment.with_hidden.filter(pk__in=chunk).update(quality=name)
+                Judgment.objects.filter(pk__in=chunk).update(quality=name)
             done += len(chunk)

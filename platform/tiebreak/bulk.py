@@ -1,13 +1,14 @@
 """Reading and writing many rows without a model instance for each, which costs ten times the SQL."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
 from django.db import connection, transaction
-from django.db.models import DateTimeField, Field, Model, QuerySet
+from django.db.models import SET_NULL, DateTimeField, Field, ForeignKey, ManyToOneRel, Model, QuerySet
+from django.db.models.expressions import RawSQL
 
 T = TypeVar("T")
 # Well under SQLite's limit on the size of an IN list, and short enough a write not to keep voters waiting.
@@ -66,6 +67,48 @@ def update(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any
     statement = f"UPDATE {_quote(model._meta.db_table)} SET {changes} WHERE {_quote(model._meta.pk.column)} = %s"
     with connection.cursor() as cursor:
         cursor.executemany(statement, _adapted(given, rows))
+
+
+def repoint(model: type[Model], name: str, moves: Mapping[int, int]) -> None:
+    """Have the rows whose foreign key `name` is among the keys of `moves` point at the matching value."""
+    column = _quote(_fields(model, [name])[0].column)
+    with connection.cursor() as cursor:
+        statement = f"UPDATE {_quote(model._meta.db_table)} SET {column} = %s WHERE {column} = %s"
+        cursor.executemany(statement, [(new, old) for old, new in moves.items()])
+
+
+def references(model: type[Model]) -> list["ForeignKey[Any, Any]"]:
+    """Return every foreign key that points at `model`."""
+    relations = model._meta.get_fields(include_hidden=True)
+    return [one.field for one in relations if isinstance(one, ManyToOneRel)]
+
+
+def delete(rows: QuerySet[Any]) -> None:
+    """Delete `rows` and all that depends on them, protected or not. The caller is in a transaction."""
+    keys = rows.order_by().values("pk")
+    if not keys.exists():
+        return
+    for field in references(rows.model):
+        dependants = field.model._base_manager.filter(**{f"{field.name}__in": keys})
+        if field.remote_field.on_delete is SET_NULL:
+            dependants.update(**{field.name: None})
+        else:
+            delete(dependants)
+    chosen, values = keys.query.sql_with_params()
+    table, key = _quote(rows.model._meta.db_table), _quote(rows.model._meta.pk.column)
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {table} WHERE {key} IN ({chosen})", values)
+
+
+def slices(rows: QuerySet[Any]) -> Iterator[QuerySet[Any]]:
+    """Yield `rows` a chunk at a time, each fixed by its keys. The caller removes a chunk before it takes the next."""
+    while keys := list(rows.order_by().values_list("pk", flat=True)[:CHUNK]):
+        yield rows.model._base_manager.filter(pk__in=listed(keys))
+
+
+def listed(keys: Iterable[int]) -> RawSQL:
+    """Make a list for `__in`. The ORM would take longer to prepare each key than the database takes to find it."""
+    return RawSQL(", ".join(str(int(key)) for key in keys) or "NULL", ())
 
 
 def pages(queryset: QuerySet[Any], *names: str, size: int = CHUNK) -> Iterator[list[tuple[Any, ...]]]:

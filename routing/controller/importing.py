@@ -53,7 +53,6 @@ class ConversationImporter(kinds.Importer[Row]):
         super().__init__(project)
         self.hints = Hints()
         self.occurrences: Counter[str] = Counter()
-        self.seen: set[str] = set()
         self.shapes: Counter[str] = Counter()
         self.samples = self.calls = self.images = 0
         # The time, samples and calls of the latest row in each series.
@@ -112,14 +111,7 @@ class ConversationImporter(kinds.Importer[Row]):
         self.occurrences.clear()
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
-        keyed = [self._numbered(row) for row in rows]
-        known = set()
-        if self.project.pk is not None:
-            stored = Conversation.objects.filter(project=self.project, key__in=[row.key for row in keyed])
-            known = set(stored.values_list("key", flat=True))
-        fresh = [row for row in keyed if row.key not in known and row.key not in self.seen]
-        self.seen.update(row.key for row in fresh)
-        return fresh
+        return self.with_new_keys(Conversation, [([row.key], row) for row in map(self._numbered, rows)])
 
     def _numbered(self, row: Row) -> Row:
         """Equal rows of one file all count, and a second import of it adds none."""

@@ -56,7 +56,7 @@ def _conversations(project: Project) -> QuerySet[Conversation]:
 
 
 def _pairs(project: Project) -> QuerySet[PreferencePair]:
-    calling = Response.with_hidden.filter(project=project).exclude(tool_calls="")
+    calling = Response.objects.filter(project=project).exclude(tool_calls="")
     return PreferencePair.objects.filter(chosen__in=calling, comparison__prompt__has_text=True)
 
 

@@ -1,10 +1,11 @@
 """The `scores` and `trajectories` kinds of import, and the files of a retrain as one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Count
 from django.utils import timezone
 
 from learning.versions.serving import active_version
@@ -15,19 +16,39 @@ from tiebreak import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files import kinds
 from tiebreak.files.models import Import
-from tiebreak.files.pipeline import ROWS_PER_WRITE, Report, sole_importer
+from tiebreak.files.pipeline import ROWS_PER_WRITE, Report, store
+from tiebreak.files.provenance import sole_importer
 from tiebreak.progress import Progress
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 
 
+class LineRetractor(kinds.Retractor):
+    def prepare(self) -> dict[str, Any]:
+        self.held = Batch.objects.filter(file=self.batch).values("reference", "state", "reason").first() or {}
+        return {}
+
+    def retracted(self) -> None:
+        """Give a batch to each file that has taken over lines. It is trusted or quarantined as they were."""
+        self._count_lines(self.held)
+
+    def restored(self) -> None:
+        self._count_lines({})
+
+    def _count_lines(self, facts: Mapping[str, Any]) -> None:
+        imported = StoredLine.objects.filter(project=self.project).exclude(batch=None)
+        for file, size in imported.values_list("batch").annotate(size=Count("pk")):
+            first = {"project": self.project, "origin": Batch.Origin.FILE, "size": size, **facts}
+            Batch.objects.update_or_create(file_id=file, defaults={"size": size}, create_defaults=first)
+
+
 class LineImporter(kinds.Importer[Line]):
     tables = (StoredLine,)
+    retractor = LineRetractor
 
     def __init__(self, project: Project, *, reference: bool = False) -> None:
         super().__init__(project)
         self.reference, self.sizes, self.added = reference, Sizes(project), 0
-        self.seen: set[str] = set()
 
     def parse(self, record: dict[str, Any]) -> Sequence[Line]:
         line = self.sizes.check(parse_line(record))
@@ -43,16 +64,8 @@ class LineImporter(kinds.Importer[Line]):
 
     def unseen(self, rows: Sequence[Line]) -> Sequence[Line]:
         # A reference row is no news as production. A production row may still become a reference row.
-        keys = [[row.key(True)] if self.reference else [row.key(), row.key(True)] for row in rows]
-        if self.project.pk is not None:
-            stored = StoredLine.objects.filter(project=self.project, key__in=[key for one in keys for key in one])
-            self.seen.update(stored.values_list("key", flat=True))
-        fresh = []
-        for row, own in zip(rows, keys, strict=True):
-            if self.seen.isdisjoint(own):
-                self.seen.add(own[0])
-                fresh.append(row)
-        return fresh
+        keyed = [([row.key(True)] if self.reference else [row.key(), row.key(True)], row) for row in rows]
+        return self.with_new_keys(StoredLine, keyed)
 
     def write(self, rows: Sequence[Line], batch: Import) -> None:
         table = [(row.key(self.reference), *columns_of(row).values()) for row in rows]
@@ -109,10 +122,11 @@ def store_file(
         batch = Import.objects.create(project=project, kind=kind, files=name, actor=actor)
         for chunk in bulk.chunks(fresh, ROWS_PER_WRITE):
             progress(importer.added, len(fresh), f"Storing {name}")
-            with bulk.short_write():
-                importer.write(chunk, batch)
+            store(importer, chunk, batch)
         with transaction.atomic():
-            report = Report(kind, read=len(lines), added=len(fresh), duplicates=len(lines) - len(fresh))
+            report = Report(
+                batch.pk, kind, len(lines), len(fresh), len(lines) - len(fresh) - importer.erased, importer.erased
+            )
             batch.report, batch.published = asdict(report), timezone.now()
             batch.save()
             importer.publish(batch)

@@ -6,7 +6,7 @@ import numpy as np
 
 from annotations.models import Judgment, Prompt
 from learning.loading import load_votes
-from learning.stats.votes import RULING, UNKNOWN, are_rivals, sum_by
+from learning.stats.votes import UNKNOWN, are_rivals, sum_by
 from learning.trust.assessing import assess_project
 from routing.router.batches import Batches
 from routing.router.joining import Entry
@@ -25,11 +25,9 @@ def judged_rows(batches: Batches, progress: Progress) -> list[Entry]:
     if not Judgment.objects.filter(project=project, comparison__prompt__has_text=True).exists():
         return []
     loaded = load_votes(project, progress)
-    votes, size = loaded.votes, len(loaded.comparison_ids)
+    votes = loaded.votes
     place = batches.places(Batch.Origin.VOTES, loaded.judgment_ids)
     weight = votes.trusted_counts(assess_project(project, loaded, progress).weights) * ~loaded.on_gold
-    ruling = votes.purpose == RULING
-    weight = np.where(sum_by(votes.comparison, ruling, size)[votes.comparison] > 0, ruling, weight)
     named = are_rivals(votes.model_a, votes.model_b)
     usable = named & (weight > 0) & (votes.prompt != UNKNOWN) & ~np.isin(place, list(batches.quarantined()))
     if not usable.any():

@@ -1,12 +1,10 @@
-from typing import ClassVar, Self
-
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
 from annotations.models.comparisons import LABEL_LENGTH
 from learning.versions.models import ModelVersion
-from tiebreak.files.models import Import, PublishedManager, batch_field
+from tiebreak.files.models import HIDDEN, Import, Imported
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
@@ -32,11 +30,9 @@ class Price(models.Model):
         return self.model
 
 
-class StoredLine(models.Model):
+class StoredLine(Imported):
     """A `lines.Line`, never changed. One without a `batch` is an outcome that came through the API."""
 
-    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
-    batch = batch_field()
     key = models.CharField(max_length=32)
     type = models.CharField(max_length=8)
     task_hash = models.CharField(max_length=LABEL_LENGTH, blank=True)
@@ -52,7 +48,7 @@ class StoredLine(models.Model):
     task = models.TextField(blank=True)
     embedding = models.BinaryField(null=True)
 
-    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
+    plural = "lines"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="router_line_once")]
@@ -60,6 +56,13 @@ class StoredLine(models.Model):
 
     def __str__(self) -> str:
         return f"Line {self.pk}"
+
+
+class BatchManager(models.Manager["Batch"]):
+    """Hides the batches of retracted files. They keep their state, in case the retraction is undone."""
+
+    def get_queryset(self) -> models.QuerySet["Batch"]:
+        return super().get_queryset().exclude(file__in=Import.objects.filter(HIDDEN))
 
 
 class Batch(models.Model):
@@ -93,6 +96,8 @@ class Batch(models.Model):
     judged_sources = models.JSONField(default=list)
     # The first stored version that learned from it.
     version = models.ForeignKey(ModelVersion, models.SET_NULL, null=True, related_name="+")
+
+    objects = BatchManager()
 
     class Meta:
         verbose_name = "router batch"

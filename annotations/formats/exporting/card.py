@@ -9,10 +9,11 @@ from typing import Any
 
 from django.db.models import Case, Count, QuerySet, Sum, Value, When
 
+from annotations import ledger
 from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.consensus import weighted_votes
 from annotations.formats.exporting.options import Order
-from annotations.models import Annotator, Judgment, Purpose
+from annotations.models import Annotator
+from annotations.votes import Purpose
 from tiebreak.projects.models import Project
 
 STRENGTHS = ("Tied", "Slight", "Clear", "Strong")
@@ -69,8 +70,8 @@ def dataset_card(project: Project, order: Order, fit: Mapping[str, Any], files: 
 
 def _drawn_on(project: Project, order: Order) -> QuerySet[Any]:
     if order.format != "judgments":
-        return weighted_votes(project)
-    votes = Judgment.objects.current().filter(project=project)
+        return ledger.weighed(project)
+    votes = ledger.standing(project)
     return votes if order.selection.include_excluded else votes.exclude(annotator__status=Annotator.Status.EXCLUDED)
 
 

@@ -5,19 +5,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import orjson
-from django.db.models import Case, F, Q, QuerySet, Value, When
-from django.db.models.functions import Coalesce
+from django.db.models import QuerySet
 
+from annotations import ledger
 from annotations.formats.exporting.selection import Selection
-from annotations.models import Comparison, Judgment, PreferencePair, Prompt, Purpose, Response
+from annotations.models import Comparison, PreferencePair, Prompt, Response
 from annotations.models.comparisons import response_message
-from annotations.models.votes import countable, training_classes
+from annotations.votes import STRONGEST
 from tiebreak import bulk
 from tiebreak.chat import Message
 from tiebreak.projects.models import Project
 
 PAGE = 500
-STRONGEST = 3
 # A prompt and two texts: what the votes of a pair are pooled by.
 POOL = ("comparison__prompt", "chosen__text_hash", "rejected__text_hash")
 VOTE_POOL = ("comparison__prompt", "comparison__response_a__text_hash", "comparison__response_b__text_hash")
@@ -71,15 +70,6 @@ def standings(project: Project, selection: Selection) -> Iterator[tuple[str | li
                 yield _prompt(text, turns), sorted(found, key=lambda standing: -standing.lead)
 
 
-def weighted_votes(project: Project) -> QuerySet[Any]:
-    """The votes and rulings that count for something, each with its `weight`."""
-    classes = training_classes(project)
-    ruling = Q(purpose=Purpose.RULING)
-    weight = Case(When(ruling, then=Value(1.0)), default=Coalesce(F("annotator__profile__weight"), Value(1.0)))
-    votes = Judgment.objects.current().filter(ruling | (countable(project) & Q(quality__in=classes)), project=project)
-    return votes.annotate(weight=weight).filter(weight__gt=0)
-
-
 def _prompt(text: str, turns: str) -> str | list[Message]:
     return list(orjson.loads(turns)) if turns else text
 
@@ -104,7 +94,7 @@ def _backed(project: Project, selection: Selection, page: list[Any]) -> list[Any
     texts = {text for row in page for text in row[2:4]}
     pooled = Comparison.objects.filter(prompt__in={row[1] for row in page}, response_a__text_hash__in=texts)
     backed = set()
-    for vote in _facts(weighted_votes(project).filter(comparison__in=pooled).exclude(preference=0), "preference"):
+    for vote in _facts(ledger.weighed(project).filter(comparison__in=pooled).exclude(preference=0), "preference"):
         if selection.admits(vote):
             prompt, a, b = (vote[name] for name in VOTE_POOL)
             backed.add((prompt, a, b) if vote["preference"] > 0 else (prompt, b, a))
@@ -115,15 +105,15 @@ def _called_bad(project: Project, selection: Selection, prompts: list[int]) -> I
     """The prompt, text and response of both sides, where a ruling or over half the weight says that both are bad."""
     if selection.min_margin or selection.min_probability:
         return
-    doubted = Comparison.objects.filter(prompt__in=prompts, askable=True, judgments__both_bad=True, gold=None)
-    votes = weighted_votes(project).filter(comparison__in=doubted).order_by("comparison")
+    doubted = Comparison.objects.filter(prompt__in=prompts, askable=True, judgments__both_bad=True)
+    doubted = doubted.exclude(ledger.has_active_gold("pk"))
+    votes = ledger.weighed(project).filter(comparison__in=doubted).order_by("comparison")
     sides = ("comparison__response_a", "comparison__response_b")
     by_comparison = defaultdict(list)
-    for vote in _facts(votes, "comparison", "both_bad", "count", "purpose", *sides):
+    for vote in _facts(votes, "comparison", "both_bad", "count", *sides):
         by_comparison[vote["comparison"]].append(vote)
     for cast in by_comparison.values():
-        heard = [vote for vote in cast if vote["purpose"] == Purpose.RULING] or cast
-        lead = sum(vote["weight"] * vote["count"] * (1 if vote["both_bad"] else -1) for vote in heard)
-        if lead > 0 and any(vote["both_bad"] and selection.admits(vote) for vote in heard):
+        lead = sum(vote["weight"] * vote["count"] * (1 if vote["both_bad"] else -1) for vote in cast)
+        if lead > 0 and any(vote["both_bad"] and selection.admits(vote) for vote in cast):
             for side in sides:
                 yield cast[0]["comparison__prompt"], cast[0][f"{side}__text_hash"], cast[0][side]

@@ -9,7 +9,7 @@ from django import forms
 
 from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.selection import Selection
-from annotations.models import Quality
+from annotations.votes import Quality, choices
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.writing import CONTAINERS
@@ -80,7 +80,7 @@ class ExportForm(forms.Form):
         required=False,
     )
     quality = Several(
-        label="Classes", help_text="Only votes of these quality classes.", choices=Quality.choices, required=False
+        label="Classes", help_text="Only votes of these quality classes.", choices=choices(Quality), required=False
     )
     min_confidence = _fraction("Least confidence", "As the voter gave it, from 0 to 1.")
     min_weight = _fraction("Least weight", "A vote's trust, from 0 to 1. For arena and pairs the default is 0.5.")

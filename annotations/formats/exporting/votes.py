@@ -6,7 +6,8 @@ from annotations.formats.exporting.messages import Texts, as_reply
 from annotations.formats.exporting.registry import Format, Source
 from annotations.formats.exporting.selection import Item, Selection, as_chat
 from annotations.formats.judgments import judgment_rows
-from annotations.formats.rows import WINNERS, content_key
+from annotations.formats.rows import content_key
+from annotations.votes import WINNERS
 from tiebreak.chat import plain_text, to_json
 from tiebreak.files.writing import Columns, Row
 
@@ -69,7 +70,7 @@ def _battle(vote: Row, texts: Texts) -> Row:
         "conversation_b": b,
         "turn": sum(turn["role"] == "user" for turn in turns) or None,
         "tstamp": vote["time"] and vote["time"].timestamp(),
-        **{name: vote[name] for name in ("category", "annotator_kind", "count", "weight")},
+        **{name: vote[name] for name in ("category", "annotator_kind", "count", "weight", "vote_id")},
     }
 
 
@@ -78,7 +79,7 @@ def _battle_columns(texts: Texts) -> Columns:
         **dict.fromkeys(("question_id", "model_a", "model_b", "winner", "judge"), "string"),
         **{"conversation_a": [texts.message_type], "conversation_b": [texts.message_type]},
         **{"turn": "int64", "tstamp": "float64", "category": "string", "annotator_kind": "string"},
-        **{"count": "int64", "weight": "float64"},
+        **{"count": "int64", "weight": "float64", "vote_id": "string"},
     }
 
 

@@ -27,6 +27,7 @@ class Flat(Table):
         "winner_a": ("winnermodela",),
         "winner_b": ("winnermodelb",),
         "winner_tie": ("winnertie",),
+        "both_bad": ("bothbad",),
     }
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
@@ -47,7 +48,7 @@ class Flat(Table):
     def is_plain(self) -> bool:
         graded = (str(one.get(self.columns.get("preference", ""), 0)) for one in self.examples)
         named = any(word[:1].isalpha() and word != "None" for word in graded)
-        simple = not (self.paths or named or self.columns.keys() & {"winner_a", "input"})
+        simple = not (self.paths or named or self.columns.keys() & {"winner_a", "input", "both_bad"})
         return simple and self.name in ("rows", "winner-loser")
 
     @property
@@ -95,14 +96,20 @@ class Flat(Table):
         return [self._named(row | {"winner": flat[name], "annotator": name}) for name in cast] or [self._named(row)]
 
     def _named(self, row: Fields) -> Fields:
-        """A preference may be a name such as PREFER_A, or just a side."""
+        """A preference may be a name such as PREFER_A, or just a side. A column `both_bad` qualifies a tie."""
         for field in ("preference", "winner"):
             if isinstance(word := row.get(field), str) and word[:1].isalpha():
                 if len(word) > len("tie") and (strength := PREFERENCES.get(values.bare(word))):
                     row |= {field: None, "preference": strength}
                 elif field == "preference" and (side := self.winners.as_side(word)):
                     row |= {"preference": 0 if word == "TIE" else None, "winner": row.get("winner") or side}
+        if _is_set(row.get("both_bad")) and self._is_undecided(row):
+            row["winner"] = "both_bad"
         return row
+
+    def _is_undecided(self, row: Fields) -> bool:
+        winner = values.label(row, "winner")
+        return self.winners.as_side(winner) == "tie" if winner else not grade_of(row, "preference")
 
     def finish(self) -> list[str]:
         if self.doubts_grades:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from annotations.formats.rows import WINNERS
 from annotations.formats.shapes.table import Task, objects
+from annotations.votes import WINNERS
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from annotations.votes import carries_weight, is_counted, is_evidence
 from learning.stats.trust import quality
 from learning.stats.trust.beliefs import Others
 from learning.stats.trust.kinds import HONEST
@@ -50,6 +51,7 @@ class Assessment:
     classes: NDArray[np.int8]
     heard: Bools
     counted: Bools  # a real vote that is heard
+    evidence: Bools  # counted, and not marked against gold: what a plain ranking rests on
     weights: Floats  # in results, rulings included
 
 
@@ -78,11 +80,9 @@ def assess(
     score = quality.quality_scores(records, rules)
     classes = quality.classify(votes, quality.is_poor(records, score, rules) & ~settled, rules)
     heard = np.append(decisions.heard, True)[votes.annotator]
-    counted = heard & (votes.purpose == VOTE)
-    ruling = votes.purpose == RULING
-    trains = counted & quality.may_train(classes, rules)
-    # Keeping only the right answers to gold would count our own opinion.
-    trains &= (ruled == UNKNOWN) & (votes.truth == UNKNOWN)
+    counted = is_counted(is_vote=votes.purpose == VOTE, is_heard=heard)
+    evidence = is_evidence(counted=counted, marked=votes.truth != UNKNOWN)
+    carries = carries_weight(evidence=evidence, trains=quality.may_train(classes, rules), ruled=ruled != UNKNOWN)
     return Assessment(
         decisions=decisions,
         records=records,
@@ -97,5 +97,6 @@ def assess(
         classes=classes,
         heard=heard,
         counted=counted,
-        weights=np.where(ruling, 1.0, voter_weight * trains),
+        evidence=evidence,
+        weights=np.where(votes.purpose == RULING, 1.0, voter_weight * carries),
     )

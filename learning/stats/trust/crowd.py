@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from annotations.votes import CLASSES
 from learning.stats.trust.assessment import Assessment
-from learning.stats.trust.quality import CLASSES
 from learning.stats.votes import GOLD, UNKNOWN, Floats, Ints, Votes, sum_by
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from annotations.votes import CLASSES, Quality, training_classes
 from learning.stats.trust.records import Records
 from learning.stats.trust.rules import Rules
 from learning.stats.votes import UNKNOWN, Bools, Floats, Votes
 
-CLASSES = ("high", "medium", "low", "spam", "failed_gold")
-SPAM, FAILED_GOLD = 3, 4
+SPAM, FAILED_GOLD = CLASSES.index(Quality.SPAM), CLASSES.index(Quality.FAILED_GOLD)
 OFF_PACE = 0.5
 
 
@@ -48,4 +48,4 @@ def classify(votes: Votes, poor: Bools, rules: Rules) -> NDArray[np.int8]:
 
 
 def may_train(classes: NDArray[np.integer], rules: Rules) -> Bools:
-    return classes <= CLASSES.index(rules.train_on)
+    return classes < len(training_classes(rules.train_on))

@@ -47,7 +47,7 @@ def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse
                 return redirect(request.get_full_path())
             if answer != "pass":
                 adjudicating.rule(comparison, answer, actor=request.user.get_username(), reason=reason)
-                messages.success(request, f"{comparison}: {adjudicating.WINNERS[answer]}.")
+                messages.success(request, f"{comparison}: {adjudicating.LABELS[answer]}.")
             following = adjudicating.queue(project, only).filter(pk__gt=pk).values_list("pk", flat=True).first()
             url = page_url("adjudicate", project, following) if following else page_url("adjudication", project)
             return redirect(f"{url}&cause={only}")
@@ -59,7 +59,7 @@ def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse
         "original": comparison,
         "causes": _labels(adjudicating.causes_of(project, [comparison])[pk]),
         "split": _splits(project, [comparison]).get(pk),
-        "winners": adjudicating.WINNERS,
+        "winners": adjudicating.LABELS,
         "reason": reason,
         "error": error,
     }

@@ -4,8 +4,9 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from annotations.models import Annotator, Quality
+from annotations.models import Annotator
 from annotations.options import CollectingOptions
+from annotations.votes import Quality, choices
 from learning.ranking.history import latest_fit
 from learning.trust.admin import words
 from tiebreak.admin.cells import list_url
@@ -30,7 +31,7 @@ def trust_panel(request: HttpRequest, project: Project) -> dict[str, Any] | None
         "crowd": crowd,
         "sided": sided,
         "biased": abs(crowd["left"] - crowd["right"]) > SIDE_BIAS_ERRORS * sided**0.5,
-        "classes": [(name, label, crowd["classes"].get(name, 0)) for name, label in Quality.choices],
+        "classes": [(name, label, crowd["classes"].get(name, 0)) for name, label in choices(Quality)],
         "classed": sum(crowd["classes"].values()),
         "flagged": [
             (one, words.status_badge(one)) for one in flagged.order_by("reviewed", "-profile__risk", "name")[:SHOWN]

@@ -5,8 +5,10 @@ from typing import Any
 
 from django.db.models import Q
 
+from annotations import ledger
 from annotations.admin.display import matchup, verdict
-from annotations.models import Annotator, AnnotatorProfile, Gold, Judgment, Purpose
+from annotations.models import Annotator, AnnotatorProfile, Judgment
+from annotations.votes import Purpose, direction_of
 from learning.trust import conduct
 from learning.trust.admin import words
 from learning.trust.options import TrustOptions
@@ -26,9 +28,8 @@ def record_of(annotator: Annotator) -> dict[str, Any]:
     shown = Judgment.objects.select_related(*(f"comparison__{part}" for part in ("prompt", "response_a", "response_b")))
     disputed = conduct.most_disputed(votes, SHOWN)
     rows = shown.in_bulk([vote.pk for vote in disputed])
-    # As in the refit: the votes that made a comparison gold are not marked against it.
-    marked = Q(purpose=Purpose.GOLD) | (Q(purpose=Purpose.VOTE) & ~Q(comparison__gold__source=Gold.Source.PROMOTED))
-    gold = shown.filter(marked, annotator=annotator, superseded=False, comparison__gold__is_active=True)
+    checks = Q(purpose__in=(Purpose.GOLD, Purpose.VOTE)) & ledger.is_marked()
+    gold = shown.filter(checks, annotator=annotator, superseded=False)
     decisions = AuditEntry.objects.filter(
         project=annotator.project, details__annotator=annotator.pk, details__has_key="before"
     )
@@ -42,7 +43,7 @@ def record_of(annotator: Annotator) -> dict[str, Any]:
         "timing": _columns(TIMES, conduct.timing(votes)),
         "disputed": [(*_vote(rows[vote.pk]), vote) for vote in disputed],
         "gold": [
-            (*_vote(vote), (vote.preference > 0) - (vote.preference < 0) == vote.comparison.gold.direction)
+            (*_vote(vote), direction_of(vote.preference) == vote.comparison.gold.direction)
             for vote in gold.select_related("comparison__gold").order_by("-pk")[:SHOWN]
         ],
         "history": decisions.order_by("-pk")[:DECISIONS_SHOWN],

@@ -22,10 +22,11 @@ from tiebreak.api.pagination import NewestFirst
 from tiebreak.api.parsers import FileBodyParser, JSONObjectParser, check_value
 from tiebreak.commands import assignment
 from tiebreak.errors import BadInput
-from tiebreak.files.kinds import DEFAULT_KIND, importer_for
+from tiebreak.files.kinds import DEFAULT_KIND, IDENTICAL, importer_for
 from tiebreak.files.models import Import
 from tiebreak.files.options import (
     DATES_HELP,
+    IDENTICAL_HELP,
     KEEP_RETRIES_HELP,
     MAX_ROWS_HELP,
     PLAIN_OPTIONS,
@@ -74,6 +75,7 @@ class ImportOptionsSerializer(Body):
     dates = serializers.ChoiceField(DATE_ORDERS, required=False, help_text=DATES_HELP)
     max_rows = serializers.IntegerField(required=False, min_value=1, help_text=MAX_ROWS_HELP)
     keep_retries = serializers.BooleanField(default=False, help_text=KEEP_RETRIES_HELP)
+    identical = serializers.ChoiceField(IDENTICAL, required=False, help_text=IDENTICAL_HELP)
     skip_bad = serializers.BooleanField(default=False, help_text="Import the good rows even if some are bad.")
     dry_run = serializers.BooleanField(default=False, help_text="Report what would happen and store nothing.")
 
@@ -96,7 +98,7 @@ class RowsImportSerializer(ImportOptionsSerializer):
 class ImportSerializer(serializers.ModelSerializer[Import]):
     class Meta:
         model = Import
-        fields = ("id", "kind", "files", "actor", "report", "created", "published")
+        fields = ("id", "kind", "files", "actor", "report", "created", "published", "retracted")
 
 
 class ImportFilter(FilterSet):  # type: ignore[misc]

@@ -7,9 +7,10 @@ from django import forms
 from django.http import HttpRequest
 
 from tiebreak.admin.forms import PageForm
-from tiebreak.files.kinds import DEFAULT_KIND, importer_for, importers
+from tiebreak.files.kinds import DEFAULT_KIND, NEW, SAME, importer_for, importers
 from tiebreak.files.options import (
     DATES_HELP,
+    IDENTICAL_HELP,
     KEEP_RETRIES_HELP,
     MAX_ROWS_HELP,
     PLAIN_OPTIONS,
@@ -27,8 +28,14 @@ NEEDED_FIELDS = {
     "annotator": "annotator",
     "annotator_kind": "annotator_kind",
     "winners": "winner",
+    "identical": "time",
     "keep_retries": "feature_id",
 }
+
+
+def identical_field() -> forms.ChoiceField:
+    answers = [("", "Ask me if there are any"), (SAME, "The same votes: count them once"), (NEW, "New votes: add them")]
+    return forms.ChoiceField(label="Identical votes", required=False, choices=answers, help_text=IDENTICAL_HELP)
 
 
 class UploadForm(PageForm):
@@ -58,6 +65,7 @@ class ReviewForm(PageForm):
     )
     max_rows = forms.IntegerField(label="Row limit", required=False, min_value=1, help_text=MAX_ROWS_HELP)
     keep_retries = forms.BooleanField(required=False, help_text=KEEP_RETRIES_HELP)
+    identical = identical_field()
     skip_bad = forms.BooleanField(
         label="Skip bad rows",
         required=False,

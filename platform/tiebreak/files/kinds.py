@@ -1,20 +1,62 @@
 """What an app provides so that the pipeline can import its kind of row."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-from django.db.models import Model
+from django.db.models import Q
 
 from tiebreak.errors import BadInput
-from tiebreak.files.models import Import
+from tiebreak.files.models import ErasedKey, Import, Imported
 from tiebreak.files.shapes import Hints, Sample, Shape
+from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 Row = TypeVar("Row")
+# A row of a table, by column.
+StoredRow = dict[str, Any]
 DEFAULT_KIND = "comparisons"
+# The answers to whether votes that are identical to stored ones, and cannot be told from them, are the same votes.
+SAME, NEW = IDENTICAL = ("same", "new")
+
+
+class Retractor:
+    """What a kind adds to retracting one of its imports, and to undoing that. As it stands, it adds nothing."""
+
+    def __init__(self, batch: Import, identical: str = "") -> None:
+        self.batch, self.project, self.identical = batch, batch.project, identical
+
+    def alone(self, progress: Progress) -> AbstractContextManager[None]:
+        """Keep out, while the import is being hidden, any job that stores references to its rows."""
+        return nullcontext()
+
+    def keeps(self, model: type[Imported]) -> list[Q]:
+        """Give the conditions under which a row stays although no import or other row needs it."""
+        return []
+
+    def prepare(self) -> dict[str, Any]:
+        """Run just before the import is hidden, in a preview too. Returns more facts for the report."""
+        return {}
+
+    def retracted(self) -> None:
+        """Run in the transaction that hides the import, once the rows that stay have left it."""
+
+    def update(self, model: type[Imported], rows: Sequence[StoredRow]) -> None:
+        """Bring copied rows up to date, in place, before they are put back.
+
+        Each foreign key points at today's row, and `copied_` before its name gives the id that the copy had.
+        """
+
+    def match(self, model: type[Imported], rows: Sequence[StoredRow], taken: Iterable[int]) -> dict[int, int]:
+        """Map the ids of copied rows to stored rows, other than those `taken`, that are the same under another key."""
+        return {}
+
+    def restored(self) -> None:
+        """Run in the transaction that makes the import visible again."""
 
 
 class Importer(ABC, Generic[Row]):
@@ -28,17 +70,39 @@ class Importer(ABC, Generic[Row]):
     previewed: ClassVar[Sequence[str]] = ()
     # Whether parsed rows wait in a scratch file, so that the second pass need not parse them again.
     spools: ClassVar[bool] = False
-    # What to call the rows that cannot be known again once their file has changed, if there are such.
-    untraceable: ClassVar[str] = ""
-    # Models with a `batch_field`, children first, so that an unfinished import can be removed.
-    tables: ClassVar[Sequence[type[Model]]]
+    # Children first, so that an import can be removed.
+    tables: ClassVar[Sequence[type[Imported]]]
+    retractor: ClassVar[type[Retractor]] = Retractor
 
     def __init__(self, project: Project) -> None:
         self.project = project
         # What the user should know, and how many rows it concerns.
         self.notes: Counter[str] = Counter()
-        # How many `untraceable` rows `unseen` has let through.
-        self.untraced = 0
+        # One of IDENTICAL, if the user has said.
+        self.identical = ""
+        # What `unseen` passed over: the ids of stored rows, until they are recorded, and a count of erased ones.
+        self.brought_again: dict[type[Imported], list[int]] = defaultdict(list)
+        self.erased = 0
+        self.seen: set[str] = set()
+
+    @cached_property
+    def erased_keys(self) -> set[str]:
+        return set(ErasedKey.objects.filter(project=self.project.pk).values_list("key", flat=True))
+
+    def with_new_keys(self, model: type[Imported], keyed: Sequence[tuple[Sequence[str], Row]]) -> list[Row]:
+        """Do the work of `unseen` for a kind with one table. Each row has its key, then any that it may also have."""
+        stored, fresh = model.ids_by_identity(self.project, {key for keys, _ in keyed for key in keys}), []
+        for keys, row in keyed:
+            if not self.seen.isdisjoint(keys):
+                continue
+            self.seen.add(keys[0])
+            if found := [stored[key] for key in keys if key in stored]:
+                self.brought_again[model] += found
+            elif self.erased_keys.isdisjoint(keys):
+                fresh.append(row)
+            else:
+                self.erased += 1
+        return fresh
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
         """How this file's records become what `parse` takes. Raise `BadInput` if the file is not of this kind."""

@@ -19,10 +19,15 @@ PLAIN_OPTIONS = (
     "dates",
     "max_rows",
     "keep_retries",
+    "identical",
 )
 WINNERS_HELP = "What unusual winners mean, as in 0=a,1=b,2=tie; or names or sides, where models are called A or 1."
 DATES_HELP = "Whether the day or the month comes first in dates such as 01/02/2024."
 MAX_ROWS_HELP = "Read only this many rows, counted over all the files."
+IDENTICAL_HELP = (
+    "Whether votes that say too little to be told from identical stored ones, such as anonymous votes, "
+    "are the same votes or new ones."
+)
 KEEP_RETRIES_HELP = "Learn from every attempt at a feature, not only the latest."
 
 
@@ -40,6 +45,7 @@ class ImportOptions:
     dates: str = ""
     max_rows: int | None = None
     keep_retries: bool = False
+    identical: str = ""
 
     @property
     def defaults(self) -> dict[str, str]:

@@ -5,17 +5,16 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import islice
-from pathlib import PurePath
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from tiebreak import bulk
 from tiebreak.errors import BadInput
+from tiebreak.files import provenance
 from tiebreak.files.kinds import Importer, importer_for
 from tiebreak.files.models import Import
 from tiebreak.files.options import ImportOptions
@@ -23,12 +22,11 @@ from tiebreak.files.passes import Pass
 from tiebreak.files.reading import Record, Source
 from tiebreak.files.rejects import Rejects, summarise
 from tiebreak.files.spool import Spool
-from tiebreak.locks import exclusive
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 
-__all__ = ["ImportOptions", "import_files", "sole_importer"]
+__all__ = ["ImportOptions", "import_files"]
 
 ROWS_PER_WRITE = 500
 MAX_REJECTS_LISTED = 1000
@@ -36,10 +34,13 @@ MAX_REJECTS_LISTED = 1000
 
 @dataclass
 class Report:
+    # The import's id, unless nothing was stored.
+    batch: int | None = None
     format: str = ""
     read: int = 0
     added: int = 0
     duplicates: int = 0
+    erased: int = 0
     rejected: list[dict[str, Any]] = field(default_factory=list)
     rejected_count: int = 0
     # Where the rejected rows were written, if they were.
@@ -70,6 +71,7 @@ def import_files(
     options.check()
     with tempfile.TemporaryFile() as scratch:
         run = _Run(importer_for(options.kind)(project), options, progress, rejects, Spool(scratch))
+        run.importer.identical = options.identical
         return _import(run, sources, actor)
 
 
@@ -83,9 +85,12 @@ def _import(run: "_Run", sources: Sequence[Source], actor: str) -> dict[str, Any
     if project.pk is None:
         project, _ = Project.objects.get_or_create(slug=project.slug, defaults={"name": project.name})
         importer.project = project
-    with sole_importer(project, progress):
+    with provenance.sole_importer(project, progress):
         names = ", ".join(source.name for source in sources)
-        batch = Import.objects.create(project=project, kind=options.kind, files=names, actor=actor)
+        batch = Import.objects.create(
+            project=project, kind=options.kind, files=names, digests=list(digests.values()), actor=actor
+        )
+        run.report.batch = batch.pk
         try:
             run.write(digests, batch)
             with transaction.atomic():
@@ -94,17 +99,19 @@ def _import(run: "_Run", sources: Sequence[Source], actor: str) -> dict[str, Any
                 importer.publish(batch)
                 audit.record(project, actor, f"imported {options.kind}", names, added=run.report.added)
         except Exception:
-            _discard_unpublished(project)
+            provenance.discard_hidden(project)
             raise
     return run.result()
 
 
-@contextmanager
-def sole_importer(project: Project, progress: Progress = silent) -> Iterator[None]:
-    """Inside it the project has no hidden rows, and no import adds any."""
-    with exclusive(f"import {project.pk}", lambda: progress(0, None, "Waiting for another import")):
-        _discard_unpublished(project)
-        yield
+def store(importer: Importer[Any], rows: Sequence[Any], batch: Import) -> None:
+    """Write the rows that `unseen` let through, and record those that it found stored."""
+    with bulk.short_write():
+        if rows:
+            importer.write(rows, batch)
+        for model, ids in importer.brought_again.items():
+            provenance.record(batch, model.table(), ids)
+    importer.brought_again.clear()
 
 
 class _Run:
@@ -156,26 +163,16 @@ class _Run:
         self.importer.notes.clear()
         for source, digest in digests.items():
             self.importer.start_file(digest)
-            self.importer.untraced = 0
             for chunk in self._again(source):
                 rows = self.importer.unseen(chunk)
                 self.report.added += len(rows)
-                if rows and batch is not None:
-                    with bulk.short_write():
-                        self.importer.write(rows, batch)
-            if self.importer.untraced and _imported_before(self.importer, source):
-                note = (
-                    f"A file named {PurePath(source.name).name} was imported before. Any of this one's "
-                    f"{self.importer.untraceable} that it also held are counted again"
-                )
-                self.counted[note] += self.importer.untraced
-        if self.report.rejected_count and self.importer.untraceable and batch is not None:
-            note = (
-                "After mending, import only the rejected rows. "
-                f"Importing the whole mended file would count its {self.importer.untraceable} again."
-            )
-            self.remarks[note] = None
-        self.report.duplicates = self.report.read - self.report.rejected_count - self.report.added
+                if batch is not None:
+                    store(self.importer, rows, batch)
+        report = self.report
+        report.erased = self.importer.erased
+        if report.erased:
+            self.counted["Left out because they hold a text that was erased from the project"] = report.erased
+        report.duplicates = report.read - report.rejected_count - report.added - report.erased
         self._take_notes(checked | self.importer.notes)
 
     def _again(self, source: Source) -> Iterator[list[Any]]:
@@ -224,28 +221,3 @@ class _Run:
         if self.rejects:
             self.rejects.add(record, reason)
             self.report.rejects_file = self.rejects.name
-
-
-def _imported_before(importer: Importer[Any], source: Source) -> bool:
-    """Going by the file's name, in whatever folder."""
-    if importer.project.pk is None:
-        return False
-    name = PurePath(source.name).name
-    earlier = importer.project.imports.filter(kind=importer.kind, files__contains=name).exclude(published=None)
-    listed = (f", {files}, " for files in earlier.values_list("files", flat=True))
-    return any(f", {name}, " in files or f"/{name}, " in files or f"{name}/, " in files for files in listed)
-
-
-def _discard_unpublished(project: Project) -> None:
-    """Remove what a failed or killed import left. The caller holds the project's import lock."""
-    for batch in project.imports.filter(published=None):
-        for model in importer_for(batch.kind).tables:
-            table = connection.ops.quote_name(model._meta.db_table)
-            # Plain SQL, since the models refuse to delete what was ever visible.
-            statement = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE batch_id = %s LIMIT %s)"
-            deleted = bulk.CHUNK
-            while deleted:
-                with bulk.short_write(), connection.cursor() as cursor:
-                    cursor.execute(statement, [batch.pk, bulk.CHUNK])
-                    deleted = cursor.rowcount
-        batch.delete()

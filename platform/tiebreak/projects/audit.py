@@ -18,3 +18,15 @@ def record(
         reason=storable(reason),
         details=details,
     )
+
+
+def record_correction(
+    project: Project, actor: str, action: str, subject: object = "", *, reason: str = "", **details: Any
+) -> AuditEntry:
+    """Record a change that moves or removes stored rows, in the transaction that makes it."""
+    return record(project, actor, action, subject, reason=reason, correction=True, **details)
+
+
+def count_corrections(project: Project) -> int:
+    """Count them. A reader who holds no lock knows by this whether rows have moved under it."""
+    return project.audit_entries.filter(details__has_key="correction").count()

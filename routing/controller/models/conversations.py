@@ -1,19 +1,14 @@
-from typing import ClassVar, Self
-
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
 
 from annotations.models.comparisons import LABEL_LENGTH
 from routing.controller.conversations.transcripts import Transcript
-from tiebreak.files.models import PublishedManager, batch_field
-from tiebreak.projects.models import Project
+from tiebreak.files.models import Imported
 
 
-class Conversation(models.Model):
+class Conversation(Imported):
     """A `Transcript`, never changed. The columns before `body` repeat parts of it, for lists and queries."""
 
-    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
-    batch = batch_field()
     key = models.CharField(max_length=32)
     shape = models.CharField(max_length=32)
     source = models.CharField("source model", max_length=LABEL_LENGTH, blank=True)
@@ -26,8 +21,7 @@ class Conversation(models.Model):
     time = models.FloatField(default=0)
     body = models.TextField()
 
-    objects: ClassVar[PublishedManager[Self]] = PublishedManager()
-    with_hidden: ClassVar[models.Manager[Self]] = models.Manager()
+    plural = "conversations"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="conversation_once")]

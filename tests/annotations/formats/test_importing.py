@@ -29,7 +29,7 @@ def test_swapped_sides_are_one_comparison_and_the_shown_side_is_kept(load):
 def test_a_second_import_adds_nothing_but_identical_anonymous_votes_all_count(load):
     rows = [row(1), row(1), row(2, winner="a"), row(2, winner="a"), row(2, winner="a", annotator="x")]
     assert [load(rows)["added"], load(rows)["added"]] == [4, 0]
-    later = load([*rows[2:], row(3)])
+    later = load([*rows[2:], row(3)], "--identical", "new")
     assert (later["added"], later["duplicates"], Judgment.objects.count()) == (3, 1, 5)
 
 

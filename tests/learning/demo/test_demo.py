@@ -8,6 +8,7 @@ from statistics import mean
 import pytest
 from django.core.management import CommandError, call_command
 
+from annotations import ledger
 from annotations.crowds.models import Worker
 from annotations.models import AnnotatorProfile, Comparison, Gold, Judgment, PreferencePair, Prompt
 from learning.demo import simulation
@@ -25,7 +26,7 @@ def start():
 def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client):
     first = re.fullmatch(r"Demo annotator: http://localhost:8123(/\S+)\n", start())[1]
     assert (Prompt.objects.count(), Comparison.objects.count(), Judgment.objects.count()) == (20, 146, 752)
-    assert Judgment.objects.counted(Project.objects.get()).filter(assignment=None).count() == 540
+    assert ledger.counted(Project.objects.get()).filter(assignment=None).count() == 540
     assert all(json.loads(vote.metadata)["simulated"] for vote in Judgment.objects.all())
     assert Judgment.objects.filter(assignment__state="voted", quality="high").count() == 12
     assert sorted(Worker.objects.values_list("outcome", flat=True)) == ["completed", "completed", "working"]

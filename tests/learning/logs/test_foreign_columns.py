@@ -73,13 +73,3 @@ def test_rank_names_the_columns_that_it_ignores(command, table, capsys, more):
     assert report["notes"] == ["Ignored columns: Votes, n. Read one with --map FIELD=COLUMN."]
     assert report["notes"][0] in capsys.readouterr().err
     assert report["annotators"][0]["name"] == "annotator-1"
-
-
-@pytest.mark.parametrize(("annotator", "added"), [("", 2), ("annotator-1", 1)])
-def test_a_mended_file_says_that_its_anonymous_votes_count_again(command, table, annotator, added):
-    text = f"prompt_id,model_a,model_b,annotator,winner\n1,x,y,{annotator},a\n2,x,y,{annotator},"
-    assert "import only the rejected rows" in command("import", "study", table(text + "?"), "--skip-bad")["notes"][0]
-    mended = command("import", "study", table(text + "b"))
-    assert mended["added"] == added
-    assert ["counted again (rows: 2)" in note for note in mended["notes"]] == ([] if annotator else [True])
-    assert command("import", "study", table(text + "b"))["notes"] == []

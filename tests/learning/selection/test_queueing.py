@@ -72,7 +72,7 @@ def test_serving_walks_the_index_without_sorting(project, load):
     plan = most_urgent.queryset(project.pk, new_annotator(project).pk, timezone.now()).explain()
     assert "INDEX queue" in plan or "using queue" in plan
     assert not any(word in plan for word in ("Sort", "TEMP B-TREE"))
-    assert all("import_unpublished" in step for step in plan.splitlines() if "SCAN" in step)
+    assert all("import_hidden" in step for step in plan.splitlines() if "SCAN" in step)
 
 
 def test_a_new_model_is_asked_soon(project, load, fit):

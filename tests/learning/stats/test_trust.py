@@ -4,11 +4,12 @@ import krippendorff
 import numpy as np
 import pytest
 
+from annotations.votes import CLASSES
 from learning.stats.trust.assessment import Decisions, assess
 from learning.stats.trust.beliefs import Beliefs, Others
 from learning.stats.trust.crowd import krippendorff_alpha
 from learning.stats.trust.findings import find_faults
-from learning.stats.trust.quality import CLASSES, classify
+from learning.stats.trust.quality import classify
 from learning.stats.trust.rules import Rules
 from learning.stats.votes import GOLD, REPEAT, RULING, VOTE, Votes
 from support.simulated import BAD, simulated_votes

@@ -84,6 +84,11 @@ def distinct(array: Any) -> tuple[Any, list[Any]]:
     return coded.indices.to_numpy(), [_value(one) for one in coded.dictionary.to_pylist()]
 
 
+def as_values(array: Any) -> list[Any]:
+    """Return the cells of an array from `as_array`, as a file's records would hold them."""
+    return list(map(_value, array.to_pylist()))
+
+
 def _value(cell: Any) -> Any:
     if isinstance(cell, str):
         return json.loads(cell[1:]) if cell.startswith((f"{NESTED}[", f"{NESTED}{{")) else cell

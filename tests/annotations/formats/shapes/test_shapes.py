@@ -256,11 +256,13 @@ def test_a_growing_anonymous_log_is_known_by_its_ids_and_times(load):
     log = [row(winner="a", id=number, time=1700000000 + number) for number in range(3)]
     assert [load(log[:2])["added"], load(log)["added"]] == [2, 1]
     daily = [row(9, winner="a", prompt_id="q", time="2024-01-01")] * 2
-    assert [load(daily[:1])["added"], load(daily)["added"]] == [1, 2]
+    assert [load(daily[:1])["added"], load(daily, "--identical", "new")["added"]] == [1, 2]
 
 
 def test_a_second_category_for_a_prompt_is_noted(load):
     assert load([row(winner="a", category="maths")])["notes"] == []
-    [note] = load([row(winner="b", category="code"), row(winner="tie", category="maths"), row(winner="a")])["notes"]
+    [note] = load([row(winner="b", category="code"), row(winner="tie", category="maths"), row(winner="both_bad")])[
+        "notes"
+    ]
     assert "another category" in note
     assert note.endswith("(rows: 1)")

@@ -9,6 +9,7 @@ from tiebreak.errors import BadInput
 from tiebreak.files import kinds
 from tiebreak.files.options import (
     DATES_HELP,
+    IDENTICAL_HELP,
     KEEP_RETRIES_HELP,
     MAX_ROWS_HELP,
     PLAIN_OPTIONS,
@@ -56,6 +57,7 @@ class Command(commands.Command):
         parser.add_argument("--dates", default="", choices=DATE_ORDERS, help=DATES_HELP)
         parser.add_argument("--max-rows", type=int, metavar="N", help=MAX_ROWS_HELP)
         parser.add_argument("--keep-retries", action="store_true", help=KEEP_RETRIES_HELP)
+        parser.add_argument("--identical", default="", choices=kinds.IDENTICAL, help=IDENTICAL_HELP)
         parser.add_argument(
             "--rejects",
             type=Path,
@@ -95,3 +97,5 @@ class Command(commands.Command):
             self.say(note)
         if result["dry_run"]:
             self.say("This was a dry run: nothing was stored.")
+        elif result["added"]:
+            self.say(f"This is import {result['batch']}; `tiebreak retract` takes it back.")

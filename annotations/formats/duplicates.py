@@ -1,0 +1,214 @@
+"""Finds the stored vote that a row repeats, where their keys differ.
+
+A key is lost when a name changes, when a vote travels in a format without ids, and when a file of anonymous votes is
+mended. So a row whose key is new is also compared with the votes on its comparison. Each stored vote answers for
+one row of a file at most, since identical votes in one file all count.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import orjson
+from django.db.models import Q, QuerySet
+
+from annotations import ledger
+from annotations.formats.exporting.messages import as_text
+from annotations.formats.identity import Facts, has_time_of_day, ruling_fact, winning_key
+from annotations.formats.rows import Row, VoteRow, text_hash
+from annotations.models import Annotator, Gold, Judgment, Prompt
+from annotations.models.comparisons import response_message
+from annotations.votes import Purpose
+from tiebreak import bulk, chat
+from tiebreak.errors import Conflict
+from tiebreak.projects.models import Project, Role
+
+SIDES = ("comparison__response_a", "comparison__response_b")
+SIDE_KEYS = tuple(f"{side}__key" for side in SIDES)
+
+
+class Ballot(NamedTuple):
+    """What every format says of a vote."""
+
+    comparison: str
+    # The key of the response that won, or "tie" or "both_bad".
+    winner: str
+    annotator: str
+    purpose: str
+    votes: int
+    time: datetime | None
+
+
+class Detail(NamedTuple):
+    """What only some formats say of a vote. A 0 or an empty text is not said."""
+
+    strength: int
+    external_id: str
+
+    def fits(self, other: "Detail") -> bool:
+        return all(ours == theirs or not ours or not theirs for ours, theirs in zip(self, other, strict=True))
+
+
+def describe(comparison: str, a: str, b: str, vote: Mapping[str, Any]) -> tuple[Ballot, Detail]:
+    """Describe a vote that is given as the fields of a `Judgment`, with its annotator's name."""
+    winner = winning_key(vote["preference"], a, b) or ("both_bad" if vote["both_bad"] else "tie")
+    ballot = Ballot(comparison, winner, vote["annotator"] or "", vote["purpose"], vote["count"], vote["time"])
+    return ballot, Detail(abs(vote["preference"]) * vote["graded"], vote["external_id"])
+
+
+def is_certain(ballot: Ballot, detail: Detail, *, has_prompt: bool) -> bool:
+    """Tell whether a vote says enough that an identical one must be the same vote, and not a second."""
+    if ballot.annotator:
+        return bool(has_prompt or detail.external_id or ballot.time)
+    return bool(ballot.time and (detail.external_id or (has_prompt and has_time_of_day(ballot.time))))
+
+
+def identical_question(nothing_done: str, earlier: str) -> Conflict:
+    return Conflict(
+        f"{nothing_done}: some votes are identical to votes of {earlier}, and say too little to tell whether they are "
+        "the same votes. If they are, as in a mended or overlapping file, use --identical same. If they were cast "
+        "separately, use --identical new. To replace an import, retract it first.",
+        field="identical",
+    )
+
+
+class StoredVotes:
+    """A project's votes by their content, read as they are needed. Make one for each file."""
+
+    def __init__(self, project: Project, among: Q | None = None) -> None:
+        self.project = project
+        self.votes = ledger.standing(project).filter(among or Q())
+        self.by_ballot: dict[Ballot, list[tuple[int, Detail]]] = defaultdict(list)
+        # By the key of a prompt and the hashes of the text that won and the text that lost.
+        self.by_result: dict[tuple[str, int, int], list[int]] = defaultdict(list)
+        self.read: set[str] = set()
+        # Those that answer for a row already.
+        self.taken: set[int] = set()
+
+    def load(self, comparisons: Iterable[str]) -> None:
+        """Read the votes on the comparisons with these keys."""
+        own = ("preference", "graded", "both_bad", "purpose", "count", "time", "external_id")
+        for keys in bulk.chunks(self._unread(comparisons)):
+            stored = self.votes.filter(comparison__project=self.project, comparison__key__in=keys).order_by("-pk")
+            for pk, key, a, b, name, *rest in stored.values_list(
+                "pk", "comparison__key", *SIDE_KEYS, "annotator__name", *own
+            ):
+                ballot, detail = describe(key, a, b, dict(zip(own, rest, strict=True), annotator=name))
+                self.by_ballot[_ruling(ballot)].append((pk, detail))
+
+    def take(self, ballot: Ballot, detail: Detail) -> int | None:
+        """Return the oldest identical vote that is not yet taken, if there is one."""
+        alike = self.by_ballot.get(_ruling(ballot), [])
+        for place in reversed(range(len(alike))):
+            pk, stored = alike[place]
+            if pk in self.taken:
+                del alike[place]
+            elif ballot.purpose == Purpose.RULING or stored.fits(detail):
+                self.taken.add(pk)
+                return pk
+        return None
+
+    def load_results(self, rows: Sequence[Row]) -> None:
+        """Read which texts have beaten which on these rows' prompts."""
+        heard = self.votes.filter(ledger.is_counted(self.project) | ledger.IS_RULING).exclude(preference=0)
+        parts = [f"{side}__{part}" for side in SIDES for part in ("text_hash", "tool_calls")]
+        for keys in bulk.chunks(self._unread(key for row in rows for key in self._prompts(row))):
+            stored = heard.filter(comparison__prompt__project=self.project, comparison__prompt__key__in=keys)
+            flat = _flattened(stored)
+            columns = ("pk", "comparison__prompt__key", "preference", *parts)
+            for pk, prompt, preference, a, a_calls, b, b_calls in stored.order_by("-pk").values_list(*columns):
+                spellings = {(a, b), (flat[a] if a_calls else a, flat[b] if b_calls else b)}
+                for first, second in spellings:
+                    self.by_result[(prompt, first, second) if preference > 0 else (prompt, second, first)].append(pk)
+
+    def take_result(self, row: Row) -> int | None:
+        """Return a vote, not yet taken, for the same text over the same other text, whoever wrote or judged them."""
+        chosen, rejected = row.responses
+        for prompt in self._prompts(row):
+            alike = self.by_result.get((prompt, chosen.text_hash, rejected.text_hash), [])
+            while alike:
+                if (pk := alike.pop()) not in self.taken:
+                    self.taken.add(pk)
+                    return pk
+        return None
+
+    def _unread(self, keys: Iterable[str]) -> set[str]:
+        unread = set(keys) - self.read
+        self.read |= unread
+        return unread
+
+    def _prompts(self, row: Row) -> list[str]:
+        """Give the row's prompt, and the chats of which it is the transcript."""
+        is_transcript = row.prompt.text.endswith(chat.transcript([]))
+        return [row.prompt.key, *(self._chats.get(hash(row.prompt.text), ()) if is_transcript else ())]
+
+    @cached_property
+    def _chats(self) -> dict[int, list[str]]:
+        found = defaultdict(list)
+        for page in bulk.pages(Prompt.objects.filter(project=self.project).exclude(chat=""), "key", "chat", size=500):
+            for _, key, turns in page:
+                found[hash(as_text(orjson.loads(turns)))].append(key)
+        return found
+
+
+def states_a_result(vote: VoteRow, row: Row) -> bool:
+    """Tell whether a row says only that one text is better, as a training set does. It is no further witness."""
+    named = vote.annotator or vote.time or vote.vote_id or row.external_id or any(one.model for one in row.responses)
+    return not named and vote.flipped is None and vote.preference > 0 and vote.purpose == Purpose.VOTE
+
+
+def check_ids(rows: Mapping[int, Row]) -> None:
+    """Refuse rows that have the `vote_id` of the stored vote whose primary key they are under, but are other votes."""
+    columns = ("comparison__key", *SIDE_KEYS, "preference", "comparison__prompt__key", *(f"{s}__model" for s in SIDES))
+    stored = Judgment.with_hidden.filter(pk__in=bulk.listed(rows)).values_list("pk", *columns)
+    for pk, comparison, a, b, preference, prompt, *models in stored:
+        row = rows[pk]
+        assert row.vote is not None
+        if comparison in row.pairs:
+            said = winning_key(row.vote.preference, *(one.key for one in row.responses))
+            same = said == winning_key(preference, a, b)
+        else:
+            # Some formats cannot hold tool calls, or a prompt that has no responses.
+            same_prompt = row.prompt.key == prompt or not row.prompt.has_text
+            same = same_prompt and sorted(models) == sorted(one.model for one in row.responses)
+        if not same:
+            raise Conflict(
+                f"Nothing was imported: the project has another vote with the vote_id {row.vote.vote_id}. "
+                "Retract the import that brought it, or leave the ids out with --map vote_id=."
+            )
+
+
+def stored_facts(project: Project) -> Facts:
+    """Return what a new row may not contradict: annotators' kinds, gold answers and rulings."""
+    if project.pk is None:
+        return {}
+    members = project.members.exclude(role=Role.SERVICE).values_list("name", flat=True)
+    facts: Facts = {("kind", name): Annotator.Kind.PERSON.value for name in members}
+    kinds = Annotator.objects.filter(project=project).values_list("name", "kind")
+    facts |= {("kind", name): kind for name, kind in kinds}
+    gold = Gold.objects.filter(project=project).values_list("comparison__key", "direction", *SIDE_KEYS)
+    facts |= {("gold", key): winning_key(direction, a, b) for key, direction, a, b in gold}
+    # Found through their own small index, not among all the project's votes.
+    rulings = ledger.standing(project).filter(pk__in=Judgment.objects.rulings().values("pk")).order_by("pk")
+    columns = ("comparison__prompt__key", "preference", *SIDE_KEYS, *(f"{side}__text_hash" for side in SIDES))
+    for prompt, preference, a, b, a_text, b_text in rulings.values_list(*columns):
+        facts |= ruling_fact(prompt, (a, a_text), (b, b_text), preference)
+    return facts
+
+
+def _ruling(ballot: Ballot) -> Ballot:
+    """A comparison has one ruling, so any two on it are the same. `Claims` has seen that they agree."""
+    is_ruling = ballot.purpose == Purpose.RULING
+    return Ballot(ballot.comparison, "", "", ballot.purpose, 1, None) if is_ruling else ballot
+
+
+def _flattened(votes: QuerySet[Judgment]) -> dict[int, int]:
+    """Map the hash of each response with tool calls to the hash of the plain text that `dpo` writes for it."""
+    found = {}
+    for side in SIDES:
+        calling = votes.exclude(**{f"{side}__tool_calls": ""})
+        for hashed, text, calls in calling.values_list(*(f"{side}__{n}" for n in ("text_hash", "text", "tool_calls"))):
+            found[hashed] = text_hash("", chat.plain_text(response_message(text, calls)), "")
+    return found

@@ -1,0 +1,147 @@
+"""When two rows of votes are the same vote, and what one set of rows may not say twice. It imports no Django.
+
+An import and `rank` both read rows through here. `duplicates` adds what only a project's stored votes can tell.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime, time
+
+from annotations.formats.rows import VOTE_ID, Row, VoteRow, content_key
+from annotations.votes import Purpose, direction_of
+from tiebreak.errors import BadInput
+from tiebreak.text import shorten
+
+# A topic and a subject, such as ("kind", an annotator's name), and what is said of it.
+Facts = dict[tuple[str, str], str]
+# A response's key and the hash of its text.
+Side = tuple[str, int]
+KINDS = {"person": "a person", "model": "a judge model"}
+OBJECTIONS: dict[str, Callable[[str, str], str]] = {
+    "kind": lambda name, kind: (
+        f"{name!r} is {KINDS[kind]} in this project or earlier in this import, "
+        "and a name cannot be both a person and a model; see --annotator-kind"
+    ),
+    "gold": lambda *_: (
+        "this contradicts the gold answer that the comparison has in this project or earlier in this import; "
+        "edit that one in the admin"
+    ),
+    "ruling": lambda *_: (
+        "the comparison, or one with the same texts, has another ruling in this project or earlier in this import"
+    ),
+}
+
+
+def short(key: str) -> int:
+    """Stand in for a key, in less than half its memory. All of it counts, since a file may number its own."""
+    number = int(key, 16)
+    return (number >> 88) ^ (number & (1 << 88) - 1)
+
+
+def is_traceable(vote: VoteRow, row: Row) -> bool:
+    """Tell whether a vote's key stands on its content alone. Any other vote's key also holds its file's digest."""
+    placed = row.prompt.has_text or row.prompt.external_id or row.external_id or vote.time
+    logged = vote.time and (row.external_id or (row.prompt.external_id and has_time_of_day(vote.time)))
+    return bool((vote.annotator and placed) or logged)
+
+
+def has_time_of_day(moment: datetime | None) -> bool:
+    """A prompt is shared by many votes, so beside it a bare date is too little to know one by."""
+    return moment is not None and moment.time() != time.min
+
+
+def winning_key(preference: int, a: str, b: str) -> str:
+    return a if preference > 0 else b if preference < 0 else ""
+
+
+def ruling_fact(prompt: str, a: Side, b: Side, preference: int) -> Facts:
+    """State a ruling so that its twins, which have the same texts from other models, state it alike."""
+    first, second = (a[0], b[0]) if a[1] == b[1] else (str(a[1]), str(b[1]))
+    return {("ruling", content_key(prompt, *sorted((first, second)))): winning_key(preference, first, second)}
+
+
+class Claims:
+    """Facts that a project holds only once, so that a row which says otherwise is refused at its own line."""
+
+    def __init__(self, stored: Facts | None = None) -> None:
+        self.known = stored or {}
+        # What the vote of each id says.
+        self.votes: dict[int, int] = {}
+
+    def add(self, row: Row) -> None:
+        """Believe the first row to say a thing, and raise `BadInput` for one that says otherwise."""
+        claimed = _claimed(row)
+        for (topic, subject), said in claimed.items():
+            if (held := self.known.get((topic, subject), said)) != said:
+                raise BadInput(OBJECTIONS[topic](subject, held))
+        if row.vote and VOTE_ID.fullmatch(row.vote.vote_id):
+            gist = short(_gist(row.vote, row))
+            if self.votes.setdefault(short(row.vote.vote_id), gist) != gist:
+                raise BadInput(f"an earlier row has the vote_id {shorten(row.vote.vote_id)} and is another vote")
+        self.known.update(claimed)
+
+    def confirm(self, stored: Facts) -> None:
+        """Raise `BadInput` if facts that were stored since the rows were checked contradict them."""
+        for (topic, subject), held in stored.items():
+            if self.known.setdefault((topic, subject), held) != held:
+                raise BadInput(OBJECTIONS[topic](subject, held))
+
+
+class Repeats:
+    """Finds the rows that say again what an earlier row said: by their `vote_id`, or as a second ruling."""
+
+    def __init__(self) -> None:
+        self.seen: set[int] = set()
+
+    def is_repeat(self, vote: VoteRow, row: Row) -> bool:
+        if vote.purpose == Purpose.RULING:
+            name = content_key("ruling", *row.pairs)
+        elif VOTE_ID.fullmatch(vote.vote_id):
+            name = vote.vote_id
+        elif vote.vote_id:
+            # Other ids may start again on each sheet, so they only count beside the vote itself.
+            name = content_key(vote.vote_id, _gist(vote, row))
+        else:
+            return False
+        before = len(self.seen)
+        self.seen.add(short(name))
+        return len(self.seen) == before
+
+
+class VoteKeys:
+    """Gives one file's votes their keys. Identical votes are numbered, so that all count and are found again."""
+
+    def __init__(self, digest: str) -> None:
+        self.digest = digest
+        self.without_id: Counter[int] = Counter()
+        self.with_id: Counter[int] = Counter()
+
+    def of(self, vote: VoteRow, row: Row) -> list[str]:
+        """Return the key to store the vote under, and then any other that it may be stored under already."""
+        traceable, has_id = is_traceable(vote, row), VOTE_ID.fullmatch(vote.vote_id)
+        if has_id and not traceable:
+            return [vote.vote_id]
+        occurrences, content = self.with_id if has_id else self.without_id, short(row.content)
+        occurrences[content] = number = occurrences.get(content, 0) + 1
+        key = content_key(row.content, str(number), "" if traceable else self.digest)
+        return [vote.vote_id, key] if has_id else [key]
+
+
+def _gist(vote: VoteRow, row: Row) -> str:
+    a, b = row.responses
+    return content_key(*row.pairs, winning_key(vote.preference, a.key, b.key), vote.annotator)
+
+
+def _claimed(row: Row) -> Facts:
+    if row.vote is None and row.gold is None:
+        return {}
+    facts: Facts = {}
+    a, b = row.responses
+    if row.gold:
+        facts["gold", next(iter(row.pairs))] = winning_key(row.gold.direction, a.key, b.key)
+    if row.vote and row.vote.annotator:
+        facts["kind", row.vote.annotator] = row.vote.annotator_kind
+    if row.vote and row.vote.purpose == Purpose.RULING:
+        preference = direction_of(row.vote.preference)
+        facts |= ruling_fact(row.prompt.key, (a.key, a.text_hash), (b.key, b.text_hash), preference)
+    return facts

@@ -1,0 +1,185 @@
+"""What follows when an import of comparisons or gold appears, is retracted, or comes back."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from annotations import demand, ledger
+from annotations.adjudicating import settle_twins
+from annotations.changes import REFIT, refit_lock
+from annotations.formats import duplicates
+from annotations.keys import DERIVE
+from annotations.models import Alias, Annotator, Comparison, Gold, Judgment, Prompt, Response
+from annotations.models.aliases import aliases_of
+from annotations.votes import Purpose
+from tiebreak import bulk
+from tiebreak.files import provenance
+from tiebreak.files.kinds import NEW, SAME, Retractor, StoredRow
+from tiebreak.files.models import Import, Imported
+from tiebreak.jobs.queue import enqueue
+from tiebreak.progress import Progress
+
+# In `Provenance`, this table's rows are the prompts that an import brought as pools.
+POOL = "pool"
+
+
+def publish(batch: Import) -> None:
+    """Bring the rest of the project in line with an import that is becoming visible."""
+    project = batch.project
+    judgments, gold = Judgment.objects.filter(batch=batch), Gold.objects.filter(batch=batch)
+    Prompt.objects.filter(pk__in=provenance.linked(batch, POOL)).update(is_pool=True)
+    adopted = _adopt(batch)
+    # Comparisons that were there before could not show the new votes until now.
+    demand.recount(project, Comparison.objects.filter(pk__in=judgments.values("comparison")).exclude(batch=batch))
+    for chunk in bulk.chunks(adopted):
+        demand.recount(project, Comparison.objects.filter(pk__in=chunk))
+        demand.reset_wanted(project, Comparison.objects.filter(pk__in=chunk))
+    for settled in (gold, judgments.filter(ledger.IS_RULING)):
+        demand.reset_wanted(project, Comparison.objects.filter(pk__in=settled.values("comparison")))
+    settle_twins(project)
+    enqueue(REFIT, project)
+
+
+def _adopt(batch: Import) -> list[int]:
+    """Give the import those of its rows that stood on no import, and return the comparisons among them."""
+    loose = {"project": batch.project, "batch": None}
+    own = {"comparison": OuterRef("pk"), "batch": batch}
+    brought = Exists(Judgment.objects.filter(**own)) | Exists(Gold.objects.filter(**own))
+    comparisons = Comparison.objects.filter(brought | Q(pk__in=provenance.linked(batch, Comparison.table())), **loose)
+    adopted = list(comparisons.values_list("pk", flat=True))
+    comparisons.update(batch=batch)
+    for model, field in ((Response, "response_a"), (Response, "response_b"), (Prompt, "prompt")):
+        used = Exists(Comparison.objects.filter(batch=batch, **{field: OuterRef("pk")}))
+        model.objects.filter(used, **loose).update(batch=batch)
+    return adopted
+
+
+class ComparisonRetractor(Retractor):
+    def __init__(self, batch: Import, identical: str = "") -> None:
+        super().__init__(batch, identical)
+        # The comparisons that have since come with A and B the other way round.
+        self.turned: set[int] = set()
+        # The keys of the prompts that were pools.
+        self.pools: list[str] = []
+
+    def alone(self, progress: Progress) -> AbstractContextManager[None]:
+        return refit_lock(self.project, progress)
+
+    def keeps(self, model: type[Imported]) -> list[Q]:
+        # Otherwise a mended file would bring an excluded annotator back as active.
+        return [Q(reviewed=True)] if model is Annotator else []
+
+    def prepare(self) -> dict[str, Any]:
+        responses = Response.objects.filter(batch=self.batch)
+        drawn = Comparison.objects.filter(Q(response_a__in=responses) | Q(response_b__in=responses), batch=None)
+        comparisons = Q(comparison__in=provenance.brought_by(self.batch, Comparison)) | Q(comparison__in=drawn)
+        # What Tiebreak derived from the import must not keep its rows alive.
+        bulk.delete(Judgment.objects.rulings().filter(comparisons).exclude(copy_of=None))
+        for unvoted in bulk.slices(drawn.filter(judgments=None, gold=None)):
+            bulk.delete(unvoted)
+        cast = ledger.standing(self.project).filter(batch=None)
+        on_gold = Q(comparison__gold__in=provenance.brought_by(self.batch, Gold))
+        on_votes = Q(comparison__in=provenance.brought_by(self.batch, Judgment).values("comparison"))
+        return {"votes_cast": cast.filter(comparisons | on_gold | on_votes).count()}
+
+    def retracted(self) -> None:
+        batch, project = self.batch, self.project
+        pools = Prompt.objects.filter(pk__in=provenance.linked(batch, POOL))
+        pools.exclude(Exists(provenance.standing_links(POOL))).update(is_pool=False)
+        judgments = Judgment.with_hidden.filter(batch=batch)
+        demand.recount(project, Comparison.objects.filter(pk__in=judgments.values("comparison")))
+        for settled in (Gold.with_hidden.filter(batch=batch), judgments.filter(ledger.IS_RULING)):
+            demand.reset_wanted(project, Comparison.objects.filter(pk__in=settled.values("comparison")))
+        demand.reset_wanted(project, self._loose())
+        settle_twins(project)
+        enqueue(REFIT, project)
+
+    def update(self, model: type[Imported], rows: Sequence[StoredRow]) -> None:
+        if model is Annotator or model is Response:
+            kind, field = (Alias.Kind.ANNOTATOR, "name") if model is Annotator else (Alias.Kind.MODEL, "model")
+            for row in rows:
+                row[field] = self.aliases[kind].get(row[field], row[field])
+        if model in DERIVE:
+            DERIVE[model](rows)
+        if model is Prompt:
+            self.pools += [row["key"] for row in rows if row["is_pool"]]
+        elif model is Comparison:
+            stored = Comparison.with_hidden.filter(project=self.project, key__in=[row["key"] for row in rows])
+            first_sides = dict(stored.values_list("key", "response_a"))
+            for row in rows:
+                if first_sides.setdefault(row["key"], row["response_a_id"]) != row["response_a_id"]:
+                    self.turned.add(row["id"])
+        elif model is Gold or model is Judgment:
+            for row in (row for row in rows if row["copied_comparison_id"] in self.turned):
+                _turn(row)
+
+    def match(self, model: type[Imported], rows: Sequence[StoredRow], taken: Iterable[int]) -> dict[int, int]:
+        """Find the votes that another file has brought since the retraction."""
+        if model is not Judgment:
+            return {}
+        self._outrank_rulings(rows)
+        if self.newer is None:
+            return {}
+        self.newer.taken.update(taken)
+        columns = ("key", "response_a__key", "response_b__key", "prompt__has_text", "prompt__external_id")
+        named = Comparison.with_hidden.filter(pk__in={row["comparison_id"] for row in rows})
+        comparisons = {pk: facts for pk, *facts in named.values_list("pk", *columns)}
+        names = dict(
+            Annotator.with_hidden.filter(pk__in={row["annotator_id"] for row in rows}).values_list("pk", "name")
+        )
+        self.newer.load(facts[0] for facts in comparisons.values())
+        found = {}
+        for row in (row for row in rows if not row["superseded"]):
+            key, a, b, *prompt = comparisons[row["comparison_id"]]
+            ballot, detail = duplicates.describe(key, a, b, row | {"annotator": names.get(row["annotator_id"])})
+            certain = duplicates.is_certain(ballot, detail, has_prompt=any(prompt))
+            if (certain or self.identical != NEW) and (pk := self.newer.take(ballot, detail)):
+                if not certain and self.identical != SAME:
+                    raise duplicates.identical_question("Nothing was restored", "a later import")
+                found[row["id"]] = pk
+        return found
+
+    def restored(self) -> None:
+        provenance.record(self.batch, POOL, Prompt.ids_by_identity(self.project, self.pools).values())
+        # The settings, and who is heard, may have changed since the rows were copied.
+        own = Comparison.objects.filter(batch=self.batch)
+        demand.recount(self.project, own)
+        demand.reset_wanted(self.project, own)
+        publish(self.batch)
+        demand.reset_wanted(self.project, self._loose())
+
+    @cached_property
+    def aliases(self) -> dict[str, dict[str, str]]:
+        return aliases_of(self.project)
+
+    @cached_property
+    def newer(self) -> duplicates.StoredVotes | None:
+        since = Q(batch__in=self.project.imports.filter(published__gt=self.batch.retracted))
+        has_votes = ledger.standing(self.project).filter(since).exists()
+        return duplicates.StoredVotes(self.project, since) if has_votes else None
+
+    def _loose(self) -> QuerySet[Comparison]:
+        return Comparison.objects.filter(project=self.project, batch=None)
+
+    def _outrank_rulings(self, rows: Sequence[StoredRow]) -> None:
+        """A ruling that was made meanwhile stands, and the import's comes back as superseded."""
+        rulings = [row for row in rows if row["purpose"] == Purpose.RULING and not row["superseded"]]
+        standing = Judgment.with_hidden.filter(ledger.IS_RULING, superseded=False)
+        standing = standing.filter(comparison__in=[row["comparison_id"] for row in rulings])
+        ruled = set(standing.values_list("comparison", flat=True))
+        for row in rulings:
+            row["superseded"] = row["comparison_id"] in ruled
+            ruled.add(row["comparison_id"])
+
+
+def _turn(row: StoredRow) -> None:
+    if "direction" in row:
+        row["direction"] *= -1
+    else:
+        row |= {
+            "preference": -row["preference"],
+            "flipped": row["flipped"] if row["flipped"] is None else not row["flipped"],
+        }

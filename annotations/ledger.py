@@ -1,0 +1,129 @@
+"""Which stored votes exist, and which count. Everything that reads votes from the database asks here.
+
+Each set lies within the one before:
+
+- `standing`: visible, and not replaced by a revision. Checks and rulings are among them.
+- `counted`: votes by annotators who are heard. They fill a comparison's places.
+- `weighed`: those that go into results, each with its `weight`, and the rulings that take the place of others.
+
+`annotations.votes` has the rules themselves, and `annotations.formats.identity` says when two votes are the same.
+"""
+
+from typing import Any
+
+from django.db.models import (
+    Case,
+    Count,
+    Exists,
+    Expression,
+    F,
+    FloatField,
+    IntegerField,
+    Max,
+    OuterRef,
+    Q,
+    QuerySet,
+    Sum,
+    Value,
+    When,
+)
+from django.db.models.functions import Coalesce
+
+from annotations import votes
+from annotations.models import Annotator, Gold, Judgment
+from annotations.options import CollectingOptions
+from annotations.votes import Purpose
+from tiebreak.files.models import HIDDEN
+from tiebreak.projects import options
+from tiebreak.projects.models import Project
+
+IS_VOTE, IS_RULING = Q(purpose=Purpose.VOTE), Q(purpose=Purpose.RULING)
+
+
+def standing(project: Project) -> QuerySet[Judgment]:
+    return Judgment.objects.current().filter(project=project)
+
+
+def as_of_now(project: Project) -> Q:
+    """Return a filter that keeps to today's imports, so that a reader of many pages sees none in part."""
+    # A project's imports take turns, so any that is published from now on has a higher key.
+    last = project.imports.aggregate(last=Max("pk", default=0))["last"]
+    hidden = list(project.imports.filter(HIDDEN).values_list("pk", flat=True))
+    return Q(project=project) & (Q(batch=None) | Q(batch__lte=last) & ~Q(batch__in=hidden))
+
+
+def left_out(project: Project) -> QuerySet[Annotator]:
+    """Return those whose votes are in no result: the excluded, and judge models unless they are switched on."""
+    unheard = Q(status=Annotator.Status.EXCLUDED)
+    if not CollectingOptions.of(project).count_model_votes:
+        unheard |= Q(kind=Annotator.Kind.MODEL)
+    # With the hidden ones, since an import counts its votes before it is published.
+    return Annotator.with_hidden.filter(unheard, project=project)
+
+
+def is_heard(annotator: Annotator) -> bool:
+    """Say what `left_out` does of one annotator, with no query."""
+    is_judge = annotator.kind == Annotator.Kind.MODEL
+    if is_judge and not CollectingOptions.of(annotator.project).count_model_votes:
+        return False
+    return annotator.status != Annotator.Status.EXCLUDED
+
+
+def is_counted(project: Project) -> Q:
+    return votes.is_counted(is_vote=IS_VOTE, is_heard=~Q(annotator__in=left_out(project)))
+
+
+def counted(project: Project) -> QuerySet[Judgment]:
+    return standing(project).filter(is_counted(project))
+
+
+def places_filled() -> Expression:
+    """Count one comparison's votes. A named annotator fills one place, however often a file has them vote."""
+    anonymous = Sum("count", filter=Q(annotator=None), default=0, output_field=IntegerField())
+    return Count("annotator", distinct=True) + anonymous
+
+
+def has_active_gold(comparison: str = "comparison", **more: Any) -> Q:
+    """Match the rows whose field `comparison` is gold. Retired gold is an ordinary comparison again."""
+    return Q(Exists(Gold.objects.filter(comparison=OuterRef(comparison), is_active=True, **more)))
+
+
+def has_ruling(comparison: str = "comparison") -> Q:
+    return Q(Exists(Judgment.objects.rulings().filter(comparison=OuterRef(comparison))))
+
+
+def is_marked() -> Q:
+    promoted = has_active_gold(source=Gold.Source.PROMOTED)
+    return votes.is_marked(is_vote=IS_VOTE, on_active_gold=has_active_gold(), on_promoted_gold=promoted)
+
+
+def training_classes(project: Project) -> tuple[str, ...]:
+    # The setting is declared on a higher floor, so it is read by its name.
+    return votes.training_classes(options.current(project)["train_on"])
+
+
+def trains(project: Project) -> Q:
+    return Q(quality__in=training_classes(project))
+
+
+def trust() -> Expression:
+    """Give the weight of a vote's annotator at the last refit. Someone new, or anonymous, counts in full."""
+    return Coalesce(F("annotator__profile__weight"), Value(1.0))
+
+
+def weight(project: Project) -> Expression:
+    """Give what a standing judgment weighs in results, before its count and confidence. The refit finds the same."""
+    evidence = votes.is_evidence(counted=is_counted(project), marked=is_marked())
+    carries = votes.carries_weight(evidence=evidence, trains=trains(project), ruled=has_ruling())
+    return Case(
+        # Results multiply by the confidence, so such a vote is in none of them.
+        When(confidence=0, then=0.0),
+        When(IS_RULING, then=1.0),
+        When(carries, then=trust()),
+        default=0.0,
+        output_field=FloatField(),
+    )
+
+
+def weighed(project: Project) -> QuerySet[Any]:
+    return standing(project).annotate(weight=weight(project)).filter(weight__gt=0)

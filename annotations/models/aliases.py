@@ -1,0 +1,31 @@
+from django.db import models
+
+from annotations.models.comparisons import LABEL_LENGTH
+from tiebreak.projects.models import Project
+
+
+class Alias(models.Model):
+    """A name that a model or an annotator once had. Imports read it as the name of today."""
+
+    class Kind(models.TextChoices):
+        MODEL = "model"
+        ANNOTATOR = "annotator"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="aliases", db_index=False)
+    kind = models.CharField(max_length=16, choices=Kind)
+    old = models.CharField(max_length=LABEL_LENGTH)
+    new = models.CharField(max_length=LABEL_LENGTH)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "kind", "old"], name="alias_once")]
+
+    def __str__(self) -> str:
+        return f"{self.old} is now {self.new}"
+
+
+def aliases_of(project: Project) -> dict[str, dict[str, str]]:
+    """Return, for each kind, the old names and what each is now."""
+    found: dict[str, dict[str, str]] = {kind: {} for kind in Alias.Kind.values}
+    for kind, old, new in Alias.objects.filter(project=project.pk).values_list("kind", "old", "new"):
+        found[kind][old] = new
+    return found

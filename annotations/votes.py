@@ -1,0 +1,99 @@
+"""What a vote is, and the rule by which it counts. It imports no Django, so that `rank` follows the same rules."""
+
+from enum import StrEnum
+from typing import Any, Protocol, Self, TypeVar
+
+from tiebreak.errors import BadInput
+
+# A preference runs from -STRONGEST to STRONGEST, and a positive one favours A.
+STRONGEST = 3
+# Each word for a winner, and the preference that it stands for.
+WINNERS = {"a": STRONGEST, "b": -STRONGEST, "tie": 0, "both_bad": 0}
+
+
+class Purpose(StrEnum):
+    """Why a comparison was put to someone. Gold, qualification and repeats are checks on the annotator."""
+
+    VOTE = "vote"
+    GOLD = "gold"
+    QUALIFICATION = "qualification"
+    REPEAT = "repeat"
+    # A curator's answer, which takes the place of the comparison's votes.
+    RULING = "ruling"
+
+
+class Quality(StrEnum):
+    """A vote's class, best first, by the number of signals against it: none, one, two or more."""
+
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+    SPAM = "spam"
+    FAILED_GOLD = "failed_gold"
+
+
+PURPOSES = tuple(purpose.value for purpose in Purpose)
+CLASSES = tuple(quality.value for quality in Quality)
+
+
+def choices(words: type[StrEnum]) -> list[tuple[str, str]]:
+    """Return each word with its label, for a form or a model field."""
+    return [(word.value, word.replace("_", " ").title()) for word in words]
+
+
+def direction_of(preference: int) -> int:
+    return (preference > 0) - (preference < 0)
+
+
+def winner_name(preference: int, both_bad: bool) -> str:
+    if preference:
+        return "a" if preference > 0 else "b"
+    return "both_bad" if both_bad else "tie"
+
+
+def check_answer(preference: int, both_bad: bool, confidence: float | None) -> None:
+    """Raise `BadInput` unless these make a valid vote."""
+    if preference not in range(-STRONGEST, STRONGEST + 1):
+        raise BadInput(f"A preference is a whole number from -{STRONGEST} to {STRONGEST}.", field="preference")
+    if both_bad and preference:
+        raise BadInput("A vote that both are bad cannot favour a side.", field="preference")
+    if confidence is not None and not 0 <= confidence <= 1:
+        raise BadInput("Confidence runs from 0 to 1.", field="confidence")
+
+
+class _Logical(Protocol):
+    def __and__(self, other: Any, /) -> Self: ...
+    def __or__(self, other: Any, /) -> Self: ...
+    def __invert__(self) -> Self: ...
+
+
+# A fact about each of many votes: a numpy array of booleans, or a Django `Q`. The rules below serve both.
+Fact = TypeVar("Fact", bound=_Logical)
+
+
+def is_marked(*, is_vote: Fact, on_active_gold: Fact, on_promoted_gold: Fact) -> Fact:
+    """Tell which answers are marked against gold. The votes that promoted a comparison would only meet themselves."""
+    return on_active_gold & ~(is_vote & on_promoted_gold)
+
+
+def is_counted(*, is_vote: Fact, is_heard: Fact) -> Fact:
+    """Tell which answers fill a comparison's places: votes, not checks, by annotators who are not left out."""
+    return is_vote & is_heard
+
+
+def is_evidence(*, counted: Fact, marked: Fact) -> Fact:
+    """Tell which votes say something about the models. Keeping the right answers to gold would count our own view."""
+    return counted & ~marked
+
+
+def carries_weight(*, evidence: Fact, trains: Fact, ruled: Fact) -> Fact:
+    """Tell which votes go into results at their annotator's weight. A ruling goes in too, at a weight of 1.
+
+    `trains` is whether the vote's class is good enough, and `ruled` whether its comparison has a ruling.
+    """
+    return evidence & trains & ~ruled
+
+
+def training_classes(worst: str) -> tuple[str, ...]:
+    """Return the classes that count when the setting `train_on` is `worst`."""
+    return CLASSES[: CLASSES.index(worst) + 1]

@@ -1,0 +1,99 @@
+"""Which imports brought each row, and the removal of rows that no standing import brings any more."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+
+from tiebreak import bulk
+from tiebreak.files.kinds import importer_for
+from tiebreak.files.models import HIDDEN, Import, Imported, Provenance, RetractedRow
+from tiebreak.locks import exclusive
+from tiebreak.progress import Progress, silent
+from tiebreak.projects.models import Project
+
+
+@contextmanager
+def sole_importer(project: Project, progress: Progress = silent) -> Iterator[None]:
+    """Hold the project's import lock. Inside, the project has no hidden rows, and no import adds any."""
+    with exclusive(f"import {project.pk}", lambda: progress(0, None, "Waiting for another import")):
+        discard_hidden(project)
+        yield
+
+
+def record(batch: Import, table: str, rows: Iterable[int]) -> None:
+    """Note that `batch` brought these rows too."""
+    links = [Provenance(batch_id=batch.pk, table=table, row=row) for row in rows]
+    Provenance.objects.bulk_create(links, ignore_conflicts=True)
+
+
+def linked(batch: Import, table: str) -> QuerySet[Any]:
+    """Return the primary keys of the rows that `batch` brought, but did not add."""
+    return Provenance.objects.filter(batch=batch, table=table).values("row")
+
+
+def standing_links(table: str) -> QuerySet[Provenance]:
+    """Return a subquery for the links of the outer row to imports that are in force."""
+    hidden = Import.objects.filter(HIDDEN)
+    return Provenance.objects.filter(table=table, row=OuterRef("pk")).exclude(batch__in=hidden)
+
+
+def brought_by(batch: Import, model: type[Imported]) -> QuerySet[Any]:
+    return model.with_hidden.filter(Q(batch=batch) | Q(pk__in=linked(batch, model.table())))
+
+
+def inherit(model: type[Imported], merged: Mapping[int, int]) -> None:
+    """Have the imports that brought each key of `merged` bring its value, which is about to take its place."""
+    for chunk in bulk.chunks(merged):
+        first = model.with_hidden.filter(pk__in=chunk).exclude(batch=None).values_list("batch", "pk")
+        again = Provenance.objects.filter(table=model.table(), row__in=chunk)
+        pairs = [*first, *again.values_list("batch", "row")]
+        again.delete()
+        links = [Provenance(batch_id=batch, table=model.table(), row=merged[row]) for batch, row in pairs]
+        Provenance.objects.bulk_create(links, ignore_conflicts=True)
+
+
+def hand_over(batch: Import, rows: QuerySet[Any]) -> int:
+    """Move those of a hidden import's rows that are still needed out of it, and count them.
+
+    A row passes to another import that brought it or a row that refers to it. If only what people did here refers
+    to it, such as their votes, it passes to no import. Call it for children before their parents, in a transaction.
+    """
+    rows, model = rows.filter(batch=batch), rows.model
+    children = [
+        field.model.objects.filter(**{field.name: OuterRef("pk")})
+        for field in bulk.references(model)
+        if issubclass(field.model, Imported)
+    ]
+    moved = 0
+    for heirs in (standing_links(model.table()), *(each.exclude(batch=None) for each in children)):
+        moved += rows.filter(Exists(heirs)).update(batch=Subquery(heirs.order_by("batch").values("batch")[:1]))
+    for needed in (*map(Exists, children), *importer_for(batch.kind).retractor(batch).keeps(model)):
+        moved += rows.filter(needed).update(batch=None)
+    return moved
+
+
+def discard_hidden(project: Project, progress: Progress = silent) -> None:
+    """Remove the rows of failed, killed and retracted imports. The caller holds the project's import lock."""
+    for batch in project.imports.filter(HIDDEN):
+        done = 0
+        for model in importer_for(batch.kind).tables:
+            for rows in bulk.slices(model.with_hidden.filter(batch=batch)):
+                progress(done, None, f"Removing rows: {done:,}")
+                with bulk.short_write():
+                    # A vote may have landed on one of them since the import was hidden.
+                    done += len(rows.select_for_update().values("pk"))
+                    hand_over(batch, rows)
+                    bulk.delete(rows.filter(batch=batch))
+        _remove(Provenance.objects.filter(batch=batch))
+        if batch.published is None:
+            batch.delete()
+    # Left by an undo, or by a retraction that was killed before it took effect.
+    _remove(RetractedRow.objects.filter(batch__in=project.imports.filter(retracted=None)))
+
+
+def _remove(rows: QuerySet[Any]) -> None:
+    for chunk in bulk.slices(rows):
+        with bulk.short_write():
+            bulk.delete(chunk)

@@ -1,0 +1,254 @@
+"""Taking an import back, and undoing that.
+
+A retraction copies the import's rows to `RetractedRow`, hides the import in one transaction, and then deletes the
+rows. The project's tables are then as if the import had never run, so a mended file can take its place.
+"""
+
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from django.db import models, transaction
+from django.utils import timezone
+
+from tiebreak import bulk
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.files import provenance
+from tiebreak.files.kinds import Retractor, StoredRow, importer_for
+from tiebreak.files.models import HIDDEN, Import, Imported, Provenance, RetractedRow
+from tiebreak.jobs.context import JobContext
+from tiebreak.jobs.models import Job
+from tiebreak.jobs.queue import enqueue
+from tiebreak.progress import Progress, silent
+from tiebreak.projects import audit
+from tiebreak.projects.models import Project
+
+JOB = "retract"
+PAGE = 500
+
+
+def find_import(project: Project, number: int) -> Import:
+    if (batch := project.imports.exclude(published=None).filter(pk=number).first()) is None:
+        raise BadInput(f"{project.slug} has no import {number}. `tiebreak imports {project.slug}` lists them.")
+    return batch
+
+
+def list_imports(project: Project) -> list[dict[str, Any]]:
+    return [
+        {
+            **_name(batch),
+            **{name: batch.report.get(name, 0) for name in ("added", "duplicates")},
+            **{"actor": batch.actor, "created": batch.created, "retracted": batch.retracted is not None},
+        }
+        for batch in project.imports.exclude(published=None).order_by("pk")
+    ]
+
+
+def preview(batch: Import, *, undo: bool = False) -> dict[str, Any]:
+    """Say what `retract` or `restore` would do, and change nothing."""
+    _check_state(batch, undo)
+    if undo:
+        rows = {model: _archived(batch, model).exclude(row__in=model.objects.values("pk")) for model in _tables(batch)}
+        return _report(batch, {model: each.count() for model, each in rows.items()}, undo=True, dry_run=True)
+    # The real steps, rolled back, so that a preview cannot differ from the act.
+    with transaction.atomic():
+        report = _hide(batch, _retractor(batch))
+        transaction.set_rollback(True)
+    return report | {"dry_run": True}
+
+
+def retract(batch: Import, *, actor: str, reason: str = "", progress: Progress = silent) -> dict[str, Any]:
+    """Take an import's rows out of its project, but for those that another import or people's votes still need."""
+    project, retractor = batch.project, _retractor(batch)
+    with provenance.sole_importer(project, progress):
+        _check_state(batch, undo=False)
+        _archive(batch, progress)
+        with retractor.alone(progress), transaction.atomic():
+            report = _hide(batch, retractor)
+            retractor.retracted()
+            _audit(batch, "retracted an import", report, actor, reason)
+        provenance.discard_hidden(project, progress)
+    return report
+
+
+def restore(
+    batch: Import, *, actor: str, reason: str = "", identical: str = "", progress: Progress = silent
+) -> dict[str, Any]:
+    """Undo a retraction. Rows come back under their old ids, and those that the project has by now are not doubled."""
+    project, retractor = batch.project, _retractor(batch, identical)
+    with provenance.sole_importer(project, progress):
+        _check_state(batch, undo=True)
+        try:
+            report = _report(batch, _put_back(batch, retractor, progress), undo=True)
+            with transaction.atomic():
+                project.imports.filter(pk=batch.pk).update(retracted=None)
+                retractor.restored()
+                _audit(batch, "restored an import", report, actor, reason)
+        finally:
+            provenance.discard_hidden(project)
+    return report
+
+
+def start_retraction(batch: Import, *, undo: bool, actor: str, reason: str = "", identical: str = "") -> Job:
+    _check_state(batch, undo)
+    arguments = {"batch": batch.pk, "undo": undo, "actor": actor, "reason": reason, "identical": identical}
+    return enqueue(JOB, batch.project, arguments)
+
+
+def run_retraction(job: JobContext) -> dict[str, Any]:
+    given = job.arguments
+    batch, who = find_import(job.project, given["batch"]), {name: given[name] for name in ("actor", "reason")}
+    if (batch.retracted is None) == given["undo"]:
+        # An earlier attempt got as far as the change. Taking the lock finishes its tidying.
+        with provenance.sole_importer(job.project, job.progress):
+            return _report(batch, {}, undo=given["undo"])
+    if given["undo"]:
+        return restore(batch, identical=given["identical"], progress=job.progress, **who)
+    return retract(batch, progress=job.progress, **who)
+
+
+def encode(row: StoredRow) -> str:
+    return orjson.dumps(row, default=lambda binary: b64encode(binary).decode()).decode()
+
+
+def decode(model: type[Imported], data: str) -> StoredRow:
+    """Read a `RetractedRow`. A column that is newer than the copy has its default."""
+    stored = orjson.loads(data)
+    return {
+        field.attname: field.get_default()
+        if field.attname not in stored
+        else field.to_python(stored[field.attname])
+        if isinstance(field, models.DateTimeField | models.BinaryField)
+        else stored[field.attname]
+        for field in model._meta.concrete_fields
+    }
+
+
+def _check_state(batch: Import, undo: bool) -> None:
+    batch.refresh_from_db(fields=["retracted"])
+    if undo and batch.retracted is None:
+        raise Conflict(f"Import {batch.pk} is not retracted, so there is nothing to undo.")
+    if not undo and batch.retracted is not None:
+        raise Conflict(f"Import {batch.pk} is retracted already.")
+
+
+def _hide(batch: Import, retractor: Retractor) -> dict[str, Any]:
+    brought = {model: provenance.brought_by(batch, model).count() for model in _tables(batch)}
+    facts = retractor.prepare()
+    batch.project.imports.filter(pk=batch.pk).update(retracted=timezone.now())
+    for model in _tables(batch):
+        provenance.hand_over(batch, model.with_hidden.all())
+    removed = {model: model.with_hidden.filter(batch=batch).count() for model in brought}
+    kept = _by_name({model: brought[model] - removed[model] for model in brought})
+    return _report(batch, removed, undo=False) | {"kept": kept, "notes": list(_untraced(batch))} | facts
+
+
+def _untraced(batch: Import) -> Iterator[str]:
+    """Warn of later imports whose repeated rows are unknown, since release 0.1.0 did not record them."""
+    later = batch.project.imports.exclude(HIDDEN).filter(pk__gt=batch.pk, kind=batch.kind, digests=[])
+    for other in later.exclude(pk__in=Provenance.objects.values("batch")):
+        if repeated := other.report.get("duplicates"):
+            yield (
+                f"Import {other.pk} ({other.files}) found {repeated:,} of its rows already there, and which is not "
+                "known. If they were this import's, import that file again to keep them."
+            )
+
+
+def _archive(batch: Import, progress: Progress) -> None:
+    """Copy the rows that the import brought and all that they refer to, which may be gone by the time of an undo."""
+    referred: dict[type[Imported], set[int]] = defaultdict(set)
+    done = 0
+    for model in _tables(batch):
+        own = (pk for page in bulk.pages(provenance.brought_by(batch, model)) for (pk,) in page)
+        for keys in bulk.chunks(sorted(referred[model].union(own)), PAGE):
+            progress(done, None, f"Copying rows: {done:,}")
+            rows = list(model.with_hidden.filter(pk__in=bulk.listed(keys)).order_by("pk").values())
+            for column, parent in _parents(model).items():
+                referred[parent].update(row[column] for row in rows if row[column] is not None)
+            copies = [(row["id"], encode(row)) for row in rows]
+            with bulk.short_write():
+                bulk.insert(RetractedRow, ("row", "data"), copies, batch=batch, table=model.table())
+            done += len(rows)
+
+
+def _put_back(batch: Import, retractor: Retractor, progress: Progress) -> dict[type[Imported], int]:
+    """Insert the copies, parents first and still hidden. Returns how many were missing from each table."""
+    added: dict[type[Imported], int] = dict.fromkeys(_tables(batch), 0)
+    # Each copied parent's id, and the id of the row that stands for it now.
+    now: dict[type[Imported], dict[int | None, int | None]] = {
+        parent: {None: None} for model in added for parent in _parents(model).values()
+    }
+    done, total = 0, RetractedRow.objects.filter(batch=batch).count()
+    for model in reversed(added):
+        for page in bulk.pages(_archived(batch, model), "data", size=PAGE):
+            progress(done, total, "Putting rows back")
+            rows = [decode(model, data) for _, data in page]
+            for column, parent in _parents(model).items():
+                # A parent that has been erased takes its children with it.
+                rows = [row for row in rows if row[column] in now[parent]]
+                for row in rows:
+                    row[f"copied_{column}"], row[column] = row[column], now[parent][row[column]]
+            with bulk.short_write():
+                ids, new = _insert_missing(batch, retractor, model, rows)
+            now.get(model, {}).update(ids.items())
+            added[model] += new
+            done += len(page)
+    return added
+
+
+def _insert_missing(
+    batch: Import, retractor: Retractor, model: type[Imported], rows: list[StoredRow]
+) -> tuple[dict[int, int], int]:
+    """Return the id that each of `rows` has now, and how many had to be inserted."""
+    retractor.update(model, rows)
+    there = model.with_hidden.filter(pk__in=bulk.listed(row["id"] for row in rows))
+    ids = {pk: pk for pk in there.values_list("pk", flat=True)}
+    alike = model.ids_by_identity(batch.project, [row[model.identity] for row in rows])
+    ids = {row["id"]: alike[row[model.identity]] for row in rows if row[model.identity] in alike} | ids
+    ids |= retractor.match(model, [row for row in rows if row["id"] not in ids], taken=ids.values())
+    provenance.record(batch, model.table(), ids.values())
+    new: dict[object, StoredRow] = {}
+    for row in rows:
+        if row["id"] not in ids:
+            # A merge may have made two of them one.
+            ids[row["id"]] = new.setdefault(row[model.identity], row | {"batch_id": batch.pk})["id"]
+    columns = [field.attname for field in model._meta.concrete_fields]
+    bulk.insert(model, columns, [[row[column] for column in columns] for row in new.values()])
+    return ids, len(new)
+
+
+def _parents(model: type[Imported]) -> dict[str, type[Imported]]:
+    targets = {field.attname: field.related_model for field in model._meta.concrete_fields}
+    return {name: one for name, one in targets.items() if isinstance(one, type) and issubclass(one, Imported)}
+
+
+def _archived(batch: Import, model: type[Imported]) -> models.QuerySet[RetractedRow]:
+    return RetractedRow.objects.filter(batch=batch, table=model.table())
+
+
+def _tables(batch: Import) -> list[type[Imported]]:
+    return list(importer_for(batch.kind).tables)
+
+
+def _retractor(batch: Import, identical: str = "") -> Retractor:
+    return importer_for(batch.kind).retractor(batch, identical)
+
+
+def _name(batch: Import) -> dict[str, Any]:
+    return {"batch": batch.pk, "kind": batch.kind, "files": batch.files}
+
+
+def _by_name(counts: dict[type[Imported], int]) -> dict[str, int]:
+    return {model.plural: count for model, count in counts.items()}
+
+
+def _report(batch: Import, rows: dict[type[Imported], int], *, undo: bool, dry_run: bool = False) -> dict[str, Any]:
+    counts = {"restored" if undo else "removed": _by_name(rows)}
+    return {**_name(batch), "undo": undo, "dry_run": dry_run, **counts, "notes": []}
+
+
+def _audit(batch: Import, action: str, report: dict[str, Any], actor: str, reason: str) -> None:
+    counts = {name: report[name] for name in ("batch", "removed", "kept", "restored") if name in report}
+    audit.record_correction(batch.project, actor, action, batch.files, reason=reason, **counts)

@@ -1,0 +1,17 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("projects", "0001_initial"),
+        ("router", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.AlterField(
+            model_name="storedline",
+            name="project",
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="projects.project"),
+        ),
+    ]
