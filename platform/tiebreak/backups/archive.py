@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import sys
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from tiebreak.errors import BadInput
+from tiebreak.files.drafts import draft_of
 from tiebreak.progress import Progress
 from tiebreak.text import shorten
 
@@ -80,17 +80,12 @@ def writing(path: Path, manifest: Manifest) -> Iterator[Writer]:
     try:
         if path.exists() and not _is_backup(path):
             raise BadInput(f"{path} exists and is not a backup, so it was left alone. Choose another name.")
-        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".tiebreak-backup-")
-        try:
-            with os.fdopen(handle, "wb") as file:
-                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                    yield Writer(archive, manifest)
-                    archive.writestr(MANIFEST, json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1))
-                file.flush()
-                os.fsync(file.fileno())
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        with draft_of(path, private=True) as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                yield Writer(archive, manifest)
+                archive.writestr(MANIFEST, json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1))
+            file.flush()
+            os.fsync(file.fileno())
         _sync_folder(path.parent)
     except OSError as error:
         raise BadInput(f"{path}: no backup was written: {error.strerror or error}") from error

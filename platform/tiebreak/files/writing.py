@@ -2,7 +2,6 @@
 
 import csv
 import io
-import secrets
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,6 +15,7 @@ from typing import Any, BinaryIO
 import orjson
 
 from tiebreak.errors import BadInput
+from tiebreak.files.drafts import draft_of
 from tiebreak.files.spreadsheet_text import escape, unescape
 
 Row = dict[str, Any]
@@ -210,13 +210,7 @@ def replace_file(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        target = path.resolve()
-        draft = target.with_name(f".{secrets.token_hex(6)}.part")
-        try:
-            with draft.open("wb") as file:
-                yield file
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with draft_of(path.resolve()) as file:
+            yield file
     except OSError as error:
         raise BadInput(f"{path}: cannot be written ({error.strerror})") from error

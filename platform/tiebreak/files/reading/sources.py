@@ -1,10 +1,9 @@
 """Where records come from, what one is, and the limits on both."""
 
 import atexit
-import os
 import sys
-import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from tiebreak.errors import BadInput
+from tiebreak.files.drafts import scratch_folder
 from tiebreak.text import storable
 
 MAX_FILE_BYTES = 20 * 2**30
@@ -83,11 +83,10 @@ def _shards_under(folder: Path) -> Iterator[Path]:
 
 
 def _scratch_file() -> Path:
-    """Private, and gone when the process ends."""
-    handle, name = tempfile.mkstemp(prefix="tiebreak-")
-    os.close(handle)
-    atexit.register(Path(name).unlink, missing_ok=True)
-    return Path(name)
+    """Return the path for a private file that lasts as long as the process."""
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    return until_exit.enter_context(scratch_folder()) / "copy"
 
 
 def _spool(stream: IO[bytes], name: str) -> Path:
