@@ -1,6 +1,8 @@
 import io
 import json
 import os
+import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -10,11 +12,16 @@ from django.test import Client
 from hypothesis import HealthCheck, settings
 from rest_framework.test import APIClient
 
+from learning.encoder.encoders import LexicalEncoder
+from tiebreak.cli import PACKAGES
+from tiebreak.limits import allowances
+from tiebreak.limits.counters import Counters
 from tiebreak.projects.configuring import find_or_create_project
 from tiebreak.projects.members import add_member
 from tiebreak.projects.tokens import issue_token
 
 ROOT = Path(__file__).resolve().parents[1]
+CACHED_FUNCTION = type(cache(len))
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -37,6 +44,26 @@ def pytest_runtest_makereport(item):
     if report.skipped and needed and os.environ.get("TIEBREAK_REQUIRE_SERVICES") == "1":
         report.outcome, report.longrepr = "failed", f"This test may not be skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def fresh_process():
+    """Empties the product's caches and rate limits, so that no test depends on those before it.
+
+    The caches are found, not listed, so a new one is covered too.
+    """
+    for name, module in list(sys.modules.items()):
+        if module and name.partition(".")[0] in PACKAGES:
+            # Not `isinstance`, which would wake Django's lazy objects.
+            for cached in [value for value in vars(module).values() if type(value) is CACHED_FUNCTION]:
+                cached.cache_clear()
+    allowances.counters = Counters()
+
+
+@pytest.fixture
+def vector_size(monkeypatch):
+    """Sets the size of the lexical encoder's vectors. Training takes time by the cube of it."""
+    return lambda size: monkeypatch.setattr(LexicalEncoder, "size", size)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ from django.utils import timezone
 
 from access import tables
 from access.world import build_other, build_study
-from learning.encoder import encoders
 from tiebreak.projects.models import Token
 from tiebreak.webhooks import addresses, delivering, posting
 
@@ -28,11 +27,9 @@ def built():
 
 
 @pytest.fixture
-def world(db, built, offline, monkeypatch, settings):
+def world(db, built, offline, vector_size, settings):
     """Built by the first test that needs it. The others get its rows."""
-    # Training takes time by the cube of the size.
-    monkeypatch.setattr(encoders.LexicalEncoder, "size", 256)
-    encoders.load_encoder.cache_clear()
+    vector_size(256)
     if built:
         tables.write(built[0].rows)
     else:
@@ -44,5 +41,4 @@ def world(db, built, offline, monkeypatch, settings):
         made.study_rows = tables.added(theirs, made.rows)
         built.append(made)
     settings.METRICS_TOKEN = built[0].tokens["scraper"] = "the token of the metrics scraper"
-    yield built[0]
-    encoders.load_encoder.cache_clear()
+    return built[0]

@@ -6,14 +6,8 @@ from support.routing import PRICES, scored
 
 
 @pytest.fixture(autouse=True)
-def short_vectors(monkeypatch):
-    """Training takes time by the cube of the size."""
-    from learning.encoder import encoders
-
-    monkeypatch.setattr(encoders.LexicalEncoder, "size", 96)
-    encoders.load_encoder.cache_clear()
-    yield
-    encoders.load_encoder.cache_clear()
+def short_vectors(vector_size):
+    vector_size(96)
 
 
 @pytest.fixture
