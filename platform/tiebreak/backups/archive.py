@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -35,7 +36,8 @@ class Table:
 
 @dataclass
 class Manifest:
-    created: str
+    # The moment of the snapshot. Release 0.1.0 cut it to whole seconds.
+    created: datetime
     database: str
     # Each is APP.NAME.
     migrations: list[str]
@@ -49,7 +51,7 @@ class Manifest:
 
     def summary(self) -> dict[str, Any]:
         counts = {"tables": len(self.tables), "rows": self.rows, "files": len(self.files)}
-        return {"created": self.created, "database": self.database, **counts}
+        return {"created": self.created.isoformat(timespec="seconds"), "database": self.database, **counts}
 
 
 def table_member(table: str) -> str:
@@ -83,7 +85,8 @@ def writing(path: Path, manifest: Manifest) -> Iterator[Writer]:
         with draft_of(path, private=True) as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 yield Writer(archive, manifest)
-                archive.writestr(MANIFEST, json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1))
+                document = {"format": FORMAT, **asdict(manifest), "created": manifest.created.isoformat()}
+                archive.writestr(MANIFEST, json.dumps(document, indent=1))
             file.flush()
             os.fsync(file.fileno())
         _sync_folder(path.parent)
@@ -149,7 +152,10 @@ class Reader:
             if name.is_absolute() or ".." in name.parts:
                 raise ValueError(f"{name} is outside the stored files")
         migrations = list(map(str, found["migrations"]))
-        return Manifest(found["created"], found["database"], migrations, tables, found["files"], found["sha256"])
+        created = datetime.fromisoformat(found["created"])
+        if created.tzinfo is None:
+            raise ValueError("its time has no zone")
+        return Manifest(created, found["database"], migrations, tables, found["files"], found["sha256"])
 
 
 @contextmanager

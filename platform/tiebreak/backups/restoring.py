@@ -9,7 +9,7 @@ from django.core.management.sql import emit_post_migrate_signal
 from django.db import DataError, IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from tiebreak.backups import archive, rows, sequences
+from tiebreak.backups import archive, records, rows, sequences
 from tiebreak.backups.history import History, applied_migrations
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.locks import exclusive
@@ -30,11 +30,15 @@ def restore(path: Path, *, replace: bool = False, progress: Progress = silent) -
         # SQLite can change tables in a transaction only if its foreign keys were turned off before it.
         with exclusive("migrate"), connection.constraint_checks_disabled(), transaction.atomic():
             _check_unused(replace)
+            # The files outlive the database that is replaced.
+            earlier = records.read_records()
             _drop_tables()
             _migrate(history.nodes, progress)
             _fill(reader, history, progress)
             migrated = _migrate(None, progress)
             emit_post_migrate_signal(verbosity=0, interactive=False, db=connection.alias)
+            records.merge_records(earlier)
+            records.record_backup(path, reader.manifest.created)
             _put_files(reader, progress)
             if connection.vendor == "postgresql":
                 # Until then the planner takes the new tables for empty.

@@ -7,30 +7,38 @@ from pathlib import Path
 from typing import Any
 
 from django.core.files.storage import default_storage
-from django.db import connection, transaction
+from django.db import DatabaseError, connection, transaction
 from django.db.models import Model
 from django.utils import timezone
 
 from tiebreak.backups import archive, rows, sequences
 from tiebreak.backups.history import History, applied_migrations
+from tiebreak.backups.records import record_backup
 from tiebreak.errors import BadInput
 from tiebreak.files.storage import DatabaseStorage
 from tiebreak.progress import Progress, silent
 
 
 def back_up(path: Path, progress: Progress = silent) -> dict[str, Any]:
-    """It only reads, so votes go on. A database that is behind the code is saved as it is."""
+    """Write a backup and record it. Votes go on, and a database that is behind the code is saved as it is."""
     with _snapshot():
         if not (migrations := applied_migrations()):
             raise BadInput("The database is empty, so there is nothing to back up. See DATABASE_URL and TIEBREAK_HOME.")
+        # That first read fixed the snapshot, so no row in it is newer than this.
+        manifest = archive.Manifest(timezone.now(), connection.vendor, migrations)
         history = History(migrations, of="The database")
-        manifest = archive.Manifest(timezone.now().isoformat(timespec="seconds"), connection.vendor, migrations)
         with archive.writing(path, manifest) as writer:
             # First, because files in a folder are not held by the snapshot.
             if history.has_storage_tables or not isinstance(default_storage, DatabaseStorage):
                 _add_files(writer, progress)
             _add_tables(writer, history.tables, progress)
-    return {"file": str(path), "bytes": path.stat().st_size, **manifest.summary()}
+    recorded = True
+    try:
+        record_backup(path, manifest.created)
+    except DatabaseError:
+        # The file is whole, and a database that is old, read-only or full needs its backup most.
+        recorded = False
+    return {"file": str(path), "bytes": path.stat().st_size, **manifest.summary(), "recorded": recorded}
 
 
 @contextmanager

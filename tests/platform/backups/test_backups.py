@@ -1,11 +1,14 @@
 """On the tests' own database. tests/services/test_moving.py takes a backup from one kind of database to the other."""
 
 import hashlib
+import io
 import json
+import os
 import stat
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from django.apps import apps
@@ -14,10 +17,12 @@ from django.core.files.storage import default_storage
 from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.models import JSONField, Value
+from django.utils import timezone
 
 from annotations.models import Judgment
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
+from tiebreak.backups.models import Backup
 from tiebreak.backups.saving import back_up
 from tiebreak.errors import BadInput
 from tiebreak.files.models import StoredChunk, StoredFile
@@ -30,8 +35,12 @@ AWKWARD = 'Tab\t, quote ", backslash \\N, line\r\nand \u2028 🙂'
 
 
 def everything():
-    models = [model for model in apps.get_models(include_auto_created=True) if model not in (StoredFile, StoredChunk)]
+    models = set(apps.get_models(include_auto_created=True)) - {Backup, StoredFile, StoredChunk}
     return {model._meta.db_table: list(model._base_manager.order_by("pk").values()) for model in models}
+
+
+def records():
+    return dict(Backup.objects.values_list("file", "created"))
 
 
 def members_of(path):
@@ -126,7 +135,7 @@ def test_a_restore_that_is_refused_or_fails_changes_nothing(backup, project, com
     command("backup", backup)
     good, members = backup.read_bytes(), members_of(backup)
     vote_on_next(new_annotator(project))
-    before = everything()
+    before, recorded = everything(), records()
     with pytest.raises(CommandError, match=r"already has users or projects.*--replace"):
         command("restore", backup)
 
@@ -141,6 +150,8 @@ def test_a_restore_that_is_refused_or_fails_changes_nothing(backup, project, com
         (lambda: rewrite(backup, {"manifest.json": b"[]"}), "not a Tiebreak backup"),
         (lambda: rewrite(backup, members | {"tables/annotations_judgment.jsonl": b""}), "judgment.*checksum"),
         (lambda: edit(backup, lambda one: one.update(format=2)), "format 2, from a newer Tiebreak"),
+        (lambda: edit(backup, lambda one: one.update(created="Monday")), "damaged"),
+        (lambda: edit(backup, lambda one: one.update(created="2026-01-02T03:04:05")), "no zone"),
         (lambda: edit(backup, lambda one: one["migrations"].append("jobs.9999_x")), r"newer.*jobs\.9999_x"),
         (lambda: edit(backup, lambda one: one["tables"].pop("jobs_job")), "the table jobs_job"),
         (lambda: edit(backup, lambda one: one["files"].append("../secret-key")), "outside the stored files"),
@@ -151,7 +162,7 @@ def test_a_restore_that_is_refused_or_fails_changes_nothing(backup, project, com
         harm()
         with pytest.raises(CommandError, match=message):
             command("restore", backup, "--replace")
-        assert everything() == before
+        assert (everything(), records()) == (before, recorded)
 
 
 def test_a_backup_replaces_only_a_backup_and_only_once_it_is_whole(backup, tmp_path):
@@ -166,7 +177,60 @@ def test_a_backup_replaces_only_a_backup_and_only_once_it_is_whole(backup, tmp_p
 
     backup.unlink()
     back_up(backup)
-    earlier, names = backup.read_bytes(), set(tmp_path.iterdir())
+    earlier, names, recorded = backup.read_bytes(), set(tmp_path.iterdir()), records()
     with pytest.raises(KeyboardInterrupt):
         back_up(backup, interrupt)
-    assert (backup.read_bytes(), set(tmp_path.iterdir())) == (earlier, names)
+    assert (backup.read_bytes(), set(tmp_path.iterdir()), records()) == (earlier, names, recorded)
+
+
+def test_a_backup_is_recorded_by_its_absolute_path_at_the_moment_of_its_snapshot(backup, monkeypatch):
+    monkeypatch.chdir(backup.parent)
+    for name in (backup.name, f"../{backup.parent.name}/{backup.name}"):
+        times = [timezone.now()]
+        assert back_up(Path(name), lambda *_, times=times: times.append(timezone.now()))["recorded"]
+        assert list(records()) == [str(backup)]
+        assert times[0] <= records()[str(backup)] <= times[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_name_that_is_not_utf8_is_recorded_too(backup):
+    back_up(backup.with_name(os.fsdecode(b"caf\xe9.zip")))
+    assert list(records()) == [str(backup.with_name("caf\ufffd.zip"))]
+
+
+def test_a_read_only_database_is_backed_up_without_a_record(backup):
+    switch = "PRAGMA query_only = {}" if connection.vendor == "sqlite" else "SET default_transaction_read_only = {}"
+    with connection.cursor() as cursor:
+        cursor.execute(switch.format("on"))
+        try:
+            call_command("backup", backup, stdout=(out := io.StringIO()))
+        finally:
+            cursor.execute(switch.format("off"))
+    assert "Keep track of this file yourself" in out.getvalue()
+    assert members_of(backup)["tables/annotations_comparison.jsonl"].count(b"\n") == 3
+    assert records() == {}
+
+
+def test_a_database_without_the_table_of_records_is_backed_up_and_replaced(backup, command):
+    call_command("migrate", "backups", "zero", verbosity=0)
+    try:
+        assert command("backup", backup)["recorded"] is False
+        assert "backups.0001_initial" in command("restore", backup, "--replace")["migrated"]
+        assert list(records()) == [str(backup)]
+    finally:
+        call_command("migrate", verbosity=0)
+
+
+def test_a_restore_keeps_every_record_and_adds_its_own_file(backup, command):
+    names = ("forgotten", "rewritten", "outdated", "later", "moved")
+    forgotten, rewritten, outdated, later, moved = (backup.with_name(name) for name in names)
+    for path in (forgotten, rewritten, outdated, backup, rewritten, later, moved):
+        back_up(path)
+    expected = records()
+    # The backup knows better than the database in these two cases.
+    Backup.objects.filter(file=forgotten).delete()
+    Backup.objects.filter(file=outdated).update(created=expected[str(forgotten)])
+    backup.replace(moved)
+
+    command("restore", moved, "--replace")
+    assert records() == expected | {str(moved): expected[str(backup)]}

@@ -9,6 +9,7 @@ import sys
 import time
 import zipfile
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import pytest
 
@@ -28,8 +29,9 @@ with replace_file(target) as file:
     sys.stdin.read()
 """,
     "backup": """
+from datetime import datetime
 from tiebreak.backups import archive
-with archive.writing(target, archive.Manifest("", "sqlite", [])) as writer:
+with archive.writing(target, archive.Manifest(datetime.now(), "sqlite", [])) as writer:
     writer.add("rows", [os.urandom(2**21)])
     sys.stdin.read()
 """,
@@ -143,7 +145,7 @@ def test_drafts_of_the_first_release_go_and_files_that_only_resemble_them_stay(t
     (tmp_path / ".aaaaaaaaaaaa.part").write_bytes(b"{}")
 
     before = names_in(tmp_path)
-    with archive.writing(tmp_path / "study.zip", archive.Manifest("", "sqlite", [])):
+    with archive.writing(tmp_path / "study.zip", archive.Manifest(datetime.now(UTC), "sqlite", [])):
         pass
     assert names_in(tmp_path) == before - ours.keys() | {"study.zip"}
     assert names_in(tmp_path / "mine") == {"work"}
