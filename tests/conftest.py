@@ -38,9 +38,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI, a browser or service test that cannot run is a failure."""
+    """In CI, a browser or service test that cannot run is a failure, as is an installation test that was asked for."""
     report = yield
-    needed = item.get_closest_marker("browser") or item.get_closest_marker("service")
+    required = ["browser", "service", *(["installation"] if item.config.option.markexpr == "installation" else [])]
+    needed = any(map(item.get_closest_marker, required))
     if report.skipped and needed and os.environ.get("TIEBREAK_REQUIRE_SERVICES") == "1":
         report.outcome, report.longrepr = "failed", f"This test may not be skipped: {report.longrepr}"
     return report
