@@ -68,7 +68,10 @@ def rekey(project: Project, *, prompts: Collection[int] = (), responses: Collect
     _rekey(project, Response, responses)
     for chunk in bulk.chunks(sorted(_rekey(project, Comparison, comparisons))):
         changed = Comparison.objects.filter(pk__in=chunk)
-        bulk.delete(Gold.objects.filter(comparison__in=changed.filter(response_a=F("response_b"))))
+        # Where a response now meets itself, no answer is right, and only left and right still mean anything.
+        mirrored = Q(comparison__in=changed.filter(response_a=F("response_b")))
+        bulk.delete(Gold.objects.filter(mirrored))
+        _turn(mirrored & Q(flipped=True))
         demand.recount(project, changed)
         demand.reset_wanted(project, changed)
     settle_twins(project)
@@ -94,7 +97,7 @@ def _pointing_at(model: type[Imported], parents: Collection[int], field: str) ->
 
 def _rekey(project: Project, model: type[Imported], ids: Collection[int]) -> set[int]:
     """Return the ids that stand for these rows afterwards."""
-    standing = set()
+    standing: set[int] = set()
     for chunk in bulk.chunks(sorted(ids), PAGE):
         rows: list[Any] = list(model.objects.filter(pk__in=bulk.listed(chunk)).order_by("pk").values())
         DERIVE[model](rows)
@@ -118,17 +121,22 @@ def _pass_on(model: type[Imported], rows: Sequence[StoredRow], merged: Mapping[i
     if model is not Comparison or not rows:
         return
     first_sides = _by_id(Comparison, list(merged.values()), "response_a")
-    turned = {"comparison__in": [row["id"] for row in rows if row["response_a_id"] != first_sides[merged[row["id"]]]]}
-    other_side = Case(When(flipped=True, then=False), When(flipped=False, then=True))
-    Judgment.objects.filter(**turned).update(preference=-F("preference"), flipped=other_side)
-    Assignment.objects.filter(**turned).update(flipped=other_side)
-    Gold.objects.filter(**turned).update(direction=-F("direction"))
+    turned = Q(comparison__in=[row["id"] for row in rows if row["response_a_id"] != first_sides[merged[row["id"]]]])
+    _turn(turned)
+    Gold.objects.filter(turned).update(direction=-F("direction"))
     # A comparison has room for one gold answer and one ruling. The newest stands.
     involved = Q(comparison__in=[*merged, *merged.values()])
     bulk.delete(Gold.objects.filter(pk__in=_older(Gold.objects.filter(involved), merged)))
     rulings = Judgment.objects.current().filter(involved, ledger.IS_RULING)
     bulk.delete(rulings.exclude(copy_of=None))
     Judgment.objects.filter(pk__in=_older(rulings, merged)).update(superseded=True)
+
+
+def _turn(which: Q) -> None:
+    """Have these votes and assignments call A what they called B."""
+    other_side = Case(When(flipped=True, then=False), When(flipped=False, then=True))
+    Judgment.objects.filter(which).update(preference=-F("preference"), flipped=other_side)
+    Assignment.objects.filter(which).update(flipped=other_side)
 
 
 def _older(rows: Any, merged: Mapping[int, int]) -> list[int]:

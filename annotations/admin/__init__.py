@@ -1,3 +1,3 @@
-from annotations.admin import comparisons, export, gold, overview, texts, votes
+from annotations.admin import comparisons, corrections, export, gold, overview, texts, votes
 
-__all__ = ["comparisons", "export", "gold", "overview", "texts", "votes"]
+__all__ = ["comparisons", "corrections", "export", "gold", "overview", "texts", "votes"]

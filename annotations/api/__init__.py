@@ -1,6 +1,6 @@
 from django.urls import path
 
-from annotations.api import assignments, gold, records, results
+from annotations.api import assignments, corrections, gold, records, results
 
 urlpatterns = [
     path("projects/<slug:slug>/assignments/", assignments.NextAssignment.as_view(), name="assignments"),
@@ -19,4 +19,5 @@ urlpatterns = [
     path("projects/<slug:slug>/pairs/", records.PairList.as_view(), name="pairs"),
     path("pairs/<int:pk>/", records.PairDetail.as_view(), name="pair"),
     *gold.urlpatterns,
+    *corrections.urlpatterns,
 ]

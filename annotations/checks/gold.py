@@ -1,7 +1,6 @@
 """Adding, changing and measuring gold. The admin, the API and the command all come here."""
 
 import json
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from annotations.models import Annotator, Comparison, Gold, Judgment
 from annotations.votes import Purpose
 from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.files.drafts import scratch_folder
 from tiebreak.files.pipeline import ImportOptions, import_files
 from tiebreak.files.provenance import sole_importer
 from tiebreak.files.reading import Source
@@ -41,8 +41,8 @@ def write_gold(
     if stored.exists():
         raise Conflict("This comparison is gold already. Edit that one instead.")
     # As an import of one row, which finds the prompt and responses if the project has them.
-    with tempfile.TemporaryDirectory() as folder:
-        source = Source(Path(folder) / "gold.jsonl", "written by hand")
+    with scratch_folder() as folder:
+        source = Source(folder / "gold.jsonl", "written by hand")
         source.path.write_text(json.dumps(record) + "\n", encoding="utf-8")
         import_files(project, [source], ImportOptions("gold"), actor=actor)
     return stored.get()

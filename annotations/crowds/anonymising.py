@@ -17,9 +17,10 @@ from annotations.changes import REFIT
 from annotations.crowds.models import Worker
 from annotations.crowds.scrubbing import Scrubber
 from annotations.leasing import lock_annotator, take_back
-from annotations.models import Annotator, Judgment
-from tiebreak import chat
+from annotations.models import Alias, Annotator, Judgment
+from tiebreak import bulk, chat
 from tiebreak.errors import BadInput
+from tiebreak.files import retraction
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
@@ -54,6 +55,9 @@ def anonymise(annotator: Annotator, *, actor: str) -> Annotator:
     if member is None and ALIAS.fullmatch(annotator.name):
         return annotator
     alias, names = f"anonymous-{secrets.token_hex(5)}", {annotator.name}
+    former = project.aliases.filter(kind=Alias.Kind.ANNOTATOR, new=annotator.name)
+    names.update(former.values_list("old", flat=True))
+    former.delete()
     workers = Worker.objects.filter(annotator=annotator)
     names.update(*workers.values_list("worker_id", "session_id"))
     workers.update(worker_id="", study_id="", session_id="")
@@ -110,6 +114,22 @@ def _scrub_records(annotator: Annotator, scrub: Scrubber) -> None:
     _rewrite(told, payload=scrub.json)
     _rewrite(annotator.assignments.exclude(skip_reason=""), skip_reason=scrub.text)
     _rewrite(Judgment.with_hidden.filter(annotator=annotator), reason=scrub.text, metadata=metadata)
+    _scrub_retracted(annotator, scrub, metadata)
+
+
+def _scrub_retracted(annotator: Annotator, scrub: Scrubber, metadata: Callable[[str], str]) -> None:
+    """Scrub the copies that retracted imports keep, so that an undo does not bring the name back."""
+    ids = set()
+    for copy, data in retraction.copies_of(annotator.project, Annotator).values_list("pk", "data"):
+        if (row := retraction.decode(Annotator, data))["id"] == annotator.pk or row["name"] in scrub.names:
+            ids.add(row["id"])
+            retraction.rewrite_copy(copy, row | {"name": scrub.alias})
+    for page in bulk.pages(retraction.copies_of(annotator.project, Judgment), "data") if ids else ():
+        for copy, data in page:
+            if (row := retraction.decode(Judgment, data))["annotator_id"] in ids:
+                retraction.rewrite_copy(
+                    copy, row | {"reason": scrub.text(row["reason"]), "metadata": metadata(row["metadata"])}
+                )
 
 
 def _rewrite(rows: QuerySet[Model], **rewriters: Callable[[Any], Any]) -> None:

@@ -198,7 +198,9 @@ class ComparisonImporter(Importer[Row]):
         """Tell whether the project, or an earlier file, has this vote. Raises a question where that cannot be known."""
         ballot, detail = _describe(row, vote)
         is_result = duplicates.states_a_result(vote, row)
-        pk = self.stored and (self.stored.take_result(row) if is_result else self.stored.take(ballot, detail))
+        pk = None
+        if self.stored:
+            pk = self.stored.take_result(row) if is_result else self.stored.take(ballot, detail)
         if not pk and not 0 < row.number <= self.earlier[short(row.content)]:
             return False
         if is_result:
@@ -211,7 +213,7 @@ class ComparisonImporter(Importer[Row]):
     def _ask_if_same(self, stored: int | None) -> None:
         if self.identical == SAME or self.keys.digest in self.imported_digests:
             return
-        batch = Import.objects.filter(pk__in=Judgment.objects.filter(pk=stored).values("batch")).first()
+        batch = Import.objects.filter(pk__in=Judgment.objects.filter(pk=stored or 0).values("batch")).first()
         earlier = f"import {batch.pk} ({shorten(batch.files, 200)})" if batch else "an earlier file"
         raise duplicates.identical_question("Nothing was imported", earlier)
 

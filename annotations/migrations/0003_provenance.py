@@ -1,8 +1,10 @@
+from typing import Any
+
 import django.db.models.deletion
 from django.db import migrations, models
 
 
-def link_pools(apps, schema_editor):
+def link_pools(apps: Any, schema_editor: Any) -> None:
     """Record each pool under the import that brought its prompt, so that retracting another leaves it a pool."""
     pools = apps.get_model("annotations", "Prompt").objects.filter(is_pool=True).exclude(batch=None)
     Provenance = apps.get_model("files", "Provenance")

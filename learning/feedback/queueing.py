@@ -1,8 +1,6 @@
 """Sends a thumbs-down back to the crowd, as a comparison against another response to its prompt."""
 
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from annotations.formats.rows import parse_row
@@ -10,6 +8,7 @@ from annotations.models import Comparison, Response
 from learning.feedback.models import Event, Signal
 from tiebreak.chat import to_json
 from tiebreak.errors import BadInput
+from tiebreak.files.drafts import scratch_folder
 from tiebreak.files.pipeline import ImportOptions, import_files
 from tiebreak.files.reading import Source
 from tiebreak.projects.models import Project
@@ -48,8 +47,8 @@ def comparison_row(event: Event, response: str | None = None, model: str = "") -
 
 def queue_rows(project: Project, rows: Iterable[dict[str, Any]], *, actor: str) -> int:
     """Through the comparison importer, so they meet the project's own prompts and are never queued twice."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "feedback.jsonl"
+    with scratch_folder() as folder:
+        path = folder / "feedback.jsonl"
         path.write_text("".join(to_json(row) + "\n" for row in rows), encoding="utf-8")
         return int(import_files(project, [Source(path, "thumbs-down")], ImportOptions(), actor=actor)["added"])
 

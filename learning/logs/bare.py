@@ -110,7 +110,7 @@ def read_votes(log: Columns) -> Votes:
         totals = sum_by(kind, count, 0) if count.sum() > len(count) else np.bincount(kind)
         kinds = np.flatnonzero(totals)
         a, b, strength, graded, both_bad = np.unravel_index(kinds, shape)  # type: ignore[assignment]
-        preference, count = strength - STRONGEST, totals[kinds]
+        preference, count = (strength - STRONGEST).astype(np.int8), totals[kinds]
     return Votes.of(preference, model_a=a, model_b=b, graded=graded, both_bad=both_bad, count=count, models=models)
 
 

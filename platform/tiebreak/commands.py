@@ -59,11 +59,26 @@ class Command(BaseCommand):
     def say(self, text: str) -> None:
         self.stdout.write(printable(text))
 
+    def say_report(self, report: dict[str, Any]) -> None:
+        for line in (*report["summary"], *report["notes"]):
+            self.say(line)
+
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], *, left: Sequence[str] = ()) -> None:
         self.stdout.write(draw_table(columns, rows, left, fit=self.stdout.isatty()))
 
     def _write_json(self, document: dict[str, Any]) -> None:
         self.stdout.write(json.dumps(document, cls=DjangoJSONEncoder, allow_nan=False, indent=2))
+
+
+class Correction(Command):
+    """A command that changes a project's stored rows. Its report has the lists `summary` and `notes`."""
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("project")
+        parser.add_argument("--reason", default="", help="For the audit log.")
+
+    def show(self, result: dict[str, Any]) -> None:
+        self.say_report(result)
 
 
 def add_base_url(parser: CommandParser) -> None:

@@ -58,15 +58,21 @@ class Checkpoints:
 
 @contextmanager
 def scratch_folder(job: JobContext) -> Iterator[Path]:
-    """On disk, since /tmp may be memory. It first removes the folders of runs that were killed."""
+    """Yield a folder on disk, since /tmp may be memory."""
+    home = remove_dead_scratch(job.job_id)
+    with tempfile.TemporaryDirectory(prefix=f"{job.job_id}-", dir=home, ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
+def remove_dead_scratch(starting_job: int = 0) -> Path:
+    """Remove the folders of runs that were killed, and return the folder that holds them all."""
     home = Path(settings.TIEBREAK_HOME) / "controller-scratch"
     home.mkdir(parents=True, exist_ok=True)
     # Listed first, so that a run that starts meanwhile keeps its folder.
     folders = list(home.iterdir())
-    others = Job.objects.filter(status=Status.RUNNING).exclude(pk=job.job_id).values_list("pk", flat=True)
+    others = Job.objects.filter(status=Status.RUNNING).exclude(pk=starting_job).values_list("pk", flat=True)
     in_use = tuple(f"{pk}-" for pk in others)
     for folder in folders:
         if not folder.name.startswith(in_use):
             shutil.rmtree(folder, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=f"{job.job_id}-", dir=home, ignore_cleanup_errors=True) as name:
-        yield Path(name)
+    return home

@@ -24,13 +24,10 @@ from tiebreak.projects.models import Project
 
 
 class LineRetractor(kinds.Retractor):
-    def prepare(self) -> dict[str, Any]:
-        self.held = Batch.objects.filter(file=self.batch).values("reference", "state", "reason").first() or {}
-        return {}
-
     def retracted(self) -> None:
         """Give a batch to each file that has taken over lines. It is trusted or quarantined as they were."""
-        self._count_lines(self.held)
+        held = Batch._base_manager.filter(file=self.batch).values("reference", "state", "reason").first()
+        self._count_lines(held or {})
 
     def restored(self) -> None:
         self._count_lines({})

@@ -33,12 +33,15 @@ from support.feedback import contest, thumb
 from support.routing import PRICES, scored
 from support.rows import row
 from tiebreak.files.options import ImportOptions
+from tiebreak.files.retraction import start_retraction
 from tiebreak.files.uploads import start_import
 from tiebreak.jobs.queue import cancel, enqueue
 from tiebreak.jobs.running import run
 from tiebreak.projects.configuring import configure, find_or_create_project
+from tiebreak.projects.deletion import delete_project
 from tiebreak.projects.invites import create_invite
 from tiebreak.projects.members import add_member, change_member
+from tiebreak.projects.models import Project
 from tiebreak.projects.tokens import issue_token
 from tiebreak.webhooks import managing
 
@@ -149,6 +152,10 @@ def _votes(project, ids):
     watched = Annotator.objects.get(name=hostile("vtr0"))
     [decision] = curating.decide(project, [watched], "watch", actor=ACTOR, reason=lines())
     ids.annotator, ids.decision = watched.pk, decision.pk
+    ids.retracted = load(project, [_comparison(400, winner="a")]).result["batch"]
+    ids.retraction_job = start_retraction(project.imports.get(pk=ids.retracted), undo=False, actor=ACTOR).pk
+    run(ids.retraction_job)
+    delete_project(Project.objects.create(slug="gone", name=hostile()), actor=ACTOR)
 
 
 def _people(world, project, ids):

@@ -31,6 +31,14 @@ def test_it_is_whole_on_sqlite(kept, old):
     assert old.query("PRAGMA foreign_key_check") == []
 
 
+def test_its_imports_can_be_retracted_and_restored(kept, old):
+    imports = [one["batch"] for one in ask({}, ["imports study"], old.env)["imports study"]["imports"]]
+    steps = [f"retract study {batch}{flag}" for flag in ("", " --undo") for batch in imports]
+    reports = ask({}, steps, old.env)
+    assert reports[steps[0]]["removed"]["votes"] > 400
+    check_answers(kept, old)
+
+
 @pytest.mark.service
 @pytest.mark.skipif(not postgres_programs(), reason="PostgreSQL's server is not installed.")
 def test_it_is_whole_on_postgresql(kept, old, tmp_path):

@@ -35,7 +35,7 @@ def resolves(link, page):
     return target.exists() and (not anchor or anchors(target).count(anchor) == 1)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_relative_links_and_anchors_resolve(page):
     links = re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page))
     assert [link for link in links if not resolves(link, page)] == []

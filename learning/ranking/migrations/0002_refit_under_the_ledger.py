@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations
 
 
-def outdate_fits(apps, schema_editor):
+def outdate_fits(apps: Any, schema_editor: Any) -> None:
     """Have the next reader refit, since gold and rulings now bear on other votes than they did."""
     apps.get_model("ranking", "Fit").objects.update(revision="")
 

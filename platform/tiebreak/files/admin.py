@@ -1,5 +1,6 @@
-"""Uploading a file, following its import, and the reports of earlier ones."""
+"""Uploading a file, following its import, the reports of earlier ones, and retracting one."""
 
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
@@ -9,12 +10,13 @@ from django.shortcuts import get_object_or_404, redirect
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge
+from tiebreak.admin.corrections import correction_page
 from tiebreak.admin.forms import form_page
 from tiebreak.admin.pages import page_url, project_page, render_page
 from tiebreak.admin.panels import Shortcut, shortcuts
 from tiebreak.errors import BadInput
-from tiebreak.files import uploads
-from tiebreak.files.forms import ReviewForm, UploadForm
+from tiebreak.files import retraction, uploads
+from tiebreak.files.forms import RestoreForm, RetractForm, ReviewForm, UploadForm
 from tiebreak.files.kinds import DEFAULT_KIND
 from tiebreak.files.models import Import
 from tiebreak.files.previewing import Preview, preview
@@ -27,7 +29,7 @@ shortcuts.append(Shortcut(10, "Import", "upload", "import"))
 @project_page("import/", name="import", title="Import a file")
 def upload_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def keep(file: Any, kind: str) -> HttpResponse:
-        return redirect(_review_url(project, uploads.Upload.keep(file), kind))
+        return redirect(_review_url(project, uploads.Upload.keep(project, file), kind))
 
     form = UploadForm(request, initial={"kind": request.GET.get("kind", DEFAULT_KIND)})
     return form_page(request, form, keep, button="Preview", after="admin/files/example.html")
@@ -71,13 +73,34 @@ def rejects_page(request: HttpRequest, project: Project, name: str) -> HttpRespo
     return uploads.rejects_response(project, name)
 
 
+@project_page("imports/<int:pk>/retract/", name="retract")
+def retract_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
+    about = "Its rows leave the project, and results are as if it had never run. You can undo this."
+    return _retraction_page(request, project, pk, RetractForm(request), "Retract", about)
+
+
+@project_page("imports/<int:pk>/restore/", name="restore_import")
+def restore_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
+    about = "Its rows come back. Those that another import has brought meanwhile are not doubled."
+    return _retraction_page(request, project, pk, RestoreForm(request), "Restore", about)
+
+
+def _retraction_page(
+    request: HttpRequest, project: Project, pk: int, form: RetractForm, verb: str, about: str
+) -> HttpResponseBase:
+    batch, undo = get_object_or_404(project.imports.exclude(published=None), pk=pk), isinstance(form, RestoreForm)
+    start = partial(retraction.start_retraction, batch, undo=undo, actor=request.user.get_username())
+    preview = partial(retraction.preview, batch, undo=undo)
+    return correction_page(request, form, preview, start, button=verb, title=f"{verb} import {pk}", about=about)
+
+
 @admin.register(Import)
 class ImportAdmin(ReadOnlyProjectAdmin):
     section, icon, position = "Data", "upload", 90
     add_page, add_label = "import", "Import a file"
     empty_text = "Import a file of prompts and responses, with or without votes."
     change_form_template = "admin/files/import.html"
-    list_display = ("file", "kind", "status", "added", "duplicates", "rejected", "actor", "created")
+    list_display = ("file", "id", "kind", "status", "added", "duplicates", "rejected", "actor", "created")
     list_filter = ("kind", "actor", "created")
     search_fields = ("files", "actor")
     ordering = ("-pk",)
@@ -86,6 +109,8 @@ class ImportAdmin(ReadOnlyProjectAdmin):
         return shorten(", ".join(name.rpartition("/")[2] for name in batch.files.split(", ")))
 
     def status(self, batch: Import) -> str:
+        if batch.retracted:
+            return badge("Retracted")
         return badge("Imported", "good") if batch.published else badge("Unfinished", "warn")
 
     def added(self, batch: Import) -> str:

@@ -15,13 +15,15 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
+from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
+from tiebreak.api.corrections import TAGS, Counts, Reasoned, Report
 from tiebreak.api.errors import TooLarge
 from tiebreak.api.fields import Body
 from tiebreak.api.pagination import NewestFirst
 from tiebreak.api.parsers import FileBodyParser, JSONObjectParser, check_value
 from tiebreak.commands import assignment
 from tiebreak.errors import BadInput
+from tiebreak.files import retraction
 from tiebreak.files.kinds import DEFAULT_KIND, IDENTICAL, importer_for
 from tiebreak.files.models import Import
 from tiebreak.files.options import (
@@ -37,6 +39,7 @@ from tiebreak.files.reading import MAX_FILE_BYTES
 from tiebreak.files.uploads import rejects_response, start_import
 from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
 from tiebreak.jobs.api import JobSerializer, accepted
+from tiebreak.projects.models import Role
 from tiebreak.text import shorten
 
 FILE_TYPES = (
@@ -107,7 +110,7 @@ class ImportFilter(FilterSet):  # type: ignore[misc]
 
 
 class Imports(ProjectRows):
-    roles = CURATORS_AND_SERVICES
+    roles: tuple[Role, ...] = CURATORS_AND_SERVICES
     queryset = Import.objects.exclude(published=None)
     serializer_class = ImportSerializer
 
@@ -150,6 +153,50 @@ class ImportDetail(Imports, RowDetail):
     pass
 
 
+class RestoreSerializer(Reasoned):
+    identical = serializers.ChoiceField(IDENTICAL, required=False, help_text=IDENTICAL_HELP)
+
+
+class RetractionReportSerializer(Report):
+    batch = serializers.IntegerField()
+    removed = Counts(required=False)
+    kept = Counts(required=False, help_text="Rows that it brought, which another import or people's votes need.")
+    restored = Counts(required=False)
+    votes_cast = serializers.IntegerField(required=False, help_text="Cast here on its comparisons. They are kept.")
+
+
+class Retraction(Imports):
+    roles = CURATORS
+    filter_backends = ()
+
+    def start(self, body: type[Reasoned], *, undo: bool) -> Response:
+        batch, given = self.get_object(), self.checked(body)
+        return accepted(self.request, retraction.start_retraction(batch, undo=undo, actor=self.member.name, **given))
+
+
+@extend_schema(tags=TAGS, request=Reasoned, responses={202: JobSerializer})
+class Retract(Retraction):
+    @extend_schema(summary="Retract an import")
+    def post(self, request: Request, pk: int) -> Response:
+        return self.start(Reasoned, undo=False)
+
+
+@extend_schema(tags=TAGS, request=RestoreSerializer, responses={202: JobSerializer})
+class Restore(Retraction):
+    @extend_schema(summary="Undo a retraction")
+    def post(self, request: Request, pk: int) -> Response:
+        return self.start(RestoreSerializer, undo=True)
+
+
+@extend_schema(tags=TAGS, request=None, responses=RetractionReportSerializer)
+class RetractionPreview(Retraction):
+    undo = False
+
+    @extend_schema(summary="See what retracting an import, or undoing that, would do")
+    def post(self, request: Request, pk: int) -> Response:
+        return Response(retraction.preview(self.get_object(), undo=self.undo))
+
+
 class ImportRejects(ProjectView):
     roles = CURATORS_AND_SERVICES
 
@@ -179,4 +226,8 @@ urlpatterns = [
     path("projects/<slug:slug>/imports/", ImportList.as_view(), name="imports"),
     path("projects/<slug:slug>/rejects/<slug:name>/", ImportRejects.as_view(), name="rejects"),
     path("imports/<int:pk>/", ImportDetail.as_view(), name="import"),
+    path("imports/<int:pk>/retract/", Retract.as_view(), name="retract"),
+    path("imports/<int:pk>/restore/", Restore.as_view(), name="restore-import"),
+    path("imports/<int:pk>/retract/preview/", RetractionPreview.as_view(), name="retract-preview"),
+    path("imports/<int:pk>/restore/preview/", RetractionPreview.as_view(undo=True), name="restore-preview"),
 ]

@@ -1,4 +1,4 @@
-"""The two steps of an upload: the file, and then how to read it."""
+"""The forms of an import: the file, how to read it, and taking it back."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
+from tiebreak.admin.corrections import reason_field
 from tiebreak.admin.forms import PageForm
 from tiebreak.files.kinds import DEFAULT_KIND, NEW, SAME, importer_for, importers
 from tiebreak.files.options import (
@@ -43,6 +44,15 @@ class UploadForm(PageForm):
         help_text="JSON Lines, JSON, CSV, TSV, Excel, Parquet or Arrow, gzipped or not. You see a preview first."
     )
     kind = forms.ChoiceField(choices=lambda: [(kind, kind.capitalize()) for kind in importers], initial=DEFAULT_KIND)
+
+
+class RetractForm(PageForm):
+    reason = reason_field()
+
+
+class RestoreForm(RetractForm):
+    field_order = ["identical"]
+    identical = identical_field()
 
 
 class ReviewForm(PageForm):

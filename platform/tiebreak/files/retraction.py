@@ -24,6 +24,7 @@ from tiebreak.jobs.queue import enqueue
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
+from tiebreak.text import shorten, tally
 
 JOB = "retract"
 PAGE = 500
@@ -54,9 +55,9 @@ def preview(batch: Import, *, undo: bool = False) -> dict[str, Any]:
         return _report(batch, {model: each.count() for model, each in rows.items()}, undo=True, dry_run=True)
     # The real steps, rolled back, so that a preview cannot differ from the act.
     with transaction.atomic():
-        report = _hide(batch, _retractor(batch))
+        report = _hide(batch, _retractor(batch), dry_run=True)
         transaction.set_rollback(True)
-    return report | {"dry_run": True}
+    return report
 
 
 def retract(batch: Import, *, actor: str, reason: str = "", progress: Progress = silent) -> dict[str, Any]:
@@ -109,7 +110,15 @@ def run_retraction(job: JobContext) -> dict[str, Any]:
     return retract(batch, progress=job.progress, **who)
 
 
-def encode(row: StoredRow) -> str:
+def copies_of(project: Project, model: type[Imported]) -> models.QuerySet[RetractedRow]:
+    return RetractedRow.objects.filter(batch__in=project.imports.exclude(retracted=None), table=model.table())
+
+
+def rewrite_copy(copy: int, row: StoredRow) -> None:
+    RetractedRow.objects.filter(pk=copy).update(data=_encode(row))
+
+
+def _encode(row: StoredRow) -> str:
     return orjson.dumps(row, default=lambda binary: b64encode(binary).decode()).decode()
 
 
@@ -134,7 +143,7 @@ def _check_state(batch: Import, undo: bool) -> None:
         raise Conflict(f"Import {batch.pk} is retracted already.")
 
 
-def _hide(batch: Import, retractor: Retractor) -> dict[str, Any]:
+def _hide(batch: Import, retractor: Retractor, *, dry_run: bool = False) -> dict[str, Any]:
     brought = {model: provenance.brought_by(batch, model).count() for model in _tables(batch)}
     facts = retractor.prepare()
     batch.project.imports.filter(pk=batch.pk).update(retracted=timezone.now())
@@ -142,7 +151,15 @@ def _hide(batch: Import, retractor: Retractor) -> dict[str, Any]:
         provenance.hand_over(batch, model.with_hidden.all())
     removed = {model: model.with_hidden.filter(batch=batch).count() for model in brought}
     kept = _by_name({model: brought[model] - removed[model] for model in brought})
-    return _report(batch, removed, undo=False) | {"kept": kept, "notes": list(_untraced(batch))} | facts
+    report: dict[str, Any] = _report(batch, removed, undo=False, dry_run=dry_run) | {
+        "kept": kept,
+        "notes": list(_untraced(batch)),
+    }
+    if any(kept.values()):
+        report["summary"].append(f"These stay, since another import or people's votes need them: {tally(kept)}.")
+    if facts.get("votes_cast"):
+        report["summary"].append(f"Votes that people cast here on its comparisons are kept: {facts['votes_cast']:,}.")
+    return report | facts
 
 
 def _untraced(batch: Import) -> Iterator[str]:
@@ -164,10 +181,10 @@ def _archive(batch: Import, progress: Progress) -> None:
         own = (pk for page in bulk.pages(provenance.brought_by(batch, model)) for (pk,) in page)
         for keys in bulk.chunks(sorted(referred[model].union(own)), PAGE):
             progress(done, None, f"Copying rows: {done:,}")
-            rows = list(model.with_hidden.filter(pk__in=bulk.listed(keys)).order_by("pk").values())
+            rows: list[Any] = list(model.with_hidden.filter(pk__in=bulk.listed(keys)).order_by("pk").values())
             for column, parent in _parents(model).items():
                 referred[parent].update(row[column] for row in rows if row[column] is not None)
-            copies = [(row["id"], encode(row)) for row in rows]
+            copies = [(row["id"], _encode(row)) for row in rows]
             with bulk.short_write():
                 bulk.insert(RetractedRow, ("row", "data"), copies, batch=batch, table=model.table())
             done += len(rows)
@@ -245,8 +262,12 @@ def _by_name(counts: dict[type[Imported], int]) -> dict[str, int]:
 
 
 def _report(batch: Import, rows: dict[type[Imported], int], *, undo: bool, dry_run: bool = False) -> dict[str, Any]:
+    done, would = ("Restored", "Would restore") if undo else ("Retracted", "Would retract")
+    summary = [
+        f"{would if dry_run else done} import {batch.pk} ({shorten(batch.files, 200)}): {tally(_by_name(rows))}."
+    ]
     counts = {"restored" if undo else "removed": _by_name(rows)}
-    return {**_name(batch), "undo": undo, "dry_run": dry_run, **counts, "notes": []}
+    return {**_name(batch), "undo": undo, "dry_run": dry_run, **counts, "summary": summary, "notes": []}
 
 
 def _audit(batch: Import, action: str, report: dict[str, Any], actor: str, reason: str) -> None:

@@ -17,6 +17,7 @@ from django.http import FileResponse, Http404
 from django.utils import timezone
 
 from tiebreak.errors import BadInput
+from tiebreak.files.drafts import scratch_folder
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.pipeline import import_files
 from tiebreak.files.reading import Source
@@ -40,10 +41,10 @@ class Upload:
     name: str
 
     @classmethod
-    def keep(cls, file: "File[Any]") -> "Upload":
+    def keep(cls, project: Project, file: "File[Any]") -> "Upload":
         name = shorten(file.name or "upload", 200)
         check_size(file.size, name)
-        stored = default_storage.save(f"{FOLDER}/{secrets.token_hex(16)}", file)
+        stored = default_storage.save(f"{FOLDER}/upload-{project.pk}-{secrets.token_hex(16)}", file)
         _drop_old_uploads()
         return cls(stored, name)
 
@@ -51,11 +52,11 @@ class Upload:
     def opened(self) -> Iterator[Source]:
         if not default_storage.exists(self.stored):
             raise BadInput(f"{self.name} is no longer stored. Upload it again.")
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             try:
                 path = Path(default_storage.path(self.stored))
             except NotImplementedError:
-                path = Path(folder) / "upload"
+                path = folder / "upload"
                 with default_storage.open(self.stored) as upload, path.open("wb") as copy:
                     shutil.copyfileobj(upload, copy)
             yield Source(path, self.name)
@@ -64,7 +65,7 @@ class Upload:
 def start_import(project: Project, upload: "File[Any] | Upload", options: ImportOptions, *, actor: str) -> Job:
     """The job's result is the import's report."""
     options.check()
-    kept = upload if isinstance(upload, Upload) else Upload.keep(upload)
+    kept = upload if isinstance(upload, Upload) else Upload.keep(project, upload)
     return enqueue(JOB, project, {**asdict(kept), "actor": actor, "options": asdict(options)})
 
 
@@ -87,6 +88,21 @@ def rejects_response(project: Project, name: str) -> FileResponse:
         raise Http404(f"There is no such file. Rejected rows are kept for {KEPT_FOR.days} days.")
     stream = default_storage.open(path)
     return FileResponse(stream, as_attachment=True, filename="rejects.jsonl", content_type="application/x-ndjson")
+
+
+def stored_names(project: Project) -> list[str]:
+    """List the project's uploads and rejects, and those uploads of release 0.1.0 that no other project's job needs."""
+    others = Job.objects.filter(kind=JOB).exclude(project=project).values_list("arguments", flat=True)
+    theirs, own = {arguments["stored"] for arguments in others}, (f"upload-{project.pk}-", f"rejects-{project.pk}-")
+    with suppress(FileNotFoundError):
+        names = (name for name in default_storage.listdir(FOLDER)[1] if name.startswith(own) or "-" not in name)
+        return [path for name in names if (path := f"{FOLDER}/{name}") not in theirs]
+    return []
+
+
+def delete_uploads(project: Project) -> None:
+    for name in stored_names(project):
+        default_storage.delete(name)
 
 
 def _rejects_path(project: Project, name: str) -> str:

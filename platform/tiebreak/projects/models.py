@@ -100,3 +100,16 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.actor}: {self.action} {self.subject}"
+
+
+class DeletedProject(models.Model):
+    """The entry for a deletion, which the project's own audit log cannot keep."""
+
+    slug = models.CharField(max_length=64)
+    name = models.CharField(max_length=NAME_LENGTH)
+    actor = models.CharField(max_length=NAME_LENGTH)
+    rows = models.JSONField()
+    created = models.DateTimeField("deleted", default=timezone.now, editable=False)
+
+    def __str__(self) -> str:
+        return self.slug

@@ -78,5 +78,5 @@ def test_the_export_imports_again_to_the_same_results(project, load, command, ex
     assert set(Gold.objects.filter(project__slug="copy").values_list("source", flat=True)) == {"imported", "promoted"}
     assert Comparison.objects.filter(project__slug="copy", wanted=0).count() == 3
     assert load(rows)["added"] == 0
-    with pytest.raises(CommandError, match="line 1: the comparison, .* has another ruling"):
+    with pytest.raises(CommandError, match=r"line 1: the comparison, .* has another ruling"):
         load([others[2] | {"preference": 3}])

@@ -25,7 +25,7 @@ from support.rows import row
 from tiebreak.backups.models import Backup
 from tiebreak.backups.saving import back_up
 from tiebreak.errors import BadInput
-from tiebreak.files.models import StoredChunk, StoredFile
+from tiebreak.files.models import Import, StoredChunk, StoredFile
 from tiebreak.jobs.models import Job
 from tiebreak.projects import audit
 
@@ -119,6 +119,8 @@ def test_votes_go_on_during_a_backup_and_it_holds_none_of_them(backup, project):
 
 
 def test_a_backup_from_before_a_migration_opens_after_it(backup, command):
+    # The older tables have no place for them.
+    Import.objects.update(digests=[])
     before = everything()
     call_command("migrate", "files", "0001", verbosity=0)
     try:

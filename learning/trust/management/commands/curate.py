@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations.changes import refit_if_stale
+from annotations.corrections import KINDS, change_kind
 from annotations.curating import DECISIONS, decide
 from learning.trust.moves import moved
 from learning.trust.selecting import find_annotators
@@ -13,19 +14,29 @@ from tiebreak.projects.configuring import find_project
 
 
 class Command(commands.Command):
-    help = "Trust, watch, suspend, exclude, weigh or reinstate annotators, and refit."
+    help = "Trust, watch, suspend, exclude, weigh or reinstate annotators, or change their kind, and refit."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
         parser.add_argument("names", nargs="+", metavar="name")
-        parser.add_argument("--decision", required=True, choices=list(DECISIONS))
-        parser.add_argument("--reason", default="", help="For the audit log. Only a preview needs none.")
+        what = parser.add_mutually_exclusive_group(required=True)
+        what.add_argument("--decision", choices=list(DECISIONS))
+        what.add_argument("--kind", choices=list(KINDS), help="Say that they are people, or judge models.")
+        parser.add_argument("--reason", default="", help="For the audit log. A decision needs one.")
         parser.add_argument("--weight", type=float, help="From 0 to 1, with --decision weigh.")
-        parser.add_argument("--preview", action="store_true", help="Show what excluding would change, and stop.")
+        parser.add_argument(
+            "--preview", action="store_true", help="Show what excluding or --kind would change, and stop."
+        )
 
     def run(self, **options: Any) -> dict[str, Any]:
         project, decision = find_project(options["project"]), options["decision"]
         annotators = find_annotators(project, options["names"])
+        if options["kind"]:
+            given = {"reason": options["reason"], "dry_run": options["preview"]}
+            report = change_kind(project, annotators, options["kind"], actor=COMMAND_LINE, **given)
+            if not options["preview"]:
+                refit_if_stale(project, self.progress)
+            return report
         if options["preview"]:
             from learning.trust.preview import preview_exclusion
 
@@ -39,6 +50,9 @@ class Command(commands.Command):
         return {"decision": decision, "changed": changed, "unchanged": unchanged}
 
     def show(self, result: dict[str, Any]) -> None:
+        if "summary" in result:
+            self.say_report(result)
+            return
         if "decision" in result:
             for key, label in (("changed", f"Decided ({result['decision']})"), ("unchanged", "Already so")):
                 if result[key]:

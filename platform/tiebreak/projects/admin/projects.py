@@ -1,6 +1,7 @@
-"""Creating a project, and its settings."""
+"""Creating a project, its settings, and deleting it."""
 
 import dataclasses
+from functools import partial
 from typing import Any, cast
 
 from django import forms
@@ -13,12 +14,14 @@ from django.utils.html import format_html
 from django.utils.text import slugify
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.corrections import correction_page
 from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.lists import CappedAdmin
 from tiebreak.admin.pages import page_url, project_page
-from tiebreak.projects import options
+from tiebreak.projects import deletion, options
 from tiebreak.projects.admin.operations import create_project
 from tiebreak.projects.configuring import configure, describe
-from tiebreak.projects.models import NAME_LENGTH, Project
+from tiebreak.projects.models import NAME_LENGTH, DeletedProject, Project
 
 SLUG_LENGTH = 64
 
@@ -66,7 +69,45 @@ def settings_page(request: HttpRequest, project: Project) -> HttpResponseBase:
         messages.success(request, "The settings are saved.")
         return redirect(page_url("settings", project))
 
-    return form_page(request, form, save, button="Save settings")
+    return form_page(request, form, save, button="Save settings", after="admin/corrections/delete_link.html")
+
+
+class DeleteForm(PageForm):
+    confirm = forms.CharField(label="Short name", help_text="Type it to confirm.")
+
+
+@project_page("delete/", name="delete_project", title="Delete the project")
+def delete_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    def delete(confirm: str) -> HttpResponse:
+        deletion.check_confirmed(project, confirm)
+        messages.success(request, deletion.delete_project(project, actor=request.user.get_username())["summary"][0])
+        return redirect("admin:index")
+
+    preview = partial(deletion.preview_deletion, project)
+    about = f"Everything in {project.slug} goes: votes, feedback, trained versions, tokens and its audit log."
+    return correction_page(
+        request, DeleteForm(request), preview, delete, button="Delete for good", about=about, at_once=True
+    )
+
+
+@admin.register(DeletedProject)
+class DeletedProjectAdmin(CappedAdmin):
+    section, icon = "Site", "folder_delete"
+    list_display = ("name", "slug", "actor", "created")
+    list_filter = ("created",)
+    search_fields = ("name", "slug", "actor")
+    ordering = ("-pk",)
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return bool(request.user.is_superuser)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_change_permission = has_delete_permission = has_add_permission
 
 
 @admin.register(Project)

@@ -5,6 +5,7 @@ from tiebreak.projects.api import access, log, projects
 urlpatterns = [
     path("projects/", projects.ProjectList.as_view(), name="projects"),
     path("projects/<slug:slug>/", projects.ProjectDetail.as_view(), name="project"),
+    path("projects/<slug:slug>/deletion/", projects.Deletion.as_view(), name="delete-project"),
     path("projects/<slug:slug>/members/", access.MemberList.as_view(), name="members"),
     path("members/<int:pk>/", access.MemberDetail.as_view(), name="member"),
     path("projects/<slug:slug>/tokens/", access.TokenList.as_view(), name="tokens"),

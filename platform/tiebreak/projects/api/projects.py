@@ -9,8 +9,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from tiebreak.api.base import EVERYONE, ProjectView
+from tiebreak.api.corrections import TAGS, Counts, Report
+from tiebreak.api.fields import Body
 from tiebreak.errors import BadInput
-from tiebreak.projects import options
+from tiebreak.projects import deletion, options
 from tiebreak.projects.configuring import configure, describe
 from tiebreak.projects.models import Project, Role
 from tiebreak.projects.starting import start_project
@@ -90,3 +92,24 @@ class ProjectDetail(SettingsView):
             raise BadInput("A project's slug cannot change.", field="slug")
         configure(self.project, changes, actor=self.member.name)
         return Response(self.visible(self.project))
+
+
+class DeletionSerializer(Body):
+    confirm = serializers.CharField(help_text="The project's slug, once more.")
+
+
+class DeletionReportSerializer(Report):
+    deleted = serializers.BooleanField()
+    rows = Counts()
+
+
+@extend_schema(tags=TAGS, responses=DeletionReportSerializer)
+class Deletion(ProjectView):
+    @extend_schema(summary="Count what deleting the project would remove")
+    def get(self, request: Request, slug: str) -> Response:
+        return Response(deletion.preview_deletion(self.project))
+
+    @extend_schema(summary="Delete the project for good, with its tokens", request=DeletionSerializer)
+    def post(self, request: Request, slug: str) -> Response:
+        deletion.check_confirmed(self.project, self.checked(DeletionSerializer)["confirm"])
+        return Response(deletion.delete_project(self.project, actor=self.member.name))

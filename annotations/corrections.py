@@ -1,0 +1,209 @@
+"""Renaming and merging models and annotators, and changing an annotator's kind."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, Sum
+
+from annotations import demand, keys, labels, ledger
+from annotations.changes import REFIT, refit_lock
+from annotations.crowds.models import Worker
+from annotations.leasing import lock_annotator, take_back
+from annotations.models import Alias, Annotator, Judgment, Response
+from annotations.options import CollectingOptions
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.files import values
+from tiebreak.files.provenance import sole_importer
+from tiebreak.jobs.context import JobContext
+from tiebreak.jobs.models import Job
+from tiebreak.jobs.queue import enqueue
+from tiebreak.progress import Progress, silent
+from tiebreak.projects import audit
+from tiebreak.projects.models import Member, Project, Role
+from tiebreak.text import shorten, storable
+
+JOB = "rename"
+NAMES_LISTED = 20
+# What a curator may call each kind of annotator.
+KINDS = {"human": Annotator.Kind.PERSON, "person": Annotator.Kind.PERSON, "model": Annotator.Kind.MODEL}
+
+
+def preview_rename(project: Project, old: str, new: str, *, annotator: bool = False) -> dict[str, Any]:
+    """Say what `rename` would do, or raise what it would raise."""
+    old, new = (values.label({field: storable(name)}, field) for field, name in (("old", old), ("new", new)))
+    if not new or new == old:
+        raise BadInput("Give a new name that differs from the old one.", field="new")
+    facts = (_about_annotators if annotator else _about_models)(project, old, new)
+    kind = Alias.Kind.ANNOTATOR if annotator else Alias.Kind.MODEL
+    return _described({"kind": kind.value, "old": old, "new": new, "dry_run": True, **facts})
+
+
+def rename(
+    project: Project,
+    old: str,
+    new: str,
+    *,
+    annotator: bool = False,
+    actor: str,
+    reason: str = "",
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Give a model or an annotator another name. If that name is in use, the two become one for good."""
+    with sole_importer(project, progress), refit_lock(project, progress):
+        progress(0, None, "Renaming")
+        with transaction.atomic():
+            report = preview_rename(project, old, new, annotator=annotator)
+            kind, old, new = report["kind"], report["old"], report["new"]
+            (_rename_annotator if annotator else _rename_model)(project, old, new)
+            aliases = project.aliases.filter(kind=kind)
+            aliases.filter(old=new).delete()
+            aliases.filter(new=old).update(new=new)
+            aliases.update_or_create(project=project, kind=kind, old=old, defaults={"new": new})
+            action = f"{'merged' if report['merged'] else 'renamed'} {kind}"
+            audit.record_correction(project, actor, action, old, reason=reason, new=new, votes=report["votes"])
+            enqueue(REFIT, project)
+    return _described(report | {"dry_run": False})
+
+
+def start_rename(project: Project, old: str, new: str, *, annotator: bool, actor: str, reason: str = "") -> Job:
+    checked = preview_rename(project, old, new, annotator=annotator)
+    names = {name: checked[name] for name in ("old", "new")}
+    return enqueue(JOB, project, {**names, "annotator": annotator, "actor": actor, "reason": reason})
+
+
+def run_rename(job: JobContext) -> dict[str, Any]:
+    given = job.arguments
+    done = job.project.aliases.filter(kind="annotator" if given["annotator"] else "model", old=given["old"])
+    if done.filter(new=given["new"]).exists() and not _has_name(job.project, given["old"], given["annotator"]):
+        # An earlier attempt got as far as the change.
+        return {"summary": [f"{given['old']} is now {given['new']}."], "notes": []}
+    return rename(job.project, progress=job.progress, **given)
+
+
+def change_kind(
+    project: Project, annotators: Sequence[Annotator], kind: str, *, actor: str, reason: str = "", dry_run: bool = False
+) -> dict[str, Any]:
+    """Say that annotators are people or judge models, whatever their files say. Their votes are counted anew."""
+    if kind not in KINDS:
+        raise BadInput("The kind is human or model.", field="kind")
+    changed = sorted((one for one in annotators if one.kind != KINDS[kind]), key=lambda one: one.pk)
+    votes = _count(Judgment.objects.votes().filter(annotator__in=changed))
+    if not dry_run:
+        with transaction.atomic():
+            for one in changed:
+                lock_annotator(one)
+            for one in changed:
+                Annotator.objects.filter(pk=one.pk).update(kind=KINDS[kind], kind_corrected=True)
+                demand.recount_for(one)
+                audit.record(project, actor, "changed annotator's kind", one, reason=reason, kind=KINDS[kind].value)
+                enqueue(REFIT, project)
+    names, is_judge = [one.name for one in changed], KINDS[kind] == Annotator.Kind.MODEL
+    if not changed:
+        summary = ["That is their kind already."]
+    else:
+        effect = "leave the results" if is_judge else "count in the results"
+        if CollectingOptions.of(project).count_model_votes:
+            effect = "count as before, since count_model_votes is on"
+        summary = [
+            f"{'Would be' if dry_run else 'Now'} {'a judge model' if is_judge else 'a person'}: {', '.join(names)}.",
+            f"Their {votes:,} votes {'would ' * dry_run}{effect}.",
+        ]
+    unchanged = [one.name for one in annotators if one not in changed]
+    report = {"kind": KINDS[kind].value, "changed": names, "unchanged": unchanged, "votes": votes, "dry_run": dry_run}
+    return report | {"summary": summary, "notes": []}
+
+
+def _has_name(project: Project, name: str, annotator: bool) -> bool:
+    rows = Annotator.objects.filter(name=name) if annotator else Response.objects.filter(model=name)
+    return bool(name) and rows.filter(project=project).exists()
+
+
+def _about_models(project: Project, old: str, new: str) -> dict[str, Any]:
+    if not _has_name(project, old, annotator=False):
+        known = ", ".join(labels.model_names(project)[:NAMES_LISTED]) or "none yet"
+        raise BadInput(f"{project.slug} has no model {shorten(old)!r} (models: {known}).", field="old")
+    a, b, votes = "comparison__response_a__model", "comparison__response_b__model", ledger.standing(project)
+    notes = []
+    if between := _count(votes.filter(Q(**{a: old, b: new}) | Q(**{a: new, b: old}))):
+        notes.append(f"Votes between the two stay stored, but no longer rank anything: {between:,}.")
+    return {
+        "merged": _has_name(project, new, annotator=False),
+        "responses": Response.objects.filter(project=project, model=old).count(),
+        "votes": _count(votes.filter(Q(**{a: old}) | Q(**{b: old}))),
+        "notes": notes,
+    }
+
+
+def _rename_model(project: Project, old: str, new: str) -> None:
+    responses = Response.objects.filter(project=project, model=old)
+    ids = list(responses.values_list("pk", flat=True))
+    responses.update(model=new)
+    keys.rekey(project, responses=ids)
+
+
+def _about_annotators(project: Project, old: str, new: str) -> dict[str, Any]:
+    leaving, staying = (Annotator.objects.filter(project=project, name=name).first() for name in (old, new))
+    if leaving is None:
+        raise BadInput(f"{project.slug} has no annotator called {shorten(old)!r}.", field="old")
+    if refusal := next(_objections(leaving, staying, new), None):
+        raise Conflict(refusal, field="new")
+    theirs, notes = Judgment.objects.votes().filter(annotator=leaving), []
+    if staying and (both := _count(theirs.filter(comparison__in=staying.judgments.values("comparison")))):
+        notes.append(
+            f"Votes on comparisons that both voted on: {both:,}. They all stay. "
+            "If one file came in under both names, retract one of its imports instead."
+        )
+    return {"merged": staying is not None, "votes": _count(theirs), "notes": notes}
+
+
+def _objections(leaving: Annotator, staying: Annotator | None, new: str) -> Iterator[str]:
+    members = {_member(leaving.project, leaving.name, leaving), _member(leaving.project, new, staying)} - {None}
+    if sum(member.is_active for member in members if member) > 1:
+        yield "Both names belong to members who can vote. End the access of one of them first."
+    if staying is None:
+        return
+    if leaving.kind != staying.kind:
+        yield "One is a person and the other a judge model. Change the kind of one of them first."
+    if (leaving.status == Annotator.Status.EXCLUDED) != (staying.status == Annotator.Status.EXCLUDED):
+        yield "Only one of them is excluded. Exclude or reinstate the other first."
+    if Worker.objects.filter(annotator__in=[leaving, staying]).count() > 1:
+        yield "Both came through an entry link, and each has a record of work to be paid for."
+
+
+def _member(project: Project, name: str, annotator: Annotator | None) -> Member | None:
+    """Return whose votes these are. A member who has yet to vote owns those imported under their name."""
+    if annotator and annotator.member:
+        return annotator.member
+    return project.members.filter(name=name, annotator=None).exclude(role=Role.SERVICE).first()
+
+
+def _rename_annotator(project: Project, old: str, new: str) -> None:
+    leaving, staying = (Annotator.objects.filter(project=project, name=name).first() for name in (old, new))
+    assert leaving is not None
+    members = [one for one in (_member(project, new, staying), _member(project, old, leaving)) if one]
+    for one in sorted(filter(None, (leaving, staying)), key=lambda one: one.pk):
+        lock_annotator(one)
+    if staying:
+        take_back(leaving)
+        Worker.objects.filter(annotator=leaving).update(annotator=staying)
+        keys.merge(Annotator, {leaving.pk: staying.pk})
+        demand.recount_for(staying)
+    survivor = Annotator.objects.filter(pk=(staying or leaving).pk)
+    survivor.update(name=new)
+    if members:
+        # As `leasing.annotator_for` would, had the name stayed.
+        survivor.update(member=max(members, key=lambda member: member.is_active), batch=None)
+
+
+def _count(votes: Any) -> int:
+    return int(votes.aggregate(total=Sum("count", default=0))["total"])
+
+
+def _described(report: dict[str, Any]) -> dict[str, Any]:
+    done, would = ("Merged", "Would merge") if report["merged"] else ("Renamed", "Would rename")
+    change = f"the {report['kind']} {report['old']} {'into' if report['merged'] else 'to'} {report['new']}"
+    summary = [f"{would if report['dry_run'] else done} {change}. Votes concerned: {report['votes']:,}."]
+    if report["merged"] and report["dry_run"]:
+        summary.append("A merge cannot be undone.")
+    return report | {"summary": summary}

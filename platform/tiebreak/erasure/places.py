@@ -1,0 +1,183 @@
+"""The tables that may hold users' texts, finding a text in them, and removing it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from django.db import models
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Cast
+from django.utils.module_loading import autodiscover_modules
+
+from tiebreak import bulk
+from tiebreak.chat import to_json
+from tiebreak.erasure.needle import Needle
+from tiebreak.files import retraction
+from tiebreak.files.kinds import StoredRow
+from tiebreak.files.models import ErasedKey, Import, Imported
+from tiebreak.jobs.models import Job
+from tiebreak.projects.models import AuditEntry, Member, Project
+from tiebreak.webhooks.models import Delivery
+
+PAGE = 200
+# Gives a row of an imported table by its id, whether it is stored or retracted.
+Lookup = Callable[[type[Imported], int], StoredRow]
+
+
+@dataclass(frozen=True)
+class Place:
+    model: type[models.Model]
+    # What a report calls its rows.
+    label: str
+    # A row is about what these columns say, so it goes with the text, unless the text is replaced.
+    content: Sequence[str] = ()
+    # These lose the text, and the row stays.
+    remarks: Sequence[str] = ()
+    # These are what things are known by, so they are only reported.
+    names: Sequence[str] = ()
+    # Those of the columns that hold JSON as text.
+    as_json: Sequence[str] = ()
+    # Columns that are made from the text, and what they become when it changes.
+    cleared: Mapping[str, Any] = field(default_factory=dict)
+    project_path: str = "project"
+    # The kinds of trained version that learn from its rows.
+    teaches: Sequence[str] = ()
+    # For an imported table: the key by which an import knows that a row was erased.
+    erased_key: Callable[[StoredRow, Lookup], str] = lambda row, _: row["key"]
+
+    def rows(self, project: Project) -> QuerySet[Any]:
+        return self.model._base_manager.filter(**{self.project_path: project.pk})
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A row that holds the text."""
+
+    place: Place
+    row: StoredRow
+    # The columns that would change, with their new values.
+    changes: StoredRow
+    # Whether the row is about the text, and does not just mention it.
+    is_content: bool
+    # The id of the `RetractedRow`, if this is a retracted import's copy.
+    copy: int | None = None
+
+    @property
+    def pk(self) -> int:
+        return int(self.row[self.place.model._meta.pk.attname])
+
+
+_places = [
+    Place(Project, "guidelines", remarks=["guidelines"], names=["name"], project_path="pk"),
+    Place(Member, "members", names=["name"]),
+    Place(AuditEntry, "audit entries", remarks=["subject", "reason", "details"]),
+    Place(Import, "import reports", remarks=["files", "report"]),
+    Place(Job, "jobs", remarks=["arguments", "message", "result", "error", "traceback"]),
+    Place(Delivery, "webhook deliveries", remarks=["payload", "error"], project_path="webhook__project"),
+]
+
+
+def register(*places: Place) -> None:
+    _places.extend(places)
+
+
+@cache
+def all_places() -> Sequence[Place]:
+    autodiscover_modules("erasure")
+    return _places
+
+
+def find(project: Project, place: Place, needle: Needle) -> Iterator[Hit]:
+    """Yield the rows of one place that hold the text, with the copies that retracted imports keep of them."""
+    columns = [*place.content, *place.remarks]
+    if not columns:
+        return
+    for row, copy in rows_with_copies(project, place, _with_clue(place.rows(project), columns, needle), needle.clue):
+        changes = {name: new for name in columns if (new := _changed(place, needle, name, row[name])) != row[name]}
+        if changes:
+            yield Hit(place, row, changes, not changes.keys().isdisjoint(place.content), copy)
+
+
+def count_names(project: Project, place: Place, needle: Needle) -> int:
+    """Count the distinct names in one place that hold the text."""
+    return sum(
+        needle.replace(name) != name
+        for column in place.names
+        for name in _with_clue(place.rows(project), [column], needle).values_list(column, flat=True).distinct()
+    )
+
+
+def rows_with_copies(
+    project: Project, place: Place, rows: QuerySet[Any], clue: str
+) -> Iterator[tuple[StoredRow, int | None]]:
+    """Yield `rows`, and then the place's retracted rows that have `clue` somewhere, each with the id of its copy."""
+    names = [one.attname for one in place.model._meta.concrete_fields if not isinstance(one, models.BinaryField)]
+    for page in bulk.pages(rows, *names, size=PAGE):
+        yield from ((dict(zip(names, values, strict=True)), None) for _, *values in page)
+    if issubclass(place.model, Imported):
+        for page in bulk.pages(
+            retraction.copies_of(project, place.model).filter(data__icontains=clue), "data", size=PAGE
+        ):
+            yield from ((retraction.decode(place.model, data), copy) for copy, data in page)
+
+
+def remove(project: Project, hits: Sequence[Hit], *, keep_rows: bool) -> None:
+    """Rewrite or delete the rows, and keep imports from bringing them back. The caller is in a transaction."""
+    imported = [hit for hit in hits if issubclass(hit.place.model, Imported)]
+    lookup = cache(lambda model, pk: _stored_or_copied(project, model, pk))
+    keys = [ErasedKey(project=project, key=hit.place.erased_key(hit.row, lookup)) for hit in imported]
+    ErasedKey.objects.bulk_create(keys, ignore_conflicts=True, batch_size=PAGE)
+    doomed: dict[type[models.Model], set[int]] = defaultdict(set)
+    for hit in hits:
+        changes = {**hit.changes, **hit.place.cleared}
+        if hit.is_content and not keep_rows:
+            doomed[hit.place.model].add(hit.pk)
+        elif hit.copy:
+            retraction.rewrite_copy(hit.copy, hit.row | changes)
+        else:
+            hit.place.model._base_manager.filter(pk=hit.pk).update(**changes)
+    for model, ids in doomed.items():
+        if issubclass(model, Imported):
+            _drop_copies(project, model, ids)
+        for chunk in bulk.chunks(ids):
+            bulk.delete(model._base_manager.filter(pk__in=bulk.listed(chunk)))
+
+
+def _with_clue(rows: QuerySet[Any], columns: Sequence[str], needle: Needle) -> QuerySet[Any]:
+    texts = {f"text_of_{name}": Cast(name, models.TextField()) for name in columns}
+    holding: QuerySet[Any] = rows.alias(**texts).filter(
+        Q(*((f"{name}__icontains", needle.clue) for name in texts), _connector=Q.OR)
+    )
+    return holding
+
+
+def _changed(place: Place, needle: Needle, column: str, stored: Any) -> Any:
+    change = needle.replace if column in place.content else needle.scrub
+    if stored and column in place.as_json:
+        value = json.loads(stored)
+        return stored if (new := change(value)) == value else to_json(new)
+    limit = getattr(place.model._meta.get_field(column), "max_length", None)
+    return new[:limit] if isinstance(new := change(stored), str) and new != stored else new
+
+
+def _stored_or_copied(project: Project, model: type[Imported], pk: int) -> StoredRow:
+    stored: Any = model.with_hidden.filter(pk=pk).values().first()
+    return stored or retraction.decode(
+        model, retraction.copies_of(project, model).filter(row=pk).values_list("data")[0][0]
+    )
+
+
+def _drop_copies(project: Project, model: type[Imported], ids: Collection[int]) -> None:
+    """Delete the retracted copies of these rows, and of all that refers to them."""
+    for key in bulk.references(model):
+        if issubclass(key.model, Imported):
+            copies = (
+                copy for page in bulk.pages(retraction.copies_of(project, key.model), "row", "data") for copy in page
+            )
+            if children := {row for _, row, data in copies if json.loads(data)[key.attname] in ids}:
+                _drop_copies(project, key.model, children)
+    for chunk in bulk.chunks(ids):
+        bulk.delete(retraction.copies_of(project, model).filter(row__in=chunk))

@@ -1,0 +1,67 @@
+"""Deleting a project with all that it holds."""
+
+from typing import Any
+
+from django.db import transaction
+
+from tiebreak import bulk
+from tiebreak.errors import BadInput
+from tiebreak.files import uploads
+from tiebreak.files.kinds import importers
+from tiebreak.files.models import Imported, RetractedRow
+from tiebreak.files.provenance import sole_importer
+from tiebreak.progress import Progress, silent
+from tiebreak.projects.models import DeletedProject, Project, Role
+from tiebreak.text import tally
+
+
+def preview_deletion(project: Project) -> dict[str, Any]:
+    rows = {model.plural: model.objects.filter(project=project).count() for model in _imported_tables()}
+    rows |= {"members": project.members.count(), "trained versions": project.versions.count()}
+    return _described(project, rows, deleted=False)
+
+
+def check_confirmed(project: Project, typed: str) -> None:
+    if typed != project.slug:
+        raise BadInput(f"To delete the project, give its short name, {project.slug}.", field="confirm")
+
+
+def delete_project(project: Project, *, actor: str, progress: Progress = silent) -> dict[str, Any]:
+    """Delete it in short transactions, so that other projects' voters go on. If it is stopped, run it again."""
+    rows = preview_deletion(project)["rows"]
+    with transaction.atomic():
+        # A running job stops when its row is gone. Curators keep their access, to finish what they began.
+        bulk.delete(project.jobs.all())
+        project.members.exclude(role=Role.CURATOR).update(is_active=False)
+    with sole_importer(project, progress):
+        # At once, unless the caller's own transaction may yet be rolled back, which a folder cannot be.
+        transaction.on_commit(lambda: uploads.delete_uploads(project))
+        large = [
+            *(model.with_hidden.filter(project=project) for model in _imported_tables()),
+            RetractedRow.objects.filter(batch__project=project),
+            # Such as routing decisions.
+            *(
+                field.model._base_manager.filter(**{field.name: project})
+                for field in bulk.references(Project)
+                if not bulk.references(field.model)
+            ),
+        ]
+        for done, table in enumerate(large):
+            for chunk in bulk.slices(table):
+                progress(done, len(large), f"Deleting {table.model._meta.verbose_name_plural}")
+                with bulk.short_write():
+                    bulk.delete(chunk)
+        with transaction.atomic():
+            bulk.delete(Project.objects.filter(pk=project.pk))
+            DeletedProject.objects.create(slug=project.slug, name=project.name, actor=actor, rows=rows)
+    return _described(project, rows, deleted=True)
+
+
+def _imported_tables() -> list[type[Imported]]:
+    return list(dict.fromkeys(model for importer in importers.values() for model in importer.tables))
+
+
+def _described(project: Project, rows: dict[str, int], *, deleted: bool) -> dict[str, Any]:
+    summary = [f"{'Deleted' if deleted else 'Would delete'} the project {project.slug}, with {tally(rows)}."]
+    notes = [] if deleted else ["Only a backup can bring it back. Backups and people's accounts stay."]
+    return {"slug": project.slug, "deleted": deleted, "rows": rows, "summary": summary, "notes": notes}

@@ -1,0 +1,28 @@
+"""Where the router holds users' texts."""
+
+from routing.router.models import KIND, Batch, Price, Route, StoredLine
+from tiebreak.erasure.places import Place, register
+
+NO_EMBEDDING = {"embedding": None}
+
+register(
+    Place(
+        StoredLine,
+        "router rows",
+        content=["task"],
+        remarks=["task_hash", "tier", "category", "source"],
+        names=["model"],
+        cleared=NO_EMBEDDING,
+        teaches=[KIND],
+    ),
+    Place(
+        Route,
+        "routing decisions",
+        remarks=["task", "reason", "tier"],
+        names=["model"],
+        cleared=NO_EMBEDDING,
+        teaches=[KIND],
+    ),
+    Place(Batch, "router batches", remarks=["reason", "judged_sources"]),
+    Place(Price, "prices", names=["model"]),
+)
