@@ -31,7 +31,7 @@ def _derive_responses(rows: Sequence[StoredRow]) -> None:
     prompts = _by_id(Prompt, {row["prompt_id"] for row in rows}, "key")
     for row in rows:
         said = (row["model"], row["text"] if row["has_text"] else None, row["tool_calls"])
-        row["key"], row["text_hash"] = keyed.response_key(prompts[row["prompt_id"]], *said), keyed.text_hash(*said)
+        row["key"], row["text_hash"] = keyed.response_keys(prompts[row["prompt_id"]], *said)
         row["length"] = len(row["text"]) + len(row["tool_calls"])
 
 

@@ -17,7 +17,7 @@ from django.db.models import Q, QuerySet
 from annotations import ledger
 from annotations.formats.exporting.messages import as_text
 from annotations.formats.identity import Facts, has_time_of_day, ruling_fact, winning_key
-from annotations.formats.rows import Row, VoteRow, text_hash
+from annotations.formats.rows import Row, VoteRow, response_keys
 from annotations.models import Annotator, Gold, Judgment, Prompt
 from annotations.models.comparisons import response_message
 from annotations.votes import Purpose
@@ -210,5 +210,5 @@ def _flattened(votes: QuerySet[Judgment]) -> dict[int, int]:
     for side in SIDES:
         calling = votes.exclude(**{f"{side}__tool_calls": ""})
         for hashed, text, calls in calling.values_list(*(f"{side}__{n}" for n in ("text_hash", "text", "tool_calls"))):
-            found[hashed] = text_hash("", chat.plain_text(response_message(text, calls)), "")
+            found[hashed] = response_keys("", "", chat.plain_text(response_message(text, calls)), "")[1]
     return found

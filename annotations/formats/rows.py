@@ -43,18 +43,13 @@ def prompt_key(text: str | None, turns: str, external_id: str) -> str:
     return content_key("id", external_id) if text is None else content_key("text", text, turns)
 
 
-def response_key(prompt: str, model: str, text: str | None, calls: str) -> str:
-    return content_key(prompt, model, _said(model, text, calls))
-
-
-def text_hash(model: str, text: str | None, calls: str) -> int:
-    """Hash what a response says. Outer white space cannot be seen on a page, so it makes no second text."""
-    return int(_said(model, text and text.strip(), calls)[:15], 16)
-
-
-def _said(model: str, text: str | None, calls: str) -> str:
+def response_keys(prompt: str, model: str, text: str | None, calls: str) -> tuple[str, int]:
+    """Return a response's key, and a hash of what it says that is the same whichever model said it."""
     # Without a text, the model's name is all that tells two responses apart.
-    return content_key("model", model) if text is None else content_key("text", text, calls)
+    said = content_key("model", model) if text is None else content_key("text", text, calls)
+    # Outer white space cannot be seen on a page, so it makes no second text.
+    gist = said if text is None or text == text.strip() else content_key("text", text.strip(), calls)
+    return content_key(prompt, model, said), int(gist[:15], 16)
 
 
 def erased_response_key(prompt: str, hashed_text: int) -> str:
@@ -148,7 +143,7 @@ class Row:
             if one.model in names:
                 one.model = names[one.model]
                 said = (one.model, one.text if one.has_text else None, one.tool_calls)
-                one.key, one.text_hash = response_key(self.prompt.key, *said), text_hash(*said)
+                one.key, one.text_hash = response_keys(self.prompt.key, *said)
         is_pool = len(self.responses) > 2
         self.pairs = {
             comparison_key(a.key, b.key): (a, b) for a, b in self.pairs.values() if a.key != b.key or not is_pool
@@ -246,8 +241,8 @@ def parse_response(record: dict[str, Any], text_field: str, model_field: str, pr
         text = values.text(record, text_field)
     if text is None and not model:
         raise BadInput(f"the row has neither {text_field} nor {model_field}")
-    key = response_key(prompt.key, model, text, calls)
-    return ResponseRow(key, model, text or "", calls, text is not None, text_hash(model, text, calls))
+    key, text_hash = response_keys(prompt.key, model, text, calls)
+    return ResponseRow(key, model, text or "", calls, text is not None, text_hash)
 
 
 def _pool(items: object, prompt: PromptRow) -> list[ResponseRow]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
+from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from tiebreak import bulk
@@ -24,8 +26,16 @@ def sole_importer(project: Project, progress: Progress = silent) -> Iterator[Non
 
 def record(batch: Import, table: str, rows: Iterable[int]) -> None:
     """Note that `batch` brought these rows too."""
-    links = [Provenance(batch_id=batch.pk, table=table, row=row) for row in rows]
-    Provenance.objects.bulk_create(links, ignore_conflicts=True)
+    _link((batch.pk, table, row) for row in rows)
+
+
+def _link(links: Iterable[tuple[int, str, int]]) -> None:
+    # Plain SQL, since a file that is imported again makes a link for every row.
+    target = f'{Provenance._meta.db_table} (batch_id, "table", "row")'
+    with connection.cursor() as cursor:
+        for chunk in bulk.chunks(links):
+            marks = ", ".join(["(%s, %s, %s)"] * len(chunk))
+            cursor.execute(f"INSERT INTO {target} VALUES {marks} ON CONFLICT DO NOTHING", [*chain(*chunk)])
 
 
 def linked(batch: Import, table: str) -> QuerySet[Any]:
@@ -50,8 +60,7 @@ def inherit(model: type[Imported], merged: Mapping[int, int]) -> None:
         again = Provenance.objects.filter(table=model.table(), row__in=chunk)
         pairs = [*first, *again.values_list("batch", "row")]
         again.delete()
-        links = [Provenance(batch_id=batch, table=model.table(), row=merged[row]) for batch, row in pairs]
-        Provenance.objects.bulk_create(links, ignore_conflicts=True)
+        _link((batch, model.table(), merged[row]) for batch, row in pairs)
 
 
 def hand_over(batch: Import, rows: QuerySet[Any]) -> int:
