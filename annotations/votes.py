@@ -1,7 +1,8 @@
 """What a vote is, and the rule by which it counts. It imports no Django, so that `rank` follows the same rules."""
 
+from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypedDict, TypeVar
 
 from tiebreak.errors import BadInput
 
@@ -9,6 +10,8 @@ from tiebreak.errors import BadInput
 STRONGEST = 3
 # Each word for a winner, and the preference that it stands for.
 WINNERS = {"a": STRONGEST, "b": -STRONGEST, "tie": 0, "both_bad": 0}
+# The form's "High". A vote weighs its confidence as a share of this, and at most 1, like one that gives none.
+FULL_CONFIDENCE = 0.9
 
 
 class Purpose(StrEnum):
@@ -92,6 +95,19 @@ def carries_weight(*, evidence: Fact, trains: Fact, ruled: Fact) -> Fact:
     `trains` is whether the vote's class is good enough, and `ruled` whether its comparison has a ruling.
     """
     return evidence & trains & ~ruled
+
+
+class Omission(TypedDict):
+    """Votes that a result leaves out, for one reason."""
+
+    reason: str
+    votes: int
+    why: str
+    remedy: str
+
+
+def list_omissions(left_out: Iterable[Omission]) -> str:
+    return "; ".join(f"{one['votes']:,} {one['why']}" for one in left_out)
 
 
 def training_classes(worst: str) -> tuple[str, ...]:

@@ -1,151 +1,164 @@
 """How well a ranking survives bad annotators, and whether good ones are spared. Exits 1 on a missed target.
 
-    python benchmarks/trust.py
+    python benchmarks/trust.py [--only 1 3]
 
 The added votes are simulated. The rest are by LLMFAO's crowd workers, MT-Bench's experts and PandaLM's annotators.
 """
 
-import csv
-import gzip
+import argparse
 import json
+import os
+import subprocess
+import sys
 from collections.abc import Callable
-from typing import NamedTuple
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import evalica
 import numpy as np
 import pandas as pd
-from crowdkit.aggregation import BradleyTerry, NoisyBradleyTerry
-from harness import Targets, data_folder, show_table
+import trust_data as data
+from crowdkit.aggregation import NoisyBradleyTerry
+from harness import Targets, show_table
 from rich.progress import track
-from scipy.stats import kendalltau
+from scipy.stats import kendalltau, spearmanr
+from trust_data import Row
 
-from learning.stats.leaderboard import rank_models
-from learning.stats.trust.assessment import assess
-from learning.stats.votes import Votes
+import learning
 
 SEEDS = range(5)
-BAD_ANNOTATORS = 36
-EXTRA_SHARE = 0.3
-ATTACKS = ("random", "always-left", "inverted", "mix")
-SIDES = {"left": 1, "a": 1, "model_a": 1, "right": -1, "b": -1, "model_b": -1, "tie": 0}
+# The least tau with the clean ranking, which is 0.95 for the other attacks.
+BY_LENGTH = {"Longer wins": 0.93, "Longer wins, 15% noise": 0.93, "Shorter wins": 0.93}
+SWARMED_PLACE = 35
+STUDIES_OF_A_SIZE = 40
+SPARSE = (data.Sparse(490, 12_000, 600), data.Sparse(300, 3_000, 40), data.Sparse(490, 12_000, 600, 0.6, 1))
 
 
-class Vote(NamedTuple):
-    prompt: str
-    left: str
-    right: str
-    annotator: str
-    side: int
+def through_commands(rows: list[Row], *commands: str) -> Any:
+    """Run the commands on a file of the rows, named FILE, in a new installation. Return the last one's document."""
+    with TemporaryDirectory() as home:
+        file = Path(home, "votes.jsonl")
+        file.write_text("\n".join(map(json.dumps, rows)))
+        env = {**os.environ, "TIEBREAK_HOME": home, "DATABASE_URL": ""}
+        for command in commands:
+            words = [str(file) if word == "FILE" else word for word in command.split()]
+            done = subprocess.run(
+                [sys.executable, "-m", "tiebreak", *words, "--json"], env=env, capture_output=True, check=True
+            )
+    return json.loads(done.stdout)
 
 
-def read_votes() -> dict[str, list[Vote]]:
-    folder = data_folder() / "preferences"
-    with (folder / "llmfao/crowd-comparisons.csv").open() as file:
-        llmfao = [(r["prompt"], r["left"], r["right"], r["worker"], r["winner"]) for r in csv.DictReader(file)]
-    with (folder / "mtbench/human.jsonl").open() as file:
-        rows = map(json.loads, file)
-        mtbench = [
-            (f"{r['question_id']}/{r['turn']}", r["model_a"], r["model_b"], r["judge"], r["winner"]) for r in rows
-        ]
-    with gzip.open(folder / "pandalm/votes.jsonl.gz") as file:
-        pandalm = [
-            (r["prompt"], r["model_a"], r["model_b"], r["annotator"], r["winner"]) for r in map(json.loads, file)
-        ]
-    sets = {"LLMFAO": llmfao, "MT-Bench": mtbench, "PandaLM": pandalm}
-    return {name: [Vote(*row[:4], SIDES[row[4]]) for row in rows] for name, rows in sets.items()}
+def ranked(rows: list[Row]) -> Any:
+    return through_commands(rows, "rank FILE")
 
 
-def contaminate(votes: list[Vote], attack: str, seed: int) -> list[Vote]:
-    """Each added vote is on the comparison of a real one. An inverted voter gives the opposite of that real vote."""
-    random = np.random.default_rng(seed)
-    added = []
-    for number, index in enumerate(random.integers(len(votes), size=round(EXTRA_SHARE * len(votes)))):
-        who, real = number % BAD_ANNOTATORS, votes[index]
-        answers = {"random": int(random.integers(-1, 2)), "always-left": 1, "inverted": -real.side}
-        added.append(
-            real._replace(annotator=f"bad-{who}", side=answers[ATTACKS[who % 3] if attack == "mix" else attack])
-        )
-    return votes + added
+def in_a_project(rows: list[Row]) -> Any:
+    return through_commands(rows, "import study FILE", "leaderboard study")
 
 
-def as_arrays(votes: list[Vote]) -> Votes:
-    prompts, lefts, rights, names, sides = map(np.array, zip(*votes, strict=True))
-    models, numbers = np.unique([lefts, rights], return_inverse=True)
-    (left, right), prompt = numbers.reshape(2, -1), np.unique(prompts, return_inverse=True)[1]
-    annotators, annotator = np.unique(names, return_inverse=True)
-    a, b, flipped = np.minimum(left, right), np.maximum(left, right), left > right
-    return Votes.of(
-        3 * np.where(flipped, -sides, sides),
-        comparison=np.unique((prompt * len(models) + a) * len(models) + b, return_inverse=True)[1],
-        prompt=prompt,
-        model_a=a,
-        model_b=b,
-        annotator=annotator,
-        flipped=flipped,
-        models=tuple(models.tolist()),
-        annotators=tuple(annotators.tolist()),
-    )
+def scores(report: Any) -> pd.Series:
+    return pd.Series({model["name"]: model["score"] for model in report["models"]})
 
 
-def weights(votes: list[Vote]) -> pd.Series:
-    arrays = as_arrays(votes)
-    return pd.Series(assess(arrays).weight, arrays.annotators)
+def distrusted(report: Any) -> pd.Series:
+    return pd.Series({one["name"]: one["weight"] < 0.5 for one in report["annotators"]})
 
 
-def tiebreak(votes: list[Vote], plain: bool = False) -> pd.Series:
-    arrays = as_arrays(votes)
-    board = rank_models(arrays, None if plain else assess(arrays).weights, plain=plain)
-    return pd.Series({model["name"]: model["score"] for model in board["models"]})
-
-
-def with_evalica(votes: list[Vote]) -> pd.Series:
+def with_evalica(rows: list[Row]) -> pd.Series:
     winners = {1: evalica.Winner.X, -1: evalica.Winner.Y, 0: evalica.Winner.Draw}
-    _, lefts, rights, _, sides = zip(*votes, strict=True)
-    return evalica.bradley_terry(list(lefts), list(rights), [winners[side] for side in sides]).scores
+    lefts, rights = ([row[side] for row in rows] for side in ("model_a", "model_b"))
+    return evalica.bradley_terry(lefts, rights, [winners[data.SIDES[row["winner"]]] for row in rows]).scores
 
 
-def without_ties(votes: list[Vote]) -> pd.DataFrame:
-    """crowd-kit has no ties."""
-    rows = [(v.annotator, v.left, v.right, v.left if v.side > 0 else v.right) for v in votes if v.side]
-    return pd.DataFrame(rows, columns=["worker", "left", "right", "label"])
+def with_noisy_bt(rows: list[Row]) -> pd.Series:
+    """crowd-kit has no ties, so they are dropped."""
+    decisive = [row for row in rows if row["winner"] != "tie"]
+    table = [(row["annotator"], row["model_a"], row["model_b"], row[f"model_{row['winner']}"]) for row in decisive]
+    return NoisyBradleyTerry(n_iter=200).fit_predict(pd.DataFrame(table, columns=["worker", "left", "right", "label"]))
 
 
-METHODS: dict[str, Callable[[list[Vote]], pd.Series]] = {
-    "Tiebreak": tiebreak,
-    "evalica": with_evalica,
-    "crowd-kit BT": lambda votes: BradleyTerry(n_iter=200).fit_predict(without_ties(votes)),
-    "crowd-kit NoisyBT": lambda votes: NoisyBradleyTerry(n_iter=200).fit_predict(without_ties(votes)),
-}
+PEERS: dict[str, Callable[[list[Row]], pd.Series]] = {"evalica": with_evalica, "crowd-kit NoisyBT": with_noisy_bt}
 
 
 def tau(first: pd.Series, second: pd.Series) -> float:
     return float(kendalltau(first, second[first.index]).statistic)
 
 
-def main() -> None:
-    data, targets = read_votes(), Targets()
-    clean = {name: method(data["LLMFAO"]) for name, method in METHODS.items()}
-    table = []
-    for attack in track(ATTACKS, "Adding bad annotators"):
-        runs = [contaminate(data["LLMFAO"], attack, seed) for seed in SEEDS]
-        taus = {name: [tau(clean[name], method(run)) for run in runs] for name, method in METHODS.items()}
-        caught = [(weights(run).filter(like="bad-") < 0.5).mean() for run in runs]
-        table.append([attack, *(f"{np.mean(one):.3f} ({min(one):.3f})" for one in [*taus.values(), caught])])
-        targets.at_least(f"{attack}: tau against the clean ranking", np.mean(taus["Tiebreak"]), 0.95)
-        targets.at_least(f"{attack}: share of bad annotators under 0.5", np.mean(caught), 0.9)
-    show_table(
-        "Kendall's tau against each method's clean ranking: mean (worst seed)", ["Added", *METHODS, "Caught"], table
-    )
+def bad_voters(targets: Targets) -> None:
+    rows, table = data.read_public()["LLMFAO"], []
+    clean, theirs = scores(ranked(rows)), {name: peer(rows) for name, peer in PEERS.items()}
+    for name, attack in track((data.ATTACKS | data.UNNAMED).items(), "Adding bad annotators"):
+        runs = [data.contaminate(rows, attack, seed) for seed in SEEDS]
+        reports = [ranked(run) for run in runs]
+        taus = [tau(clean, scores(report)) for report in reports]
+        caught = [distrusted(report).filter(like="bad-").mean() for report in reports]
+        peers = [[tau(theirs[name], peer(run)) for run in runs] for name, peer in PEERS.items()]
+        table.append(
+            [name, f"{attack.share:.0%}", *(f"{np.mean(one):.3f} ({min(one):.3f})" for one in [taus, *peers, caught])]
+        )
+        if name in data.ATTACKS:
+            targets.at_least(f"{name}: tau with the clean ranking", np.mean(taus), BY_LENGTH.get(name, 0.95))
+            targets.at_least(f"{name}: share of bad annotators under 0.5", np.mean(caught), 0.9)
+        if name in BY_LENGTH:
+            targets.at_least(f"{name}: tau in a project", tau(clean, scores(in_a_project(runs[0]))), BY_LENGTH[name])
+    columns = ["Added", "Of all votes", "Tiebreak", *PEERS, "Caught"]
+    show_table("Kendall's tau with each method's clean ranking: mean (worst seed)", columns, table)
 
-    low = {name: weights(votes) < 0.5 for name, votes in data.items()}
-    show_table(
-        "Real annotators under 0.5", ["Data", "Under", "Of"], [[n, one.sum(), len(one)] for n, one in low.items()]
-    )
-    targets.at_most("MT-Bench experts under 0.5", low["MT-Bench"].sum(), 3)
+
+def swarm(targets: Targets) -> None:
+    rows = data.read_public()["LLMFAO"]
+    model = scores(ranked(rows)).index[SWARMED_PLACE - 1]
+    runs = [data.add_swarm(rows, model, seed) for seed in SEEDS]
+    boards = {
+        "rank": [scores(ranked(run)) for run in runs],
+        "A project": [scores(in_a_project(run)) for run in runs],
+        "evalica": [with_evalica(run) for run in runs],
+    }
+    places = {name: [int(board.rank(ascending=False)[model]) for board in each] for name, each in boards.items()}
+    show_table(f"The place of a model that was {SWARMED_PLACE}th before a swarm", ["Method", "By seed"], places.items())
+    moved = np.abs(np.subtract(places["rank"] + places["A project"], SWARMED_PLACE))
+    targets.at_most("Places that a swarm moves its model", moved.max(), 3)
+
+
+def honest_voters(targets: Targets) -> None:
+    public = data.read_public()
+    reports = {name: ranked(rows) for name, rows in public.items()}
+    low = {name: distrusted(report) for name, report in reports.items()}
+    targets.at_most("MT-Bench experts under 0.5", low["MT-Bench"].sum(), 1)
     targets.at_most("PandaLM annotators under 0.5", low["PandaLM"].sum(), 0)
-    targets.at_least(
-        "clean LLMFAO: weighted against plain", tau(clean["Tiebreak"], tiebreak(data["LLMFAO"], True)), 0.85
-    )
+    plain = scores(through_commands(public["LLMFAO"], "rank FILE --plain"))
+    targets.at_least("Clean LLMFAO: tau of weighted with plain", tau(scores(reports["LLMFAO"]), plain), 0.85)
+    random = np.random.default_rng(0)
+    for kind in track(data.HONEST_STUDIES, "Simulating honest studies"):
+        studies = (data.honest_study(kind, raters, random) for raters in [1, 2, 3, 4, 5] * STUDIES_OF_A_SIZE)
+        low[kind] = pd.concat([distrusted(learning.rank(study)) for study in studies])
+        targets.at_most(f"{kind}: share of raters under 0.5", low[kind].mean(), 0.02)
+    show_table("Annotators under 0.5", ["Data", "Under", "Of"], [[n, one.sum(), len(one)] for n, one in low.items()])
+
+
+def graded_skill(targets: Targets) -> None:
+    methods, table = {"Tiebreak": lambda rows: scores(ranked(rows)), **PEERS}, []
+    for shape in track(SPARSE, "Simulating sparse studies"):
+        found: dict[str, list[float]] = {name: [] for name in methods}
+        for rows, truth in (data.sparse_study(shape, seed) for seed in SEEDS):
+            for name, method in methods.items():
+                fitted = method(rows)
+                found[name].append(spearmanr(fitted, pd.Series(truth)[fitted.index]).statistic)
+        table.append([*shape, *(f"{np.mean(one):.3f}" for one in found.values())])
+        lead = np.mean(found["Tiebreak"]) - np.mean(found["crowd-kit NoisyBT"])
+        targets.at_least(f"{tuple(shape)}: Spearman above NoisyBT's", lead, 0.001)
+    show_table("Spearman's rho with the truth", [*data.Sparse._fields, *methods], table)
+
+
+def main() -> None:
+    parts = (bad_voters, swarm, honest_voters, graded_skill)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", type=int, nargs="+", choices=range(1, len(parts) + 1), help="The parts to run.")
+    only, targets = parser.parse_args().only, Targets()
+    for number, part in enumerate(parts, 1):
+        if not only or number in only:
+            part(targets)
     targets.finish()
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from django.db.models import Q, Value
+from django.db.models import Case, Q, Value, When
 from django.db.models.functions import Coalesce, Least, Length
 from django.db.models.lookups import LessThan
 
@@ -45,7 +45,6 @@ class LoadedVotes:
     annotator_ids: Ints
     # Each response's `text_hash`.
     texts: Ints
-    lengths: Floats
     # Each response's place in `votes.models`, or UNKNOWN.
     response_models: Ints
     # For each vote, `BORN` if the project's votes decay, and otherwise 0.
@@ -53,6 +52,11 @@ class LoadedVotes:
     # Each vote's stored class, and whether its comparison is active gold.
     classes: Ints
     on_gold: Bools
+
+
+def known_length(path: str = "") -> Case:
+    """Give the length of the response that `path` leads to, or null in a log without texts."""
+    return Case(When(**{f"{path}has_text": True}, then=f"{path}length"))
 
 
 def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
@@ -76,8 +80,8 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         lambda rows: progress(rows, None, f"Reading comparisons: {rows:,}"),
     )
     responses = read_table(
-        Response.objects.filter(project=project),
-        {"model": models, "text_hash": np.int64, "length": np.float64},
+        Response.objects.filter(project=project).annotate(size=known_length()),
+        {"model": models, "text_hash": np.int64, "size": np.float64},
         lambda rows: progress(rows, None, f"Reading responses: {rows:,}"),
     )
     prompt_ids = read_table(Prompt.objects.filter(project=project).exclude(has_text=False, external_id=""), {})["pk"]
@@ -100,6 +104,8 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         annotator=np.append(annotator, UNKNOWN)[_places(voters["pk"], cast["annotator"])],
         category=category,
         flipped=np.nan_to_num(cast["flipped"], nan=UNKNOWN).astype(np.int8),
+        length_a=responses["size"][a],
+        length_b=responses["size"][b],
         time=cast["epoch"],
         purpose=cast["purpose"].astype(np.int8),
         truth=truth.astype(np.int8),
@@ -117,7 +123,6 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         response_ids=responses["pk"],
         annotator_ids=voters["pk"][np.argsort(annotator)],
         texts=responses["text_hash"],
-        lengths=responses["length"],
         response_models=model,
         born=cast["born"],
         classes=cast["quality"],

@@ -18,6 +18,7 @@ from learning.ranking.updating import new_tally
 from learning.selection.queueing import refresh_queue
 from learning.stats import holdout
 from learning.stats.leaderboard import fit_ranking, rank_models
+from learning.stats.omissions import account_for
 from learning.stats.trust.crowd import summarise_crowd
 from learning.trust.assessing import assess_project
 from learning.trust.storing import store_trust
@@ -49,7 +50,7 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
         job.progress(0, None, "Ranking the models")
         weights = ranking_weights(project, loaded, trust.weights)
         ranking = fit_ranking(votes, weights)
-        tally = new_tally(project, loaded, weights, ranking)
+        tally = new_tally(project, loaded, weights, ranking, account_for(ranking.board(), votes, trust.omitted))
 
         job.progress(0, None, "Ranking the responses")
         worth = votes.trusted_counts(weights)
@@ -65,7 +66,7 @@ def refit(job: JobContext, *, if_stale: bool = False) -> dict[str, Any]:
             comparisons=int(np.count_nonzero(np.bincount(evidence.comparison))),
             pairs=len(consensus),
             leaderboard=tally.leaderboard,
-            plain_leaderboard=rank_models(evidence, plain=True),
+            plain_leaderboard=account_for(rank_models(evidence, plain=True), votes, trust.omitted, plain=True),
             crowd=summarise_crowd(votes, trust, flagged),
             holdout=holdout.evaluate(votes, worth, held) or {},
         )

@@ -64,6 +64,7 @@ class AnnotatorProfile(models.Model):
     spread = models.JSONField()
     score = models.FloatField("quality score", null=True)
     trusted = models.BooleanField(help_text="Meets the bars for votes, score and gold.")
+    vouched = models.BooleanField(default=False, help_text="Their record is good enough for quick votes to count.")
     # The probability of each kind of voter.
     kinds = models.JSONField()
     verdict = models.CharField(max_length=16, help_text="The likeliest kind, or uncertain.")

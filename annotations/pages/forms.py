@@ -6,9 +6,10 @@ from django import forms
 
 from annotations.options import CollectingOptions
 from annotations.pages.answers import BY_VALUE
+from annotations.votes import FULL_CONFIDENCE
 from annotations.voting import MAX_REASON_LENGTH, Vote
 
-CONFIDENCES = ((0.25, "Low"), (0.6, "Medium"), (0.9, "High"))
+CONFIDENCES = ((0.25, "Low"), (0.6, "Medium"), (FULL_CONFIDENCE, "High"))
 SKIP_REASONS = (
     "I do not know the subject well enough",
     "I cannot read the language",

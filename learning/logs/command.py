@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from annotations.votes import list_omissions
+from learning.stats.trust.rules import Rules
 from tiebreak import progress
 from tiebreak.errors import BadInput
 from tiebreak.files.writing import replace_file
@@ -24,6 +26,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_map(parser, "Read a field, such as model_a, winner or annotator, from this column.")
     parser.add_argument(
         "--winners", default="", metavar="MEANINGS", help="What winners mean: 0=a,1=b,2=tie, or names, or sides."
+    )
+    parser.add_argument(
+        "--min-seconds",
+        type=float,
+        default=Rules.min_seconds,
+        metavar="S",
+        help="The least time for a vote on long responses.",
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="Also write a report with plots, as one file.")
     parser.add_argument("--json", action="store_true", help="Print one JSON document.")
@@ -48,7 +57,7 @@ def run(options: dict[str, Any]) -> str:
     file, page = options["file"], options["html"]
     if page and page.exists() and Path(file).exists() and page.samefile(file):
         raise BadInput(f"{page}: the report would replace the votes. Give --html another name.")
-    settings = {name: options[name] for name in ("plain", "style_control", "winners")}
+    settings = {name: options[name] for name in ("plain", "style_control", "winners", "min_seconds")}
     with progress.on_stderr() as report_progress:
         ranked = rank_log(file, mapping=dict(options["map"]), progress=report_progress, **settings)
     report = ranked.report()
@@ -79,6 +88,8 @@ def _describe(report: dict[str, Any], plain: bool) -> Iterator[str]:
         }
         yield _table(cells, models, ["Model"])
         yield from map(printable, (report["verdict"], f"Votes counted: {report['votes']:,}. {report['method']}"))
+        if report["left_out"]:
+            yield f"Votes left out: {list_omissions(report['left_out'])}."
         yield from (printable(f"Warning: {warning}") for warning in report["warnings"])
     if report["style"]:
         cells = {"Style": "{name}", "Effect": "{coefficient:+.2f}", "95% interval": "{low:+.2f} to {high:+.2f}"}

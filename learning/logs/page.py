@@ -5,6 +5,7 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+from annotations.votes import list_omissions
 from learning.plots.heatmap import MAX_MODELS, heat_map
 from learning.plots.intervals import interval_plot
 from learning.stats.leaderboard import Ranking
@@ -46,7 +47,8 @@ def _sections(report: dict[str, Any], ranking: Ranking) -> Iterator[str]:
     for warning in (*report["warnings"], *report["notes"]):
         yield f'<p class="warning" role="note">{escape(warning)}</p>'
     if models := report["models"]:
-        yield _section("Leaderboard", report["method"], interval_plot(models))
+        left_out = f" Votes left out: {list_omissions(report['left_out'])}." if report["left_out"] else ""
+        yield _section("Leaderboard", report["method"] + left_out, interval_plot(models))
         which = f"Among the best {MAX_MODELS} models." if models[MAX_MODELS:] else ""
         yield _section("Head to head", which, heat_map(ranking.win_rates(MAX_MODELS)))
     if report["style"]:

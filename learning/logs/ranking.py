@@ -3,17 +3,24 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from learning.logs.log import USED, open_log
 from learning.logs.study import Study
 from learning.stats.leaderboard import Ranking, fit_ranking
+from learning.stats.omissions import account_for
+from learning.stats.standings import Leaderboard
 from learning.stats.style import FEATURES, style_features
+from learning.stats.trust.rules import Rules
 from learning.stats.votes import Floats
+from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Hints
 from tiebreak.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from learning.stats.trust.assessment import Assessment
 
 DECIMALS = 6
 
@@ -21,13 +28,14 @@ DECIMALS = 6
 @dataclass(frozen=True)
 class RankedLog:
     ranking: Ranking
+    board: Leaderboard
     annotators: list[dict[str, Any]]
     # The column that each field was read from.
     columns: dict[str, str]
     notes: list[str]
 
     def report(self) -> dict[str, Any]:
-        return {**self.ranking.board(), "annotators": self.annotators, "columns": self.columns, "notes": self.notes}
+        return {**self.board, "annotators": self.annotators, "columns": self.columns, "notes": self.notes}
 
 
 def rank(
@@ -38,6 +46,7 @@ def rank(
     style_control: bool = False,
     mapping: Mapping[str, str] | None = None,
     winners: str = "",
+    min_seconds: float = Rules.min_seconds,
     **columns: Any,
 ) -> dict[str, Any]:
     """Rank the models in a vote log with 95% intervals, weighing each annotator by how far they can be trusted.
@@ -52,13 +61,14 @@ def rank(
         style_control: Take the effects of length, lists, headers and bold out of the scores. It needs the texts.
         mapping: The column that holds a field, where its name does not say.
         winners: What unusual winners mean, such as "0=a,1=b,2=tie"; or "names" or "sides".
+        min_seconds: The least time in which a vote on long responses counts, unless its voter has a good record.
         columns: Instead of `data`, equally long lists or arrays: `model_a`, `model_b`, and `winner` or `preference`;
             optionally `prompt`, `annotator`, `count`, `confidence`, `seconds`, `response_a` and `response_b`.
 
     Returns:
         What `tiebreak rank --json` prints: `models`, best first, each with `name`, `score`, `low`, `high`, `rating`,
         `rank` and `votes`; `annotators`, riskiest first, each with `name`, `votes`, `weight`, `flags` and `reasons`;
-        and `votes`, `verdict`, `method`, `warnings` and `notes`, which names the columns that were ignored.
+        and `votes`, `left_out`, `verdict`, `method`, `warnings` and `notes`, which names the columns that were ignored.
 
     Raises:
         BadInput: A `ValueError` that names the row and the cause.
@@ -68,8 +78,8 @@ def rank(
     columns = {name: column for name, column in columns.items() if column is not None}
     if (data is None) != bool(columns):
         raise TypeError("rank() takes either a path or a table, or columns such as model_a, model_b and winner")
-    given = columns or data
-    return rank_log(given, plain=plain, style_control=style_control, mapping=mapping, winners=winners).report()
+    settings: dict[str, Any] = {"plain": plain, "style_control": style_control, "min_seconds": min_seconds}
+    return rank_log(columns or data, mapping=mapping, winners=winners, **settings).report()
 
 
 def rank_log(
@@ -79,35 +89,37 @@ def rank_log(
     style_control: bool,
     mapping: Mapping[str, str] | None,
     winners: str,
+    min_seconds: float,
     progress: Progress = silent,
 ) -> RankedLog:
+    if not min_seconds >= 0:
+        raise BadInput("The least time for a vote is 0 seconds or more.", field="min_seconds")
     log = open_log(data, Hints(mapping or {}, winners), progress)
     study = log.study
-    votes, weights = study.votes, None
+    votes, weights, omitted = study.votes, None, None
     annotators: list[dict[str, Any]] = []
     if study.needs_trust:
-        evidence, weights, annotators = _vet(study, progress)
-        if plain:
-            votes, weights = votes.take(evidence), None
+        trust, annotators = _vet(study, Rules(min_seconds=min_seconds), progress)
+        omitted = trust.omitted
+        votes, weights = (votes.take(trust.evidence), None) if plain else (votes, trust.weights)
     progress(0, None, "Ranking the models")
     ranking = fit_ranking(votes, weights, plain=plain, style=_styles(study) if style_control else None)
-    return RankedLog(ranking, annotators, log.columns, log.notes)
+    board = account_for(ranking.board(), study.votes, omitted, plain=plain)
+    return RankedLog(ranking, board, annotators, log.columns, log.notes)
 
 
-def _vet(study: Study, progress: Progress) -> tuple[Any, Floats | None, list[dict[str, Any]]]:
-    """Return which votes a plain ranking counts, all their weights, and the annotators, riskiest first."""
+def _vet(study: Study, rules: Rules, progress: Progress) -> tuple["Assessment", list[dict[str, Any]]]:
+    """Return the trust in the votes, and the annotators, riskiest first."""
     # Logs without annotators do not wait for these to load.
     from learning.stats.trust.assessment import Decisions, assess
     from learning.stats.trust.findings import find_faults
-    from learning.stats.trust.rules import Rules
 
-    votes, rules, judges = study.votes, Rules(), study.judges
+    votes, judges = study.votes, study.judges
     # As in a project, judge models do not outvote people. A log of nothing else is there to be ranked.
     people = np.append(~judges, True)[votes.annotator].any()
-    decisions = Decisions(~(judges & people), np.full(len(judges), np.nan))
+    decisions = Decisions(~(judges & people), np.full(len(judges), np.nan), judges)
     trust = assess(votes, rules, decisions, lambda done: progress(done, None, f"Fitting trust: round {done + 1}"))
-    lengths = np.array([len(one.text) + len(one.tool_calls) for one in study.responses], np.float64)
-    findings = find_faults(votes, trust, rules, lengths)
+    findings = find_faults(votes, trust)
     annotators = [
         {
             "name": name,
@@ -119,7 +131,7 @@ def _vet(study: Study, progress: Progress) -> tuple[Any, Floats | None, list[dic
         }
         for who, name in enumerate(votes.annotators)
     ]
-    return trust.evidence, trust.weights, sorted(annotators, key=lambda one: (-one["risk"], one["name"]))
+    return trust, sorted(annotators, key=lambda one: (-one["risk"], one["name"]))
 
 
 def _styles(study: Study) -> Floats:

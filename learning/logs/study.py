@@ -93,6 +93,8 @@ class _Gatherer:
         annotators, annotator = _in_order([*self.annotators, ""])
         columns["annotator"] = annotator[columns["annotator"].astype(np.int64)]
         sides = {"response_a": a, "response_b": b, "model_a": model[a], "model_b": model[b]}
+        lengths = np.array([len(one.text) + len(one.tool_calls) if one.has_text else np.nan for one in self.responses])
+        sides |= {"length_a": lengths[a], "length_b": lengths[b]}
         truth = self._truths(comparison, columns["purpose"] == VOTE)
         votes = Votes.of(**columns, **sides, prompt=prompt, truth=truth, models=models, annotators=annotators)
         return Study(votes, np.array([name in self.judges for name in annotators], np.bool_), self.responses)

@@ -12,8 +12,8 @@ from learning.ranking.query import Query
 from learning.ranking.reports import stored_report
 from learning.ranking.styles import load_styles
 from learning.stats.leaderboard import fit_ranking
+from learning.stats.omissions import account_for
 from learning.stats.standings import empty_board
-from learning.stats.trust.assessment import Assessment
 from learning.stats.votes import Bools, Votes
 from learning.trust.assessing import assess_project
 from tiebreak.errors import BadInput
@@ -30,16 +30,19 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
         return report
     loaded = load_votes(project, progress)
     votes, trust = loaded.votes, assess_project(project, loaded, progress)
-    chosen, note = _choose(votes, trust, query)
+    chosen, note = _choose(votes, query)
     if note:
         return {**empty_board(note), "stale": False}
+    asked, omitted = votes.take(chosen), trust.omitted[chosen]
+    if query.plain:
+        chosen = chosen & trust.evidence
     weights, votes = ranking_weights(project, loaded, trust.weights * chosen)[chosen], votes.take(chosen)
     style = None
     if query.style_control:
         style = load_styles(project, loaded.response_ids, np.union1d(votes.response_a, votes.response_b), progress)
     progress(0, None, "Ranking the models")
     ranking = fit_ranking(votes, weights, plain=query.plain, style=style)
-    board = ranking.board()
+    board = account_for(ranking.board(), asked, omitted, plain=query.plain)
     report = {**board, "stale": False}
     if query.a and board["models"]:
         names = tuple(model["name"] for model in board["models"])
@@ -52,9 +55,9 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
     return report
 
 
-def _choose(votes: Votes, trust: Assessment, query: Query) -> tuple[Bools, str]:
+def _choose(votes: Votes, query: Query) -> tuple[Bools, str]:
     """The votes that the query is about, and why there are none if it left none."""
-    chosen = trust.evidence if query.plain else np.ones(len(votes), np.bool_)
+    chosen = np.ones(len(votes), np.bool_)
     if query.category and len(votes):
         if query.category not in votes.categories:
             known = f"The categories are: {_listed(votes.categories)}." if votes.categories else "None has a category."

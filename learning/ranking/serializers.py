@@ -68,6 +68,13 @@ class WinRatesSerializer(serializers.Serializer[Any]):
     votes = ListField(child=ListField(child=IntegerField()))
 
 
+class OmissionSerializer(serializers.Serializer[Any]):
+    reason = CharField()
+    votes = IntegerField()
+    why = CharField(help_text="The reason in words.")
+    remedy = CharField(help_text="What would make them count.")
+
+
 class LeaderboardSerializer(serializers.Serializer[Any]):
     votes = IntegerField(help_text="Those between two different named models.")
     models = StandingSerializer(many=True)
@@ -77,6 +84,7 @@ class LeaderboardSerializer(serializers.Serializer[Any]):
     tie_probability = FloatField(help_text="The weighted share of votes that favour neither side.")
     groups = IntegerField(help_text="How many groups of models there are that never met.")
     style = StyleEffectSerializer(many=True)  # type: ignore[assignment]
+    left_out = OmissionSerializer(many=True, required=False, help_text="Votes that do not count, by reason.")
     stale = BooleanField(help_text="The project is large, and has changed since its last full refit.")
     matchup = MatchupSerializer(required=False)
     win_rates = WinRatesSerializer(required=False)

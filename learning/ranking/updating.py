@@ -4,29 +4,30 @@ from typing import Any
 
 import numpy as np
 from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from annotations import ledger
 from annotations.changes import refit_lock
 from annotations.models import Judgment
 from learning.columns import Labels, Table, read_table
-from learning.loading import BORN, VOTE_COLUMNS, LoadedVotes
+from learning.loading import BORN, VOTE_COLUMNS, LoadedVotes, known_length
 from learning.plots.heatmap import MAX_MODELS
 from learning.ranking.fading import newest_vote
 from learning.ranking.models import Tally
 from learning.ranking.options import RankingOptions
 from learning.stats.incremental import Totals, decay, moved_board
 from learning.stats.leaderboard import Ranking
-from learning.stats.trust.quality import classify, may_train
+from learning.stats.standings import Leaderboard
+from learning.stats.trust.quality import classify, is_quick, may_train
 from learning.stats.votes import UNKNOWN, Floats, Votes
 from learning.trust.options import TrustOptions
 from tiebreak.jobs.context import JobContext
 from tiebreak.projects.models import Project
 
 
-def new_tally(project: Project, loaded: LoadedVotes, weights: Floats, ranking: Ranking) -> Tally:
+def new_tally(project: Project, loaded: LoadedVotes, weights: Floats, ranking: Ranking, board: Leaderboard) -> Tally:
     """Unsaved, and without `refit_seconds`. `ranking` was fitted with `weights`."""
-    board = ranking.board()
     return Tally(
         project=project,
         last_vote=int(loaded.judgment_ids.max(initial=0)),
@@ -82,16 +83,24 @@ def _read(project: Project, judgments: QuerySet[Judgment], models: Labels) -> Ta
         model_b=F("comparison__response_b__model"),
         weight=ledger.weight(project),
         born=BORN,
+        length_a=known_length("comparison__response_a__"),
+        length_b=known_length("comparison__response_b__"),
+        vouched=Coalesce("annotator__profile__vouched", False),
     )
     labels = {"model_a": models, "model_b": models}
-    return read_table(rows, {**labels, "weight": np.float64, "born": np.float64, **VOTE_COLUMNS})
+    numbers = dict.fromkeys(("weight", "born", "length_a", "length_b"), np.float64)
+    return read_table(rows, {**labels, **numbers, "vouched": np.bool_, **VOTE_COLUMNS})
 
 
 def _weighed(project: Project, cast: Table, names: list[str]) -> tuple[Votes, Floats]:
     """At the last refit's trust. A model that it did not know is left to the next one."""
     sides: dict[str, Any] = {at: np.where(cast[at] < len(names), cast[at], UNKNOWN) for at in ("model_a", "model_b")}
-    votes = Votes.of(**{name: cast[name] for name in VOTE_COLUMNS}, **sides, models=tuple(names))
+    votes = Votes.of(
+        **{name: cast[name] for name in (*VOTE_COLUMNS, "length_a", "length_b")}, **sides, models=tuple(names)
+    )
     rules = TrustOptions.of(project).rules
     # No refit has given the new votes their classes yet.
-    classes = classify(votes, np.zeros(0, np.bool_), rules)
+    classes = classify(
+        votes, rules, hurried=is_quick(votes, rules) & ~cast["vouched"], suspect=np.zeros(len(votes), np.bool_)
+    )
     return votes, votes.trusted_counts(cast["weight"] * may_train(classes, rules))

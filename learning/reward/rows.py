@@ -9,7 +9,7 @@ import numpy as np
 
 from annotations.formats.rows import MAX_POOL, PromptRow, parse_prompt, parse_response, parse_row
 from annotations.formats.shapes import detect
-from annotations.votes import PURPOSES
+from annotations.votes import FULL_CONFIDENCE, PURPOSES
 from learning.reward.network.examples import Examples, pool, prompt_hash
 from learning.reward.network.features import Reply
 from learning.stats.votes import Votes
@@ -92,7 +92,7 @@ def parse_vote(fields: dict[str, Any]) -> Vote:
     if not row.responses[0].has_text:
         raise BadInput("a row to evaluate on needs the texts response_a and response_b")
     a, b = (wording(response.text, response.tool_calls) for response in row.responses)
-    weight = row.vote.count * (1 if row.vote.confidence is None else row.vote.confidence)
+    weight = row.vote.count * (1 if row.vote.confidence is None else min(row.vote.confidence / FULL_CONFIDENCE, 1))
     purpose = PURPOSES.index(row.vote.purpose)
     return Vote(prompt=row.prompt.text, a=a, b=b, preference=row.vote.preference, weight=weight, purpose=purpose)
 

@@ -3,6 +3,8 @@
 import math
 from typing import NotRequired, TypedDict
 
+from annotations.votes import Omission
+
 BASE_RATING = 1000
 RATING_PER_SCORE = 400 / math.log(10)
 
@@ -44,6 +46,7 @@ class Leaderboard(TypedDict):
     groups: int
     # Empty without style control.
     style: list[StyleEffect]
+    left_out: NotRequired[list[Omission]]
     # Why there are no models, if there are none.
     note: NotRequired[str]
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annotations.votes import PURPOSES, STRONGEST
+from annotations.votes import FULL_CONFIDENCE, PURPOSES, STRONGEST
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -36,7 +36,9 @@ class Votes:
     both_bad: Bools
     flipped: NDArray[np.int8]  # 1 if B was on the left, 0 if A was, or UNKNOWN
     count: Ints  # how many identical votes the entry stands for
-    confidence: Floats  # NaN if missing, like the next two
+    confidence: Floats  # NaN if missing, like the next four
+    length_a: Floats  # in characters
+    length_b: Floats
     seconds: Floats
     time: Floats  # seconds since 1970
     purpose: NDArray[np.int8]  # into PURPOSES
@@ -62,7 +64,7 @@ class Votes:
             "count": (np.int64, 1),
             **dict.fromkeys(("prompt", "model_a", "model_b", "annotator", "category"), (np.int64, UNKNOWN)),
             **dict.fromkeys(("graded", "both_bad", "unexplained"), (np.bool_, False)),
-            **dict.fromkeys(("confidence", "seconds", "time"), (np.float64, np.nan)),
+            **dict.fromkeys(("confidence", "length_a", "length_b", "seconds", "time"), (np.float64, np.nan)),
         }
         for name, (dtype, default) in columns.items():
             given[name] = np.broadcast_to(np.asarray(given.get(name, default), dtype), size)
@@ -99,8 +101,8 @@ class Votes:
         return counts if weights is None else counts * weights
 
     def trusted_counts(self, trust: Floats | None) -> Floats:
-        """What each entry weighs: count, times trust, times confidence. A missing confidence counts in full."""
-        return self.weighted_counts(trust) * np.where(np.isnan(self.confidence), 1, self.confidence)
+        """What each entry weighs: count, times trust, times confidence. A high or missing one counts in full."""
+        return self.weighted_counts(trust) * np.fmin(self.confidence / FULL_CONFIDENCE, 1)
 
 
 def sum_by(group: Ints, values: ArrayLike, size: int) -> Floats:

@@ -24,6 +24,7 @@ def assess_project(
     decisions = Decisions(
         heard=~np.isin(ids, [*left_out(project).values_list("pk", flat=True), *excluding]),
         weight=np.array([fixed.get(pk, np.nan) for pk in ids.tolist()], np.float64),
+        judges=np.isin(ids, list(everyone.filter(kind=Annotator.Kind.MODEL).values_list("pk", flat=True))),
     )
     rules = TrustOptions.of(project).rules
     return assess(loaded.votes, rules, decisions, lambda done: progress(done, None, f"Fitting trust: round {done + 1}"))

@@ -19,10 +19,14 @@ class TrustOptions(Options):
     train_on: str = option(
         Rules.train_on, "The worst class of vote that counts.", choices=training_classes(Quality.SPAM)
     )
-    min_seconds: float = option(Rules.min_seconds, "A quicker vote has two signals against it.")
+    min_seconds: float = option(
+        Rules.min_seconds, "A quicker vote has two signals against it. Short responses and a good record need less."
+    )
     max_seconds: float = option(Rules.max_seconds, "A slower vote has one signal against it.")
     unsure_tie: float = option(Rules.unsure_tie, "A tie with less confidence has one signal against it.", high=1)
-    poor_score: float = option(Rules.poor_score, "A quality score under this is two signals against each vote.", high=1)
+    poor_score: float = option(
+        Rules.poor_score, "A lower quality score is two signals against a distrusted annotator's votes.", high=1
+    )
     score_agreement: float = option(Rules.score_agreement, "Agreement's weight in the quality score.", high=1)
     score_gold: float = option(Rules.score_gold, "The gold pass rate's weight in the quality score.", high=1)
     score_confidence: float = option(Rules.score_confidence, "Mean confidence's weight in the quality score.", high=1)

@@ -25,12 +25,13 @@ DECIMALS = 6
 def store_trust(job: JobContext, loaded: LoadedVotes, result: Assessment) -> int:
     """Write only what differs, and return how many annotators are flagged. The caller holds the refit lock."""
     options = TrustOptions.of(job.project)
-    findings = find_faults(loaded.votes, result, options.rules, loaded.lengths)
+    findings = find_faults(loaded.votes, result)
     profiles = {pk: _profile(result, who, findings[who]) for who, pk in enumerate(loaded.annotator_ids.tolist())}
     _store_profiles(job, profiles)
     _store_classes(job, loaded, result)
     if options.auto_suspend:
-        suspects = {pk: one for pk, one in profiles.items() if one["model_weight"] < options.suspend_below}
+        judged = {pk: one for pk, one in profiles.items() if one["verdict"] != "uncertain"}
+        suspects = {pk: one for pk, one in judged.items() if one["model_weight"] < options.suspend_below}
         with job.commit():
             suspend_automatically(job.project, {pk: "; ".join(one["reasons"]) for pk, one in suspects.items()})
     return sum(bool(finding.flags) for finding, heard in zip(findings, result.decisions.heard, strict=True) if heard)
@@ -44,7 +45,8 @@ def _profile(result: Assessment, who: int, finding: Finding) -> dict[str, Any]:
         "spread": records.spread[who].astype(int).tolist(),
         "score": _rate(result.score[who]),
         "trusted": bool(result.trusted[who]),
-        "kinds": dict(zip(KINDS, result.kinds[who].round(2).tolist(), strict=True)),
+        "vouched": bool(result.vouched[who]),
+        "kinds": dict(zip(KINDS, result.mixture.kinds[who].round(2).tolist(), strict=True)),
         "model_weight": float(result.model_weight[who]),
         "weight": float(result.weight[who]),
         **vars(finding),
@@ -56,7 +58,9 @@ def _rate(value: float) -> float | None:
 
 
 def _store_profiles(job: JobContext, profiles: dict[int, dict[str, Any]]) -> None:
-    names = list(next(iter(profiles.values()), ()))
+    if not profiles:
+        return
+    names = list(next(iter(profiles.values())))
     rows = AnnotatorProfile.objects.filter(project=job.project).values("pk", *names)
     stored = {row.pop("pk"): row for row in rows}
     changed = [pk for pk, profile in profiles.items() if stored.get(pk) != profile]

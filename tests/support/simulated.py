@@ -9,7 +9,7 @@ MODELS = 6
 
 
 def simulated_votes(seed=0, honest=8, bad=BAD, comparisons=200, each=120):
-    """The votes, and each response's length. Besides BAD there are `fan` (of the worst model) and `wordy`."""
+    """Besides BAD there are `fan` (of the worst model) and `wordy`."""
     random = np.random.default_rng(seed)
     a, b = np.array([random.choice(MODELS, 2, replace=False) for _ in range(comparisons)]).T
     lead, lengths = 0.6 * (b - a) + random.normal(0, 1.5, comparisons), random.uniform(50, 900, 2 * comparisons)
@@ -33,7 +33,8 @@ def simulated_votes(seed=0, honest=8, bad=BAD, comparisons=200, each=120):
     places = {"comparison": seen, "prompt": seen, "response_a": 2 * seen, "response_b": 2 * seen + 1}
     models = tuple(f"model-{number}" for number in range(MODELS))
     who = {"annotator": annotator, "annotators": names, "flipped": flipped}
-    return Votes.of(preference, model_a=a[seen], model_b=b[seen], models=models, **places, **who), lengths
+    places |= {"length_a": lengths[2 * seen], "length_b": lengths[2 * seen + 1]}
+    return Votes.of(preference, model_a=a[seen], model_b=b[seen], models=models, **places, **who)
 
 
 def as_rows(votes):

@@ -13,7 +13,7 @@ from annotations import ledger
 from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.options import Order
 from annotations.models import Annotator
-from annotations.votes import Purpose
+from annotations.votes import Omission, Purpose, list_omissions
 from tiebreak.projects.models import Project
 
 STRENGTHS = ("Tied", "Slight", "Clear", "Strong")
@@ -61,11 +61,20 @@ def dataset_card(project: Project, order: Order, fit: Mapping[str, Any], files: 
         "## Who labelled",
         "The votes that this format draws on, before filters and sampling, as the data describes them.",
         _table(("Labels", "Votes", "Annotators"), _labellers(_drawn_on(project, order))),
+        f"Votes left out: {list_omissions(left_out(order, fit)) or 'none'}.",
         "## Agreement",
         "Krippendorff's alpha (ordinal, on A, neither or B) over the whole project is {} for the votes that count, "
         "and {} for those with a trust weight of a half or more.".format(*alphas),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def left_out(order: Order, fit: Mapping[str, Any]) -> list[Omission]:
+    """Return the project's votes that the format does not draw on, by reason."""
+    omissions: list[Omission] = fit["crowd"].get("left_out", [])
+    if order.format != "judgments":
+        return omissions
+    return [one for one in omissions if one["reason"] == "excluded" and not order.selection.include_excluded]
 
 
 def _drawn_on(project: Project, order: Order) -> QuerySet[Any]:

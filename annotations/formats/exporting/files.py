@@ -13,7 +13,7 @@ from django.apps import apps
 
 from annotations.changes import data_revision, refit_if_stale
 from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.card import Written, dataset_card
+from annotations.formats.exporting.card import Written, dataset_card, left_out
 from annotations.formats.exporting.messages import Texts
 from annotations.formats.exporting.options import Order
 from tiebreak.files.writing import CONTAINERS, Blocks, Row, Table, replace_file
@@ -66,6 +66,7 @@ class Export:
             "files": files,
             "card": str(path.parent / name) if self.order.card else None,
             "revision": self.fit["revision"],
+            "left_out": left_out(self.order, self.fit),
         }
 
     def _blocks(self, name: str, split: str) -> Blocks:

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from annotations.votes import list_omissions
 from learning.plots.intervals import rank_range
 from learning.ranking.current import current_report
 from learning.ranking.query import HELP, Query
@@ -38,6 +39,8 @@ class Command(commands.Command):
         self.table(list(cells), rows, left=["Model"])
         self.say(result["verdict"])
         self.say("Votes: {votes:,}, of which {tie_probability:.0%} are ties. {method}".format(**result))
+        if left_out := result.get("left_out"):
+            self.say(f"Votes left out: {list_omissions(left_out)}.")
         for effect in result["style"]:
             self.say("Style, {name}: {coefficient:+.2f} ({low:+.2f} to {high:+.2f})".format(**effect))
         for warning in result["warnings"]:

@@ -6,17 +6,22 @@ from typing import Any
 import numpy as np
 
 from annotations.votes import CLASSES
+from learning.stats.omissions import count_omissions
 from learning.stats.trust.assessment import Assessment
+from learning.stats.trust.testimony import Others
 from learning.stats.votes import GOLD, UNKNOWN, Floats, Ints, Votes, sum_by
 
 
 def krippendorff_alpha(item: Ints, value: Ints, count: Floats | Ints, levels: int) -> float:
-    """Ordinal alpha: 1 - observed / expected disagreement between values on one item. NaN where it is undefined."""
+    """Return ordinal alpha, 1 - observed / expected disagreement on one item, or NaN where it is undefined.
+
+    The scale has no direction: each item also counts mirrored, so it does not matter which response is A.
+    """
     table = sum_by(item * levels + value, count, (item.max(initial=0) + 1) * levels).reshape(-1, levels)
     table = table[table.sum(axis=1) > 1]
     # The diagonal, which would need each value's pairing with itself taken off, has no distance anyway.
     coincidences = (table / (table.sum(axis=1, keepdims=True) - 1)).T @ table
-    totals = table.sum(axis=0)
+    totals = (table + table[:, ::-1]).sum(axis=0) / 2
     rank = np.cumsum(totals) - totals / 2
     distance = np.subtract.outer(rank, rank) ** 2
     expected = totals @ distance @ totals
@@ -24,9 +29,9 @@ def krippendorff_alpha(item: Ints, value: Ints, count: Floats | Ints, levels: in
 
 
 def direction_alpha(votes: Votes) -> float:
-    """Alpha on A, neither or B, over comparisons whose prompt is known."""
-    votes = votes.take(votes.prompt != UNKNOWN)
-    return krippendorff_alpha(votes.comparison, votes.answers(), votes.count, 3)
+    """Return alpha on A, neither or B, over comparisons whose prompt is known. Nobody agrees with themselves."""
+    count = Others(votes).last_words(votes, votes.prompt != UNKNOWN)
+    return krippendorff_alpha(votes.comparison, votes.answers(), count, 3)
 
 
 def side_counts(votes: Votes) -> tuple[int, int]:
@@ -52,4 +57,5 @@ def summarise_crowd(votes: Votes, result: Assessment, flagged: int) -> dict[str,
         "right": right,
         "classes": dict(zip(CLASSES, classes.astype(int).tolist(), strict=True)),
         "flagged": flagged,
+        "left_out": count_omissions(votes, result.omitted),
     }

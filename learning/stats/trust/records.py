@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learning.stats.trust.beliefs import Others
+from learning.stats.trust.testimony import Others
 from learning.stats.votes import GOLD, REPEAT, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, sum_by
 
 # What is left when equal sums of weights are subtracted.
@@ -26,11 +26,7 @@ class Records:
     consistency: Floats
     confidence: Floats
     seconds: Floats
-    hurried: Floats  # the share of timed votes under the minimum
-    sided: Floats  # votes whose sides on the screen are known
-    left: Floats  # as shares of those
-    right: Floats
-    neither: Floats  # as a share of all votes
+    hurried: Floats  # the share of timed votes that were too quick
     spread: Floats  # (annotators, 8): votes from "left much better" to "right much better", then "both bad"
 
 
@@ -42,7 +38,7 @@ def others_answers(votes: Votes, others: Others, weights: Floats) -> Ints:
     return np.where(total > ROUNDING, np.where(undecided, 1, 1 - np.sign(lean)), UNKNOWN).astype(np.int64)
 
 
-def find_records(votes: Votes, consensus: Ints, min_seconds: float) -> Records:
+def find_records(votes: Votes, consensus: Ints, hurried: Bools) -> Records:
     """`consensus` comes from `others_answers`."""
     who, people, answer = votes.annotator + 1, len(votes.annotators) + 1, votes.answers()
 
@@ -54,7 +50,7 @@ def find_records(votes: Votes, consensus: Ints, min_seconds: float) -> Records:
             return total(np.where(among, values, 0)) / total(among)
 
     real = votes.purpose == VOTE
-    compared, sided = real & (consensus != UNKNOWN), real & (votes.flipped != UNKNOWN)
+    compared = real & (consensus != UNKNOWN)
     gold = (votes.truth != UNKNOWN) & (real | (votes.purpose == GOLD))
     first = _first_answers(votes)
     shown = np.where(votes.flipped == 1, -votes.preference, votes.preference)
@@ -70,11 +66,7 @@ def find_records(votes: Votes, consensus: Ints, min_seconds: float) -> Records:
         consistency=mean(answer == first, first != UNKNOWN),
         confidence=mean(votes.confidence, real & ~np.isnan(votes.confidence)),
         seconds=mean(votes.seconds, real & ~np.isnan(votes.seconds)),
-        hurried=mean(votes.seconds < min_seconds, real & ~np.isnan(votes.seconds)),
-        sided=total(sided),
-        left=mean(shown > 0, sided),
-        right=mean(shown < 0, sided),
-        neither=mean(shown == 0, real),
+        hurried=mean(hurried, real & ~np.isnan(votes.seconds)),
         spread=sum_by(who * 8 + column, votes.count * real, people * 8).reshape(people, 8)[1:],
     )
 

@@ -35,6 +35,9 @@ KINDS = {
     "always_right": "Always right",
     "always_tie": "Always tie",
     "inverted": "Inverted",
+    "always_longer": "Longer wins",
+    "always_shorter": "Shorter wins",
+    "partisan": "Partisan",
 }
 TONES = {"trusted": "good", "watched": "warn", "suspended": "warn", "excluded": "bad"}
 # SQLite cannot ask what a JSON list contains, so these read its text.

@@ -5,65 +5,81 @@ import numpy as np
 import pytest
 
 from annotations.votes import CLASSES
+from learning.stats import bradley_terry
 from learning.stats.trust.assessment import Decisions, assess
-from learning.stats.trust.beliefs import Beliefs, Others
 from learning.stats.trust.crowd import krippendorff_alpha
 from learning.stats.trust.findings import find_faults
-from learning.stats.trust.quality import classify
+from learning.stats.trust.forecast import Forecaster, Regression
+from learning.stats.trust.quality import classify, is_quick
 from learning.stats.trust.rules import Rules
+from learning.stats.trust.testimony import as_testimony
 from learning.stats.votes import GOLD, REPEAT, RULING, VOTE, Votes
 from support.simulated import BAD, simulated_votes
 
 
-def findings_of(votes, lengths=None):
-    return dict(zip(votes.annotators, find_faults(votes, assess(votes), Rules(), lengths), strict=True))
+def findings_of(votes):
+    return dict(zip(votes.annotators, find_faults(votes, assess(votes)), strict=True))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_each_kind_is_told_apart_without_gold(seed):
-    votes, lengths = simulated_votes(seed)
-    findings, weight = findings_of(votes, lengths), assess(votes).weight
+    votes = simulated_votes(seed)
+    findings, weight = findings_of(votes), assess(votes).weight
     assert [finding.verdict for finding in findings.values()] == ["honest"] * 8 + list(BAD)
-    assert weight[:8].min() > 0.9 > 0.1 > weight[8:].max()
-    assert findings["always_left"].reasons[0] == "picked left in 100% of 120 votes"
+    assert weight[:8].min() > 0.7 > 0.1 > weight[8:].max()
+    assert findings["always_left"].reasons[0].startswith("picked left in 100% of 120 votes, where others would in")
     assert not any(findings[name].flags for name in votes.annotators[:8])
 
 
-def test_favouring_a_model_or_length_is_flagged():
-    findings = findings_of(*simulated_votes(bad=("fan", "wordy")))
-    assert findings["fan"].flags == ["favours_model"]
-    assert findings["fan"].reasons[0].startswith("gave model-5 100% of")
-    assert "favours_length" in findings["wordy"].flags
+def test_favouring_a_model_or_length_costs_weight():
+    votes = simulated_votes(bad=("fan", "wordy"))
+    findings = findings_of(votes)
+    assert (findings["fan"].flags, findings["wordy"].flags) == (["favours_model"], ["favours_length"])
+    assert findings["fan"].reasons[0].startswith("picked model-5 in 100% of")
+    assert list(assess(votes).weight[-2:]) == [0, 0]
 
 
 def test_a_few_votes_give_an_uncertain_verdict():
-    votes, _ = simulated_votes(bad=("inverted",))
+    votes = simulated_votes(bad=("inverted",))
     votes = votes.take(np.arange(8 * 120 + 9))
     assert assess(votes).weight[-1] >= 0.5
     assert (findings_of(votes)["inverted"].verdict, findings_of(votes)["inverted"].flags) == ("uncertain", [])
 
 
 def test_a_lone_annotator_is_not_condemned():
-    assert assess(simulated_votes(honest=1, bad=())[0]).weight[0] > 0.8
+    assert assess(simulated_votes(honest=1, bad=())).weight[0] > 0.8
 
 
-def test_nobody_is_judged_by_their_own_votes():
-    votes, _ = simulated_votes()
-    own = votes.annotator == 0
+@pytest.mark.parametrize("models", [2, 8])
+@pytest.mark.parametrize("credit", [1, 0.5])
+def test_a_lead_leaves_its_vote_out_and_believes_its_voter(models, credit):
+    random = np.random.default_rng(0)
+    a, b = np.array([random.choice(models, 2, replace=False) for _ in range(40 * models)]).T
+    won, who = random.random(len(a)) < 1 / (1 + np.exp((b - a) / models)), np.arange(len(a)) % 2
+    names = {"models": tuple("abcdefgh"[:models]), "annotators": ("x", "y")}
+    votes = Votes.of(np.where(won, 3, -3), model_a=a, model_b=b, annotator=who, **names)
+    credits = np.array([credit, 1, 1])
+    forecaster = Forecaster(as_testimony(votes, np.ones(2, bool), np.zeros(len(a), bool)))
+    leads = forecaster.leads(credits)
+    for vote in range(0, 40, 2):
+        pairs = bradley_terry.count_pairs(a, b, 1.0 * won, 1.0 * (np.arange(len(a)) != vote), models)
+        exact = bradley_terry.fit_scores(pairs, 1)
+        assert leads[vote] == pytest.approx(exact[a[vote]] - exact[b[vote]], abs=0.02 if credit == 1 else 0.15)
 
-    def beliefs_with(preference):
-        changed = replace(votes, preference=preference)
-        beliefs = Beliefs(changed, np.ones(len(votes), bool), Others(changed))
-        beliefs.refit_scores(np.ones(len(votes)))
-        return beliefs.update(np.log(0.2 + 0.4 * np.eye(3))[:, changed.answers()])
 
-    before, after = beliefs_with(votes.preference), beliefs_with(np.where(own, -votes.preference, votes.preference))
-    assert before[:, own] == pytest.approx(after[:, own])
-    assert before[:, ~own] != pytest.approx(after[:, ~own])
+def test_the_regression_finds_the_coefficients_and_keeps_to_its_bounds():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(2, 20_000))
+    outcome = random.random(20_000) < 1 / (1 + np.exp(-np.array([1.5, -1]) @ features))
+    free, bound = (Regression({"x": (0, 2, -np.inf), "y": (1, 2, least)}) for least in (-np.inf, 0.3))
+    for regression in (free, bound) * 3:
+        regression.fit_predict(features, outcome, np.ones(20_000))
+    assert free.coefficients == pytest.approx([1.5, -1], abs=0.06)
+    assert bound.coefficients[1] == 0.3
 
 
 def test_gold_rescues_an_honest_minority():
-    votes, _ = simulated_votes(honest=5, bad=())
+    votes = simulated_votes(honest=5, bad=())
     truthful = np.isin(votes.annotator, (0, 1))
     gold = (votes.comparison < 60) & (votes.preference != 0)
     lying = replace(votes, preference=np.where(truthful, votes.preference, -votes.preference))
@@ -73,8 +89,8 @@ def test_gold_rescues_an_honest_minority():
 
 
 def test_a_curators_weight_outranks_the_model_which_keeps_its_opinion():
-    votes, _ = simulated_votes(bad=("random",))
-    result = assess(votes, decisions=Decisions(np.ones(9, bool), np.array([0.25, *[np.nan] * 7, 1])))
+    votes = simulated_votes(bad=("random",))
+    result = assess(votes, decisions=Decisions(np.ones(9, bool), np.array([0.25, *[np.nan] * 7, 1]), np.zeros(9, bool)))
     assert (result.weight[0], result.weight[-1], result.model_weight[-1]) == (0.25, 1, 0)
     assert set(result.weights[votes.annotator == 8]) == {1}
 
@@ -115,6 +131,10 @@ def test_the_profile_by_hand():
         (0, {"confidence": 0.2}, False, "medium"),
         (1, {"unexplained": True}, False, "medium"),
         (1, {"seconds": 2.9}, False, "low"),
+        (1, {"seconds": 2.9, "length_a": 300, "length_b": 300}, False, "low"),
+        # 3 · (0.15 + 210/600) = 1.5
+        (1, {"seconds": 1.49, "length_a": 10, "length_b": 200}, False, "low"),
+        (1, {"seconds": 1.51, "length_a": 10, "length_b": 200}, False, "high"),
         (1, {}, True, "low"),
         (0, {"seconds": 1, "confidence": 0.1}, False, "spam"),
         (1, {"truth": 0}, False, "high"),
@@ -122,17 +142,24 @@ def test_the_profile_by_hand():
     ],
 )
 def test_classes_count_signals(preference, facts, poor, expected):
-    assert CLASSES[classify(Votes.of([preference], annotator=0, **facts), np.array([poor]), Rules())[0]] == expected
+    votes = Votes.of([preference], annotator=0, **facts)
+    assert CLASSES[classify(votes, Rules(), hurried=is_quick(votes, Rules()), suspect=np.array([poor]))[0]] == expected
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_alpha_matches_the_krippendorff_package(seed):
+def test_alpha_matches_the_krippendorff_package_whichever_response_is_a(seed):
     random = np.random.default_rng(seed)
     table = np.clip(random.integers(3, size=40) + random.integers(-1, 2, (5, 40)), 0, 2).astype(float)
     table[random.random(table.shape) < 0.4] = np.nan
-    _, item = np.nonzero(~np.isnan(table))
-    ours = krippendorff_alpha(item, table[~np.isnan(table)].astype(int), np.ones(len(item)), 3)
-    assert ours == pytest.approx(krippendorff.alpha(table, level_of_measurement="ordinal"))
+    balanced = np.hstack([table, 2 - table])
+
+    def ours(table):
+        _, item = np.nonzero(~np.isnan(table))
+        return krippendorff_alpha(item, table[~np.isnan(table)].astype(int), np.ones(len(item)), 3)
+
+    assert ours(balanced) == pytest.approx(krippendorff.alpha(balanced, level_of_measurement="ordinal"))
+    assert ours(table) == pytest.approx(ours(np.where(random.random(40) < 0.5, table, 2 - table)))
+    assert ours(table) == pytest.approx(ours(balanced), abs=0.01)
 
 
 def three_agree(**more):
@@ -149,7 +176,7 @@ def test_a_file_with_the_winner_first_convicts_nobody():
 
 
 def test_a_lone_voter_who_keeps_left_on_shuffled_sides_is_still_caught():
-    assert assess(simulated_votes(honest=0, bad=("always_left",))[0]).weight[0] == 0
+    assert assess(simulated_votes(honest=0, bad=("always_left",))).weight[0] == 0
 
 
 def test_voting_five_times_does_not_outvote_three_people():

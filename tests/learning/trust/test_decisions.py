@@ -8,7 +8,7 @@ from support.simulated import as_rows, simulated_votes
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects.models import AuditEntry
 
-ROWS = as_rows(simulated_votes(honest=4, bad=("fan", "always_left"), comparisons=70, each=40)[0])
+ROWS = as_rows(simulated_votes(honest=4, bad=("fan", "always_left"), comparisons=70, each=40))
 
 
 @pytest.fixture
