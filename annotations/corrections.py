@@ -9,7 +9,7 @@ from django.db.models import Q, Sum
 from annotations import demand, keys, labels, ledger
 from annotations.changes import REFIT, refit_lock
 from annotations.crowds.models import Worker
-from annotations.leasing import lock_annotator, take_back
+from annotations.leasing import lock_annotator, pause_voting, take_back
 from annotations.models import Alias, Annotator, Judgment, Response
 from annotations.options import CollectingOptions
 from tiebreak.errors import BadInput, Conflict
@@ -53,6 +53,7 @@ def rename(
     with sole_importer(project, progress), refit_lock(project, progress):
         progress(0, None, "Renaming")
         with transaction.atomic():
+            pause_voting(project)
             report = preview_rename(project, old, new, annotator=annotator)
             kind, old, new = report["kind"], report["old"], report["new"]
             (_rename_annotator if annotator else _rename_model)(project, old, new)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from django.db import transaction
@@ -12,16 +13,20 @@ from django.db.models import Q
 from annotations import budget, keys, ledger
 from annotations.changes import REFIT, refit_lock
 from annotations.crowds.anonymising import anonymise
-from annotations.crowds.models import EntryLink, Worker
-from annotations.formats.rows import erased_gold_key, erased_response_key
-from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
-from tiebreak import bulk
+from annotations.formats.exporting.messages import as_text
+from annotations.formats.rows import prompt_key
+from annotations.leasing import pause_voting
+from annotations.models import Alias, Annotator, Comparison, Judgment, Prompt, Response
+from annotations.models.aliases import names_in_use
+from annotations.places import LEARNERS, PROMPTS, RESPONSES, VOTES
+from tiebreak import bulk, chat
 from tiebreak.erasure import places, residue
-from tiebreak.erasure.needle import ERASED, Needle
+from tiebreak.erasure.memory import Erasures
+from tiebreak.erasure.needle import Needle
 from tiebreak.erasure.places import Hit, Place
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction, uploads
-from tiebreak.files.models import Imported
+from tiebreak.files.models import Erasure, Imported
 from tiebreak.files.provenance import sole_importer
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job, Status
@@ -32,38 +37,12 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable, tally
 
 JOB = "erase"
-LEARNERS = ("reward", "router", "controller")
-PROMPTS = Place(
-    Prompt, "prompts", content=["text", "chat"], remarks=["external_id", "category"], as_json=["chat"], teaches=LEARNERS
-)
-RESPONSES = Place(
-    Response,
-    "responses",
-    content=["text", "tool_calls"],
-    names=["model"],
-    as_json=["tool_calls"],
-    teaches=LEARNERS,
-    erased_key=lambda row, lookup: erased_response_key(lookup(Prompt, row["prompt_id"])["key"], row["text_hash"]),
-)
-VOTES = Place(Judgment, "votes", remarks=["reason", "metadata", "external_id", "category"], as_json=["metadata"])
-# These two are not rewritten. An annotator who is only a name in a file is anonymised, and an old name is forgotten.
+# A name that holds the text is not rewritten, but gives way to a pseudonym, so that no two names become one.
 ANNOTATORS = Place(Annotator, "annotators", remarks=["name"])
-ALIASES = Place(Alias, "old names", remarks=["old"])
-places.register(
-    PROMPTS,
-    RESPONSES,
-    VOTES,
-    Place(Comparison, "comparisons", remarks=["metadata", "external_id"], as_json=["metadata"]),
-    Place(
-        Gold,
-        "gold explanations",
-        remarks=["explanation"],
-        erased_key=lambda row, lookup: erased_gold_key(lookup(Comparison, row["comparison_id"])["key"]),
-    ),
-    Place(Assignment, "reasons for skipping", remarks=["skip_reason"], project_path="annotator__project"),
-    Place(EntryLink, "entry links", remarks=["name"], names=["consent"]),
-    Place(Worker, "workers", names=["worker_id", "study_id", "session_id"]),
-)
+ALIASES = Place(Alias, "old names", remarks=["old", "new"])
+MODELS = Place(Response, "retracted models", remarks=["model"])
+NAMES = (ANNOTATORS, ALIASES, MODELS)
+HAVE_IDS = (Prompt, Comparison, Judgment)
 
 
 @dataclass(frozen=True)
@@ -71,7 +50,7 @@ class Order:
     """Either `containing` or `prompt` says what to erase."""
 
     containing: str = ""
-    # The id that the prompt came with, or else its number here. `#12` is always the number.
+    # The `prompt_id` that the prompt came with, or its number here, as in `#12`.
     prompt: str = ""
     # None deletes what holds the text, and its votes.
     replace: str | None = None
@@ -92,6 +71,7 @@ def erase(
         # First, since a folder cannot roll back: a failure then leaves no file that the next try would not find.
         uploads.delete_uploads(project)
         with transaction.atomic():
+            pause_voting(project)
             found.remove(actor)
             counts = {name: report[name] for name in ("prompts", "responses", "votes", "others")}
             action = "erased a text" if order.replace is None else "replaced a text"
@@ -121,40 +101,33 @@ def run_erasure(job: JobContext) -> dict[str, Any]:
 class _Search:
     def __init__(self, project: Project, order: Order, progress: Progress) -> None:
         self.project, self.order = project, order
-        self.needle, prompt = _needle_and_prompt(project, order)
-        found = list(self._whole_prompt(prompt)) if prompt else []
+        self.needle, self.prompt = _needle_and_prompt(project, order)
+        found = list(self._whole_prompt(self.prompt)) if self.prompt else []
         self.names: Counter[str] = Counter()
+        self.in_use = names_in_use(project)
         # Another prompt or a response may say the same as one prompt, and was not asked for.
-        everywhere = [one for one in places.all_places() if not (prompt and one in (PROMPTS, RESPONSES))]
-        everywhere += [] if prompt else [ANNOTATORS, ALIASES]
+        everywhere = [one for one in places.all_places() if not (self.prompt and one in (PROMPTS, RESPONSES))]
+        everywhere += [] if self.prompt else NAMES
         for done, place in enumerate(everywhere):
             progress(done, len(everywhere), f"Searching {place.label}")
             if self.needle:
-                found += places.find(project, place, self.needle)
+                found += filter(self._may_change, places.find(project, place, self.needle, self.in_use))
                 self.names[place.label] += places.count_names(project, place, self.needle)
         # The jobs that ask for an erasure hold its text too.
         self.requests = {hit.pk for hit in found if hit.place.model is Job and hit.row["kind"] == JOB}
-        members = {*project.members.values_list("name", flat=True)}
-        at_work = {*Annotator.objects.filter(project=project).exclude(member=None).values_list("pk", flat=True)}
-        self.hits = [
-            hit
-            for hit in found
-            if not (hit.place.model is Job and hit.pk in self.requests)
-            and not (hit.place is ANNOTATORS and (hit.pk in at_work or hit.row["name"] in members))
-        ]
+        self.hits = [hit for hit in found if not (hit.place.model is Job and hit.pk in self.requests)]
 
     def remove(self, actor: str) -> None:
         project, keep_rows = self.project, self.order.replace is not None
-        places.remove(
-            project, [hit for hit in self.hits if hit.place not in (ANNOTATORS, ALIASES)], keep_rows=keep_rows
-        )
+        erasures = self._remember()
+        places.remove(project, [hit for hit in self.hits if hit.place not in NAMES], keep_rows=keep_rows)
         rewritten = [hit for hit in self.hits if keep_rows or not hit.is_content]
         prompts, responses = _ids(rewritten, PROMPTS), _ids(rewritten, RESPONSES)
         _drop_derived(Response.objects.filter(_among("pk", responses) | _among("prompt", prompts)))
         keys.rekey(project, prompts=prompts, responses=responses)
-        for hit in (hit for hit in self.hits if hit.place is ANNOTATORS):
-            self._anonymise(hit, actor)
-        project.aliases.filter(pk__in=_ids(self.hits, ALIASES)).delete()
+        # Old names first, since anonymising forgets those of the annotator.
+        for hit in reversed([hit for hit in self.hits if hit.place in NAMES]):
+            self._rename(hit, erasures, actor)
         # One that has yet to start needs its text, and forgets it in its turn.
         for job in project.jobs.filter(kind=JOB).exclude(status=Status.WAITING):
             is_this = job.arguments.get("order") == asdict(self.order)
@@ -185,19 +158,61 @@ class _Search:
             "backups": residue.backups_since(since) if (since := self._arrival(self.hits)) else [],
         }
         collected = on_them.exclude(assignment=None).count() * removes
-        return report | {"summary": _summary(report, removes), "notes": list(self._notes(report, collected))}
+        summary = _summary(report, removes, only_names=bool(+self.names))
+        if self.prompt and not erased:
+            summary.insert(0, f"The prompt is {_described(self.prompt)}.")
+        return report | {"summary": summary, "notes": list(self._notes(report, collected))}
 
     def _whole_prompt(self, prompt: Prompt) -> Iterator[Hit]:
         changes = {"text": storable(self.order.replace or ""), "chat": ""} if prompt.has_text else {}
-        stored = Prompt.objects.filter(pk=prompt.pk)
+        stored = Prompt.objects.filter(project=self.project, key=prompt.key)
         for row, copy in places.rows_with_copies(self.project, PROMPTS, stored, prompt.key):
             yield Hit(PROMPTS, row, changes, True, copy)
 
-    def _anonymise(self, hit: Hit, actor: str) -> None:
-        if annotator := Annotator.objects.filter(pk=hit.pk).first():
-            anonymise(annotator, actor=actor)
+    def _may_change(self, hit: Hit) -> bool:
+        """Tell whether a hit is more than a name that stays: a member's, or that of a model in use."""
+        if hit.place is ANNOTATORS:
+            return hit.pk not in self._at_work and hit.row["name"] not in self._members
+        return hit.place not in NAMES or any(self._goes(hit, column) for column in hit.changes)
+
+    def _goes(self, hit: Hit, column: str) -> bool:
+        return column == "old" or hit.row[column] not in self.in_use
+
+    @cached_property
+    def _at_work(self) -> set[int]:
+        return {*Annotator.objects.filter(project=self.project).exclude(member=None).values_list("pk", flat=True)}
+
+    @cached_property
+    def _members(self) -> set[str]:
+        return {*self.project.members.values_list("name", flat=True)}
+
+    def _remember(self) -> Erasures:
+        erasures, prompt = Erasures(self.project), self.prompt
+        replacement = None if self.order.replace is None else storable(self.order.replace)
+        if prompt is None:
+            erasures.remember(self.order.containing, replacement, Erasure.Scope.TEXT)
+        else:
+            erasures.remember(prompt.key, replacement, Erasure.Scope.PROMPT)
+            if prompt.chat:
+                # As the exports for training write it.
+                erasures.remember(prompt_key(as_text(prompt.messages), "", ""), replacement, Erasure.Scope.PROMPT)
+            if self.needle:
+                erasures.remember(prompt.text, replacement, Erasure.Scope.VALUE)
+        erasures.allow(replacement or "")
+        return erasures
+
+    def _rename(self, hit: Hit, erasures: Erasures, actor: str) -> None:
+        columns = [name for name in hit.changes if hit.place is ANNOTATORS or self._goes(hit, name)]
+        names = {name: erasures.pseudonym(hit.row[name]) for name in columns}
+        if hit.place is ALIASES:
+            self.project.aliases.filter(kind=hit.row["kind"], old=names.get("old")).delete()
+            self.project.aliases.filter(pk=hit.pk).update(**names)
         elif hit.copy:
-            retraction.rewrite_copy(hit.copy, hit.row | {"name": f"anonymous-{hit.pk:010x}"})
+            retraction.change_copy(hit.place.model, hit.copy, names)
+        else:
+            # The pseudonym is taken if the name was erased before, and given again.
+            alias = "" if names["name"] in self.in_use else names["name"]
+            anonymise(Annotator.objects.get(pk=hit.pk), actor=actor, alias=alias)
 
     def _arrival(self, hits: Collection[Hit]) -> datetime | None:
         """Return the earliest moment at which the project may have held the text in these rows."""
@@ -238,29 +253,51 @@ def _needle_and_prompt(project: Project, order: Order) -> tuple[Needle | None, P
     prompt = _find_prompt(project, storable(order.prompt).strip())
     if order.replace is not None and not (prompt.has_text and order.replace.strip()):
         raise BadInput("Only a prompt that has a text can be replaced, and not by nothing.", field="replace")
-    needle = Needle(prompt.text, order.replace or ERASED, whole=True) if prompt.text.strip() else None
+    needle = Needle(prompt.text, order.replace, whole=True) if prompt.text.strip() else None
     if needle and order.replace is not None and needle.pattern.search(order.replace):
         raise BadInput("The replacement is the prompt itself.", field="replace")
     return needle, prompt
 
 
 def _find_prompt(project: Project, name: str) -> Prompt:
-    prompts, number = Prompt.objects.filter(project=project).order_by("pk"), name.removeprefix("#")
-    found = list(prompts.filter(external_id=name)[:5]) if name else []
+    """Find the one prompt that `name` can mean, among the retracted ones too."""
+    number = name.removeprefix("#")
+    is_number = number.isdecimal() and len(number) < 19
+    found = _prompts_with(project, "external_id", name) if name and not (is_number and name != number) else []
     if len(found) > 1:
-        numbers = ", ".join(f"#{one.pk}" for one in found)
-        raise BadInput(f"Several prompts came with that id. Name one by its number: {numbers}.", field="prompt")
-    if not found and number.isdecimal() and len(number) < 19:
-        found = list(prompts.filter(pk=int(number)))
+        listed = "; ".join(map(_described, found[:5]))
+        raise BadInput(f"Several prompts came with that id. Name one by its number: {listed}.", field="prompt")
+    if not found and is_number and (found := _prompts_with(project, "id", int(number))) and name == number:
+        numbered = (model.objects.filter(project=project, external_id__regex="^[0-9]+$") for model in HAVE_IDS)
+        if any(rows.exists() for rows in numbered):
+            raise BadInput(
+                f"No prompt came with the prompt_id {name}, and the project's files have other ids that are numbers. "
+                f"To erase {_described(found[0])}, give '#{number}'.",
+                field="prompt",
+            )
     if not found:
         raise BadInput(f"{project.slug} has no prompt {shorten(name)!r}.", field="prompt")
     return found[0]
 
 
-def _summary(report: dict[str, Any], removes: bool) -> list[str]:
+def _prompts_with(project: Project, column: str, value: str | int) -> list[Prompt]:
+    stored = Prompt.objects.filter(project=project, **{column: value})
+    clue = f'"{column}":{chat.to_json(value)}'
+    rows = (row for row, _ in places.rows_with_copies(project, PROMPTS, stored, clue) if row[column] == value)
+    by_key: dict[str, Prompt] = {}
+    for row in rows:
+        by_key.setdefault(row["key"], Prompt(**row))
+    return list(by_key.values())
+
+
+def _described(prompt: Prompt) -> str:
+    return f"#{prompt.pk}, {str(prompt)!r}"
+
+
+def _summary(report: dict[str, Any], removes: bool, *, only_names: bool) -> list[str]:
     counts = {name: report[name] for name in ("prompts", "responses", "votes")} | report["others"]
     if not any(counts.values()):
-        return ["No row of the project holds this text."]
+        return ["Only names hold this text." if only_names else "No row of the project holds this text."]
     done, would = ("Erased from", "Would erase from") if removes else ("Replaced in", "Would replace in")
     votes = f"Votes that go with it: {report['votes_removed']:,}." if report["votes_removed"] else "Every vote is kept."
     return [f"{done if report['erased'] else would}: {tally(counts)}.", votes]

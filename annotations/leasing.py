@@ -68,7 +68,16 @@ def lock_annotator(annotator: Annotator) -> None:
     assert connection.in_atomic_block
     # A transaction on SQLite already holds the only write lock.
     if connection.features.has_select_for_update:
-        _locked.get(annotator.pk)
+        _locked.first(annotator.pk)
+
+
+def pause_voting(project: Project) -> None:
+    """Wait for the votes and leases under way, and hold up the next until the caller's transaction ends.
+
+    Call it before anything else is locked, in a transaction that moves or removes comparisons.
+    """
+    voters = Annotator.with_hidden.filter(project=project).exclude(member=None).order_by("pk")
+    list(voters.select_for_update(no_key=True).values_list("pk"))
 
 
 @prepared
@@ -84,7 +93,9 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     now = timezone.now()
     expires = now + timedelta(seconds=CollectingOptions.of(annotator.project).lease_seconds)
     # Read under the lock, since a curator may have decided just now.
-    annotator.status, held_pk = _standing.get(annotator.pk)
+    if (standing := _standing.first(annotator.pk)) is None:
+        raise Conflict("A curator has just merged or removed your record. Try again.")
+    annotator.status, held_pk = standing
     if not annotator.may_vote:
         return None, False
     held = None if held_pk is None else _assignment.get(annotator.pk, held_pk)

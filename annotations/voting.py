@@ -140,14 +140,18 @@ def _answer(judgment: Judgment) -> tuple[object, ...]:
 
 
 @prepared
-def _state(annotator: int, assignment: int) -> QuerySet[Assignment, tuple[str, datetime, str]]:
+def _state(annotator: int, assignment: int) -> QuerySet[Assignment, tuple[int, bool, str, datetime, str]]:
     own = Assignment.objects.filter(annotator=annotator, pk=assignment)
-    return own.values_list("state", "expires", "annotator__status")
+    return own.values_list("comparison", "flipped", "state", "expires", "annotator__status")
 
 
 def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
     lock_annotator(annotator)
-    assignment.state, assignment.expires, annotator.status = _state.get(annotator.pk, assignment.pk)
+    stored = _state.first(annotator.pk, assignment.pk)
+    # A correction may have removed or merged the comparison since the assignment was read.
+    if stored is None or stored[:2] != (assignment.comparison_id, assignment.flipped):
+        raise Conflict("A curator has just changed or withdrawn this comparison.")
+    assignment.state, assignment.expires, annotator.status = stored[2:]
     if not annotator.may_vote:
         raise Conflict("A curator has stopped your work on this project.")
     return assignment.state

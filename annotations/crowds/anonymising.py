@@ -42,8 +42,8 @@ def find_annotator(project: Project, name: str) -> Annotator:
 
 
 @transaction.atomic
-def anonymise(annotator: Annotator, *, actor: str) -> Annotator:
-    """Give them a random name, and remove their ids and access. It cannot be undone; doing it twice changes nothing.
+def anonymise(annotator: Annotator, *, actor: str, alias: str = "") -> Annotator:
+    """Give them `alias` or a random name, and remove their ids and access. Doing it twice changes nothing.
 
     The votes keep their keys, so importing their file again finds them all and adds nothing.
     """
@@ -54,7 +54,7 @@ def anonymise(annotator: Annotator, *, actor: str) -> Annotator:
     member = annotator.member or project.members.filter(name=annotator.name).first()
     if member is None and ALIAS.fullmatch(annotator.name):
         return annotator
-    alias, names = f"anonymous-{secrets.token_hex(5)}", {annotator.name}
+    alias, names = alias or f"anonymous-{secrets.token_hex(5)}", {annotator.name}
     former = project.aliases.filter(kind=Alias.Kind.ANNOTATOR, new=annotator.name)
     names.update(former.values_list("old", flat=True))
     former.delete()

@@ -7,22 +7,12 @@ from typing import Any, ClassVar
 
 from annotations import demand
 from annotations.formats import duplicates
+from annotations.formats.corrected import Corrections
 from annotations.formats.identity import Claims, Repeats, VoteKeys, short
 from annotations.formats.retraction import POOL, ComparisonRetractor, publish
-from annotations.formats.rows import (
-    FIELDS,
-    GOLD_FIELDS,
-    VOTE_ID,
-    Row,
-    VoteRow,
-    erased_gold_key,
-    erased_response_key,
-    parse_gold_row,
-    parse_row,
-)
+from annotations.formats.rows import FIELDS, GOLD_FIELDS, VOTE_ID, Row, VoteRow, parse_gold_row, parse_row
 from annotations.formats.shapes import SHAPE_FIELDS, detect
-from annotations.models import Alias, Annotator, Comparison, Gold, Judgment, Prompt, Response
-from annotations.models.aliases import aliases_of
+from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.comparisons import resting_priority
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
@@ -59,30 +49,21 @@ class ComparisonImporter(Importer[Row]):
         return Claims(duplicates.stored_facts(self.project))
 
     @cached_property
-    def aliases(self) -> dict[str, dict[str, str]]:
-        return aliases_of(self.project)
-
-    @cached_property
-    def corrected_kinds(self) -> dict[str, str]:
-        return dict(Annotator.objects.filter(project=self.project.pk, kind_corrected=True).values_list("name", "kind"))
+    def corrections(self) -> Corrections:
+        return Corrections(self.project, self.erasures, self.notes)
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
         self.holds_rejects = any(CAUSE in record for record in sample.records)
         return detect(sample, hints)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        row = parse_row(record)
-        # Before any renaming, so that a vote keeps its key whatever happens to the names.
-        row.content = row.vote_content() if row.vote else ""
-        row.was_rejected = self.holds_rejects
-        self._correct(row)
-        self.claims.add(row)
-        if row.responses[0].key == row.responses[1].key:
+        row = self._checked(parse_row(record))
+        if row.pairs and row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
         return [row]
 
     def fingerprint(self, row: Row) -> bytes:
-        return (row.content or "".join(row.pairs)).encode()
+        return row.content.encode()
 
     def start_file(self, digest: str) -> None:
         self.earlier |= self.keys.without_id
@@ -96,10 +77,10 @@ class ComparisonImporter(Importer[Row]):
             self.claims.confirm(duplicates.stored_facts(self.project))
         except BadInput as error:
             raise Conflict(f"Nothing was imported: {error}.") from None
-        if self.aliases != aliases_of(self.project):
-            raise Conflict("Nothing was imported: a name was changed meanwhile. Import the file again.")
+        self.corrections.confirm(self.project)
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
+        rows = self._usable(rows)
         self._note_categories(rows)
         voted = [(row, row.vote) for row in rows if row.vote and not self.repeats.is_repeat(row.vote, row)]
         fresh = {*map(id, self._new_votes(voted)), *map(id, self._new_pairs([row for row in rows if not row.vote]))}
@@ -141,17 +122,20 @@ class ComparisonImporter(Importer[Row]):
     def publish(self, batch: Import) -> None:
         publish(batch)
 
-    def _correct(self, row: Row) -> None:
-        """Apply curators' corrections: today's names, and today's kinds of annotator."""
-        if models := self.aliases[Alias.Kind.MODEL]:
-            for old in {one.model for one in row.responses} & models.keys():
-                self.notes[f"The model {shorten(old)!r} is now called {shorten(models[old])!r}"] += 1
-            row.rename_models(models)
-        if (vote := row.vote) and vote.annotator:
-            if new := self.aliases[Alias.Kind.ANNOTATOR].get(vote.annotator):
-                self.notes["Annotators who have been renamed were read under their new names"] += 1
-                vote.annotator = new
-            vote.annotator_kind = self.corrected_kinds.get(vote.annotator, vote.annotator_kind)
+    def _checked(self, row: Row) -> Row:
+        # Before any correction, so that a vote keeps its key whatever happens to names and texts.
+        row.content = row.vote_content() if row.vote else "".join(row.pairs)
+        row.was_rejected = self.holds_rejects
+        self.corrections.apply(row)
+        if row.pairs:
+            self.claims.add(row)
+        return row
+
+    def _usable(self, rows: Sequence[Row]) -> list[Row]:
+        """Leave out the rows that an erasure would have deleted."""
+        usable = [row for row in rows if row.pairs]
+        self.erased += len(rows) - len(usable)
+        return usable
 
     def _new_votes(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
         """Pass over the votes whose keys are known, and then those whose content is."""
@@ -164,13 +148,10 @@ class ComparisonImporter(Importer[Row]):
         ids = Judgment.ids_by_identity(self.project, [key for *_, keys in keyed for key in keys])
         unknown, known, by_id = [], [], {}
         for row, vote, keys in keyed:
-            is_erased = self._holds_erased(row)
             if pk := next((ids[key] for key in keys if key in ids), None):
                 known.append(pk)
-                if vote.vote_id in ids and not is_erased:
+                if vote.vote_id in ids:
                     by_id[pk] = row
-            elif is_erased or row.vote_key in self.erased_keys:
-                self.erased += 1
             else:
                 unknown.append((row, vote))
         if by_id:
@@ -226,17 +207,7 @@ class ComparisonImporter(Importer[Row]):
         """Return the rows without votes that bring a comparison which the project lacks."""
         ids = Comparison.ids_by_identity(self.project, [key for row in rows for key in row.pairs])
         self.brought_again[Comparison] += [pk for key, pk in ids.items() if short(key) not in self.handled]
-        fresh = []
-        for row in rows:
-            if self._holds_erased(row):
-                row.leave_out(self.erased_keys)
-                self.erased += not row.pairs
-            elif any(key in self.erased_keys and key not in ids for key in row.pairs):
-                self.erased += 1
-                continue
-            if sum(self._is_first(key) and key not in ids for key in row.pairs):
-                fresh.append(row)
-        return fresh
+        return [row for row in rows if sum(self._is_first(key) and key not in ids for key in row.pairs)]
 
     def _stored_gold(self, rows: Sequence[Row]) -> set[str]:
         """Return the keys of the rows' comparisons that are gold already."""
@@ -250,12 +221,6 @@ class ComparisonImporter(Importer[Row]):
         self.handled.add(short(key))
         return len(self.handled) > before
 
-    def _holds_erased(self, row: Row) -> bool:
-        if not self.erased_keys:
-            return False
-        responses = (erased_response_key(row.prompt.key, one.text_hash) for one in row.responses)
-        return not self.erased_keys.isdisjoint((row.prompt.key, *responses))
-
     def _write_gold(
         self, rows: Sequence[Row], comparisons: Mapping[str, int], responses: Mapping[str, int], batch: Import
     ) -> None:
@@ -265,7 +230,7 @@ class ComparisonImporter(Importer[Row]):
         first_sides, new = dict(bare.values_list("pk", "response_a")), []
         for row in rows:
             comparison = comparisons[row.pair]
-            if (gold := row.gold) and comparison in first_sides and erased_gold_key(row.pair) not in self.erased_keys:
+            if (gold := row.gold) and comparison in first_sides:
                 side = 1 if first_sides.pop(comparison) == responses[row.responses[0].key] else -1
                 new.append((comparison, side * gold.direction, gold.explanation, gold.source, gold.is_active))
         columns = ("comparison", "direction", "explanation", "source", "is_active")
@@ -334,19 +299,12 @@ class GoldImporter(ComparisonImporter):
     fields = (*GOLD_FIELDS, *SHAPE_FIELDS)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        row = parse_gold_row(record)
-        self._correct(row)
-        self.claims.add(row)
-        return [row]
+        return [self._checked(parse_gold_row(record))]
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
+        rows = self._usable(rows)
         stored = self._stored_gold(rows)
-        fresh = [row for row in rows if self._is_first(row.pair) and row.pair not in stored]
-        usable = [
-            row for row in fresh if not self._holds_erased(row) and erased_gold_key(row.pair) not in self.erased_keys
-        ]
-        self.erased += len(fresh) - len(usable)
-        return usable
+        return [row for row in rows if self._is_first(row.pair) and row.pair not in stored]
 
 
 def _describe(row: Row, vote: VoteRow) -> tuple[duplicates.Ballot, duplicates.Detail]:

@@ -12,7 +12,8 @@ from annotations.adjudicating import settle_twins
 from annotations.changes import REFIT, refit_lock
 from annotations.formats import duplicates
 from annotations.keys import DERIVE
-from annotations.models import Alias, Annotator, Comparison, Gold, Judgment, Prompt, Response
+from annotations.leasing import pause_voting
+from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.aliases import aliases_of
 from annotations.votes import Purpose
 from tiebreak import bulk
@@ -69,10 +70,11 @@ class ComparisonRetractor(Retractor):
         return refit_lock(self.project, progress)
 
     def keeps(self, model: type[Imported]) -> list[Q]:
-        # Otherwise a mended file would bring an excluded annotator back as active.
-        return [Q(reviewed=True)] if model is Annotator else []
+        # Otherwise a mended file would bring an excluded annotator back as active, or a judge as a person.
+        return [Q(reviewed=True) | Q(kind_corrected=True)] if model is Annotator else []
 
     def prepare(self) -> dict[str, Any]:
+        pause_voting(self.project)
         responses = Response.objects.filter(batch=self.batch)
         drawn = Comparison.objects.filter(Q(response_a__in=responses) | Q(response_b__in=responses), batch=None)
         comparisons = Q(comparison__in=provenance.brought_by(self.batch, Comparison)) | Q(comparison__in=drawn)
@@ -87,6 +89,8 @@ class ComparisonRetractor(Retractor):
 
     def retracted(self) -> None:
         batch, project = self.batch, self.project
+        # While voters wait, so that no vote lands on a hidden comparison, or meets its removal.
+        bulk.delete(Assignment.objects.filter(comparison__batch=batch))
         pools = Prompt.objects.filter(pk__in=provenance.linked(batch, POOL))
         pools.exclude(Exists(provenance.standing_links(POOL))).update(is_pool=False)
         judgments = Judgment.with_hidden.filter(batch=batch)

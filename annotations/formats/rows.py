@@ -52,15 +52,6 @@ def response_keys(prompt: str, model: str, text: str | None, calls: str) -> tupl
     return content_key(prompt, model, said), int(gist[:15], 16)
 
 
-def erased_response_key(prompt: str, hashed_text: int) -> str:
-    """Name an erased response by its text alone, so that it stays out under any model's name."""
-    return content_key("erased", prompt, str(hashed_text))
-
-
-def erased_gold_key(comparison: str) -> str:
-    return content_key("erased gold", comparison)
-
-
 def comparison_key(first: str, second: str) -> str:
     return content_key(*sorted((first, second)))
 
@@ -84,6 +75,10 @@ class ResponseRow:
     tool_calls: str
     has_text: bool
     text_hash: int
+
+    def keys_as(self, prompt: str, model: str) -> tuple[str, int]:
+        """Return its key and its text's hash, as this model's response to the prompt with this key."""
+        return response_keys(prompt, model, self.text if self.has_text else None, self.tool_calls)
 
 
 @dataclass
@@ -125,7 +120,7 @@ class Row:
     external_id: str
     metadata: str
     gold: GoldRow | None = None
-    # As `vote_content` gives it.
+    # As `vote_content` gives it, or else the keys of the comparisons, before any correction.
     content: str = ""
     # Set by the importer: the vote's key, its place among the file's identical votes, and whether it is in a
     # file of rejects.
@@ -140,21 +135,25 @@ class Row:
 
     def rename_models(self, names: Mapping[str, str]) -> None:
         for one in self.responses:
-            if one.model in names:
-                one.model = names[one.model]
-                said = (one.model, one.text if one.has_text else None, one.tool_calls)
-                one.key, one.text_hash = response_keys(self.prompt.key, *said)
+            one.model = names.get(one.model, one.model)
+        self.rekey()
+
+    def rekey(self) -> None:
+        """Bring the keys in line with a change to the row's content."""
+        prompt = self.prompt
+        prompt.key = prompt_key(prompt.text if prompt.has_text else None, prompt.chat, prompt.external_id)
+        for one in self.responses:
+            one.key, one.text_hash = one.keys_as(prompt.key, one.model)
         is_pool = len(self.responses) > 2
         self.pairs = {
             comparison_key(a.key, b.key): (a, b) for a, b in self.pairs.values() if a.key != b.key or not is_pool
         }
 
-    def leave_out(self, erased: Collection[str]) -> None:
-        """Drop the responses whose texts are erased, or all if the prompt's is, and their comparisons."""
-        keys = ((erased_response_key(self.prompt.key, one.text_hash), one) for one in self.responses)
-        self.responses = [] if self.prompt.key in erased else [one for key, one in keys if key not in erased]
-        kept = {one.key for one in self.responses}
-        self.pairs = {key: (a, b) for key, (a, b) in self.pairs.items() if a.key in kept and b.key in kept}
+    def leave_out(self, responses: Collection[ResponseRow]) -> None:
+        """Drop these responses, and their comparisons."""
+        gone = {one.key for one in responses}
+        self.responses = [one for one in self.responses if one.key not in gone]
+        self.pairs = {key: (a, b) for key, (a, b) in self.pairs.items() if gone.isdisjoint((a.key, b.key))}
 
     def vote_content(self) -> str:
         """Equal for the same vote, whichever way round the row gives it."""

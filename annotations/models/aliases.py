@@ -1,6 +1,7 @@
 from django.db import models
 
-from annotations.models.comparisons import LABEL_LENGTH
+from annotations.models.annotators import Annotator
+from annotations.models.comparisons import LABEL_LENGTH, Response
 from tiebreak.projects.models import Project
 
 
@@ -29,3 +30,12 @@ def aliases_of(project: Project) -> dict[str, dict[str, str]]:
     for kind, old, new in Alias.objects.filter(project=project.pk).values_list("kind", "old", "new"):
         found[kind][old] = new
     return found
+
+
+def names_in_use(project: Project) -> set[str]:
+    """Return today's names of the project's models, annotators and members."""
+    return {
+        *Response.objects.filter(project=project).values_list("model", flat=True).distinct(),
+        *Annotator.objects.filter(project=project).values_list("name", flat=True),
+        *project.members.values_list("name", flat=True),
+    }

@@ -10,15 +10,16 @@ from tiebreak.erasure.places import Place, register
 from tiebreak.erasure.residue import text_erased
 from tiebreak.projects.models import Project
 
+EVENTS = Place(
+    Event,
+    "feedback events",
+    content=["prompt", "chat", "response"],
+    remarks=["context", "remarks", "tags", "external_id", "category", "categories", "last_tool"],
+    names=["model"],
+    as_json=["chat", "remarks", "tags", "categories"],
+)
 register(
-    Place(
-        Event,
-        "feedback events",
-        content=["prompt", "chat", "response"],
-        remarks=["context", "remarks", "tags", "external_id", "category", "categories", "last_tool"],
-        names=["model"],
-        as_json=["chat", "remarks", "tags", "categories"],
-    ),
+    EVENTS,
     Place(Choice, "model choices", remarks=["task", "category"], names=["model"]),
     Place(Rule, "feedback rules", remarks=["facts", "action"], names=["category"]),
     Place(Category, "feedback categories", remarks=["keywords", "tools", "action"], names=["name"]),

@@ -10,6 +10,7 @@ from annotations.formats.exporting.messages import Texts
 from annotations.formats.exporting.selection import Selection
 from annotations.formats.rows import content_key
 from learning.feedback import recording, rows
+from learning.feedback.erasure import EVENTS
 from learning.feedback.jobs import request_rebuild, request_update
 from learning.feedback.models import Event
 from learning.feedback.rows import Row
@@ -62,17 +63,17 @@ class FeedbackImporter(Importer[Row]):
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
         for row in rows:
             row.key = self._key(row)
-        fresh = self.with_new_keys(Event, [([row.key], row) for row in rows])
+        fresh = self.with_new_keys(EVENTS, [([row.key], row) for row in rows])
         if self.identical == NEW or self.project.pk is None:
             return fresh
-        new = set(map(id, fresh))
+        new = {row.key for row in fresh}
         # Known rows are asked about too, since each uses up its own row of the export.
-        exported = {id(row) for row in rows if self._is_exported(row)} & new
+        exported = {row.key for row in rows if self._is_exported(row)} & new
         if exported:
             self.notes["The project's own kto export has this row, so it adds nothing; see --identical"] += len(
                 exported
             )
-        return [row for row in fresh if id(row) not in exported]
+        return [row for row in fresh if row.key not in exported]
 
     def write(self, rows: Sequence[Row], batch: Import) -> None:
         recording.store(self.project, rows, batch, self.notes)

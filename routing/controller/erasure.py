@@ -10,15 +10,16 @@ from tiebreak.erasure.places import Place, all_places, register
 from tiebreak.erasure.residue import text_erased
 from tiebreak.projects.models import Project
 
+CONVERSATIONS = Place(
+    Conversation,
+    "conversations",
+    content=["body"],
+    remarks=["opening", "external_id", "source"],
+    as_json=["body"],
+    teaches=[KIND],
+)
 register(
-    Place(
-        Conversation,
-        "conversations",
-        content=["body"],
-        remarks=["opening", "external_id", "source"],
-        as_json=["body"],
-        teaches=[KIND],
-    ),
+    CONVERSATIONS,
     Place(
         ReplaySample,
         "replay samples",

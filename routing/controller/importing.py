@@ -11,6 +11,7 @@ from routing.controller.conversations.parsing import read_transcript
 from routing.controller.conversations.shapes import FEATURE
 from routing.controller.conversations.transcripts import Transcript
 from routing.controller.engine.heads import BY_NAME
+from routing.controller.erasure import CONVERSATIONS
 from routing.controller.models import Conversation
 from tiebreak import bulk
 from tiebreak.errors import BadInput
@@ -111,7 +112,7 @@ class ConversationImporter(kinds.Importer[Row]):
         self.occurrences.clear()
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
-        return self.with_new_keys(Conversation, [([row.key], row) for row in map(self._numbered, rows)])
+        return self.with_new_keys(CONVERSATIONS, [([row.key], row) for row in map(self._numbered, rows)])
 
     def _numbered(self, row: Row) -> Row:
         """Equal rows of one file all count, and a second import of it adds none."""

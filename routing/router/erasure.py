@@ -5,16 +5,17 @@ from tiebreak.erasure.places import Place, register
 
 NO_EMBEDDING = {"embedding": None}
 
+LINES = Place(
+    StoredLine,
+    "router rows",
+    content=["task"],
+    remarks=["task_hash", "tier", "category", "source"],
+    names=["model"],
+    cleared=NO_EMBEDDING,
+    teaches=[KIND],
+)
 register(
-    Place(
-        StoredLine,
-        "router rows",
-        content=["task"],
-        remarks=["task_hash", "tier", "category", "source"],
-        names=["model"],
-        cleared=NO_EMBEDDING,
-        teaches=[KIND],
-    ),
+    LINES,
     Place(
         Route,
         "routing decisions",

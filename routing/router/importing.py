@@ -1,7 +1,7 @@
 """The `scores` and `trajectories` kinds of import, and the files of a retrain as one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from django.db import transaction
@@ -9,6 +9,7 @@ from django.db.models import Count
 from django.utils import timezone
 
 from learning.versions.serving import active_version
+from routing.router.erasure import LINES
 from routing.router.lines import SCORES, Line, parse_line
 from routing.router.models import KIND, Batch, StoredLine
 from routing.router.storing import COLUMNS, Sizes, columns_of
@@ -60,12 +61,13 @@ class LineImporter(kinds.Importer[Line]):
         """A line is the same line in any file."""
 
     def unseen(self, rows: Sequence[Line]) -> Sequence[Line]:
+        rows = [replace(row, stored_key=row.key(self.reference)) for row in rows]
         # A reference row is no news as production. A production row may still become a reference row.
-        keyed = [([row.key(True)] if self.reference else [row.key(), row.key(True)], row) for row in rows]
-        return self.with_new_keys(StoredLine, keyed)
+        keyed = [([row.stored_key] if self.reference else [row.stored_key, row.key(True)], row) for row in rows]
+        return self.with_new_keys(LINES, keyed)
 
     def write(self, rows: Sequence[Line], batch: Import) -> None:
-        table = [(row.key(self.reference), *columns_of(row).values()) for row in rows]
+        table = [(row.stored_key, *columns_of(row).values()) for row in rows]
         bulk.insert(StoredLine, ("key", *COLUMNS), table, project=self.project, batch=batch)
         self.added += len(rows)
 

@@ -41,6 +41,8 @@ class Line:
     task: str = ""
     # Little-endian float32.
     embedding: bytes | None = None
+    # Set by an import, before an erased text is taken out.
+    stored_key: str = field(default="", compare=False)
 
     def key(self, reference: bool = False) -> str:
         """The same for the same content, however the file was saved."""

@@ -12,7 +12,7 @@ from tiebreak import bulk
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 
-COLUMNS = tuple(field.name for field in fields(Line))
+COLUMNS = tuple(field.name for field in fields(Line) if field.name != "stored_key")
 AS_JSON = ("scores", "costs")
 
 

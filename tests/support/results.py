@@ -2,6 +2,8 @@
 
 import json
 
+from django.apps import apps
+
 from annotations.formats.exporting import FORMATS
 from annotations.models import Comparison
 
@@ -22,3 +24,8 @@ def results(command, folder, slug="study"):
         "gold": command("gold", slug),
         "queue": list(queue.values_list("key", "votes", "wanted", "prompt__is_pool")),
     }
+
+
+def tables_holding(text):
+    """The tables with a row that holds the text, which is given in lower case."""
+    return [model._meta.label for model in apps.get_models() if text in str(list(model._base_manager.values())).lower()]

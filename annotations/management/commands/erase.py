@@ -16,7 +16,7 @@ class Command(commands.Correction):
         what = parser.add_mutually_exclusive_group(required=True)
         what.add_argument("--containing", default="", metavar="TEXT", help="The text. Case does not matter.")
         what.add_argument(
-            "--prompt", default="", metavar="ID", help="The id that a prompt came with, or its number here, as in #12."
+            "--prompt", default="", metavar="ID", help="A prompt's prompt_id, or its number here, as in #12."
         )
         parser.add_argument("--replace", metavar="TEXT", help="Put this in its place, and keep the votes.")
         parser.add_argument("--yes", action="store_true", help="Do it. It cannot be undone.")

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -17,14 +17,12 @@ from tiebreak.chat import to_json
 from tiebreak.erasure.needle import Needle
 from tiebreak.files import retraction
 from tiebreak.files.kinds import StoredRow
-from tiebreak.files.models import ErasedKey, Import, Imported
+from tiebreak.files.models import Erasure, Import, Imported
 from tiebreak.jobs.models import Job
 from tiebreak.projects.models import AuditEntry, Member, Project
 from tiebreak.webhooks.models import Delivery
 
 PAGE = 200
-# Gives a row of an imported table by its id, whether it is stored or retracted.
-Lookup = Callable[[type[Imported], int], StoredRow]
 
 
 @dataclass(frozen=True)
@@ -40,16 +38,43 @@ class Place:
     names: Sequence[str] = ()
     # Those of the columns that hold JSON as text.
     as_json: Sequence[str] = ()
+    # Those whose JSON is all the user's, with its keys and numbers.
+    theirs: Sequence[str] = ()
+    # Whether its remarks quote models' names, of which those still in use stay.
+    quotes_names: bool = False
     # Columns that are made from the text, and what they become when it changes.
     cleared: Mapping[str, Any] = field(default_factory=dict)
     project_path: str = "project"
     # The kinds of trained version that learn from its rows.
     teaches: Sequence[str] = ()
-    # For an imported table: the key by which an import knows that a row was erased.
-    erased_key: Callable[[StoredRow, Lookup], str] = lambda row, _: row["key"]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.content, *self.remarks]
 
     def rows(self, project: Project) -> QuerySet[Any]:
         return self.model._base_manager.filter(**{self.project_path: project.pk})
+
+    def changes(self, needle: Needle, row: StoredRow, in_use: Collection[str] = ()) -> StoredRow:
+        """Return the columns of `row` that hold the text, with their new values."""
+        changed = ((name, self._changed(needle, name, row[name], in_use)) for name in self.columns if row.get(name))
+        return {name: new for name, new in changed if new != row[name]}
+
+    def is_content(self, changes: StoredRow) -> bool:
+        return not changes.keys().isdisjoint(self.content)
+
+    def _changed(self, needle: Needle, column: str, stored: Any, in_use: Collection[str]) -> Any:
+        value, theirs = json.loads(stored) if column in self.as_json else stored, column in self.theirs
+        if column in self.content:
+            new = needle.replace(value, theirs=theirs)
+        else:
+            new = needle.scrub(value, theirs=theirs, spared=in_use if self.quotes_names else ())
+        if new == value:
+            return stored
+        if column in self.as_json:
+            return to_json(new)
+        limit = getattr(self.model._meta.get_field(column), "max_length", None)
+        return new[:limit] if isinstance(new, str) else new
 
 
 @dataclass(frozen=True)
@@ -75,6 +100,7 @@ _places = [
     Place(Member, "members", names=["name"]),
     Place(AuditEntry, "audit entries", remarks=["subject", "reason", "details"]),
     Place(Import, "import reports", remarks=["files", "report"]),
+    Place(Erasure, "earlier replacements", remarks=["replacement"]),
     Place(Job, "jobs", remarks=["arguments", "message", "result", "error", "traceback"]),
     Place(Delivery, "webhook deliveries", remarks=["payload", "error"], project_path="webhook__project"),
 ]
@@ -90,15 +116,14 @@ def all_places() -> Sequence[Place]:
     return _places
 
 
-def find(project: Project, place: Place, needle: Needle) -> Iterator[Hit]:
+def find(project: Project, place: Place, needle: Needle, in_use: Collection[str] = ()) -> Iterator[Hit]:
     """Yield the rows of one place that hold the text, with the copies that retracted imports keep of them."""
-    columns = [*place.content, *place.remarks]
-    if not columns:
+    if not place.columns:
         return
-    for row, copy in rows_with_copies(project, place, _with_clue(place.rows(project), columns, needle), needle.clue):
-        changes = {name: new for name in columns if (new := _changed(place, needle, name, row[name])) != row[name]}
-        if changes:
-            yield Hit(place, row, changes, not changes.keys().isdisjoint(place.content), copy)
+    rows = _with_clue(place.rows(project), place.columns, needle)
+    for row, copy in rows_with_copies(project, place, rows, needle.clue):
+        if changes := place.changes(needle, row, in_use):
+            yield Hit(place, row, changes, place.is_content(changes), copy)
 
 
 def count_names(project: Project, place: Place, needle: Needle) -> int:
@@ -125,11 +150,7 @@ def rows_with_copies(
 
 
 def remove(project: Project, hits: Sequence[Hit], *, keep_rows: bool) -> None:
-    """Rewrite or delete the rows, and keep imports from bringing them back. The caller is in a transaction."""
-    imported = [hit for hit in hits if issubclass(hit.place.model, Imported)]
-    lookup = cache(lambda model, pk: _stored_or_copied(project, model, pk))
-    keys = [ErasedKey(project=project, key=hit.place.erased_key(hit.row, lookup)) for hit in imported]
-    ErasedKey.objects.bulk_create(keys, ignore_conflicts=True, batch_size=PAGE)
+    """Rewrite or delete the rows. The caller is in a transaction."""
     doomed: dict[type[models.Model], set[int]] = defaultdict(set)
     for hit in hits:
         changes = {**hit.changes, **hit.place.cleared}
@@ -152,22 +173,6 @@ def _with_clue(rows: QuerySet[Any], columns: Sequence[str], needle: Needle) -> Q
         Q(*((f"{name}__icontains", needle.clue) for name in texts), _connector=Q.OR)
     )
     return holding
-
-
-def _changed(place: Place, needle: Needle, column: str, stored: Any) -> Any:
-    change = needle.replace if column in place.content else needle.scrub
-    if stored and column in place.as_json:
-        value = json.loads(stored)
-        return stored if (new := change(value)) == value else to_json(new)
-    limit = getattr(place.model._meta.get_field(column), "max_length", None)
-    return new[:limit] if isinstance(new := change(stored), str) and new != stored else new
-
-
-def _stored_or_copied(project: Project, model: type[Imported], pk: int) -> StoredRow:
-    stored: Any = model.with_hidden.filter(pk=pk).values().first()
-    return stored or retraction.decode(
-        model, retraction.copies_of(project, model).filter(row=pk).values_list("data")[0][0]
-    )
 
 
 def _drop_copies(project: Project, model: type[Imported], ids: Collection[int]) -> None:

@@ -4,17 +4,22 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from django.db.models import Q
 
+from tiebreak.erasure.memory import Erasures
 from tiebreak.errors import BadInput
-from tiebreak.files.models import ErasedKey, Import, Imported
+from tiebreak.files.models import Import, Imported
 from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
+
+if TYPE_CHECKING:
+    from tiebreak.erasure.places import Place
 
 Row = TypeVar("Row")
 # A row of a table, by column.
@@ -22,6 +27,7 @@ StoredRow = dict[str, Any]
 DEFAULT_KIND = "comparisons"
 # The answers to whether votes that are identical to stored ones, and cannot be told from them, are the same votes.
 SAME, NEW = IDENTICAL = ("same", "new")
+CLEANED = "A text that was erased from the project was taken out"
 
 
 class Retractor:
@@ -86,11 +92,12 @@ class Importer(ABC, Generic[Row]):
         self.seen: set[str] = set()
 
     @cached_property
-    def erased_keys(self) -> set[str]:
-        return set(ErasedKey.objects.filter(project=self.project.pk).values_list("key", flat=True))
+    def erasures(self) -> Erasures:
+        return Erasures(self.project)
 
-    def with_new_keys(self, model: type[Imported], keyed: Sequence[tuple[Sequence[str], Row]]) -> list[Row]:
+    def with_new_keys(self, place: "Place", keyed: Sequence[tuple[Sequence[str], Row]]) -> list[Row]:
         """Do the work of `unseen` for a kind with one table. Each row has its key, then any that it may also have."""
+        [model] = self.tables
         stored, fresh = model.ids_by_identity(self.project, {key for keys, _ in keyed for key in keys}), []
         for keys, row in keyed:
             if not self.seen.isdisjoint(keys):
@@ -98,11 +105,25 @@ class Importer(ABC, Generic[Row]):
             self.seen.add(keys[0])
             if found := [stored[key] for key in keys if key in stored]:
                 self.brought_again[model] += found
-            elif self.erased_keys.isdisjoint(keys):
-                fresh.append(row)
+            elif (cleaned := self._cleaned(place, row)) is not None:
+                fresh.append(cleaned)
             else:
                 self.erased += 1
         return fresh
+
+    def _cleaned(self, place: "Place", row: Any) -> Any:
+        """Return a dataclass of the place's columns as the project's erasures leave it, or None if they delete it."""
+
+        def columns() -> StoredRow:
+            return {name: getattr(row, name, None) for name in place.columns}
+
+        for erasure, needle in self.erasures.found_in(lambda: columns().values()):
+            if changes := place.changes(needle, columns()):
+                if erasure.replacement is None and place.is_content(changes):
+                    return None
+                self.notes[CLEANED] += 1
+                row = replace(row, **changes, **place.cleared)
+        return row
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
         """How this file's records become what `parse` takes. Raise `BadInput` if the file is not of this kind."""

@@ -108,17 +108,26 @@ class RetractedRow(models.Model):
         return f"Retracted row {self.row} of {self.table}"
 
 
-class ErasedKey(models.Model):
-    """The hash of a row that held an erased text. No import brings that row back."""
+class Erasure(models.Model):
+    """What is kept of an erased text, so that no import brings it back. See `tiebreak.erasure.memory`."""
 
-    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
-    key = models.CharField(max_length=32)
+    class Scope(models.TextChoices):
+        TEXT = "text", "Anywhere in a value"
+        VALUE = "value", "As a whole value"
+        PROMPT = "prompt", "As the key of a prompt"
 
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["project", "key"], name="erased_once")]
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    scope = models.CharField(max_length=8, choices=Scope)
+    # The same for all of a project's erasures.
+    salt = models.CharField(max_length=32)
+    digest = models.CharField(max_length=32)
+    length = models.PositiveIntegerField(help_text="In bytes.")
+    anchor = models.PositiveIntegerField()
+    # Null if the rows that were about the text were deleted.
+    replacement = models.TextField(null=True)  # noqa: DJ001
 
     def __str__(self) -> str:
-        return self.key
+        return f"Erasure {self.pk}"
 
 
 class StoredFile(models.Model):

@@ -86,7 +86,7 @@ def _import(run: "_Run", sources: Sequence[Source], actor: str) -> dict[str, Any
         project, _ = Project.objects.get_or_create(slug=project.slug, defaults={"name": project.name})
         importer.project = project
     with provenance.sole_importer(project, progress):
-        names = ", ".join(source.name for source in sources)
+        names = importer.erasures.scrub(", ".join(source.name for source in sources))
         batch = Import.objects.create(
             project=project, kind=options.kind, files=names, digests=list(digests.values()), actor=actor
         )
@@ -129,7 +129,8 @@ class _Run:
 
     def result(self) -> dict[str, Any]:
         counts, notes = self.importer.totals()
-        return asdict(self.report) | counts | {"notes": [*notes, *self.report.notes]}
+        result = asdict(self.report) | counts | {"notes": [*notes, *self.report.notes]}
+        return dict(self.importer.erasures.scrub(result))
 
     def check(self, source: Source) -> str:
         """Note the file's bad rows, and return a digest of its good ones."""

@@ -104,7 +104,10 @@ def run_retraction(job: JobContext) -> dict[str, Any]:
     if (batch.retracted is None) == given["undo"]:
         # An earlier attempt got as far as the change. Taking the lock finishes its tidying.
         with provenance.sole_importer(job.project, job.progress):
-            return _report(batch, {}, undo=given["undo"])
+            counted = "restored" if given["undo"] else "removed"
+            entries = job.project.audit_entries.filter(details__batch=batch.pk, details__has_key=counted)
+            counts = entries.latest("pk").details[counted]
+            return _report(batch, {model: counts[model.plural] for model in _tables(batch)}, undo=given["undo"])
     if given["undo"]:
         return restore(batch, identical=given["identical"], progress=job.progress, **who)
     return retract(batch, progress=job.progress, **who)
@@ -116,6 +119,12 @@ def copies_of(project: Project, model: type[Imported]) -> models.QuerySet[Retrac
 
 def rewrite_copy(copy: int, row: StoredRow) -> None:
     RetractedRow.objects.filter(pk=copy).update(data=_encode(row))
+
+
+def change_copy(model: type[Any], copy: int, changes: StoredRow) -> None:
+    """Change some columns of a copy, if it is still there."""
+    for data in RetractedRow.objects.filter(pk=copy).values_list("data", flat=True):
+        rewrite_copy(copy, decode(model, data) | changes)
 
 
 def _encode(row: StoredRow) -> str:

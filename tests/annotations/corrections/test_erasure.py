@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 from django.apps import apps
@@ -18,7 +19,7 @@ from routing.controller.models import Conversation
 from routing.router.models import Route
 from support.agent import chat
 from support.crowd import new_annotator, vote_on_next
-from support.results import exported
+from support.results import exported, tables_holding
 from support.routing import PRICES, scored
 from support.rows import row
 from tiebreak.erasure.needle import Needle
@@ -41,9 +42,7 @@ VOTES = [
 ]
 
 
-def holding(text=ADDRESS):
-    """The tables with a row that holds the text."""
-    return [model._meta.label for model in apps.get_models() if text in str(list(model._base_manager.values())).lower()]
+holding = partial(tables_holding, ADDRESS)
 
 
 @pytest.fixture
@@ -72,7 +71,7 @@ def test_what_is_about_the_text_goes_and_does_not_come_back(project, load, comma
     command("rename", "study", "model-beta", "gamma")
     for each in (batch, report["batch"]):
         command("retract", "study", each)
-    assert load(VOTES)["added"] == 1
+    assert load(VOTES)["added"] == 2
     assert holding() == []
     connection.check_constraints()
 
@@ -116,7 +115,7 @@ def test_a_prompt_is_erased_by_its_id(load, command, by_number):
     name = f"#{Prompt.objects.get(external_id='p1').pk}" if by_number else "p1"
     report = command("erase", "study", "--prompt", name, "--yes")
     assert [report[name] for name in ("prompts", "responses", "votes")] == [1, 2, 2]
-    assert (load(VOTES)["added"], Judgment.objects.count(), holding("write to")) == (0, 4, [])
+    assert (load(VOTES)["added"], Judgment.objects.count(), tables_holding("write to")) == (0, 4, [])
 
 
 def test_a_name_from_a_file_is_anonymised_and_a_members_is_reported(project, load, erase):
@@ -159,12 +158,12 @@ def test_no_file_holds_the_text_afterwards(project, load, command, api, jsonl, t
     assert client.post("/api/v1/projects/study/route/", {"task": f"Greet {ADDRESS}"}, format="json").status_code == 200
     Vector.objects.create(key="cached", values=b"")
     command("backup", tmp_path / "late.zip")
-    assert len(holding("quentin.z")) > 10
+    assert len(tables_holding("quentin.z")) > 10
 
     job = client.post("/api/v1/projects/study/erasures/", {"containing": ADDRESS}, format="json").json()
     run(job["id"])
     report = client.get(job["url"]).json()["result"]
-    assert holding("quentin.z") == []
+    assert tables_holding("quentin.z") == []
     files = [path for path in settings.TIEBREAK_HOME.rglob("*") if path.is_file()]
     assert [path for path in files if b"quentin.z" in path.read_bytes().lower()] == []
     assert (Event.objects.count(), Conversation.objects.count(), Vector.objects.count()) == (9, 1, 0)
@@ -213,23 +212,27 @@ def test_a_text_is_found_however_it_is_stored(text, stored, expected):
 
 # Columns that hold our own words, hashes and secrets, people's accounts, or copies of names reported elsewhere.
 NOT_USERS_TEXT = {
-    *("key", "kind", "actor", "digest", "digests", "prefix", "table", "revision", "sorted_by", "prompt_key", "shape"),
+    *(
+        "key",
+        "kind",
+        "actor",
+        "digest",
+        "digests",
+        "salt",
+        "prefix",
+        "table",
+        "revision",
+        "sorted_by",
+        "prompt_key",
+        "shape",
+    ),
     *("decision_id", "outcome_key", "series", "fingerprint", "drawn", "queue", "worker", "queue_reason", "settings"),
     *("encoder", "decision", "policy", "event", "message_id", "slug", "action", "type", "probabilities", "predictions"),
     *("scores", "costs", "completion_code", "screened_out_code", "return_url", "id_parameter"),
 }
 NOT_SEARCHED = {
-    *(
-        "admin",
-        "auth",
-        "axes",
-        "contenttypes",
-        "sessions",
-        "backups",
-        "ranking",
-        "webhooks.Webhook",
-        "files.StoredFile",
-    ),
+    *("admin", "auth", "axes", "contenttypes", "sessions", "backups", "ranking", "webhooks.Webhook"),
+    "files.StoredFile",
     *("projects.DeletedProject", "annotations.AnnotatorProfile", "feedback.Posterior", "feedback.Policy"),
     # These are searched apart from the list of places.
     *("files.RetractedRow", "annotations.Annotator", "annotations.Alias"),

@@ -178,3 +178,11 @@ def test_a_judge_that_was_imported_as_a_person_leaves_the_results(project, load,
     command("curate", "study", "gpt", "--kind", "human")
     assert command("leaderboard", "study")["votes"] == 8
     assert project.audit_entries.filter(action="changed annotator's kind").count() == 2
+
+
+def test_a_corrected_kind_outlasts_the_retraction(load, command):
+    batch = load(rows := [row(winner="a", annotator=name) for name in ("x", "gpt")])["batch"]
+    command("curate", "study", "gpt", "--kind", "model")
+    command("retract", "study", batch)
+    load(rows)
+    assert command("leaderboard", "study")["votes"] == 1

@@ -10,10 +10,25 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="ErasedKey",
+            name="Erasure",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(max_length=32)),
+                (
+                    "scope",
+                    models.CharField(
+                        choices=[
+                            ("text", "Anywhere in a value"),
+                            ("value", "As a whole value"),
+                            ("prompt", "As the key of a prompt"),
+                        ],
+                        max_length=8,
+                    ),
+                ),
+                ("salt", models.CharField(max_length=32)),
+                ("digest", models.CharField(max_length=32)),
+                ("length", models.PositiveIntegerField(help_text="In bytes.")),
+                ("anchor", models.PositiveIntegerField()),
+                ("replacement", models.TextField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -56,10 +71,10 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
-            model_name="erasedkey",
+            model_name="erasure",
             name="project",
             field=models.ForeignKey(
-                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="projects.project"
+                on_delete=django.db.models.deletion.CASCADE, related_name="+", to="projects.project"
             ),
         ),
         migrations.AddField(
@@ -75,10 +90,6 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(
                 db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="files.import"
             ),
-        ),
-        migrations.AddConstraint(
-            model_name="erasedkey",
-            constraint=models.UniqueConstraint(fields=("project", "key"), name="erased_once"),
         ),
         migrations.AddIndex(
             model_name="provenance",

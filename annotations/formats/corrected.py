@@ -1,0 +1,101 @@
+"""Applies curators' corrections to the rows that an import brings: erasures, today's names and today's kinds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from annotations import places
+from annotations.formats.rows import Row
+from annotations.models import Alias, Annotator
+from annotations.models.aliases import aliases_of, names_in_use
+from tiebreak.erasure.memory import Erasures
+from tiebreak.erasure.needle import Needle
+from tiebreak.erasure.places import Place
+from tiebreak.errors import Conflict
+from tiebreak.files.kinds import CLEANED
+from tiebreak.files.models import Erasure
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+
+class Corrections:
+    def __init__(self, project: Project, erasures: Erasures, notes: Counter[str]) -> None:
+        self.project, self.erasures, self.notes = project, erasures, notes
+        self.aliases = aliases_of(project)
+        corrected = Annotator.objects.filter(project=project.pk, kind_corrected=True)
+        self.kinds = dict(corrected.values_list("name", "kind"))
+        # Today's name for each kind and name that a row has given.
+        self.names: dict[tuple[str, str], str] = {}
+
+    def apply(self, row: Row) -> None:
+        """Change the row in place. One that an erasure would have deleted is left with no `pairs`."""
+        for erasure, needle in self.erasures.found_in(lambda: _texts(row)):
+            self._erase(row, erasure, needle)
+            if not row.pairs:
+                return
+        if not (self.erasures or self.kinds or any(self.aliases.values())):
+            return
+        names = ((one.model, self._name(Alias.Kind.MODEL, one.model)) for one in row.responses)
+        if models := {old: new for old, new in names if old != new}:
+            for old, new in models.items():
+                self.notes[f"The model {shorten(old)!r} is now called {shorten(new)!r}"] += 1
+            row.rename_models(models)
+        if (vote := row.vote) and vote.annotator:
+            if (new := self._name(Alias.Kind.ANNOTATOR, vote.annotator)) != vote.annotator:
+                self.notes["Annotators who have been renamed were read under their new names"] += 1
+                vote.annotator = new
+            vote.annotator_kind = self.kinds.get(vote.annotator, vote.annotator_kind)
+
+    def confirm(self, project: Project) -> None:
+        """Raise `Conflict` if a correction got in between the check of the files and their turn."""
+        if self.aliases != aliases_of(project) or self.erasures.stored != Erasures(project).stored:
+            raise Conflict("Nothing was imported: a name or a text was changed meanwhile. Import the file again.")
+
+    def _name(self, kind: str, given: str) -> str:
+        if (kind, given) not in self.names:
+            name, aliases = given, self.aliases[kind]
+            if name not in aliases and self._is_erased(name) and name not in self._in_use:
+                name = self.erasures.pseudonym(name)
+            self.names[kind, given] = aliases.get(name, name)
+        return self.names[kind, given]
+
+    def _is_erased(self, name: str) -> bool:
+        return any(erasure.scope == Erasure.Scope.TEXT for erasure, _ in self.erasures.found_in(lambda: [name]))
+
+    @cached_property
+    def _in_use(self) -> set[str]:
+        return names_in_use(self.project)
+
+    def _erase(self, row: Row, erasure: Erasure, needle: Needle) -> None:
+        removes = erasure.replacement is None
+        if erasure.scope == Erasure.Scope.PROMPT:
+            if needle.line != row.prompt.key:
+                return
+            changes = [(places.PROMPTS, row.prompt, {"text": needle.replacement, "chat": ""})]
+        else:
+            parts = (one for one in _parts(row) if erasure.scope == Erasure.Scope.TEXT or not one[0].content)
+            changes = [(place, part, new) for place, part in parts if (new := place.changes(needle, vars(part)))]
+        for place, part, new in changes:
+            if removes and place.is_content(new):
+                row.leave_out(row.responses if part is row.prompt else [part])
+            else:
+                vars(part).update(new)
+        if changes and row.pairs:
+            self.notes[CLEANED] += 1
+            row.rekey()
+
+
+def _parts(row: Row) -> Iterator[tuple[Place, Any]]:
+    """Yield the parts of a row, each with the place whose columns it has."""
+    yield places.PROMPTS, row.prompt
+    yield from ((places.RESPONSES, one) for one in row.responses)
+    yield places.COMPARISONS, row
+    if row.vote:
+        yield places.VOTES, row.vote
+    if row.gold:
+        yield places.GOLD, row.gold
+
+
+def _texts(row: Row) -> list[Any]:
+    return [row.prompt.key, *(vars(part).get(name) for place, part in _parts(row) for name in place.columns)]

@@ -1,0 +1,29 @@
+"""Where comparisons, votes and the records of annotators' work hold users' texts."""
+
+from annotations.crowds.models import EntryLink, Worker
+from annotations.models import Assignment, Comparison, Gold, Judgment, Prompt, Response
+from tiebreak.erasure.places import Place, register
+
+LEARNERS = ("reward", "router", "controller")
+PROMPTS = Place(
+    Prompt, "prompts", content=["text", "chat"], remarks=["external_id", "category"], as_json=["chat"], teaches=LEARNERS
+)
+RESPONSES = Place(
+    Response, "responses", content=["text", "tool_calls"], names=["model"], as_json=["tool_calls"], teaches=LEARNERS
+)
+METADATA = ["metadata"]
+VOTES = Place(
+    Judgment, "votes", remarks=["reason", "metadata", "external_id", "category"], as_json=METADATA, theirs=METADATA
+)
+COMPARISONS = Place(Comparison, "comparisons", remarks=["metadata", "external_id"], as_json=METADATA, theirs=METADATA)
+GOLD = Place(Gold, "gold explanations", remarks=["explanation"])
+register(
+    PROMPTS,
+    RESPONSES,
+    VOTES,
+    COMPARISONS,
+    GOLD,
+    Place(Assignment, "reasons for skipping", remarks=["skip_reason"], project_path="annotator__project"),
+    Place(EntryLink, "entry links", remarks=["name"], names=["consent"]),
+    Place(Worker, "workers", names=["worker_id", "study_id", "session_id"]),
+)
