@@ -1,5 +1,6 @@
 """Renaming and merging models and annotators, and changing an annotator's kind."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from annotations.crowds.models import Worker
 from annotations.leasing import lock_annotator, pause_voting, take_back
 from annotations.models import Alias, Annotator, Judgment, Response
 from annotations.options import CollectingOptions
+from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import values
 from tiebreak.files.provenance import sole_importer
@@ -32,10 +34,13 @@ KINDS = {"human": Annotator.Kind.PERSON, "person": Annotator.Kind.PERSON, "model
 def preview_rename(project: Project, old: str, new: str, *, annotator: bool = False) -> dict[str, Any]:
     """Say what `rename` would do, or raise what it would raise."""
     old, new = (values.label({field: storable(name)}, field) for field, name in (("old", old), ("new", new)))
-    if not new or new == old:
-        raise BadInput("Give a new name that differs from the old one.", field="new")
-    facts = (_about_annotators if annotator else _about_models)(project, old, new)
     kind = Alias.Kind.ANNOTATOR if annotator else Alias.Kind.MODEL
+    if new == old and project.aliases.filter(kind=kind, old=old).exists():
+        facts: dict[str, Any] = {"merged": False, "votes": 0, "notes": []}
+    elif not new or new == old:
+        raise BadInput("Give a new name that differs from the old one.", field="new")
+    else:
+        facts = (_about_annotators if annotator else _about_models)(project, old, new)
     return _described({"kind": kind.value, "old": old, "new": new, "dry_run": True, **facts})
 
 
@@ -49,19 +54,28 @@ def rename(
     reason: str = "",
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Give a model or an annotator another name. If that name is in use, the two become one for good."""
+    """Give a model or an annotator another name. If that name is in use, the two become one for good.
+
+    Renaming an old name to itself frees it: imports read it as it is written again.
+    """
     with sole_importer(project, progress), refit_lock(project, progress):
         progress(0, None, "Renaming")
         with transaction.atomic():
             pause_voting(project)
             report = preview_rename(project, old, new, annotator=annotator)
             kind, old, new = report["kind"], report["old"], report["new"]
-            (_rename_annotator if annotator else _rename_model)(project, old, new)
             aliases = project.aliases.filter(kind=kind)
-            aliases.filter(old=new).delete()
-            aliases.filter(new=old).update(new=new)
-            aliases.update_or_create(project=project, kind=kind, old=old, defaults={"new": new})
-            action = f"{'merged' if report['merged'] else 'renamed'} {kind}"
+            if old == new:
+                aliases.filter(old=old).delete()
+                action = f"freed {kind}'s name"
+            else:
+                (_rename_annotator if annotator else _rename_model)(project, old, new)
+                aliases.filter(new=old).update(new=new)
+                # An annotator's votes are known by their keys, so nothing needs a name that has passed on.
+                aliases.filter(Q() if annotator else Q(new=new), old=new).delete()
+                aliases.filter(old=new).update(reused=True)
+                aliases.update_or_create(project=project, kind=kind, old=old, reused=False, defaults={"new": new})
+                action = f"{'merged' if report['merged'] else 'renamed'} {kind}"
             audit.record_correction(project, actor, action, old, reason=reason, new=new, votes=report["votes"])
             enqueue(REFIT, project)
     return _described(report | {"dry_run": False})
@@ -75,8 +89,9 @@ def start_rename(project: Project, old: str, new: str, *, annotator: bool, actor
 
 def run_rename(job: JobContext) -> dict[str, Any]:
     given = job.arguments
-    done = job.project.aliases.filter(kind="annotator" if given["annotator"] else "model", old=given["old"])
-    if done.filter(new=given["new"]).exists() and not _has_name(job.project, given["old"], given["annotator"]):
+    aliases = job.project.aliases.filter(kind="annotator" if given["annotator"] else "model", old=given["old"])
+    renamed = aliases.filter(new=given["new"]).exists() and not _has_name(job.project, given["old"], given["annotator"])
+    if renamed or (given["old"] == given["new"] and not aliases.exists()):
         # An earlier attempt got as far as the change.
         return {"summary": [f"{given['old']} is now {given['new']}."], "notes": []}
     return rename(job.project, progress=job.progress, **given)
@@ -128,12 +143,37 @@ def _about_models(project: Project, old: str, new: str) -> dict[str, Any]:
     notes = []
     if between := _count(votes.filter(Q(**{a: old, b: new}) | Q(**{a: new, b: old}))):
         notes.append(f"Votes between the two stay stored, but no longer rank anything: {between:,}.")
+    if doubled := _doubled_by_merging(project, old, new):
+        notes.append(
+            f"Votes that the same annotator also cast under the other name: {doubled:,}. They all stay. "
+            "If one file came in under both names, retract one of its imports instead."
+        )
     return {
         "merged": _has_name(project, new, annotator=False),
         "responses": Response.objects.filter(project=project, model=old).count(),
         "votes": _count(votes.filter(Q(**{a: old}) | Q(**{b: old}))),
         "notes": notes,
     }
+
+
+def _doubled_by_merging(project: Project, old: str, new: str) -> int:
+    """Count the named votes on `old` whose annotator also voted on what would become the same comparison."""
+    if not _has_name(project, new, annotator=False):
+        return 0
+    named = ledger.standing(project).filter(ledger.IS_VOTE).exclude(annotator=None)
+    sides = [f"comparison__response_{side}__{part}" for side in "ab" for part in ("model", "has_text", "text_hash")]
+    cast: dict[str, Counter[int]] = {old: Counter(), new: Counter()}
+    for name, other in ((old, new), (new, old)):
+        votes = named.filter(Q(**{sides[0]: name}) | Q(**{sides[3]: name}))
+        votes = votes.exclude(Q(**{sides[0]: other}) | Q(**{sides[3]: other}))
+        for page in bulk.pages(votes, "annotator", "comparison__prompt", "count", *sides):
+            for _, annotator, prompt, count, *facts in page:
+                pair = (
+                    (new if model == old else model, has_text and text)
+                    for model, has_text, text in bulk.chunks(facts, 3)
+                )
+                cast[name][hash((annotator, prompt, frozenset(pair)))] += count
+    return (cast[old] & cast[new]).total()
 
 
 def _rename_model(project: Project, old: str, new: str) -> None:
@@ -202,6 +242,9 @@ def _count(votes: Any) -> int:
 
 
 def _described(report: dict[str, Any]) -> dict[str, Any]:
+    if report["old"] == report["new"]:
+        freed = f"Imports {'would' if report['dry_run'] else 'now'} read {report['old']} as a name of its own."
+        return report | {"summary": [freed, "Stored rows keep their names."]}
     done, would = ("Merged", "Would merge") if report["merged"] else ("Renamed", "Would rename")
     change = f"the {report['kind']} {report['old']} {'into' if report['merged'] else 'to'} {report['new']}"
     summary = [f"{would if report['dry_run'] else done} {change}. Votes concerned: {report['votes']:,}."]

@@ -176,7 +176,7 @@ class _Search:
         return hit.place not in NAMES or any(self._goes(hit, column) for column in hit.changes)
 
     def _goes(self, hit: Hit, column: str) -> bool:
-        return column == "old" or hit.row[column] not in self.in_use
+        return (column == "old" and not hit.row["reused"]) or hit.row[column] not in self.in_use
 
     @cached_property
     def _at_work(self) -> set[int]:
@@ -205,7 +205,7 @@ class _Search:
         columns = [name for name in hit.changes if hit.place is ANNOTATORS or self._goes(hit, name)]
         names = {name: erasures.pseudonym(hit.row[name]) for name in columns}
         if hit.place is ALIASES:
-            self.project.aliases.filter(kind=hit.row["kind"], old=names.get("old")).delete()
+            self.project.aliases.filter(kind=hit.row["kind"], old=names.get("old"), reused=False).delete()
             self.project.aliases.filter(pk=hit.pk).update(**names)
         elif hit.copy:
             retraction.change_copy(hit.place.model, hit.copy, names)

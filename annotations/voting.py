@@ -56,6 +56,7 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
         Judgment.with_hidden.filter(pk=earlier.pk).update(superseded=True)
         # The clock since then also covers whatever they looked at next.
         judgment.seconds = earlier.seconds
+        judgment.revises = earlier.revises or earlier.key
     else:
         budget.charge(annotator.project, assignment)
         _close(assignment, Assignment.State.VOTED)

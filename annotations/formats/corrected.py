@@ -1,19 +1,19 @@
 """Applies curators' corrections to the rows that an import brings: erasures, today's names and today's kinds."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from annotations import places
 from annotations.formats.rows import Row
-from annotations.models import Alias, Annotator
+from annotations.models import Alias, Annotator, Response
 from annotations.models.aliases import aliases_of, names_in_use
 from tiebreak.erasure.memory import Erasures
 from tiebreak.erasure.needle import Needle
 from tiebreak.erasure.places import Place
 from tiebreak.errors import Conflict
-from tiebreak.files.kinds import CLEANED
+from tiebreak.files.kinds import CLEANED, StoredRow
 from tiebreak.files.models import Erasure
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -47,6 +47,30 @@ class Corrections:
                 vote.annotator = new
             vote.annotator_kind = self.kinds.get(vote.annotator, vote.annotator_kind)
 
+    def follow_reused_names(self, rows: Sequence[Row]) -> None:
+        """Where a name has passed to another model, give a response that the project has to the model that wrote it."""
+        if not self._former_owners:
+            return
+        spellings = [
+            (row, one, {one.keys_as(row.prompt.key, name)[0]: name for name in (one.model, *owners)})
+            for row in rows
+            for one in row.responses
+            if one.has_text and (owners := self._former_owners.get(one.given_model))
+        ]
+        stored = Response.ids_by_identity(self.project, {key for *_, names in spellings for key in names})
+        for row, one, names in spellings:
+            if (name := next((names[key] for key in names if key in stored), one.model)) != one.model:
+                self.notes[f"Responses by {shorten(one.given_model)!r} are stored under {shorten(name)!r}"] += 1
+                one.model = name
+                row.rekey()
+
+    @cached_property
+    def _former_owners(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for old, new in Alias.objects.filter(project=self.project.pk, reused=True).values_list("old", "new"):
+            found[old].append(new)
+        return found
+
     def confirm(self, project: Project) -> None:
         """Raise `Conflict` if a correction got in between the check of the files and their turn."""
         if self.aliases != aliases_of(project) or self.erasures.stored != Erasures(project).stored:
@@ -72,7 +96,9 @@ class Corrections:
         if erasure.scope == Erasure.Scope.PROMPT:
             if needle.line != row.prompt.key:
                 return
-            changes = [(places.PROMPTS, row.prompt, {"text": needle.replacement, "chat": ""})]
+            changes: list[tuple[Place, Any, StoredRow]] = [
+                (places.PROMPTS, row.prompt, {"text": needle.replacement, "chat": ""})
+            ]
         else:
             parts = (one for one in _parts(row) if erasure.scope == Erasure.Scope.TEXT or not one[0].content)
             changes = [(place, part, new) for place, part in parts if (new := place.changes(needle, vars(part)))]

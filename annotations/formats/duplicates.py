@@ -2,11 +2,12 @@
 
 A key is lost when a name changes, when a vote travels in a format without ids, and when a file of anonymous votes is
 mended. So a row whose key is new is also compared with the votes on its comparison. Each stored vote answers for
-one row of a file at most, since identical votes in one file all count.
+one vote of a file at most, since identical votes in one file all count.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from tiebreak.projects.models import Project, Role
 
 SIDES = ("comparison__response_a", "comparison__response_b")
 SIDE_KEYS = tuple(f"{side}__key" for side in SIDES)
+OWN = ("preference", "graded", "both_bad", "purpose", "count", "time", "external_id", "reason", "seconds", "batch")
 
 
 class Ballot(NamedTuple):
@@ -37,7 +39,6 @@ class Ballot(NamedTuple):
     winner: str
     annotator: str
     purpose: str
-    votes: int
     time: datetime | None
 
 
@@ -46,16 +47,40 @@ class Detail(NamedTuple):
 
     strength: int
     external_id: str
+    # Hashes of its reason, its seconds and an id that is not kept. A mended file may change these.
+    particulars: tuple[int, ...]
 
     def fits(self, other: "Detail") -> bool:
-        return all(ours == theirs or not ours or not theirs for ours, theirs in zip(self, other, strict=True))
+        return all(ours == theirs or not ours or not theirs for ours, theirs in zip(self[:2], other[:2], strict=True))
+
+    def adds_to(self, stored: "Detail") -> bool:
+        return any(ours and ours != theirs for ours, theirs in zip(self.particulars, stored.particulars, strict=True))
+
+
+@dataclass(slots=True)
+class _Stored:
+    pk: int
+    detail: Detail
+    # How many of the votes that it stands for answer for no row yet.
+    left: int
+    is_imported: bool
+
+
+class Match(NamedTuple):
+    """The stored votes that answer for a row, and how many of the row's votes are beyond them."""
+
+    stored: list[int]
+    rest: int
+    # Whether they must be the same votes, and not others like them.
+    is_certain: bool
 
 
 def describe(comparison: str, a: str, b: str, vote: Mapping[str, Any]) -> tuple[Ballot, Detail]:
     """Describe a vote that is given as the fields of a `Judgment`, with its annotator's name."""
     winner = winning_key(vote["preference"], a, b) or ("both_bad" if vote["both_bad"] else "tie")
-    ballot = Ballot(comparison, winner, vote["annotator"] or "", vote["purpose"], vote["count"], vote["time"])
-    return ballot, Detail(abs(vote["preference"]) * vote["graded"], vote["external_id"])
+    ballot = Ballot(comparison, winner, vote["annotator"] or "", vote["purpose"], vote["time"])
+    particulars = (hash(vote["reason"]), hash(vote["seconds"] or 0), hash(vote.get("vote_id", "")))
+    return ballot, Detail(abs(vote["preference"]) * vote["graded"], vote["external_id"], particulars)
 
 
 def is_certain(ballot: Ballot, detail: Detail, *, has_prompt: bool) -> bool:
@@ -67,9 +92,9 @@ def is_certain(ballot: Ballot, detail: Detail, *, has_prompt: bool) -> bool:
 
 def identical_question(nothing_done: str, earlier: str) -> Conflict:
     return Conflict(
-        f"{nothing_done}: some votes are identical to votes of {earlier}, and say too little to tell whether they are "
-        "the same votes. If they are, as in a mended or overlapping file, use --identical same. If they were cast "
-        "separately, use --identical new. To replace an import, retract it first.",
+        f"{nothing_done}: some votes are identical to votes of {earlier}, or differ only as a mended row may, so they "
+        "may be the same votes. If they are, as in a mended or overlapping file, use --identical same. If they were "
+        "cast separately, use --identical new. To replace an import, retract it first.",
         field="identical",
     )
 
@@ -80,7 +105,7 @@ class StoredVotes:
     def __init__(self, project: Project, among: Q | None = None) -> None:
         self.project = project
         self.votes = ledger.standing(project).filter(among or Q())
-        self.by_ballot: dict[Ballot, list[tuple[int, Detail]]] = defaultdict(list)
+        self.by_ballot: dict[Ballot, list[_Stored]] = defaultdict(list)
         # By the key of a prompt and the hashes of the text that won and the text that lost.
         self.by_result: dict[tuple[str, int, int], list[int]] = defaultdict(list)
         self.read: set[str] = set()
@@ -89,26 +114,56 @@ class StoredVotes:
 
     def load(self, comparisons: Iterable[str]) -> None:
         """Read the votes on the comparisons with these keys."""
-        own = ("preference", "graded", "both_bad", "purpose", "count", "time", "external_id")
         for keys in bulk.chunks(self._unread(comparisons)):
             stored = self.votes.filter(comparison__project=self.project, comparison__key__in=keys).order_by("-pk")
             for pk, key, a, b, name, *rest in stored.values_list(
-                "pk", "comparison__key", *SIDE_KEYS, "annotator__name", *own
+                "pk", "comparison__key", *SIDE_KEYS, "annotator__name", *OWN
             ):
-                ballot, detail = describe(key, a, b, dict(zip(own, rest, strict=True), annotator=name))
-                self.by_ballot[_ruling(ballot)].append((pk, detail))
+                vote = dict(zip(OWN, rest, strict=True), annotator=name)
+                ballot, detail = describe(key, a, b, vote)
+                self.by_ballot[_ruling(ballot)].append(_Stored(pk, detail, vote["count"], vote["batch"] is not None))
 
-    def take(self, ballot: Ballot, detail: Detail) -> int | None:
-        """Return the oldest identical vote that is not yet taken, if there is one."""
-        alike = self.by_ballot.get(_ruling(ballot), [])
-        for place in reversed(range(len(alike))):
-            pk, stored = alike[place]
-            if pk in self.taken:
-                del alike[place]
-            elif ballot.purpose == Purpose.RULING or stored.fits(detail):
-                self.taken.add(pk)
-                return pk
-        return None
+    def take(
+        self, ballot: Ballot, detail: Detail, count: int, *, has_prompt: bool, is_judge: bool, if_certain: bool
+    ) -> Match | None:
+        """Take the oldest stored votes that may be these `count` votes. With `if_certain`, only if they must be."""
+        found, rest, first = [], count, None
+        for spelling, one in self._alike(ballot, detail, is_judge):
+            first = first or spelling
+            found.append(one)
+            if (rest := rest - one.left) <= 0:
+                break
+        if not found:
+            return None
+        if ballot.purpose == Purpose.RULING:
+            rest, certain = 0, True
+        else:
+            told_apart = not (ballot.annotator or detail.external_id) and detail.adds_to(found[0].detail)
+            is_equal = first == ballot and found[0].left == count and not told_apart
+            certain = is_equal and is_certain(ballot, detail, has_prompt=has_prompt)
+        if if_certain and not certain:
+            return None
+        for one in found:
+            one.left = 0
+        found[-1].left = max(-rest, 0)
+        self.taken.update(one.pk for one in found if not one.left)
+        return Match([one.pk for one in found], max(rest, 0), certain)
+
+    def _alike(self, ballot: Ballot, detail: Detail, is_judge: bool) -> Iterator[tuple[Ballot, _Stored]]:
+        """Yield the identical votes, and then the imported ones that lack only this one's time or person."""
+        # A judge model often agrees with an anonymous crowd, and was never one of it.
+        names = [ballot.annotator] if is_judge else [ballot.annotator, ""]
+        plainer = (ballot._replace(annotator=name, time=time) for name in names for time in (ballot.time, None))
+        for spelling in dict.fromkeys(map(_ruling, plainer)):
+            alike = self.by_ballot.get(spelling, [])
+            for place in reversed(range(len(alike))):
+                one = alike[place]
+                if one.pk in self.taken:
+                    del alike[place]
+                elif ballot.purpose == Purpose.RULING or (
+                    one.detail.fits(detail) and (spelling == ballot or one.is_imported)
+                ):
+                    yield spelling, one
 
     def load_results(self, rows: Sequence[Row]) -> None:
         """Read which texts have beaten which on these rows' prompts."""
@@ -201,7 +256,7 @@ def stored_facts(project: Project) -> Facts:
 def _ruling(ballot: Ballot) -> Ballot:
     """A comparison has one ruling, so any two on it are the same. `Claims` has seen that they agree."""
     is_ruling = ballot.purpose == Purpose.RULING
-    return Ballot(ballot.comparison, "", "", ballot.purpose, 1, None) if is_ruling else ballot
+    return Ballot(ballot.comparison, "", "", ballot.purpose, None) if is_ruling else ballot
 
 
 def _flattened(votes: QuerySet[Judgment]) -> dict[int, int]:

@@ -6,6 +6,7 @@ An import and `rank` both read rows through here. `duplicates` adds what only a 
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, time
+from typing import NamedTuple
 
 from annotations.formats.rows import VOTE_ID, Row, VoteRow, content_key
 from annotations.votes import Purpose, direction_of
@@ -39,10 +40,9 @@ def short(key: str) -> int:
 
 
 def is_traceable(vote: VoteRow, row: Row) -> bool:
-    """Tell whether a vote's key stands on its content alone. Any other vote's key also holds its file's digest."""
+    """Tell whether a vote's content says who or which it is, so that its key needs nothing more."""
     placed = row.prompt.has_text or row.prompt.external_id or row.external_id or vote.time
-    logged = vote.time and (row.external_id or (row.prompt.external_id and has_time_of_day(vote.time)))
-    return bool((vote.annotator and placed) or logged)
+    return bool((vote.annotator and placed) or (vote.time and row.external_id))
 
 
 def has_time_of_day(moment: datetime | None) -> bool:
@@ -108,6 +108,13 @@ class Repeats:
         return len(self.seen) == before
 
 
+class Keys(NamedTuple):
+    # The key to store the vote under, and then any other that it may be stored under already.
+    today: list[str]
+    # Its key in an import made by release 0.1.0, which knew nothing of particulars.
+    first_release: str = ""
+
+
 class VoteKeys:
     """Gives one file's votes their keys. Identical votes are numbered, so that all count and are found again."""
 
@@ -115,16 +122,29 @@ class VoteKeys:
         self.digest = digest
         self.without_id: Counter[int] = Counter()
         self.with_id: Counter[int] = Counter()
+        self.with_particulars: Counter[int] = Counter()
 
-    def of(self, vote: VoteRow, row: Row) -> list[str]:
-        """Return the key to store the vote under, and then any other that it may be stored under already."""
-        traceable, has_id = is_traceable(vote, row), VOTE_ID.fullmatch(vote.vote_id)
-        if has_id and not traceable:
-            return [vote.vote_id]
-        occurrences, content = self.with_id if has_id else self.without_id, short(row.content)
-        occurrences[content] = number = occurrences.get(content, 0) + 1
-        key = content_key(row.content, str(number), "" if traceable else self.digest)
-        return [vote.vote_id, key] if has_id else [key]
+    def of(self, vote: VoteRow, row: Row) -> Keys:
+        traceable, ids = is_traceable(vote, row), [vote.vote_id] if VOTE_ID.fullmatch(vote.vote_id) else []
+        timed = has_time_of_day(vote.time) and (row.prompt.has_text or row.prompt.external_id)
+        if ids and not (traceable or (timed and row.prompt.external_id)):
+            return Keys(ids)
+        number = _next_number(self.with_id if ids else self.without_id, row.content)
+        if traceable:
+            return Keys([*ids, content_key(row.content, number, "")])
+        former = content_key(row.content, number, "" if timed and row.prompt.external_id else self.digest[:32])
+        if not timed:
+            return Keys([content_key(row.content, number, self.digest)], former)
+        # Two people may vote alike in one second, but they seldom also give one reason and take equally long.
+        if row.particulars:
+            number = _next_number(self.with_particulars, content_key(row.content, row.particulars))
+        return Keys([*ids, content_key(row.content, number, row.particulars)], former)
+
+
+def _next_number(occurrences: Counter[int], key: str) -> str:
+    name = short(key)
+    occurrences[name] = number = occurrences.get(name, 0) + 1
+    return str(number)
 
 
 def _gist(vote: VoteRow, row: Row) -> str:

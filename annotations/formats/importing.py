@@ -1,6 +1,5 @@
 """The `comparisons` and `gold` kinds of import: which rows are new, and how they are stored."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,9 +7,10 @@ from typing import Any, ClassVar
 from annotations import demand
 from annotations.formats import duplicates
 from annotations.formats.corrected import Corrections
-from annotations.formats.identity import Claims, Repeats, VoteKeys, short
+from annotations.formats.identity import Claims, Repeats, short
+from annotations.formats.new_votes import NewVotes
 from annotations.formats.retraction import POOL, ComparisonRetractor, publish
-from annotations.formats.rows import FIELDS, GOLD_FIELDS, VOTE_ID, Row, VoteRow, parse_gold_row, parse_row
+from annotations.formats.rows import FIELDS, GOLD_FIELDS, Row, parse_gold_row, parse_row
 from annotations.formats.shapes import SHAPE_FIELDS, detect
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.comparisons import resting_priority
@@ -19,18 +19,17 @@ from annotations.votes import Purpose
 from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import provenance
-from tiebreak.files.kinds import NEW, SAME, Importer
-from tiebreak.files.models import HIDDEN, Import, Imported
+from tiebreak.files.kinds import Importer
+from tiebreak.files.models import Import, Imported
 from tiebreak.files.shapes import CAUSE, Hints, Sample, Shape
 from tiebreak.projects.models import Project
-from tiebreak.text import shorten
 
 
 class ComparisonImporter(Importer[Row]):
     kind = "comparisons"
     fields: ClassVar[Sequence[str]] = (*FIELDS, *SHAPE_FIELDS)
     essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
-    previewed = tuple(name for name in FIELDS if name not in ("shown_left", "vote_id", "metadata"))
+    previewed = tuple(name for name in FIELDS if name not in ("shown_left", "vote_id", "revises", "metadata"))
     spools = True
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
     retractor = ComparisonRetractor
@@ -38,10 +37,8 @@ class ComparisonImporter(Importer[Row]):
     def __init__(self, project: Project) -> None:
         super().__init__(project)
         self.holds_rejects = False
-        self.keys, self.repeats = VoteKeys(""), Repeats()
-        self.stored: duplicates.StoredVotes | None = None
-        # The most votes of each content that an earlier file of this import had.
-        self.earlier: Counter[int] = Counter()
+        self.repeats, self.votes = Repeats(), NewVotes(self)
+        # The comparisons that earlier rows have brought.
         self.handled: set[int] = set()
 
     @cached_property
@@ -65,13 +62,14 @@ class ComparisonImporter(Importer[Row]):
     def fingerprint(self, row: Row) -> bytes:
         return row.content.encode()
 
+    def particulars(self, row: Row) -> bytes:
+        return row.particulars.encode()
+
     def start_file(self, digest: str) -> None:
-        self.earlier |= self.keys.without_id
-        self.keys, self.repeats = VoteKeys(digest), Repeats()
+        self.repeats = Repeats()
+        self.votes.start_file(digest)
         if self.project.pk is None:
             return
-        has_votes = Judgment.objects.filter(project=self.project).exists()
-        self.stored = duplicates.StoredVotes(self.project) if has_votes else None
         try:
             # The file was checked before its turn came, and another import may have got in between.
             self.claims.confirm(duplicates.stored_facts(self.project))
@@ -83,7 +81,7 @@ class ComparisonImporter(Importer[Row]):
         rows = self._usable(rows)
         self._note_categories(rows)
         voted = [(row, row.vote) for row in rows if row.vote and not self.repeats.is_repeat(row.vote, row)]
-        fresh = {*map(id, self._new_votes(voted)), *map(id, self._new_pairs([row for row in rows if not row.vote]))}
+        fresh = {*map(id, self.votes.among(voted)), *map(id, self._new_pairs([row for row in rows if not row.vote]))}
         self._stored_gold([row for row in rows if row.gold])
         return [row for row in rows if id(row) in fresh]
 
@@ -108,13 +106,13 @@ class ComparisonImporter(Importer[Row]):
                 (
                     *(row.vote_key, comparison, annotators.get(vote.annotator), preference, flipped, vote.graded),
                     *(vote.both_bad, vote.count, vote.confidence, vote.seconds, vote.time, vote.reason),
-                    *(row.prompt.category, row.external_id, row.metadata, vote.purpose),
+                    *(row.prompt.category, row.external_id, row.metadata, vote.purpose, vote.revises or None),
                 )
             )
         columns = (
             *("key", "comparison", "annotator", "preference", "flipped", "graded"),
             *("both_bad", "count", "confidence", "seconds", "time", "reason"),
-            *("category", "external_id", "metadata", "purpose"),
+            *("category", "external_id", "metadata", "purpose", "revises"),
         )
         bulk.insert(Judgment, columns, judgments, project=self.project, batch=batch)
         demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)
@@ -125,6 +123,7 @@ class ComparisonImporter(Importer[Row]):
     def _checked(self, row: Row) -> Row:
         # Before any correction, so that a vote keeps its key whatever happens to names and texts.
         row.content = row.vote_content() if row.vote else "".join(row.pairs)
+        row.particulars = row.vote_particulars() if row.vote else ""
         row.was_rejected = self.holds_rejects
         self.corrections.apply(row)
         if row.pairs:
@@ -135,73 +134,8 @@ class ComparisonImporter(Importer[Row]):
         """Leave out the rows that an erasure would have deleted."""
         usable = [row for row in rows if row.pairs]
         self.erased += len(rows) - len(usable)
+        self.corrections.follow_reused_names(usable)
         return usable
-
-    def _new_votes(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
-        """Pass over the votes whose keys are known, and then those whose content is."""
-        keyed = []
-        for row, vote in voted:
-            keys = self.keys.of(vote, row)
-            row.vote_key, row.number = keys[0], self.keys.without_id.get(short(row.content), 0)
-            if self._is_first(row.vote_key):
-                keyed.append((row, vote, keys))
-        ids = Judgment.ids_by_identity(self.project, [key for *_, keys in keyed for key in keys])
-        unknown, known, by_id = [], [], {}
-        for row, vote, keys in keyed:
-            if pk := next((ids[key] for key in keys if key in ids), None):
-                known.append(pk)
-                if vote.vote_id in ids:
-                    by_id[pk] = row
-            else:
-                unknown.append((row, vote))
-        if by_id:
-            duplicates.check_ids(by_id)
-        self.brought_again[Judgment] += known
-        if self.stored:
-            self.stored.taken.update(known)
-            compared = [(row, vote) for row, vote in unknown if self._is_compared(row, vote)]
-            self.stored.load(row.pair for row, _ in compared)
-            self.stored.load_results([row for row, vote in compared if duplicates.states_a_result(vote, row)])
-        elif not self.earlier:
-            return [row for row, _ in unknown]
-        return [row for row, vote in unknown if not (self._is_compared(row, vote) and self._is_held(row, vote))]
-
-    def _is_compared(self, row: Row, vote: VoteRow) -> bool:
-        """Tell whether a vote with a new key may yet be one that the project has."""
-        if vote.purpose == Purpose.RULING:
-            return True
-        if VOTE_ID.fullmatch(vote.vote_id):
-            return False
-        # A row that an import rejected has not been stored by that import.
-        return not (self.identical == NEW or row.was_rejected) or _is_certain(row, *_describe(row, vote))
-
-    def _is_held(self, row: Row, vote: VoteRow) -> bool:
-        """Tell whether the project, or an earlier file, has this vote. Raises a question where that cannot be known."""
-        ballot, detail = _describe(row, vote)
-        is_result = duplicates.states_a_result(vote, row)
-        pk = None
-        if self.stored:
-            pk = self.stored.take_result(row) if is_result else self.stored.take(ballot, detail)
-        if not pk and not 0 < row.number <= self.earlier[short(row.content)]:
-            return False
-        if is_result:
-            self.notes["The project has votes for this chosen text over this rejected one, so the row adds none"] += 1
-        elif vote.purpose != Purpose.RULING and not _is_certain(row, ballot, detail):
-            self._ask_if_same(pk)
-        self.brought_again[Judgment] += [pk] if pk else []
-        return True
-
-    def _ask_if_same(self, stored: int | None) -> None:
-        if self.identical == SAME or self.keys.digest in self.imported_digests:
-            return
-        batch = Import.objects.filter(pk__in=Judgment.objects.filter(pk=stored or 0).values("batch")).first()
-        earlier = f"import {batch.pk} ({shorten(batch.files, 200)})" if batch else "an earlier file"
-        raise duplicates.identical_question("Nothing was imported", earlier)
-
-    @cached_property
-    def imported_digests(self) -> set[str]:
-        standing = Import.objects.filter(project=self.project.pk).exclude(HIDDEN)
-        return {digest for digests in standing.values_list("digests", flat=True) for digest in digests}
 
     def _new_pairs(self, rows: Sequence[Row]) -> list[Row]:
         """Return the rows without votes that bring a comparison which the project lacks."""
@@ -305,12 +239,3 @@ class GoldImporter(ComparisonImporter):
         rows = self._usable(rows)
         stored = self._stored_gold(rows)
         return [row for row in rows if self._is_first(row.pair) and row.pair not in stored]
-
-
-def _describe(row: Row, vote: VoteRow) -> tuple[duplicates.Ballot, duplicates.Detail]:
-    a, b = row.responses
-    return duplicates.describe(row.pair, a.key, b.key, {**vars(vote), "external_id": row.external_id})
-
-
-def _is_certain(row: Row, ballot: duplicates.Ballot, detail: duplicates.Detail) -> bool:
-    return duplicates.is_certain(ballot, detail, has_prompt=bool(row.prompt.has_text or row.prompt.external_id))

@@ -21,7 +21,7 @@ RESPONSES = tuple(
 VOTE = (
     *("comparison", "annotator__name", "annotator__kind", "purpose", "quality", "weight"),
     *("preference", "graded", "both_bad", "flipped"),
-    *("confidence", "seconds", "reason", "time", "category", "count", "external_id", "metadata", "key"),
+    *("confidence", "seconds", "reason", "time", "category", "count", "external_id", "metadata", "key", "revises"),
 )
 
 
@@ -35,7 +35,7 @@ def judgment_rows(project: Project, *, include_excluded: bool = False) -> Iterat
         for row in page:
             prompt_id, has_text, text, turns = row[1:5]
             comparison, name, kind, purpose, quality, weight, preference, graded, both_bad, flipped = row[13:23]
-            confidence, seconds, reason, time, category, count, external_id, metadata, key = row[23:]
+            confidence, seconds, reason, time, category, count, external_id, metadata, key, revises = row[23:]
             yield {
                 "prompt": orjson.loads(turns) if turns else text if has_text else None,
                 "prompt_id": prompt_id or None,
@@ -57,6 +57,7 @@ def judgment_rows(project: Project, *, include_excluded: bool = False) -> Iterat
                 "id": external_id or None,
                 "metadata": orjson.Fragment(metadata) if metadata else None,
                 "vote_id": key,
+                "revises": revises,
                 "purpose": purpose,
                 "quality": quality,
                 "weight": weight,

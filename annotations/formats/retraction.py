@@ -22,6 +22,7 @@ from tiebreak.files.kinds import NEW, SAME, Retractor, StoredRow
 from tiebreak.files.models import Import, Imported
 from tiebreak.jobs.queue import enqueue
 from tiebreak.progress import Progress
+from tiebreak.projects.models import Project
 
 # In `Provenance`, this table's rows are the prompts that an import brought as pools.
 POOL = "pool"
@@ -33,6 +34,7 @@ def publish(batch: Import) -> None:
     judgments, gold = Judgment.objects.filter(batch=batch), Gold.objects.filter(batch=batch)
     Prompt.objects.filter(pk__in=provenance.linked(batch, POOL)).update(is_pool=True)
     adopted = _adopt(batch)
+    settle_revisions(project)
     # Comparisons that were there before could not show the new votes until now.
     demand.recount(project, Comparison.objects.filter(pk__in=judgments.values("comparison")).exclude(batch=batch))
     for chunk in bulk.chunks(adopted):
@@ -42,6 +44,19 @@ def publish(batch: Import) -> None:
         demand.reset_wanted(project, Comparison.objects.filter(pk__in=settled.values("comparison")))
     settle_twins(project)
     enqueue(REFIT, project)
+
+
+def settle_revisions(project: Project) -> None:
+    """Of the versions of one vote that another project's exports have brought, let only the latest stand."""
+    # With the hidden ones, since the revision that a vote gave way to may just have been retracted.
+    firsts = Judgment.with_hidden.filter(project=project, assignment=None, revises__isnull=False)
+    for keys in bulk.chunks(set(firsts.values_list("revises", flat=True))):
+        imported = Judgment.objects.filter(project=project, assignment=None).exclude(ledger.IS_RULING)
+        versions = [*imported.filter(key__in=keys), *imported.filter(revises__in=keys).order_by("time", "pk")]
+        latest = {one.revises or one.key: one for one in versions}
+        changed = [one for one in versions if one.superseded == (latest[one.revises or one.key] == one)]
+        bulk.update(Judgment, ["superseded"], [(not one.superseded, one.pk) for one in changed])
+        demand.recount(project, Comparison.objects.filter(pk__in=bulk.listed(one.comparison_id for one in changed)))
 
 
 def _adopt(batch: Import) -> list[int]:
@@ -93,6 +108,7 @@ class ComparisonRetractor(Retractor):
         bulk.delete(Assignment.objects.filter(comparison__batch=batch))
         pools = Prompt.objects.filter(pk__in=provenance.linked(batch, POOL))
         pools.exclude(Exists(provenance.standing_links(POOL))).update(is_pool=False)
+        settle_revisions(project)
         judgments = Judgment.with_hidden.filter(batch=batch)
         demand.recount(project, Comparison.objects.filter(pk__in=judgments.values("comparison")))
         for settled in (Gold.with_hidden.filter(batch=batch), judgments.filter(ledger.IS_RULING)):
@@ -125,25 +141,33 @@ class ComparisonRetractor(Retractor):
         if model is not Judgment:
             return {}
         self._outrank_rulings(rows)
+        for row in rows:
+            # `settle_revisions` decides anew.
+            row["superseded"] &= row["purpose"] == Purpose.RULING
         if self.newer is None:
             return {}
         self.newer.taken.update(taken)
         columns = ("key", "response_a__key", "response_b__key", "prompt__has_text", "prompt__external_id")
         named = Comparison.with_hidden.filter(pk__in={row["comparison_id"] for row in rows})
         comparisons = {pk: facts for pk, *facts in named.values_list("pk", *columns)}
-        names = dict(
-            Annotator.with_hidden.filter(pk__in={row["annotator_id"] for row in rows}).values_list("pk", "name")
-        )
+        voters = Annotator.with_hidden.filter(pk__in={row["annotator_id"] for row in rows})
+        names = dict(voters.values_list("pk", "name"))
+        judges = set(voters.filter(kind=Annotator.Kind.MODEL).values_list("pk", flat=True))
         self.newer.load(facts[0] for facts in comparisons.values())
         found = {}
         for row in (row for row in rows if not row["superseded"]):
             key, a, b, *prompt = comparisons[row["comparison_id"]]
             ballot, detail = duplicates.describe(key, a, b, row | {"annotator": names.get(row["annotator_id"])})
-            certain = duplicates.is_certain(ballot, detail, has_prompt=any(prompt))
-            if (certain or self.identical != NEW) and (pk := self.newer.take(ballot, detail)):
-                if not certain and self.identical != SAME:
-                    raise duplicates.identical_question("Nothing was restored", "a later import")
-                found[row["id"]] = pk
+            facts = {"has_prompt": any(prompt), "is_judge": row["annotator_id"] in judges}
+            if not (match := self.newer.take(ballot, detail, row["count"], **facts, if_certain=self.identical == NEW)):
+                continue
+            if not match.is_certain and self.identical != SAME:
+                raise duplicates.identical_question("Nothing was restored", "a later import")
+            provenance.record(self.batch, Judgment.table(), match.stored)
+            if match.rest:
+                row["count"] = match.rest
+            else:
+                found[row["id"]] = match.stored[0]
         return found
 
     def restored(self) -> None:

@@ -17,7 +17,7 @@ from tiebreak.text import shorten
 FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("annotator", "confidence", "seconds", "reason", "time", "category", "count", "id", "metadata"),
-    *("shown_left", "vote_id", "annotator_kind", "purpose", "gold"),
+    *("shown_left", "vote_id", "revises", "annotator_kind", "purpose", "gold"),
 )
 GOLD_FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "preference", "winner", "reason"),
@@ -75,6 +75,8 @@ class ResponseRow:
     tool_calls: str
     has_text: bool
     text_hash: int
+    # The name in the file, before any correction.
+    given_model: str = ""
 
     def keys_as(self, prompt: str, model: str) -> tuple[str, int]:
         """Return its key and its text's hash, as this model's response to the prompt with this key."""
@@ -96,6 +98,7 @@ class VoteRow:
     time: datetime | None
     reason: str
     vote_id: str
+    revises: str
     annotator_kind: str
     purpose: str
 
@@ -122,6 +125,8 @@ class Row:
     gold: GoldRow | None = None
     # As `vote_content` gives it, or else the keys of the comparisons, before any correction.
     content: str = ""
+    # As `vote_particulars` gives it, before any correction.
+    particulars: str = ""
     # Set by the importer: the vote's key, its place among the file's identical votes, and whether it is in a
     # file of rejects.
     vote_key: str = ""
@@ -163,6 +168,13 @@ class Row:
         facts = (preference, vote.both_bad, vote.annotator, vote.count, vote.time, self.external_id)
         role = () if vote.purpose == Purpose.VOTE else (vote.purpose,)
         return content_key(*self.pairs, *map(str, facts), *role)
+
+    def vote_particulars(self) -> str:
+        """Hash what else can tell this vote from one with the same content. It is empty if nothing can."""
+        assert self.vote is not None
+        vote_id = "" if VOTE_ID.fullmatch(self.vote.vote_id) else self.vote.vote_id
+        said = (vote_id, self.vote.reason, "" if self.vote.seconds is None else str(float(self.vote.seconds)))
+        return content_key(*said) if any(said) else ""
 
 
 def parse_row(record: dict[str, Any]) -> Row:
@@ -241,7 +253,7 @@ def parse_response(record: dict[str, Any], text_field: str, model_field: str, pr
     if text is None and not model:
         raise BadInput(f"the row has neither {text_field} nor {model_field}")
     key, text_hash = response_keys(prompt.key, model, text, calls)
-    return ResponseRow(key, model, text or "", calls, text is not None, text_hash)
+    return ResponseRow(key, model, text or "", calls, text is not None, text_hash, model)
 
 
 def _pool(items: object, prompt: PromptRow) -> list[ResponseRow]:
@@ -296,4 +308,6 @@ def _vote(record: dict[str, Any]) -> VoteRow | None:
         time=values.moment(record, "time"),
         reason=values.text(record, "reason") or "",
         vote_id=vote_id,
+        # Other files may use a column of this name for other things.
+        revises=revises if isinstance(revises := record.get("revises"), str) and VOTE_ID.fullmatch(revises) else "",
     )

@@ -12,6 +12,13 @@ def link_pools(apps: Any, schema_editor: Any) -> None:
     Provenance.objects.bulk_create(links, batch_size=500)
 
 
+def link_revisions(apps: Any, schema_editor: Any) -> None:
+    votes = apps.get_model("annotations", "Judgment").objects
+    revised = votes.filter(superseded=True, assignment__isnull=False).values("assignment")
+    first = votes.filter(assignment=models.OuterRef("assignment"), pk__lt=models.OuterRef("pk")).order_by("pk")
+    votes.filter(assignment__in=revised).update(revises=models.Subquery(first.values("key")[:1]))
+
+
 class Migration(migrations.Migration):
     dependencies = [
         ("files", "0003_provenance"),
@@ -27,6 +34,7 @@ class Migration(migrations.Migration):
                 ("kind", models.CharField(choices=[("model", "Model"), ("annotator", "Annotator")], max_length=16)),
                 ("old", models.CharField(max_length=200)),
                 ("new", models.CharField(max_length=200)),
+                ("reused", models.BooleanField(default=False)),
             ],
         ),
         migrations.RemoveConstraint(
@@ -48,6 +56,17 @@ class Migration(migrations.Migration):
             name="copy_of",
             field=models.BigIntegerField(blank=True, editable=False, null=True),
         ),
+        migrations.AddField(
+            model_name="judgment",
+            name="revises",
+            field=models.CharField(blank=True, editable=False, max_length=32, null=True),
+        ),
+        migrations.AddIndex(
+            model_name="judgment",
+            index=models.Index(
+                condition=models.Q(("revises__isnull", False)), fields=["project", "revises"], name="revisions"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="assignment",
             constraint=models.UniqueConstraint(
@@ -58,7 +77,6 @@ class Migration(migrations.Migration):
             model_name="alias",
             name="project",
             field=models.ForeignKey(
-                db_index=False,
                 on_delete=django.db.models.deletion.CASCADE,
                 related_name="aliases",
                 to="projects.project",
@@ -66,7 +84,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="alias",
-            constraint=models.UniqueConstraint(fields=("project", "kind", "old"), name="alias_once"),
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("reused", False)), fields=("project", "kind", "old"), name="alias_once"
+            ),
         ),
         migrations.RunPython(link_pools, migrations.RunPython.noop),
+        migrations.RunPython(link_revisions, migrations.RunPython.noop),
     ]

@@ -12,13 +12,19 @@ class Alias(models.Model):
         MODEL = "model"
         ANNOTATOR = "annotator"
 
-    project = models.ForeignKey(Project, models.CASCADE, related_name="aliases", db_index=False)
+    project = models.ForeignKey(Project, models.CASCADE, related_name="aliases")
     kind = models.CharField(max_length=16, choices=Kind)
     old = models.CharField(max_length=LABEL_LENGTH)
     new = models.CharField(max_length=LABEL_LENGTH)
+    # Another model has the old name now, so it is read as the new one only for a response that is stored under that.
+    reused = models.BooleanField(default=False)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["project", "kind", "old"], name="alias_once")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "kind", "old"], condition=models.Q(reused=False), name="alias_once"
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.old} is now {self.new}"
@@ -27,7 +33,7 @@ class Alias(models.Model):
 def aliases_of(project: Project) -> dict[str, dict[str, str]]:
     """Return, for each kind, the old names and what each is now."""
     found: dict[str, dict[str, str]] = {kind: {} for kind in Alias.Kind.values}
-    for kind, old, new in Alias.objects.filter(project=project.pk).values_list("kind", "old", "new"):
+    for kind, old, new in Alias.objects.filter(project=project.pk, reused=False).values_list("kind", "old", "new"):
         found[kind][old] = new
     return found
 

@@ -81,6 +81,8 @@ class Judgment(Imported):
         "class", max_length=16, choices=choices(Quality), default=Quality.HIGH.value, help_text="Set by refits."
     )
     superseded = models.BooleanField(default=False)
+    # On a revision, the key of the vote's first version. An export carries it, so that another project can follow.
+    revises = models.CharField(max_length=32, null=True, blank=True, editable=False)  # noqa: DJ001
     # On a ruling that only repeats the one on a twin, that one's primary key. See `adjudicating.settle_twins`.
     copy_of = models.BigIntegerField(null=True, blank=True, editable=False)
     time = models.DateTimeField(null=True, blank=True, help_text="When it was cast. Unknown for some imports.")
@@ -109,7 +111,10 @@ class Judgment(Imported):
             models.CheckConstraint(condition=Q(confidence__range=(0, 1)), name="confidence_in_range"),
             models.CheckConstraint(condition=Q(count__gte=1), name="count_positive"),
         ]
-        indexes = [models.Index(fields=["comparison", "annotator"], name="judgment_by_comparison")]
+        indexes = [
+            models.Index(fields=["comparison", "annotator"], name="judgment_by_comparison"),
+            models.Index(fields=["project", "revises"], condition=Q(revises__isnull=False), name="revisions"),
+        ]
 
     def __str__(self) -> str:
         return f"Judgment {self.pk}"

@@ -1,5 +1,7 @@
 """Deleting a project that has a row in every table."""
 
+from unittest.mock import patch
+
 import pytest
 from django.apps import apps
 from django.core.files.base import ContentFile
@@ -11,9 +13,10 @@ from access.marks import MARK
 from support.killing import dying
 from tiebreak.files.models import StoredChunk, StoredFile
 from tiebreak.files.uploads import Upload
+from tiebreak.jobs import sweeping
 from tiebreak.projects.configuring import find_or_create_project, find_project
 from tiebreak.projects.deletion import delete_project
-from tiebreak.projects.models import DeletedProject
+from tiebreak.projects.models import DeletedProject, Project
 
 # What is not a project's.
 KEPT = ("auth", "sessions", "contenttypes", "admin", "axes", "encoder")
@@ -37,8 +40,21 @@ def test_nothing_of_it_stays_and_nothing_else_goes(world, command, killed):
         assert not model._base_manager.filter(pk__in=world.study_rows.get(model, ())).exists(), model
         assert MARK not in str(list(model._base_manager.values())), model
     assert command("project", "other", "--delete")["rows"] == others
-    assert DeletedProject.objects.get(slug="study").actor == "command line"
+    assert DeletedProject.objects.get(slug="study").actor == ("test" if killed else "command line")
     connection.check_constraints()
+
+
+def test_a_killed_deletion_is_recorded_leaves_nothing_in_reach_and_is_finished_by_the_sweep(world, command):
+    project = find_project("study")
+    with pytest.raises(KeyboardInterrupt):
+        delete_project(project, actor="test", progress=dying("Deleting", 2))
+    with pytest.raises(CommandError, match=r"no project 'study' \(projects: other\)"):
+        command("leaderboard", "study")
+    assert (DeletedProject.objects.latest("pk").slug, project.members.filter(is_active=True).count()) == ("study", 0)
+    assert not project.invites.filter(revoked=None).exists()
+    with patch.object(sweeping, "DELETING_SECONDS", 600):
+        sweeping.sweep()
+    assert not Project._base_manager.filter(pk=project.pk).exists()
 
 
 @pytest.mark.django_db(transaction=True)

@@ -52,7 +52,7 @@ def _judgment_columns(texts: Texts) -> Columns:
         **dict.fromkeys(("winner", "shown_left", "annotator", "annotator_kind"), "string"),
         **{"confidence": "float64", "seconds": "float64", "reason": "string", "time": "time", "category": "string"},
         **{"count": "int64", "id": "string", "metadata": "json"},
-        **{"vote_id": "string", "purpose": "string", "quality": "string", "weight": "float64"},
+        **{"vote_id": "string", "revises": "string", "purpose": "string", "quality": "string", "weight": "float64"},
         "gold": {"winner": "string", "explanation": "string", "source": "string", "active": "bool"},
     }
 

@@ -15,7 +15,10 @@ class Command(commands.Correction):
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("old")
-        parser.add_argument("new", help="If it is in use, the two are merged, which cannot be undone.")
+        parser.add_argument(
+            "new",
+            help="If it is in use, the two are merged for good. Give an old name twice to drop its alias.",
+        )
         parser.add_argument("--annotator", action="store_true", help="Rename an annotator, not a model.")
         parser.add_argument("--dry-run", action="store_true", help="Report what would happen and change nothing.")
 

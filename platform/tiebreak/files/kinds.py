@@ -141,6 +141,10 @@ class Importer(ABC, Generic[Row]):
     def fingerprint(self, row: Row) -> bytes:
         """The same for the same content, however the file was saved."""
 
+    def particulars(self, row: Row) -> bytes:
+        """Give what tells apart rows with one fingerprint. If any row has some, the digest gets a second part."""
+        return b""
+
     @abstractmethod
     def start_file(self, digest: str) -> None:
         """Called before a file's rows come to `unseen`. `digest` covers the fingerprints of them all."""

@@ -135,10 +135,14 @@ class _Run:
     def check(self, source: Source) -> str:
         """Note the file's bad rows, and return a digest of its good ones."""
         one, digest = Pass(source, self.importer, self.options), hashlib.blake2b(digest_size=16)
+        particulars, has_particulars = digest.copy(), False
         self.spool.places.pop(source, None)
         for chunk in bulk.chunks(self._rows(one, checking=True), ROWS_PER_WRITE):
             self.report.read += len(chunk)
             digest.update(b"".join(map(self.importer.fingerprint, chunk)))
+            said = list(map(self.importer.particulars, chunk))
+            particulars.update(b"\0".join(said))
+            has_particulars |= any(said)
             if self.importer.spools:
                 self.spool.add(source, chunk)
         self.remarks |= dict.fromkeys(one.finish())
@@ -148,7 +152,7 @@ class _Run:
         self.report.columns |= {name: column for name, column in one.shape.columns.items() if column}
         self.report.replaced_characters += one.reader.replaced_characters
         self._take_notes(self.importer.notes)
-        return digest.hexdigest()
+        return f"{digest.hexdigest()}-{particulars.hexdigest()}" if has_particulars else digest.hexdigest()
 
     def refuse_bad_rows(self) -> None:
         report = self.report

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any
 
 from django.db import connection
@@ -35,7 +34,10 @@ def _link(links: Iterable[tuple[int, str, int]]) -> None:
     with connection.cursor() as cursor:
         for chunk in bulk.chunks(links):
             marks = ", ".join(["(%s, %s, %s)"] * len(chunk))
-            cursor.execute(f"INSERT INTO {target} VALUES {marks} ON CONFLICT DO NOTHING", [*chain(*chunk)])
+            cursor.execute(
+                f"INSERT INTO {target} VALUES {marks} ON CONFLICT DO NOTHING",
+                [value for link in chunk for value in link],
+            )
 
 
 def linked(batch: Import, table: str) -> QuerySet[Any]:

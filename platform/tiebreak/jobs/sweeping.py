@@ -1,5 +1,7 @@
 """The upkeep that the embedded worker or Celery beat runs every few seconds."""
 
+import time
+from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
@@ -11,12 +13,14 @@ from tiebreak.jobs.models import ACTIVE, Job, Status
 from tiebreak.jobs.queue import enqueue
 from tiebreak.jobs.recovery import recover_silent
 from tiebreak.jobs.registry import KINDS
+from tiebreak.projects.deletion import finish_deletions
 from tiebreak.projects.models import Project
 
 RESEND_AFTER = timedelta(seconds=15)
 RESEND_EVERY = timedelta(minutes=1)
 KEEP_FINISHED = timedelta(days=30)
 BATCH = 500
+DELETING_SECONDS = 2
 
 
 def sweep() -> None:
@@ -25,6 +29,19 @@ def sweep() -> None:
         resend_overdue()
     schedule_periodic()
     prune_finished()
+    continue_deletions()
+
+
+def continue_deletions() -> None:
+    """Go on with the deletions that were stopped, for a moment at a time, so that no job waits long to start."""
+    deadline = time.monotonic() + DELETING_SECONDS
+
+    def until_deadline(done: int, total: int | None, message: str) -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+
+    with suppress(TimeoutError):
+        finish_deletions(until_deadline)
 
 
 def resend_overdue() -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from tiebreak import bulk
 from tiebreak.errors import BadInput
@@ -11,7 +12,8 @@ from tiebreak.files.kinds import importers
 from tiebreak.files.models import Imported, RetractedRow
 from tiebreak.files.provenance import sole_importer
 from tiebreak.progress import Progress, silent
-from tiebreak.projects.models import DeletedProject, Project, Role
+from tiebreak.projects.configuring import check_slug, find_project
+from tiebreak.projects.models import BEING_DELETED, Credential, DeletedProject, Project
 from tiebreak.text import tally
 
 
@@ -27,12 +29,38 @@ def check_confirmed(project: Project, typed: str) -> None:
 
 
 def delete_project(project: Project, *, actor: str, progress: Progress = silent) -> dict[str, Any]:
-    """Delete it in short transactions, so that other projects' voters go on. If it is stopped, run it again."""
+    """Put the project out of everyone's reach at once, and then remove its rows."""
     rows = preview_deletion(project)["rows"]
     with transaction.atomic():
-        # A running job stops when its row is gone. Curators keep their access, to finish what they began.
+        if Project.objects.filter(pk=project.pk).update(slug=f"{BEING_DELETED}{project.pk}"):
+            DeletedProject.objects.create(slug=project.slug, name=project.name, actor=actor, rows=rows)
+        # A running job stops when its row is gone.
         bulk.delete(project.jobs.all())
-        project.members.exclude(role=Role.CURATOR).update(is_active=False)
+        project.members.update(is_active=False)
+        for field in (one for one in bulk.references(Project) if issubclass(one.model, Credential)):
+            field.model._base_manager.filter(revoked=None, **{field.name: project}).update(revoked=timezone.now())
+    _remove_rows(project, progress)
+    return _described(project, rows, deleted=True)
+
+
+def finish_deletions(progress: Progress = silent) -> int:
+    """Remove what stopped deletions have left, and count those projects."""
+    left = list(Project._base_manager.filter(slug__startswith=BEING_DELETED))
+    for project in left:
+        _remove_rows(project, progress)
+    return len(left)
+
+
+def delete_by_slug(slug: str, *, actor: str, progress: Progress = silent) -> dict[str, Any]:
+    """Delete a project, or finish its deletion if that was stopped."""
+    begun = DeletedProject.objects.filter(slug=check_slug(slug)).order_by("pk").last()
+    if finish_deletions(progress) and begun and not Project.objects.filter(slug=slug).exists():
+        return _described(Project(slug=slug), begun.rows, deleted=True)
+    return delete_project(find_project(slug), actor=actor, progress=progress)
+
+
+def _remove_rows(project: Project, progress: Progress) -> None:
+    """Work in short transactions, so that other projects' voters go on."""
     with sole_importer(project, progress):
         # At once, unless the caller's own transaction may yet be rolled back, which a folder cannot be.
         transaction.on_commit(lambda: uploads.delete_uploads(project))
@@ -52,9 +80,7 @@ def delete_project(project: Project, *, actor: str, progress: Progress = silent)
                 with bulk.short_write():
                     bulk.delete(chunk)
         with transaction.atomic():
-            bulk.delete(Project.objects.filter(pk=project.pk))
-            DeletedProject.objects.create(slug=project.slug, name=project.name, actor=actor, rows=rows)
-    return _described(project, rows, deleted=True)
+            bulk.delete(Project._base_manager.filter(pk=project.pk))
 
 
 def _imported_tables() -> list[type[Imported]]:

@@ -3,6 +3,13 @@ from django.db import models
 from django.utils import timezone
 
 NAME_LENGTH = 150
+# Starts the slug of a project whose deletion has begun. Nobody can name or list such a project.
+BEING_DELETED = "~"
+
+
+class ProjectManager(models.Manager["Project"]):
+    def get_queryset(self) -> models.QuerySet["Project"]:
+        return super().get_queryset().exclude(slug__startswith=BEING_DELETED)
 
 
 class Project(models.Model):
@@ -13,6 +20,8 @@ class Project(models.Model):
     guidelines = models.TextField(blank=True, help_text="What annotators should look for, in Markdown.")
     settings = models.JSONField(default=dict, blank=True, editable=False)
     created = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = ProjectManager()
 
     def __str__(self) -> str:
         return self.name

@@ -186,3 +186,32 @@ def test_a_corrected_kind_outlasts_the_retraction(load, command):
     command("retract", "study", batch)
     load(rows)
     assert command("leaderboard", "study")["votes"] == 1
+
+
+def test_a_merge_of_models_warns_of_votes_that_it_doubles(load, command):
+    load([row(number, winner="a", annotator="x", model_a=name) for number in range(3) for name in ("typo", "right")])
+    load([row(3, winner="a", annotator="x", model_a="typo")])
+    [note] = command("rename", "study", "typo", "right", "--dry-run")["notes"]
+    assert "also cast under the other name: 3." in note
+
+
+def test_the_old_file_adds_nothing_after_two_names_are_swapped(load, command):
+    load(rows := [row(1, winner="a", annotator="x"), row(2)])
+    for old, new in (("model-alpha", "spare"), ("model-beta", "model-alpha"), ("spare", "model-beta")):
+        command("rename", "study", old, new)
+    assert load(rows)["added"] == 0
+    load([row(2, winner="a", annotator="y"), row(3)])
+    assert list(Comparison.objects.order_by("pk").values_list("response_a__model", "votes")) == [
+        ("model-beta", 1),
+        ("model-beta", 1),
+        ("model-alpha", 0),
+    ]
+
+
+def test_a_wrong_merge_is_mended_by_freeing_the_name_and_importing_again(load, command):
+    batch = load(rows := [row(winner="a", annotator="x")])["batch"]
+    command("rename", "study", "model-alpha", "model-beta")
+    command("retract", "study", batch)
+    command("rename", "study", "model-alpha", "model-alpha")
+    load(rows)
+    assert [one["name"] for one in command("leaderboard", "study")["models"]] == ["model-alpha", "model-beta"]

@@ -29,10 +29,9 @@ class Command(commands.Command):
         if (given["delete"] and given["set"]) or (given["yes"] and not given["delete"]):
             raise BadInput("--yes goes with --delete, and --set does not.")
         if given["delete"]:
-            project = configuring.find_project(given["project"])
             if given["yes"]:
-                return deletion.delete_project(project, actor=COMMAND_LINE, progress=self.progress)
-            return deletion.preview_deletion(project)
+                return deletion.delete_by_slug(given["project"], actor=COMMAND_LINE, progress=self.progress)
+            return deletion.preview_deletion(configuring.find_project(given["project"]))
         project = configuring.create_or_configure(given["project"], dict(given["set"]), actor=COMMAND_LINE)
         return configuring.describe(project)
 

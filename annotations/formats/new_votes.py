@@ -1,0 +1,133 @@
+"""Decides which of an import's votes are new: by their keys first, and then by their content."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from annotations.formats import duplicates
+from annotations.formats.identity import Keys, VoteKeys, is_traceable, short
+from annotations.formats.rows import VOTE_ID, Row, VoteRow
+from annotations.models import Annotator, Judgment
+from annotations.votes import Purpose
+from tiebreak import bulk
+from tiebreak.files.kinds import NEW, SAME, Importer
+from tiebreak.files.models import HIDDEN, Import
+from tiebreak.text import shorten
+
+
+class NewVotes:
+    def __init__(self, importer: Importer[Row]) -> None:
+        self.importer, self.keys = importer, VoteKeys("")
+        self.stored: duplicates.StoredVotes | None = None
+        # The most votes of each content that an earlier file of this import had.
+        self.earlier: Counter[int] = Counter()
+        self.handled: set[int] = set()
+
+    def start_file(self, digest: str) -> None:
+        self.earlier |= self.keys.without_id
+        self.keys, project = VoteKeys(digest), self.importer.project
+        has_votes = project.pk is not None and Judgment.objects.filter(project=project).exists()
+        self.stored = duplicates.StoredVotes(project) if has_votes else None
+
+    def among(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
+        """Return the rows to add, each with its key, and with the count of those of its votes that are new."""
+        unknown = self._with_unknown_keys(voted)
+        if self.stored:
+            compared = [(row, vote) for row, vote in unknown if self._is_compared(row, vote)]
+            self.stored.load(row.pair for row, _ in compared)
+            self.stored.load_results([row for row, vote in compared if duplicates.states_a_result(vote, row)])
+        elif not self.earlier:
+            return [row for row, _ in unknown]
+        return [row for row, vote in unknown if not (self._is_compared(row, vote) and self._is_held(row, vote))]
+
+    def _with_unknown_keys(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[tuple[Row, VoteRow]]:
+        keyed = []
+        for row, vote in voted:
+            keys = self.keys.of(vote, row)
+            row.vote_key, row.number = keys.today[0], self.keys.without_id.get(short(row.content), 0)
+            if (name := short(row.vote_key)) not in self.handled:
+                self.handled.add(name)
+                keyed.append((row, vote, keys))
+        ids = Judgment.ids_by_identity(self.importer.project, [key for *_, keys in keyed for key in keys.today])
+        former = self._from_first_release([keys for *_, keys in keyed])
+        unknown, known, by_id = [], [], {}
+        for row, vote, keys in keyed:
+            if pk := next((ids[key] for key in keys.today if key in ids), None) or former.get(keys.first_release):
+                known.append(pk)
+                if vote.vote_id in ids:
+                    by_id[pk] = row
+            else:
+                unknown.append((row, vote))
+        if by_id:
+            duplicates.check_ids(by_id)
+        self.importer.brought_again[Judgment] += known
+        if self.stored:
+            self.stored.taken.update(known)
+        return unknown
+
+    def _from_first_release(self, keys: Sequence[Keys]) -> dict[str, int]:
+        # That release recorded no digests.
+        if not (imports := [pk for pk, digests in self._digests.items() if not digests]):
+            return {}
+        ids = Judgment.ids_by_identity(self.importer.project, {one.first_release for one in keys} - {""})
+        stored = Judgment.objects.filter(pk__in=bulk.listed(ids.values())).values_list("key", "pk", "batch")
+        return {key: pk for key, pk, batch in stored if batch in imports}
+
+    def _is_compared(self, row: Row, vote: VoteRow) -> bool:
+        """Tell whether a vote with a new key may yet be one that the project has."""
+        if vote.purpose == Purpose.RULING:
+            return True
+        if VOTE_ID.fullmatch(vote.vote_id):
+            return False
+        return not self._is_said_new(row) or duplicates.is_certain(*_describe(row, vote), has_prompt=_has_prompt(row))
+
+    def _is_said_new(self, row: Row) -> bool:
+        # A row that an import rejected has not been stored by that import.
+        return self.importer.identical == NEW or row.was_rejected
+
+    def _is_held(self, row: Row, vote: VoteRow) -> bool:
+        """Tell whether the project, or an earlier file, has this vote. Raises a question where that cannot be known."""
+        is_earlier = 0 < row.number <= self.earlier[short(row.content)]
+        if duplicates.states_a_result(vote, row):
+            pk = self.stored and self.stored.take_result(row)
+            self.importer.brought_again[Judgment] += [pk] if pk else []
+            if pk or is_earlier:
+                note = "The project has votes for this chosen text over this rejected one, so the row adds none"
+                self.importer.notes[note] += 1
+            return bool(pk or is_earlier)
+        facts = {"has_prompt": _has_prompt(row), "is_judge": vote.annotator_kind == Annotator.Kind.MODEL}
+        said_new = self._is_said_new(row)
+        ballot, detail = _describe(row, vote)
+        if self.stored and (match := self.stored.take(ballot, detail, vote.count, **facts, if_certain=said_new)):
+            if not match.is_certain:
+                self._ask_if_same(match.stored[0])
+            self.importer.brought_again[Judgment] += match.stored
+            vote.count = match.rest or vote.count
+            return not match.rest
+        if not is_earlier or vote.purpose == Purpose.RULING or is_traceable(vote, row):
+            return is_earlier
+        if not said_new:
+            self._ask_if_same(None)
+        return not said_new
+
+    def _ask_if_same(self, stored: int | None) -> None:
+        if self.importer.identical == SAME or any(self.keys.digest in one for one in self._digests.values()):
+            return
+        batch = Import.objects.filter(pk__in=Judgment.objects.filter(pk=stored or 0).values("batch")).first()
+        earlier = f"import {batch.pk} ({shorten(batch.files, 200)})" if batch else "an earlier file"
+        raise duplicates.identical_question("Nothing was imported", earlier)
+
+    @cached_property
+    def _digests(self) -> dict[int, list[str]]:
+        """Give the digests of each standing import of this kind."""
+        standing = Import.objects.filter(project=self.importer.project.pk, kind=self.importer.kind).exclude(HIDDEN)
+        return dict(standing.values_list("pk", "digests"))
+
+
+def _describe(row: Row, vote: VoteRow) -> tuple[duplicates.Ballot, duplicates.Detail]:
+    a, b = row.responses
+    return duplicates.describe(row.pair, a.key, b.key, {**vars(vote), "external_id": row.external_id})
+
+
+def _has_prompt(row: Row) -> bool:
+    return bool(row.prompt.has_text or row.prompt.external_id)
