@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,10 @@ from ranking_peers import Run, Scores, timed
 import learning
 
 RUNS, SPLITS, REPEATS = 200, 20, 3
+# How many prompts, and the sd of the responses around their models.
+STUDIES = [(40, 1), (7, 1), (6, 1), (6, 0.3)]
+# On either side of each change of method.
+SIZES = (250, 251, 500, 501, 1000, 1001)
 WITH_INTERVALS: dict[str, Callable[[Log], Run]] = {"tiebreak": peers.tiebreak, "arena-rank": peers.arena_rank_intervals}
 
 
@@ -39,10 +44,10 @@ def correctness(targets: Targets) -> None:
     targets.at_most(f"1. Arena counts: votes missed, of {sum(counts):,}", abs(sum(counts) - counted), 0)
 
 
-def covered(library: Callable[[Log], Run]) -> float:
+def covered(library: Callable[[Log], Run], prompts: int, spread: float) -> float:
     truth = np.linspace(-1, 1, 12)
-    population = dict(zip(names(12), population_scores(truth), strict=True))
-    boards = [library(simulate(truth, 6000, seed, prompts=40))() for seed in range(RUNS)]
+    population = dict(zip(names(12), population_scores(truth, spread), strict=True))
+    boards = [library(simulate(truth, 150 * prompts, seed, prompts, spread))() for seed in range(RUNS)]
     return float(np.mean([low < population[name] < high for one in boards for name, (_, low, high) in one.items()]))
 
 
@@ -60,19 +65,21 @@ def halves_agree(library: Callable[[Log], Run], log: Log) -> float:
 
 
 def coverage(targets: Targets) -> None:
+    rows = []
+    for prompts, spread in STUDIES:
+        name = f"{prompts} prompts, response effects of sd {spread}"
+        rows.append((name, [covered(library, prompts, spread) for library in WITH_INTERVALS.values()], 0.92, 0.98))
     crowd = llmfao(data_folder())
-    found = {}
-    for name, library in WITH_INTERVALS.items():
-        found[name] = covered(library), halves_agree(library, crowd)
-        print(f"  {name}: {found[name][0]:.1%} and {found[name][1]:.1%}", file=sys.stderr)
+    agreed = [halves_agree(library, crowd) for library in WITH_INTERVALS.values()]
+    rows.append((f"LLMFAO, {SPLITS} splits of the prompts", agreed, 0.9, 0.99))
     show_table(
-        "2. How often 95% intervals hold",
-        ["Library", f"Simulated, {RUNS} runs", f"LLMFAO, {SPLITS} splits of the prompts"],
-        [(name, *(f"{share:.1%}" for share in shares)) for name, shares in found.items()],
+        f"2. How often 95% intervals hold; each simulation has {RUNS} runs",
+        ["Study", *WITH_INTERVALS],
+        [(name, *(f"{share:.1%}" for share in shares)) for name, shares, _, _ in rows],
     )
-    targets.at_least("2. Coverage of the population value", found["tiebreak"][0], 0.92)
-    targets.at_most("2. Coverage of the population value", found["tiebreak"][0], 0.98)
-    targets.at_least("2. Split-half agreement on LLMFAO", found["tiebreak"][1], 0.9)
+    for name, (ours, _), least, most in rows:
+        targets.at_least(f"2. {name}", ours, least)
+        targets.at_most(f"2. {name}", ours, most)
 
 
 def process_seconds(*command: str | Path) -> float:
@@ -130,6 +137,23 @@ def many_items(targets: Targets) -> None:
     targets.at_least("4. Times faster than arena-rank's scores alone", speed, 4)
 
 
+def any_size(targets: Targets) -> None:
+    rows = []
+    for models in SIZES:
+        truth = np.random.default_rng(5).normal(size=models)
+        columns = simulate(truth, 10_000, seed=5).columns()
+        people = np.random.default_rng(5).integers(50, size=10_000).astype(str).tolist()
+        runs = [partial(learning.rank, **columns, **more) for more in ({}, {"annotator": people})]
+        rows.append([min(timed(run)[0] for _ in range(REPEATS)) for run in runs])
+    show_table(
+        "6. CPU seconds for 10,000 votes, under default settings",
+        ["Models", "No annotators", "50 annotators"],
+        [(f"{models:,}", *(f"{one:.2f}" for one in row)) for models, row in zip(SIZES, rows, strict=True)],
+    )
+    seconds = np.array(rows)
+    targets.at_most("6. Times slower than with the next larger number of models", (seconds[:-1] / seconds[1:]).max(), 2)
+
+
 def stored_votes(targets: Targets) -> None:
     # This part alone needs Django.
     from refitting import measure
@@ -138,7 +162,7 @@ def stored_votes(targets: Targets) -> None:
 
 
 def main() -> None:
-    parts = dict(enumerate([correctness, coverage, many_votes, many_items, stored_votes], 1))
+    parts = dict(enumerate([correctness, coverage, many_votes, many_items, stored_votes, any_size], 1))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", type=int, choices=parts, action="append", help="run this part; may be repeated")
     targets = Targets()

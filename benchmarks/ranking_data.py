@@ -48,14 +48,14 @@ def names(models: int) -> Any:
     return np.array([f"model-{number}" for number in range(models)], object)
 
 
-def simulate(truth: Any, votes: int, seed: int, prompts: int = 0) -> Log:
-    """With prompts, each response has an effect of its own, with a standard deviation of 1. Without, 10% are ties."""
+def simulate(truth: Any, votes: int, seed: int, prompts: int = 0, spread: float = 1) -> Log:
+    """With prompts, each response has an effect of its own, of sd `spread`. Without, 10% are ties."""
     rng, models = np.random.default_rng(seed), len(truth)
     a = rng.integers(models, size=votes)
     b = (a + rng.integers(1, models, size=votes)) % models
     lead, prompt = truth[a] - truth[b], rng.integers(max(prompts, 1), size=votes)
     if prompts:
-        effect = rng.normal(size=(prompts, models))
+        effect = spread * rng.normal(size=(prompts, models))
         lead += effect[prompt, a] - effect[prompt, b]
     result = 2 * (rng.logistic(size=votes) < lead)
     if not prompts:
@@ -64,10 +64,10 @@ def simulate(truth: Any, votes: int, seed: int, prompts: int = 0) -> Log:
     return Log(*columns, prompt=prompt.astype(str).tolist() if prompts else None)
 
 
-def population_scores(truth: Any) -> Any:
-    """What endless prompts would give, by Zermelo's iteration. Response effects draw it in from `truth`."""
+def population_scores(truth: Any, spread: float = 1) -> Any:
+    """Return what endless prompts would give, by Zermelo's iteration. Effects of sd `spread` shrink `truth`."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(61)
-    leads = np.subtract.outer(truth, truth)[..., None] + np.sqrt(2) * nodes
+    leads = np.subtract.outer(truth, truth)[..., None] + np.sqrt(2) * spread * nodes
     wins = (1 / (1 + np.exp(-leads)) @ weights / weights.sum()).sum(axis=1)
     strength = np.ones(len(truth))
     for _ in range(2000):

@@ -1,8 +1,8 @@
 """What active selection and adaptive overlap save, and how choosing a batch scales. Exits 1 on a missed target.
 
-    OMP_NUM_THREADS=1 python benchmarks/selection.py [--only 1|2|4]
+    OMP_NUM_THREADS=1 python benchmarks/selection.py [--only 1|2|4|5]
 
-1 is the votes needed for a ranking, 2 is adaptive overlap and 4 is scale; 3 is in reward.py.
+1 is the votes needed for a ranking, 2 is adaptive overlap, 4 is scale, and 5 is 1 with noise; 3 is in reward.py.
 All votes are simulated, except the replay of those by LLMFAO's crowd workers.
 """
 
@@ -11,13 +11,14 @@ import csv
 import resource
 import sys
 import time
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import product
 
 import numpy as np
 from harness import Targets, data_folder, show_table
+from ranking_data import population_scores
 from rich.console import Console
 from rich.progress import track
 
@@ -35,12 +36,23 @@ from learning.stats.votes import Votes, sum_by
 
 # Settings were tried out on seeds from 1,000 up.
 SEEDS = range(20)
+# With 20, chance alone moves the coverage of 30 models by 2 points.
+RANKING_SEEDS = range(60)
 HONEST = Study(prompts=300, response_spread=0, random_voters=0, gold_rate=0, rounds=15)
 RANKINGS = {
-    "60 models of sd 2": (replace(HONEST, models=60, model_spread=2, votes=3000), 0.55),
+    "60 models of sd 2": (replace(HONEST, models=60, model_spread=2, votes=3000), 0.58),
     "30 models of sd 1": (replace(HONEST, models=30, model_spread=1, votes=6000), 0.75),
 }
 JUDGED = ("hybrid", "leaderboard")
+COVERAGE = 0.935, 0.97
+# The simulator's own spread of responses and share of gold, and a crowd of whom 20% are bad.
+NOISY = {
+    "response_spread": Study.response_spread,
+    "gold_rate": Study.gold_rate,
+    "random_voters": 0.1,
+    "inverted_voters": 0.05,
+    "left_voters": 0.05,
+}
 MIXED = Study(
     votes=40_000,
     runs=1,
@@ -66,13 +78,14 @@ def shown(items, label):
     return track(items, label, console=Console(stderr=True), transient=True)
 
 
-def ranking_run(study: Study, seed: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """The votes, the taus there, and the share of final intervals that hold the true score."""
-    run = Run(study, seed, trust=False)
+def ranking_run(study: Study, seed: int) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """Return the votes, the taus there, the share of final intervals that hold, and the scores' slope on the truth."""
+    run = Run(study, seed, trust=study.random_voters > 0)
     votes, tau = np.array([(spent, run.tau()) for spent in run.rounds()]).T
-    truth = dict(zip(run.votes.models, run.world.score, strict=True))
-    board = rank_models(run.votes)["models"]
-    return votes, tau, float(np.mean([one["low"] <= truth[one["name"]] <= one["high"] for one in board]))
+    truth = population_scores(run.world.score, study.response_spread) if study.response_spread else run.world.score
+    board = {one["name"]: one for one in rank_models(run.votes, run.weights)["models"]}
+    low, score, high = (np.array([board[name][key] for name in run.votes.models]) for key in ("low", "score", "high"))
+    return votes, tau, float(np.mean((low <= truth) & (truth <= high))), float(score @ truth / (truth @ truth))
 
 
 def share_needed(votes: np.ndarray, taus: np.ndarray, random: np.ndarray, rows: np.ndarray) -> float:
@@ -80,27 +93,41 @@ def share_needed(votes: np.ndarray, taus: np.ndarray, random: np.ndarray, rows: 
     return np.inf if needed is None else needed / votes[-1]
 
 
-def ranking(targets: Targets) -> None:
-    tables: dict[str, list] = {name: [] for name in RANKINGS}
-    randoms, everyone = {}, np.arange(len(SEEDS))
-    draws = np.random.default_rng(0).choice(everyone, (500, len(SEEDS)))
+def compare(name: str, study: Study, strategies: Sequence[str], seeds: range) -> dict[str, tuple[float, float]]:
+    """Show a table, and return each strategy's share of random's votes and its coverage."""
+    everyone, table, found, curves = np.arange(len(seeds)), [], {}, {}
+    draws = np.random.default_rng(0).choice(everyone, (500, len(seeds)))
     with ProcessPoolExecutor() as pool:
-        for strategy, name in product(dict.fromkeys(["random", *STRATEGIES]), RANKINGS):
-            study, bound = RANKINGS[name]
-            runs = pool.map(partial(ranking_run, replace(study, strategy=strategy)), SEEDS)
-            votes, taus, covered = map(np.array, zip(*runs, strict=True))
-            needed = partial(share_needed, votes[0], taus, randoms.setdefault(name, taus))
-            share, spread = needed(everyone), np.sort([needed(rows) for rows in draws])[[25, 474]]
-            mean, low, high = ("over 1" if np.isinf(one) else f"{one:.2f}" for one in (share, *spread))
-            row = [strategy, f"{taus[:, -1].mean():.3f}", mean, f"{low} to {high}", f"{covered.mean():.1%}"]
-            tables[name].append(row)
-            print(name, *row, sep=" | ", file=sys.stderr, flush=True)
+        for strategy in dict.fromkeys(["random", *strategies]):
+            runs = pool.map(partial(ranking_run, replace(study, strategy=strategy)), seeds)
+            votes, curves[strategy], covered, slope = map(np.array, zip(*runs, strict=True))
+            needed = partial(share_needed, votes.mean(axis=0), curves[strategy], curves["random"])
+            found[strategy] = needed(everyone), covered.mean()
+            shares = (found[strategy][0], *np.sort([needed(rows) for rows in draws])[[25, 474]])
+            mean, low, high = ("over 1" if np.isinf(one) else f"{one:.2f}" for one in shares)
+            tau = f"{curves[strategy][:, -1].mean():.3f}"
+            table.append([strategy, tau, mean, f"{low} to {high}", f"{covered.mean():.1%}", f"{slope.mean():.3f}"])
+            print(name, *table[-1], sep=" | ", file=sys.stderr, flush=True)
+    columns = ["Strategy", "Final tau", "Share of random's votes", "90% bootstrap", "Coverage", "Scale"]
+    show_table(f"{name}, {study.votes:,} simulated votes", columns, table)
+    return found
+
+
+def ranking(targets: Targets) -> None:
+    for name, (study, bound) in RANKINGS.items():
+        for strategy, (share, covered) in compare(name, study, STRATEGIES, RANKING_SEEDS).items():
             if strategy in JUDGED:
                 targets.at_most(f"{name}, {strategy}: share of random's votes", share, bound)
-                targets.at_least(f"{name}, {strategy}: coverage of 95% intervals", covered.mean(), 0.93)
-    columns = ["Strategy", "Final tau", "Share of random's votes", "90% bootstrap", "Coverage"]
-    for name, table in tables.items():
-        show_table(f"{name}, {RANKINGS[name][0].votes:,} simulated votes", columns, table)
+            targets.at_least(f"{name}, {strategy}: coverage of 95% intervals", covered, COVERAGE[0])
+            targets.at_most(f"{name}, {strategy}: coverage of 95% intervals", covered, COVERAGE[1])
+
+
+def noisy_ranking(targets: Targets) -> None:
+    for name, (study, _) in RANKINGS.items():
+        share, covered = compare(f"{name}, noisy", replace(study, **NOISY), ["hybrid"], RANKING_SEEDS)["hybrid"]
+        targets.at_most(f"{name}, noisy, hybrid: share of random's votes", share, 1)
+        targets.at_least(f"{name}, noisy, hybrid: coverage of 95% intervals", covered, COVERAGE[0])
+        targets.at_most(f"{name}, noisy, hybrid: coverage of 95% intervals", covered, COVERAGE[1])
 
 
 def majority_of_five(seed: int) -> float:
@@ -210,7 +237,7 @@ def scale(targets: Targets) -> None:
 
 
 def main() -> None:
-    parts, parser = {1: ranking, 2: overlap, 4: scale}, argparse.ArgumentParser(description=__doc__)
+    parts, parser = {1: ranking, 2: overlap, 4: scale, 5: noisy_ranking}, argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", type=int, choices=parts)
     only, targets = parser.parse_args().only, Targets()
     for number in [only] if only else parts:

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 # A normal prior with a standard deviation of 3 log-odds, which weighs as much as half a vote between equals.
 PRIOR_PRECISION = 1 / 9
-# Above this many items, no square matrix is built.
-DENSE_LIMIT = 1000
+# Above this many items, conjugate gradients find a Newton step sooner than a dense solver does.
+DENSE_LIMIT = 250
 MAX_STEPS = 100
 # Newton's error after a step is about the square of that step.
 TOLERANCE = 1e-6
+MAX_SOLVER_STEPS, SOLVER_TOLERANCE = 1000, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +138,7 @@ def fit_scores(pairs: PairCounts, precision: float = PRIOR_PRECISION, start: Flo
         parameters[: pairs.size] -= parameters[: pairs.size].mean()
     loss = objective(parameters, pairs, precision)
     for _ in range(MAX_STEPS):
-        step = _newton_step(parameters, pairs, precision)
+        step = solve_hessian(parameters, pairs, precision, gradient(parameters, pairs, precision))
         # The optimum has mean 0, so any common shift is rounding.
         step[: pairs.size] -= step[: pairs.size].mean()
         if np.abs(step).max() < TOLERANCE:
@@ -150,16 +151,31 @@ def fit_scores(pairs: PairCounts, precision: float = PRIOR_PRECISION, start: Flo
     return parameters
 
 
-def _newton_step(parameters: Floats, pairs: PairCounts, precision: float) -> Floats:
-    slope = gradient(parameters, pairs, precision)
+def solve_hessian(parameters: Floats, pairs: PairCounts, precision: float, slope: Floats) -> Floats:
+    """Return H⁻¹·slope, for a slope whose entries for the scores sum to 0."""
     if pairs.size <= DENSE_LIMIT:
         dense = pairs.gram(curves(parameters, pairs)) + precision * np.eye(pairs.width)
         # Stiffened against a common shift alone, so that it stays well conditioned at any count.
         dense[: pairs.size, : pairs.size] += dense.diagonal().mean() / pairs.size
         return np.asarray(np.linalg.solve(dense, slope))
+    return solve_sparse(hessian(parameters, pairs, precision), slope)
 
-    from scipy.sparse import diags_array
-    from scipy.sparse.linalg import cg
 
-    matrix = hessian(parameters, pairs, precision)
-    return np.asarray(cg(matrix, slope, rtol=1e-4, maxiter=1000, M=diags_array(1 / matrix.diagonal()))[0])
+def solve_sparse(matrix: "sparse.csr_array", target: Floats) -> Floats:
+    """Solve matrix·x = target to four figures, by conjugate gradients scaled by the diagonal."""
+    diagonal, solution, residual = matrix.diagonal(), np.zeros(len(target)), target.copy()
+    direction = residual / diagonal
+    error = residual @ direction
+    enough = SOLVER_TOLERANCE**2 * error
+    # Written out because scipy's solver takes longer to import, and to set up, than a small system takes to solve.
+    for _ in range(MAX_SOLVER_STEPS):
+        if error <= enough:
+            break
+        product = matrix @ direction
+        length = error / (direction @ product)
+        solution += length * direction
+        residual -= length * product
+        scaled = residual / diagonal
+        last, error = error, residual @ scaled
+        direction = scaled + error / last * direction
+    return solution

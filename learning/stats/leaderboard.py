@@ -21,6 +21,7 @@ from learning.stats.standings import (
     WinRates,
     empty_board,
 )
+from learning.stats.stretch import unstretch
 from learning.stats.uncertainty import measure_uncertainty, probability_above_zero
 from learning.stats.votes import Floats, Ints, Votes, sum_by
 from tiebreak.errors import BadInput
@@ -28,6 +29,8 @@ from tiebreak.errors import BadInput
 # Far finer than any interval, and coarse enough that equal records give equal scores.
 DECIMALS = 6
 MODELS_IN_VERDICT = 3
+# The ratio of one level of margins to the next, where there are too many models to test each pair.
+REACH_STEP = 1.1
 
 
 def fit_ranking(
@@ -70,8 +73,10 @@ class Ranking:
 class FittedRanking(Ranking):
     def __init__(self, games: Games, style_wanted: bool) -> None:
         self.games, self.style_wanted, self.group = games, style_wanted, games.groups()
-        self.parameters = fit_scores(games.pairs())
-        residuals = Residuals(games, self.parameters)
+        pairs = games.pairs()
+        residuals = Residuals(games, fit_scores(pairs))
+        # Intervals keep the width of the fit, which leaves room for the correction's own error.
+        self.parameters = unstretch(pairs, residuals.parameters)
         self.uncertainty = measure_uncertainty(residuals, self.group)
         self.score = np.round(self.parameters[: games.size], DECIMALS)
         self.order = np.lexsort((np.array(games.names, object), -self.score, self.group))
@@ -83,7 +88,7 @@ class FittedRanking(Ranking):
         margin = self.uncertainty.margin(np.arange(games.width))
         spans = np.stack([self.parameters, self.parameters - margin, self.parameters + margin])
         sizes = np.bincount(self.group)
-        above, below = self._surely_apart(margin[: games.size])
+        above, below = self._surely_apart()
         played = games.diagonal(games.count)[: games.size].astype(np.int64)
         figures = np.vstack([spans[:, : games.size], BASE_RATING + RATING_PER_SCORE * self.score])
         counts = np.stack([self._ranks(sizes), above + 1, sizes[self.group] - below, self.group + 1, played])
@@ -179,19 +184,15 @@ class FittedRanking(Ranking):
         firsts, seconds = (sum_by(cell, values, side**2).reshape(side, side) for values in (for_first, for_second))
         return (firsts + seconds.T)[:-1, :-1]
 
-    def _surely_apart(self, margin: Floats) -> tuple[Ints, Ints]:
+    def _surely_apart(self) -> tuple[Ints, Ints]:
         """For each model, how many of its group are surely better, and how many surely worse."""
-        if self.uncertainty.by_prompt.ndim == 2:
+        if self.uncertainty.exact:
             j = np.arange(self.games.size)
             i = j[:, None]
             leads = (self.score[i] - self.score[j] > self.uncertainty.margin(i, j)) & (self.group[i] == self.group[j])
             return leads.sum(axis=0), leads.sum(axis=1)
-        # Too many pairs to test, so ask that intervals do not overlap, with each group on its own stretch of the line.
-        centre = self.score + self.group * (np.ptp(self.score) + 2 * margin.max() + 1)
-        low, high, sizes = centre - margin, centre + margin, np.bincount(self.group)
-        end = np.cumsum(sizes)[self.group]
-        above = end - np.searchsorted(np.sort(low), high, "right")
-        return above, np.searchsorted(np.sort(high), low) - (end - sizes[self.group])
+        reach = self.uncertainty.reaches(self.games.size)
+        return _count_higher(self.score, reach, self.group), _count_higher(-self.score, reach, self.group)
 
     def _verdict(self, models: list[int], opening: str = "") -> str:
         """On each of those models, best first, against the next."""
@@ -201,6 +202,23 @@ class FittedRanking(Ranking):
             for i, j in pairwise(models)
         ]
         return verdicts.sentence([opening + clauses[0], *clauses[1:]], [names[model] for model in models])
+
+
+def _count_higher(score: Floats, reach: Floats, group: Ints) -> Ints:
+    """Count, for each model i, those j of its group that lead it by over hypot(reach[i], reach[j]).
+
+    There are too many pairs to test, so reach[j] is rounded up to one of a few levels, and each level is searched.
+    """
+    # Each group gets its own stretch of the line.
+    stride = 2 * (np.ptp(score) + 2 * reach.max() + 1)
+    centre, end = score - score.min() + group * stride, (group + 0.75) * stride
+    order, level = np.argsort(centre), np.ceil(np.log(reach) / np.log(REACH_STEP))
+    centre, end, reach, level = centre[order], end[order], reach[order], level[order]
+    higher = np.zeros(len(score), np.int64)
+    for one in np.unique(level):
+        others, needed = centre[level == one], centre + np.hypot(reach, reach[level == one].max())
+        higher[order] += np.searchsorted(others, end) - np.searchsorted(others, needed, "right")
+    return higher
 
 
 def _plain(values: ArrayLike, known: ArrayLike | None = None) -> Any:

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learning.stats.bradley_terry import PRIOR_PRECISION, compact
-from learning.stats.clusters import Clusters, Residuals
+from learning.stats.bradley_terry import compact
+from learning.stats.clusters import Clusters, PromptEffects, Residuals
+from learning.stats.sandwich import Covariance, ExactSandwich, SampledCovariance, SampledSandwich
 from learning.stats.votes import UNKNOWN, Floats, Ints
 
 Z_95 = 1.959963984540054
 # A variance from one or two prompts is mostly the padding, which is steadier than their count suggests.
 LEAST_FREEDOM = 3
+LEAST_PROMPT_SHARE = 1e-6
 # Annotators are clusters too if there are this many, and they add this share to the median model's variance.
 ENOUGH_ANNOTATORS = 5
 ANNOTATORS_MATTER = 0.1
@@ -38,11 +40,12 @@ def probability_above_zero(ratio: float, freedom: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """Covariances of the parameters, with scores centred in their groups. Of a large fit, only the diagonals."""
+    """Covariances of the parameters, with scores centred in their groups."""
 
-    independent: Floats  # as if votes were independent: the least that is ever reported
-    by_prompt: Floats
-    by_annotator: Floats | None  # what annotators add, if that matters
+    exact: bool  # or else sampled, for a large fit
+    independent: Covariance  # as if votes were independent: the least that is ever reported
+    by_prompt: Covariance
+    by_annotator: Covariance | None  # what annotators add, if that matters
     freedom: Floats  # (parameters,)
     prompts: int
     annotators: int
@@ -53,9 +56,9 @@ class Uncertainty:
 
     def parts(self, i: Ints | int, j: Ints | int | None = None) -> tuple[Floats, Floats, Floats]:
         """The variance of parameter i, less parameter j if given: what votes, prompts and annotators each add."""
-        votes = _variance(self.independent, i, j)
-        prompts = np.maximum(_variance(self.by_prompt, i, j) - votes, 0)
-        annotators = 0 * votes if self.by_annotator is None else np.maximum(_variance(self.by_annotator, i, j), 0)
+        votes = self.independent.variance(i, j)
+        prompts = np.maximum(self.by_prompt.variance(i, j) - votes, 0)
+        annotators = 0 * votes if self.by_annotator is None else np.maximum(self.by_annotator.variance(i, j), 0)
         return votes, prompts, annotators
 
     def margin(self, i: Ints | int, j: Ints | int | None = None) -> Floats:
@@ -65,56 +68,56 @@ class Uncertainty:
             factor = np.maximum(factor, quantile(self.freedom[j]))
         return np.asarray(factor * np.sqrt(sum(self.parts(i, j))))
 
+    def reaches(self, size: int) -> Floats:
+        """Return an r for each model of a sampled fit, where hypot(rᵢ, rⱼ) bounds the margin of i less j.
 
-def _variance(covariance: Floats, i: Ints | int, j: Ints | int | None) -> Floats:
-    own = covariance if covariance.ndim == 1 else covariance.diagonal()
-    if j is None:
-        return np.asarray(own[i])
-    return np.asarray(own[i] + own[j] - (0 if covariance.ndim == 1 else 2 * covariance[i, j]))
-
-
-class Sandwich:
-    def __init__(self, residuals: Residuals, group: Ints) -> None:
-        size, width = residuals.games.size, residuals.games.width
-        self.prior = PRIOR_PRECISION * (np.eye(width) if residuals.dense else np.ones(width))
-        hessian = residuals.gram(residuals.curve) + self.prior
-        if not residuals.dense:
-            # As if every opponent's score were known.
-            self.bread = 1 / hessian
-            return
-        # Votes say nothing of a group's mean, so the prior's doubt about it must not widen every interval.
-        means = np.zeros((width, width))
-        means[:size, :size] = (group[:, None] == group) / np.bincount(group)[group]
-        self.bread = np.linalg.solve(hessian + hessian.diagonal().mean() * means, np.eye(width) - means)
-
-    def around(self, meat: Floats) -> Floats:
-        return np.asarray(self.bread @ meat @ self.bread if meat.ndim == 2 else meat * self.bread**2)
+        Two models' own errors are independent. Their inherited ones may be opposite, which doubles that variance.
+        """
+        every, floor = np.arange(size), self.independent
+        assert isinstance(floor, SampledCovariance)
+        return np.asarray(self.margin(every) * np.sqrt(2 - floor.own[:size] / floor.variance(every)))
 
 
 def measure_uncertainty(residuals: Residuals, group: Ints) -> Uncertainty:
-    games, sandwich, prompts = residuals.games, Sandwich(residuals, group), Clusters(residuals, residuals.games.prompt)
-    effective, meat = prompts.effective(), prompts.meat()
-    by_prompt = sandwich.around(meat + prompts.padding(effective) + sandwich.prior)
-    # One tossed vote for each parameter makes up for the noise that the fit absorbs.
-    absorbed = min(games.width / games.count.sum(), 1)
-    dispersion = float(residuals.seen.sum() / residuals.tossed.sum() + absorbed)
-    independent = sandwich.around(dispersion * residuals.gram(residuals.tossed) + sandwich.prior)
-    freedom = _freedom(effective, games.width) if prompts.count else np.full(games.width, np.inf)
+    games, prompts = residuals.games, Clusters(residuals, residuals.games.prompt)
+    sandwich = (ExactSandwich if residuals.dense else SampledSandwich)(residuals, group)
+    effects = PromptEffects(prompts)
+    by_prompt = sandwich.around(prompts.meat() + effects.padding() + sandwich.prior)
+    independent = sandwich.around(residuals.dispersion * residuals.gram(residuals.tossed) + sandwich.prior)
+    freedom = _prompt_freedom(effects, games.width) if prompts.count else np.full(games.width, np.inf)
 
     annotators, by_annotator = Clusters(residuals, games.annotator), None
     if annotators.count >= ENOUGH_ANNOTATORS:
         every, voices = np.arange(games.width), annotators.effective()
-        added = _added_by(annotators, voices, sandwich)
-        base = np.maximum(_variance(by_prompt, every, None), _variance(independent, every, None))
-        ratio = np.maximum(_variance(added, every, None), 0) / base
+        added = sandwich.around(_added_by(annotators, voices))
+        base = np.maximum(by_prompt.variance(every), independent.variance(every))
+        ratio = np.maximum(added.variance(every), 0) / base
         if np.median(ratio[: games.size]) > ANNOTATORS_MATTER:
             by_annotator = added
             # Satterthwaite's rule for a sum of two variances.
             with np.errstate(divide="ignore"):
                 freedom = (1 + ratio) ** 2 / (1 / freedom + ratio**2 / _freedom(voices, games.width))
     return Uncertainty(
-        independent, by_prompt, by_annotator, freedom, prompts.count, annotators.count, effective, dispersion
+        exact=residuals.dense,
+        independent=independent,
+        by_prompt=by_prompt,
+        by_annotator=by_annotator,
+        freedom=freedom,
+        prompts=prompts.count,
+        annotators=annotators.count,
+        effective_prompts=effects.effective,
+        dispersion=residuals.dispersion,
     )
+
+
+def _prompt_freedom(effects: PromptEffects, width: int) -> Floats:
+    """Count G - 1 degrees of freedom for G prompts, and more where the variance does not rest on those alone."""
+    size = len(effects.effective)
+    # A known padding would make them G²/(G - 1), about 2 more. It is pooled, so two models learn nothing from it.
+    freedom = _freedom(effects.effective + 2 * (size - 2) / size, width)
+    # The floor of independent votes is known well, so only the prompts' share of the variance is in doubt.
+    freedom[:size] /= np.maximum(effects.share, LEAST_PROMPT_SHARE)
+    return freedom
 
 
 def _freedom(effective: Floats, width: int) -> Floats:
@@ -123,11 +126,11 @@ def _freedom(effective: Floats, width: int) -> Floats:
     return np.asarray(np.maximum(clusters - 1, LEAST_FREEDOM))
 
 
-def _added_by(annotators: Clusters, voices: Floats, sandwich: Sandwich) -> Floats:
+def _added_by(annotators: Clusters, voices: Floats) -> Floats:
     """Clusters by annotator, less clusters by both annotator and prompt, which the prompts have counted already."""
     residuals, games = annotators.residuals, annotators.residuals.games
     span, both = int(games.annotator.max()) + 1, np.full(len(games.prompt), UNKNOWN)
     known = (games.prompt != UNKNOWN) & (games.annotator != UNKNOWN)
     both[known] = compact(games.prompt[known] * span + games.annotator[known], (int(games.prompt.max()) + 1) * span)[1]
     small_sample = 1 + 1 / max(float(np.median(voices)) - 1, 1)
-    return sandwich.around(small_sample * annotators.meat() - Clusters(residuals, both).meat())
+    return small_sample * annotators.meat() - Clusters(residuals, both).meat()

@@ -57,7 +57,7 @@ def describe_method(games: Games, uncertainty: Uncertainty) -> str:
         clusters.append(f"by prompt ({_counted(uncertainty.prompts, 'prompt')})")
     if uncertainty.by_annotator is not None:
         clusters.append(f"by annotator ({_counted(uncertainty.annotators, 'annotator')})")
-    rough = "Approximate " if uncertainty.by_prompt.ndim == 1 else ""
+    rough = "" if uncertainty.exact else "Approximate "
     how = "that treats votes as independent"
     if clusters:
         how = f"clustered {' and '.join(clusters)}, with a small-sample correction and a t quantile"
@@ -86,8 +86,6 @@ def find_warnings(games: Games, uncertainty: Uncertainty, groups: int, style_wan
     if uncertainty.prompts >= FEW_PROMPTS_OF_A_MODEL and thin:
         shown = thin if len(thin) <= NAMES_SHOWN else [*thin[:NAMES_SHOWN], f"{len(thin) - NAMES_SHOWN:,} more"]
         warnings.append(f"The votes on {_listed(shown)} rest on very few prompts.")
-    if uncertainty.by_prompt.ndim == 1:
-        warnings.append("With so many models, each interval takes the opponents' scores as known, so it runs narrow.")
     if style_wanted and not games.features:
         warnings.append(
             f"Style control changed nothing: the responses have no texts, or never differ in {_listed(FEATURES)}."

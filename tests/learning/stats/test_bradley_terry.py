@@ -53,6 +53,13 @@ def test_the_sparse_path_agrees_with_the_dense(monkeypatch):
     assert bt.fit_scores(pairs) == pytest.approx(dense, abs=1e-7)
 
 
+def test_conjugate_gradients_match_a_direct_solution():
+    rng = np.random.default_rng(3)
+    matrix, target = bt.hessian(np.zeros(50), simulated(rng.normal(size=50), 200, rng), 0.1), rng.normal(size=50)
+    assert bt.solve_sparse(matrix, target) == pytest.approx(np.linalg.solve(matrix.toarray(), target), abs=2e-3)
+    assert not bt.solve_sparse(matrix, 0 * target).any()
+
+
 item, share, weight = st.integers(0, 5), st.sampled_from([0, 0.5, 1]), st.sampled_from([0, 1e-6, 1, 1e3, 1e9])
 
 

@@ -3,12 +3,14 @@ import json
 import re
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from learning.stats import clusters
 from learning.stats.leaderboard import fit_ranking, rank_models
 from learning.stats.votes import Votes
 from tiebreak.errors import BadInput
@@ -131,10 +133,11 @@ letter, cluster = st.sampled_from("abcdef"), st.integers(-1, 6)
 game = st.tuples(letter, letter, st.integers(-3, 3), st.sampled_from([0, 1, 2, 1000, 10**9]), cluster, cluster)
 
 
-@given(st.lists(game, min_size=1, max_size=14), st.sampled_from([1e-6, 0.3, 1]))
-def test_any_record_gives_finite_open_intervals(games, trust):
+@given(st.lists(game, min_size=1, max_size=14), st.sampled_from([1e-6, 0.3, 1]), st.sampled_from([1, 500]))
+def test_any_record_gives_finite_open_intervals(games, trust, limit):
     columns = {"prompt": [one[4] for one in games], "annotator": [one[5] for one in games]}
-    ranking = fit_ranking(league(*(one[:4] for one in games), **columns), np.full(len(games), trust))
+    with patch.object(clusters, "EXACT_LIMIT", limit):
+        ranking = fit_ranking(league(*(one[:4] for one in games), **columns), np.full(len(games), trust))
     board = ranking.board()
     names = [one["name"] for one in board["models"]]
     json.dumps([board, ranking.win_rates(9), names and ranking.matchup(*names[:2])], allow_nan=False)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from learning.stats import bradley_terry
-from learning.stats.leaderboard import rank_models
+from learning.stats import clusters
+from learning.stats.games import gather_games
+from learning.stats.leaderboard import fit_ranking, rank_models
 from learning.stats.votes import UNKNOWN, Votes
 
 
@@ -106,13 +107,69 @@ def test_the_method_names_annotators_only_where_they_matter():
     assert "and by annotator (30 annotators)" in rank_models(study(3, taste=1))["method"]
 
 
+@pytest.mark.parametrize(("form", "least", "most"), [(0, 0.93, 0.98), (0.3, 0.93, 0.975), (1, 0.92, 0.975)])
+def test_six_prompts_give_intervals_that_are_neither_narrow_nor_wide(form, least, most):
+    studies = (study(seed, size=6000, models=20, form=form) for seed in range(40))
+    boards = [rank_models(unknown(votes.take(votes.prompt < 6), "annotator")) for votes in studies]
+    assert least < np.mean([one["low"] < 0 < one["high"] for board in boards for one in board["models"]]) < most
+
+
+def test_a_model_that_plays_everyone_does_not_widen_its_opponents_intervals():
+    votes = unknown(study(5, size=30000, models=20, form=0.5), "annotator")
+    votes = votes.take(votes.prompt < 6)
+    busy = replace(votes, count=np.where((votes.model_a == 0) | (votes.model_b == 0), 4, 1))
+    assert np.median(margins(busy) / margins(votes)) < 1.15
+
+
+@pytest.mark.parametrize(("size", "form"), [(600, 0), (30000, 0), (30000, 0.5)])
+def test_the_variance_of_prompt_effects_is_recovered(size, form):
+    games = gather_games(study(6, size=size, models=40, form=form), None, False, None)
+    effects = clusters.PromptEffects(clusters.Clusters(clusters.Residuals(games, np.zeros(40)), games.prompt))
+    # The logistic curve flattens the effects a little, and with about one vote a cell they are hard to see.
+    assert effects.variance == pytest.approx(form**2, abs=0.07 if size > 1000 else 0.3)
+
+
 def test_the_approximation_for_many_models_is_near_the_full_sandwich(monkeypatch):
     votes = study(4, size=20000, models=100, form=0.5, truth=1)
     full, exact = margins(votes), rank_models(votes)["models"]
-    monkeypatch.setattr(bradley_terry, "DENSE_LIMIT", 10)
+    monkeypatch.setattr(clusters, "EXACT_LIMIT", 10)
     assert margins(votes) == pytest.approx(full, rel=0.1)
     board = rank_models(votes)
     assert board["method"].startswith("Approximate")
-    for one, other in zip(board["models"], exact, strict=True):
-        assert 1 <= one["rank_low"] <= other["rank_low"] <= other["rank_high"] <= one["rank_high"] <= 100
+    assert board["warnings"] == []
+    ranges = [[(one["rank_low"], one["rank_high"]) for one in models] for models in (board["models"], exact)]
+    assert np.abs(np.subtract(*ranges)).mean() < 2
     assert board["models"][0]["rank_high"] < 50 < board["models"][-1]["rank_low"]
+
+
+def ladder(models=60):
+    """Each model meets only the next, so nearly all of its error is its opponents'."""
+    a, names = np.tile(np.arange(models - 1), 2), tuple(f"model-{number:03}" for number in range(models))
+    return Votes.of(np.repeat([3, -3], models - 1), model_a=a, model_b=a + 1, count=200, models=names)
+
+
+def test_sampled_intervals_count_the_doubt_about_opponents(monkeypatch):
+    full, far = margins(ladder()), fit_ranking(ladder()).matchup("model-000", "model-059")["high"]
+    assert full.min() > 3 * 1.96 / np.sqrt(200)
+    monkeypatch.setattr(clusters, "EXACT_LIMIT", 10)
+    assert margins(ladder()) == pytest.approx(full, rel=0.2)
+    assert fit_ranking(ladder()).matchup("model-000", "model-059")["high"] == pytest.approx(far, rel=0.2)
+
+
+def test_sampled_intervals_do_not_depend_on_how_votes_and_models_are_ordered(monkeypatch):
+    monkeypatch.setattr(clusters, "EXACT_LIMIT", 10)
+    votes = study(7, models=40, truth=1)
+    back = votes.take(np.arange(len(votes))[::-1])
+    back = replace(back, model_a=39 - back.model_a, model_b=39 - back.model_b, models=back.models[::-1])
+    assert margins(back) == pytest.approx(margins(votes), abs=1e-4)
+
+
+def test_sampled_rank_ranges_claim_no_lead_that_a_matchup_denies(monkeypatch):
+    monkeypatch.setattr(clusters, "EXACT_LIMIT", 1)
+    # Separate duels, in which the two errors are exactly opposite.
+    wins, a = np.arange(50, 75, 2), np.tile(np.arange(0, 26, 2), 2)
+    names, count = tuple("abcdefghijklmnopqrstuvwxyz"), [*wins, *(100 - wins)]
+    ranking = fit_ranking(Votes.of(np.repeat([3, -3], 13), model_a=a, model_b=a + 1, count=count, models=names))
+    sure = {one["name"] for one in ranking.board()["models"] if one["rank_high"] == 1}
+    leading = {names[i] for i in range(0, 26, 2) if ranking.matchup(names[i], names[i + 1])["low"] > 0}
+    assert set("wy") <= sure <= leading

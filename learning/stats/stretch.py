@@ -1,0 +1,111 @@
+"""Corrects the stretch that pairing by the standings puts into Bradley-Terry scores.
+
+A model that was lucky early meets stronger opponents and is seldom checked against those it passed, so its luck
+stays in its score. The correction needs only the totals for each pair, and no record of how the pairs were chosen.
+"""
+
+import math
+
+import numpy as np
+
+from learning.stats.bradley_terry import PRIOR_PRECISION, PairCounts, curves, fit_scores, sigmoid, solve_hessian
+from learning.stats.votes import Floats, sum_by
+
+# Scores are rounded to this many steps, to average over all pairs of models without listing them.
+STEPS = 256
+# Scores closer than this differ by rounding alone.
+LEAST_GAP = 1e-6
+# Two factors closer than this are as good as each other.
+TOLERANCE = 0.003
+MAX_REFITS = 25
+
+
+def unstretch(pairs: PairCounts, parameters: Floats) -> Floats:
+    """Return the fitted parameters with all scores shrunk by one factor, so that their order stays as it is."""
+    most, least = factor_bounds(pairs, parameters)
+    factor = most
+    if most - least > TOLERANCE:
+        # Only halfway, since pairs that were fixed in advance by known strengths look the same, and stretch nothing.
+        factor = math.sqrt(most * min(bayes_factor(pairs, parameters, least), most))
+    return np.append(factor * parameters[: pairs.size], parameters[pairs.size :])
+
+
+def factor_bounds(pairs: PairCounts, parameters: Floats) -> tuple[float, float]:
+    """Return the factors that undo the first-order bias, as measured at the fitted scores s and at the shrunk ones.
+
+    Let a pair have the gap d with the variance v, and the weight h in the Hessian H. Along s, the bias times sᵀHs is
+    closeness·Σh·Σhvd²/Σhd² from the pairing, plus Σhvd·tanh(d/2)/2 from the logistic curve, less precision·|s|² from
+    the prior. The last two count only where they lessen the first, so both factors are 1 for random pairs.
+    """
+    score, weight = parameters[: pairs.size], curves(parameters, pairs)
+    gap = score[pairs.first] - score[pairs.second]
+    if np.abs(gap).max(initial=0) < LEAST_GAP:
+        return 1.0, 1.0
+    own = _own_variances(pairs, weight, PRIOR_PRECISION)
+    variance, square = own[pairs.first] + own[pairs.second], weight * np.square(gap)
+    bandwidth = math.sqrt(np.average(variance, weights=weight))
+    pairing = closeness(pairs, score, weight, bandwidth) * weight.sum() * np.average(variance, weights=square)
+    curvature, inward = (weight * variance) @ (gap * np.tanh(gap / 2)) / 2, PRIOR_PRECISION * (score @ score)
+    outward, spread = pairing + min(curvature, inward), square.sum()
+    if outward <= inward:
+        return 1.0, 1.0
+    total = spread + inward
+    # At c·s, `inward` and `total` are c² times as large. Solve 1/c = 1 + bias for c, or come as near as any c does.
+    root = (total + math.sqrt(max(total**2 - 4 * outward * spread, 0))) / (2 * spread)
+    most = float(total / (spread + outward))
+    return most, min(float(root), most)
+
+
+def bayes_factor(pairs: PairCounts, parameters: Floats, least: float) -> float:
+    """Return the factor that empirical Bayes implies, or `least` if that is larger.
+
+    However the pairs were chosen, the posterior mean m of normal scores t gives E[s·t] = s·m. The slope of the fitted
+    s on t is therefore s·m/|t|². The variance of t is learned by MacKay's fixed point.
+    """
+    size, models = pairs.size, np.count_nonzero(pairs.diagonal(pairs.first_wins + pairs.second_wins)[: pairs.size])
+    score, mode, factor = parameters[:size], parameters, math.inf
+    square = float(score @ score)
+    for _ in range(MAX_REFITS):
+        precision = (models - 1) / square
+        mode = fit_scores(pairs, precision, start=mode)
+        weight = curves(mode, pairs)
+        own = _own_variances(pairs, weight, precision)
+        # The posterior is skewed outwards, so its mean lies beyond its mode.
+        skew = weight * (own[pairs.first] + own[pairs.second]) * np.tanh(pairs.times(mode) / 2) / 2
+        mean = (mode + solve_hessian(mode, pairs, precision, pairs.pull(skew)))[:size]
+        square = float(models * (mean @ mean) / (1 - precision * own).sum())
+        last, factor = factor, square / float(score @ mean)
+        if factor <= least or abs(factor - last) < TOLERANCE * factor:
+            break
+    return max(factor, least)
+
+
+def closeness(pairs: PairCounts, score: Floats, weight: Floats, bandwidth: float) -> float:
+    """Return how much the pairing favours small gaps: 0 if it is random, and about 1 if only equals meet.
+
+    If a gap d is asked for f(d) times as often as at random, this is the mean of -d·f'/f over the pairs, by `weight`.
+    By parts, that is how far the mean of -d·R'/R falls short of its mean under random pairing, whose density of gaps
+    is R, smoothed over `bandwidth`. For normal scores it is 1 less the ratio of the mean squared gaps.
+    """
+    played = pairs.diagonal(pairs.first_wins + pairs.second_wins)[: pairs.size]
+    low, span = score[played > 0].min(), np.ptp(score[played > 0])
+    step = np.rint((score - low) / span * STEPS).clip(0, STEPS).astype(np.int64)
+    share, gaps = played / played.sum(), np.arange(-STEPS, STEPS + 1) * span / STEPS
+    mass = sum_by(step, share, STEPS + 1)
+    random = np.correlate(mass, mass, "full")
+    # No model meets itself.
+    random[STEPS] = max(random[STEPS] - share @ share, 0)
+    random *= sigmoid(gaps) * sigmoid(-gaps)
+    seen = sum_by(step[pairs.first] - step[pairs.second] + STEPS, weight, len(gaps))
+    used = (random > 0) | (seen > 0)
+    gaps, random, seen = gaps[used], random[used] / random.sum(), seen[used] / seen.sum()
+    bandwidth = max(bandwidth, span / STEPS)
+    offset = np.subtract.outer(gaps, gaps) / bandwidth
+    kernel = np.exp(-np.square(offset) / 2)
+    falling = (kernel * offset) @ random / np.maximum(kernel @ random, np.finfo(float).tiny) / bandwidth
+    return float((random - seen) @ (gaps * falling))
+
+
+def _own_variances(pairs: PairCounts, weight: Floats, precision: float) -> Floats:
+    """Return each score's variance if its opponents' were known."""
+    return 1 / (pairs.diagonal(weight)[: pairs.size] + precision)
