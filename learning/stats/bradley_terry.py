@@ -163,19 +163,8 @@ def solve_hessian(parameters: Floats, pairs: PairCounts, precision: float, slope
 
 def solve_sparse(matrix: "sparse.csr_array", target: Floats) -> Floats:
     """Solve matrix·x = target to four figures, by conjugate gradients scaled by the diagonal."""
-    diagonal, solution, residual = matrix.diagonal(), np.zeros(len(target)), target.copy()
-    direction = residual / diagonal
-    error = residual @ direction
-    enough = SOLVER_TOLERANCE**2 * error
-    # Written out because scipy's solver takes longer to import, and to set up, than a small system takes to solve.
-    for _ in range(MAX_SOLVER_STEPS):
-        if error <= enough:
-            break
-        product = matrix @ direction
-        length = error / (direction @ product)
-        solution += length * direction
-        residual -= length * product
-        scaled = residual / diagonal
-        last, error = error, residual @ scaled
-        direction = scaled + error / last * direction
-    return solution
+    from scipy.sparse import diags_array
+    from scipy.sparse.linalg import cg
+
+    scaling = diags_array(1 / matrix.diagonal())
+    return np.asarray(cg(matrix, target, rtol=SOLVER_TOLERANCE, maxiter=MAX_SOLVER_STEPS, M=scaling)[0])

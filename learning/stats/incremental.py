@@ -8,8 +8,8 @@ import numpy as np
 
 from learning.stats import bradley_terry
 from learning.stats.bradley_terry import PairCounts
+from learning.stats.shrinkage import shrink
 from learning.stats.standings import Leaderboard, Standing, rating
-from learning.stats.stretch import unstretch
 from learning.stats.votes import Floats, Votes, are_rivals, sum_by
 
 DECIMALS = 6
@@ -70,7 +70,7 @@ def moved_board(board: Leaderboard, totals: Totals, names: list[str]) -> Leaderb
 
     Clustered intervals need every vote, so each keeps its width, and a model that is new waits for a full fit.
     """
-    fitted = unstretch(totals.pairs, bradley_terry.fit_scores(totals.pairs)).round(DECIMALS) + 0
+    fitted = shrink(totals.pairs, bradley_terry.fit_scores(totals.pairs)).round(DECIMALS) + 0
     scores, played = dict(zip(names, fitted.tolist(), strict=True)), dict(zip(names, totals.played, strict=True))
     descending = np.sort([-scores[model["name"]] for model in board["models"]])
     models: list[Standing] = []

@@ -11,6 +11,7 @@ from learning.stats import verdicts
 from learning.stats.bradley_terry import fit_scores, sigmoid
 from learning.stats.clusters import Residuals
 from learning.stats.games import Games, gather_games
+from learning.stats.shrinkage import shrink
 from learning.stats.standings import (
     BASE_RATING,
     RATING_PER_SCORE,
@@ -21,7 +22,6 @@ from learning.stats.standings import (
     WinRates,
     empty_board,
 )
-from learning.stats.stretch import unstretch
 from learning.stats.uncertainty import measure_uncertainty, probability_above_zero
 from learning.stats.votes import Floats, Ints, Votes, sum_by
 from tiebreak.errors import BadInput
@@ -36,15 +36,16 @@ REACH_STEP = 1.1
 def fit_ranking(
     votes: Votes, weights: Floats | None = None, *, plain: bool = False, style: Floats | None = None
 ) -> "Ranking":
-    """Only votes between two different named models count. `plain` ignores trust, confidence and grades.
+    """Only votes between two different named models count.
 
+    `plain` is the textbook fit: it ignores trust, confidence and grades, and shrinks no score.
     `weights` is (votes,), the trust in each. `style` is (responses, 4), from `style_features`, and turns on
     style control; it has no rows if there are no texts.
     """
     games = gather_games(votes, weights, plain, style)
     if not games.size:
         return Ranking(_why_empty(votes, votes.weighted_counts(None) if plain else votes.trusted_counts(weights)))
-    return FittedRanking(games, style_wanted=style is not None)
+    return FittedRanking(games, plain=plain, style_wanted=style is not None)
 
 
 def rank_models(
@@ -71,12 +72,12 @@ class Ranking:
 
 
 class FittedRanking(Ranking):
-    def __init__(self, games: Games, style_wanted: bool) -> None:
+    def __init__(self, games: Games, *, plain: bool, style_wanted: bool) -> None:
         self.games, self.style_wanted, self.group = games, style_wanted, games.groups()
         pairs = games.pairs()
         residuals = Residuals(games, fit_scores(pairs))
         # Intervals keep the width of the fit, which leaves room for the correction's own error.
-        self.parameters = unstretch(pairs, residuals.parameters)
+        self.parameters = residuals.parameters if plain else shrink(pairs, residuals.parameters)
         self.uncertainty = measure_uncertainty(residuals, self.group)
         self.score = np.round(self.parameters[: games.size], DECIMALS)
         self.order = np.lexsort((np.array(games.names, object), -self.score, self.group))

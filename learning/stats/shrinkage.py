@@ -1,10 +1,11 @@
-"""Corrects the stretch that pairing by the standings puts into Bradley-Terry scores.
+"""Takes the luck out of fitted Bradley-Terry scores. It needs only the totals for each pair.
 
-A model that was lucky early meets stronger opponents and is seldom checked against those it passed, so its luck
-stays in its score. The correction needs only the totals for each pair, and no record of how the pairs were chosen.
+Pairing by the standings stretches the scale: a model that was lucky early meets stronger opponents and is seldom
+checked against those it passed. And among many models, those with few votes crowd both ends of the table.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,7 +18,25 @@ STEPS = 256
 LEAST_GAP = 1e-6
 # Two factors closer than this are as good as each other.
 TOLERANCE = 0.003
+SPREAD_TOLERANCE = 0.02
 MAX_REFITS = 25
+# From this many models on, their scores' spread is known well enough to serve as the prior.
+MANY_MODELS = 100
+# That prior's standard deviation is at least 0.5, so that a weak study still tells its models apart.
+MOST_PRECISION = 4.0
+
+
+def shrink(pairs: PairCounts, parameters: Floats) -> Floats:
+    """Return the parameters that a leaderboard shows, given the fitted ones."""
+    if _count_models(pairs) < MANY_MODELS:
+        return unstretch(pairs, parameters)
+    last = math.inf
+    for mean, square in posteriors(pairs, parameters, PRIOR_PRECISION, MOST_PRECISION):
+        parameters = np.append(mean, parameters[pairs.size :])
+        if abs(square - last) <= SPREAD_TOLERANCE * square:
+            break
+        last = square
+    return parameters
 
 
 def unstretch(pairs: PairCounts, parameters: Floats) -> Floats:
@@ -60,13 +79,27 @@ def bayes_factor(pairs: PairCounts, parameters: Floats, least: float) -> float:
     """Return the factor that empirical Bayes implies, or `least` if that is larger.
 
     However the pairs were chosen, the posterior mean m of normal scores t gives E[s·t] = s·m. The slope of the fitted
-    s on t is therefore s·m/|t|². The variance of t is learned by MacKay's fixed point.
+    s on t is therefore s·m/|t|².
     """
-    size, models = pairs.size, np.count_nonzero(pairs.diagonal(pairs.first_wins + pairs.second_wins)[: pairs.size])
-    score, mode, factor = parameters[:size], parameters, math.inf
-    square = float(score @ score)
+    factor = math.inf
+    for mean, square in posteriors(pairs, parameters):
+        last, factor = factor, square / float(parameters[: pairs.size] @ mean)
+        if factor <= least or abs(factor - last) < TOLERANCE * factor:
+            break
+    return max(factor, least)
+
+
+def posteriors(
+    pairs: PairCounts, parameters: Floats, least: float = 0, most: float = math.inf
+) -> Iterator[tuple[Floats, float]]:
+    """Yield the scores' posterior mean and expected sum of squares, as MacKay's fixed point learns the prior.
+
+    The prior's precision stays between `least` and `most`.
+    """
+    size, models, mode = pairs.size, _count_models(pairs), parameters
+    square = float(parameters[:size] @ parameters[:size])
     for _ in range(MAX_REFITS):
-        precision = (models - 1) / square
+        precision = min(max((models - 1) / max(square, LEAST_GAP**2), least), most)
         mode = fit_scores(pairs, precision, start=mode)
         weight = curves(mode, pairs)
         own = _own_variances(pairs, weight, precision)
@@ -74,10 +107,7 @@ def bayes_factor(pairs: PairCounts, parameters: Floats, least: float) -> float:
         skew = weight * (own[pairs.first] + own[pairs.second]) * np.tanh(pairs.times(mode) / 2) / 2
         mean = (mode + solve_hessian(mode, pairs, precision, pairs.pull(skew)))[:size]
         square = float(models * (mean @ mean) / (1 - precision * own).sum())
-        last, factor = factor, square / float(score @ mean)
-        if factor <= least or abs(factor - last) < TOLERANCE * factor:
-            break
-    return max(factor, least)
+        yield mean, square
 
 
 def closeness(pairs: PairCounts, score: Floats, weight: Floats, bandwidth: float) -> float:
@@ -104,6 +134,10 @@ def closeness(pairs: PairCounts, score: Floats, weight: Floats, bandwidth: float
     kernel = np.exp(-np.square(offset) / 2)
     falling = (kernel * offset) @ random / np.maximum(kernel @ random, np.finfo(float).tiny) / bandwidth
     return float((random - seen) @ (gaps * falling))
+
+
+def _count_models(pairs: PairCounts) -> int:
+    return int(np.count_nonzero(pairs.diagonal(pairs.first_wins + pairs.second_wins)[: pairs.size]))
 
 
 def _own_variances(pairs: PairCounts, weight: Floats, precision: float) -> Floats:

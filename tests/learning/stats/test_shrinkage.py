@@ -6,7 +6,7 @@ import pytest
 from learning.stats.bradley_terry import count_pairs, curves, fit_scores, sigmoid
 from learning.stats.incremental import Totals, moved_board
 from learning.stats.leaderboard import rank_models
-from learning.stats.stretch import bayes_factor, closeness, unstretch
+from learning.stats.shrinkage import bayes_factor, closeness, unstretch
 from learning.stats.votes import Votes
 
 MODELS = 30
@@ -88,3 +88,33 @@ def test_an_incremental_update_corrects_as_a_full_fit_does():
     assert [one["score"] for one in moved["models"]] == pytest.approx(
         [one["score"] for one in full["models"]], abs=2e-6
     )
+
+
+def test_a_plain_ranking_is_the_textbook_fit():
+    votes, _ = tournament(0)
+    models = sorted(rank_models(votes, plain=True)["models"], key=lambda one: one["name"])
+    assert [one["score"] for one in models] == pytest.approx(fit_scores(pairs_of(votes)), abs=1e-6)
+
+
+def test_among_many_models_a_few_lucky_votes_do_not_reach_the_top():
+    rng, size = np.random.default_rng(0), 400
+    truth, asked = rng.normal(0, 0.7, size), rng.lognormal(0, 1, size)
+    a, b = rng.choice(size, (2, 6000), p=asked / asked.sum())
+    won, names = rng.logistic(size=len(a)) < truth[a] - truth[b], tuple(map(str, range(size)))
+    votes = Votes.of(6 * won - 3, model_a=a, model_b=b, models=names)
+
+    def against_truth(plain):
+        models = rank_models(votes, plain=plain)["models"]
+        score, true = np.array([(one["score"], truth[int(one["name"])]) for one in models]).T
+        return true[:20].mean(), score @ true / (score @ score)
+
+    (plain_top, plain_slope), (top, slope) = against_truth(True), against_truth(False)
+    assert top > plain_top + 0.1
+    assert plain_slope < 0.65
+    assert slope == pytest.approx(1, abs=0.1)
+
+
+def test_many_equal_models_stay_equal():
+    a, names = np.arange(200), tuple(map(str, range(200)))
+    board = rank_models(Votes.of(np.zeros(200), model_a=a, model_b=np.roll(a, 1), models=names))
+    assert {one["score"] for one in board["models"]} == {0}
