@@ -278,7 +278,8 @@ def consensus(votes):
             preference = (
                 vote["preference"] if vote["preference"] is not None else {"a": 3, "b": -3}.get(vote["winner"], 0)
             )
-            weight = vote["weight"] * vote["count"] * (1 if vote["confidence"] is None else vote["confidence"])
+            sureness = 1 if vote["confidence"] is None else min(vote["confidence"] / 0.9, 1)
+            weight = vote["weight"] * vote["count"] * sureness
             pools.setdefault((vote["prompt"], *sorted((a, b))), []).append(
                 (weight, preference if a < b else -preference)
             )

@@ -13,6 +13,16 @@ from services.sandbox import Sandbox
 from services.servers import Postgres, postgres_programs
 
 pytestmark = pytest.mark.parametrize("kept", sorted(FOLDER.iterdir()), ids=lambda folder: folder.name)
+# What was stored must be equal. What is estimated from it follows today's methods, and may move this far.
+ESTIMATES = {
+    **dict.fromkeys(("weight", "model_weight", "risk"), 0.25),
+    **dict.fromkeys(("score", "low", "high", "agreement", "kinds"), 0.05),
+    "margin": 0.25,
+    "rating": 8,
+    "tie_probability": 0.005,
+    "compared": 2,
+}
+ESTIMATING = ("export", "leaderboard", "annotators")
 
 
 @pytest.fixture
@@ -32,11 +42,13 @@ def test_it_is_whole_on_sqlite(kept, old):
 
 
 def test_its_imports_can_be_retracted_and_restored(kept, old):
-    imports = [one["batch"] for one in ask({}, ["imports study"], old.env)["imports study"]["imports"]]
+    files, questions = (recorded(kept)[key] for key in ("files", "answers"))
+    before = ask(files, [*questions, "imports study"], old.env)
+    imports = [one["batch"] for one in before.pop("imports study")["imports"]]
     steps = [f"retract study {batch}{flag}" for flag in ("", " --undo") for batch in imports]
-    reports = ask({}, steps, old.env)
-    assert reports[steps[0]]["removed"]["votes"] > 400
-    check_answers(kept, old)
+    after = ask(files, [*steps, *questions], old.env)
+    assert after[steps[0]]["removed"]["votes"] > 400
+    assert list(differences(before, after, (), {})) == []
 
 
 @pytest.mark.service
@@ -50,20 +62,32 @@ def test_it_is_whole_on_postgresql(kept, old, tmp_path):
         check_answers(kept, new)
 
 
+def recorded(kept):
+    return json.loads(lzma.decompress((kept / "recorded.json.xz").read_bytes()))
+
+
 def check_answers(kept, site):
-    recorded = json.loads(lzma.decompress((kept / "recorded.json.xz").read_bytes()))
-    answers = ask(recorded["files"], recorded["answers"], site.env)
-    found = list(differences(recorded["answers"], answers, ()))
+    files, then = (recorded(kept)[key] for key in ("files", "answers"))
+    now, found = ask(files, then, site.env), []
+    for answers in (then, now):
+        # Their order follows their risk, and their reasons and the verdict put estimates into words.
+        annotators = answers["annotators study"]["annotators"]
+        answers["annotators study"] = {one["name"]: one | {"reasons": len(one["reasons"])} for one in annotators}
+        del answers["leaderboard study --plain"]["verdict"]
+    for question in then:
+        slack = ESTIMATES if question.startswith(ESTIMATING) else {}
+        found += differences(then[question], now[question], (question,), slack)
     assert not found, "\n".join(found[:40])
 
 
-def differences(then, now, place):
-    """An object may have gained keys. Numbers may differ as they do between two processors."""
+def differences(then, now, place, slack):
+    """An object may have gained keys. Numbers may differ by their `slack`, or as they do between two processors."""
+    allowed = max(slack.get(key, 2e-4) for key in place) if place else 0
     if isinstance(then, dict) and isinstance(now, dict):
         for key in then:
-            yield from differences(then[key], now.get(key, "(missing)"), (*place, key))
+            yield from differences(then[key], now.get(key, "(missing)"), (*place, key), slack)
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for at, pair in enumerate(zip(then, now, strict=True)):
-            yield from differences(*pair, (*place, at))
-    elif now != (pytest.approx(then, abs=2e-4) if isinstance(then, float) else then):
+            yield from differences(*pair, (*place, at), slack)
+    elif now != (pytest.approx(then, abs=allowed) if type(then) in (int, float) else then):
         yield f"{' > '.join(map(str, place))} was {then!r:.200} and is {now!r:.200}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from learning.stats.trust import kinds
 from learning.stats.trust.assessment import BENEFIT_OF_DOUBT, Assessment
+from learning.stats.trust.mixture import Mixture
 from learning.stats.votes import UNKNOWN, Votes
 
 FLAGS = {
@@ -66,7 +67,7 @@ def find_faults(votes: Votes, result: Assessment) -> list[Finding]:
 def _own_faults(votes: Votes, result: Assessment, who: int) -> Finding:
     records, finding = result.records, Finding(kinds.KINDS[kinds.HONEST])
     if result.mixture.weight[who].round(2) < BENEFIT_OF_DOUBT:
-        kind = 1 + int(np.argmax(result.mixture.kinds[who, 1:]))
+        kind = _likeliest_fault(result.mixture, who)
         finding.verdict = kinds.KINDS[kind]
         finding.add(*_kind_in_words(kind, votes, result, who))
     if records.hurried[who] > POOR_RATE:
@@ -76,6 +77,13 @@ def _own_faults(votes: Votes, result: Assessment, who: int) -> Finding:
     if (seen := records.repeats[who]) >= MIN_CHECKS and records.consistency[who] < POOR_RATE:
         finding.add("inconsistent", f"kept to {seen * records.consistency[who]:,.0f} of {seen:,.0f} repeated answers")
     return finding
+
+
+def _likeliest_fault(mixture: Mixture, who: int) -> int:
+    chance, kept = mixture.kinds[who], mixture.evidence.habits.share[who]
+    kind, side = 1 + int(np.argmax(chance[1:])), max(kinds.LEFT, kinds.RIGHT, key=lambda side: kept[side])
+    # Where a model is always shown on one side, the side is the plainer explanation.
+    return side if kind == kinds.PARTISAN and chance[side] > 0 and kept[side] >= kept[kind] else kind
 
 
 def _kind_in_words(kind: int, votes: Votes, result: Assessment, who: int) -> tuple[str, str]:

@@ -78,9 +78,10 @@ def test_what_is_about_the_text_goes_and_does_not_come_back(project, load, comma
 
 def test_a_replacement_keeps_the_votes(load, command, erase, tmp_path):
     load(VOTES)
-    before = command("leaderboard", "study")["models"]
+    # Plain, since trust looks at the responses' lengths.
+    before = command("leaderboard", "study", "--plain")["models"]
     assert erase("--replace", 'A "customer"', "--yes")["votes_removed"] == 0
-    assert command("leaderboard", "study")["models"] == before
+    assert command("leaderboard", "study", "--plain")["models"] == before
     assert exported(command, tmp_path, "dpo")[0]["prompt"] == 'Write to A "customer"'
     assert (load(VOTES)["added"], load(exported(command, tmp_path, "judgments"))["added"], holding()) == (0, 0, [])
     assert load([row(1, prompt='Write to A "customer"')])["added"] == 0

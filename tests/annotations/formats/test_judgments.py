@@ -55,7 +55,7 @@ def test_the_export_imports_again_to_the_same_results(project, load, command, ex
         votes[11] | {"purpose": "repeat"},
         votes[5] | {"preference": -3, "annotator": None, "purpose": "ruling"},
         votes[20] | {"annotator": "judge", "annotator_kind": "model"},
-        votes[25] | {"annotator": "hasty", "seconds": 1},
+        votes[25] | {"annotator": "hasty", "seconds": 0.2},
     ]
     load(votes + others)
     promote(project, [Comparison.objects.get(prompt__text="Question 0?").pk], actor="test")

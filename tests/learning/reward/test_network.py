@@ -75,7 +75,7 @@ def test_the_schedule_and_the_curriculum():
 
 
 def test_votes_pool_whichever_way_round_and_a_ruling_outranks_them():
-    swapped = {"response_a": " yy", "response_b": "x", "preference": 1, "confidence": 0.5}
+    swapped = {"response_a": " yy", "response_b": "x", "preference": 1, "confidence": 0.45}
     examples = examples_of({"winner": "a"}, swapped, {"winner": "a", "response_b": "x"})
     label = (1 + 0.5 / 3) / 1.5
     assert (examples.label.tolist(), examples.weight.tolist()) == ([pytest.approx(label)], [1.5])

@@ -78,7 +78,7 @@ def test_bad_rows_name_file_line_and_cause(trained, reward, jsonl):
 
 def test_the_gate_refuses_the_same_model_takes_a_better_one_and_rolls_back(trained, load, reward, project):
     assert reward("train")["decision"] == "no-improvement"
-    load([vote(number, right=False, count=9) for number in range(60)])
+    load([vote(number, right=False, count=9) for number in range(60)], "--identical", "new")
     assert reward("train", "--dry-run")["decision"] == "would-swap"
     assert reward("train")["version"] == 2
     assert reward("evaluate")["accuracy"] == 1

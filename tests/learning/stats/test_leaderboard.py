@@ -64,7 +64,7 @@ def league(*games, **columns):
 
 
 def test_a_vote_weighs_trust_times_confidence_and_a_missing_confidence_counts_in_full():
-    votes = duel([3, -3], count=10**6, confidence=[np.nan, 0.5])
+    votes = duel([3, -3], count=10**6, confidence=[np.nan, 0.45])
     assert lead(rank_models(votes, np.array([1.0, 0.5]))) == pytest.approx(np.log(4), abs=1e-5)
     assert lead(rank_models(votes, plain=True)) == 0
 

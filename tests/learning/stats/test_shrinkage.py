@@ -96,8 +96,9 @@ def test_a_plain_ranking_is_the_textbook_fit():
     assert [one["score"] for one in models] == pytest.approx(fit_scores(pairs_of(votes)), abs=1e-6)
 
 
-def test_among_many_models_a_few_lucky_votes_do_not_reach_the_top():
-    rng, size = np.random.default_rng(0), 400
+def sparse_study(seed, size=400):
+    """Return for the plain board and the default one: the true mean of its top 20, and the truth's slope on it."""
+    rng = np.random.default_rng(seed)
     truth, asked = rng.normal(0, 0.7, size), rng.lognormal(0, 1, size)
     a, b = rng.choice(size, (2, 6000), p=asked / asked.sum())
     won, names = rng.logistic(size=len(a)) < truth[a] - truth[b], tuple(map(str, range(size)))
@@ -108,10 +109,14 @@ def test_among_many_models_a_few_lucky_votes_do_not_reach_the_top():
         score, true = np.array([(one["score"], truth[int(one["name"])]) for one in models]).T
         return true[:20].mean(), score @ true / (score @ score)
 
-    (plain_top, plain_slope), (top, slope) = against_truth(True), against_truth(False)
+    return against_truth(True), against_truth(False)
+
+
+def test_among_many_models_a_few_lucky_votes_do_not_reach_the_top():
+    (plain_top, plain_slope), (top, slope) = np.mean([sparse_study(seed) for seed in range(6)], axis=0)
     assert top > plain_top + 0.1
     assert plain_slope < 0.65
-    assert slope == pytest.approx(1, abs=0.1)
+    assert slope == pytest.approx(1, abs=0.05)
 
 
 def test_many_equal_models_stay_equal():

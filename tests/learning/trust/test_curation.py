@@ -36,6 +36,9 @@ def test_the_preview_equals_what_the_refit_then_does(project, load, command, mod
             preference = rng.choice([-2, -1, 1, 2, 3, 3]) * (1 if a < b else -1)
             vote = {"annotator": f"annotator-{who}", "preference": preference, "time": f"2020-0{1 + number % 3}-01"}
             rows.append(row(number, model_a=a, model_b=b, **vote))
+    # Two ties hold this pair back.
+    tied = {"model_a": models[0], "model_b": models[1], "time": "2020-03-01"}
+    rows += [row(150, annotator=f"annotator-{who}", preference=3 * (who == 2), **tied) for who in range(3)]
     load(rows)
     command("fit", "study")
 
@@ -98,7 +101,7 @@ def test_the_riskiest_come_first_with_why(project, lefty, signed_in):
         "kind__exact=model": 0,
     }
     assert {query: web.get(f"{LIST}?{query}").context["cl"].result_count for query in counts} == counts
-    assert suggest(project).text == "lefty picked left in 100% of 60 votes."
+    assert suggest(project).text == "lefty picked left in 100% of 60 votes, where others would in 53%."
 
 
 def test_conduct_is_measured_against_the_others(lefty):

@@ -38,7 +38,13 @@ def test_excluding_equals_never_importing_and_reinstating_restores(project, load
     before, never = results("study"), results("without")
     assert before["boards"] != never["boards"]
     decide(project, "fan", "exclude")
-    assert results("study", leaving_out="fan") == never
+    excluded = results("study", leaving_out="fan")
+    for board in excluded["boards"]:
+        assert [(one["reason"], one["votes"]) for one in board["left_out"] if one["reason"] == "excluded"] == [
+            ("excluded", 40)
+        ]
+        board["left_out"] = [one for one in board["left_out"] if one["reason"] != "excluded"]
+    assert excluded == never
     assert Judgment.objects.filter(project=project).count() == len(ROWS)
     decide(project, "fan", "reinstate")
     assert results("study") == before
@@ -51,7 +57,7 @@ def test_the_riskiest_comes_first_and_weighs_nothing(load, command):
 
 
 def test_a_hurried_vote_is_stored_but_trains_only_if_the_settings_allow(load, command):
-    load([row(winner="a", seconds=1)])
+    load([row(winner="a", seconds=0.2)])
     assert (command("fit", "study")["pairs"], Judgment.objects.get().quality) == (0, "low")
     assert command("leaderboard", "study", "--plain")["votes"] == 1
     command("project", "study", "--set", "min_seconds=0")
