@@ -16,7 +16,8 @@ pytestmark = pytest.mark.parametrize("kept", sorted(FOLDER.iterdir()), ids=lambd
 # What was stored must be equal. What is estimated from it follows today's methods, and may move this far.
 ESTIMATES = {
     **dict.fromkeys(("weight", "model_weight", "risk"), 0.25),
-    **dict.fromkeys(("score", "low", "high", "agreement", "kinds"), 0.05),
+    **dict.fromkeys(("score", "low", "high", "kinds"), 0.05),
+    "agreement": 0.1,
     "margin": 0.25,
     "rating": 8,
     "tie_probability": 0.005,

@@ -61,7 +61,7 @@ def dataset_card(project: Project, order: Order, fit: Mapping[str, Any], files: 
         "## Who labelled",
         "The votes that this format draws on, before filters and sampling, as the data describes them.",
         _table(("Labels", "Votes", "Annotators"), _labellers(_drawn_on(project, order))),
-        f"Votes left out: {list_omissions(left_out(order, fit)) or 'none'}.",
+        f"Votes left out: {list_omissions(left_out(project, order, fit)) or 'none'}.",
         "## Agreement",
         "Krippendorff's alpha (ordinal, on A, neither or B) over the whole project is {} for the votes that count, "
         "and {} for those with a trust weight of a half or more.".format(*alphas),
@@ -69,12 +69,16 @@ def dataset_card(project: Project, order: Order, fit: Mapping[str, Any], files: 
     return "\n\n".join(parts) + "\n"
 
 
-def left_out(order: Order, fit: Mapping[str, Any]) -> list[Omission]:
-    """Return the project's votes that the format does not draw on, by reason."""
+def left_out(project: Project, order: Order, fit: Mapping[str, Any]) -> list[Omission]:
+    """Return the project's votes that the format does not draw on, by reason. The user's own filters are no reason."""
     omissions: list[Omission] = fit["crowd"].get("left_out", [])
-    if order.format != "judgments":
-        return omissions
-    return [one for one in omissions if one["reason"] == "excluded" and not order.selection.include_excluded]
+    if order.format == "judgments":
+        return [one for one in omissions if one["reason"] == "excluded" and not order.selection.include_excluded]
+    floor = FORMATS[order.format].min_weight if order.selection.min_weight is None else 0
+    if floor and (light := ledger.weighed(project).filter(weight__lt=floor).aggregate(n=Sum("count"))["n"]):
+        why, remedy = f"with a weight under {floor}", "To keep them, lower --min-weight."
+        omissions = [*omissions, Omission(reason="low_weight", votes=light, why=why, remedy=remedy)]
+    return sorted(omissions, key=lambda one: -one["votes"])
 
 
 def _drawn_on(project: Project, order: Order) -> QuerySet[Any]:

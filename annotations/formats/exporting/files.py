@@ -16,6 +16,7 @@ from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.card import Written, dataset_card, left_out
 from annotations.formats.exporting.messages import Texts
 from annotations.formats.exporting.options import Order
+from annotations.votes import Omission
 from tiebreak.files.writing import CONTAINERS, Blocks, Row, Table, replace_file
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
@@ -66,8 +67,11 @@ class Export:
             "files": files,
             "card": str(path.parent / name) if self.order.card else None,
             "revision": self.fit["revision"],
-            "left_out": left_out(self.order, self.fit),
+            "left_out": self.left_out(),
         }
+
+    def left_out(self) -> list[Omission]:
+        return left_out(self.project, self.order, self.fit)
 
     def _blocks(self, name: str, split: str) -> Blocks:
         shape, strengths, digest = FORMATS[self.order.format], Counter[int](), hashlib.sha256()

@@ -25,3 +25,5 @@ class Format:
     lists_votes: bool = False
     # In a JSON file, the key that holds the rows.
     key: str = ""
+    # Votes that weigh less are left out, unless the selection has its own `min_weight`.
+    min_weight: float = 0

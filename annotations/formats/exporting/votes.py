@@ -1,6 +1,7 @@
 """The formats that list votes. Each row says what it weighs."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from annotations.formats.exporting.messages import Texts, as_reply
 from annotations.formats.exporting.registry import Format, Source
@@ -116,11 +117,10 @@ def _pair_columns(texts: Texts) -> Columns:
     }
 
 
+_trusted_votes = partial(Format, lists_votes=True, min_weight=USUAL_MIN_WEIGHT)
 VOTE_FORMATS = {
-    "arena": Format("Trusted votes as Chatbot Arena battles", _battle_columns, [_each_vote(_battle)], lists_votes=True),
-    "pairs": Format(
-        "Trusted votes with a named preference", _pair_columns, [_each_vote(_pair)], lists_votes=True, key="pairs"
-    ),
+    "arena": _trusted_votes("Trusted votes as Chatbot Arena battles", _battle_columns, [_each_vote(_battle)]),
+    "pairs": _trusted_votes("Trusted votes with a named preference", _pair_columns, [_each_vote(_pair)], key="pairs"),
     "judgments": Format(
         "Every vote; imports again without loss",
         _judgment_columns,

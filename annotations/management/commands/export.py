@@ -40,6 +40,8 @@ class Command(commands.Command):
         if path is not None:
             return export.save(path)
         sys.stdout.buffer.writelines(next(export.files(""))[1])
+        if left_out := export.left_out():
+            print(f"Votes left out: {list_omissions(left_out)}.", file=sys.stderr)
         return None
 
     def show(self, result: dict[str, Any]) -> None:

@@ -92,6 +92,18 @@ def test_updates_land_near_the_full_fit_at_the_last_trust(study, project, comman
     assert scores == pytest.approx(column("score"), abs=0.01)
 
 
+@pytest.mark.parametrize(("trusted", "counted"), [(False, 0), (True, 1)])
+def test_an_update_judges_a_quick_vote_as_a_refit_does(study, project, command, trusted, counted):
+    vote = study(min_seconds=600)
+    if trusted:
+        command("curate", "study", "voter", "--decision", "trust", "--reason", "An expert")
+        command("fit", "study")
+    before = Tally.objects.get().leaderboard["votes"]
+    vote(3)
+    update(project)
+    assert Tally.objects.get().leaderboard["votes"] == command("leaderboard", "study")["votes"] == before + counted
+
+
 def test_a_large_projects_refit_waits_in_proportion_to_its_cost(study, project):
     vote = study()
     Tally.objects.update(refit_seconds=60)
