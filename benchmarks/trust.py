@@ -138,7 +138,8 @@ def honest_voters(targets: Targets) -> None:
 
 
 def graded_skill(targets: Targets) -> None:
-    methods, table = {"Tiebreak": lambda rows: scores(ranked(rows)), **PEERS}, []
+    # evalica has no prior, and gives no order on studies this sparse.
+    methods, table = {"Tiebreak": lambda rows: scores(ranked(rows)), "crowd-kit NoisyBT": with_noisy_bt}, []
     for shape in track(SPARSE, "Simulating sparse studies"):
         found: dict[str, list[float]] = {name: [] for name in methods}
         for rows, truth in (data.sparse_study(shape, seed) for seed in SEEDS):
