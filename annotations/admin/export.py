@@ -5,8 +5,9 @@ from django.shortcuts import redirect
 from annotations.formats.download import export_response
 from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.options import ExportForm, make_order, read_order
+from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import Shortcut, shortcuts
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project

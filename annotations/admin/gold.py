@@ -15,8 +15,9 @@ from annotations.checks import gold
 from annotations.models import Comparison, Gold
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, bar, link, list_url
+from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm, form_page
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten

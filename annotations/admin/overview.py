@@ -13,8 +13,9 @@ from django.views.decorators.http import require_POST
 from annotations import totals
 from annotations.changes import REFIT
 from annotations.models import Comparison
+from tiebreak.admin.current import page_url
 from tiebreak.admin.lists import capped_count
-from tiebreak.admin.pages import page_url, project_page
+from tiebreak.admin.pages import project_page
 from tiebreak.admin.panels import Shortcut, Suggestion, next_action, panel, shortcuts
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue

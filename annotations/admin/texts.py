@@ -11,7 +11,7 @@ from annotations.admin.filters import category_filter, model_filter
 from annotations.models import Comparison, Prompt, Response
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import list_link
-from tiebreak.admin.pages import page_url
+from tiebreak.admin.current import page_url
 from tiebreak.text import shorten
 
 
@@ -46,7 +46,7 @@ class PromptAdmin(ReadOnlyProjectAdmin):
     def page_context(self, request: HttpRequest, row: Prompt) -> dict[str, Any]:
         facts = {"Responses": self.response_count(row), "Comparisons": self.comparison_count(row)}
         facts |= {"Category": row.category, "Id in the file": row.external_id}
-        return {"turns": turns(row), "facts": facts, "erase": f"{page_url('erase', row.project)}&prompt=%23{row.pk}"}
+        return {"turns": turns(row), "facts": facts, "erase": f"{page_url('erase', row.project)}?prompt=%23{row.pk}"}
 
 
 @admin.register(Response)

@@ -19,8 +19,9 @@ from learning.reward.serving import score_rows
 from learning.versions.admin import outcome_badge
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
+from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project

@@ -14,8 +14,9 @@ from learning.selection.options import SelectionOptions
 from learning.selection.outlook import outlook_from, spending_sums
 from learning.selection.reasons import EXPLANATIONS, SHUFFLED, UNSETTLED, queued, reason_for
 from tiebreak.admin.cells import badge, bar
+from tiebreak.admin.current import page_url
 from tiebreak.admin.lists import capped_count
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import Suggestion, next_action, panel
 from tiebreak.projects.models import Project
 

@@ -114,7 +114,6 @@ ADMIN = {
     "GET admin:view_on_site": use(NOBODY, "$project_type", "$project"),
     "GET admin:auth_user_password_change": use(SUPERUSER, "$user"),
     "POST admin:auth_user_password_change": submit("$user", who=SUPERUSER, usable_password="true", **NEW_PASSWORD),
-    "GET admin:switch": use(CURATOR, status=302, send={"next": "/admin/jobs/job/"}, to="/admin/jobs/job/"),
     **{
         f"GET admin:{name}": use(CURATOR)
         for name in (
@@ -128,7 +127,7 @@ ADMIN = {
     "POST admin:entry_link": call(200, **LINK),
     "POST admin:settings": Use(CURATOR, 302, send={"name": NAME}, after="fill settings"),
     "POST admin:import": Use(
-        CURATOR, 302, send={"file": file, "kind": "comparisons"}, writes=False, to="/admin/import/review/"
+        CURATOR, 302, send={"file": file, "kind": "comparisons"}, writes=False, to="/admin/p/study/import/review/"
     ),
     "GET admin:import_review": use(CURATOR, "$ticket"),
     "POST admin:import_review": submit("$ticket", start=1),
@@ -201,7 +200,7 @@ def model_admin(model, *, add=None, change=None, delete=False, who=CURATOR, acti
         "GET changelist": use(lists),
         "GET change": use(who, row, status=detail),
         "GET history": use(who, row),
-        "GET add": use(STAFF, status=302, to=add) if isinstance(add, str) else use(lists if add else NOBODY),
+        "GET add": use(CURATOR, status=302, to=add) if isinstance(add, str) else use(lists if add else NOBODY),
         "POST change": submit(row, who=who if change else NOBODY, **change or {}),
         "GET delete": use(who if delete else NOBODY, row),
         "POST delete": submit(row, who=who if delete else NOBODY, post="yes"),
@@ -218,7 +217,7 @@ def model_admin(model, *, add=None, change=None, delete=False, who=CURATOR, acti
             302,
             send=send,
             writes=not asks_first,
-            to="/admin/decide/" * asks_first,
+            to="/admin/p/study/decide/" * asks_first,
         )
     return {key.replace(" ", f" admin:{model}_", 1): one for key, one in uses.items()}
 
@@ -230,22 +229,24 @@ MODEL_ADMINS = [
     *map(model_admin, ("annotations_assignment", "crowds_worker", "ranking_fit", "ranking_strength", "router_route")),
     *map(model_admin, ("versions_modelversion", "versions_gatedecision", "feedback_choice", "webhooks_delivery")),
     *(
-        model_admin(model, add="/admin/import/")
+        model_admin(model, add="/admin/p/study/import/")
         for model in ("files_import", "annotations_comparison", "annotations_prompt", "annotations_response")
     ),
     model_admin("projects_deletedproject", who=SUPERUSER),
     model_admin("annotations_preferencepair", detail=302),
-    model_admin("controller_conversation", add="/admin/import/"),
+    model_admin("controller_conversation", add="/admin/p/study/import/"),
     model_admin("projects_project", add={"name": NAME, "slug": "new"}, detail=302),
-    model_admin("projects_member", add="/admin/invite/", change={"role": "annotator"}),
-    model_admin("projects_invite", add="/admin/invite/"),
-    model_admin("projects_token", add="/admin/token/"),
-    model_admin("crowds_entrylink", add="/admin/entry-link/"),
-    model_admin("feedback_snapshot", add="/admin/snapshot/"),
-    model_admin("webhooks_webhook", add="/admin/webhook/"),
+    model_admin("projects_member", add="/admin/p/study/invite/", change={"role": "annotator"}),
+    model_admin("projects_invite", add="/admin/p/study/invite/"),
+    model_admin("projects_token", add="/admin/p/study/token/"),
+    model_admin("crowds_entrylink", add="/admin/p/study/entry-link/"),
+    model_admin("feedback_snapshot", add="/admin/p/study/snapshot/"),
+    model_admin("webhooks_webhook", add="/admin/p/study/webhook/"),
     model_admin("jobs_job", actions={"retry_selected": "$cancelled_job", "cancel_selected": "$job"}),
-    model_admin("annotations_gold", add="/admin/gold/write/", actions={"retire": "$gold", "restore": "$retired_gold"}),
-    model_admin("annotations_annotator", add="/admin/invite/", actions=DECISIONS),
+    model_admin(
+        "annotations_gold", add="/admin/p/study/gold/write/", actions={"retire": "$gold", "restore": "$retired_gold"}
+    ),
+    model_admin("annotations_annotator", add="/admin/p/study/invite/", actions=DECISIONS),
     model_admin("feedback_event", actions={"queue": None}),
     model_admin("feedback_category", add=CATEGORY, change=CATEGORY, delete=True, actions={"delete_selected": None}),
     model_admin("router_price", add=PRICE, change=PRICE, delete=True),

@@ -5,7 +5,6 @@ import re
 from django.contrib import admin
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from django.urls import reverse
 
 from access.visiting import fetch
 
@@ -19,10 +18,9 @@ def queries_of(world, url):
 
 
 def test_a_list_makes_no_query_for_a_row_and_counts_no_whole_table(world, monkeypatch):
-    fetch(world, "superuser", "GET", "/admin/?project=study")
     faults, long_lists = {}, 0
     for model, model_admin in admin.site._registry.items():
-        url = reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")
+        url = f"/admin/p/study/{model._meta.app_label}/{model._meta.model_name}/"
         rows, full = queries_of(world, url)
         monkeypatch.setattr(model_admin, "list_per_page", 1)
         _, short = queries_of(world, url)

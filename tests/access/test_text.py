@@ -41,15 +41,15 @@ def shown(world, who, url, data=None):
 
 def test_charts_filters_and_errors_quote_text_as_text(world):
     asked = {"a": MODELS[0], "b": MODELS[1], "category": CATEGORY}
-    assert "<svg" in shown(world, "curator", "/admin/leaderboard/?" + urlencode(asked))
+    assert "<svg" in shown(world, "curator", "/admin/p/study/leaderboard/?" + urlencode(asked))
     for url in (
-        "/admin/leaderboard/?" + urlencode(dict.fromkeys(("a", "since", "category"), hostile())),
-        "/admin/feedback/event/?" + urlencode({"sorted_into": CATEGORY, "q": hostile()}),
-        "/admin/annotations/judgment/?" + urlencode({"q": lines()}),
-        "/admin/import/?kind=" + quote(hostile()),
+        "/admin/p/study/leaderboard/?" + urlencode(dict.fromkeys(("a", "since", "category"), hostile())),
+        "/admin/p/study/feedback/event/?" + urlencode({"sorted_into": CATEGORY, "q": hostile()}),
+        "/admin/p/study/annotations/judgment/?" + urlencode({"q": lines()}),
+        "/admin/p/study/import/?kind=" + quote(hostile()),
     ):
         shown(world, "curator", url)
-    shown(world, "curator", "/admin/settings/", {"name": lines(), "scale": hostile(), "guidelines": lines()})
+    shown(world, "curator", "/admin/p/study/settings/", {"name": lines(), "scale": hostile(), "guidelines": lines()})
     shown(world, "anonymous", "/login/", {"username": hostile(), "password": "wrong"})
     shown(world, "anonymous", "/admin/login/", {"username": hostile(), "password": "wrong"})
 
@@ -58,8 +58,10 @@ def test_rows_of_each_kind_show_their_text_as_text(world):
     """The walk opens the newest row of each model. The oldest is often of another kind."""
     for model in admin.site._registry:
         if len(keys := world.study_rows[model]) > 1 and model.__name__ not in ("User", "Project", "PreferencePair"):
-            shown(world, "curator", f"/admin/{model._meta.app_label}/{model._meta.model_name}/{min(keys)}/change/")
-    shown(world, "curator", f"/admin/annotations/annotator/{world.ids.annotator}/change/")
+            shown(
+                world, "curator", f"/admin/p/study/{model._meta.app_label}/{model._meta.model_name}/{min(keys)}/change/"
+            )
+    shown(world, "curator", f"/admin/p/study/annotations/annotator/{world.ids.annotator}/change/")
 
 
 def test_a_worker_sees_their_task_and_code_as_text(world):

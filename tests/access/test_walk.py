@@ -31,7 +31,7 @@ def test_the_table_knows_every_route(db):
     assert offered == {key for key in ROUTES if " api:" in key}
     request = RequestFactory().get("/")
     request.user = User(is_superuser=True)
-    request.curated_projects = ["any"]
+    request.admin_project = "any"
     actions = {
         f"POST admin:{model._meta.app_label}_{model._meta.model_name}_changelist {action}"
         for model, model_admin in admin.site._registry.items()
@@ -61,7 +61,7 @@ def faults_of_refusal(who, key, answer):
     else:
         # The admin sends people home from a row that is not theirs, and back to a list from rows that are not.
         back = len(key.split()) == 3 and status in (200, 302) and "/decide/" not in target
-        elsewhere = re.match(r"(/admin)?/login/|/admin/$", target)
+        elsewhere = re.match(r"(/admin)?/login/|/admin/(p/study/)?$", target)
         refused = status in (401, 403, 404, 405) or back or elsewhere
     # A form may refuse one of its choices instead.
     refused = refused or "Select a valid choice" in answer.body
@@ -116,10 +116,15 @@ def test_nonsense_in_a_form_or_a_query_breaks_no_page(world):
 
     walk(world, "curator", [key for key, use in ROUTES.items() if " api:" not in key and use.send], check)
     for url in (
-        *(f"/admin/search/?s=o&page={page}" for page in ("x", "99")),
-        *(f"/admin/jobs/job/{rest}" for rest in ("?q=%00", "?kind=%00", "?id=x", "?o=x&p=x", "%00/change/")),
-        "/admin/autocomplete/?app_label=annotations&model_name=judgment&field_name=annotator&term=%00",
-        *("/admin/r/x/x/", "/admin/?project=%00", "/join/%00/", f"/admin/gold/{'9' * 30}/edit/"),
+        *(f"/admin/p/study/search/?s=o&page={page}" for page in ("x", "99")),
+        *(f"/admin/p/study/jobs/job/{rest}" for rest in ("?q=%00", "?kind=%00", "?id=x", "?o=x&p=x", "%00/change/")),
+        "/admin/p/study/autocomplete/?app_label=annotations&model_name=judgment&field_name=annotator&term=%00",
+        *(
+            "/admin/p/study/r/x/x/",
+            "/admin/p/%00/",
+            "/join/%00/",
+            f"/admin/p/study/gold/{'9' * 30}/edit/",
+        ),
     ):
         with undone():
             assert fetch(world, "curator", "GET", url).status_code < 500, url
@@ -159,8 +164,11 @@ def test_autocomplete_offers_nobody_another_projects_rows(world):
     offered = 0
     for model in admin.site._registry:
         for field in (field for field in model._meta.concrete_fields if field.is_relation):
-            url = f"/admin/autocomplete/?app_label={model._meta.app_label}&model_name={model._meta.model_name}"
-            ours, theirs = (fetch(world, who, "GET", f"{url}&field_name={field.name}") for who in ("curator", "rival"))
+            url = f"autocomplete/?app_label={model._meta.app_label}&model_name={model._meta.model_name}"
+            ours, theirs = (
+                fetch(world, who, "GET", f"/admin/p/{slug}/{url}&field_name={field.name}")
+                for who, slug in (("curator", "study"), ("rival", "other"))
+            )
             offered += MARK in ours.body
             assert theirs.status_code in (200, 403, 404), field
             assert MARK not in theirs.body, field
@@ -181,8 +189,8 @@ def test_a_form_changes_nothing_by_get_or_without_its_csrf_token(world):
 def test_unknown_and_old_addresses_give_nothing_away(world):
     for who in sorted(ANYONE):
         for url in (
-            f"/admin/annotations/comparison/{world.ids.comparison}/",
-            "/admin/<x-m>",
+            f"/admin/p/study/annotations/comparison/{world.ids.comparison}/",
+            "/admin/p/study/<x-m>",
             "/api/v1/<x-m>",
             "/<x-m>",
         ):

@@ -19,13 +19,13 @@ from annotations.leasing import annotator_for, lease_next
 from annotations.models import Assignment
 from annotations.voting import Vote, cast_vote
 from learning.ranking.models import Fit
-from tiebreak.admin.pages import pages
 from tiebreak.projects.configuring import configure, describe, find_project
 from tiebreak.projects.models import Member, Project
 
 # Sessions and the vectors of texts are nobody's data.
 WRITE = re.compile(r'\s*(INSERT (OR \w+ )?INTO|UPDATE|DELETE FROM) (?!"?(django_session|encoder_))')
-PROJECT_PAGES = {"admin:index", *(f"admin:{page.name}" for page in pages)}
+# Where those who do not curate the study use the admin's pages that are open to them.
+ADMIN_HOMES = {"rival": "other", "former curator": ""}
 
 
 @cache
@@ -44,7 +44,9 @@ def patterns():
 
 @cache
 def names_project(name):
-    return name in PROJECT_PAGES or any(name == one and "<slug:slug>" in route for one, route, _ in patterns())
+    if name.startswith("admin:"):
+        return name != "admin:login"
+    return any(name == one and "<slug:slug>" in route for one, route, _ in patterns())
 
 
 def filled(value, world, who):
@@ -74,15 +76,17 @@ def undone():
         transaction.set_rollback(True)
 
 
-def visit(world, who, key, use, slug="study", **options):
+def visit(world, who, key, use, slug=None, **options):
     """The answer, with its `body` and the `writes` that it made."""
+    if slug is None:
+        slug = ADMIN_HOMES.get(who, "study") if " admin:" in key and who in use.who else "study"
     method, name, *_ = key.split()
     at, send, query = filled([use.at, use.send, use.query], world, who)
-    if name in PROJECT_PAGES:
-        query["project"] = slug
-    elif names_project(name):
+    if names_project(name) and not name.startswith("admin:"):
         at = [slug, *at]
     url = reverse(name, args=at) + "?" + urlencode(query | (send if method == "GET" else {}))
+    if slug and names_project(name):
+        url = re.sub("^/admin/", f"/admin/p/{slug}/", url)
     return fetch(world, who, method, url, None if method == "GET" else send, **options)
 
 

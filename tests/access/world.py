@@ -3,13 +3,11 @@
 import io
 import json
 from types import SimpleNamespace
-from urllib.parse import urlsplit
 
 from django.contrib.auth.models import User
 from django.core.files.base import ContentFile
 from django.core.management import call_command
 from django.test import Client
-from django.urls import resolve
 
 from access.marks import hostile, lines
 from annotations import adjudicating, curating
@@ -168,8 +166,8 @@ def _people(world, project, ids):
         ids.assignments[role] = lease_next(annotator)[0].pk
         if role == "curator":
             file = ContentFile(json.dumps(_comparison(300, **{hostile(): 1})).encode(), name=hostile())
-            review = client.post("/admin/import/?project=study", {"file": file, "kind": "comparisons"})
-            ids.ticket = resolve(urlsplit(review.url).path).kwargs["ticket"]
+            review = client.post(f"/admin/p/{project.slug}/import/", {"file": file, "kind": "comparisons"})
+            ids.ticket = review.url.split("/")[-2]
     ids.member, ids.user = member.pk, member.user_id
     add_person(world, project, "service", "service", hostile("service"))
     # Their account keeps its staff status.

@@ -53,8 +53,8 @@ def test_a_ruling_outranks_the_votes_until_it_is_withdrawn(project, comparisons,
 
 def test_ruling_in_the_admin_brings_the_next(comparisons, signed_in):
     web = signed_in("curator")
-    first, _, third, skipped = (f"/admin/adjudication/{one.pk}/" for one in comparisons)
-    assert len(web.get("/admin/adjudication/").context["rows"]) == 3
+    first, _, third, skipped = (f"/admin/p/study/adjudication/{one.pk}/" for one in comparisons)
+    assert len(web.get("/admin/p/study/adjudication/").context["rows"]) == 3
     assert "The winner is one of" in web.post(first, {"answer": "c"}).text
     assert web.post(first, {"answer": "b", "reason": "Clearer"}).url.startswith(third)
     assert web.post(third, {"answer": "pass"}).url.startswith(skipped)

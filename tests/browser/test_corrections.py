@@ -36,7 +36,7 @@ def test_each_correction_shows_its_preview_and_then_acts(new_page, load, signed_
         ("Retract this", "Retract", "Retracted", 3),
         ("Undo the", "Restore", "Restored", 4),
     ):
-        page.goto("/admin/files/import/")
+        page.goto("/admin/p/study/files/import/")
         click("link", "rows-1.jsonl")
         click("link", link)
         confirm("votes 1", button, outcome)
@@ -53,12 +53,12 @@ def test_each_correction_shows_its_preview_and_then_acts(new_page, load, signed_
     confirm("cannot be undone", "Confirm", "Merged")
     assert Response.objects.filter(model="model-alpha").count() == 4
 
-    page.goto(f"/admin/annotations/prompt/{Prompt.objects.latest('pk').pk}/change/")
+    page.goto(f"/admin/p/study/annotations/prompt/{Prompt.objects.latest('pk').pk}/change/")
     click("link", "Erase this prompt")
     confirm("Votes that go with it: 1", "Erase for good", "Erased")
     assert Prompt.objects.count() == 3
 
-    page.goto(f"/admin/annotations/annotator/{Annotator.objects.get().pk}/change/")
+    page.goto(f"/admin/p/study/annotations/annotator/{Annotator.objects.get().pk}/change/")
     click("link", "This is a judge model")
     expect(page.locator("#preview")).to_contain_text("3 votes would leave the results")
     click("button", "Change")

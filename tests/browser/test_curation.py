@@ -20,7 +20,7 @@ def test_from_a_flag_to_a_changed_leaderboard(new_page, load, command, signed_in
     sign_in(page, "curator")
 
     def leader():
-        page.goto("/admin/")
+        page.goto("/admin/p/study/")
         return min(("model-alpha", "model-beta"), key=page.locator("#leaderboard").inner_text().index)
 
     def confirm(button):

@@ -13,7 +13,8 @@ from learning.feedback.admin import drawing
 from learning.feedback.models import Event, Policy, Summary
 from learning.feedback.options import FeedbackOptions
 from tiebreak.admin.cells import list_link
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.current import page_url
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import panel
 from tiebreak.jobs.models import ACTIVE
 from tiebreak.jobs.queue import enqueue
@@ -66,7 +67,7 @@ def update_page(request: HttpRequest, project: Project) -> HttpResponse:
         enqueue(jobs.TRAIN, project, form.cleaned_data)
     else:
         messages.error(request, f"Beta must be a number from {jobs.MIN_BETA} to {jobs.MAX_BETA}.")
-    return redirect(page_url("reliability", project) + "&updating")
+    return redirect(page_url("reliability", project) + "?updating")
 
 
 @panel("admin/feedback/panel.html", order=70)

@@ -12,8 +12,9 @@ from learning.feedback.admin.drawing import lift_badge
 from learning.feedback.models import Snapshot
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, bar
+from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm, form_page
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.projects.models import Project
 
 TONES = {"improving": "good", "deteriorating": "bad", "needs_attention": "warn", "stable": "plain"}

@@ -13,7 +13,8 @@ from learning.ranking.admin.drawing import drawn_board, drawn_history
 from learning.ranking.options import RankingOptions
 from learning.ranking.query import Query
 from learning.ranking.reports import newest_tally, quick_report
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.current import page_url
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import panel
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import Job

@@ -11,7 +11,8 @@ from annotations.admin.display import matchup
 from annotations.models import Comparison
 from learning.trust.admin.decisions import keys_in
 from learning.trust.disputes import training_votes, weight_of
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.current import page_url
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 
@@ -50,7 +51,7 @@ def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse
                 messages.success(request, f"{comparison}: {adjudicating.LABELS[answer]}.")
             following = adjudicating.queue(project, only).filter(pk__gt=pk).values_list("pk", flat=True).first()
             url = page_url("adjudicate", project, following) if following else page_url("adjudication", project)
-            return redirect(f"{url}&cause={only}")
+            return redirect(f"{url}?cause={only}")
         except BadInput as refusal:
             error = str(refusal)
     context = {

@@ -20,8 +20,9 @@ from learning.trust.admin import words
 from learning.trust.jobs import PREVIEW
 from learning.trust.moves import compare_boards, moved
 from learning.trust.selecting import MAX_ANNOTATORS
+from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm, form_page
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -145,5 +146,5 @@ def _about(page: HttpResponseBase, annotators: list[Annotator]) -> HttpResponseB
 
 def _to_outcome(project: Project, before: Fit | None, keys: list[int]) -> HttpResponse:
     job = enqueue(REFIT, project)
-    query = f"&job={job.pk}&fit={before.pk if before else ''}&ids={','.join(map(str, keys))}"
+    query = f"?job={job.pk}&fit={before.pk if before else ''}&ids={','.join(map(str, keys))}"
     return redirect(page_url("decision_outcome", project) + query)

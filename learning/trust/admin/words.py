@@ -8,7 +8,7 @@ from django.utils.safestring import SafeString
 
 from annotations.models import Annotator
 from tiebreak.admin.cells import badge
-from tiebreak.admin.pages import page_url
+from tiebreak.admin.current import page_url
 from tiebreak.projects.models import Project
 
 
@@ -61,4 +61,4 @@ def percent(share: float | None) -> str:
 
 
 def decision_url(project: Project, decision: str, keys: Iterable[int]) -> str:
-    return f"{page_url('decide', project, decision)}&ids={','.join(map(str, keys))}"
+    return f"{page_url('decide', project, decision)}?ids={','.join(map(str, keys))}"

@@ -1,6 +1,5 @@
 """The base of every admin page whose rows belong to a project."""
 
-from functools import reduce
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -8,7 +7,7 @@ from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.http import Http404, HttpRequest
 from django.shortcuts import redirect
 
-from tiebreak.admin.current import current_project, projects_of, remember
+from tiebreak.admin.current import current_project
 from tiebreak.admin.lists import CappedAdmin, confined
 from tiebreak.projects.models import Project
 
@@ -16,10 +15,10 @@ from tiebreak.projects.models import Project
 class ProjectAdmin(CappedAdmin):
     """Curators need no Django permissions: they see the rows of their own projects, and no others.
 
-    Lists and choices hold the current project's rows. Opening a row makes its project the current one.
+    Its lists, choices and rows are those of the project in the address.
     """
 
-    # Leads from the model to its project; empty for the project itself.
+    # Leads from the model to its project.
     project_path = "project"
     # The place in the sidebar. None leaves it out, and a new name makes a new section. Icons are Material Symbols.
     section: str | None = "Project"
@@ -34,16 +33,12 @@ class ProjectAdmin(CappedAdmin):
         return self.has_view_permission(request)
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return bool(request.user.is_superuser or projects_of(request))
+        return current_project(request) is not None
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return bool(projects_of(request))
+        return self.has_view_permission(request)
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return bool(projects_of(request))
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return bool(projects_of(request))
+    has_change_permission = has_delete_permission = has_view_permission
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
         return (
@@ -60,17 +55,7 @@ class ProjectAdmin(CappedAdmin):
         return super().render_change_form(request, context, *args, **kwargs)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        rows: QuerySet[Any] = super().get_queryset(request)
-        view = request.resolver_match.url_name if request.resolver_match else None
-        if self.project_path and view and view.endswith(("_changelist", "autocomplete")):
-            return _of_current(request, rows, self.project_path)
-        return rows.filter(**{f"{self.project_path or 'pk'}__in": [project.pk for project in projects_of(request)]})
-
-    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
-        row = super().get_object(request, object_id, from_field)
-        if row is not None:
-            remember(request, reduce(getattr, filter(None, self.project_path.split("__")), row).pk)
-        return row
+        return _of_current(request, super().get_queryset(request), self.project_path)
 
     def row_or_404(self, request: HttpRequest, object_id: object) -> Any:
         if (row := self.get_object(request, str(object_id))) is None:

@@ -8,8 +8,9 @@ from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 
+from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import Job
 from tiebreak.projects.models import Project

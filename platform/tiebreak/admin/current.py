@@ -1,15 +1,50 @@
-"""Which project the admin is showing. The session remembers it."""
+"""Which project the admin is showing. Its address says so: /admin/p/SLUG/...
 
-from django.http import Http404, HttpRequest
+A request for such an address gets a URLconf of its own, in which the admin lies under that prefix. So `reverse` keeps
+every link and form in the project, and no view or template has to pass it on.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from types import ModuleType
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponseBase
+from django.urls import get_resolver, path, reverse
 
 from tiebreak.projects.members import curated_projects
 from tiebreak.projects.models import Project
 
-SESSION_KEY = "admin_project"
+View = Callable[[HttpRequest], HttpResponseBase]
+IN_PROJECT = re.compile("/admin/p/([^/]+)/")
+
+
+def enter_project(get_response: View) -> View:
+    """Middleware. Someone who does not curate the project is asked to sign in, or finds no such page."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        if named := IN_PROJECT.match(request.path_info):
+            for project in projects_of(request):
+                if project.slug == named[1]:
+                    vars(request).update(admin_project=project, urlconf=_urlconf(project.slug))
+        return get_response(request)
+
+    return middleware
+
+
+@cache
+def _urlconf(slug: str) -> ModuleType:
+    root, urlconf = get_resolver(), ModuleType(f"urls of {slug}")
+    admin = root.namespace_dict["admin"][1]
+    moved = path(f"admin/p/{slug}/", (admin.url_patterns, "admin", "admin"))
+    patterns = [moved if pattern is admin else pattern for pattern in root.url_patterns]
+    vars(urlconf).update(urlpatterns=patterns, handler500=root.resolve_error_handler(500))
+    return urlconf
 
 
 def projects_of(request: HttpRequest) -> list[Project]:
-    """Those the user curates. Every permission check asks, so they are read once per request."""
+    """Return those that the user curates. Every permission check asks, so they are read once per request."""
     if "curated_projects" not in vars(request):
         vars(request)["curated_projects"] = list(curated_projects(request.user).order_by("name", "pk"))
     projects: list[Project] = vars(request)["curated_projects"]
@@ -17,21 +52,20 @@ def projects_of(request: HttpRequest) -> list[Project]:
 
 
 def current_project(request: HttpRequest) -> Project | None:
-    """The one last chosen, or else the newest."""
-    chosen = request.session.get(SESSION_KEY)
-    return max(projects_of(request), key=lambda project: (project.pk == chosen, project.pk), default=None)
+    """Return the project that the address names, if it names one."""
+    return vars(request).get("admin_project")
 
 
-def remember(request: HttpRequest, project_id: int) -> None:
-    if request.session.get(SESSION_KEY) != project_id:
-        request.session[SESSION_KEY] = project_id
+def site_url(name: str, *arguments: object) -> str:
+    """Return the address of the admin's page `name`, outside any project."""
+    return reverse(f"admin:{name}", settings.ROOT_URLCONF, arguments)
 
 
-def requested_project(request: HttpRequest) -> Project | None:
-    """The one that `?project=SLUG` names, which becomes current; without that, the current one."""
-    if slug := request.GET.get("project"):
-        named = [project for project in projects_of(request) if project.slug == slug]
-        if not named:
-            raise Http404("You curate no such project.")
-        remember(request, named[0].pk)
-    return current_project(request)
+def page_url(name: str, project: Project, *arguments: object) -> str:
+    """Return the address of the admin's page `name` in a project, which need not be the current one."""
+    return in_project(project, site_url(name, *arguments))
+
+
+def in_project(project: Project, url: str) -> str:
+    root = site_url("index")
+    return f"{root}p/{project.slug}/{url.removeprefix(root)}"

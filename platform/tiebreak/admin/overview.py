@@ -1,28 +1,18 @@
-"""The platform's own part of the overview, and the project switcher."""
+"""The platform's own part of the overview."""
 
 from datetime import timedelta
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.http import url_has_allowed_host_and_scheme
 
-from tiebreak.admin.pages import project_page
 from tiebreak.admin.panels import Suggestion, next_action, panel
 from tiebreak.jobs.models import Status
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 RECENT_JOBS = 5
-
-
-@project_page("switch/", name="switch")
-def switch(request: HttpRequest, project: Project) -> HttpResponse:
-    target = request.GET.get("next", "")
-    inside = target.startswith(reverse("admin:index")) and url_has_allowed_host_and_scheme(target, None)
-    return redirect(target if inside else "admin:index")
 
 
 @panel("admin/panels/jobs.html", order=45)

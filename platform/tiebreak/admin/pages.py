@@ -12,10 +12,8 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.urls import reverse
 
-from tiebreak.admin.current import requested_project
-from tiebreak.projects.models import Project
+from tiebreak.admin.current import current_project
 
 ProjectView = Callable[..., HttpResponseBase]
 
@@ -31,7 +29,7 @@ class Page:
     position: int
 
     def respond(self, request: HttpRequest, **arguments: Any) -> HttpResponseBase:
-        project = requested_project(request)
+        project = current_project(request)
         if project is None:
             return redirect("admin:index")
         response = self.view(request, project, **arguments)
@@ -53,11 +51,6 @@ def project_page(
         return view
 
     return register
-
-
-def page_url(name: str, project: Project, *arguments: object) -> str:
-    """Names the project, so that the link or form stays true after a switch in another tab."""
-    return f"{reverse(f'admin:{name}', args=arguments)}?project={project.slug}"
 
 
 def render_page(request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:

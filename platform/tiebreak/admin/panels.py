@@ -39,7 +39,7 @@ class Suggestion:
 
 @dataclass(frozen=True)
 class Shortcut:
-    """A button at the top of the overview, to an admin URL that takes `?project=SLUG`."""
+    """A button at the top of the overview, to a page of the admin."""
 
     order: int
     label: str

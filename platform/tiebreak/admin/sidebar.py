@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.text import capfirst
 
-from tiebreak.admin.current import projects_of
+from tiebreak.admin.current import current_project
 from tiebreak.admin.pages import pages
 
 # Sections that are not named here stand at the star. A study can do without them, so they come late.
@@ -45,10 +45,9 @@ def _entries(site: AdminSite, request: HttpRequest) -> Iterator[Entry]:
         section, meta = getattr(model_admin, "section", None), model._meta
         if section is None or not model_admin.has_view_permission(request):
             continue
-        if section == "Site" or projects_of(request):
-            link = reverse(f"admin:{meta.app_label}_{meta.model_name}_changelist")
-            position, icon = getattr(model_admin, "position", 50), getattr(model_admin, "icon", "list_alt")
-            yield Entry(section, position, str(capfirst(meta.verbose_name_plural)), icon, link)
-    for page in pages if projects_of(request) else ():
+        link = reverse(f"admin:{meta.app_label}_{meta.model_name}_changelist")
+        position, icon = getattr(model_admin, "position", 50), getattr(model_admin, "icon", "list_alt")
+        yield Entry(section, position, str(capfirst(meta.verbose_name_plural)), icon, link)
+    for page in pages if current_project(request) else ():
         if page.section is not None:
             yield Entry(page.section, page.position, page.title, page.icon, reverse(f"admin:{page.name}"))

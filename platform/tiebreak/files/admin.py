@@ -11,8 +11,9 @@ from django.shortcuts import get_object_or_404, redirect
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge
 from tiebreak.admin.corrections import correction_page
+from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import form_page
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import Shortcut, shortcuts
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction, uploads

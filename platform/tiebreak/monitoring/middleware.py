@@ -89,9 +89,8 @@ def _project(request: HttpRequest) -> str | None:
     loaded = vars(request)
     if member := loaded.get("auth"):
         return str(member.project.slug)
-    if "curated_projects" in loaded and hasattr(request.session, "_session_cache"):
-        project = current_project(request)
-        return project.slug if project else None
+    if project := current_project(request):
+        return project.slug
     # A stranger could put any word where the slug goes.
     signed_in = getattr(loaded.get("_cached_user"), "is_authenticated", False)
     return request.resolver_match.kwargs.get("slug", "")[:64] if signed_in and request.resolver_match else None

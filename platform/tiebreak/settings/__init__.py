@@ -62,6 +62,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "tiebreak.admin.policy.loosen_for_admin",
+    "tiebreak.admin.current.enter_project",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "tiebreak.urls"

@@ -20,7 +20,8 @@ from routing.controller.models import KIND, ReplaySample
 from routing.controller.options import ControllerOptions
 from routing.controller.reports import UNTRAINED, head_figure, percent
 from tiebreak.admin.cells import bar
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.current import page_url
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 

@@ -15,8 +15,8 @@ from routing.controller.models import ReplaySample
 from routing.controller.replay import buffer
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import bar
-from tiebreak.admin.current import current_project
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.current import current_project, page_url
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.chat import plain_text
 from tiebreak.projects.models import Project
 from tiebreak.text import storable

@@ -17,8 +17,9 @@ from routing.router.lines import POLICIES, parse_task
 from routing.router.models import KIND, Batch, Route
 from routing.router.options import RouterOptions
 from tiebreak.admin.cells import list_url
+from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm
-from tiebreak.admin.pages import page_url, project_page, render_page
+from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import Suggestion, next_action, panel
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue

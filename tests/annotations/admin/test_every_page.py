@@ -6,7 +6,6 @@ import pytest
 from django.contrib import admin
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from django.urls import reverse
 from django.utils import timezone
 
 from annotations.models import Annotator, Assignment, Comparison, Judgment
@@ -19,8 +18,8 @@ from tiebreak.projects.tokens import issue_token
 
 HOSTILE = "<img src=x onerror=alert(1)>classified"
 ADMINS = [each for each in admin.site._registry.values() if isinstance(each, ProjectAdmin)]
-LISTS = [reverse(f"admin:{each.opts.app_label}_{each.opts.model_name}_changelist") for each in ADMINS]
-PAGES = ["/admin/", *(reverse(f"admin:{page.name}") for page in pages if page.title and "<" not in page.route)]
+LISTS = [f"/admin/p/study/{each.opts.app_label}/{each.opts.model_name}/" for each in ADMINS]
+PAGES = ["/admin/p/study/", *(f"/admin/p/study/{page.route}" for page in pages if page.title and "<" not in page.route)]
 
 
 @pytest.fixture
@@ -74,21 +73,21 @@ def test_a_curator_opens_every_page_and_markup_stays_text(fill, signed_in):
         assert "&lt;img src=x" in response.text, url
 
 
-def test_another_projects_curator_sees_none_of_it(fill, signed_in, project):
+def test_another_projects_curator_sees_none_of_it(fill, signed_in):
     fill([1])
     details = detail_pages()
     web = signed_in("curator", project=find_or_create_project("other"))
     for url in PAGES + LISTS:
-        response = web.get(url)
+        response = web.get(url.replace("/study/", "/other/"))
         assert response.status_code == 200, url
         assert "classified" not in response.text, url
-    for url in details:
+    for url in (url.replace("/study/", "/other/") for url in details):
         assert web.get(url).status_code in (302, 404), url
         assert "classified" not in web.get(url, follow=True).text, url
-    for url in [*PAGES, "/admin/export/judgments/"]:
-        assert web.get(url, {"project": project.slug}).status_code == 404, url
+    for url in [*PAGES, *LISTS, *details, "/admin/p/study/export/judgments/"]:
+        assert web.get(url).status_code == 404, url
     search = {"app_label": "annotations", "model_name": "judgment", "field_name": "annotator"}
-    assert web.get("/admin/autocomplete/", search).json()["results"] == []
+    assert web.get("/admin/p/other/autocomplete/", search).json()["results"] == []
 
 
 def test_an_annotator_is_sent_to_sign_in(signed_in):
@@ -106,7 +105,7 @@ def test_more_rows_cost_no_more_queries(fill, signed_in):
         return len(captured)
 
     fill([1])
-    before = {url: queries(url) for url in ["/admin/", *LISTS]}
+    before = {url: queries(url) for url in ["/admin/p/study/", *LISTS]}
     fill([2, 3, 4])
     assert {url: queries(url) for url in before} == before
     assert max(before[url] for url in LISTS) <= 10
@@ -115,7 +114,7 @@ def test_more_rows_cost_no_more_queries(fill, signed_in):
 def test_a_judgment_cannot_be_edited_or_deleted_even_by_a_superuser(load, admin_client):
     load([row(winner="a")])
     vote = Judgment.objects.get()
-    url = "/admin/annotations/judgment/"
+    url = "/admin/p/study/annotations/judgment/"
     assert admin_client.post(f"{url}{vote.pk}/change/", {"preference": -3}).status_code == 403
     assert admin_client.post(f"{url}{vote.pk}/delete/", {"post": "yes"}).status_code == 403
     admin_client.post(url, {"action": "delete_selected", "_selected_action": vote.pk, "post": "yes"})

@@ -26,7 +26,7 @@ def test_labels_are_those_of_the_projects_published_rows(project, load, command,
 
 def test_a_job_gives_a_large_study_the_totals_that_a_page_gives_a_small_one(load, signed_in, monkeypatch):
     def panels():
-        return {panel.template: html for panel, html in web.get("/admin/").context["panels"]}
+        return {panel.template: html for panel, html in web.get("/admin/p/study/").context["panels"]}
 
     load([row(number, winner="a", annotator="one", time=timezone.now().isoformat()) for number in range(5)])
     web, summed = (
@@ -52,7 +52,7 @@ def test_a_job_gives_a_large_study_the_totals_that_a_page_gives_a_small_one(load
 def test_counts_stop_at_the_limit(load, signed_in, monkeypatch):
     load([row(number) for number in range(5)])
     web = signed_in("curator")
-    assert "5 comparisons want votes" in web.get("/admin/").text
+    assert "5 comparisons want votes" in web.get("/admin/p/study/").text
     monkeypatch.setattr(lists, "COUNT_LIMIT", 4)
-    assert "4+ comparisons want votes" in web.get("/admin/").text
-    assert "4+ want votes" in web.get("/admin/queue/").text
+    assert "4+ comparisons want votes" in web.get("/admin/p/study/").text
+    assert "4+ want votes" in web.get("/admin/p/study/queue/").text

@@ -35,7 +35,7 @@ def test_votes_per_day_sums_counts_and_sets_undated_votes_apart(project, load, a
 def test_a_comparison_shows_rendered_texts_beside_its_votes(load, signed_in):
     votes = [{"preference": 2, "annotator": "annotator-1"}, {"winner": "b", "count": 2}, {"winner": "both_bad"}]
     load([row(response_a="**Bold** claim", **vote) for vote in votes])
-    page = signed_in("curator").get(f"/admin/annotations/comparison/{Comparison.objects.get().pk}/change/")
+    page = signed_in("curator").get(f"/admin/p/study/annotations/comparison/{Comparison.objects.get().pk}/change/")
     for text in ("Question 0?", "<strong>Bold</strong>", "Second answer", "annotator-1", "A better", "B wins"):
         assert text in page.text
     assert {name: count for name, _, count in page.context["tally"]} == {"a": 1, "b": 2, "tie": 0, "both_bad": 1}
@@ -54,22 +54,24 @@ def test_filters_and_search_narrow_the_lists(load, signed_in):
         "response/?model=model-beta": 2,
         "response/?q=Second": 3,
     }
-    assert {url: web.get(f"/admin/annotations/{url}").context["cl"].result_count for url in expected} == expected
+    assert {
+        url: web.get(f"/admin/p/study/annotations/{url}").context["cl"].result_count for url in expected
+    } == expected
 
 
 def test_a_download_includes_votes_that_were_not_fitted_yet(load, signed_in):
     load([row(winner="b", count=3)])
     web = signed_in("curator")
-    assert "/admin/export/dpo/?project=study" in web.get("/admin/export/").text
-    response = web.get("/admin/export/dpo/?project=study")
+    assert "/admin/p/study/export/dpo/" in web.get("/admin/p/study/export/").text
+    response = web.get("/admin/p/study/export/dpo/")
     assert "study-dpo.jsonl" in response["Content-Disposition"]
     assert json.loads(response.getvalue())["chosen"] == "Second answer to 0."
-    assert "There is no format" in web.get("/admin/export/nothing/", follow=True).text
+    assert "There is no format" in web.get("/admin/p/study/export/nothing/", follow=True).text
 
 
 def test_the_buttons_refit_and_let_a_superuser_vote(project, admin_client):
-    assert admin_client.get("/admin/refit/").status_code == 405
-    admin_client.post("/admin/refit/")
+    assert admin_client.get("/admin/p/study/refit/").status_code == 405
+    admin_client.post("/admin/p/study/refit/")
     assert project.jobs.get().kind == "refit"
-    assert admin_client.post("/admin/vote/", follow=True).redirect_chain == [("/p/study/", 302)]
+    assert admin_client.post("/admin/p/study/vote/", follow=True).redirect_chain == [("/p/study/", 302)]
     assert project.members.get().role == "curator"

@@ -85,15 +85,15 @@ def test_the_api(project, api, load, voted):
 
 def test_the_admin(signed_in, voted):
     web = signed_in("curator")
-    page = web.post("/admin/gold/write/", WRITTEN, follow=True).text
+    page = web.post("/admin/p/study/gold/write/", WRITTEN, follow=True).text
     assert "&lt;i&gt;Sums." in page
     assert "<i>2" not in page
     gold = Gold.objects.get(source="written")
-    web.post(f"/admin/gold/{gold.pk}/edit/", {"winner": "tie", "is_active": "on"})
-    web.post("/admin/annotations/gold/", {"action": "retire", "_selected_action": gold.pk})
+    web.post(f"/admin/p/study/gold/{gold.pk}/edit/", {"winner": "tie", "is_active": "on"})
+    web.post("/admin/p/study/annotations/gold/", {"action": "retire", "_selected_action": gold.pk})
     assert Gold.objects.filter(direction=0, is_active=False).exists()
-    page = web.get("/admin/gold/promote/").text
+    page = web.get("/admin/p/study/gold/promote/").text
     assert ("Question 1?" in page, "Question 2?" in page) == (True, False)
-    web.post("/admin/gold/promote/", {"comparisons": voted[0]})
-    web.post("/admin/gold/starter/")
-    assert web.get("/admin/annotations/gold/?o=3").context["cl"].result_count == 8
+    web.post("/admin/p/study/gold/promote/", {"comparisons": voted[0]})
+    web.post("/admin/p/study/gold/starter/")
+    assert web.get("/admin/p/study/annotations/gold/?o=3").context["cl"].result_count == 8

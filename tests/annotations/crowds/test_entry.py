@@ -168,7 +168,10 @@ def test_an_id_opens_no_other_account_or_project(link, project, load, admin_user
         web = enter(url, name)
         assert int(web.session["_auth_user_id"]) not in before
         assert not Worker.objects.latest("pk").annotator.judgments.exists()
-        assert (web.get("/admin/").status_code, web.get(f"/p/{elsewhere.project.slug}/").status_code) == (302, 404)
+        assert (web.get("/admin/p/study/").status_code, web.get(f"/p/{elsewhere.project.slug}/").status_code) == (
+            302,
+            404,
+        )
 
 
 @pytest.mark.parametrize("change", ["staff", "password", "token", "link"])
@@ -213,7 +216,7 @@ def test_links_are_made_in_the_admin_by_command_and_by_api(project, signed_in, a
     curator, routes = api("curator", "robot"), "/api/v1/projects/study/entry-links/"
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in TERMS.items()]
     made = curator.post(routes, TERMS).json()
-    page = signed_in("curator").post("/admin/entry-link/", TERMS | {"id_parameter": "workerId"})
+    page = signed_in("curator").post("/admin/p/study/entry-link/", TERMS | {"id_parameter": "workerId"})
     for url in (made["url"], page.context["secret"], command("entry-link", "study", *flags)["url"]):
         assert find_link(url.split("/")[-2]).quota == 2
     for bad in ({"quota": 0}, {"return_url": "javascript:alert(1)"}, {"consent": " "}, {"max_worker": 1}):
@@ -237,11 +240,17 @@ def test_the_report_is_the_same_everywhere_and_formulas_stay_text(link, signed_i
     times = {"consented": None, "finished": None}
     assert json.dumps(served | times) == json.dumps(listed | times)
     assert next(csv.DictReader(io.StringIO(file.read_text())))["worker_id"] == "'" + hostile
-    assert curator.get("/admin/work-report.csv").content == file.read_bytes()
+    assert curator.get("/admin/p/study/work-report.csv").content == file.read_bytes()
     assert robot.get("/api/v1/projects/study/work-report/csv/").content == file.read_bytes()
-    assert "=1+1&lt;b&gt;" in curator.get(f"/admin/crowds/worker/?link__id__exact={EntryLink.objects.get().pk}").text
-    assert curator.get(f"/admin/crowds/entrylink/{EntryLink.objects.get().pk}/change/").status_code == 200
-    assert "1+1" not in signed_in("curator", "other", find_or_create_project("other")).get("/admin/crowds/worker/").text
+    assert (
+        "=1+1&lt;b&gt;"
+        in curator.get(f"/admin/p/study/crowds/worker/?link__id__exact={EntryLink.objects.get().pk}").text
+    )
+    assert curator.get(f"/admin/p/study/crowds/entrylink/{EntryLink.objects.get().pk}/change/").status_code == 200
+    assert (
+        "1+1"
+        not in signed_in("curator", "other", find_or_create_project("other")).get("/admin/p/study/crowds/worker/").text
+    )
 
 
 def test_trust_lets_a_screened_out_worker_back_in(link, gold, project):

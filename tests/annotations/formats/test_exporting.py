@@ -195,10 +195,10 @@ def test_the_api_and_the_admin_take_the_same_options(load, api, signed_in):
     client, web = api("curator"), signed_in("curator", "curator-2")
     data = b"".join(client.get(URL, options | {"card": "0"}).streaming_content)
     assert Counter(one["preference"] for one in json.loads(data)["pairs"]) == {"PREFER_A": 2, "STRONGLY_PREFER_A": 2}
-    answer = web.post("/admin/export/?project=study", options | {"card": "on"})
+    answer = web.post("/admin/p/study/export/", options | {"card": "on"})
     archive = zipfile.ZipFile(io.BytesIO(b"".join(answer.streaming_content)))
     assert archive.namelist() == ["study-pairs.json", "study-pairs.card.md"]
     assert archive.read("study-pairs.json") == data
-    assert "needs a size" in web.post("/admin/export/?project=study", options | {"sample": ""}).text
+    assert "needs a size" in web.post("/admin/p/study/export/", options | {"sample": ""}).text
     assert list(client.get(URL, options | {"min_margin": 4}).json()) == ["min_margin"]
     assert "no option 'margin'" in client.get(URL, options | {"margin": 1}).text

@@ -87,10 +87,15 @@ def test_pages_keep_markup_as_text_and_projects_apart(post, project, signed_in):
     post({"task": HOSTILE}, "choose/")
     web, stranger = signed_in("curator"), signed_in("curator", "stranger", find_or_create_project("other"))
     for _ in range(2):
-        web.post("/admin/snapshot/", {"name": HOSTILE})
-    urls = ["/admin/", "/admin/reliability/", "/admin/rules/", f"/admin/rules/{rules.rule_id(HOSTILE)}/edit/"]
+        web.post("/admin/p/study/snapshot/", {"name": HOSTILE})
+    urls = [
+        "/admin/p/study/",
+        "/admin/p/study/reliability/",
+        "/admin/p/study/rules/",
+        f"/admin/p/study/rules/{rules.rule_id(HOSTILE)}/edit/",
+    ]
     for model in (Event, Choice, Snapshot):
-        listing = f"/admin/feedback/{model._meta.model_name}/"
+        listing = f"/admin/p/study/feedback/{model._meta.model_name}/"
         urls += [listing, f"{listing}{model.objects.latest('pk').pk}/change/"]
     for url in urls:
         page = web.get(url).text
@@ -104,18 +109,20 @@ def test_a_curator_edits_categories_and_rules_and_queues(post, project, signed_i
         signed_in("curator"),
         {"project": project.pk, "name": "billing", "keywords": "refund", "action": "Sum."},
     )
-    assert [web.post("/admin/feedback/category/add/", fields).status_code for _ in range(2)] == [302, 200]
+    assert [web.post("/admin/p/study/feedback/category/add/", fields).status_code for _ in range(2)] == [302, 200]
     update(project)
     for name, count in (("billing", 3), ("Billing", 0)):
-        assert web.get("/admin/feedback/event/", {"sorted_into": name}).context["cl"].result_count == count
+        assert web.get("/admin/p/study/feedback/event/", {"sorted_into": name}).context["cl"].result_count == count
     for action, shown in (("Check\r\ntwice.", "Check\ntwice."), ("", "Sum.")):
-        web.post(f"/admin/rules/{rules.rule_id('billing')}/edit/", {"action": action})
+        web.post(f"/admin/p/study/rules/{rules.rule_id('billing')}/edit/", {"action": action})
         update(project)
-        assert f"(refund): {shown}" in web.get("/admin/rules/markdown/").text
-    web.post("/admin/feedback/event/", {"action": "queue", "index": 0, "_selected_action": Event.objects.first().pk})
+        assert f"(refund): {shown}" in web.get("/admin/p/study/rules/markdown/").text
+    web.post(
+        "/admin/p/study/feedback/event/", {"action": "queue", "index": 0, "_selected_action": Event.objects.first().pk}
+    )
     assert Comparison.objects.count() == 1
-    web.post(f"/admin/feedback/category/{Category.objects.get(name='billing').pk}/delete/", {"post": "yes"})
+    web.post(f"/admin/p/study/feedback/category/{Category.objects.get(name='billing').pk}/delete/", {"post": "yes"})
     update(project)
     assert [rule["category"] for rule in rules.list_rules(project)] == ["uncategorized"]
-    web.post("/admin/reliability/update/", {"beta": "0.3"})
+    web.post("/admin/p/study/reliability/update/", {"beta": "0.3"})
     assert project.jobs.get(kind=jobs.TRAIN).arguments == {"beta": 0.3}

@@ -79,10 +79,10 @@ def test_api_roles_and_bad_input(voted, api):
 
 def test_admin_pages_draw_the_fit_for_its_curators_only(project, load, command, signed_in):
     web = signed_in("curator")
-    assert "No ranking yet" in web.get("/admin/").text
+    assert "No ranking yet" in web.get("/admin/p/study/").text
     load([row(winner="a", model_a="<b>bold</b>")])
-    detail = f"/admin/ranking/fit/{command('fit', 'study')['fit']}/change/"
-    for url in ("/admin/", "/admin/ranking/fit/", detail, f"{detail}?plain"):
+    detail = f"/admin/p/study/ranking/fit/{command('fit', 'study')['fit']}/change/"
+    for url in ("/admin/p/study/", "/admin/p/study/ranking/fit/", detail, f"{detail}?plain"):
         page = web.get(url).text
         assert "&lt;b&gt;bold" in page
         assert "<b>bold" not in page

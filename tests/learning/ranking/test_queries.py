@@ -44,7 +44,7 @@ def test_a_period_includes_both_its_days_and_no_undated_vote(dated, command, api
 def test_a_bad_query_is_explained_and_the_page_keeps_its_board(dated, api, signed_in, query, cause):
     answer = api("service").get(ROUTE, query)
     assert (answer.status_code, cause in answer.text) == (400, True)
-    page = signed_in("curator").get("/admin/leaderboard/", query).text
+    page = signed_in("curator").get("/admin/p/study/leaderboard/", query).text
     assert cause in page
     assert "Ratings of the models" in page
 
@@ -55,7 +55,10 @@ def test_head_to_head_in_the_terminal_and_on_the_page(dated, command, signed_in)
     assert (matchup["votes"], matchup["win_probability"] < 0.1) == (15, True)
     call_command(*flags, stdout=(out := io.StringIO()))
     assert f"model-beta wins {matchup['win_probability']:.0%}" in out.getvalue()
-    assert "They met in 15 votes" in signed_in("curator").get("/admin/leaderboard/?a=model-beta&b=model-alpha").text
+    assert (
+        "They met in 15 votes"
+        in signed_in("curator").get("/admin/p/study/leaderboard/?a=model-beta&b=model-alpha").text
+    )
     with pytest.raises(CommandError, match="No model 'nobody'"):
         command(*flags[:-1], "nobody")
 
@@ -80,4 +83,4 @@ def test_the_held_out_score_is_as_if_the_excluded_had_never_voted(load, command,
     held = command("fit", "study")["holdout"]
     assert held == command("fit", "clean")["holdout"]
     assert 0 < held["votes"] < 20
-    assert f"<b>{held['loss']:.3f}</b>" in signed_in("curator").get("/admin/leaderboard/").text
+    assert f"<b>{held['loss']:.3f}</b>" in signed_in("curator").get("/admin/p/study/leaderboard/").text

@@ -149,7 +149,7 @@ def test_polling_a_large_project_never_reads_its_votes(study, project, api, comm
         first, second = service.get(ROUTE, query), service.get(ROUTE, query)
         assert (first.status_code, first.json()["id"]) == (202, second.json()["id"])
         assert service.get(ROUTE, {"a": "m0", "b": "m9"}).status_code == 400
-        assert "Working out" in signed_in("curator").get("/admin/leaderboard/?style_control=on").text
+        assert "Working out" in signed_in("curator").get("/admin/p/study/leaderboard/?style_control=on").text
     run(first.json()["id"])
     assert (
         service.get(ROUTE, query).json()["matchup"]

@@ -151,11 +151,11 @@ def test_the_api(trained, api, project):
 
 def test_the_admin_page(trained, signed_in, project):
     web = signed_in("curator")
-    page = web.post("/admin/reward/", {**TRIAL, "prompt": "</textarea><b>"}).text
+    page = web.post("/admin/p/study/reward/", {**TRIAL, "prompt": "</textarea><b>"}).text
     assert all(part in page for part in ("The longer one wins", "Question 7?", "the first wins", "&lt;/textarea&gt;"))
-    assert web.get("/admin/reward/train/").status_code == 405
-    assert "Waiting for a worker" in web.post("/admin/reward/train/", follow=True).text
-    assert "Longer wins" in web.get(f"/admin/versions/modelversion/{project.versions.get().pk}/change/").text
+    assert web.get("/admin/p/study/reward/train/").status_code == 405
+    assert "Waiting for a worker" in web.post("/admin/p/study/reward/train/", follow=True).text
+    assert "Longer wins" in web.get(f"/admin/p/study/versions/modelversion/{project.versions.get().pk}/change/").text
 
 
 def test_serving_loads_no_torch(tmp_path):

@@ -45,12 +45,12 @@ def test_the_api_gives_the_queue_and_the_budget_to_curators(project, study, api)
 
 
 def test_the_admin_says_why_and_what_it_costs(project, study, admin_client):
-    assert "Its votes do not settle it yet" in admin_client.get("/admin/queue/?project=study").text
+    assert "Its votes do not settle it yet" in admin_client.get("/admin/p/study/queue/").text
     split = Comparison.objects.get(wanted=3)
-    assert "wants one more" in admin_client.get(f"/admin/annotations/comparison/{split.pk}/change/").text
-    assert "Over budget by 4 votes (2.00" in admin_client.get("/admin/?project=study").text
+    assert "wants one more" in admin_client.get(f"/admin/p/study/annotations/comparison/{split.pk}/change/").text
+    assert "Over budget by 4 votes (2.00" in admin_client.get("/admin/p/study/").text
     configure(project, {"budget_money": 0.1}, actor="test")
-    assert "The budget is spent." in admin_client.get("/admin/?project=study").text
+    assert "The budget is spent." in admin_client.get("/admin/p/study/").text
 
 
 def test_a_simulation_is_checked_and_then_runs_as_a_job(project, api):

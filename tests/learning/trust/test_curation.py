@@ -13,7 +13,7 @@ from tiebreak.admin.panels import suggest
 from tiebreak.jobs.running import run
 from tiebreak.projects.configuring import find_or_create_project
 
-LIST = "/admin/annotations/annotator/"
+LIST = "/admin/p/study/annotations/annotator/"
 STUDY = "/api/v1/projects/study/"
 
 
@@ -121,15 +121,15 @@ def test_a_bulk_decision_needs_a_reason_and_can_be_undone(project, lefty, signed
     assert {one.pk for one in Annotator.objects.filter(fixed_weight=0.3)} == set(keys)
     assert suggest(project).button != "Review annotators"
     (entry,) = web.get(f"{LIST}{lefty.pk}/change/").context["history"]
-    web.post(f"/admin/decisions/{entry.pk}/undo/", {"reason": "A mistake"})
+    web.post(f"/admin/p/study/decisions/{entry.pk}/undo/", {"reason": "A mistake"})
     assert Annotator.objects.get(pk=lefty.pk).fixed_weight is None
-    assert "later decision" in web.post(f"/admin/decisions/{entry.pk}/undo/", {"reason": "Again"}).text
+    assert "later decision" in web.post(f"/admin/p/study/decisions/{entry.pk}/undo/", {"reason": "Again"}).text
 
 
 def test_a_large_preview_is_a_job(lefty, signed_in, monkeypatch):
     monkeypatch.setattr(decisions, "INLINE_JUDGMENTS", 10)
     web = signed_in("curator")
-    url = web.get(f"/admin/decide/exclude/?ids={lefty.pk}").url
+    url = web.get(f"/admin/p/study/decide/exclude/?ids={lefty.pk}").url
     run(web.get(url).context["job"].pk)
     assert web.get(url).context["preview"]["votes"] == 60
 
@@ -151,7 +151,7 @@ def test_the_api_previews_decides_and_undoes(lefty, api):
 
 def test_anonymising_needs_a_confirmation(load, signed_in):
     load([row(winner="a", annotator="lefty")])
-    web, url = signed_in("curator"), f"/admin/decisions/anonymise/{Annotator.objects.get().pk}/"
+    web, url = signed_in("curator"), f"/admin/p/study/decisions/anonymise/{Annotator.objects.get().pk}/"
     web.post(url)
     assert Annotator.objects.get().name == "lefty"
     assert "lefty" not in web.post(url, {"sure": "on"}, follow=True).text
@@ -162,7 +162,7 @@ def test_the_overview_calls_a_judges_votes_model_labelled(load, command, signed_
     load([row(n, winner=side, annotator="judge") for n, side in enumerate("aaab")])
     Annotator.objects.filter(name="judge").update(kind="model")
     command("fit", "study")
-    page = signed_in("curator").get("/admin/").text
+    page = signed_in("curator").get("/admin/p/study/").text
     assert "Model-labelled votes, left out of results" in page
     assert "Agrees with people on 75% of 4 votes" in page
 

@@ -57,12 +57,12 @@ def test_a_dry_run_stores_nothing_and_a_held_version_waits_for_a_curator(project
     train(1)
     assert (train(2, hold=True)["swapped"], active_model(project, "toy", value_of)) == (False, 1)
     held, web = ModelVersion.objects.get(number=2), signed_in("curator", "in-the-admin")
-    assert "Awaits approval" in web.get(f"/admin/versions/modelversion/{held.pk}/change/").text
+    assert "Awaits approval" in web.get(f"/admin/p/study/versions/modelversion/{held.pk}/change/").text
     client = api("curator")
     assert client.post(f"/api/v1/versions/{held.pk}/activate/", {}, "json").data["swapped"]
     assert [one["active"] for one in client.get("/api/v1/projects/study/versions/").data["results"]] == [True, False]
     for _ in range(2):
-        web.post(f"/admin/versions/modelversion/{held.pk}/swap/", {"rollback": ""})
+        web.post(f"/admin/p/study/versions/modelversion/{held.pk}/swap/", {"rollback": ""})
     assert active_model(project, "toy", value_of) == 1
 
 

@@ -21,7 +21,7 @@ def send(web):
 
     def post(*lines):
         file = SimpleUploadedFile("<b>rows.jsonl", "\n".join(lines).encode())
-        return web.post("/admin/import/", {"file": file, "kind": "comparisons"}).url
+        return web.post("/admin/p/study/import/", {"file": file, "kind": "comparisons"}).url
 
     return post
 
@@ -75,7 +75,7 @@ def test_skipped_lines_can_be_downloaded(project, upload, web, signed_in):
     page = upload(GOOD, "not JSON", skip_bad="on")
     report = page.context["report"]
     assert (report["added"], report["rejected_count"]) == (1, 1)
-    link = f"/admin/import/rejects/{report['rejects_file']}/"
+    link = f"/admin/p/study/import/rejects/{report['rejects_file']}/"
     assert link in page.text
     assert web.get(link).getvalue() == b"not JSON\n"
     stranger = signed_in("curator", "stranger", find_or_create_project("other"))

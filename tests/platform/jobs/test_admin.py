@@ -4,7 +4,7 @@ from tiebreak.jobs.queue import enqueue
 from tiebreak.jobs.running import claim
 from tiebreak.projects.configuring import find_or_create_project
 
-LIST = "/admin/jobs/job/"
+LIST = "/admin/p/study/jobs/job/"
 
 
 def test_the_list_shows_progress_and_errors_as_text(signed_in, project, failed):

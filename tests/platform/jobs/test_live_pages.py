@@ -14,7 +14,7 @@ def test_the_pages_follow_a_job_by_themselves(new_page, live_server, signed_in, 
     session = {"name": "sessionid", "value": signed_in("curator").cookies["sessionid"].value, "url": live_server.url}
     page = new_page()
     page.context.add_cookies([session])
-    page.goto("/admin/jobs/job/")
+    page.goto("/admin/p/study/jobs/job/")
     page.locator(".action-select").check()
 
     attempt = claim(job.pk)

@@ -7,7 +7,7 @@ from tiebreak.projects.configuring import find_or_create_project
 from tiebreak.webhooks import managing
 from tiebreak.webhooks.models import Delivery, Webhook
 
-API, ADMIN = "/api/v1/projects/study/", "/admin/webhooks/"
+API, ADMIN = "/api/v1/projects/study/", "/admin/p/study/webhooks/"
 
 
 def test_the_api(project, api, receiver, deliver, monkeypatch):
@@ -60,8 +60,11 @@ def test_the_command(project, command, receiver):
 
 def test_the_admin(signed_in, receiver, deliver):
     web, url = signed_in("curator"), f"{receiver.url}<b>"
-    assert "private, loopback" in web.post("/admin/webhook/", {"url": "http://[::1]/", "events": "study.finished"}).text
-    shown = web.post("/admin/webhook/", {"url": url, "events": "study.finished"}).text
+    assert (
+        "private, loopback"
+        in web.post("/admin/p/study/webhook/", {"url": "http://[::1]/", "events": "study.finished"}).text
+    )
+    shown = web.post("/admin/p/study/webhook/", {"url": url, "events": "study.finished"}).text
     webhook = Webhook.objects.get()
     own = f"{ADMIN}webhook/{webhook.pk}/"
     assert webhook.secret in shown

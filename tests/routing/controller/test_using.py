@@ -13,7 +13,7 @@ from support.agent import API, FRESH, IMPORTED, chat
 from tiebreak.jobs.running import run
 
 SLEEP, HAIKU = chat("I need somewhere to sleep in Graz", id=7), chat("Write a haiku about the weather in Graz")
-PAGE = "/admin/controller/"
+PAGE = "/admin/p/study/controller/"
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 

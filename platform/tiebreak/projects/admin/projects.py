@@ -8,19 +8,21 @@ from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.text import slugify
 
-from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.corrections import correction_page
+from tiebreak.admin.current import page_url, projects_of, site_url
 from tiebreak.admin.forms import PageForm, form_page
 from tiebreak.admin.lists import CappedAdmin
-from tiebreak.admin.pages import page_url, project_page
+from tiebreak.admin.pages import project_page
 from tiebreak.projects import deletion, options
 from tiebreak.projects.admin.operations import create_project
 from tiebreak.projects.configuring import configure, describe
+from tiebreak.projects.members import curated_projects
 from tiebreak.projects.models import NAME_LENGTH, DeletedProject, Project
 
 SLUG_LENGTH = 64
@@ -81,7 +83,7 @@ def delete_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def delete(confirm: str) -> HttpResponse:
         deletion.check_confirmed(project, confirm)
         messages.success(request, deletion.delete_project(project, actor=request.user.get_username())["summary"][0])
-        return redirect("admin:index")
+        return redirect(site_url("index"))
 
     preview = partial(deletion.preview_deletion, project)
     about = f"Everything in {project.slug} goes: votes, feedback, trained versions, tokens and its audit log."
@@ -111,8 +113,7 @@ class DeletedProjectAdmin(CappedAdmin):
 
 
 @admin.register(Project)
-class ProjectListAdmin(ReadOnlyProjectAdmin):
-    project_path = ""
+class ProjectListAdmin(CappedAdmin):
     section, icon = "Site", "folder_open"
     add_label = "New project"
     list_display = ("project", "slug", "created")
@@ -125,8 +126,17 @@ class ProjectListAdmin(ReadOnlyProjectAdmin):
     def project(self, project: Project) -> str:
         return format_html('<a class="tb-link" href="{}">{}</a>', page_url("index", project), project)
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return self.has_view_permission(request)
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Project]:
+        return curated_projects(request.user)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return bool(request.user.is_superuser or projects_of(request))
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_module_permission = has_add_permission = has_view_permission
+    has_delete_permission = has_change_permission
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
         if not self.has_add_permission(request):
@@ -138,4 +148,6 @@ class ProjectListAdmin(ReadOnlyProjectAdmin):
         return form_page(request, NewProjectForm(request), create, button="Create project", title="New project")
 
     def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
-        return redirect(page_url("settings", self.row_or_404(request, object_id)))
+        if (project := self.get_object(request, object_id)) is None:
+            raise Http404
+        return redirect(page_url("settings", project))

@@ -2,7 +2,7 @@ from routing.controller.models import Conversation
 from tiebreak.projects.configuring import find_or_create_project
 
 MARKUP = "<img src=x>secret"
-LIST = "/admin/controller/conversation/"
+LIST = "/admin/p/study/controller/conversation/"
 
 
 def test_a_conversation_is_shown_as_text_to_its_own_curators_alone(load, signed_in):

@@ -10,9 +10,9 @@ def test_the_pages_of_a_trained_router_keep_markup_as_text(project, retrain, com
     retrain("--seed-rows", jsonl([{"task": HOSTILE, "scores": {HOSTILE: 1}}]), "--prices", prices)
     command("router", "route", "study", HOSTILE)
     web = signed_in("curator")
-    answers = [web.get(f"/admin/{url}") for url in ("", "router/", "router/route/", "router/price/")]
-    answers.append(web.get(f"/admin/router/route/{Route.objects.get().pk}/change/"))
-    answers.append(web.post("/admin/router/?project=study", {"task": "new", "policy": "quality_bar", "value": 0.5}))
+    answers = [web.get(f"/admin/p/study/{url}") for url in ("", "router/", "router/route/", "router/price/")]
+    answers.append(web.get(f"/admin/p/study/router/route/{Route.objects.get().pk}/change/"))
+    answers.append(web.post("/admin/p/study/router/", {"task": "new", "policy": "quality_bar", "value": 0.5}))
     for answer in answers:
         assert "&lt;img src=x" in answer.text
         assert HOSTILE not in answer.text
@@ -23,16 +23,16 @@ def test_the_pages_of_a_trained_router_keep_markup_as_text(project, retrain, com
 def test_a_curator_releases_a_batch_and_mends_a_price(project, trained, retrain, signed_in):
     retrain(rows=inverted())
     web, batch = signed_in("curator"), Batch.objects.get(state="quarantined")
-    assert "1 batch is quarantined" in web.get("/admin/router/").text
-    web.post("/admin/router/batch/", {"action": "release", "_selected_action": batch.pk})
-    assert "Released by curator" in web.get(f"/admin/router/batch/{batch.pk}/change/").text
+    assert "1 batch is quarantined" in web.get("/admin/p/study/router/").text
+    web.post("/admin/p/study/router/batch/", {"action": "release", "_selected_action": batch.pk})
+    assert "Released by curator" in web.get(f"/admin/p/study/router/batch/{batch.pk}/change/").text
 
-    web.post(f"/admin/router/price/{Price.objects.get(model='dear').pk}/delete/", {"post": "yes"})
-    assert "No price for" in web.get("/admin/router/").text
+    web.post(f"/admin/p/study/router/price/{Price.objects.get(model='dear').pk}/delete/", {"post": "yes"})
+    assert "No price for" in web.get("/admin/p/study/router/").text
     price = {"project": project.pk, "model": "dear", "output": 1}
-    assert "A price is from 0" in web.post("/admin/router/price/add/", {**price, "input": -1}).text
-    assert web.post("/admin/router/price/add/", {**price, "input": 2}).status_code == 302
-    assert "Quality against cost" in web.get("/admin/router/").text
+    assert "A price is from 0" in web.post("/admin/p/study/router/price/add/", {**price, "input": -1}).text
+    assert web.post("/admin/p/study/router/price/add/", {**price, "input": 2}).status_code == 302
+    assert "Quality against cost" in web.get("/admin/p/study/router/").text
 
 
 def test_the_demo_step_spreads_its_traffic(project):
