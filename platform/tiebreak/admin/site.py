@@ -1,5 +1,6 @@
 """The admin site: it opens on a project's overview."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -77,8 +78,8 @@ def _with_project(view: Callable[..., Any]) -> Callable[..., Any]:
 def _switches(request: HttpRequest) -> list[tuple[Project, str]]:
     """Return each of the user's projects, with the sidebar's page there that is nearest to this one."""
     name = (request.resolver_match and request.resolver_match.url_name) or ""
-    if name.endswith(("_changelist", "_change")):
-        name = f"{name.rpartition('_')[0]}_changelist"
+    if row_page := re.fullmatch("([a-z]+_[a-z]+)_change(list)?", name):
+        name = f"{row_page[1]}_changelist"
     elif not any(page.name == name and page.section for page in pages):
         name = "index"
     return [(project, page_url(name, project)) for project in projects_of(request)]

@@ -144,11 +144,11 @@ def test_home_shows_progress_and_makes_no_annotator(web, signed_in, load):
     load([row(number) for number in range(4)])
     page = signed_in("curator").get("/").text
     assert "0 done · 4 left" in page
-    assert 'href="/admin/p/study/"' in page
+    assert 'href="/admin/"' in page
     assert not Annotator.objects.exists()
     answer(web, "1")
     assert "1 done · 3 left" in web.get("/").text
-    assert 'href="/admin/p/study/"' not in web.get("/").text
+    assert 'href="/admin/"' not in web.get("/").text
     load([row(number) for number in range(100, 100 + progress.MAX_COUNTED)])
     assert "1 done · 500+ left" in web.get("/").text
 

@@ -43,7 +43,7 @@ def test_the_address_alone_names_the_project(project, signed_in):
         assert {link for link in links if f"/p/{slug}/" not in link} == {
             f"/admin/p/{'other' if slug == 'study' else 'study'}/projects/member/"
         }
-    assert web.get(f"/admin/p/study/projects/member/{second.pk}/change/").url == "/admin/p/study/"
+    assert web.get(f"/admin/p/study/projects/member/{second.pk}/change/").status_code == 404
     web.post("/admin/p/study/invite/", {"role": "annotator"})
     web.post("/admin/invite/", {"role": "annotator"})
     assert Invite.objects.get().project == project

@@ -38,7 +38,8 @@ def test_an_action_says_what_it_could_not_do(signed_in, project, failed):
 
 def test_a_curator_of_another_project_sees_and_changes_nothing(signed_in, failed):
     client = signed_in("curator", project=find_or_create_project("other"))
-    assert "out of luck" not in client.get(LIST).text
-    assert client.get(f"{LIST}{failed.pk}/change/").status_code == 302
-    assert client.post(f"{LIST}{failed.pk}/retry/").status_code == 404
+    theirs = LIST.replace("study", "other")
+    assert "out of luck" not in client.get(theirs).text
+    assert client.get(f"{theirs}{failed.pk}/change/").status_code == 302
+    assert [client.post(f"{url}{failed.pk}/retry/").status_code for url in (LIST, theirs)] == [404, 404]
     assert Job.objects.count() == 1
