@@ -20,6 +20,8 @@ LEAST_GAP = 1e-6
 TOLERANCE = 0.003
 SPREAD_TOLERANCE = 0.02
 MAX_REFITS = 25
+# Without a floor, votes that never contradict each other would widen the learned prior for ever.
+LEAST_PRECISION = 0.01
 # From this many models on, their scores' spread is known well enough to serve as the prior.
 MANY_MODELS = 100
 # That prior's standard deviation is at least 0.5, so that a weak study still tells its models apart.
@@ -90,7 +92,7 @@ def bayes_factor(pairs: PairCounts, parameters: Floats, least: float) -> float:
 
 
 def posteriors(
-    pairs: PairCounts, parameters: Floats, least: float = 0, most: float = math.inf
+    pairs: PairCounts, parameters: Floats, least: float = LEAST_PRECISION, most: float = math.inf
 ) -> Iterator[tuple[Floats, float]]:
     """Yield the scores' posterior mean and expected sum of squares, as MacKay's fixed point learns the prior.
 

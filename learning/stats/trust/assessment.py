@@ -11,13 +11,14 @@ from annotations.votes import carries_weight, is_counted, is_evidence
 from learning.stats.omissions import first_reasons
 from learning.stats.trust import quality
 from learning.stats.trust.mixture import Mixture, fit_mixture
+from learning.stats.trust.partisans import find_partisans
 from learning.stats.trust.records import Records, find_records, others_answers
 from learning.stats.trust.rules import Rules
 from learning.stats.trust.swarms import Swarm, find_swarms
 from learning.stats.trust.testimony import Testimony, as_testimony, ruled_answers
 from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, sum_by
 
-# Nobody with too few votes to judge falls below this, except in a swarm.
+# Nobody with too few votes to judge falls below this, except in a swarm or for a plain habit.
 BENEFIT_OF_DOUBT = 0.5
 # Finer changes would rewrite every pair after every vote.
 WEIGHT_DECIMALS = 2
@@ -77,6 +78,7 @@ def assess(
     testimony, mixture, swarms = _fit(votes, evidence, rules, decisions, each_round)
 
     judged = sum_by(testimony.who, testimony.votes.count, testimony.people)[:-1] >= rules.trusted_votes
+    judged |= mixture.lazy[:-1]
     swarm = _members(votes, swarms, evidence)
     own = np.where(judged, mixture.weight[:-1], np.maximum(mixture.weight[:-1], BENEFIT_OF_DOUBT))
     model_weight = (own * (swarm == UNKNOWN)).round(WEIGHT_DECIMALS)
@@ -137,17 +139,18 @@ def _fit(
     """Find the swarms, and judge people without their votes. If that changes whom swarms are tested against, repeat."""
     rounds, settled = count(), ~np.isnan(decisions.weight)
 
-    def swarms_at(weight: Floats | float) -> list[Swarm]:
+    def swarms_at(weight: Floats | float, lazy: Bools) -> list[Swarm]:
         credit = np.append(np.where(settled, decisions.weight, weight), 1)
-        return find_swarms(votes, credit[votes.annotator] * evidence, settled, rules.trusted_votes)
+        return find_swarms(votes, credit[votes.annotator] * evidence, settled, lazy, rules.trusted_votes)
 
     def judge_without(swarms: list[Swarm]) -> tuple[Testimony, Mixture, list[Swarm]]:
         testimony = as_testimony(votes, decisions.heard, _rows_of(votes, swarms))
         mixture = fit_mixture(testimony, decisions.heard, decisions.weight, lambda: each_round(next(rounds)))
         return testimony, mixture, swarms
 
-    testimony, mixture, first = judge_without(swarms_at(1.0))
-    swarms = swarms_at(np.maximum(mixture.weight[:-1], 1e-6))
+    testimony, mixture, first = judge_without(swarms_at(1.0, np.zeros(len(settled) + 1, np.bool_)))
+    swarms = swarms_at(np.maximum(mixture.weight[:-1], 1e-6), mixture.lazy)
+    swarms += find_partisans(testimony, mixture, settled, _rows_of(votes, swarms))
     same = np.array_equal(_rows_of(votes, first), _rows_of(votes, swarms))
     return (testimony, mixture, swarms) if same else judge_without(swarms)
 

@@ -44,6 +44,8 @@ MIN_EXCESS, MIN_FAVOUR = 0.1, 0.2
 MIN_FAVOURED = 8
 # Nobody is random or inverted unless the forecast gives its side this edge over the other: 60% to 40%.
 MIN_EDGE = 0.2
+# A secluded voter must keep to a habit this often.
+UNFAILING = 0.95
 # Anyone slips now and then, so no one vote proves much.
 SLIP = 0.02
 # Honest voters' shares of ties spread around the forecast's as a Beta of this many votes. A habit's is another Beta.
@@ -87,6 +89,7 @@ class Examiner:
     def __init__(self, testimony: Testimony) -> None:
         self.testimony, self.count = testimony, testimony.votes.count.astype(np.float64)
         decisive = np.flatnonzero((testimony.side != 0) & (self.count > 0) & (testimony.who < testimony.people - 1))
+        self.corroborable = testimony.is_corroborable()
         # In runs that fit the cache: the votes, their annotators, and who cast which.
         self.blocks = []
         for start in range(0, len(decisive), BLOCK):
@@ -109,8 +112,11 @@ class Examiner:
         excess = habits.share - habits.forecast
         for kind in (LEFT, RIGHT, TIE, LONGER, SHORTER):
             kinds[excess[:, kind] < MIN_EXCESS, kind] = -np.inf
-        decisive = np.abs(self.testimony.side)
-        foretold = self._total(decisive * np.tanh(forecast.side / 2) ** 2) > MIN_EDGE**2 * self._total(decisive)
+        decisive, secluded = np.abs(self.testimony.side), self.testimony.secluded
+        for kind in (LEFT, RIGHT, LONGER, SHORTER, PARTISAN):
+            kinds[secluded & (np.abs(habits.share[:, kind] - 0.5) < UNFAILING - 0.5), kind] = -np.inf
+        edge = self._total(decisive * self.corroborable * np.tanh(forecast.side / 2) ** 2)
+        foretold = (edge > MIN_EDGE**2 * self._total(decisive)) & ~secluded
         kinds[~foretold, RANDOM] = kinds[~foretold, INVERTED] = -np.inf
         return Evidence(kinds, slopes, habits, favoured, foretold)
 

@@ -20,6 +20,7 @@ USUAL_CROWD = 20
 MAX_SHARE = 0.15
 # Honesty earns this much of a weight, however little the skill. So a lower weight always means distrust.
 LEAST_SKILL = 0.5
+SURE_OF_HABIT = 0.8
 # People who keep to one habit this often may be a bloc.
 BLOC_HABIT = 0.7
 # Shares of all votes: a group that can sway the forecast, and a change of verdicts that matters.
@@ -38,6 +39,12 @@ class Mixture:
     @property
     def believed(self) -> Bools:
         return self.weight >= LEAST_SKILL
+
+    @property
+    def lazy(self) -> Bools:
+        """Tell who very likely goes by a side or a length, however few their votes."""
+        habits = [kinds.LEFT, kinds.RIGHT, kinds.LONGER, kinds.SHORTER]
+        return np.asarray(self.kinds[:, habits].sum(axis=1) >= SURE_OF_HABIT)
 
     @property
     def dissenting(self) -> Bools:
@@ -63,7 +70,7 @@ class Crowd:
         cast = sum_by(testimony.who, testimony.votes.count, testimony.people) * np.append(heard, False)
         self.members, self.cast = cast > 0, cast / max(cast.sum(), 1)
         self.fixed, self.gold, self.each_round = np.append(fixed, 1.0), testimony.votes.truth != UNKNOWN, each_round
-        self.forecaster, self.examiner = Forecaster(testimony), Examiner(testimony)
+        self.testimony, self.examiner = testimony, Examiner(testimony)
 
     def share(self, people: Bools) -> float:
         """Return their share of the crowd's votes."""
@@ -71,27 +78,30 @@ class Crowd:
 
     def fit(self, believing: Bools) -> Mixture:
         credit, shares, slope_shares = believing.astype(np.float64), kinds.SHARES, SLOPE_SHARES
+        # A new one, or a start without a bloc would inherit the bloc's tastes.
+        forecaster, gold_first = Forecaster(self.testimony), bool(believing.all() and self.gold.any())
         for number in range(MAX_ROUNDS):
             self.each_round()
-            forecast = self._forecast(credit, gold_only=number == 0 and bool(believing.all() and self.gold.any()))
+            forecast = self._forecast(forecaster, credit, gold_only=gold_first and number == 0)
             evidence = self.examiner.examine(forecast, slope_shares)
             posterior = softmax(evidence.kinds + np.log(shares), axis=1)
             honest = posterior[:, HONEST] * self.members
             shares = np.minimum(_smoothed(posterior[self.members].sum(axis=0), kinds.SHARES), MAX_SHARE)
             shares[HONEST] = max(1 - shares[HONEST + 1 :].sum(), 0.5)
             slope_shares = _smoothed(honest @ evidence.slopes, SLOPE_SHARES)
-            weight = np.minimum(posterior[:, HONEST], _skills(evidence.slopes, honest))
+            skill = np.where(self.testimony.secluded, 1, _skills(evidence.slopes, honest))
+            weight = np.minimum(posterior[:, HONEST], skill)
             if number and np.abs(weight - credit)[self.members].max(initial=0) < TOLERANCE:
                 break
             # Half steps, or two voters who meet only each other would swap verdicts for ever.
             credit = weight if number < 2 else (weight + credit) / 2
         return Mixture(posterior, weight, evidence, forecast)
 
-    def _forecast(self, credit: Floats, *, gold_only: bool) -> Forecast:
+    def _forecast(self, forecaster: Forecaster, credit: Floats, *, gold_only: bool) -> Forecast:
         # The most credible is believed in full, so that nobody is convicted for want of witnesses.
         best = credit[self.members].max(initial=0)
         credit = np.minimum(credit / best, 1) if best else np.ones(len(credit))
-        forecast = self.forecaster.forecast(np.where(np.isnan(self.fixed), credit, self.fixed))
+        forecast = forecaster.forecast(np.where(np.isnan(self.fixed), credit, self.fixed))
         # Known answers speak first, so that a majority who fail them never become the truth.
         return Forecast(forecast.side * self.gold, forecast.tie) if gold_only else forecast
 

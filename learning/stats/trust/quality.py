@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_expit
 
 from annotations.votes import CLASSES, Quality, training_classes
 from learning.stats.trust.forecast import Forecast
@@ -53,7 +54,8 @@ def quick_and_right(testimony: Testimony, forecast: Forecast, quick: Bools) -> B
     Their other votes count towards that, but only so far that a few quick and wrong ones undo it.
     """
     gain = side_log_likelihood(testimony.side * forecast.side) + np.log(2)
-    gain *= testimony.votes.count * testimony.is_corroborable()
+    gain += (testimony.side == 0) * np.maximum(log_expit(forecast.tie) + np.log(2), 0)
+    gain *= testimony.votes.count * testimony.is_corroborable(record=~quick)
     hasty, slow = (sum_by(testimony.who, gain * among, testimony.people) for among in (quick, ~quick))
     return hasty + np.clip(slow, 0, RECORD_CREDIT) >= VOUCHING
 

@@ -18,6 +18,10 @@ MIN_EXCESS = 0.15
 VOTER_VARIANCE, PROMPT_VARIANCE = 0.25, 0.5
 # An account is single-minded if this share of its votes, and at least this many, are on one model.
 FOCUS, MIN_FOCUSED = 0.8, 3
+# Among many models, it is enough to meet one this many times as often as the crowd does.
+OVEREXPOSED = 3
+# The smallest accounts are also tested apart, since many honest newcomers would dilute them.
+SMALL_ACCOUNTS = (2, 3, 5)
 # A study may well ask people about one model only. Such a group is suspect only if it nearly always votes one way.
 ONE_WAY = 0.85
 
@@ -31,10 +35,11 @@ class Swarm:
     expected: float  # the share that the proven voters' scores foretell
 
 
-def find_swarms(votes: Votes, weights: Floats, vouched: Bools, enough: int) -> list[Swarm]:
+def find_swarms(votes: Votes, weights: Floats, vouched: Bools, lazy: Bools, enough: int) -> list[Swarm]:
     """Test single-minded accounts, and then those with under `enough` votes, against everyone else.
 
     `weights` is (votes,), and 0 for those that do not count. `vouched` is (annotators,): a curator has decided on them.
+    `lazy` is (people,). They are no newcomers, or they would take the honest ones down with them.
     """
     rows = np.flatnonzero(are_rivals(votes.model_a, votes.model_b) & (weights > 0))
     people = len(votes.annotators) + 1
@@ -43,12 +48,14 @@ def find_swarms(votes: Votes, weights: Floats, vouched: Bools, enough: int) -> l
     ends = np.concatenate([votes.model_a[rows], votes.model_b[rows]])
     cell = np.unique(ends * people + np.tile(who, 2), return_inverse=True)[1]
     on_model = sum_by(cell, np.tile(count, 2), 0)[cell].reshape(2, -1)
-    focused = open_to_doubt & (on_model >= np.maximum(FOCUS * cast, MIN_FOCUSED))
-    varied = ~focused.any(axis=0) & (cast >= MIN_FOCUSED)
-    swarms = list(_failing(votes, weights, rows, focused, rows[varied], ONE_WAY))
-    left = ~np.isin(rows, np.concatenate([rows[:0], *(swarm.rows for swarm in swarms)]))
-    new = open_to_doubt & (cast < enough)
-    return [*swarms, *_failing(votes, weights, rows, np.stack([new & left] * 2), rows[~new & left], 0.5)]
+    usual = (sum_by(ends, np.tile(count, 2), 0)[ends] / max(count.sum(), 1)).reshape(2, -1)
+    focused = open_to_doubt & (on_model >= np.maximum(np.minimum(FOCUS, OVEREXPOSED * usual) * cast, MIN_FOCUSED))
+    swarms = list(_failing(votes, weights, rows, focused, rows[~focused.any(axis=0)], ONE_WAY))
+    for limit in (enough, *(small for small in SMALL_ACCOUNTS if small < enough)):
+        left = ~np.isin(rows, np.concatenate([rows[:0], *(swarm.rows for swarm in swarms)]))
+        new = open_to_doubt & ~lazy[who] & (cast < limit)
+        swarms += _failing(votes, weights, rows, np.stack([new & left] * 2), rows[~new & left], 0.5)
+    return swarms
 
 
 def _failing(

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from learning.stats.votes import GOLD, RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, are_rivals, sum_by
 
-# Sides come from a file's layout when this share of annotators lean one way by this much, mostly in the stored order.
+# Sides come from a file's layout when this share of votes is by people who lean one way, mostly in the stored order.
 WHOLE_CROWD, LEAN, STORED_ORDER = 0.8, 0.7, 2 / 3
 MIN_DECISIVE = 5
+# Someone is secluded if they met at most this many models, and nobody else saw this share of their prompts.
+FEW_MODELS, OWN_PROMPTS = 3, 0.9
 
 
 class Others:
@@ -35,7 +38,7 @@ class Others:
 
 
 class ModelCells(NamedTuple):
-    """Each annotator's votes on each model, among those that take a side between two named models."""
+    """Each annotator's votes on each model, among some that are between two named models."""
 
     rows: Ints  # those votes
     cell: Ints  # (2·rows,): the cell of each one's A, and then of each one's B
@@ -57,30 +60,38 @@ class Testimony:
     longer: Floats
     left: Floats
     unwitnessed: Bools  # no known answer, other voter or model's name can bear it out or gainsay it
-    model_cells: ModelCells
+    model_cells: ModelCells  # of the votes that take a side
+    secluded: Bools  # (people,): their prompts may simply favour another model than other people's do
 
-    def is_corroborable(self) -> Bools:
-        """Tell which votes have a known answer, another voter on their comparison, or others on both their models."""
+    def is_corroborable(self, record: Bools | None = None) -> Bools:
+        """Tell which votes have a known answer, another voter on their comparison, or others on both their models.
+
+        The voter's own votes among `record` stand in for others on a model, if there are enough of them.
+        """
         cells = self.model_cells
         own = sum_by(cells.cell, np.tile(self.voice[cells.rows], 2), len(cells.who))
-        shared = (sum_by(cells.model, own, 0)[cells.model] > own)[cells.cell].reshape(2, -1).all(axis=0)
+        known = sum_by(cells.model, own, 0)[cells.model] > own
+        if record is not None:
+            known |= sum_by(cells.cell, np.tile((self.voice * record)[cells.rows], 2), len(own)) >= MIN_DECISIVE
+        shared = known[cells.cell].reshape(2, -1).all(axis=0)
         found = (self.votes.truth != UNKNOWN) | (self.others.total(self.voice) > 0)
         found[cells.rows] |= shared
         return np.asarray(found)
 
 
 def as_testimony(votes: Votes, heard: Bools, ignored: Bools) -> Testimony:
-    """`heard` is (annotators,), and `ignored` is (votes,)."""
+    """`heard` is (annotators,), and `ignored` is (votes,): those that say nothing of other people's."""
     others, people = Others(votes), len(heard) + 1
     # A repeat is not a second opinion, and the qualification round gives its answers away.
-    count = others.last_words(votes, ((votes.purpose == VOTE) | (votes.purpose == GOLD)) & ~ignored)
+    count = others.last_words(votes, (votes.purpose == VOTE) | (votes.purpose == GOLD))
     truth = np.where(votes.truth == UNKNOWN, ruled_answers(votes), votes.truth).astype(np.int8)
     who, side = votes.annotator % people, np.sign(votes.preference).astype(np.float64)
-    voice = count * (np.append(heard, True)[who] & (truth == UNKNOWN)).astype(np.float64)
+    voice = count * (np.append(heard, True)[who] & (truth == UNKNOWN) & ~ignored).astype(np.float64)
     rivals = are_rivals(votes.model_a, votes.model_b)
     unwitnessed = ~rivals & (truth == UNKNOWN) & (others.total(voice) == 0)
     left = np.select([votes.flipped == 0, votes.flipped == 1], [1.0, -1.0], 0)
     in_order, laid_out = _layouts(who, count * np.abs(side * left), side, left, heard)
+    cells = model_cells(votes, np.flatnonzero(rivals & (side != 0)), people)
     return Testimony(
         votes=replace(votes, count=count, truth=truth),
         others=others,
@@ -92,7 +103,8 @@ def as_testimony(votes: Votes, heard: Bools, ignored: Bools) -> Testimony:
         # Where the sides were shuffled, the better response cannot always have been on one of them.
         left=left * ~(in_order[who] & (laid_out | unwitnessed)),
         unwitnessed=unwitnessed,
-        model_cells=_model_cells(votes, np.flatnonzero(rivals & (side != 0)), people),
+        model_cells=cells,
+        secluded=_secluded(votes, who, count, truth, cells, people),
     )
 
 
@@ -103,12 +115,22 @@ def ruled_answers(votes: Votes) -> Ints:
     return answers[votes.comparison]
 
 
-def _model_cells(votes: Votes, rows: Ints, people: int) -> ModelCells:
+def model_cells(votes: Votes, rows: Ints, people: int) -> ModelCells:
     ends, prompt = np.concatenate([votes.model_a[rows], votes.model_b[rows]]), np.tile(votes.prompt[rows], 2)
     cells, cell = np.unique(ends * people + np.tile(votes.annotator[rows] % people, 2), return_inverse=True)
     _, response, times = np.unique(prompt * len(cells) + cell, return_inverse=True, return_counts=True)
     worth = np.where(prompt == UNKNOWN, 1, times[response] ** -0.5)
     return ModelCells(rows, cell, cells % people, cells // people, worth)
+
+
+def _secluded(votes: Votes, who: Ints, count: Ints, truth: NDArray[np.int8], cells: ModelCells, people: int) -> Bools:
+    prompt = votes.prompt + 1
+    theirs = np.unique(prompt * people + who, return_inverse=True)[1]
+    own = (sum_by(theirs, count, 0)[theirs] == sum_by(prompt, count, 0)[prompt]) & (votes.prompt != UNKNOWN)
+    alone, unmarked = (sum_by(who, count * among, people) for among in (own, truth == UNKNOWN))
+    models = np.bincount(cells.who, minlength=people)
+    checked = sum_by(who, count, people) - unmarked >= MIN_DECISIVE
+    return np.asarray((alone > OWN_PROMPTS * unmarked) & ~checked & (models <= FEW_MODELS))
 
 
 def _layouts(who: Ints, count: Floats, side: Floats, left: Floats, heard: Bools) -> tuple[Bools, bool]:
@@ -117,5 +139,5 @@ def _layouts(who: Ints, count: Floats, side: Floats, left: Floats, heard: Bools)
     total, lefts = sum_by(who, count, people), sum_by(who, count * (side == left), people)
     in_order = sum_by(who, count * (left > 0), people) >= STORED_ORDER * total
     crowd = np.append(heard, False) & (total >= MIN_DECISIVE)
-    leaning = max((crowd & in_order & (picks >= LEAN * total)).sum() for picks in (lefts, total - lefts))
-    return in_order, bool(leaning and leaning >= WHOLE_CROWD * crowd.sum())
+    leaning = max(total @ (crowd & in_order & (picks >= LEAN * total)) for picks in (lefts, total - lefts))
+    return in_order, bool(leaning and leaning >= WHOLE_CROWD * (total @ crowd))

@@ -123,3 +123,16 @@ def test_many_equal_models_stay_equal():
     a, names = np.arange(200), tuple(map(str, range(200)))
     board = rank_models(Votes.of(np.zeros(200), model_a=a, model_b=np.roll(a, 1), models=names))
     assert {one["score"] for one in board["models"]} == {0}
+
+
+def test_tiny_studies_whose_votes_never_disagree_keep_their_order():
+    rng = np.random.default_rng(0)
+    for votes in [3, 4, 8, 15] * 60:
+        a = rng.integers(5, size=votes)
+        b = (a + rng.integers(1, 5, size=votes)) % 5
+        study = Votes.of(np.where(a < b, 3, -3), model_a=a, model_b=b, models=tuple("abcde"))
+        shown, plain = ({one["name"]: one["score"] for one in rank_models(study, plain=it)["models"]} for it in (0, 1))
+        factor = np.dot(*([scores[name] for name in plain] for scores in (shown, plain))) / sum(
+            score**2 for score in plain.values()
+        )
+        assert 0.3 < factor < 1 + 1e-5

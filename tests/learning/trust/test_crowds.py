@@ -185,3 +185,63 @@ def test_a_model_that_drops_out_is_named():
 def test_high_confidence_weighs_as_much_as_none(confidence, share):
     rows = [vote(0, "x", "y", 1, "", confidence=confidence, count=6), vote(1, "x", "y", -1, "", count=round(6 * share))]
     assert [model["score"] for model in rank(rows)["models"]] == [0, 0]
+
+
+def test_a_start_without_the_bloc_forgets_its_taste():
+    for seed in range(6):
+        study = Study(seed)
+        lazy = study.votes("lazy", 18, 60, lambda a, b, lengths: 1 if lengths[0] < lengths[1] else -1)
+        report = rank(study.votes("honest", 22, 60) + lazy)
+        assert weights(report, "lazy").max() < 0.5 <= np.median(weights(report, "honest"))
+
+
+@pytest.mark.parametrize(("accounts", "each"), [(100, 12), (150, 8)])
+def test_a_bloc_of_many_small_accounts_is_no_layout_of_the_file(accounts, each):
+    study = Study(0)
+    report = rank(study.votes("honest", 20, 60) + study.votes("lazy", accounts, each, lambda *_: 1))
+    assert (weights(report, "lazy") < 0.5).mean() > 0.9
+    assert weights(report, "honest").min() >= 0.5
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_partisans_are_found_together_where_none_can_be_alone(seed):
+    study = Study(seed)
+    honest = study.votes("honest", 40, 30)
+    fans = [
+        row | {"winner": {row["model_a"]: "a", row["model_b"]: "b"}.get("m8", row["winner"])}
+        for row in study.votes("fan", 30, 20)
+    ]
+    fair, swayed, shown = (
+        next(model["score"] for model in report["models"] if model["name"] == "m8")
+        for report in (rank(honest), rank(honest + fans, plain=True), rank(honest + fans))
+    )
+    assert swayed - fair > 0.9
+    assert shown == pytest.approx(fair, abs=0.35)
+
+
+@pytest.mark.parametrize(("people", "each", "accounts", "pushes"), [(900, 1, 50, 3), (250, 5, 150, 1)])
+def test_a_swarm_is_found_among_accounts_of_another_size(people, each, accounts, pushes):
+    study = Study(0)
+    swarm = study.votes("swarm", accounts, pushes, lambda a, b, _: 1 if a == 7 else -1, on=7)
+    assert left_out(rank(study.votes("new", people, each) + swarm))["swarm"] >= accounts * pushes
+
+
+@pytest.mark.parametrize("raters", [2, 4])
+def test_raters_with_prompts_of_their_own_may_find_different_winners(raters):
+    rows = [
+        vote(f"{who}-{n}", "coder", "poet", 1 if (n % 7 > 0) == (who == 0) else -1, f"r{who}")
+        for who in range(raters)
+        for n in range(210)
+    ]
+    assert weights(rank(rows)).tolist() == [1] * raters
+
+
+def test_quick_ties_count_where_the_others_tie_too():
+    rows = [vote(n, "x", "y", 0, f"r{who}", seconds=2 if n > 20 else 10) for n in range(60) for who in range(3)]
+    assert rank(rows)["votes"] == 180
+
+
+def test_a_lone_experts_own_record_vouches_for_their_quick_votes():
+    study = Study(0)
+    study.merit *= 2
+    assert rank(study.votes("expert", 1, 200, seconds=20) + study.votes("expert", 1, 100, seconds=1.5))["votes"] == 300
