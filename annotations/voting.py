@@ -20,6 +20,7 @@ from tiebreak.prepared import prepared
 from tiebreak.text import storable
 
 MAX_REASON_LENGTH = 5000
+NO_VOTE = 0
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,21 @@ class Vote:
     both_bad: bool = False
     confidence: float | None = None
     reason: str = ""
+    # The judgment that a page showed as their vote, or NO_VOTE. With None, as from the API, any may be revised.
+    replaces: int | None = None
+
+
+class StaleVote(Conflict):
+    """The vote would replace one that its sender has not seen."""
+
+    def __init__(self, standing: Judgment) -> None:
+        super().__init__("You have answered this comparison since that page was loaded.")
+        self.standing = standing
 
 
 @transaction.atomic
 def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple[Judgment, bool]:
-    """The judgment, and whether it is new. `assignment` comes from `leasing`.
+    """Record a vote on an assignment from `leasing`. Returns the judgment and whether it was created.
 
     The same vote again changes nothing; another one revises the annotator's last. A late vote is kept,
     unless the budget has no room for it.
@@ -51,6 +62,8 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
             raise Conflict("An answer in the qualification round cannot be changed.")
         if revisable_vote(annotator) != earlier:
             raise Conflict("Only your last vote can be revised.")
+        if vote.replaces not in (None, earlier.pk):
+            raise StaleVote(earlier)
         # Listeners may change the votes wanted, so they get the comparison's lock as after a new vote.
         lock_comparison(assignment.comparison_id)
         Judgment.with_hidden.filter(pk=earlier.pk).update(superseded=True)

@@ -42,14 +42,14 @@ def compare(request: HttpRequest, slug: str) -> HttpResponse:
 @login_required
 @require_GET
 def revise(request: HttpRequest, slug: str) -> HttpResponse:
-    """Shows the last vote again. Its form posts to `compare`, where a second answer is a revision."""
+    """Shows the last vote again. Its form posts to `compare`, and names the vote that it replaces."""
     visitor = visitor_of(request, slug)
     vote = _revisable(visitor)
     if vote is None or vote.assignment is None:
         return redirect("pages:compare", slug)
     initial = {"answer": answer_given(vote).value, "confidence": vote.confidence, "reason": vote.reason}
     form = VoteForm(CollectingOptions.of(visitor.annotator.project), initial=initial)
-    return _page(request, visitor, vote.assignment, form)
+    return _page(request, visitor, vote.assignment, form, replaces=vote.pk)
 
 
 @login_required
@@ -57,7 +57,7 @@ def revise(request: HttpRequest, slug: str) -> HttpResponse:
 def skip(request: HttpRequest, slug: str) -> HttpResponse:
     annotator = visitor_of(request, slug).annotator
     try:
-        voting.skip(annotator, _posted_assignment(request, annotator), request.POST.get("reason", ""))
+        voting.skip(annotator, _posted(request, annotator)[0], request.POST.get("reason", ""))
     except BadInput as error:
         messages.error(request, f"Not skipped. {error}")
     else:
@@ -74,15 +74,20 @@ def _next_page(request: HttpRequest, visitor: Visitor) -> HttpResponse:
 
 def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
     annotator, slug = visitor.annotator, visitor.annotator.project.slug
-    assignment = _posted_assignment(request, annotator)
+    assignment, replaces = _posted(request, annotator)
     form = VoteForm(CollectingOptions.of(annotator.project), request.POST)
     if not form.is_valid():
-        return _page(request, visitor, assignment, form)
+        return _page(request, visitor, assignment, form, replaces=replaces, status=400)
     try:
         if visitor.worker:
-            working.vote_within_quota(visitor.worker, assignment, form.vote())
+            working.vote_within_quota(visitor.worker, assignment, form.vote(replaces))
         else:
-            voting.cast_vote(annotator, assignment, form.vote())
+            voting.cast_vote(annotator, assignment, form.vote(replaces))
+    except voting.StaleVote as stale:
+        # Both answers are on the page that comes back, and voting there is a deliberate revision.
+        reason = f" Your reason was “{stale.standing.reason}”" if stale.standing.reason else ""
+        messages.error(request, f"Not saved. {stale}{reason}")
+        return _page(request, visitor, assignment, form, replaces=stale.standing.pk, status=409)
     except BadInput as error:
         messages.error(request, f"Not saved. {error}")
         return redirect("pages:compare", slug)
@@ -91,13 +96,14 @@ def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
     return _next_page(request, visitor) if SWAP_HEADER in request.headers else redirect("pages:compare", slug)
 
 
-def _posted_assignment(request: HttpRequest, annotator: Annotator) -> Assignment:
+def _posted(request: HttpRequest, annotator: Annotator) -> tuple[Assignment, int]:
+    """Return the assignment that was on the screen, and the id of the vote that was shown with it."""
     form = AssignmentForm(request.POST)
     if not form.is_valid():
         raise BadRequest("The form names no assignment.")
     if (assignment := own_assignment(annotator, form.cleaned_data["assignment"])) is None:
         raise Http404
-    return assignment
+    return assignment, form.cleaned_data["replaces"]
 
 
 def _revisable(visitor: Visitor) -> Judgment | None:
@@ -110,7 +116,15 @@ def _last_answer(last: Judgment | None) -> dict[str, Any]:
     return {"last_answer": answer_given(last) if last else None}
 
 
-def _page(request: HttpRequest, visitor: Visitor, assignment: Assignment, form: VoteForm | None = None) -> HttpResponse:
+def _page(
+    request: HttpRequest,
+    visitor: Visitor,
+    assignment: Assignment,
+    form: VoteForm | None = None,
+    *,
+    replaces: int = voting.NO_VOTE,
+    status: int = 200,
+) -> HttpResponse:
     if assignment.purpose == Purpose.QUALIFICATION:
         context = round_frame(visitor)
     else:
@@ -124,8 +138,9 @@ def _page(request: HttpRequest, visitor: Visitor, assignment: Assignment, form: 
         "controls": drawn,
         "skippable": skippable,
         "assignment_id": assignment.pk,
+        "replaces": replaces,
         "task": task_of(assignment),
         "skip_reasons": SKIP_REASONS,
         "reason_length": voting.MAX_REASON_LENGTH,
     }
-    return render(request, "pages/compare/task.html", context, status=400 if form and form.errors else 200)
+    return render(request, "pages/compare/task.html", context, status=status)

@@ -7,7 +7,7 @@ from django import forms
 from annotations.options import CollectingOptions
 from annotations.pages.answers import BY_VALUE
 from annotations.votes import FULL_CONFIDENCE
-from annotations.voting import MAX_REASON_LENGTH, Vote
+from annotations.voting import MAX_REASON_LENGTH, NO_VOTE, Vote
 
 CONFIDENCES = ((0.25, "Low"), (0.6, "Medium"), (FULL_CONFIDENCE, "High"))
 SKIP_REASONS = (
@@ -22,6 +22,10 @@ class AssignmentForm(forms.Form):
     """Names what was on the screen, which after a break or in a second tab may not be the open assignment."""
 
     assignment = forms.IntegerField(min_value=1, max_value=2**63 - 1)
+    replaces = forms.IntegerField(required=False)
+
+    def clean_replaces(self) -> int:
+        return self.cleaned_data["replaces"] or NO_VOTE
 
 
 class VoteForm(forms.Form):
@@ -50,7 +54,7 @@ class VoteForm(forms.Form):
             if setting == "off":
                 del self.fields[name]
 
-    def vote(self) -> Vote:
+    def vote(self, replaces: int) -> Vote:
         values = self.cleaned_data
         answer = BY_VALUE[values["answer"]]
-        return Vote(answer.preference, answer.both_bad, values.get("confidence"), values.get("reason", ""))
+        return Vote(answer.preference, answer.both_bad, values.get("confidence"), values.get("reason", ""), replaces)

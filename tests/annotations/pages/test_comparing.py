@@ -30,8 +30,13 @@ def question(page):
 
 
 def answer(web, value, url=URL, **fields):
-    shown = web.get(url).context["assignment_id"]
-    return web.post(URL, {"assignment": shown, "answer": value, **fields}, follow=True)
+    return submit(web, web.get(url), value, **fields)
+
+
+def submit(web, page, value, **fields):
+    """Sends the ballot of a page that may have been loaded long ago."""
+    shown = {"assignment": page.context["assignment_id"], "replaces": page.context.get("replaces") or ""}
+    return web.post(URL, {**shown, "answer": value, **fields}, follow=True)
 
 
 @pytest.mark.parametrize("flipped", [False, True])
@@ -81,6 +86,29 @@ def test_a_stale_tab_cannot_change_an_older_vote(web, load):
     answer(web, "1")
     assert "Only your last vote" in web.post(URL, {"assignment": first, "answer": "-3"}, follow=True).text
     assert Judgment.objects.count() == 2
+
+
+def test_a_stale_tab_shows_both_answers_before_it_replaces_a_vote(web, load):
+    load([row(1), row(2)])
+    stale = web.get(URL)
+    answer(web, "2", reason="<b>Thought through</b>")
+    asked = submit(web, stale, "-1", reason="Second thoughts")
+    assert (asked.status_code, Judgment.objects.get().reason) == (409, "<b>Thought through</b>")
+    assert all(text in asked.text for text in ("Not saved", "A better", "&lt;b&gt;Thought through", "Second thoughts"))
+    for _ in range(2):
+        assert "Last vote saved: B slightly better" in submit(web, asked, "-1", reason="Second thoughts").text
+    assert (Judgment.objects.count(), Judgment.objects.current().get().reason) == (2, "Second thoughts")
+
+
+def test_a_stale_revision_does_not_replace_a_newer_one(web, load, configure):
+    configure(reason="required")
+    load([row(1), row(2)])
+    answer(web, "1", reason="First")
+    stale = web.get(URL + "revise/")
+    answer(web, "2", URL + "revise/", reason="Newer")
+    incomplete = submit(web, stale, "-3")
+    assert (incomplete.status_code, submit(web, incomplete, "-3", reason="Stale").status_code) == (400, 409)
+    assert Judgment.objects.current().get().reason == "Newer"
 
 
 def test_a_missing_required_field_keeps_the_rest_of_the_answer(web, load, configure):
