@@ -208,7 +208,7 @@ def _objections(leaving: Annotator, staying: Annotator | None, new: str) -> Iter
         yield "One is a person and the other a judge model. Change the kind of one of them first."
     if (leaving.status == Annotator.Status.EXCLUDED) != (staying.status == Annotator.Status.EXCLUDED):
         yield "Only one of them is excluded. Exclude or reinstate the other first."
-    if Worker.objects.filter(annotator__in=[leaving, staying]).count() > 1:
+    if all(Worker.objects.filter(annotator=one).exists() for one in (leaving, staying)):
         yield "Both came through an entry link, and each has a record of work to be paid for."
 
 

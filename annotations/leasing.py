@@ -144,7 +144,8 @@ def _reopen_question(annotator: Annotator, now: datetime, expires: datetime) -> 
     closed = assignments_of(annotator).filter(state=Assignment.State.EXPIRED, comparison__gold__is_active=True).first()
     if closed is not None:
         closed.state, closed.served, closed.expires, closed.closed = Assignment.State.OPEN, now, expires, None
-        closed.save(update_fields=["state", "served", "expires", "closed"])
+        closed.renewed = None
+        closed.save(update_fields=["state", "served", "renewed", "expires", "closed"])
     return closed
 
 
@@ -153,9 +154,9 @@ def _renew(lapsed: Assignment, now: datetime, expires: datetime) -> bool:
     attempt = transaction.savepoint()
     renewed = lapsed.purpose != Purpose.VOTE or queue.lock_if_room(lapsed.comparison_id, now)
     if renewed:
-        lapsed.expires = expires
+        lapsed.renewed, lapsed.expires = now, expires
     else:
         transaction.savepoint_rollback(attempt)
         lapsed.state, lapsed.closed = Assignment.State.EXPIRED, now
-    lapsed.save(update_fields=["expires", "state", "closed"])
+    lapsed.save(update_fields=["renewed", "expires", "state", "closed"])
     return renewed

@@ -173,4 +173,4 @@ def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
 
 def _close(assignment: Assignment, state: Assignment.State, skip_reason: str = "") -> None:
     assignment.state, assignment.closed, assignment.skip_reason = state, timezone.now(), skip_reason
-    assignment.save(update_fields=["state", "closed", "skip_reason"])
+    assignment.save(update_fields=["state", "closed", "skip_reason", "worker"])

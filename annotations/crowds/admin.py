@@ -1,13 +1,13 @@
 """Entry links and the work report."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 
-from annotations.checks.qualification import qualification_of
 from annotations.crowds.links import TERMS, create_link, entry_url
 from annotations.crowds.models import EntryLink, Worker
 from annotations.crowds.report import csv_response, with_totals
@@ -18,7 +18,7 @@ from tiebreak.admin.pages import project_page, render_page
 from tiebreak.projects.admin.credentials import CredentialAdmin
 from tiebreak.projects.models import Project
 
-TONES = {"working": "accent", "completed": "good", "ran_dry": "good", "screened_out": "warn", "suspended": "bad"}
+TONES = {"working": "accent", "completed": "good", "ran_dry": "good", "suspended": "bad"}
 
 
 class EntryLinkForm(PageForm):
@@ -31,17 +31,28 @@ class EntryLinkForm(PageForm):
 
 @project_page("entry-link/", name="entry_link", title="New entry link")
 def entry_link_page(request: HttpRequest, project: Project) -> HttpResponseBase:
-    def create(**terms: Any) -> HttpResponseBase:
+    def create(**answers: Any) -> HttpResponseBase:
+        # An empty field asks for its default.
+        terms = {name: value for name, value in answers.items() if value}
         made, secret = create_link(project, actor=request.user.get_username(), **terms)
         context = {
             "kind": "entry link",
             "secret": entry_url(secret, request.build_absolute_uri("/")),
-            "advice": f"Give it to your platform as the study's address, with each worker's id in {made.id_parameter}.",
+            "advice": _advice(made),
             "back": list_url(EntryLink),
         }
         return render_page(request, "admin/secret.html", context)
 
     return form_page(request, EntryLinkForm(request), create, button="Create link")
+
+
+def _advice(made: EntryLink) -> str:
+    site = urlsplit(made.return_url).hostname
+    hand_back = f"a button that takes it to {site}" if site else "no button, so they copy it"
+    return (
+        f"Give it to your platform as the study's address, with each worker's id in {made.id_parameter}. "
+        f"At the end they get their code and {hand_back}."
+    )
 
 
 @project_page("work-report.csv", name="work_report_csv")
@@ -82,6 +93,7 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
     empty_text = "Workers appear here once they consent through an entry link."
     list_display = (
         "who",
+        "entry_link",
         "status",
         "votes",
         "skips",
@@ -103,9 +115,13 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
     def who(self, row: Worker) -> str:
         return link(row.annotator, row)
 
+    @admin.display(description="link", ordering="link")
+    def entry_link(self, row: Worker) -> str:
+        return row.link.name or str(row.link)
+
     @admin.display(ordering="outcome")
     def status(self, row: Worker) -> str:
-        return badge(row.status.label, TONES[row.status])
+        return badge(row.status.label, TONES.get(row.status, "warn"))
 
     @admin.display(ordering="votes")
     def votes(self, row: Any) -> str:
@@ -115,14 +131,14 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
     def skips(self, row: Any) -> str:
         return f"{row.skips:,}"
 
-    @admin.display(ordering="seconds")
+    @admin.display(ordering="time")
     def time(self, row: Any) -> str:
-        return "{} min {} s".format(*divmod(round(row.seconds or 0), 60))
+        return "{} min {} s".format(*divmod(round(row.time.total_seconds()), 60))
 
     @admin.display(ordering="gold_passed", empty_value="-")
     def gold(self, row: Any) -> str | None:
         return f"{row.gold_passed} of {row.gold_seen}" if row.gold_seen else None
 
     def qualification(self, row: Worker) -> str | None:
-        test = qualification_of(row.annotator)
+        test = row.qualification
         return f"{test.state.capitalize()}, {test.correct} of {test.total}" if test.total else None

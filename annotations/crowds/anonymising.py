@@ -14,6 +14,7 @@ from django.db.models import Model, QuerySet
 
 from annotations.adjudicating import rename_curator
 from annotations.changes import REFIT
+from annotations.crowds.entering import records_of
 from annotations.crowds.models import Worker
 from annotations.crowds.scrubbing import Scrubber
 from annotations.leasing import lock_annotator, take_back
@@ -35,7 +36,7 @@ ALIAS = re.compile("anonymous-[0-9a-f]{10}")
 def find_annotator(project: Project, name: str) -> Annotator:
     """By name, or else by worker id."""
     known, name = Annotator.objects.filter(project=project), storable(name)
-    found = known.filter(name=name).first() or (name and known.filter(worker__worker_id=name).first())
+    found = known.filter(name=name).first() or next((one.annotator for one in records_of(project, name)), None)
     if not found:
         raise BadInput(f"{project.slug} has no annotator or worker {shorten(name)!r}.", field="name")
     return found

@@ -24,7 +24,7 @@ from tiebreak.projects.api.access import CredentialDetail
 class EntryLinkSerializer(serializers.ModelSerializer[EntryLink]):
     # Not a URI as it stands, since it may hold {code}. `create_link` checks it.
     return_url = serializers.CharField(
-        required=False, allow_blank=True, help_text="Shown as a link beside the code, which replaces {code}."
+        required=False, allow_blank=True, help_text=EntryLink._meta.get_field("return_url").help_text
     )
 
     class Meta:
@@ -51,7 +51,7 @@ class WorkSerializer(serializers.Serializer[Any]):
     annotator = serializers.CharField(help_text="Their name in votes and exports.")
     link = serializers.CharField()
     status = serializers.CharField(help_text=", ".join(Worker.Outcome.values))
-    code = serializers.CharField(help_text="Empty while they are at work.")
+    code = serializers.CharField(help_text="The code that they are shown, if any.")
     votes = serializers.IntegerField(help_text="Answers towards the quota, gold and repeats included.")
     quota = serializers.IntegerField()
     skips = serializers.IntegerField()

@@ -3,15 +3,14 @@
 import csv
 import io
 from dataclasses import astuple, dataclass, fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import F, Func, OuterRef, QuerySet, Subquery
-from django.db.models.functions import Sign
+from django.db.models import DurationField, F, Func, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce, Least, Sign
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 
-from annotations.checks.qualification import qualification_of
 from annotations.crowds.models import Worker
 from annotations.models import Assignment, Judgment
 from annotations.votes import Purpose
@@ -33,7 +32,7 @@ class Work:
     votes: int
     quota: int
     skips: int
-    # Spent on answers, the qualification round included.
+    # Spent on answers, the qualification round included, while they held the lease.
     seconds: float
     gold_seen: int
     gold_passed: int
@@ -46,14 +45,19 @@ class Work:
 
 
 def with_totals(workers: QuerySet[Worker]) -> QuerySet[Any]:
-    """From the votes themselves, so the report never waits for a refit."""
-    theirs = {"annotator": OuterRef("annotator")}
-    answers = Judgment.objects.filter(**theirs, superseded=False, assignment__isnull=False)
-    gold = answers.filter(purpose=Purpose.GOLD, comparison__gold__is_active=True)
+    """Add each worker's totals. They come from the votes themselves, so the report never waits for a refit."""
+    theirs = Assignment.objects.filter(worker=OuterRef("pk"))
+    answers = theirs.filter(state=Assignment.State.VOTED)
+    held = Least("closed", "expires") - Coalesce("renewed", "served")
+    gold = Judgment.objects.current().filter(
+        assignment__worker=OuterRef("pk"), purpose=Purpose.GOLD, comparison__gold__is_active=True
+    )
     return workers.select_related("link", "annotator__project").annotate(
         votes=count_of(answers.exclude(purpose=Purpose.QUALIFICATION)),
-        skips=count_of(Assignment.objects.filter(**theirs, state=Assignment.State.SKIPPED)),
-        seconds=Subquery(answers.values(total=Func("seconds", function="SUM"))),
+        skips=count_of(theirs.filter(state=Assignment.State.SKIPPED)),
+        time=Coalesce(
+            Subquery(answers.values(total=Func(held, function="SUM", output_field=DurationField()))), timedelta()
+        ),
         gold_seen=count_of(gold),
         gold_passed=count_of(gold.filter(comparison__gold__direction=Sign(F("preference")))),
     )
@@ -61,7 +65,7 @@ def with_totals(workers: QuerySet[Worker]) -> QuerySet[Any]:
 
 def work_of(worker: Any) -> Work:
     """`worker` comes from `with_totals`."""
-    test = qualification_of(worker.annotator)
+    test = worker.qualification
     return Work(
         worker_id=worker.worker_id,
         study_id=worker.study_id,
@@ -73,7 +77,7 @@ def work_of(worker: Any) -> Work:
         votes=worker.votes,
         quota=worker.link.quota,
         skips=worker.skips,
-        seconds=round(worker.seconds or 0.0, 1),
+        seconds=round(worker.time.total_seconds(), 1),
         gold_seen=worker.gold_seen,
         gold_passed=worker.gold_passed,
         qualification=test.state,

@@ -25,9 +25,14 @@ class Assignment(models.Model):
     flipped = models.BooleanField(help_text="Response B was on the left.")
     state = models.CharField(max_length=8, choices=State, default=State.OPEN)
     served = models.DateTimeField()
+    renewed = models.DateTimeField(null=True, blank=True, help_text="When they last came back after it had lapsed.")
     expires = models.DateTimeField()
     closed = models.DateTimeField(null=True, blank=True)
     skip_reason = models.TextField(blank=True)
+    # The line of the work report that the answer or skip is paid under.
+    worker = models.ForeignKey(
+        "crowds.Worker", models.SET_NULL, null=True, editable=False, related_name="assignments", db_index=False
+    )
     # Its own key once a merge has moved it, since it may then stand beside another of the same annotator.
     merged = models.BigIntegerField(default=0, editable=False)
 
@@ -36,7 +41,10 @@ class Assignment(models.Model):
             models.UniqueConstraint(fields=["annotator", "comparison", "purpose", "merged"], name="assigned_once"),
             models.UniqueConstraint(fields=["annotator"], condition=Q(state="open"), name="one_open_assignment"),
         ]
-        indexes = [models.Index(fields=["annotator", "state", "-closed"], name="assignment_history")]
+        indexes = [
+            models.Index(fields=["annotator", "state", "-closed"], name="assignment_history"),
+            models.Index(fields=["worker"], condition=Q(worker__isnull=False), name="paid_work"),
+        ]
 
     def __str__(self) -> str:
         return f"Assignment {self.pk}"

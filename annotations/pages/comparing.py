@@ -55,9 +55,13 @@ def revise(request: HttpRequest, slug: str) -> HttpResponse:
 @login_required
 @require_POST
 def skip(request: HttpRequest, slug: str) -> HttpResponse:
-    annotator = visitor_of(request, slug).annotator
+    visitor = visitor_of(request, slug)
+    assignment, reason = _posted(request, visitor.annotator)[0], request.POST.get("reason", "")
     try:
-        voting.skip(annotator, _posted(request, annotator)[0], request.POST.get("reason", ""))
+        if visitor.worker:
+            working.skip_task(visitor.worker, assignment, reason)
+        else:
+            voting.skip(visitor.annotator, assignment, reason)
     except BadInput as error:
         messages.error(request, f"Not skipped. {error}")
     else:
@@ -107,9 +111,7 @@ def _posted(request: HttpRequest, annotator: Annotator) -> tuple[Assignment, int
 
 
 def _revisable(visitor: Visitor) -> Judgment | None:
-    if not visitor.annotator.may_vote or (visitor.worker and visitor.worker.finished):
-        return None
-    return voting.revisable_vote(visitor.annotator)
+    return voting.revisable_vote(visitor.annotator) if visitor.annotator.may_vote else None
 
 
 def _last_answer(last: Judgment | None) -> dict[str, Any]:
@@ -128,9 +130,11 @@ def _page(
     if assignment.purpose == Purpose.QUALIFICATION:
         context = round_frame(visitor)
     else:
-        last = _revisable(visitor)
-        context = frame(visitor, progress_of(visitor.annotator, visitor.worker))
-        context |= _last_answer(last) | {"revising": last is not None and last.assignment_id == assignment.pk}
+        last, progress = _revisable(visitor), progress_of(visitor.annotator, visitor.worker)
+        revising = last is not None and last.assignment_id == assignment.pk
+        # At the start of a worker's second study, their last vote belongs to the first.
+        shown = last if progress.done or revising else None
+        context = frame(visitor, progress) | _last_answer(shown) | {"revising": revising}
     options = CollectingOptions.of(visitor.annotator.project)
     skippable = assignment.purpose != Purpose.QUALIFICATION and not context["revising"]
     drawn = controls(options, form, skippable=skippable) if form else blank_controls(options, skippable=skippable)

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from annotations.budget import votes_left
 from annotations.crowds.models import Worker
-from annotations.crowds.working import work_done
+from annotations.crowds.working import towards_quota
 from annotations.models import Annotator, Assignment, Comparison
 from annotations.queue import unseen_by
 from annotations.votes import Purpose
@@ -39,6 +39,12 @@ def progress_of(annotator: Annotator, worker: Worker | None = None) -> Progress:
 
 
 @prepared
+def _answered(annotator: int) -> QuerySet[Assignment, int]:
+    voted = Assignment.objects.filter(annotator=annotator, state=Assignment.State.VOTED)
+    return voted.exclude(purpose=Purpose.QUALIFICATION).values_list("pk", flat=True)
+
+
+@prepared
 def _recent(annotator: int) -> QuerySet[Assignment, tuple[str, str]]:
     tasks = Assignment.objects.filter(annotator=annotator, state__in=(Assignment.State.OPEN, Assignment.State.VOTED))
     return tasks.exclude(purpose=Purpose.QUALIFICATION).order_by("-pk").values_list("state", "purpose")[:STRETCH]
@@ -50,10 +56,10 @@ def _queued(project: int, annotator: int) -> QuerySet[Comparison, int]:
 
 
 def _without_budget(annotator: Annotator, worker: Worker | None) -> Progress:
-    done = work_done.count(annotator.pk)
     if worker:
+        done = towards_quota.count(worker.pk)
         return Progress(done, 0 if worker.finished else max(worker.link.quota - done, 0))
-    recent = _recent.all(annotator.pk)
+    done, recent = _answered.count(annotator.pk), _recent.all(annotator.pk)
     held = [purpose for state, purpose in recent if state == Assignment.State.OPEN]
     answered = [purpose for state, purpose in recent if state == Assignment.State.VOTED]
     checks = sum(purpose != Purpose.VOTE for purpose in answered[: done % STRETCH])

@@ -1,10 +1,12 @@
 import csv
 import io
 import json
+from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import User
 from django.core.management import CommandError
+from django.db.models import F
 from django.test import Client
 
 from annotations.crowds.entering import admit
@@ -12,51 +14,14 @@ from annotations.crowds.links import create_link, find_link
 from annotations.crowds.models import EntryLink, Worker
 from annotations.curating import decide
 from annotations.leasing import lease_next
-from annotations.models import Annotator, Assignment, Comparison, Gold, Judgment
+from annotations.models import Annotator, Assignment, Comparison, Judgment
 from support.crowd import at_once, new_annotator
 from support.rows import row
+from support.workers import TERMS, URL, answer, enter
 from tiebreak.errors import Conflict
 from tiebreak.projects.configuring import configure, find_or_create_project
 from tiebreak.projects.invites import create_invite
 from tiebreak.projects.tokens import issue_token
-
-URL = "/p/study/"
-TERMS = {"consent": "We keep your **votes**.", "quota": 2, "completion_code": "DONE&1", "screened_out_code": "OUT-1"}
-
-
-@pytest.fixture
-def link(project, load):
-    configure(project, {"gold_rate": 0, "overlap": 1}, actor="test")
-    load([row(number) for number in range(4)])
-    return lambda **terms: f"/enter/{create_link(project, actor='test', **TERMS | terms)[1]}/"
-
-
-@pytest.fixture
-def gold(project, load):
-    def add(count, **settings):
-        load([row(number) for number in range(100, 100 + count)])
-        for comparison in Comparison.objects.order_by("-pk")[:count]:
-            Gold.objects.create(project=project, comparison=comparison, direction=1, explanation="First is *sound*.")
-        Comparison.objects.exclude(gold=None).update(wanted=0)
-        configure(project, settings, actor="test")
-
-    return add
-
-
-def enter(url, worker_id="pid-1"):
-    web = Client()
-    web.post(url, {"agreed": "on"}, query_params={"PROLIFIC_PID": worker_id, "STUDY_ID": "st", "SESSION_ID": "se"})
-    return web
-
-
-def answer(web, right=True):
-    shown = Assignment.objects.get(pk=web.get(URL).context["assignment_id"])
-    return web.post(URL, {"assignment": shown.pk, "answer": "1" if shown.flipped != right else "-1"}, follow=True)
-
-
-@pytest.fixture
-def work(command):
-    return lambda *columns: [tuple(map(one.get, columns)) for one in command("work-report", "study")["workers"]]
 
 
 def test_nothing_is_stored_before_consent_and_a_missing_id_is_asked_for(link, client):
@@ -82,7 +47,7 @@ def test_a_worker_resumes_and_ends_at_the_quota(link, work):
     Assignment.objects.filter(pk=lapsed.pk).update(state="expired")
     assert 'href="https://app.prolific.com/submissions/complete?cc=DONE%261"' in answer(web).text
     assert "You have finished" in web.post(URL, {"assignment": lapsed.pk, "answer": "1"}, follow=True).text
-    assert "DONE&amp;1" in enter(link(quota=4, completion_code="MORE")).get(URL).text
+    assert "DONE&amp;1" in enter(url).get(URL).text
     assert Judgment.objects.count() == 2
     assert work("worker_id", "study_id", "session_id", "status", "votes") == [("pid-1", "st", "se", "completed", 2)]
 
@@ -92,9 +57,12 @@ def test_the_code_comes_when_others_hold_the_rest_or_nothing_is_left(link, proje
     for number in range(3):
         lease_next(new_annotator(project, f"annotator-{number}"))
     assert "DONE&amp;1" in answer(enter(url)).text
+    Assignment.objects.filter(state="open").update(state="expired")
+    web = enter(url, "pid-2")
+    web.get(URL)
     Comparison.objects.update(wanted=0)
-    assert "finished early" in enter(url, "pid-2").get(URL).text
-    assert work("status", "votes") == [("ran_dry", 1), ("ran_dry", 0)]
+    assert "finished early" in answer(web).text
+    assert work("status", "votes", "code") == [("ran_dry", 1, "DONE&1")] * 2
 
 
 def test_a_suspended_worker_gets_a_code_and_can_be_reinstated(link, project, work):
@@ -195,7 +163,7 @@ def test_a_cap_and_revoking_turn_newcomers_away(link, command, client):
     assert "all the workers it needs" in client.get(url, {"PROLIFIC_PID": "pid-2"}).text
     assert Client().get(url, {"PROLIFIC_PID": "pid-1"}).url == URL
     command("entry-link", "study", "--revoke", url)
-    assert Client().get(url, {"PROLIFIC_PID": "pid-1"}).status_code == 403
+    assert Client().get(url, {"PROLIFIC_PID": "pid-2"}).status_code == 403
     assert "1 done" in answer(web).text
 
 
@@ -232,7 +200,7 @@ def test_the_report_is_the_same_everywhere_and_formulas_stay_text(link, signed_i
     web, hostile = enter(link(), "=1+1<b>"), "=1+1<b>"
     web.post(URL + "skip/", {"assignment": web.get(URL).context["assignment_id"], "reason": "Unclear"})
     answer(web), answer(web)
-    Judgment.objects.update(seconds=7.5)
+    Assignment.objects.filter(state="voted").update(served=F("closed") - timedelta(seconds=7.5))
     curator, robot, file = signed_in("curator"), api("curator", "robot"), tmp_path / "pay.csv"
     (listed,) = command("work-report", "study", "-o", file)["workers"]
     assert [listed[name] for name in ("worker_id", "votes", "skips", "seconds")] == [hostile, 2, 1, 15]

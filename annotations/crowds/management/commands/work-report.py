@@ -27,11 +27,11 @@ class Command(commands.Command):
     def show(self, result: dict[str, Any]) -> None:
         rows = [
             (
-                *(one["worker_id"] or one["annotator"], one["status"], one["code"], one["qualification"]),
+                *(one["worker_id"] or one["annotator"], one["link"], one["status"], one["code"], one["qualification"]),
                 *(f"{one['votes']:,} of {one['quota']:,}", one["skips"], f"{one['seconds'] / 60:.1f}"),
                 f"{one['gold_passed']} of {one['gold_seen']}",
             )
             for one in result["workers"]
         ]
-        words = ("Worker", "Status", "Code", "Qualification")
+        words = ("Worker", "Link", "Status", "Code", "Qualification")
         self.table((*words, "Votes", "Skips", "Minutes", "Gold"), rows, left=words)
