@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from annotations.crowds.links import create_link
-from annotations.models import Assignment, Comparison, Gold
+from annotations.models import Assignment, Comparison, Gold, Judgment
 from support.rows import row
 from tiebreak.projects.configuring import configure
 
@@ -45,3 +45,79 @@ def test_a_worker_goes_from_consent_to_a_code(new_page, project, load, press, se
     press(page, "2")
     check("C0DE")
     expect(page.get_by_role("link", name="Hand in your code")).to_be_visible()
+
+
+@pytest.fixture
+def study(project, load):
+    """Makes entry links to a project with two comparisons that each want one vote."""
+    configure(project, {"gold_rate": 0, "overlap": 1}, actor="test")
+    load([row(1), row(2)])
+    terms = {"consent": "We keep your votes.", "quota": 1, "completion_code": "C0DE"}
+    return lambda **changes: f"/enter/{create_link(project, actor='test', **terms | changes)[1]}/"
+
+
+@pytest.fixture
+def shows(serious_violations):
+    def check(page, text):
+        expect(page.locator("main")).to_contain_text(text)
+        assert serious_violations(page) == [], text
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), text
+
+    return check
+
+
+def start(page, link, worker_id):
+    page.goto(f"{link}?PROLIFIC_PID={worker_id}")
+    page.get_by_label("I have read this").check()
+    page.get_by_role("button", name="Start").click()
+    page.wait_for_url("/p/study/")
+    return page
+
+
+def test_those_without_a_code_are_told_what_to_do(new_page, study, press, shows):
+    link = study()
+    skipping = start(new_page(phone=True), link, "skipping")
+    for _ in range(2):
+        skipping.keyboard.press("s")
+        press(skipping, "1")
+    shows(skipping, "There is no completion code")
+    holding = [start(new_page(), link, name) for name in ("first", "second")]
+    waiting = start(new_page(phone=True), link, "waiting")
+    shows(waiting, "Others hold all the work")
+    press(holding[0], "1")
+    Assignment.objects.filter(state="open").update(state="expired")
+    waiting.get_by_role("link", name="Check again").click()
+    shows(waiting, "Which response is better?")
+
+
+def test_a_stale_tab_asks_before_it_replaces_the_last_answer(new_page, study, press, shows):
+    page = start(new_page(), study(), "pid-1")
+    stale = page.context.new_page()
+    stale.goto("/p/study/")
+    for tab, reason, key in ((page, "Thought through", "1"), (stale, "Second thoughts", "7")):
+        tab.get_by_role("textbox", name="Reason", exact=True).fill(reason)
+        tab.locator("main").focus()
+        press(tab, key)
+    shows(stale, "Your reason was “Thought through”")
+    expect(stale.get_by_role("textbox", name="Reason", exact=True)).to_have_value("Second thoughts")
+    assert Judgment.objects.get().reason == "Thought through"
+    press(stale, "7")
+    shows(stale, "Last vote saved: B much better")
+    press(stale, "u")
+    press(stale, "4")
+    shows(stale, "Last vote saved: Tie")
+    expect(stale.locator(".completion")).to_contain_text("C0DE")
+
+
+def test_a_pilots_code_outlasts_the_main_study_and_its_link(new_page, study, press, shows, command):
+    pilot, page = study(), new_page(phone=True)
+    press(start(page, pilot, "pid-1"), "1")
+    press(start(page, study(completion_code="MAIN"), "pid-1"), "1")
+    shows(page, "MAIN")
+    command("entry-link", "study", "--revoke", pilot)
+    page = new_page(phone=True)
+    page.goto(pilot)
+    shows(page, "This study has closed")
+    page.get_by_label("Your worker id").fill("PID-1")
+    page.get_by_role("button", name="Continue").click()
+    shows(page, "C0DE")
