@@ -25,6 +25,7 @@ from annotations.pages.qualifying import round_frame
 from annotations.pages.task import task_of
 from annotations.votes import Purpose
 from tiebreak.errors import BadInput
+from tiebreak.text import shorten
 
 # Sent by the page's script, which swaps the answer in and so has no use for a redirect's second request.
 SWAP_HEADER = "Tiebreak-Swap"
@@ -89,8 +90,7 @@ def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
             voting.cast_vote(annotator, assignment, form.vote(replaces))
     except voting.StaleVote as stale:
         # Both answers are on the page that comes back, and voting there is a deliberate revision.
-        reason = f" Your reason was “{stale.standing.reason}”" if stale.standing.reason else ""
-        messages.error(request, f"Not saved. {stale}{reason}")
+        form.add_error(None, _already_voted(stale.standing))
         return _page(request, visitor, assignment, form, replaces=stale.standing.pk, status=409)
     except BadInput as error:
         messages.error(request, f"Not saved. {error}")
@@ -98,6 +98,11 @@ def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
     if assignment.purpose == Purpose.QUALIFICATION:
         return redirect("pages:explain", slug)
     return _next_page(request, visitor) if SWAP_HEADER in request.headers else redirect("pages:compare", slug)
+
+
+def _already_voted(standing: Judgment) -> str:
+    reason = f", with the reason “{shorten(standing.reason, 200)}”" if standing.reason else ""
+    return f"You have already voted “{answer_given(standing).label}” here{reason}. Vote again to replace that."
 
 
 def _posted(request: HttpRequest, annotator: Annotator) -> tuple[Assignment, int]:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -98,7 +100,7 @@ def test_a_stale_tab_asks_before_it_replaces_the_last_answer(new_page, study, pr
         tab.get_by_role("textbox", name="Reason", exact=True).fill(reason)
         tab.locator("main").focus()
         press(tab, key)
-    shows(stale, "Your reason was “Thought through”")
+    shows(stale, "already voted “A much better” here, with the reason “Thought through”")
     expect(stale.get_by_role("textbox", name="Reason", exact=True)).to_have_value("Second thoughts")
     assert Judgment.objects.get().reason == "Thought through"
     press(stale, "7")
@@ -121,3 +123,31 @@ def test_a_pilots_code_outlasts_the_main_study_and_its_link(new_page, study, pre
     page.get_by_label("Your worker id").fill("PID-1")
     page.get_by_role("button", name="Continue").click()
     shows(page, "C0DE")
+
+
+def test_a_curator_makes_a_link_for_mturk_and_pays_from_the_report(new_page, study, signed_in, sign_in, press, shows):
+    signed_in("curator")
+    curator, worker = new_page(), new_page()
+    sign_in(curator, "curator")
+    curator.goto("/admin/p/study/entry-link/")
+    terms = {
+        "name": "batch-1",
+        "consent": "Agreed?",
+        "quota": "1",
+        "completion_code": "C0DE",
+        "id_parameter": "workerId",
+    }
+    for name, value in terms.items():
+        curator.locator(f"#id_{name}").fill(value)
+    curator.get_by_role("button", name="Create link").click()
+    expect(curator.locator("body")).to_contain_text("no button, so they copy it")
+    worker.goto(re.search(r"/enter/[\w-]+/", curator.content())[0] + "?workerId=A1&hitId=H1&assignmentId=AS1")
+    worker.get_by_label("I have read this").check()
+    worker.get_by_role("button", name="Start").click()
+    worker.wait_for_url("/p/study/")
+    press(worker, "1")
+    shows(worker, "Copy it into the site that sent you")
+    curator.get_by_role("link", name="Work report").click()
+    expect(curator.locator("#result_list tbody")).to_contain_text(
+        re.compile("A1.*batch-1.*Completed.*C0DE.*H1.*AS1", re.S)
+    )
