@@ -2,6 +2,6 @@
 
 from annotations.rendering.diff import WordDiff, word_diff
 from annotations.rendering.messages import message_source, render_message
-from annotations.rendering.text import render_text
+from annotations.rendering.text import render_source, render_text
 
-__all__ = ["WordDiff", "message_source", "render_message", "render_text", "word_diff"]
+__all__ = ["WordDiff", "message_source", "render_message", "render_source", "render_text", "word_diff"]

@@ -1,4 +1,4 @@
-"""Mark the words that each of two texts has and the other lacks."""
+"""Mark the words and white space that each of two texts has and the other lacks."""
 
 import re
 from dataclasses import dataclass
@@ -7,11 +7,15 @@ from itertools import groupby
 
 from django.utils.safestring import SafeString
 
+from annotations.rendering.direction import direct_lines
+from annotations.rendering.text import render_source
+
 # Time and memory are MAX_WORDS² bits at worst. difflib is cubic on repetitive text.
 MAX_WORDS = 10_000
 MAX_CHARACTERS = 200_000
 # Chinese and Japanese have no spaces, so each character is a word, as is each punctuation mark.
 _WORD = re.compile(r"(\s*)([^\W\u3040-\u30ff\u3400-\u9fff]+|\S)")
+_LINE = re.compile(r"\S(?:.*\S)?")
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,16 @@ def word_diff(left: str, right: str) -> WordDiff:
         ours, theirs = _WORD.findall(left.rstrip()), _WORD.findall(right.rstrip())
         if max(len(ours), len(theirs)) <= MAX_WORDS:
             pairs = _common([word for _, word in ours], [word for _, word in theirs])
-            pairs = _without_strays(pairs, len(ours), len(theirs))
+            pairs = [*_without_strays(pairs, len(ours), len(theirs)), (len(ours), len(theirs))]
+            # An empty last word holds the space that ends each text.
+            ours.append((left[len(left.rstrip()) :], ""))
+            theirs.append((right[len(right.rstrip()) :], ""))
             return WordDiff(
-                _marked(left, ours, {i for i, _ in pairs}),
-                _marked(right, theirs, {j for _, j in pairs}),
+                SafeString(direct_lines(left, _marked(ours, theirs, dict(pairs)))),
+                SafeString(direct_lines(right, _marked(theirs, ours, {j: i for i, j in pairs}))),
                 compared=True,
             )
-    return WordDiff(SafeString(escape(left)), SafeString(escape(right)), compared=False)
+    return WordDiff(render_source(left), render_source(right), compared=False)
 
 
 def _common(left: list[str], right: list[str]) -> list[tuple[int, int]]:
@@ -79,10 +86,33 @@ def _gap(first: tuple[int, int], second: tuple[int, int]) -> int:
     return max(second[0] - first[0], second[1] - first[1]) - 1
 
 
-def _marked(text: str, words: list[tuple[str, str]], shared: set[int]) -> SafeString:
+def _marked(words: list[tuple[str, str]], others: list[tuple[str, str]], partners: dict[int, int]) -> str:
+    """Return one text's HTML. Each word comes with the space before it; `partners` finds shared ones in `others`."""
     html = []
-    for same, run in groupby(range(len(words)), key=shared.__contains__):
-        piece = escape("".join(words[i][0] + words[i][1] for i in run))
-        body = piece.lstrip()
-        html.append(piece if same else f"{piece[: -len(body)]}<mark>{body}</mark>")
-    return SafeString("".join(html) + text[len(text.rstrip()) :])
+    for shared, run in groupby(range(len(words)), key=partners.__contains__):
+        if not shared:
+            piece = escape("".join(words[i][0] + words[i][1] for i in run))
+            html.append(_LINE.sub(r"<mark>\g<0></mark>", piece))
+            continue
+        for i in run:
+            (space, word), j = words[i], partners[i]
+            other = others[j][0]
+            if space != other:
+                if partners.get(i - 1, None if i else -1) == j - 1:
+                    space = _marked_space(space, other)
+                elif "\n" in space and "\n" in other:
+                    # After changed words the breaks differ as a matter of course, but the indentation need not.
+                    space = _marked_space(space, space[: space.rindex("\n")] + other[other.rindex("\n") :])
+            html.append(space + escape(word))
+    return "".join(html)
+
+
+def _marked_space(space: str, other: str) -> str:
+    """Mark the indentation, trailing space and extra line breaks that `other` lacks. A break's mark is empty."""
+    *ends, indent = space.split("\n")
+    *other_ends, other_indent = other.split("\n")
+    html = [
+        end if other_ends[line : line + 1] == [end] or (not end and line < len(other_ends)) else f"<mark>{end}</mark>"
+        for line, end in enumerate(ends)
+    ]
+    return "\n".join([*html, f"<mark>{indent}</mark>" if indent and indent != other_indent else indent])

@@ -1,92 +1,136 @@
-"""Find TeX in Markdown and turn it into MathML, which browsers draw without scripts or fonts."""
+"""Find TeX in Markdown, and tell it from money, shell variables and regular expressions."""
 
 import re
-from html import escape, unescape
-from xml.etree.ElementTree import tostring
 
-from latex2mathml.converter import convert_to_element
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
-MAX_CHARACTERS = 3_000
-MAX_LINES = 60
-# MathML does not wrap, so a longer inline formula gets its own scroll bar.
-LONG_INLINE = 50
+from annotations.rendering.budget import Budget
+from annotations.rendering.lines import CODE_SPAN, line_at
+from annotations.rendering.mathml import MAX_CHARACTERS, Formula
 
-# Stricter than the stock dollar plugin, which takes "$HOME/$USER" and "$5 (or `$x`)" for maths:
-# no space inside either dollar, no word touching them outside, no code span between.
-_INLINE = re.compile(
-    rf"""(?<!\$)\$\$(?P<dollars>[^$`]{{1,{MAX_CHARACTERS}}})\$\$(?!\$)
-    | \\\[(?![\w ,]*\w\\\])(?P<brackets>.{{1,{MAX_CHARACTERS}}}?)\\\]
-    | \\\((?P<parentheses>.{{1,{MAX_CHARACTERS}}}?)\\\)
-    | (?<![A-Za-z0-9$])\$(?![\s,.;:)])
-      (?P<dollar>(?:[^$`\\\n]|\\.){{1,{MAX_CHARACTERS}}})
-      (?<![\s(/"])\$(?![A-Za-z0-9${{])""",
+MAX_LINES = 60
+
+_SOME = f"{{1,{MAX_CHARACTERS}}}"
+_DELIMITED = re.compile(
+    rf"""(?<!\$)\$\$(?P<dollars>(?:[^$`\\]|\\.){_SOME}+)\$\$(?!\$)
+    | \\\[(?![\w ,]*\w\\\])(?P<brackets>[^`]{_SOME}?)\\\]
+    | \\\((?P<parentheses>[^`]{_SOME}?)\\\)
+    | (?<!\s\$)(?<!^\$)\$(?P<dollar>(?:[^$`\\\n]|\\.){_SOME}+)\$(?!\{{|\$(?![^\s$]))
+    | (?P<environment>\\begin\{{(?P<name>(?:align|gather)(?:ed|\*)?|equation\*?|cases|array|[pbBvV]?matrix)\}}
+      [^`]{_SOME}?\\end\{{(?P=name)\}})""",
     re.VERBOSE | re.DOTALL,
 )
-_CLOSERS = {"$$": "$$", "\\[": "\\]"}
-# Macros can expand exponentially.
-_MACRO = re.compile(r"\\(?:[gex]?def|let|(?:re)?new(?:command|environment)|DeclareMathOperator)\b")
-_ALIGNED = re.compile(r"(\\(?:begin|end))\{(?:aligned|align)\}")
-_EQUATION = re.compile(r"\\(?:begin|end)\{equation\*?\}")
+# Commands that models write with no delimiters around them.
+_BARE = re.compile(r"\\(?:boxed|fbox|[dt]?frac|binom|sqrt(?:\[\w+\])?|overline|vec|hat|bar|math(?:bb|bf|cal|rm))(?=\{)")
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_OPENER = re.compile(r"\$\$|(?<!\\)\\\[")
+_OPENER_CODE_OR_BREAK = re.compile(rf"{_OPENER.pattern}|{CODE_SPAN.pattern}|\n")
+
+_COMMAND = re.compile(r"\\[A-Za-z]{2}")
+_COMMAND_OR_LABEL = re.compile(r"\\(?:text|math|operatorname|mbox|begin|end)[a-z]*\s*\{[^{}]*\}|\\[A-Za-z]+")
+_WORD = re.compile(r"[^\W\d_]{2}")
+_PHRASE = re.compile(r"[^\W\d_]{3},? [^\W\d_]{2}|[^\W\d_]{2},? [^\W\d_]{3}")
+_SIGN = re.compile(r"[\\^_=<>+]|\w\(")
+_UNFINISHED = re.compile(r"""(?<![\^_\\])[-+*/=(,:;"]\Z""")
+_REGULAR_EXPRESSION = re.compile(r"\.[*+]|\[\^|\[(?:a-z|A-Z|0-9)|\\[dwsDW](?![A-Za-z])")
+_BACK_REFERENCE = re.compile(r"\S{0,80}\\[1-9]")
+# What may touch a word: `$n$th`, `H$_2$O`, `5$\times$3`.
+_ENDING = re.compile(r"(?:st|nd|rd|th|s)\b")
+_AFFIX = re.compile(r"\\[A-Za-z]{2}|\^|_[\d{]")
+_LATIN = re.compile(r"[A-Za-z0-9]")
+
+
+def formula_at(text: str, start: int, end: int) -> Formula | None:
+    """Return the formula that begins at `start`, if one does."""
+    if command := _BARE.match(text, start, end):
+        tex = text[start : _after_groups(text, command.end(), min(end, start + MAX_CHARACTERS))]
+        return Formula("", tex, "", display=False) if tex != command[0] else None
+    match = _DELIMITED.match(text, start, end)
+    if match is None or (kind := match.lastgroup) is None or not match[kind].strip():
+        return None
+    tex, before, after = match[kind], text[max(start - 2, 0) : start], text[match.end() : match.end() + 100]
+    if kind == "dollar":
+        is_maths = _is_inline_maths(tex, before, after)
+    elif kind == "dollars":
+        is_maths = tex == tex.strip() or bool(_SIGN.search(tex)) or _reads_as_maths(tex)
+    else:
+        is_maths = not (_REGULAR_EXPRESSION.search(tex) or _BACK_REFERENCE.match(after))
+    opener, closer = text[start : match.start(kind)], text[match.end(kind) : match.end()]
+    return Formula(opener, tex, closer, display=kind not in ("dollar", "parentheses")) if is_maths else None
+
+
+def _after_groups(text: str, start: int, end: int) -> int:
+    """Return where the balanced groups of braces that begin at `start` end."""
+    depth = 0
+    for brace in _BRACE.finditer(text, start, end):
+        if not depth and (brace.start() != start or brace[0] != "{"):
+            break
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if not depth:
+            start = brace.end()
+    return start
+
+
+def _is_inline_maths(tex: str, before: str, after: str) -> bool:
+    """Decide on what lies between two single dollars, which are more often money or variables."""
+    is_tight, has_command = tex == tex.strip(), bool(_COMMAND.search(tex))
+    if (_LATIN.match(after) and not _ENDING.match(after)) or (tex.endswith("=") and after.startswith("(")):
+        return is_tight and bool(_AFFIX.match(tex))
+    if _LATIN.match(before[-1:]):
+        return (is_tight and bool(_AFFIX.match(tex))) or (has_command and _reads_as_maths(tex))
+    if is_tight:
+        return has_command or not (tex[0] in ",.;:)" or tex[-1] in '(/"' or _PHRASE.search(tex))
+    # "5 $ + 10 $" and "$ 5 + $ 10" are prices.
+    beside_amount = before.rstrip()[-1:].isdigit() or (tex.lstrip()[0].isdigit() and after.lstrip()[:1].isdigit())
+    if beside_amount and not has_command:
+        return False
+    return tex.lstrip()[0] not in ",.;:)" and not _UNFINISHED.search(tex.strip()) and _reads_as_maths(tex)
+
+
+def _reads_as_maths(tex: str) -> bool:
+    """Say whether a text has no phrase of prose, and has a sign of mathematics if it has a word."""
+    bare = _COMMAND_OR_LABEL.sub("\\\\", tex)
+    return not _PHRASE.search(bare) and bool(_SIGN.search(bare) or not _WORD.search(bare))
 
 
 def inline_rule(state: StateInline, silent: bool) -> bool:
-    """`$..$` and `\\(..\\)`, and the display forms when they share a line with other text."""
-    if state.src[state.pos] not in "$\\":
-        return False
-    match = _INLINE.match(state.src, state.pos, state.posMax)
-    if match is None or match.lastgroup is None or not match[match.lastgroup].strip():
+    """Read a formula of any form within a paragraph."""
+    formula = formula_at(state.src, state.pos, state.posMax) if state.src[state.pos] in "$\\" else None
+    if formula is None:
         return False
     if not silent:
-        display = match.lastgroup in ("dollars", "brackets")
-        token = state.push("math_display" if display else "math_inline", "math", 0)
-        token.content = match[match.lastgroup]
-    state.pos = match.end()
+        state.push("formula", "math", 0).meta["formula"] = formula
+    state.pos += len(formula.source)
     return True
 
 
 def block_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """`$$` or `\\[` over several lines, which may look like list items or heading rules."""
-    first = _line(state, start)
-    closer = _CLOSERS.get(first[:2])
-    if closer is None or closer in first[2:] or state.is_code_block(start):
+    """Keep a formula's lines in one paragraph, though they be blank or look like list items or rules."""
+    if state.is_code_block(start) or not _OPENER.search(line_at(state, start)):
         return False
-    lines = [first[2:]]
-    for number in range(start + 1, min(end, start + MAX_LINES)):
-        tex, closed, rest = _line(state, number).partition(closer)
-        if rest or not (tex or closed):
-            return False
-        lines.append(tex)
-        if closed:
-            if not silent:
-                state.push("math_display", "math", 0).content = "\n".join(lines)
-                state.line = number + 1
-            return True
-    return False
+    text = "\n".join(line_at(state, number) for number in range(start, min(end, start + MAX_LINES)))
+    lines = _lines_held_together(text, state.env["budget"])
+    if lines == 1:
+        return False
+    if not silent:
+        state.push("paragraph_open", "p", 1)
+        inline = state.push("inline", "", 0)
+        inline.content, inline.children = "\n".join(text.split("\n")[:lines]), []
+        state.push("paragraph_close", "p", -1)
+        state.line = start + lines
+    return True
 
 
-def _line(state: StateBlock, number: int) -> str:
-    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].rstrip()
-
-
-def formula(tex: str, *, display: bool) -> str:
-    """MathML, or the source as code where it cannot be converted."""
-    mathml = _convert(tex.strip(), display) or f"<code>{escape(tex.strip())}</code>"
-    if display or len(tex) > LONG_INLINE:
-        return f'<span class="{"formula" if display else "long-formula"}" dir="ltr" tabindex="0">{mathml}</span>'
-    return mathml
-
-
-def _convert(tex: str, display: bool) -> str | None:
-    if len(tex) > MAX_CHARACTERS or _MACRO.search(tex):
-        return None
-    tex = _EQUATION.sub("", _ALIGNED.sub(r"\1{align*}", tex))
-    try:
-        root = convert_to_element(tex, display="block" if display else "inline")
-        # The library's own serialiser unescapes everything, which lets HTML through \text{}.
-        for element in root.iter():
-            element.text = element.text and unescape(element.text)
-        return tostring(root, encoding="unicode")
-    except Exception:  # Its errors share no base class, and deep braces overflow the stack.
-        return None
+def _lines_held_together(text: str, budget: Budget) -> int:
+    """Count the lines up to the first line break that is outside any formula."""
+    position = 0
+    while (found := _OPENER_CODE_OR_BREAK.search(text, position)) and found[0] != "\n":
+        budget.step()
+        formula = formula_at(text, found.start(), len(text))
+        # An opener that is never closed would take the prose up to the next formula.
+        if formula and ("\n\n" not in formula.tex or _reads_as_maths(formula.tex)):
+            position = found.start() + len(formula.source)
+        else:
+            position = found.end()
+    return text.count("\n", 0, position) + 1

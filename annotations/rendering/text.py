@@ -6,6 +6,7 @@ from django.utils.safestring import SafeString
 
 from annotations.rendering.budget import TooCostlyError
 from annotations.rendering.cache import SizedCache
+from annotations.rendering.direction import direct_lines
 from annotations.rendering.markdown import markdown_html
 from annotations.rendering.sanitise import sanitise
 
@@ -16,6 +17,11 @@ CACHE_CHARACTERS = 4_000_000
 def render_text(text: str) -> SafeString:
     """Safe HTML for untrusted Markdown, inside its own `<div class="rendered">`."""
     return SafeString(_CACHE.get(text))
+
+
+def render_source(text: str) -> SafeString:
+    """Escape a text for showing as it is stored, with its lines in their own directions."""
+    return SafeString(direct_lines(text, escape(text)))
 
 
 def _render(text: str) -> str:
@@ -34,9 +40,8 @@ def _body(text: str) -> str:
 
 
 def _plain(text: str, cause: str) -> str:
-    return (
-        f'<p class="remark">Too {cause} to format, so shown as plain text.</p><div class="plain">{escape(text)}</div>'
-    )
+    remark = f'<p class="remark">Too {cause} to format, so shown as plain text.</p>'
+    return f'{remark}<div class="plain">{render_source(text)}</div>'
 
 
 _CACHE = SizedCache(_render, CACHE_CHARACTERS)

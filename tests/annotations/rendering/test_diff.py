@@ -1,6 +1,7 @@
 import re
 from html import unescape
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,6 +23,30 @@ def test_chinese_is_compared_by_character():
 
 def test_a_chance_match_amid_changes_is_not_shown_as_shared():
     assert word_diff("a b c the d e f", "u v w the x y z").left == "<mark>a b c the d e f</mark>"
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "marked"),
+    [
+        ("if a:\n    b\n    c", "if a:\n    b\nc", ("if a:\n    b\n<mark>    </mark>c", "if a:\n    b\nc")),
+        ("a\n\tb", "a\n  b", ("a\n<mark>\t</mark>b", "a\n<mark>  </mark>b")),
+        ("  a", "a", ("<mark>  </mark>a", "a")),
+        ("a\nb", "a b", ("a<mark></mark>\nb", "a<mark> </mark>b")),
+        ("a \n\nb", "a\nb\n", ("a<mark> </mark>\n<mark></mark>\nb", "a\nb<mark></mark>\n")),
+        ("x\n  b", "y\n\nb", ("<mark>x</mark>\n<mark>  </mark>b", "<mark>y</mark>\n\nb")),
+        ("cat", "old cat", ("cat", "<mark>old</mark> cat")),
+    ],
+)
+def test_white_space_is_marked_where_it_is_the_change(left, right, marked):
+    diff = word_diff(left, right)
+    assert (diff.left, diff.right) == marked
+
+
+@seeded
+@given(st.text("a \t\n", max_size=8), st.text("a \t\n", max_size=8))
+def test_texts_are_marked_exactly_when_they_differ(left, right):
+    diff = word_diff(left, right)
+    assert ("<mark>" in diff.left + diff.right) == (left != right)
 
 
 def test_texts_past_the_limit_are_whole_but_unmarked():
