@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.utils.safestring import SafeString
 
 from annotations.models import Assignment
-from annotations.rendering import message_source, render_message, word_diff
+from annotations.rendering import message_source, render_message, render_source, word_diff
 from annotations.rendering.budget import Budget
 from tiebreak.chat import Message
 
@@ -14,7 +14,7 @@ from tiebreak.chat import Message
 class Turn:
     speaker: str
     html: SafeString | None
-    source: str
+    source: SafeString
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Side:
 @dataclass(frozen=True)
 class Task:
     earlier: list[Turn]
+    # The last question, and the calls and results that came between it and the responses.
     latest: Turn | None
+    steps: list[Turn]
     sides: tuple[Side, Side]
     compared: bool
     identical: bool
@@ -39,10 +41,13 @@ def task_of(assignment: Assignment) -> Task:
     diff = word_diff(*sources)
     # Newest first: if a huge chat uses up the allowance, its oldest turns are the ones left plain.
     budget = Budget()
-    turns = [_turn(message, budget) for message in reversed(assignment.comparison.prompt.messages)]
+    messages = assignment.comparison.prompt.messages
+    turns = [_turn(message, budget) for message in reversed(messages)][::-1]
+    question = max((i for i, message in enumerate(messages) if message["role"] == "user"), default=len(turns) - 1)
     return Task(
-        earlier=turns[:0:-1],
-        latest=turns[0] if turns else None,
+        earlier=turns[:question],
+        latest=turns[question] if turns else None,
+        steps=turns[question + 1 :],
         sides=(Side("A", render_message(left), diff.left), Side("B", render_message(right), diff.right)),
         compared=diff.compared,
         identical=sources[0] == sources[1],
@@ -51,4 +56,4 @@ def task_of(assignment: Assignment) -> Task:
 
 def _turn(message: Message, budget: Budget) -> Turn:
     html = None if budget.spent else render_message(message)
-    return Turn(message["role"].title(), html, message_source(message))
+    return Turn(message["role"].title(), html, render_source(message_source(message)))

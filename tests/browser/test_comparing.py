@@ -85,6 +85,50 @@ def test_a_failed_submit_keeps_the_answer_and_can_be_retried(page, press):
     assert Judgment.objects.get().reason == "Worth keeping"
 
 
+def test_revising_and_reloading_keep_what_is_half_written(page, press):
+    reason = page.get_by_role("textbox", name="Reason")
+    reason.fill("Of the first")
+    page.keyboard.press("Escape")
+    press(page, "1")
+    expect(reason).to_have_value("")
+    page.get_by_role("button", name="Skip", exact=True).click()
+    page.get_by_label("Another reason").fill("Perhaps too")
+    page.get_by_role("button", name="Close").click()
+    page.get_by_label("Low").check()
+    reason.fill("Half writ")
+    page.keyboard.press("Escape")
+    for way_back in ("u", "7", "reload"):
+        press(page, "u")
+        expect(reason).to_have_value("Of the first")
+        expect(page.get_by_label("Low")).not_to_be_checked()
+        page.goto("/p/study/") if way_back == "reload" else press(page, way_back)
+        expect(reason).to_have_value("Half writ")
+        expect(page.get_by_label("Low")).to_be_checked()
+        expect(page.get_by_label("Another reason")).to_have_value("Perhaps too")
+    press(page, "4")
+    assert Judgment.objects.values_list("reason", "confidence").latest("pk") == ("Half writ", 0.25)
+    assert page.evaluate("sessionStorage.getItem('tiebreak.drafts')") == "{}"
+
+
+@pytest.mark.parametrize("phone", [False, True])
+def test_a_hung_vote_says_that_it_is_sending(annotator_page, load, phone):
+    load([row(1), row(2)])
+    page, held = annotator_page(phone=phone), []
+    page.route("**/p/study/", lambda route: held.append(route))
+    sending = page.locator("#page").get_by_text("Sending your answer")
+    for arrives in (False, True):
+        with page.expect_request("**/p/study/"):
+            page.get_by_role("button", name="B better").click()
+        expect(sending).to_be_in_viewport(ratio=1)
+        expect(sending).to_have_css("opacity", "1")
+        expect(page.get_by_role("status")).to_contain_text("Sending")
+        expect(page.get_by_role("alert")).to_have_count(0)
+        held.pop().continue_() if arrives else held.pop().abort()
+        expect(sending).to_be_hidden()
+        expect(page.locator("html[data-busy]")).to_have_count(0)
+    assert votes() == [-2]
+
+
 def test_a_required_reason_takes_the_focus(page, project):
     project.settings["reason"] = "required"
     project.save()

@@ -1,6 +1,8 @@
 // Enhances the comparison form, which also works without this: it sends the same requests in the
 // background and swaps the answer in, so the page never flashes.
+import { dropDraft, keepDraft, restoreDraft } from "./drafts.js";
 import { recall, remember } from "./preferences.js";
+import { beginReading, fitHistory, switchSide, trackSide } from "./reading.js";
 import { pressShortcut } from "./shortcuts.js";
 
 // A second press this soon after a task appears was meant for the one before.
@@ -22,20 +24,33 @@ function applyPreferences() {
   }
 }
 
+function prepare() {
+  applyPreferences();
+  restoreDraft();
+  beginReading();
+}
+
 function show(page, address) {
   find("#page").replaceWith(page.querySelector("#page"));
   document.title = page.title;
   history.replaceState(null, "", address);
-  applyPreferences();
   const invalid = find("[aria-invalid=true]");
   if (!invalid) scrollTo(0, 0);
+  prepare();
   (invalid ?? find("main")).focus({ preventScroll: !invalid });
   const news = [...document.querySelectorAll("[data-announce]")].map((element) => element.textContent.trim());
   find("#live").textContent = news.filter(Boolean).join(" ");
 }
 
+// Says what the page is waiting for, or with no message that it has stopped waiting.
+function wait(message = "") {
+  find("#waiting").textContent = find("#live").textContent = message;
+  find("#waiting").hidden = !message;
+  find("main").ariaBusy = message ? "true" : null;
+}
+
 function fail(message) {
-  find(":popover-open")?.hidePopover();
+  wait();
   const problem = find("#problem");
   problem.hidden = false;
   problem.textContent = message;
@@ -49,13 +64,19 @@ function explain(response) {
 
 async function load(address, body) {
   root.toggleAttribute("data-busy", true);
+  find(":popover-open")?.hidePopover();
+  find("#problem").hidden = true;
+  wait(body ? "Sending your answer…" : "Loading…");
   const outcome = body ? "Your answer is still here, but may not be saved." : "That did not load.";
   try {
     const signal = AbortSignal.timeout(TIMEOUT_MS);
     const response = await fetch(address, { method: body ? "POST" : "GET", body, signal, headers: { "Tiebreak-Swap": "1" } });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (page.querySelector("#keys-switch")) show(page, response.url);
-    else fail(`${outcome} ${explain(response)}, then try again.`);
+    if (page.querySelector("#keys-switch")) {
+      const refused = !response.ok || page.querySelector(".notice.error:not([hidden])");
+      if (body && !refused) dropDraft();
+      show(page, response.url);
+    } else fail(`${outcome} ${explain(response)}, then try again.`);
   } catch {
     fail(`${outcome} Check your connection, then try again.`);
   }
@@ -79,6 +100,7 @@ document.addEventListener("submit", (event) => {
 document.addEventListener("click", (event) => {
   // The second half of a double click would land on the next comparison.
   if (event.detail > 1 && event.target.closest(".answer")) event.preventDefault();
+  if (event.target.closest(".side-switch a")) switchSide(event);
   const link = event.target.closest("a[data-swap]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
@@ -86,12 +108,18 @@ document.addEventListener("click", (event) => {
 });
 
 document.addEventListener("change", ({ target }) => {
-  if (target.name === "view") remember("view", target.value);
+  if (target.name === "view") {
+    remember("view", target.value);
+    fitHistory();
+  }
   if (target.id === "keys-switch") {
     remember("keys", target.checked ? "on" : "off");
     applyPreferences();
   }
 });
 
+document.addEventListener("input", keepDraft);
 document.addEventListener("keydown", pressShortcut);
-applyPreferences();
+document.addEventListener("scroll", trackSide, { passive: true });
+addEventListener("resize", fitHistory);
+prepare();

@@ -160,6 +160,16 @@ def test_a_chat_too_costly_to_format_is_still_shown_in_order(web, load, monkeypa
     assert page.index("&lt;turn 0") < page.index("&lt;turn 1") < page.index("&lt;turn 2")
 
 
+def test_the_last_question_stays_out_of_the_earlier_messages_when_tools_follow_it(web, load):
+    call = {"type": "function", "function": {"name": "tide", "arguments": "{}"}}
+    chat = [{"role": role, "content": f"Turn {n}"} for n, role in enumerate(["user", "assistant", "user"])]
+    chat += [{"role": "assistant", "content": "", "tool_calls": [call]}, {"role": "tool", "content": "High at six"}]
+    load([row(prompt=chat)])
+    earlier, _, rest = web.get(URL).text.partition("</details>")
+    assert "2 earlier messages" in earlier
+    assert rest.index("Turn 2") < rest.index("Tool call: tide") < rest.index("High at six")
+
+
 def test_the_script_gets_the_next_comparison_in_the_answer_to_its_vote(web, load):
     load([row(number) for number in range(2)])
     first = web.get(URL)
