@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from markdown_it.rules_inline import StateInline
 
-_RUN = re.compile(r"\*+|_+|~+")
+# A name such as `__init__` or `__FILE__` is taken whole, so that it pairs with nothing.
+_NAME_OR_RUN = re.compile(r"__(?:[a-z0-9]+|[A-Z0-9]+)__(?!_)|\*+|_+|~+")
 _MARKERS = "*_~"
 _TAGS = {
     **dict.fromkeys(("*", "_"), ("em",)),
@@ -20,16 +21,20 @@ _TAGS = {
 # Formulas and names are written in Latin and Greek. Other scripts join words to emphasis without a space.
 _OPERAND = re.compile(r"(?=[^\W_])[\x00-\u03ff]")
 _OTHER_SCRIPT = re.compile(r"[^\W\x00-\u03ff]")
-_QUOTED = {'""', "''", "()", "[]", "{}"}
+# Between these, as in `"*"`, `COUNT(*)`, `a/**/b` and `.*?`, a marker is never emphasis.
+_QUOTED = {'""', "''", "()", "[]", "{}", "//", ".?"}
 
 # A single marker is common in code, so it needs prose on both sides. `\W` outside ASCII is other scripts' punctuation.
-_BEFORE_SINGLE = re.compile(r"""(?:^|[\s"'>\-]|(?<![A-Za-z0-9])[(\[]|(?![\x00-\x7f×·÷])\W)\Z""")
+_BEFORE_SINGLE = re.compile(r"""(?:^|[\s"'>\-]|\w[*_]/|(?<![A-Za-z0-9])[(\[]|(?![\x00-\x7f×·÷])\W)\Z""")
 _STARTS_PROSE = re.compile(r"\.\.\.|[^.,;:/)\]}=+?|^]")
-_AFTER_SINGLE = re.compile(r"""\Z|[\s"')\]<,;:!?\-]|\.(?!\w)|\[\d|(?![\x00-\x7f×·÷])\W""")
+_AFTER_SINGLE = re.compile(r"""\Z|[\s"')\]<,;:!?]|-(?!\d|\w\b)|\.(?!\w)|\[\d|/[*_]\w|(?![\x00-\x7f×·÷])\W""")
 # What bold may hold when a word runs on from it: "**N**ational", "**Note:**Text".
 _JOINS_WORD = re.compile(r"[A-Za-z]+|.*[:.!?]|[^\x00-\u03ff].*", re.DOTALL)
-# `__init__`, `__FILE__`, `_two_words_`
-_NAME = re.compile(r"__(?:[a-z0-9]+|[A-Z0-9]+)__|_++[^\W_]++_++[^\W_]\w*+")
+# A marker at the edge of `a*b`, `.*x.`, `\s` or `two_words` is one more of its own.
+_WORD_OF_CODE = {"*": re.compile(r"[^\W_]\*\w|\.\*\w|\\\w\Z|\A\^?\.\Z"), "_": re.compile(r"[^\W_]_+[^\W_]")}
+# `int *p, char* s`, and a quoted pattern such as `'*test*'`.
+_POINTER = re.compile(r"\b(?:char|int|void|float|double|\w{1,20}_t)\Z")
+_PATTERN = re.compile(r"""(["'])[*_][a-z0-9.]+[*_]\1""")
 
 
 @dataclass
@@ -50,7 +55,7 @@ class Run:
 
 def find_run(state: StateInline, silent: bool) -> bool:
     """Push a run of markers as one token, for `pair_runs` to decide on."""
-    match = None if silent else _RUN.match(state.src, state.pos, state.posMax)
+    match = None if silent else _NAME_OR_RUN.match(state.src, state.pos, state.posMax)
     if match is None:
         return False
     token = state.push("markers", "", 0)
@@ -72,9 +77,13 @@ def pair_runs(state: StateInline) -> None:
         for index in reversed(range(len(openers))):
             state.env["budget"].step()
             opener = openers[index]
-            if run.markers and _fit(opener.markers, run.markers) and _encloses_prose(state.src, opener, run):
-                _pair(opener, run)
-                del openers[index + bool(opener.markers) :]
+            if not (run.markers and _fit(opener.markers, run.markers) and _can_close(state.src, opener, run)):
+                continue
+            if _is_single(run) and _is_code(state.src, opener, run):
+                del openers[index]  # Or `'_a_' or '_b_'` would pair its outer markers.
+                break
+            _pair(opener, run)
+            del openers[index + bool(opener.markers) :]
         if not run.closing and _can_open(state.src, run):
             openers.append(run)
 
@@ -110,22 +119,31 @@ def _can_open(text: str, run: Run) -> bool:
     if not after[:1].strip():
         return False
     if _is_single(run):
-        return bool(_BEFORE_SINGLE.search(before) and _STARTS_PROSE.match(after))
+        between_numbers = after[0].isdigit() and before.rstrip(" ")[-1:].isdigit()
+        return bool(_BEFORE_SINGLE.search(before) and _STARTS_PROSE.match(after)) and not between_numbers
     follows_operand = _OPERAND.match(before[-1:]) or before.endswith((")", "]", "}"))
     return not follows_operand or bool(_OTHER_SCRIPT.match(after))
 
 
-def _encloses_prose(text: str, opener: Run, closer: Run) -> bool:
+def _can_close(text: str, opener: Run, closer: Run) -> bool:
     inside = text[opener.end : closer.start]
-    after = _around(text, closer)[1]
-    if not inside[-1:].strip() or inside[0] == inside[-1] == "/":
+    before, after = _around(text, closer)
+    if not before[-1:].strip("([{").strip() or inside[0] == inside[-1] == "/":
         return False
     if _is_single(closer):
-        is_name = _NAME.fullmatch(text, opener.start, closer.end)
-        # `f(*args) + g(x*)` crosses its brackets.
-        return bool(_AFTER_SINGLE.match(after)) and not is_name and not _crosses_brackets(inside)
+        return bool(_AFTER_SINGLE.match(after))
     return not _OPERAND.match(after) or bool(_JOINS_WORD.fullmatch(inside))
 
 
-def _crosses_brackets(text: str) -> bool:
-    return text.count("(") != text.count(")") or text.find(")") < text.find("(")
+def _is_code(text: str, opener: Run, closer: Run) -> bool:
+    """Say whether two single markers belong to a name, a pattern or a declaration."""
+    inside = text[opener.end : closer.start]
+    words = inside.split()
+    # As in `f(*args) + g(x*)`.
+    crosses_brackets = inside.count("(") != inside.count(")") or inside.find(")") < inside.find("(")
+    return bool(
+        crosses_brackets
+        or any(_WORD_OF_CODE[closer.markers[0]].search(word) for word in (words[0], words[-1]))
+        or _PATTERN.fullmatch(text, opener.start - 1, closer.end + 1)
+        or (len(words) > 1 and _POINTER.search(inside[-30:]))
+    )

@@ -19,6 +19,7 @@ _ALIGNED = re.compile(r"(\\(?:begin|end))\{(?:aligned|align)\}")
 _EQUATION = re.compile(r"\\(?:begin|end)\{equation\*?\}")
 # TeX would take "50% of x" for 50 and a comment.
 _PERCENT = re.compile(r"(?<!\\)%")
+_BLANK_LINE = re.compile(r"\n\s*\n")
 _ESCAPED_IN_TEXT = re.compile(r"\\([%$&#_{}])")
 # Commands, and those of their arguments that set the layout and are not drawn.
 _NOT_DRAWN = re.compile(
@@ -54,6 +55,8 @@ def _convert(tex: str, display: bool) -> str | None:
     if len(tex) > MAX_CHARACTERS or _MACRO.search(tex):
         return None
     tex = _PERCENT.sub(r"\\%", _EQUATION.sub("", _ALIGNED.sub(r"\1{align*}", tex)))
+    if r"\begin" not in tex and r"\\" not in tex:
+        tex = _BLANK_LINE.sub(r" \\\\ ", tex)  # Or "x = 1" and "y = 2" would read "x = 1y = 2".
     mode = "block" if display else "inline"
     try:
         root = convert_to_element(tex, display=mode)

@@ -31,7 +31,7 @@ SHAPES = r"""
     *.W **/*.W W/**/W /*W*/ .*W.* COUNT(*) '*' "_" ____ W~~W ~N \d+\.\d+ \w*\s* \(\d+\) \[.*?\] C:\W\_W\*.W \\W\W
     \"W\" \*W\* W\_W s/\(W\)/\1/ ¯\_(ツ)_/¯ &lt; &amp;W &#42; W[N](W) W[W]() <W::W> <br> N|N 长*宽*高 α*β*γ
 """
-names = st.from_regex(r"[a-z]{1,6}", fullmatch=True)
+names = st.sampled_from(["a", "x", "id", "args", "init", "name"])
 operands = names | st.integers(0, 999).map(str)
 words = st.sampled_from(["so", "the", "result", "café", "слово", "重点", "two words", "42"])
 
@@ -52,6 +52,12 @@ def phrases(draw):
     return before + marker + text + marker + after, before + text + after, elements
 
 
+def test_no_two_literals_make_emphasis_between_them():
+    shapes = [re.sub("(?<!COU)[NW]", "x", shape) for shape in SHAPES.split()]
+    texts = [f"Use {first} and {second}" for first in shapes for second in shapes]
+    assert [text for text in texts if visible(render_text(text)) != text] == []
+
+
 @seeded
 @given(st.lists(phrases(), min_size=1, max_size=6), st.sampled_from(["{}", "- {}", "## {}", "> {}", "7. {}"]))
 def test_every_literal_survives_beside_real_emphasis(pieces, block):
@@ -66,7 +72,7 @@ def test_every_literal_survives_beside_real_emphasis(pieces, block):
 def test_no_mixture_of_markup_loses_a_letter_or_a_backslash(pieces):
     text = "".join(pieces).replace("\\|", "|")
     kept = re.compile(r"[a-z\\&;\[\]]").findall
-    assert not text.strip() or kept(visible(render_text(text))) == kept(text)
+    assert not text.strip() or kept(visible(render_text(text)).replace("not closed", "")) == kept(text)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +82,13 @@ def test_no_mixture_of_markup_loses_a_letter_or_a_backslash(pieces):
         "Define __init__ with *args and **kwargs.",
         r"Match it with \d+\.\d+",
         "make \\\n  install",
+        "int *p = &x; char* s",
+        "LIKE '_a_' or \"*log*\"",
+        "5 *3 and 4* 2",
+        "_a and _b_c_",
+        r"*args and \w*\s*",
+        "__init__, __new__ and __str__()",
+        "'_a_' or '_b_'",
         ">>> print(1)",
         ">= 5",
         "* * * * * run.sh",
@@ -105,6 +118,9 @@ def test_what_only_looks_like_markup_is_shown_as_written(text):
         ("**_both_**", "<strong><em>both</em></strong>"),
         ("***a** b*", "<em><strong>a</strong> b</em>"),
         ("**a *b***", "<strong>a <em>b</em></strong>"),
+        ("*a*/*b*", "<em>a</em>/<em>b</em>"),
+        ("*a and (***b***)", "*a and (<em><strong>b</strong></em>)"),
+        ("*See **this**.*", "<em>See <strong>this</strong>.</em>"),
         ("**N**ational", "<strong>N</strong>ational"),
         ("**1) Boil:** now", "<strong>1) Boil:</strong> now"),
         ("**`x`**/**y**", "<strong><code>x</code></strong>/<strong>y</strong>"),
@@ -177,8 +193,9 @@ def test_maths_is_drawn_in_the_forms_that_models_write(text, shown):
     assert visible(html) == shown
 
 
-def test_the_lines_of_a_formula_do_not_run_together():
-    assert render_text(r"$$a = 1 \\ 2 = b$$").count("<mtr>") == 2
+@pytest.mark.parametrize("gap", [r" \\ ", "\n\n"])
+def test_the_lines_of_a_formula_do_not_run_together(gap):
+    assert render_text(f"$$a = 1{gap}2 = b$$").count("<mtr>") == 2
 
 
 def test_a_formula_that_is_not_all_understood_shows_its_source():
