@@ -80,8 +80,13 @@ def causes_of(project: Project, comparisons: list[Comparison]) -> dict[int, list
 
 
 @transaction.atomic
-def rule(comparison: Comparison, winner: str, *, actor: str, reason: str = "") -> tuple[Judgment, bool]:
-    """Settle a comparison and its twins, in place of their votes. Returns the ruling and whether it is new."""
+def rule(
+    comparison: Comparison, winner: str, *, actor: str, reason: str = "", seen: int | None = None
+) -> tuple[Judgment, bool]:
+    """Settle a comparison and its twins, in place of their votes. Returns the ruling and whether it is new.
+
+    `seen` is the ruling that the curator's page showed, or 0 for none. If given, no other is replaced.
+    """
     if winner not in WINNERS:
         raise BadInput(f"The winner is one of: {', '.join(LABELS)}.", field="winner")
     reason, (twins, standing) = clean_reason(reason), _lock(comparison)
@@ -89,6 +94,7 @@ def rule(comparison: Comparison, winner: str, *, actor: str, reason: str = "") -
         raise Conflict("This comparison is gold. Change its gold answer instead.")
     if standing and (standing.winner, standing.reason) == (winner, reason):
         return standing, False
+    _check_seen(standing, seen)
     _supersede(twins)
     ruling = Judgment.objects.create(
         project=comparison.project,
@@ -108,13 +114,20 @@ def rule(comparison: Comparison, winner: str, *, actor: str, reason: str = "") -
 
 
 @transaction.atomic
-def withdraw(comparison: Comparison, *, actor: str, reason: str = "") -> None:
+def withdraw(comparison: Comparison, *, actor: str, reason: str = "", seen: int | None = None) -> None:
     """Let the votes on a comparison and its twins decide again."""
     reason, (twins, standing) = clean_reason(reason), _lock(comparison)
     if standing is None:
         raise Conflict("This comparison has no ruling to withdraw.")
+    _check_seen(standing, seen)
     _supersede(twins)
     _follow_up(standing, twins, "withdraw ruling", actor, reason)
+
+
+def _check_seen(standing: Judgment | None, seen: int | None) -> None:
+    if standing and seen not in (None, standing.pk):
+        ruled = f"{curator_of(standing)} ruled “{LABELS[standing.winner]}”"
+        raise Conflict(f"While this page was open, {ruled}. Nothing was saved. Choose again to replace that ruling.")
 
 
 def curator_of(ruling: Judgment) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from annotations import demand
 from annotations.changes import REFIT
@@ -68,6 +69,21 @@ def undo(entry: AuditEntry, *, actor: str, reason: str) -> AuditEntry:
     if undone is None:
         raise Conflict("That decision changed nothing that could be put back.")
     return undone
+
+
+@transaction.atomic
+def undo_all(entries: Sequence[AuditEntry], *, actor: str, reason: str) -> None:
+    """Undo all of these decisions, or none."""
+    ordered = sorted(entries, key=lambda entry: entry.details["annotator"])
+    # All of them first, as in `decide`.
+    for annotator in Annotator.objects.filter(pk__in=[one.details["annotator"] for one in ordered]).order_by("pk"):
+        lock_annotator(annotator)
+    for entry in ordered:
+        undo(entry, actor=actor, reason=reason)
+
+
+def decisions_of(project: Project) -> QuerySet[AuditEntry]:
+    return project.audit_entries.filter(details__has_keys=["annotator", "before"])
 
 
 def suspend_automatically(project: Project, reasons: Mapping[int, str]) -> None:

@@ -78,7 +78,8 @@ def collected(project: Project) -> dict[str, Any]:
         voters=Count("annotator", distinct=True),
     )
     pairs = PreferencePair.objects.filter(project=project).count()
-    return {"progress": asdict(progress) | {"percent": progress.percent}, "pairs": pairs, **votes}
+    textless = pairs > 0 and not PreferencePair.objects.filter(project=project, chosen__has_text=True).exists()
+    return {"progress": asdict(progress) | {"percent": progress.percent}, "pairs": pairs, "textless": textless, **votes}
 
 
 @total

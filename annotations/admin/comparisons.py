@@ -84,7 +84,8 @@ def comparison_context(row: Comparison) -> dict[str, Any]:
         "votes": [(vote, verdict(vote)) for vote in votes[:VOTES_SHOWN]],
         "more_votes": votes[VOTES_SHOWN:] and list_url(Judgment, comparison__id__exact=row.pk),
         "skipped": skipped.order_by("-pk")[:VOTES_SHOWN],
-        "ruling": ruling and {"verdict": verdict(ruling), "curator": curator_of(ruling), "reason": ruling.reason},
+        "ruling": ruling
+        and {"id": ruling.pk, "verdict": verdict(ruling), "curator": curator_of(ruling), "reason": ruling.reason},
         "facts": {
             "Votes wanted": str(row.wanted),
             **{name: fact for facts in more_facts for name, fact in facts(row).items()},

@@ -4,7 +4,9 @@ from django.shortcuts import redirect
 
 from annotations.formats.download import export_response
 from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.options import ExportForm, make_order, read_order
+from annotations.formats.exporting.files import Export, why_empty
+from annotations.formats.exporting.options import ExportForm, Order, make_order, read_order
+from tiebreak.admin.advice import for_page
 from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import project_page, render_page
@@ -24,7 +26,7 @@ def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     form = ExportPageForm(request)
     if form.is_valid():
         try:
-            return export_response(project, make_order(**form.cleaned_data))
+            return _download(project, make_order(**form.cleaned_data))
         except BadInput as error:
             form.add_error(error.field, str(error))
     formats = [(name, each, page_url("download", project, name)) for name, each in FORMATS.items()]
@@ -36,7 +38,14 @@ def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 @project_page("export/<str:name>/", name="download")
 def download(request: HttpRequest, project: Project, name: str) -> HttpResponseBase:
     try:
-        return export_response(project, read_order({"format": name}))
+        return _download(project, read_order({"format": name}))
     except BadInput as error:
-        messages.error(request, str(error))
+        messages.error(request, for_page(str(error)))
         return redirect(page_url("export", project))
+
+
+def _download(project: Project, order: Order) -> HttpResponseBase:
+    """A browser would save an empty file without a word, so that is refused with the reason."""
+    if (export := Export(project, order)).is_empty():
+        raise BadInput(f"The {order.format} file would be empty. {why_empty(export.left_out())}")
+    return export_response(project, order)

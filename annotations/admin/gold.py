@@ -16,7 +16,7 @@ from annotations.models import Comparison, Gold
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, bar, link, list_url
 from tiebreak.admin.current import page_url
-from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
@@ -45,7 +45,7 @@ class WriteForm(AnswerForm):
     response_b = forms.CharField(label="Response B", strip=False, widget=forms.Textarea({"rows": 5}))
 
 
-class EditForm(AnswerForm):
+class GoldForm(AnswerForm, EditForm):
     is_active = forms.BooleanField(
         label="In use", required=False, help_text="Retired gold is neither served nor marked."
     )
@@ -140,7 +140,7 @@ def edit_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBa
         return _show(row)
 
     initial = {"winner": gold.WINNERS[row.direction], "explanation": row.explanation, "is_active": row.is_active}
-    form = EditForm(request, initial=initial)
+    form = GoldForm(request, initial=initial)
     form.headings = {"winner": str(row.comparison.prompt)}
     return form_page(request, form, edit, button="Save")
 

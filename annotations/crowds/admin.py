@@ -14,7 +14,7 @@ from annotations.crowds.report import csv_response, with_totals
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, bar, link, list_link, list_url
 from tiebreak.admin.forms import PageForm, form_page
-from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.pages import project_page, secret_page
 from tiebreak.projects.admin.credentials import CredentialAdmin
 from tiebreak.projects.models import Project
 
@@ -41,7 +41,7 @@ def entry_link_page(request: HttpRequest, project: Project) -> HttpResponseBase:
             "advice": _advice(made),
             "back": list_url(EntryLink),
         }
-        return render_page(request, "admin/secret.html", context)
+        return secret_page(request, context)
 
     return form_page(request, EntryLinkForm(request), create, button="Create link")
 

@@ -25,12 +25,14 @@ from annotations.pages.qualifying import round_frame
 from annotations.pages.task import task_of
 from annotations.votes import Purpose
 from tiebreak.errors import BadInput
+from tiebreak.submissions.middleware import repeatable
 from tiebreak.text import shorten
 
 # Sent by the page's script, which swaps the answer in and so has no use for a redirect's second request.
 SWAP_HEADER = "Tiebreak-Swap"
 
 
+@repeatable
 @never_cache
 @login_required
 @require_http_methods(["GET", "POST"])
@@ -53,6 +55,7 @@ def revise(request: HttpRequest, slug: str) -> HttpResponse:
     return _page(request, visitor, vote.assignment, form, replaces=vote.pk)
 
 
+@repeatable
 @login_required
 @require_POST
 def skip(request: HttpRequest, slug: str) -> HttpResponse:

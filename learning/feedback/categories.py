@@ -55,6 +55,16 @@ def replace_categories(project: Project, config: dict[str, dict[str, str]], *, a
         note_change(project, actor, ", ".join(config))
 
 
+def carry_rule(project: Project, old: str, new: str) -> None:
+    """Move a renamed category's rule, and so its edited action, to the new name."""
+    rules = project.feedback_rules
+    if rule := rules.filter(category=old).first():
+        if rule.action:
+            rules.filter(category=new).delete()
+        if not rules.filter(category=new).exists():
+            rules.filter(pk=rule.pk).update(category=new)
+
+
 def note_change(project: Project, actor: str, names: str) -> None:
     audit.record(project, actor, "changed feedback categories", shorten(names, 200))
     request_update(project, delay=0)

@@ -159,8 +159,13 @@ ADMIN = {
     "GET admin:leaderboard": use(CURATOR),
     "GET admin:decide": use(CURATOR, "exclude", query={"ids": "$annotator"}),
     "POST admin:decide": use(CURATOR, "exclude", status=302, query={"ids": "$annotator"}, send={"reason": TEXT}),
-    "GET admin:undo_decision": use(CURATOR, "$decision"),
-    "POST admin:undo_decision": submit("$decision", reason=TEXT),
+    "GET admin:undo_decision": use(CURATOR, query={"entries": "$decision"}),
+    "POST admin:undo_decision": Use(CURATOR, 302, send={"reason": TEXT}, query={"entries": "$decision"}),
+    "POST admin:annotations_annotator_changelist undo": Use(
+        CURATOR, 302, send={"action": "undo", "_selected_action": "$annotator"}, writes=False, to="/admin/p/study/dec"
+    ),
+    "GET admin:feedback_rival": use(CURATOR, "$row of feedback_event"),
+    "POST admin:feedback_rival": submit("$row of feedback_event", response=TEXT, model=NAME),
     "GET admin:anonymise_annotator": use(CURATOR, "$annotator"),
     "POST admin:anonymise_annotator": submit("$annotator", sure="on"),
     "GET admin:decision_outcome": use(CURATOR, send={"ids": "$annotator", "job": "$job", "fit": "$fit"}),

@@ -197,3 +197,18 @@ def test_unknown_and_old_addresses_give_nothing_away(world):
             answer = fetch(world, who, "GET", url)
             assert answer.status_code in (302, 404), (who, url)
             assert not leaks(who, "GET unknown", answer) + faults_in(answer), (who, url)
+
+
+def test_a_form_that_is_sent_twice_acts_once(world):
+    def check(key, use):
+        use, who = replace(use, send=use.send | {"csrfmiddlewaretoken": key}), min(use.who & {"curator", "superuser"})
+        first, second = (visit(world, who, key, use) for _ in range(2))
+        # A correction's preview writes, and takes it all back.
+        if 'id="preview"' in first.body or not [sql for sql in first.writes if "submissions_" not in sql]:
+            return []
+        same = [(one.status_code, one.get("Location"), one.body) for one in (first, second)]
+        return second.writes + [f"answered {second.status_code} the second time"] * (same[0] != same[1])
+
+    forms = [key for key, use in ROUTES.items() if key.startswith("POST") and use.who & {"curator", "superuser"}]
+    voting = ("POST pages:compare", "POST pages:skip")
+    walk(world, "curator", [key for key in forms if " api:" not in key and key not in voting], check)

@@ -74,6 +74,11 @@ def left_out(project: Project, order: Order, fit: Mapping[str, Any]) -> list[Omi
     omissions: list[Omission] = fit["crowd"].get("left_out", [])
     if order.format == "judgments":
         return [one for one in omissions if one["reason"] == "excluded" and not order.selection.include_excluded]
+    if not FORMATS[order.format].lists_votes:
+        bare = ledger.weighed(project).filter(comparison__response_a__has_text=False)
+        if textless := bare.aggregate(n=Sum("count"))["n"]:
+            why, remedy = "on comparisons without texts", "The formats arena, pairs and judgments need none."
+            omissions = [*omissions, Omission(reason="no_text", votes=textless, why=why, remedy=remedy)]
     floor = FORMATS[order.format].min_weight if order.selection.min_weight is None else 0
     if floor and (light := ledger.weighed(project).filter(weight__lt=floor).aggregate(n=Sum("count"))["n"]):
         why, remedy = f"with a weight under {floor}", "To keep them, lower --min-weight."

@@ -16,12 +16,17 @@ from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.card import Written, dataset_card, left_out
 from annotations.formats.exporting.messages import Texts
 from annotations.formats.exporting.options import Order
-from annotations.votes import Omission
+from annotations.votes import Omission, list_omissions
 from tiebreak.files.writing import CONTAINERS, Blocks, Row, Table, replace_file
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
 REPORT_EVERY = 1000
+
+
+def why_empty(left_out: list[Omission]) -> str:
+    said = "No vote passes the filters, or this format needs texts and a winner that the project lacks."
+    return f"{said} Votes left out: {list_omissions(left_out)}. {left_out[0]['remedy']}" if left_out else said
 
 
 class Export:
@@ -69,6 +74,10 @@ class Export:
             "revision": self.fit["revision"],
             "left_out": self.left_out(),
         }
+
+    def is_empty(self) -> bool:
+        sources = FORMATS[self.order.format].sources
+        return not any(next(read(self.texts, self.order.selection), None) for read in sources)
 
     def left_out(self) -> list[Omission]:
         return left_out(self.project, self.order, self.fit)

@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.files import Export
+from annotations.formats.exporting.files import Export, why_empty
 from annotations.formats.exporting.options import ExportForm, Order, Several, Switch, read_order
 from annotations.votes import list_omissions
 from tiebreak import commands
@@ -50,10 +50,9 @@ class Command(commands.Command):
         if result["card"]:
             self.say("Wrote the dataset card to {card}.".format(**result))
         if not result["rows"]:
-            self.say("No vote passes the filters, or this format needs texts and a winner that the project lacks.")
-        if left_out := result["left_out"]:
-            remedy = "" if result["rows"] else f" {left_out[0]['remedy']}"
-            self.say(f"Votes left out: {list_omissions(left_out)}.{remedy}")
+            self.say(why_empty(result["left_out"]))
+        elif result["left_out"]:
+            self.say(f"Votes left out: {list_omissions(result['left_out'])}.")
 
     def _order(self, options: dict[str, Any], path: Path | None) -> Order:
         given = {name: options[name] for name in ExportForm.base_fields}

@@ -7,17 +7,21 @@ from django import forms
 from django.contrib import admin, messages
 from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
 from django.utils.html import format_html_join
 
 from learning.feedback import categories, queueing
-from learning.feedback.models import Category, Choice, Event, Signal, Summary
+from learning.feedback.models import LABEL_LENGTH, Category, Choice, Event, Signal, Summary
 from learning.feedback.sorting import in_category
 from tiebreak import chat
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, bar, list_link
 from tiebreak.admin.current import current_project
+from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.pages import project_page
 from tiebreak.errors import BadInput
+from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 MAX_QUEUED = 500
@@ -69,21 +73,24 @@ class EventAdmin(ReadOnlyProjectAdmin):
         return format_html_join(" ", "{}", [(badge(name),) for name in event.category_names])
 
     @admin.action(description="Queue thumbs-down as comparisons")
-    def queue(self, request: HttpRequest, queryset: QuerySet[Event]) -> None:
+    def queue(self, request: HttpRequest, queryset: QuerySet[Event]) -> HttpResponse | None:
         events, rows, causes = list(queryset[: MAX_QUEUED + 1]), [], []
         if len(events) > MAX_QUEUED:
             messages.error(request, f"Select up to {MAX_QUEUED} events at a time.")
-            return
+            return None
         for event in events:
             try:
                 rows.append(queueing.comparison_row(event))
             except BadInput as error:
-                causes.append(str(error))
+                if error.field == "response" and len(events) == 1:
+                    return redirect("admin:feedback_rival", event.pk)
+                causes.append(f"{error} Its page has a form for that." if error.field == "response" else str(error))
         if rows:
             added = queueing.queue_rows(events[0].project, rows, actor=request.user.get_username())
             messages.success(request, f"Comparisons queued: {added}. Already there: {len(rows) - added}.")
         if causes:
             messages.warning(request, f"Left out: {len(causes)}. {causes[0]}")
+        return None
 
     def page_context(self, request: HttpRequest, row: Event) -> dict[str, Any]:
         remarks = json.loads(row.remarks or "{}").items()
@@ -99,6 +106,30 @@ class EventAdmin(ReadOnlyProjectAdmin):
             **{"Id": row.external_id, "Decision": row.decision_id},
         }
         return {"facts": facts, "texts": texts, "can_queue": row.signal == Signal.DOWN and row.prompt_key}
+
+
+class RivalForm(PageForm):
+    response = forms.CharField(
+        strip=False,
+        widget=forms.Textarea({"rows": 8, "dir": "auto"}),
+        help_text="Annotators will compare it with the response that was thumbed down.",
+    )
+    model = forms.CharField(required=False, max_length=LABEL_LENGTH, help_text="The model that wrote it.")
+
+
+@project_page("thumbs/<int:pk>/rival/", name="feedback_rival", title="Give a rival response")
+def rival_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
+    event = get_object_or_404(Event, project=project, pk=pk)
+
+    def queue(response: str, model: str) -> HttpResponse:
+        row = queueing.comparison_row(event, response, model)
+        added = queueing.queue_rows(project, [row], actor=request.user.get_username())
+        messages.success(request, "The comparison is queued." if added else "That comparison is there already.")
+        return redirect("admin:feedback_event_change", pk)
+
+    form = RivalForm(request)
+    form.headings = {"response": f"Another answer to “{shorten(event.prompt or event.gist, 200)}”"}
+    return form_page(request, form, queue, button="Queue the comparison")
 
 
 @admin.register(Choice)
@@ -157,6 +188,8 @@ class CategoryAdmin(ProjectAdmin):
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
+        if change and obj.name != form.initial["name"]:
+            categories.carry_rule(obj.project, form.initial["name"], obj.name)
         categories.note_change(obj.project, request.user.get_username(), obj.name)
 
     def delete_model(self, request: HttpRequest, obj: Category) -> None:

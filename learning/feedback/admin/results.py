@@ -13,7 +13,7 @@ from learning.feedback.models import Snapshot
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, bar
 from tiebreak.admin.current import page_url
-from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.projects.models import Project
 
@@ -36,7 +36,7 @@ def markdown_page(request: HttpRequest, project: Project) -> HttpResponse:
     return HttpResponse(rules.as_markdown(rules.list_rules(project)), rules.MEDIA_TYPE, headers=headers)
 
 
-class ActionForm(PageForm):
+class ActionForm(EditForm):
     action = forms.CharField(
         widget=forms.Textarea({"rows": 4, "dir": "auto"}),
         required=False,

@@ -41,13 +41,14 @@ def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse
     comparison = get_object_or_404(Comparison.objects.select_related(*PARTS), project=project, pk=pk)
     only, answer, reason, error = _cause(request), request.POST.get("answer", ""), request.POST.get("reason", ""), ""
     if request.method == "POST":
+        actor, seen = request.user.get_username(), max(keys_in(request, "seen"), default=0)
         try:
             if answer == "withdraw":
-                adjudicating.withdraw(comparison, actor=request.user.get_username(), reason=reason)
+                adjudicating.withdraw(comparison, actor=actor, reason=reason, seen=seen)
                 messages.success(request, "The ruling is withdrawn, so the votes decide again.")
                 return redirect(request.get_full_path())
             if answer != "pass":
-                adjudicating.rule(comparison, answer, actor=request.user.get_username(), reason=reason)
+                adjudicating.rule(comparison, answer, actor=actor, reason=reason, seen=seen)
                 messages.success(request, f"{comparison}: {adjudicating.LABELS[answer]}.")
             following = adjudicating.queue(project, only).filter(pk__gt=pk).values_list("pk", flat=True).first()
             url = page_url("adjudicate", project, following) if following else page_url("adjudication", project)

@@ -48,13 +48,24 @@ def _action(decision: str) -> Callable[..., HttpResponse | None]:
     return admin.action(description=f"{words.DECISIONS[decision].label}…")(ask)
 
 
+@admin.action(description="Undo the last decision…")
+def undo(model_admin: Any, request: HttpRequest, chosen: QuerySet[Annotator]) -> HttpResponse | None:
+    annotators = list(chosen[: MAX_ANNOTATORS + 1])
+    if 0 < len(annotators) <= MAX_ANNOTATORS and (
+        url := words.undo_url(annotators[0].project, [one.pk for one in annotators])
+    ):
+        return redirect(url)
+    messages.error(request, f"Choose from 1 to {MAX_ANNOTATORS} annotators about whom something has been decided.")
+    return None
+
+
 @admin.register(Annotator)
 class AnnotatorAdmin(ReadOnlyProjectAdmin):
     section, icon, position = "People", "person_check", 10
     add_page, add_label = "invite", "Invite"
     empty_text = "Everyone who votes, here or in an imported file, appears in this list."
     change_form_template = "admin/trust/annotator.html"
-    actions = [_action(decision) for decision in words.DECISIONS]
+    actions = [*map(_action, words.DECISIONS), undo]
     fields = ("name",)
     list_display = ("name", "finding", "standing", "weight", "votes", "agreement", "gold")
     list_filter = (FlagFilter, "status", "kind", SourceFilter)

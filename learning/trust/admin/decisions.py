@@ -47,8 +47,8 @@ class ConfirmForm(PageForm):
 
 
 def keys_in(request: HttpRequest, name: str) -> list[int]:
-    """The comma-separated keys in a query parameter."""
-    parts = request.GET.get(name, "").split(",")[:MAX_ANNOTATORS]
+    """Return the comma-separated keys in a query parameter or a form's field."""
+    parts = request.GET.get(name, request.POST.get(name, "")).split(",")[:MAX_ANNOTATORS]
     return [int(part) for part in parts if re.fullmatch(r"[0-9]{1,18}", part)]
 
 
@@ -85,24 +85,28 @@ def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpRe
     return _about(page, annotators)
 
 
-@project_page("decisions/<int:pk>/undo/", name="undo_decision")
-def undo_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
-    entry = get_object_or_404(project.audit_entries, pk=pk, details__has_keys=["annotator", "before"])
-    annotator = get_object_or_404(Annotator, project=project, pk=entry.details["annotator"])
+@project_page("decisions/undo/", name="undo_decision")
+def undo_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    entries = list(curating.decisions_of(project).filter(pk__in=keys_in(request, "entries")))
+    keys = [entry.details["annotator"] for entry in entries]
+    if not (annotators := list(Annotator.objects.filter(project=project, pk__in=keys).order_by("pk"))):
+        raise Http404
 
     def submit(reason: str) -> HttpResponse:
         before = latest_fit(project)
-        curating.undo(entry, actor=request.user.get_username(), reason=reason)
-        return _to_outcome(project, before, [annotator.pk])
+        curating.undo_all(entries, actor=request.user.get_username(), reason=reason)
+        return _to_outcome(project, before, keys)
 
-    status, weight = (entry.details["before"][name] for name in ("status", "fixed_weight"))
-    effect = f"They will be {status} again, " + (
-        "with no fixed weight." if weight is None else f"at weight {weight:g}."
-    )
-    title = f"Undo “{entry.action}” for {shorten(annotator)}"
-    return _about(
-        form_page(request, ReasonForm(request), submit, button="Undo", title=title, effect=effect), [annotator]
-    )
+    title, effect = f"Undo {len(entries)} decisions", "Each will be as they were before their last decision."
+    if len(entries) == 1:
+        status, weight = (entries[0].details["before"][name] for name in ("status", "fixed_weight"))
+        at = "with no fixed weight" if weight is None else f"at weight {weight:g}"
+        title, effect = (
+            f"Undo “{entries[0].action}” for {shorten(annotators[0])}",
+            f"They will be {status} again, {at}.",
+        )
+    page = form_page(request, ReasonForm(request), submit, button="Undo", title=title, effect=effect)
+    return _about(page, annotators)
 
 
 @project_page("decisions/anonymise/<int:pk>/", name="anonymise_annotator")
@@ -127,6 +131,7 @@ def outcome_page(request: HttpRequest, project: Project) -> HttpResponse:
         "title": "Decision saved",
         "annotators": [(one, words.status_badge(one)) for one in annotators],
         "job": project.jobs.filter(kind=REFIT, pk__in=keys_in(request, "job")).first(),
+        "undo": words.undo_url(project, [one.pk for one in annotators]),
         "before": before,
         "after": after,
         "models": models,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.db.models import Q
 from django.utils.safestring import SafeString
 
+from annotations import curating
 from annotations.models import Annotator
 from tiebreak.admin.cells import badge
 from tiebreak.admin.current import page_url
@@ -62,3 +63,10 @@ def percent(share: float | None) -> str:
 
 def decision_url(project: Project, decision: str, keys: Iterable[int]) -> str:
     return f"{page_url('decide', project, decision)}?ids={','.join(map(str, keys))}"
+
+
+def undo_url(project: Project, annotators: list[int]) -> str:
+    """Return the page that undoes each one's last decision, or "" if none has any."""
+    entries = curating.decisions_of(project).filter(details__annotator__in=annotators).order_by("pk")
+    last = dict(entries.values_list("details__annotator", "pk"))
+    return f"{page_url('undo_decision', project)}?entries={','.join(map(str, last.values()))}" if last else ""

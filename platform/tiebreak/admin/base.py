@@ -6,6 +6,7 @@ from django.contrib.auth.models import User
 from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.http import Http404, HttpRequest
 from django.shortcuts import redirect
+from django.urls import reverse
 
 from tiebreak.admin.current import current_project
 from tiebreak.admin.lists import CappedAdmin, confined
@@ -28,6 +29,8 @@ class ProjectAdmin(CappedAdmin):
     empty_text = ""
     # The name of a project page that takes the place of the add form, and its button's label.
     add_page = add_label = ""
+    # The query that it opens with.
+    add_query: dict[str, str] = {}
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return self.has_view_permission(request)
@@ -41,9 +44,9 @@ class ProjectAdmin(CappedAdmin):
     has_change_permission = has_delete_permission = has_view_permission
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
-        return (
-            redirect(f"admin:{self.add_page}") if self.add_page else super().add_view(request, form_url, extra_context)
-        )
+        if self.add_page:
+            return redirect(reverse(f"admin:{self.add_page}", query=self.add_query))
+        return super().add_view(request, form_url, extra_context)
 
     def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         """More context for the row's `change_form_template`, which may extend `admin/detail.html`."""

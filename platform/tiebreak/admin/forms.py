@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest, HttpResponseBase
 
+from tiebreak.admin.editing import MergingForm
 from tiebreak.admin.pages import render_page
 from tiebreak.errors import BadInput
 
@@ -21,7 +22,7 @@ class PageForm(forms.Form):
 
     def clean(self) -> dict[str, Any]:
         # Browsers send a line break as two characters.
-        answers = self.cleaned_data.items()
+        answers = (super().clean() or {}).items()
         return {name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in answers}
 
     def cards(self) -> list[tuple[str, list[forms.BoundField]]]:
@@ -31,6 +32,10 @@ class PageForm(forms.Form):
                 cards.append((self.headings.get(field.name, ""), []))
             cards[-1][1].append(field)
         return cards
+
+
+class EditForm(PageForm, MergingForm):
+    """A page's form whose `initial` is what is stored."""
 
 
 def form_page(

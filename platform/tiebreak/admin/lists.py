@@ -10,6 +10,8 @@ from django.db.models import BooleanField, DateField, Model, QuerySet
 from django.http import HttpRequest
 from unfold.admin import ModelAdmin
 
+from tiebreak.admin.editing import MergingForm
+
 COUNT_LIMIT = 10_000
 MAX_FILTER_CHOICES = 200
 
@@ -49,11 +51,15 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
 
 
 class CappedAdmin(ModelAdmin):
-    """Its list never counts a whole table."""
+    """Its list never counts a whole table, and its form never undoes another tab's changes."""
 
     list_per_page = 50
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)
+        return form if obj is None else type(form.__name__, (MergingForm, form), {})
 
     def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any) -> Any:
         paginator, page = CappedPaginator(queryset, per_page, *args, **kwargs), request.GET.get("p", "")

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 
+from tiebreak.admin.advice import for_page
 from tiebreak.admin.panels import Suggestion, next_action, panel
 from tiebreak.jobs.models import Status
 from tiebreak.projects.models import Project
@@ -27,7 +28,7 @@ def mend_failed_job(project: Project) -> Suggestion | None:
         return None
     return Suggestion(
         f"{job} failed.",
-        shorten(job.error.partition("\n")[0], 160),
+        shorten(for_page(job.error.partition("\n")[0]), 160),
         reverse("admin:jobs_job_change", args=[job.pk]),
         "See why",
     )

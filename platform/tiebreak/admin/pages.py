@@ -14,6 +14,7 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
 from tiebreak.admin.current import current_project
+from tiebreak.submissions.middleware import reloadable
 
 ProjectView = Callable[..., HttpResponseBase]
 
@@ -51,6 +52,11 @@ def project_page(
         return view
 
     return register
+
+
+def secret_page(request: HttpRequest, context: dict[str, Any]) -> TemplateResponse:
+    """Show the token, link or webhook secret that a form has just made."""
+    return reloadable(render_page(request, "admin/secret.html", context))
 
 
 def render_page(request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:

@@ -47,7 +47,8 @@ def review_page(request: HttpRequest, project: Project, ticket: str) -> HttpResp
         stored, name, kind = signing.loads(ticket, salt=f"upload {project.pk}")
     except signing.BadSignature:
         raise Http404 from None
-    upload, form = uploads.Upload(stored, name), ReviewForm(request, kind)
+    tried = project.jobs.filter(kind=uploads.JOB, arguments__stored=stored).order_by("pk").last()
+    upload, form = uploads.Upload(stored, name), ReviewForm(request, kind, tried and tried.arguments["options"])
     options = form.options()
     try:
         with upload.opened() as source:

@@ -1,6 +1,6 @@
 """The forms of an import: the file, how to read it, and taking it back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django import forms
@@ -83,8 +83,13 @@ class ReviewForm(PageForm):
     )
     dry_run = forms.BooleanField(label="Only check the file", required=False, help_text="Nothing is added.")
 
-    def __init__(self, request: HttpRequest, kind: str) -> None:
-        super().__init__(request)
+    def __init__(self, request: HttpRequest, kind: str, earlier: Mapping[str, Any] | None = None) -> None:
+        """`earlier` holds the options of an import, with which the form then opens."""
+        answers = None
+        if earlier is not None:
+            answers = {name: earlier.get(name) for name in PLAIN_OPTIONS}
+            answers |= {f"map_{name}": COLUMN + column for name, column in earlier["mapping"].items()}
+        super().__init__(request, data=answers)
         self.kind, self.importer, self.detected = kind, importer_for(kind), dict[str, str]()
         for name, needed in NEEDED_FIELDS.items():
             if needed not in self.importer.fields:
@@ -119,6 +124,8 @@ class ReviewForm(PageForm):
         for name in self.importer.fields:
             found = f"{shorten(self.detected[name], 40)} (detected)" if name in self.detected else "Automatic"
             self.fields[f"map_{name}"].widget.choices = [("", found), (COLUMN, "No column"), *columns]
+            if (path := mapped.get(name)) and path not in preview.names[:MAX_CHOICES]:
+                self.fields[f"map_{name}"].widget.choices += [(COLUMN + path, shorten(path, 40))]
 
     def settings(self) -> list[forms.BoundField]:
         return [field for field in self if not field.name.startswith("map_")]

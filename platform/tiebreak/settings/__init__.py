@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "tiebreak.files",
     "tiebreak.backups",
     "tiebreak.limits",
+    "tiebreak.submissions",
     "tiebreak.monitoring",
     "tiebreak.webhooks",
     "annotations",
@@ -55,6 +56,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
+    "tiebreak.submissions.middleware.OncePerForm",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -74,11 +76,12 @@ TEMPLATES = [
         "DIRS": [PACKAGE.parents[1] / "templates"] if PACKAGE.parent.name == "platform" else [],
         "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": ["tiebreak.admin.advice"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
         },
     }
 ]

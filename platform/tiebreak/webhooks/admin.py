@@ -14,8 +14,8 @@ from django.views.decorators.http import require_POST
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, link, list_url
-from tiebreak.admin.forms import PageForm, form_page
-from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.forms import EditForm, form_page
+from tiebreak.admin.pages import project_page, secret_page
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -26,7 +26,7 @@ RECENT = 10
 TONES: dict[str, str] = {DeliveryStatus.DELIVERED: "good", DeliveryStatus.FAILED: "bad"}
 
 
-class WebhookForm(PageForm):
+class WebhookForm(EditForm):
     url = forms.CharField(label="URL", help_text="Each event is posted here as signed JSON.")
     events = forms.MultipleChoiceField(choices=Event.choices, initial=Event.values, widget=forms.CheckboxSelectMultiple)
 
@@ -44,7 +44,7 @@ def _show_secret(request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
     if webhook.rotated:
         advice += " The old one also signs for the next 24 hours."
     context = {"title": str(webhook), "kind": "webhook", "secret": webhook.secret, "back": list_url(Webhook)}
-    return render_page(request, "admin/secret.html", {**context, "advice": advice})
+    return secret_page(request, {**context, "advice": advice})
 
 
 def _book(request: HttpRequest, send: Callable[[Any], Delivery], row: Webhook | Delivery) -> HttpResponseBase:

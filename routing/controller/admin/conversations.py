@@ -21,6 +21,7 @@ TOOLS_SHOWN = 200
 class ConversationAdmin(ReadOnlyProjectAdmin):
     section, icon, position = "Models", "forum", 70
     add_page, add_label = "import", "Import"
+    add_query = {"kind": "conversations"}
     empty_text = "The controller learns from an agent's conversations. Import a file with the kind Conversations."
     change_form_template = "admin/controller/conversation.html"
     list_display = ("about", "shape", "source", "sample_count", "calls", "tools")

@@ -75,3 +75,14 @@ def test_the_buttons_refit_and_let_a_superuser_vote(project, admin_client):
     assert project.jobs.get().kind == "refit"
     assert admin_client.post("/admin/p/study/vote/", follow=True).redirect_chain == [("/p/study/", 302)]
     assert project.members.get().role == "curator"
+
+
+def test_pairs_without_texts_are_called_that_and_give_no_empty_download(load, command, signed_in):
+    load([{"prompt_id": f"q{n}", "model_a": "x", "model_b": "y", "winner": "a"} for n in range(3)])
+    command("fit", "study")
+    web = signed_in("curator")
+    assert "but no texts to train on" in web.get("/admin/p/study/").text
+    said = web.get("/admin/p/study/export/dpo/", follow=True).text
+    assert "The dpo file would be empty." in said
+    assert "3 on comparisons without texts" in said
+    assert web.get("/admin/p/study/export/arena/").getvalue().count(b"\n") == 3

@@ -126,3 +126,26 @@ def test_a_curator_edits_categories_and_rules_and_queues(post, project, signed_i
     assert [rule["category"] for rule in rules.list_rules(project)] == ["uncategorized"]
     web.post("/admin/p/study/reliability/update/", {"beta": "0.3"})
     assert project.jobs.get(kind=jobs.TRAIN).arguments == {"beta": 0.3}
+
+
+def test_a_renamed_category_keeps_its_rules_edited_action(post, project, signed_in):
+    post([thumb("down", context="refunds", id=number) for number in range(3)])
+    web, category = signed_in("curator"), Category.objects.create(project=project, name="billing", keywords="refund")
+    update(project)
+    web.post(f"/admin/p/study/rules/{rules.rule_id('billing')}/edit/", {"action": "Check twice."})
+    renamed = {"project": project.pk, "name": "payments", "keywords": "refund"}
+    web.post(f"/admin/p/study/feedback/category/{category.pk}/change/", renamed)
+    update(project)
+    assert [(one["category"], one["action"]) for one in rules.list_rules(project)] == [("payments", "Check twice.")]
+
+
+def test_a_thumbs_down_without_a_rival_leads_to_a_form_for_one(post, signed_in):
+    post(thumb("down", prompt="Why?", response="Because."))
+    web, chosen = signed_in("curator"), {"action": "queue", "index": 0, "_selected_action": Event.objects.get().pk}
+    form = web.post("/admin/p/study/feedback/event/", chosen).url
+    assert list(web.post(form, {"response": "Because."}).context["form"].errors) == ["response"]
+    web.post(form, {"response": "For this reason.", "model": "large"})
+    assert Comparison.objects.values_list("response_b__text", "response_b__model").get() == (
+        "For this reason.",
+        "large",
+    )

@@ -121,9 +121,9 @@ def test_a_bulk_decision_needs_a_reason_and_can_be_undone(project, lefty, signed
     assert {one.pk for one in Annotator.objects.filter(fixed_weight=0.3)} == set(keys)
     assert suggest(project).button != "Review annotators"
     (entry,) = web.get(f"{LIST}{lefty.pk}/change/").context["history"]
-    web.post(f"/admin/p/study/decisions/{entry.pk}/undo/", {"reason": "A mistake"})
+    web.post(f"/admin/p/study/decisions/undo/?entries={entry.pk}", {"reason": "A mistake"})
     assert Annotator.objects.get(pk=lefty.pk).fixed_weight is None
-    assert "later decision" in web.post(f"/admin/p/study/decisions/{entry.pk}/undo/", {"reason": "Again"}).text
+    assert "later decision" in web.post(f"/admin/p/study/decisions/undo/?entries={entry.pk}", {"reason": "Again"}).text
 
 
 def test_a_large_preview_is_a_job(lefty, signed_in, monkeypatch):
@@ -170,3 +170,13 @@ def test_the_overview_calls_a_judges_votes_model_labelled(load, command, signed_
 def test_a_record_sees_no_consensus_where_half_the_others_tie(load):
     load([row(annotator=name, winner=winner) for name, winner in (("one", "a"), ("two", "a"), ("three", "tie"))])
     assert [vote.agreed for vote in conduct.latest_votes(Annotator.objects.get(name="one"))] == [False]
+
+
+def test_a_bulk_exclusion_is_undone_at_once(project, lefty, signed_in):
+    web, keys = signed_in("curator"), list(Annotator.objects.values_list("pk", flat=True))
+    url = web.post(LIST, {"action": "exclude", "_selected_action": keys}).url
+    undo = web.post(url, {"reason": "Too hasty"}, follow=True).context["undo"]
+    assert web.post(LIST, {"action": "undo", "_selected_action": keys}).url == undo
+    assert "Undo 4 decisions" in web.get(undo).text
+    web.post(undo, {"reason": "A mistake"})
+    assert set(Annotator.objects.values_list("status", flat=True)) == {"active"}

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -90,3 +91,35 @@ def test_a_dry_run_adds_nothing(project, upload):
 def test_a_bad_mapping_is_refused_before_any_job(project, upload):
     assert "Line 1" in upload(GOOD, mapping="prompt").context["form"].errors["mapping"][0]
     assert not project.jobs.exists()
+
+
+def test_changing_the_options_starts_from_those_that_were_tried(project, web, upload):
+    line = json.dumps({"prompt": "Why?", "answers": ["So.", "Thus."], "winner": "a"})
+    nested = "response_a=answers.0\nresponse_b=answers.1"
+    checked = upload(line, dry_run="on", annotator_kind="model", annotator="judge", mapping=nested)
+    page = web.get(checked.context["review"])
+    options = page.context["form"].options()
+    assert (options.annotator_kind, options.annotator, options.dry_run) == ("model", "judge", True)
+    assert 'value="model" selected' in page.text
+    assert 'value="=answers.1" selected' in page.text
+
+
+def test_advice_names_the_pages_controls_and_no_flags(web, send, upload):
+    unmapped, coded = send("p,one,two", "Why?,So.,Thus."), send("prompt,response_a,response_b,winner", "p,x,y,2")
+    for url, control in ((unmapped, "under “Columns”"), (coded, "“Winners” set to")):
+        text = web.get(url).text
+        assert control in text
+        assert not re.search(r"[ (]--(map|winners)", text)
+    anonymous = [json.dumps(row(number, winner="a")) for number in range(3)]
+    upload(*anonymous[:2])
+    assert "use “The same votes” under “Identical votes”" in upload(*anonymous[1:]).text
+
+
+@pytest.mark.parametrize(
+    ("page", "kind"),
+    [("router/", "trajectories"), ("controller/", "conversations"), ("controller/conversation/add/", "conversations")],
+)
+def test_an_import_link_opens_its_own_kind(web, page, kind):
+    answer = web.get(f"/admin/p/study/{page}")
+    link = answer.get("Location") or re.search(r'href="(/admin/p/study/import/[^"]*)"', answer.text)[1]
+    assert f'value="{kind}" selected' in web.get(link).text

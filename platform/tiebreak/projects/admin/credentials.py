@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, list_url
 from tiebreak.admin.forms import PageForm, form_page
-from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.pages import project_page, secret_page
 from tiebreak.admin.panels import Shortcut, shortcuts
 from tiebreak.projects.admin.members import ROLE_HELP
 from tiebreak.projects.credentials import revoke
@@ -70,7 +70,7 @@ def _show_once(
     request: HttpRequest, model: type[Invite | Token], secret: str, advice: str, example: str = ""
 ) -> HttpResponse:
     context = {"kind": model._meta.verbose_name, "secret": secret, "advice": advice, "back": list_url(model)}
-    return render_page(request, "admin/secret.html", {**context, "example": example})
+    return secret_page(request, {**context, "example": example})
 
 
 class CredentialAdmin(ReadOnlyProjectAdmin):

@@ -7,14 +7,14 @@ from django.shortcuts import redirect
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, list_url
-from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.forms import EditForm, form_page
 from tiebreak.projects.members import change_member
 from tiebreak.projects.models import Member, Role
 
 ROLE_HELP = "Annotators vote. Curators run the project and see all of it. Services are programs that use the API."
 
 
-class MemberForm(PageForm):
+class MemberForm(EditForm):
     role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP)
     is_active = forms.BooleanField(
         label="Active", required=False, help_text="Switch off to end their access, tokens too. Their votes stay."

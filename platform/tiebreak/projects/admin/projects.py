@@ -16,7 +16,7 @@ from django.utils.text import slugify
 
 from tiebreak.admin.corrections import correction_page
 from tiebreak.admin.current import page_url, projects_of, site_url
-from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.lists import CappedAdmin
 from tiebreak.admin.pages import project_page
 from tiebreak.projects import deletion, options
@@ -51,7 +51,7 @@ class NewProjectForm(ProjectForm):
         return str(slug)
 
 
-class SettingsForm(ProjectForm):
+class SettingsForm(ProjectForm, EditForm):
     def __init__(self, request: HttpRequest, project: Project) -> None:
         super().__init__(request, initial=describe(project))
         self.headings = {"name": "About"}
