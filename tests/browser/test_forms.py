@@ -52,7 +52,7 @@ def curator(new_page, signed_in, sign_in):
     return page
 
 
-def fill(page, url, **fields):
+def fill(page, url, /, **fields):
     page.goto(url)
     for name, value in fields.items():
         page.locator(f"[name={name}]").fill(value)
