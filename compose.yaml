@@ -15,6 +15,7 @@ x-tiebreak: &tiebreak
     # Apart from the URL, so that it may hold any character.
     PGPASSWORD: ${POSTGRES_PASSWORD:?Put a long random password in .env}
     REDIS_URL: redis://redis/0
+    # It also encrypts the stored secrets, and no backup holds it: keep a copy of .env.
     TIEBREAK_SECRET_KEY: ${TIEBREAK_SECRET_KEY:?Put 50 or more random characters in .env}
   init: true
   restart: unless-stopped

@@ -34,6 +34,14 @@ def secret_key(home: Path) -> str:
     return path.read_text().strip()
 
 
+def stored_keys(home: Path) -> list[str]:
+    """Return the key in the home folder, if there is one that this user can read. It makes none."""
+    try:
+        return (home / KEY_FILE).read_text().split()
+    except (OSError, ValueError):
+        return []
+
+
 def served_at(home: Path) -> str:
     """Where `serve` last answered, for commands that print links."""
     path = home / ADDRESS_FILE

@@ -3,14 +3,18 @@
 import json
 import lzma
 import sqlite3
+from base64 import b64encode
 from contextlib import closing
 
+import psycopg
 import pytest
+import standardwebhooks
 
 from compatibility.asking import ask
 from compatibility.keep_database import FOLDER
 from services.sandbox import Sandbox
 from services.servers import Postgres, postgres_programs
+from support.receiver import Receiver
 
 pytestmark = pytest.mark.parametrize("kept", sorted(FOLDER.iterdir()), ids=lambda folder: folder.name)
 # What was stored must be equal. What is estimated from it follows today's methods, and may move this far.
@@ -23,6 +27,7 @@ ESTIMATES = {
     "tie_probability": 0.005,
     "compared": 2,
 }
+SECRETS = [f"whsec_{b64encode(bytes([number]) * 32).decode()}" for number in (1, 2, 3)]
 ESTIMATING = ("export", "leaderboard", "annotators")
 
 
@@ -61,6 +66,63 @@ def test_it_is_whole_on_postgresql(kept, old, tmp_path):
         new = Sandbox(tmp_path, server.new_database())
         new.run("restore", tmp_path / "backup.zip")
         check_answers(kept, new)
+
+
+@pytest.fixture
+def receiver(kept, old):
+    """The old database has a webhook to it, rotated just now, and once had many others."""
+    if kept.name != "0.1.0":
+        pytest.skip("Only this release stored secrets as they are.")
+    with Receiver() as server, closing(sqlite3.connect(old.home / "tiebreak.sqlite3")) as database, database:
+        database.execute("PRAGMA secure_delete=OFF")
+        url = f"http://127.0.0.1:{server.port}/"
+        database.executemany(
+            "INSERT INTO webhooks_webhook"
+            " (project_id, url, events, is_active, secret, previous_secret, rotated, created)"
+            " SELECT id, ?, '[]', 1, ?, ?, datetime(), datetime() FROM projects_project WHERE slug = 'study'",
+            [(url, *SECRETS[:2]), *[(url, SECRETS[2], "")] * 2000],
+        )
+        database.execute("DELETE FROM webhooks_webhook WHERE id > 1")
+        database.commit()
+        yield server
+
+
+def test_its_webhooks_sign_as_before_and_no_file_keeps_their_secrets(old, receiver):
+    check_signing(old, receiver)
+    assert [file.name for file in old.home.glob("tiebreak.sqlite3*") if b"whsec_" in file.read_bytes()] == []
+    # The key in the home folder goes on decrypting once the variable takes its place.
+    old.env["TIEBREAK_SECRET_KEY"] = "".join(map(str, range(40)))
+    check_signing(old, receiver)
+
+
+def test_its_backup_gives_paused_webhooks_that_sign_as_before(old, receiver, tmp_path):
+    check_restored_signing(old, Sandbox(tmp_path), receiver)
+    assert [file.name for file in tmp_path.glob("tiebreak.sqlite3*") if b"whsec_" in file.read_bytes()] == []
+
+
+@pytest.mark.service
+@pytest.mark.skipif(not postgres_programs(), reason="PostgreSQL's server is not installed.")
+def test_its_secrets_are_encrypted_on_postgresql(old, receiver, tmp_path):
+    with closing(Postgres()) as server:
+        check_restored_signing(old, new := Sandbox(tmp_path, server.new_database()), receiver)
+        with psycopg.connect(new.database_url) as database:
+            database.execute("CHECKPOINT")
+        [(stored,)] = new.query("SELECT pg_read_binary_file(pg_relation_filepath('webhooks_webhook'))")
+        assert (b"127.0.0.1" in stored, b"whsec_" in stored) == (True, False)
+
+
+def check_restored_signing(old, new, receiver):
+    old.run("backup", backup := old.home / "backup.zip")
+    assert new.run("restore", backup)["paused_webhooks"] == [{"project": "study", "id": 1}]
+    check_signing(new, receiver)
+
+
+def check_signing(site, receiver):
+    site.env["TIEBREAK_WEBHOOK_NETWORKS"] = "127.0.0.1"
+    site.run_all(("webhook", "study", "--enable", "1"), ("webhook", "study", "--test", "1"))
+    request = receiver.requests.pop()
+    for secret in SECRETS[:2]:
+        assert standardwebhooks.Webhook(secret).verify(request.body, request.headers)["type"] == "webhook.test"
 
 
 def recorded(kept):

@@ -11,13 +11,16 @@ from django.db.migrations.executor import MigrationExecutor
 
 from tiebreak.backups import archive, records, rows, sequences
 from tiebreak.backups.history import History, applied_migrations
+from tiebreak.encryption import count_secrets
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.locks import exclusive
 from tiebreak.progress import Progress, silent
 from tiebreak.text import shorten
+from tiebreak.webhooks.managing import pause_webhooks
 
 # With no row in these, nobody has used the database.
 SIGNS_OF_USE = ("auth_user", "projects_project")
+PAUSED = "It was paused when a backup was restored, so that a copy does not post to the original's receiver."
 
 
 def restore(path: Path, *, replace: bool = False, progress: Progress = silent) -> dict[str, Any]:
@@ -39,11 +42,18 @@ def restore(path: Path, *, replace: bool = False, progress: Progress = silent) -
             emit_post_migrate_signal(verbosity=0, interactive=False, db=connection.alias)
             records.merge_records(earlier)
             records.record_backup(path, reader.manifest.created)
+            paused = pause_webhooks(actor="restore", reason=PAUSED)
             _put_files(reader, progress)
             if connection.vendor == "postgresql":
                 # Until then the planner takes the new tables for empty.
                 _for_each("ANALYZE {}", _own_tables())
-    return {"file": str(path), **reader.manifest.summary(), "migrated": migrated}
+    return {
+        "file": str(path),
+        **reader.manifest.summary(),
+        "migrated": migrated,
+        "paused_webhooks": [{"project": webhook.project.slug, "id": webhook.pk} for webhook in paused],
+        "unreadable_secrets": count_secrets().unreadable,
+    }
 
 
 def _check_tables(reader: archive.Reader, history: History) -> None:

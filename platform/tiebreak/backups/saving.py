@@ -14,6 +14,7 @@ from django.utils import timezone
 from tiebreak.backups import archive, rows, sequences
 from tiebreak.backups.history import History, applied_migrations
 from tiebreak.backups.records import record_backup
+from tiebreak.encryption import EncryptedField
 from tiebreak.errors import BadInput
 from tiebreak.files.storage import DatabaseStorage
 from tiebreak.progress import Progress, silent
@@ -32,13 +33,18 @@ def back_up(path: Path, progress: Progress = silent) -> dict[str, Any]:
             if history.has_storage_tables or not isinstance(default_storage, DatabaseStorage):
                 _add_files(writer, progress)
             _add_tables(writer, history.tables, progress)
+    encrypted = any(
+        manifest.tables[name].rows and any(isinstance(field, EncryptedField) for field in model._meta.local_fields)
+        for name, model in history.tables.items()
+    )
     recorded = True
     try:
         record_backup(path, manifest.created)
     except DatabaseError:
         # The file is whole, and a database that is old, read-only or full needs its backup most.
         recorded = False
-    return {"file": str(path), "bytes": path.stat().st_size, **manifest.summary(), "recorded": recorded}
+    facts = {"recorded": recorded, "secrets_encrypted": encrypted}
+    return {"file": str(path), "bytes": path.stat().st_size, **manifest.summary(), **facts}
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from tiebreak.erasure.places import all_places
 from tiebreak.errors import Conflict
 from tiebreak.files.drafts import remove_abandoned
 from tiebreak.files.models import RetractedRow, StoredChunk
-from tiebreak.progress import Progress
+from tiebreak.progress import Progress, silent
 
 # Sent with `project` and `models`, the tables that held the text, in the transaction that removes it.
 text_erased = Signal()
@@ -34,13 +34,19 @@ def compact(progress: Progress) -> None:
         # Neither database can do it inside a transaction, and the caller's may yet be rolled back.
         return
     progress(0, None, "Rewriting the database's files")
+    models = [place.model for place in all_places()] + [RetractedRow, StoredChunk]
+    rewrite_files([model._meta.db_table for model in models], progress)
+
+
+def rewrite_files(tables: list[str], progress: Progress = silent) -> None:
+    """Rewrite the files of these tables, which on SQLite is the whole database. Call it outside a transaction."""
     if connection.vendor == "sqlite":
         _compact_sqlite(progress)
         return
     with connection.cursor() as cursor:
-        for model in [place.model for place in all_places()] + [RetractedRow, StoredChunk]:
+        for table in tables:
             # The planner's statistics hold samples of the values.
-            cursor.execute(f"VACUUM (FULL, ANALYZE) {connection.ops.quote_name(model._meta.db_table)}")
+            cursor.execute(f"VACUUM (FULL, ANALYZE) {connection.ops.quote_name(table)}")
 
 
 def _compact_sqlite(progress: Progress) -> None:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from csp.constants import NONE, SELF
 
-from tiebreak.home import secret_key
+from tiebreak.home import secret_key, stored_keys
 from tiebreak.limits.rates import parse_rate
 from tiebreak.settings.environment import TIEBREAK_HOME, TIEBREAK_URL, env
 
@@ -42,6 +42,9 @@ def _hsts_reach(given: str) -> str:
 
 
 SECRET_KEY = _read("TIEBREAK_SECRET_KEY", "", _strong_key) or secret_key(TIEBREAK_HOME)
+# These decrypt stored secrets, and sign nobody in. The home folder's key is among them, so that setting
+# TIEBREAK_SECRET_KEY for the first time loses nothing.
+OLD_SECRET_KEYS = [*env.str("TIEBREAK_OLD_SECRET_KEYS", "").split(), *stored_keys(TIEBREAK_HOME)]
 DEBUG = env.bool("TIEBREAK_DEBUG", False)
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("TIEBREAK_HOSTS", default=[])]
 if TIEBREAK_URL:

@@ -13,6 +13,7 @@ from django.db.models import Exists, OuterRef
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from tiebreak.encryption import UnreadableSecret
 from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 from tiebreak.locks import exclusive
@@ -63,7 +64,12 @@ def _give_way() -> None:
 def _send(delivery: Delivery) -> Outcome:
     body = json.dumps(delivery.payload, sort_keys=True).encode()
     headers = {"Content-Type": "application/json", "User-Agent": "Tiebreak", "Connection": "close"}
-    return post(delivery.webhook.url, body, headers | signed_headers(delivery.webhook, delivery.message_id, body))
+    try:
+        headers |= signed_headers(delivery.webhook, delivery.message_id, body)
+    except UnreadableSecret as error:
+        # Tried again like any failure: the key may be put back, or another host may have it.
+        return Outcome(None, f"Nothing was sent. {error}")
+    return post(delivery.webhook.url, body, headers)
 
 
 def _record(delivery: Delivery, outcome: Outcome) -> None:

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from tiebreak.encryption import is_readable
 from tiebreak.errors import BadInput
 from tiebreak.monitoring.doctor.findings import Finding, check, fault, fine, warning
 from tiebreak.webhooks.addresses import allowed_networks
@@ -9,7 +10,7 @@ from tiebreak.webhooks.models import Webhook
 @check("webhooks", needs="migrations")
 def webhooks() -> Iterator[Finding]:
     """From the delivery log. It calls no receiver."""
-    yield from [*_networks(), *_failing()] or [fine("None is failing.")]
+    yield from [*_networks(), *_unsigned(), *_failing()] or [fine("None is failing.")]
 
 
 def _networks() -> Iterator[Finding]:
@@ -19,6 +20,14 @@ def _networks() -> Iterator[Finding]:
             yield warning("Any curator can make this server post to any private address.", remedy)
     except BadInput as error:
         yield fault(str(error), remedy)
+
+
+def _unsigned() -> Iterator[Finding]:
+    for webhook in Webhook.objects.select_related("project"):
+        if not is_readable(webhook.encrypted_secret):
+            slug = webhook.project.slug
+            remedy = f"If the key is lost, make a new secret: `tiebreak webhook {slug} --rotate {webhook.pk}`."
+            yield warning(f"{webhook}, in {slug}, cannot sign: its secret is under another key.", remedy)
 
 
 def _failing() -> Iterator[Finding]:

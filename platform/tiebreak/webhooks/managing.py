@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from tiebreak.encryption import UnreadableSecret, encrypt, is_readable
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
@@ -26,7 +27,9 @@ def add_webhook(project: Project, url: str, events: Collection[str] | None = Non
     with transaction.atomic():
         if Webhook.objects.filter(project=project).count() >= MAX_WEBHOOKS:
             raise Conflict(f"A project has at most {MAX_WEBHOOKS} webhooks. Remove one first.")
-        webhook = Webhook.objects.create(project=project, url=url, events=chosen, secret=new_secret())
+        webhook = Webhook.objects.create(
+            project=project, url=url, events=chosen, encrypted_secret=encrypt(new_secret())
+        )
         audit.record(project, actor, "added webhook", webhook, events=chosen)
     return webhook
 
@@ -44,6 +47,8 @@ def change_webhook(
     changed = {name: value for name, value in given.items() if value not in (None, getattr(webhook, name))}
     if url is not None and "url" in changed:
         check_url(url)
+    if changed.get("is_active") and not is_readable(webhook.encrypted_secret):
+        raise UnreadableSecret
     if changed:
         with transaction.atomic():
             Webhook.objects.filter(pk=webhook.pk).update(**changed)
@@ -54,9 +59,21 @@ def change_webhook(
 @transaction.atomic
 def rotate_secret(webhook: Webhook, *, actor: str) -> None:
     webhook.refresh_from_db(from_queryset=Webhook.objects.select_for_update(no_key=True))
-    webhook.previous_secret, webhook.secret, webhook.rotated = webhook.secret, new_secret(), timezone.now()
-    webhook.save(update_fields=["previous_secret", "secret", "rotated"])
+    webhook.encrypted_previous_secret = webhook.encrypted_secret if is_readable(webhook.encrypted_secret) else ""
+    webhook.encrypted_secret, webhook.rotated = encrypt(new_secret()), timezone.now()
+    webhook.save(update_fields=["encrypted_previous_secret", "encrypted_secret", "rotated"])
     audit.record(webhook.project, actor, "rotated webhook secret", webhook)
+
+
+@transaction.atomic
+def pause_webhooks(*, actor: str, reason: str) -> list[Webhook]:
+    """Switch off every project's webhooks, and return those that were on. Their pending deliveries wait."""
+    active = Webhook.objects.filter(is_active=True)
+    paused = list(active.select_related("project").order_by("pk"))
+    active.update(is_active=False)
+    for webhook in paused:
+        audit.record(webhook.project, actor, "disabled webhook", webhook, reason=reason)
+    return paused
 
 
 @transaction.atomic

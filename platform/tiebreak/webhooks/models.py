@@ -8,6 +8,7 @@ from django.db.models import OuterRef, Q, Subquery
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from tiebreak.encryption import EncryptedField, decrypt
 from tiebreak.projects.models import Project
 
 # What "Send a test" sends. No webhook subscribes to it.
@@ -31,14 +32,14 @@ class WebhookQuerySet(models.QuerySet["Webhook"]):
 
 
 class Webhook(models.Model):
-    """Its secrets are stored as they are, because signing needs them. Nothing shows them a second time."""
+    """Its secrets are encrypted and not hashed, because signing needs them. Nothing shows them a second time."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="webhooks")
     url = models.TextField("URL")
     events = models.JSONField()
     is_active = models.BooleanField("active", default=True)
-    secret = models.CharField(max_length=64, editable=False)
-    previous_secret = models.CharField(max_length=64, blank=True, editable=False)
+    encrypted_secret = EncryptedField(editable=False)
+    encrypted_previous_secret = EncryptedField(blank=True, editable=False)
     rotated = models.DateTimeField(null=True, blank=True, editable=False)
     created = models.DateTimeField(default=timezone.now, editable=False)
 
@@ -47,6 +48,10 @@ class Webhook(models.Model):
     def __str__(self) -> str:
         # The path may be a secret of the receiver's, so it stays out of the audit log.
         return f"Webhook {self.pk} to {urlsplit(self.url).hostname}"
+
+    @property
+    def secret(self) -> str:
+        return decrypt(self.encrypted_secret)
 
 
 class DeliveryStatus(models.TextChoices):

@@ -14,9 +14,10 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
 
 
 class WebhookWithSecretSerializer(WebhookSerializer):
+    secret = serializers.CharField(read_only=True, help_text="Signs the deliveries. Shown once.")
+
     class Meta(WebhookSerializer.Meta):
         fields = (*WebhookSerializer.Meta.fields, "secret")
-        extra_kwargs = {"secret": {"help_text": "Signs the deliveries. Shown once."}}
 
 
 class NewWebhookSerializer(Body):

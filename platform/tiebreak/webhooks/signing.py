@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from tiebreak.encryption import decrypt, is_readable
 from tiebreak.webhooks.models import Webhook
 
 MARKER = "whsec_"
@@ -20,8 +21,8 @@ def new_secret() -> str:
 
 def signed_headers(webhook: Webhook, message_id: str, body: bytes) -> dict[str, str]:
     now, keys = timezone.now(), [webhook.secret]
-    if webhook.rotated and now - webhook.rotated < OVERLAP:
-        keys.append(webhook.previous_secret)
+    if webhook.rotated and now - webhook.rotated < OVERLAP and is_readable(webhook.encrypted_previous_secret):
+        keys.append(decrypt(webhook.encrypted_previous_secret))
     timestamp = str(int(now.timestamp()))
     content = f"{message_id}.{timestamp}.".encode() + body
     digests = (hmac.digest(b64decode(key.removeprefix(MARKER)), content, "sha256") for key in keys)

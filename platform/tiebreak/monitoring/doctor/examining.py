@@ -15,7 +15,8 @@ def examine(pointless: Collection[str] = ()) -> Iterator[tuple[str, Finding]]:
         import_module(f"tiebreak.monitoring.doctor.{module}")
     autodiscover_modules("diagnostics")
     passed: set[str | None] = {None}
-    for check in CHECKS.values():
+    # Those that others need come first, whichever module happened to be imported first.
+    for check in sorted(CHECKS.values(), key=lambda check: check.name not in ("database", "migrations")):
         if check.name in pointless or check.needs not in passed:
             yield check.name, Finding(SKIPPED, "Not checked, because of the above.")
             continue

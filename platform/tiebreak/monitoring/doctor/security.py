@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from django.conf import settings
 from django.core.checks import run_checks
 
+from tiebreak.encryption import RECOVERY, count_secrets
+from tiebreak.home import stored_keys
 from tiebreak.monitoring.doctor.findings import Finding, check, fault, fine, warning
 
 LOOPBACK = {"localhost", "127.0.0.1", "[::1]"}
@@ -19,6 +21,20 @@ def security() -> Iterator[Finding]:
     found = [*_exposure(), *_django_checks()]
     where = f"It is set up for {settings.TIEBREAK_URL}" if settings.TIEBREAK_URL else "It answers on this machine only"
     yield from found or [fine(f"{where}.")]
+
+
+@check("secrets", needs="migrations")
+def secrets() -> Iterator[Finding]:
+    counts, found = count_secrets(), []
+    if counts.unreadable:
+        found.append(fault(f"Secrets encrypted under a key that this host lacks: {counts.unreadable:,}.", RECOVERY))
+    if counts.old:
+        remedy = "Once every host has the new key, run `tiebreak reencrypt`."
+        found.append(warning(f"Secrets that still need an old key: {counts.old:,}.", remedy))
+    if counts.current and settings.REDIS_URL and settings.SECRET_KEY in stored_keys(settings.TIEBREAK_HOME):
+        message = "The key of the stored secrets is a file on this host, so workers on others cannot read them."
+        found.append(warning(message, "Give every process the file's content as TIEBREAK_SECRET_KEY."))
+    yield from found or [fine(f"Stored secrets, all under the present key: {counts.current:,}.")]
 
 
 def _exposure() -> Iterator[Finding]:

@@ -75,7 +75,10 @@ class Start:
             if not os.access(key, os.R_OK):
                 yield fault(f"{key} cannot be read.", remedy)
             elif not key.read_bytes().strip():
-                yield fault(f"{key} is empty.", "Delete it. The next start makes a new key, and signs everyone out.")
+                yield fault(
+                    f"{key} is empty.",
+                    "Put the key back, or delete the file to have a new one made.",
+                )
             else:
                 if os.name == "posix" and key.stat().st_mode & 0o077:
                     yield warning(f"Other users may read {key}.", f"Run: chmod 600 {key}")

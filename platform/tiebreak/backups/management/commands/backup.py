@@ -20,5 +20,7 @@ class Command(commands.Command):
     def show(self, result: dict[str, Any]) -> None:
         size = result["bytes"] / 1e6
         self.say(f"Saved {result['rows']:,} rows and {result['files']:,} files to {result['file']} ({size:,.1f} MB).")
+        if result["secrets_encrypted"]:
+            self.say("Its encrypted secrets need the secret key, which it does not hold. Keep a copy of the key apart.")
         if not result["recorded"]:
             self.say("Keep track of this file yourself: the database is too old to record it, or cannot be written.")

@@ -5,6 +5,7 @@ from django.core.management import CommandParser
 
 from tiebreak import commands
 from tiebreak.backups.restoring import restore
+from tiebreak.encryption import RECOVERY
 
 
 class Command(commands.Command):
@@ -22,3 +23,9 @@ class Command(commands.Command):
         self.say(f"Restored {result['rows']:,} rows and {result['files']:,} files as they were at {result['created']}.")
         if result["migrated"]:
             self.say(f"They were brought up to this version by {', '.join(result['migrated'])}.")
+        if result["paused_webhooks"]:
+            self.say("Webhooks are paused, and miss new events. If this copy replaces the original, switch them on:")
+        for webhook in result["paused_webhooks"]:
+            self.say("  tiebreak webhook {project} --enable {id}".format(**webhook))
+        if unreadable := result["unreadable_secrets"]:
+            self.say(f"Secrets that need the key of the installation that was backed up: {unreadable:,}. {RECOVERY}")
