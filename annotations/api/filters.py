@@ -5,22 +5,23 @@ from django_filters import CharFilter, ChoiceFilter, FilterSet, NumberFilter
 
 from annotations.models import Annotator, Comparison, Judgment
 from annotations.models.votes import WON_BY
+from annotations.vocabulary import ANNOTATORS, CATEGORIES, FLAGS, MODELS
 from annotations.votes import Purpose, Quality, choices
-from tiebreak.api.fields import FlagFilter, IdFilter, SearchFilter, TimeFilter
+from tiebreak.api.filters import FlagFilter, IdFilter, NameFilter, SearchFilter, TimeFilter
 
 
 class PromptFilter(FilterSet):  # type: ignore[misc]
-    category = CharFilter()
+    category = NameFilter(CATEGORIES)
     external_id = CharFilter()
     search = SearchFilter("text")
 
 
 class ComparisonFilter(FilterSet):  # type: ignore[misc]
     prompt = IdFilter()
-    category = CharFilter("prompt__category")
+    category = NameFilter(CATEGORIES, "prompt__category")
     external_id = CharFilter()
     search = SearchFilter("prompt__text")
-    model = CharFilter(method="with_model", help_text="On either side.")
+    model = NameFilter(MODELS, method="with_model", help_text="On either side.")
     open = FlagFilter(method="short_of_votes", help_text="Whether it still wants votes.")
 
     def with_model(self, rows: QuerySet[Comparison], name: str, model: str) -> QuerySet[Comparison]:
@@ -32,8 +33,8 @@ class ComparisonFilter(FilterSet):  # type: ignore[misc]
 
 class JudgmentFilter(FilterSet):  # type: ignore[misc]
     comparison = IdFilter()
-    annotator = CharFilter("annotator__name")
-    category = CharFilter()
+    annotator = NameFilter(ANNOTATORS, "annotator__name")
+    category = NameFilter(CATEGORIES)
     purpose = ChoiceFilter(choices=choices(Purpose))
     quality = ChoiceFilter(choices=choices(Quality))
     winner = ChoiceFilter(choices=[(name, name) for name in WON_BY], method="won_by")
@@ -51,7 +52,7 @@ class AnnotatorFilter(FilterSet):  # type: ignore[misc]
     kind = ChoiceFilter(choices=Annotator.Kind.choices)
     status = ChoiceFilter(choices=Annotator.Status.choices)
     reviewed = FlagFilter()
-    flag = CharFilter(method="with_flag", max_length=32, help_text="Such as one_sided or too_fast.")
+    flag = NameFilter(FLAGS, method="with_flag", max_length=32, help_text="Such as one_sided or too_fast.")
     min_risk = NumberFilter("profile__risk", "gte", min_value=0, max_value=1)
 
     def with_flag(self, rows: QuerySet[Annotator], name: str, flag: str) -> QuerySet[Annotator]:
@@ -59,8 +60,8 @@ class AnnotatorFilter(FilterSet):  # type: ignore[misc]
 
 
 class PairFilter(FilterSet):  # type: ignore[misc]
-    category = CharFilter("comparison__prompt__category")
-    chosen_model = CharFilter("chosen__model")
-    rejected_model = CharFilter("rejected__model")
+    category = NameFilter(CATEGORIES, "comparison__prompt__category")
+    chosen_model = NameFilter(MODELS, "chosen__model")
+    rejected_model = NameFilter(MODELS, "rejected__model")
     min_margin = NumberFilter("margin", "gte", min_value=0, max_value=3)
     min_probability = NumberFilter("probability", "gte", min_value=0, max_value=1)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.urls import path
-from django_filters import CharFilter, FilterSet
+from django_filters import FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_view, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -14,7 +14,9 @@ from annotations.checks import gold
 from annotations.models import Gold
 from tiebreak import bulk
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
-from tiebreak.api.fields import Body, FlagFilter
+from tiebreak.api.fields import Body
+from tiebreak.api.filters import FlagFilter, NameFilter
+from tiebreak.projects.vocabulary import Vocabulary, fixed
 
 TAGS = ["gold"]
 
@@ -63,7 +65,7 @@ class CandidateSerializer(serializers.Serializer[Any]):
 
 
 class GoldFilter(FilterSet):  # type: ignore[misc]
-    source = CharFilter()
+    source = NameFilter(Vocabulary("source", fixed(*Gold.Source.values)))
     is_active = FlagFilter()
 
 

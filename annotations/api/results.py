@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from annotations.demand import StudyProgress, study_progress
 from annotations.formats.download import export_response
-from annotations.formats.exporting.options import ExportForm, Several, Switch, read_order
+from annotations.formats.exporting.options import REPEATABLE, ExportForm, Several, Switch, read_order
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
 from tiebreak.files.writing import CONTAINERS
 
@@ -47,6 +47,8 @@ def _export_parameters() -> list[OpenApiParameter]:
 
 
 class Export(ProjectView):
+    query, repeatable = tuple(ExportForm.base_fields), REPEATABLE
+
     @extend_schema(
         tags=["files"],
         summary="Download pairs or votes",

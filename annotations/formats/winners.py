@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from annotations.votes import WINNERS
+from tiebreak.arguments import unique_keys
 from tiebreak.errors import BadInput
 from tiebreak.files.values import MISSING, bare, label
 from tiebreak.text import shorten
@@ -56,7 +57,7 @@ class Winners:
             raise BadInput(
                 f"--winners must be names, sides, or a list such as 0=a,1=b,2=tie,3=both_bad, not {shorten(option)!r}"
             )
-        return cls({_key(code): SIDES[bare(side)] for code, _, side in pairs}, "sides")
+        return cls(unique_keys(((_key(code), SIDES[bare(side)]) for code, _, side in pairs), field="winners"), "sides")
 
     def settled(self, verdicts: Iterable[tuple[str, bool]]) -> Self:
         """Some rows show how to read the rest. Each is its winner, and whether that names one of its models."""

@@ -18,3 +18,4 @@ class FeedbackConfig(AppConfig):
         post_save.connect(categories.add_starter_set, sender="projects.Project")
         if exporting.kto_rows not in FORMATS["kto"].sources:
             FORMATS["kto"].sources.append(exporting.kto_rows)
+            FORMATS["kto"].categories.extend(categories.CATEGORIES.sources)

@@ -8,19 +8,21 @@ from typing import Any
 from django.db import transaction
 
 from learning.feedback.jobs import request_update
-from learning.feedback.keywords import Definition, Sorter, compiled, words
-from learning.feedback.models import Category
+from learning.feedback.keywords import UNCATEGORIZED, Definition, Sorter, compiled, words
+from learning.feedback.models import Category, Event
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.documents import read_document
 from tiebreak.files.reading import Source
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
+from tiebreak.projects.vocabulary import Vocabulary, fixed, stored
 from tiebreak.text import shorten, storable
 
 MAX_CATEGORIES = 500
 MAX_TERMS = 1000
 MAX_CONFIG_BYTES = 2**20
+CATEGORIES = Vocabulary("category", stored(Category, "name"), stored(Event, "category"), fixed(UNCATEGORIZED))
 
 
 def lines(text: str) -> tuple[str, ...]:

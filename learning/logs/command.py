@@ -10,6 +10,7 @@ from typing import Any
 from annotations.votes import list_omissions
 from learning.stats.trust.rules import Rules
 from tiebreak import progress
+from tiebreak.arguments import refuse_repeats, unique_keys
 from tiebreak.errors import BadInput
 from tiebreak.files.writing import replace_file
 from tiebreak.terminal import add_map, draw_table, printable
@@ -40,6 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Sequence[str]) -> None:
     parser = ArgumentParser(prog="tiebreak rank", description=HELP)
+    refuse_repeats(parser)
     add_arguments(parser)
     options = vars(parser.parse_args(arguments))
     try:
@@ -58,8 +60,9 @@ def run(options: dict[str, Any]) -> str:
     if page and page.exists() and Path(file).exists() and page.samefile(file):
         raise BadInput(f"{page}: the report would replace the votes. Give --html another name.")
     settings = {name: options[name] for name in ("plain", "style_control", "winners", "min_seconds")}
+    mapping = unique_keys(options["map"], field="map")
     with progress.on_stderr() as report_progress:
-        ranked = rank_log(file, mapping=dict(options["map"]), progress=report_progress, **settings)
+        ranked = rank_log(file, mapping=mapping, progress=report_progress, **settings)
     report = ranked.report()
     for note in ranked.notes:
         print(printable(note), file=sys.stderr)

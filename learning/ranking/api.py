@@ -17,6 +17,7 @@ from tiebreak.jobs.models import Job
 class LeaderboardView(ProjectView):
     roles = CURATORS_AND_SERVICES
     serializer_class = serializers.LeaderboardSerializer
+    query = tuple(serializers.LeaderboardQuerySerializer().fields)
 
     @extend_schema(
         tags=["results"],
@@ -46,6 +47,7 @@ class RankedResponsesView(ProjectView):
 class PreferenceView(ProjectView):
     roles = CURATORS_AND_SERVICES
     serializer_class = serializers.ResponsePreferenceSerializer
+    query = tuple(serializers.PreferenceQuerySerializer().fields)
 
     @extend_schema(
         tags=["results"],

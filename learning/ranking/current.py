@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from annotations.vocabulary import CATEGORIES
 from learning.loading import load_votes
 from learning.plots.heatmap import MAX_MODELS
 from learning.ranking.fading import ranking_weights
@@ -14,7 +15,7 @@ from learning.ranking.styles import load_styles
 from learning.stats.leaderboard import fit_ranking
 from learning.stats.omissions import account_for
 from learning.stats.standings import empty_board
-from learning.stats.votes import Bools, Votes
+from learning.stats.votes import RULING, VOTE, Bools, Floats, Votes
 from learning.trust.assessing import assess_project
 from tiebreak.errors import BadInput
 from tiebreak.progress import Progress, silent
@@ -26,11 +27,12 @@ NAMES_LISTED = 20
 
 def current_report(project: Project, query: Query, progress: Progress = silent) -> dict[str, Any]:
     """A `Leaderboard` with `stale`, and `matchup` and `win_rates` if asked for. Never stale, and stores no fit."""
+    CATEGORIES.check(project, query.category, field="category")
     if query.is_stored and (fit := current_fit(project)) and (report := stored_report(fit, query, stale=False)):
         return report
     loaded = load_votes(project, progress)
     votes, trust = loaded.votes, assess_project(project, loaded, progress)
-    chosen, note = _choose(votes, query)
+    chosen, note, undated = _choose(votes, query)
     if note:
         return {**empty_board(note), "stale": False}
     asked, omitted = votes.take(chosen), trust.omitted[chosen]
@@ -44,6 +46,8 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
     ranking = fit_ranking(votes, weights, plain=query.plain, style=style)
     board = account_for(ranking.board(), asked, omitted, plain=query.plain)
     report = {**board, "stale": False}
+    if undated:
+        report["warnings"] = [undated, *board["warnings"]]
     if query.a and board["models"]:
         names = tuple(model["name"] for model in board["models"])
         for field, name in (("a", query.a), ("b", query.b)):
@@ -55,20 +59,30 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
     return report
 
 
-def _choose(votes: Votes, query: Query) -> tuple[Bools, str]:
-    """The votes that the query is about, and why there are none if it left none."""
-    chosen = np.ones(len(votes), np.bool_)
-    if query.category and len(votes):
-        if query.category not in votes.categories:
-            known = f"The categories are: {_listed(votes.categories)}." if votes.categories else "None has a category."
-            return chosen, f"No vote is in the category {shorten(query.category)!r}. {known}"
-        chosen = chosen & votes.in_category(query.category)
-    if (query.since or query.until) and len(votes):
-        start, end = query.period
-        chosen = chosen & (votes.time >= start) & (votes.time <= end)
+def _choose(votes: Votes, query: Query) -> tuple[Bools, str, str]:
+    """Return the votes that the query is about, why there are none if so, and a warning about undated votes."""
+    chosen, undated = np.ones(len(votes), np.bool_), ""
+    if query.category:
+        chosen = votes.in_category(query.category)
         if not chosen.any():
-            return chosen, "No vote was cast in that period. Votes that were imported without a time are in none."
-    return chosen, ""
+            return chosen, f"No vote is in the category {shorten(query.category)!r} yet.", ""
+    if (query.since or query.until) and len(votes):
+        (start, end), times, is_vote = query.period, _times(votes), votes.purpose == VOTE
+        if count := int(votes.count[chosen & is_vote & np.isnan(times)].sum()):
+            undated = f"Votes that were imported without a time are in no period, and are left out: {count:,}."
+        chosen = chosen & (times >= start) & (times <= end)
+        if not (chosen & is_vote).any():
+            return chosen, f"No vote was cast in that period. {undated}".strip(), ""
+    return chosen, "", undated
+
+
+def _times(votes: Votes) -> Floats:
+    """Return each answer's time. A ruling stands for the votes on its comparison, so it has that of their last."""
+    is_vote = votes.purpose == VOTE
+    last = np.full(votes.comparison.max() + 1, np.nan)
+    np.fmax.at(last, votes.comparison[is_vote], votes.time[is_vote])
+    replaces = (votes.purpose == RULING) & np.isin(votes.comparison, votes.comparison[is_vote])
+    return np.where(replaces, last[votes.comparison], votes.time)
 
 
 def _listed(names: tuple[str, ...]) -> str:

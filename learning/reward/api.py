@@ -8,17 +8,22 @@ from rest_framework.response import Response
 
 from learning.reward import rows
 from learning.reward.jobs import EVALUATE, TRAIN
+from learning.reward.models import KIND
 from learning.reward.serving import reward_model, score_rows
+from learning.versions.api import KINDS
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.fields import Body
 from tiebreak.errors import BadInput
 from tiebreak.files.rows import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.vocabulary import fixed
 
 # They are encoded while the caller waits.
 MAX_RESPONSES = 128
 MAX_VOTES = 10_000
+
+KINDS.sources.append(fixed(KIND))
 
 
 class RewardRowsSerializer(Body):

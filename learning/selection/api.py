@@ -14,6 +14,7 @@ from learning.selection.outlook import outlook_of
 from learning.selection.reasons import EXPLANATIONS, queued, reason_for
 from learning.simulation.study import Study
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.fields import Body
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 
@@ -65,7 +66,7 @@ class OutlookSerializer(serializers.Serializer[Any]):
     hours = serializers.FloatField(allow_null=True, help_text="Until the study or its budget ends, at that pace.")
 
 
-class StudySerializer(serializers.Serializer[Any]):
+class StudySerializer(Body):
     def get_fields(self) -> dict[str, Any]:
         return {field.name: _study_field(field) for field in fields(Study)}
 
@@ -81,6 +82,7 @@ def _study_field(field: Field[Any]) -> Any:
 
 class QueueView(ProjectView):
     serializer_class = QueueSerializer
+    query = tuple(QueueQuerySerializer().fields)
 
     @extend_schema(tags=["selection"], summary="See what is asked next, and why", parameters=[QueueQuerySerializer])
     def get(self, request: Request, slug: str) -> Response:

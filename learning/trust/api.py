@@ -1,5 +1,6 @@
 """Curation: decisions about annotators, previews, the adjudication queue and rulings."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import QuerySet
@@ -12,6 +13,7 @@ from rest_framework.response import Response
 from annotations import adjudicating, curating
 from annotations.api.serializers import ComparisonSerializer, JudgmentSerializer
 from annotations.models import Comparison
+from annotations.vocabulary import FLAGS
 from annotations.voting import MAX_REASON_LENGTH
 from learning.trust.jobs import PREVIEW
 from learning.trust.selecting import find_annotators
@@ -20,9 +22,19 @@ from tiebreak.api.fields import Body
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.api.log import AuditEntrySerializer
-from tiebreak.projects.models import AuditEntry
+from tiebreak.projects.models import AuditEntry, Project
 
 TAGS = ["curation"]
+
+
+def _flags(project: Project) -> Iterable[str]:
+    # Here, so that the server starts without the mathematics.
+    from learning.stats.trust import findings
+
+    return findings.FLAGS
+
+
+FLAGS.sources.append(_flags)
 
 
 class NamesSerializer(Body):
@@ -97,6 +109,7 @@ class Preview(Decisions):
 class Queue(RowList):
     queryset = Comparison.objects.select_related("prompt", "response_a", "response_b")
     serializer_class = QueuedSerializer
+    query = ("cause",)
 
     def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset & adjudicating.queue(self.project, self.request.query_params.get("cause", ""))

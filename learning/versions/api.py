@@ -2,16 +2,39 @@ from typing import Any
 
 from django.db.models import Q
 from django.urls import path
+from django_filters import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from learning.versions.models import GateDecision, ModelVersion
-from learning.versions.swapping import activate, roll_back
+from learning.versions.swapping import ACTIVATION, ROLLBACK, activate, roll_back
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowList
 from tiebreak.api.fields import Body
+from tiebreak.api.filters import NameFilter
 from tiebreak.api.pagination import NewestFirst
+from tiebreak.projects.models import Project
+from tiebreak.projects.vocabulary import Vocabulary, stored
+
+# Each kind of model adds its name, in its own `api` module.
+KINDS = Vocabulary("kind of model", stored(ModelVersion, "kind"))
+
+
+def _decisions(project: Project) -> list[str]:
+    # Here, so that the server starts without the mathematics.
+    from learning.stats import gate
+
+    verdicts = [gate.SWAP, gate.NO_IMPROVEMENT, gate.REGRESSION, gate.NO_DATA, gate.BELOW_THRESHOLD, gate.ERROR]
+    return [*verdicts, ROLLBACK, ACTIVATION]
+
+
+class VersionFilter(FilterSet):  # type: ignore[misc]
+    kind = NameFilter(KINDS)
+
+
+class GateDecisionFilter(VersionFilter):
+    decision = NameFilter(Vocabulary("decision", _decisions, stored(GateDecision, "decision")))
 
 
 class VersionSerializer(serializers.ModelSerializer[ModelVersion]):
@@ -49,7 +72,7 @@ class Versions(RowList):
     queryset = ModelVersion.objects.annotate(active=Q(serving__isnull=False))
     serializer_class = VersionSerializer
     pagination_class = NewestFirst
-    filterset_fields = ("kind",)
+    filterset_class = VersionFilter
 
 
 @extend_schema(tags=["versions"], summary="List the gate's decisions")
@@ -57,7 +80,7 @@ class Decisions(RowList):
     queryset = GateDecision.objects.all()
     serializer_class = GateDecisionSerializer
     pagination_class = NewestFirst
-    filterset_fields = ("kind", "decision")
+    filterset_class = GateDecisionFilter
 
 
 class Activate(ProjectRows):

@@ -9,6 +9,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 
 from tiebreak import progress
+from tiebreak.arguments import refuse_repeats
 from tiebreak.errors import BadInput
 from tiebreak.home import served_at
 from tiebreak.outages.causes import outages_as_bad_input
@@ -17,10 +18,20 @@ from tiebreak.terminal import assignment as assignment
 from tiebreak.terminal import draw_table, printable
 
 
-class Command(BaseCommand):
-    """Subclasses give `run`, which returns the JSON document, and `show`, which prints it for a person."""
+class StrictCommand(BaseCommand):
+    """The base of all our commands. An option that holds one value may be given only once."""
 
     requires_system_checks: list[str] = []
+
+    def add_base_argument(self, parser: CommandParser, *args: Any, **kwargs: Any) -> None:
+        # The only hook between Django's making of the parser and `add_arguments`.
+        refuse_repeats(parser)
+        super().add_base_argument(parser, *args, **kwargs)
+
+
+class Command(StrictCommand):
+    """Subclasses give `run`, which returns the JSON document, and `show`, which prints it for a person."""
+
     migrates_first = True
     progress: progress.Progress
 

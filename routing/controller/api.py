@@ -6,8 +6,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from learning.versions.api import KINDS
 from routing.controller import rows
 from routing.controller.jobs import EVALUATE, TRAIN
+from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
 from routing.controller.replay import buffer
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
@@ -16,11 +18,14 @@ from tiebreak.errors import BadInput
 from tiebreak.files.rows import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.vocabulary import fixed
 
 # These are encoded while the caller waits.
 MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
 MAX_LABELLED_ROWS = 10_000
 ROWS = "Conversations, in any shape that can be imported."
+
+KINDS.sources.append(fixed(KIND))
 
 
 class ControllerChatsSerializer(serializers.Serializer[Any]):

@@ -1,28 +1,43 @@
 from typing import TYPE_CHECKING, Any
 
 from django.urls import path
+from django_filters import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from learning.versions.api import KINDS
 from routing.router import batches, serializers
 from routing.router.jobs import EVALUATE, RETRAIN
 from routing.router.lines import parse_line, parse_rows, parse_task
-from routing.router.models import Batch, Route
+from routing.router.models import KIND, Batch, Price, Route
 from routing.router.options import RouterOptions
 from routing.router.outcomes import record_outcomes
 from routing.router.prices import parse_prices, prices_of, set_prices
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
+from tiebreak.api.filters import FlagFilter, NameFilter
 from tiebreak.api.pagination import NewestFirst
 from tiebreak.api.parsers import JSONMapParser
 from tiebreak.errors import BadInput
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.vocabulary import Vocabulary, fixed, stored
 
 if TYPE_CHECKING:
     from routing.router.serving import Desk
 
 TAGS = ["router"]
+
+KINDS.sources.append(fixed(KIND))
+
+
+class BatchFilter(FilterSet):  # type: ignore[misc]
+    reference = FlagFilter()
+
+
+class RouteFilter(FilterSet):  # type: ignore[misc]
+    model = NameFilter(Vocabulary("model", stored(Price, "model"), stored(Route, "model")))
+    explored = FlagFilter()
 
 
 class RouterView(ProjectView):
@@ -115,7 +130,7 @@ class Batches(RowList):
     queryset = Batch.objects.select_related("file")
     serializer_class = serializers.RouterBatchSerializer
     pagination_class = NewestFirst
-    filterset_fields = ("reference",)
+    filterset_class = BatchFilter
 
 
 class ChangeBatch(ProjectRows):
@@ -136,7 +151,7 @@ class Decisions(RowList):
     queryset = Route.objects.select_related("version").defer("version__artifact")
     serializer_class = serializers.LoggedRouteSerializer
     pagination_class = NewestFirst
-    filterset_fields = ("model", "explored")
+    filterset_class = RouteFilter
 
 
 @extend_schema(tags=TAGS, summary="See one logged decision")

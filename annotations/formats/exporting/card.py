@@ -12,6 +12,7 @@ from django.db.models import Case, Count, QuerySet, Sum, Value, When
 from annotations import ledger
 from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.options import Order
+from annotations.formats.exporting.periods import undated
 from annotations.models import Annotator
 from annotations.votes import Omission, Purpose, list_omissions
 from tiebreak.projects.models import Project
@@ -71,9 +72,10 @@ def dataset_card(project: Project, order: Order, fit: Mapping[str, Any], files: 
 
 def left_out(project: Project, order: Order, fit: Mapping[str, Any]) -> list[Omission]:
     """Return the project's votes that the format does not draw on, by reason. The user's own filters are no reason."""
-    omissions: list[Omission] = fit["crowd"].get("left_out", [])
+    omissions: list[Omission] = [*undated(project, order.selection), *fit["crowd"].get("left_out", [])]
     if order.format == "judgments":
-        return [one for one in omissions if one["reason"] == "excluded" and not order.selection.include_excluded]
+        reasons = ("undated",) if order.selection.include_excluded else ("undated", "excluded")
+        return [one for one in omissions if one["reason"] in reasons]
     if not FORMATS[order.format].lists_votes:
         bare = ledger.weighed(project).filter(comparison__response_a__has_text=False)
         if textless := bare.aggregate(n=Sum("count"))["n"]:

@@ -1,13 +1,14 @@
 """What the trusted crowd decided, by pair and by response, a page at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import orjson
 from django.db.models import QuerySet
 
 from annotations import ledger
+from annotations.formats.exporting.periods import ruling_times
 from annotations.formats.exporting.selection import Selection
 from annotations.models import Comparison, PreferencePair, Prompt, Response
 from annotations.models.comparisons import response_message
@@ -83,8 +84,12 @@ def _pairs(project: Project, selection: Selection) -> QuerySet[PreferencePair]:
     )
 
 
-def _facts(votes: QuerySet[Any], *more: str) -> Iterable[dict[str, Any]]:
-    return votes.values(*VOTE_POOL, "quality", "confidence", "weight", "category", "time", *more)
+def _facts(project: Project, selection: Selection, among: QuerySet[Comparison], *more: str) -> Iterator[dict[str, Any]]:
+    """Yield what the filters ask of each vote on these comparisons that carries weight."""
+    times = ruling_times(project, selection, among)
+    votes = ledger.weighed(project).filter(comparison__in=among).order_by("comparison")
+    for vote in votes.values(*VOTE_POOL, "key", "quality", "confidence", "weight", "category", "time", *more):
+        yield vote | {"time": times.get(vote["key"], vote["time"])}
 
 
 def _backed(project: Project, selection: Selection, page: list[Any]) -> list[Any]:
@@ -94,8 +99,8 @@ def _backed(project: Project, selection: Selection, page: list[Any]) -> list[Any
     texts = {text for row in page for text in row[2:4]}
     pooled = Comparison.objects.filter(prompt__in={row[1] for row in page}, response_a__text_hash__in=texts)
     backed = set()
-    for vote in _facts(ledger.weighed(project).filter(comparison__in=pooled).exclude(preference=0), "preference"):
-        if selection.admits(vote):
+    for vote in _facts(project, selection, pooled, "preference"):
+        if vote["preference"] and selection.admits(vote):
             prompt, a, b = (vote[name] for name in VOTE_POOL)
             backed.add((prompt, a, b) if vote["preference"] > 0 else (prompt, b, a))
     return [row for row in page if row[1:4] in backed]
@@ -107,10 +112,9 @@ def _called_bad(project: Project, selection: Selection, prompts: list[int]) -> I
         return
     doubted = Comparison.objects.filter(prompt__in=prompts, askable=True, judgments__both_bad=True)
     doubted = doubted.exclude(ledger.has_active_gold("pk"))
-    votes = ledger.weighed(project).filter(comparison__in=doubted).order_by("comparison")
     sides = ("comparison__response_a", "comparison__response_b")
     by_comparison = defaultdict(list)
-    for vote in _facts(votes, "comparison", "both_bad", "count", *sides):
+    for vote in _facts(project, selection, doubted, "comparison", "both_bad", "count", *sides):
         by_comparison[vote["comparison"]].append(vote)
     for cast in by_comparison.values():
         lead = sum(vote["weight"] * vote["count"] * (1 if vote["both_bad"] else -1) for vote in cast)

@@ -16,10 +16,12 @@ from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.card import Written, dataset_card, left_out
 from annotations.formats.exporting.messages import Texts
 from annotations.formats.exporting.options import Order
+from annotations.vocabulary import CATEGORIES
 from annotations.votes import Omission, list_omissions
 from tiebreak.files.writing import CONTAINERS, Blocks, Row, Table, replace_file
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
+from tiebreak.projects.vocabulary import Vocabulary
 
 REPORT_EVERY = 1000
 
@@ -34,6 +36,8 @@ class Export:
 
     def __init__(self, project: Project, order: Order, progress: Progress = silent) -> None:
         self.project, self.order, self.progress = project, order, progress
+        categories = Vocabulary("category", *CATEGORIES.sources, *FORMATS[order.format].categories)
+        categories.check(project, order.selection.category, field="category")
         self.fit = _current_fit(project, progress)
         self.texts = Texts(project)
         self.written: list[Written] = []

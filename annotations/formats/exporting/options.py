@@ -10,10 +10,14 @@ from django import forms
 from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.selection import Selection
 from annotations.votes import Quality, choices
+from tiebreak.arguments import unknown_name
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.writing import CONTAINERS
 from tiebreak.text import shorten
+
+ANSWERS = dict.fromkeys(("true", "1", "yes", "on", ""), True) | dict.fromkeys(("false", "0", "no", "off"), False)
+REPEATABLE = ("quality",)
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,19 @@ class Several(forms.MultipleChoiceField):
 
 
 class Switch(forms.BooleanField):
-    # A checkbox takes any word but "false" for yes, even "0" and "no".
+    """Yes or no. Django's own checkbox takes any word but "false" for yes, even "0" and "no"."""
+
     class Box(forms.CheckboxInput):
-        def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> bool:
-            return str(data.get(name)).lower() in ("on", "true", "1", "yes", "")
+        def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> Any:
+            word = str(data.get(name, False)).lower()
+            return ANSWERS.get(word, word)
 
     widget = Box
+
+    def to_python(self, value: Any) -> bool:
+        if not isinstance(value, bool):
+            raise forms.ValidationError("Give true or false.")
+        return value
 
 
 def _fraction(label: str, text: str, high: float = 1) -> forms.FloatField:
@@ -69,7 +80,6 @@ def _fraction(label: str, text: str, high: float = 1) -> forms.FloatField:
 class ExportForm(forms.Form):
     format = forms.ChoiceField(
         choices=lambda: [(name, f"{name}: {each.description}") for name, each in FORMATS.items()],
-        error_messages={"invalid_choice": f"There is no format %(value)r. The formats are: {', '.join(FORMATS)}."},
     )
     container = forms.ChoiceField(
         label="File type", choices=[(name, each.title) for name, each in CONTAINERS.items()], required=False
@@ -120,10 +130,10 @@ def make_order(*, format: str, container: str, card: bool, seed: int | None, **c
 
 
 def read_order(given: Mapping[str, Any]) -> Order:
-    if unknown := sorted(set(given) - set(ExportForm.base_fields)):
-        known = ", ".join(ExportForm.base_fields)
-        raise BadInput(f"There is no option {shorten(unknown[0])!r}. The options are: {known}.")
     form = ExportForm(given)
-    for name, errors in form.errors.items():
-        raise BadInput(shorten(errors[0], 300), field=name)
+    for name, errors in form.errors.as_data().items():
+        if errors[0].code == "invalid_choice":
+            known = (value for value, _ in form[name].field.widget.choices if value)
+            raise unknown_name(name, (errors[0].params or {})["value"], known, field=name)
+        raise BadInput(shorten(errors[0].messages[0], 300), field=name)
     return make_order(**form.cleaned_data)

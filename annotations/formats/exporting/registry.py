@@ -1,11 +1,12 @@
 """What an export format is."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from annotations.formats.exporting.messages import Texts
 from annotations.formats.exporting.selection import Item, Selection
 from tiebreak.files.writing import Columns
+from tiebreak.projects import vocabulary
 
 # Applies the selection's filters itself, and gives the same rows in the same order each time: sampling reads twice.
 Source = Callable[[Texts, Selection], Iterator[Item]]
@@ -27,3 +28,5 @@ class Format:
     key: str = ""
     # Votes that weigh less are left out, unless the selection has its own `min_weight`.
     min_weight: float = 0
+    # Where the categories of added rows come from, besides those of the votes.
+    categories: list[vocabulary.Source] = field(default_factory=list)

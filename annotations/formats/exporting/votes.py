@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from annotations.formats.exporting.messages import Texts, as_reply
+from annotations.formats.exporting.periods import ruling_times
 from annotations.formats.exporting.registry import Format, Source
 from annotations.formats.exporting.selection import Item, Selection, as_chat
 from annotations.formats.judgments import judgment_rows
@@ -23,11 +24,14 @@ def _each_vote(shape: Callable[[Row, Texts], Row], *, trusted_only: bool = True)
     def items(texts: Texts, selection: Selection) -> Iterator[Item]:
         floor = USUAL_MIN_WEIGHT if trusted_only and selection.min_weight is None else 0
         filtered, weakest = selection.filters_votes, selection.min_margin or 0
+        # The log of every answer lists a ruling when it was made.
+        times = ruling_times(texts.project, selection) if trusted_only else {}
         for vote in judgment_rows(texts.project, include_excluded=selection.include_excluded):
             if trusted_only and (not vote["weight"] or vote["weight"] < floor):
                 continue
             strength = abs(_preference(vote))
-            if strength >= weakest and (not filtered or selection.admits(vote)):
+            dated = vote | {"time": times[vote["vote_id"]]} if vote["vote_id"] in times else vote
+            if strength >= weakest and (not filtered or selection.admits(dated)):
                 prompt = vote["prompt"] if vote["prompt"] is not None else vote["prompt_id"] or vote["vote_id"]
                 yield Item(shape(vote, texts), prompt, strength)
 

@@ -4,11 +4,13 @@ import io
 from collections.abc import Mapping
 from typing import IO, Any
 
+from django_filters import CharFilter, FilterSet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from annotations.vocabulary import MODELS
 from learning.feedback import categories
 from learning.feedback.api import serializers
 from learning.feedback.choosing import choose
@@ -16,12 +18,29 @@ from learning.feedback.models import Choice, Event
 from learning.feedback.queueing import queue_event
 from learning.feedback.recording import record_events
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView, RowList
+from tiebreak.api.filters import NameFilter
 from tiebreak.api.pagination import NewestFirst
 from tiebreak.api.parsers import MAX_JSON_BYTES, JSONMapParser, JSONObjectParser
 from tiebreak.errors import BadInput
+from tiebreak.projects.vocabulary import Vocabulary, stored
 
 TAGS = ["feedback"]
 OBJECT = OpenApiTypes.OBJECT
+
+
+_MODELS = Vocabulary("model", stored(Event, "model"), stored(Choice, "model"), *MODELS.sources)
+
+
+class EventFilter(FilterSet):  # type: ignore[misc]
+    model = NameFilter(_MODELS)
+    decision_id = CharFilter()
+    external_id = CharFilter()
+
+
+class ChoiceLogFilter(FilterSet):  # type: ignore[misc]
+    model = NameFilter(_MODELS)
+    category = NameFilter(Vocabulary("category", stored(Choice, "category"), *categories.CATEGORIES.sources))
+    decision_id = CharFilter()
 
 
 class EventsParser(JSONObjectParser):
@@ -41,7 +60,7 @@ class Events(RowList):
     queryset = Event.objects.all()
     serializer_class = serializers.EventSerializer
     pagination_class = NewestFirst
-    filterset_fields = ("model", "decision_id", "external_id")
+    filterset_class = EventFilter
 
     @extend_schema(
         tags=TAGS,
@@ -73,7 +92,7 @@ class Choices(RowList):
     queryset = Choice.objects.all()
     serializer_class = serializers.ChoiceSerializer
     pagination_class = NewestFirst
-    filterset_fields = ("model", "category", "decision_id")
+    filterset_class = ChoiceLogFilter
 
 
 class Queue(ProjectView):

@@ -74,6 +74,8 @@ class Snapshots(RowList):
 
 
 class Lift(ProjectView):
+    query = tuple(serializers.LiftSerializer().fields)
+
     @extend_schema(
         tags=TAGS, summary="Compare two snapshots", parameters=[serializers.LiftSerializer], responses=OBJECT
     )

@@ -1,17 +1,17 @@
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, CommandParser
+from django.core.management import CommandError, CommandParser
 
 from learning.logs import command
+from tiebreak.commands import StrictCommand
 from tiebreak.errors import BadInput
 from tiebreak.terminal import printable
 
 
-class Command(BaseCommand):
+class Command(StrictCommand):
     """For `call_command` and the list of commands. `tiebreak rank` goes straight to `command.main`."""
 
     help = command.HELP
-    requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         command.add_arguments(parser)

@@ -1,18 +1,23 @@
 """The base of every API view."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, ClassVar
 
 from django.db.models import BigIntegerField, QuerySet
 from rest_framework.exceptions import NotFound
 from rest_framework.generics import GenericAPIView, ListAPIView, RetrieveAPIView
+from rest_framework.mixins import ListModelMixin
 from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.serializers import BaseSerializer
 
 from tiebreak.api.errors import LengthRequired
+from tiebreak.api.filters import filters_of
+from tiebreak.api.pagination import PAGE_PARAMETERS
 from tiebreak.api.parsers import check_value
+from tiebreak.arguments import check_parameters
 from tiebreak.projects.models import Member, Project, Role
 
 CURATORS = (Role.CURATOR,)
@@ -38,6 +43,10 @@ class ProjectView(GenericAPIView[Any]):
     content_negotiation_class = IgnoreAccept
     # A view that also has `get` may name other roles for it.
     reading_roles: tuple[Role, ...] | None = None
+    # The query parameters that `get` takes, besides a list's filters and pages. Any other is refused.
+    query: ClassVar[Collection[str]] = ()
+    # Those that may be given more than once.
+    repeatable: ClassVar[Collection[str]] = ()
 
     @property
     def member(self) -> Member:
@@ -57,6 +66,12 @@ class ProjectView(GenericAPIView[Any]):
             raise LengthRequired
         for name, given in request.query_params.lists():
             check_value([name, *given], name)
+        check_parameters(request.query_params.lists(), self.query_names(), self.repeatable)
+
+    def query_names(self) -> list[str]:
+        if self.request.method not in SAFE_METHODS:
+            return []
+        return [*self.query, *filters_of(self), *(PAGE_PARAMETERS if isinstance(self, ListModelMixin) else ())]
 
     def checked(self, serializer: type[BaseSerializer[Any]], data: Any = None) -> dict[str, Any]:
         """The body, or `data`, once `serializer` has accepted it."""

@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from tiebreak.errors import BadInput
 
 POSITION = re.compile(r"[0-9]{1,18}")
+PAGE_PARAMETERS = ("cursor", "page_size")
 
 
 class CursorPages(CursorPagination):
@@ -16,6 +17,11 @@ class CursorPages(CursorPagination):
     page_size = 100
     page_size_query_param = "page_size"
     max_page_size = 1000
+
+    def get_page_size(self, request: Request) -> int | None:
+        if (given := request.query_params.get("page_size")) and not (POSITION.fullmatch(given) and int(given)):
+            raise BadInput(f"Give a whole number from 1 to {self.max_page_size:,}.", field="page_size")
+        return super().get_page_size(request)
 
     def decode_cursor(self, request: Request) -> Cursor | None:
         refusal = BadInput("Use the cursor of a `next` or `previous` link as it is.", field="cursor")

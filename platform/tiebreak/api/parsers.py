@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from collections import Counter
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -11,6 +12,7 @@ from rest_framework.exceptions import ParseError
 from rest_framework.parsers import BaseParser
 
 from tiebreak.api.errors import TooLarge
+from tiebreak.arguments import repeated
 from tiebreak.errors import BadInput
 from tiebreak.text import UNSTORABLE, shorten
 
@@ -49,14 +51,23 @@ class JSONObjectParser(BaseParser):
         body = stream.read(MAX_JSON_BYTES + 1)
         if len(body) > MAX_JSON_BYTES:
             raise TooLarge(f"A JSON body may be up to {MAX_JSON_BYTES >> 20} MiB.")
+        fields: list[tuple[str, Any]] = []
+
+        def make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            # The body itself is the last object to be closed.
+            fields[:] = pairs
+            return dict(pairs)
+
         try:
-            document = json.loads(body)
+            document = json.loads(body, object_pairs_hook=make_object)
         except RecursionError:
             raise ParseError(f"The body is nested more than {MAX_DEPTH} levels deep.") from None
         except ValueError as error:
             raise ParseError(f"The body is not valid JSON: {shorten(error, 120)}") from None
         if not isinstance(document, dict):
             raise ParseError("The body must be a JSON object.")
+        if len(fields) > len(document):
+            raise repeated(Counter(name for name, _ in fields).most_common(1)[0][0])
         for field, value in document.items():
             check_value(field, field)
             check_value(value, field, depth_only=field in self.mended)

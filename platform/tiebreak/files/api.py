@@ -7,7 +7,7 @@ from typing import Any
 from django.core.files.base import ContentFile
 from django.http import FileResponse, QueryDict
 from django.urls import path
-from django_filters import CharFilter, FilterSet
+from django_filters import FilterSet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
 from rest_framework import serializers
@@ -19,12 +19,14 @@ from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectRows, Proj
 from tiebreak.api.corrections import TAGS, Counts, Reasoned, Report
 from tiebreak.api.errors import TooLarge
 from tiebreak.api.fields import Body
+from tiebreak.api.filters import NameFilter
 from tiebreak.api.pagination import NewestFirst
 from tiebreak.api.parsers import FileBodyParser, JSONObjectParser, check_value
+from tiebreak.arguments import repeated, unique_keys
 from tiebreak.commands import assignment
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction
-from tiebreak.files.kinds import DEFAULT_KIND, IDENTICAL, importer_for
+from tiebreak.files.kinds import DEFAULT_KIND, IDENTICAL, importer_for, importers
 from tiebreak.files.models import Import
 from tiebreak.files.options import (
     DATES_HELP,
@@ -40,6 +42,7 @@ from tiebreak.files.uploads import rejects_response, start_import
 from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.projects.models import Role
+from tiebreak.projects.vocabulary import Vocabulary, stored
 from tiebreak.text import shorten
 
 FILE_TYPES = (
@@ -60,9 +63,14 @@ class RowsParser(JSONObjectParser):
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
 class ColumnMap(serializers.Field[dict[str, str], Any, Any, Any]):
     def to_internal_value(self, data: Any) -> dict[str, str]:
-        with suppress(ValueError, RecursionError):
-            if isinstance(data, list) and all(isinstance(item, str) for item in data):
-                data = json.loads(data[0]) if len(data) == 1 and data[0][:1] == "{" else dict(map(assignment, data))
+        if isinstance(data, list) and all(isinstance(item, str) for item in data):
+            try:
+                is_json = len(data) == 1 and data[0][:1] == "{"
+                pairs = list(json.loads(data[0]).items() if is_json else map(assignment, data))
+            except (ValueError, RecursionError):
+                data = None
+            else:
+                data = unique_keys(pairs, field="map")
         if not isinstance(data, dict) or not all(isinstance(column, str) for column in data.values()):
             raise serializers.ValidationError('Give {"FIELD": "COLUMN"}, or FIELD=COLUMN once for each field.')
         check_value(data, "map")
@@ -105,8 +113,8 @@ class ImportSerializer(serializers.ModelSerializer[Import]):
 
 
 class ImportFilter(FilterSet):  # type: ignore[misc]
-    kind = CharFilter()
-    actor = CharFilter()
+    kind = NameFilter(Vocabulary("kind of import", lambda project: importers))
+    actor = NameFilter(Vocabulary("actor", stored(Import, "actor")))
 
 
 class Imports(ProjectRows):
@@ -120,11 +128,15 @@ class Imports(ProjectRows):
 class ImportList(Imports, RowList):
     filterset_class = ImportFilter
     pagination_class = NewestFirst
+    repeatable = ("map",)
     parser_classes = (
         RowsParser,
         MultiPartParser,
         *(type("FileBodyParser", (FileBodyParser,), {"media_type": media_type}) for media_type in FILE_TYPES),
     )
+
+    def query_names(self) -> list[str]:
+        return list(ImportOptionsSerializer().fields) if self.request.method == "POST" else super().query_names()
 
     @extend_schema(
         summary="Import a file or rows; the job's result is the report",
@@ -141,7 +153,10 @@ class ImportList(Imports, RowList):
         with suppress(ValueError):
             if int(request.headers.get("Content-Length", "")) > MAX_FILE_BYTES:
                 raise TooLarge(f"A file may be up to {MAX_FILE_BYTES >> 30} GiB.")
-        data = _single_values(request.query_params) | _single_values(request.data)
+        in_query, in_body = _single_values(request.query_params), _single_values(request.data)
+        if twice := in_query.keys() & in_body.keys():
+            raise BadInput("This is in both the query and the body. Give it once.", field=min(twice))
+        data = in_query | in_body
         given = self.checked(RowsImportSerializer if "rows" in data else FileImportSerializer, data)
         options = ImportOptions(mapping=given.get("map", {}), **{n: given[n] for n in PLAIN_OPTIONS if n in given})
         with given["file"] if "file" in given else _as_file(given["rows"]) as upload:
@@ -214,7 +229,7 @@ def _single_values(data: dict[str, Any]) -> dict[str, Any]:
         return data
     for name, values in data.lists():
         if len(values) > 1 and name != "map":
-            raise BadInput("Give this once.", field=shorten(name))
+            raise repeated(name)
     return {name: values if name == "map" else values[0] for name, values in data.lists()}
 
 

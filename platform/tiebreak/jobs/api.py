@@ -1,4 +1,5 @@
 from django.urls import path
+from django_filters import ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.mixins import ListModelMixin
@@ -7,9 +8,12 @@ from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.filters import NameFilter
 from tiebreak.api.pagination import NewestFirst
-from tiebreak.jobs.models import Job, JobQuerySet
+from tiebreak.jobs.models import Job, JobQuerySet, Status
 from tiebreak.jobs.queue import cancel, retry
+from tiebreak.jobs.registry import KINDS
+from tiebreak.projects.vocabulary import Vocabulary, stored
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
@@ -35,6 +39,11 @@ def accepted(request: Request, job: Job) -> Response:
     return Response(body, status=202, headers={"Location": reverse("api:job", [job.pk], request=request)})
 
 
+class JobFilter(FilterSet):  # type: ignore[misc]
+    kind = NameFilter(Vocabulary("kind of job", lambda project: KINDS, stored(Job, "kind")))
+    status = ChoiceFilter(choices=Status.choices)
+
+
 class JobView(ProjectView):
     serializer_class = JobSerializer
 
@@ -46,7 +55,7 @@ class JobView(ProjectView):
 
 class JobList(ListModelMixin, JobView):
     pagination_class = NewestFirst
-    filterset_fields = ("kind", "status")
+    filterset_class = JobFilter
 
     @extend_schema(tags=["jobs"], summary="List a project's jobs, newest first")
     def get(self, request: Request, slug: str) -> Response:

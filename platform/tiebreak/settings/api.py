@@ -6,7 +6,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["tiebreak.api.parsers.JSONObjectParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PAGINATION_CLASS": "tiebreak.api.pagination.CursorPages",
-    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_FILTER_BACKENDS": ["tiebreak.api.filters.CheckedFilters"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "tiebreak.api.errors.handle_exception",
     # `format` names an export format here.

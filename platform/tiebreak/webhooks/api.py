@@ -1,15 +1,16 @@
 from django.urls import path
-from django_filters import CharFilter, ChoiceFilter, FilterSet
+from django_filters import ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
-from tiebreak.api.fields import IdFilter
+from tiebreak.api.filters import IdFilter, NameFilter
 from tiebreak.api.pagination import NewestFirst
+from tiebreak.projects.vocabulary import Vocabulary, fixed
 from tiebreak.webhooks import managing
-from tiebreak.webhooks.models import Delivery, DeliveryStatus, Webhook
+from tiebreak.webhooks.models import TEST, Delivery, DeliveryStatus, Event, Webhook
 from tiebreak.webhooks.serializers import (
     DeliverySerializer,
     NewWebhookSerializer,
@@ -23,7 +24,7 @@ tagged = extend_schema(tags=["webhooks"])
 
 class DeliveryFilter(FilterSet):  # type: ignore[misc]
     webhook = IdFilter()
-    event = CharFilter()
+    event = NameFilter(Vocabulary("event", fixed(*Event.values, TEST)))
     status = ChoiceFilter(choices=DeliveryStatus.choices)
 
 

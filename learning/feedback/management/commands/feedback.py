@@ -70,6 +70,8 @@ class Command(commands.Command):
         for name, modes in COMPANIONS.items():
             if options[name] is not None and mode not in modes:
                 raise CommandError(f"{_flag(name)} goes with {' or '.join(map(_flag, modes))}.", returncode=2)
+        if mode == "queue" and len(options["model"] or ()) > 1:
+            raise CommandError("--queue takes one --model, the author of --response.", returncode=2)
         project = find_project(options["project"])
         if options["config"] is not None:
             categories.replace_categories(project, categories.read_config(options["config"]), actor=COMMAND_LINE)
@@ -104,7 +106,7 @@ class Command(commands.Command):
                 return dict(ChoiceSerializer(choice).data)
             case "queue":
                 event, response = options["queue"], options["response"]
-                return queue_event(project, event, response=response, model=models[-1], actor=COMMAND_LINE)
+                return queue_event(project, event, response=response, model=models[0], actor=COMMAND_LINE)
         return updating.update(project, self.progress)
 
     def show(self, result: dict[str, Any]) -> None:

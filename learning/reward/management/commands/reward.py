@@ -11,6 +11,7 @@ from learning.reward.serving import score_rows
 from learning.reward.storing import project_scores
 from learning.versions.swapping import roll_back
 from tiebreak import commands
+from tiebreak.arguments import unique_keys
 from tiebreak.files.options import WINNERS_HELP
 from tiebreak.files.reading import Source
 from tiebreak.files.rows import file_rows
@@ -46,7 +47,7 @@ class Command(commands.Command):
             raise CommandError("--in is for score and evaluate. To train on a file, import it first.", returncode=2)
         if action != "train" and any(options[name] for name in TRAINING):
             raise CommandError("--encoder, --dry-run and --force are for train.", returncode=2)
-        hints = Hints(dict(options["map"]), options["winners"])
+        hints = Hints(unique_keys(options["map"], field="map"), options["winners"])
         if hints != Hints() and (action != "evaluate" or file is None):
             raise CommandError("--map and --winners are for evaluate --in.", returncode=2)
         project, source = find_project(options["project"]), None if file is None else Source.named(file)

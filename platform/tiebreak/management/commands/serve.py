@@ -1,14 +1,14 @@
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, CommandParser
+from django.core.management import CommandError, CommandParser
 
+from tiebreak.commands import StrictCommand
 from tiebreak.errors import BadInput
 from tiebreak.serving.startup import serve
 
 
-class Command(BaseCommand):
+class Command(StrictCommand):
     help = "Start the web server and, unless REDIS_URL is set, the job worker."
-    requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--demo", action="store_true", help="Load a demo project with simulated votes.")

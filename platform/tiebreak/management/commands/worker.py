@@ -1,16 +1,16 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand, CommandError, CommandParser
+from django.core.management import CommandError, CommandParser
 
+from tiebreak.commands import StrictCommand
 from tiebreak.schema import ensure_database
 from tiebreak.serving.embedded import dispatch
 from tiebreak.serving.workers import CONCURRENCY, run_celery
 
 
-class Command(BaseCommand):
+class Command(StrictCommand):
     help = "Run jobs until stopped: through Celery when REDIS_URL is set, else by polling the database."
-    requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--queue", choices=list(CONCURRENCY), help="Serve this queue alone (default: both).")

@@ -10,13 +10,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
-from tiebreak.api.fields import Body, FlagFilter
+from tiebreak.api.fields import Body
+from tiebreak.api.filters import FlagFilter, NameFilter
 from tiebreak.errors import Conflict
 from tiebreak.projects.credentials import revoke
 from tiebreak.projects.invites import MOST_DAYS, MOST_USES, create_invite, invite_url
 from tiebreak.projects.members import add_member, change_member
 from tiebreak.projects.models import Invite, Member, Role, Token
 from tiebreak.projects.tokens import issue_token
+from tiebreak.projects.vocabulary import Vocabulary, stored
 
 
 class MemberSerializer(serializers.ModelSerializer[Member]):
@@ -82,7 +84,7 @@ class MemberFilter(FilterSet):  # type: ignore[misc]
 
 
 class CredentialFilter(FilterSet):  # type: ignore[misc]
-    name = CharFilter("member__name")
+    name = NameFilter(Vocabulary("member", stored(Member, "name")), "member__name")
     revoked = FlagFilter("revoked", "isnull", exclude=True)
 
 

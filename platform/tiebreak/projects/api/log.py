@@ -1,13 +1,14 @@
 """The audit log."""
 
-from django_filters import CharFilter, FilterSet
+from django_filters import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
-from tiebreak.api.fields import TimeFilter
+from tiebreak.api.filters import NameFilter, TimeFilter
 from tiebreak.api.pagination import NewestFirst
-from tiebreak.projects.models import AuditEntry
+from tiebreak.projects.models import AuditEntry, Member
+from tiebreak.projects.vocabulary import Vocabulary, stored
 
 
 class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
@@ -17,8 +18,8 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
 
 
 class AuditFilter(FilterSet):  # type: ignore[misc]
-    actor = CharFilter()
-    action = CharFilter()
+    actor = NameFilter(Vocabulary("actor", stored(Member, "name"), stored(AuditEntry, "actor")))
+    action = NameFilter(Vocabulary("logged action", stored(AuditEntry, "action")))
     since = TimeFilter("created", "gte")
     before = TimeFilter("created", "lt")
 

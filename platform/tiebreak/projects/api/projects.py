@@ -5,6 +5,7 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -59,7 +60,7 @@ class SettingsView(ProjectView):
 
 
 @extend_schema(tags=["projects"])
-class ProjectList(SettingsView):
+class ProjectList(ListModelMixin, SettingsView):
     filter_backends = ()
 
     @extend_schema(summary="List the project that this token opens", responses=ProjectSerializer(many=True))

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from tiebreak import commands
+from tiebreak.arguments import unique_keys
 from tiebreak.errors import BadInput
 from tiebreak.files import kinds
 from tiebreak.files.options import (
@@ -71,7 +72,8 @@ class Command(commands.Command):
         slug = check_slug(given["project"])
         project = Project.objects.filter(slug=slug).first() or Project(slug=slug, name=slug)
         sources = [Source.named(name) for name in given["files"]]
-        options = ImportOptions(mapping=dict(given["map"]), **{name: given[name] for name in PLAIN_OPTIONS})
+        mapping = unique_keys(given["map"], field="map")
+        options = ImportOptions(mapping=mapping, **{name: given[name] for name in PLAIN_OPTIONS})
         start = partial(import_files, project, sources, options, actor=COMMAND_LINE, progress=self.progress)
         if (path := given["rejects"]) is None:
             return start()

@@ -1,16 +1,16 @@
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, CommandParser
+from django.core.management import CommandError, CommandParser
 
+from tiebreak.commands import StrictCommand
 from tiebreak.monitoring.doctor import command
 from tiebreak.monitoring.doctor.examining import examine
 
 
-class Command(BaseCommand):
+class Command(StrictCommand):
     """For `call_command` and the list of commands. `tiebreak doctor` goes straight to `command.main`."""
 
     help = command.HELP
-    requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         command.add_arguments(parser)

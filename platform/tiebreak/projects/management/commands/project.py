@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from tiebreak import commands
+from tiebreak.arguments import unique_keys
 from tiebreak.errors import BadInput
 from tiebreak.projects import configuring, deletion, options
 from tiebreak.projects.audit import COMMAND_LINE
@@ -32,7 +33,8 @@ class Command(commands.Command):
             if given["yes"]:
                 return deletion.delete_by_slug(given["project"], actor=COMMAND_LINE, progress=self.progress)
             return deletion.preview_deletion(configuring.find_project(given["project"]))
-        project = configuring.create_or_configure(given["project"], dict(given["set"]), actor=COMMAND_LINE)
+        changes = unique_keys(given["set"], field="set")
+        project = configuring.create_or_configure(given["project"], changes, actor=COMMAND_LINE)
         return configuring.describe(project)
 
     def show(self, result: dict[str, Any]) -> None:
