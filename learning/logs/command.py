@@ -36,6 +36,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="The least time for a vote on long responses.",
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="Also write a report with plots, as one file.")
+    parser.add_argument(
+        "--name-annotators",
+        action="store_true",
+        help="Name the annotators in the --html report. By default it does not.",
+    )
     parser.add_argument("--json", action="store_true", help="Print one JSON document.")
 
 
@@ -57,6 +62,8 @@ def run(options: dict[str, Any]) -> str:
     from learning.logs.ranking import rank_log
 
     file, page = options["file"], options["html"]
+    if options["name_annotators"] and not page:
+        raise BadInput("--name-annotators goes with --html FILE.")
     if page and page.exists() and Path(file).exists() and page.samefile(file):
         raise BadInput(f"{page}: the report would replace the votes. Give --html another name.")
     settings = {name: options[name] for name in ("plain", "style_control", "winners", "min_seconds")}
@@ -71,7 +78,8 @@ def run(options: dict[str, Any]) -> str:
 
         with replace_file(page) as output:
             name = "standard input" if file == "-" else Path(file).name
-            output.write(render_page(name, report, ranked.ranking, plain=options["plain"]).encode(errors="replace"))
+            html = render_page(name, report, ranked.ranking, plain=options["plain"], named=options["name_annotators"])
+            output.write(html.encode(errors="replace"))
     if options["json"]:
         return json.dumps(report, allow_nan=False, indent=2)
     return "\n".join([*_describe(report, options["plain"]), *([printable(f"Wrote {page}.")] if page else [])])

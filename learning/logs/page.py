@@ -15,8 +15,11 @@ STYLE = files("learning.logs").joinpath("page.css").read_text("utf-8")
 MAX_ANNOTATORS = 500
 
 
-def render_page(name: str, report: dict[str, Any], ranking: Ranking, *, plain: bool) -> str:
-    """`report` is `RankedLog.report()`, and `name` the log's."""
+def render_page(name: str, report: dict[str, Any], ranking: Ranking, *, plain: bool, named: bool) -> str:
+    """Render `RankedLog.report()` for the log called `name`. People pass the page on, so it names nobody unasked."""
+    if not named:
+        numbered = enumerate(report["annotators"], 1)
+        report = report | {"annotators": [one | {"name": f"Annotator {number}"} for number, one in numbered]}
     weighed = report["annotators"] and not plain
     counting = "Votes are weighted by trust in their annotators." if weighed else "No annotator is weighted."
     columns = ", ".join(
@@ -30,7 +33,7 @@ def render_page(name: str, report: dict[str, Any], ranking: Ranking, *, plain: b
         f"<title>{escape(name)} · Tiebreak</title><style>{STYLE}</style></head><body><main>"
         f'<header><p class="brand">Tiebreak</p><h1><bdi>{escape(name)}</bdi></h1>'
         f'<p class="verdict">{escape(report["verdict"] or report.get("note", ""))}</p></header>'
-        f"{_figures(report)}{''.join(_sections(report, ranking))}"
+        f"{_figures(report)}{''.join(_sections(report, ranking, named))}"
         f"<footer>{counting} Columns read: {columns}.</footer></main></body></html>"
     )
 
@@ -43,7 +46,7 @@ def _figures(report: dict[str, Any]) -> str:
     return f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{value}</dd></div>' for name, value in figures.items())}</dl>"
 
 
-def _sections(report: dict[str, Any], ranking: Ranking) -> Iterator[str]:
+def _sections(report: dict[str, Any], ranking: Ranking, named: bool) -> Iterator[str]:
     for warning in (*report["warnings"], *report["notes"]):
         yield f'<p class="warning" role="note">{escape(warning)}</p>'
     if models := report["models"]:
@@ -63,7 +66,8 @@ def _sections(report: dict[str, Any], ranking: Ranking) -> Iterator[str]:
         body = _annotators(flagged) if flagged else "<p>Nobody is flagged.</p>"
         if others:
             body += f"<details><summary>Not flagged: {len(others):,}</summary>{_annotators(others)}</details>"
-        yield _section("Annotators", "The riskiest first. A weight runs from 0, ignored, to 1.", body)
+        withheld = "" if named else " Names are left out, and the numbers only give this order."
+        yield _section("Annotators", f"The riskiest first. A weight runs from 0, ignored, to 1.{withheld}", body)
 
 
 def _section(title: str, about: str, body: str) -> str:

@@ -29,12 +29,22 @@ def test_it_reads_a_pipe_without_django_or_a_home(tmp_path):
 
 
 def test_names_stay_text_in_the_terminal_and_the_report(votes, tmp_path, capsys):
-    main([votes, "--html", str(tmp_path / "report.html")])
+    main([votes, "--html", str(tmp_path / "report.html"), "--name-annotators"])
     out, page = capsys.readouterr().out, (tmp_path / "report.html").read_text()
     assert "<i>x" in out
     assert "\x1b[2J" not in out
     assert all(text in page for text in ("&lt;i&gt;x", "&lt;b&gt;w", 'class="ip"', 'class="hm"'))
     assert not any(text in page for text in ("<i>", "<b>", "<script", "http:", "https:"))
+
+
+def test_the_report_names_no_annotator_unless_asked(votes, tmp_path):
+    rows = [f"x,y,left,{name}\n" for name in ("ada-1", "bob-2") for _ in range(30)]
+    Path(votes).write_text("left,right,winner,worker\n" + "".join(rows))
+    main([votes, "--html", str(tmp_path / "report.html")])
+    page = (tmp_path / "report.html").read_text()
+    assert ("ada-1" in page, "bob-2" in page, "Annotator 2" in page) == (False, False, True)
+    with pytest.raises(SystemExit, match="goes with --html"):
+        main([votes, "--name-annotators"])
 
 
 def test_an_error_names_the_line_and_is_json_too(votes, capsys):
