@@ -5,12 +5,13 @@ from django.shortcuts import redirect
 from annotations.formats.download import export_response
 from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.files import Export, why_empty
-from annotations.formats.exporting.options import ExportForm, Order, make_order, read_order
+from annotations.formats.exporting.options import REPEATABLE, ExportForm, Order, make_order, read_order
 from tiebreak.admin.advice import for_page
 from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import Shortcut, shortcuts
+from tiebreak.arguments import check_parameters
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 
@@ -38,7 +39,10 @@ def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 @project_page("export/<str:name>/", name="download")
 def download(request: HttpRequest, project: Project, name: str) -> HttpResponseBase:
     try:
-        return _download(project, read_order({"format": name}))
+        given = request.GET.copy()
+        given.appendlist("format", name)
+        check_parameters(given.lists(), ExportForm.base_fields, REPEATABLE)
+        return _download(project, read_order(given))
     except BadInput as error:
         messages.error(request, for_page(str(error)))
         return redirect(page_url("export", project))

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from annotations.changes import data_revision
+from annotations.vocabulary import CATEGORIES
 from learning import jobs
 from learning.ranking.history import latest_fit
 from learning.ranking.models import Fit, Tally
@@ -35,6 +36,7 @@ def quick_report(project: Project, query: Query) -> dict[str, Any] | Job:
         from learning.ranking.current import current_report
 
         return current_report(project, query)
+    CATEGORIES.check(project, query.category, field="category")
     fit = latest_fit(project)
     stale = fit is None or fit.revision != data_revision(project)
     if fit and query.is_stored and (report := stored_report(fit, query, stale=stale)):

@@ -6,6 +6,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 
 from annotations import labels
+from annotations.formats.exporting.options import Switch
 from annotations.models import Judgment
 from annotations.models.comparisons import LABEL_LENGTH
 from learning.jobs import is_large
@@ -16,6 +17,7 @@ from learning.ranking.reports import newest_tally, quick_report
 from tiebreak.admin.current import page_url
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.panels import panel
+from tiebreak.arguments import check_parameters
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import Job
 from tiebreak.projects.models import Project
@@ -24,8 +26,8 @@ MAX_CHOICES = 500
 
 
 class QueryForm(forms.Form):
-    plain = forms.BooleanField(required=False)
-    style_control = forms.BooleanField(required=False)
+    plain = Switch(required=False)
+    style_control = Switch(required=False)
     category = forms.CharField(required=False, max_length=LABEL_LENGTH)
     since = forms.CharField(required=False, max_length=LABEL_LENGTH)
     until = forms.CharField(required=False, max_length=LABEL_LENGTH)
@@ -37,7 +39,11 @@ class QueryForm(forms.Form):
 def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
     form = QueryForm(request.GET)
     errors = [f"{name}: {message}" for name, messages in form.errors.items() for message in messages]
-    asked = form.cleaned_data
+    try:
+        check_parameters(request.GET.lists(), form.fields)
+    except BadInput as error:
+        errors.append(str(error))
+    asked = {} if errors else form.cleaned_data
     context: dict[str, Any] = {"asked": asked, "errors": errors, "categories": _categories(project)}
     # A head to head that is refused should not take the leaderboard with it.
     for attempt in (asked, {**asked, "a": "", "b": ""}, {}):
@@ -47,6 +53,8 @@ def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
             errors += [] if str(error) in errors else [str(error)]
         else:
             context |= {"job": report} if isinstance(report, Job) else drawn_board(report)
+            if errors and not attempt:
+                errors[-1] += " The leaderboard below is for all votes."
             break
     names = [model["name"] for model in context["board"]["models"][:MAX_CHOICES]] if "board" in context else []
     if names:

@@ -1,7 +1,7 @@
 """Webhooks and their delivery log. A secret is in the answer to the form that made it, and nowhere else."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django import forms
@@ -16,6 +16,7 @@ from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, link, list_url
 from tiebreak.admin.forms import EditForm, form_page
 from tiebreak.admin.pages import project_page, secret_page
+from tiebreak.encryption import UnreadableSecret, is_readable
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -23,6 +24,8 @@ from tiebreak.webhooks import managing
 from tiebreak.webhooks.models import Delivery, DeliveryStatus, Event, Webhook
 
 RECENT = 10
+# The audit log's actions that switch a webhook. Only an automatic one has a reason.
+SWITCHES = ("changed webhook", "disabled webhook")
 TONES: dict[str, str] = {DeliveryStatus.DELIVERED: "good", DeliveryStatus.FAILED: "bad"}
 
 
@@ -41,7 +44,7 @@ def webhook_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 
 def _show_secret(request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
     advice = "The receiver checks each delivery's signature with this secret."
-    if webhook.rotated:
+    if webhook.encrypted_previous_secret:
         advice += " The old one also signs for the next 24 hours."
     context = {"title": str(webhook), "kind": "webhook", "secret": webhook.secret, "back": list_url(Webhook)}
     return secret_page(request, {**context, "advice": advice})
@@ -53,6 +56,17 @@ def _book(request: HttpRequest, send: Callable[[Any], Delivery], row: Webhook | 
     except BadInput as error:
         messages.error(request, str(error))
         return redirect(f"admin:webhooks_{row._meta.model_name}_change", row.pk)
+
+
+def _notices(webhook: Webhook) -> Iterator[str]:
+    if not is_readable(webhook.encrypted_secret):
+        yield (
+            "Its secret was encrypted under a key that this server does not have. "
+            "Ask whoever runs the server to add that key, or rotate the secret and give the receiver the new one."
+        )
+    last = webhook.project.audit_entries.filter(subject=str(webhook), action__in=SWITCHES).order_by("pk").last()
+    if not webhook.is_active and last and last.reason:
+        yield last.reason
 
 
 def _standing(delivery: Delivery) -> str:
@@ -82,6 +96,8 @@ class WebhookAdmin(ReadOnlyProjectAdmin):
         return ", ".join(Event(event).label for event in webhook.events)
 
     def status(self, webhook: Webhook) -> str:
+        if not is_readable(webhook.encrypted_secret):
+            return badge("Cannot sign", "bad")
         if not webhook.is_active:
             return badge("Off")
         if (error := vars(webhook)["last_error"]) is None:
@@ -91,6 +107,7 @@ class WebhookAdmin(ReadOnlyProjectAdmin):
     def page_context(self, request: HttpRequest, row: Webhook) -> dict[str, Any]:
         return {
             "state": self.status(row),
+            "notices": _notices(row),
             "facts": {"Sends": self.sends(row), "Added": row.created, "Secret rotated": row.rotated},
             "deliveries": [(link(one), _standing(one), one) for one in row.deliveries.order_by("-pk")[:RECENT]],
             "log": list_url(Delivery, webhook__id__exact=row.pk),
@@ -125,7 +142,10 @@ class WebhookAdmin(ReadOnlyProjectAdmin):
 
     def switch_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
         webhook = self.row_or_404(request, pk)
-        managing.change_webhook(webhook, is_active="on" in request.POST, actor=request.user.get_username())
+        try:
+            managing.change_webhook(webhook, is_active="on" in request.POST, actor=request.user.get_username())
+        except UnreadableSecret:
+            messages.error(request, "It stays off, since it cannot sign.")
         return redirect("admin:webhooks_webhook_change", pk)
 
     def remove_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:

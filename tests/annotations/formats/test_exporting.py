@@ -201,4 +201,4 @@ def test_the_api_and_the_admin_take_the_same_options(load, api, signed_in):
     assert archive.read("study-pairs.json") == data
     assert "needs a size" in web.post("/admin/p/study/export/", options | {"sample": ""}).text
     assert list(client.get(URL, options | {"min_margin": 4}).json()) == ["min_margin"]
-    assert "no option 'margin'" in client.get(URL, options | {"margin": 1}).text
+    assert "no parameter 'margin'" in client.get(URL, options | {"margin": 1}).text

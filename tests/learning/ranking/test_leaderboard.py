@@ -56,7 +56,7 @@ def test_the_command_and_the_api_agree(voted, command, api, flags, query, leader
     [
         ([row()], [], "no votes yet"),
         ([row(winner="a", model_a=None, model_b=None)], [], "model_a and model_b"),
-        ([row(winner="a", category="code")], ["--category", "coed"], "The categories are: code."),
+        ([row(winner="a"), row(1, category="code")], ["--category", "code"], "No vote is in the category"),
     ],
 )
 def test_an_empty_board_says_why(load, command, rows, flags, line):
