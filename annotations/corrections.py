@@ -22,7 +22,7 @@ from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
-from tiebreak.projects.models import Member, Project, Role
+from tiebreak.projects.models import VOTING_ROLES, Member, Project
 from tiebreak.text import shorten, storable
 
 JOB = "rename"
@@ -216,7 +216,7 @@ def _member(project: Project, name: str, annotator: Annotator | None) -> Member 
     """Return whose votes these are. A member who has yet to vote owns those imported under their name."""
     if annotator and annotator.member:
         return annotator.member
-    return project.members.filter(name=name, annotator=None).exclude(role=Role.SERVICE).first()
+    return project.members.filter(name=name, annotator=None, role__in=VOTING_ROLES).first()
 
 
 def _rename_annotator(project: Project, old: str, new: str) -> None:

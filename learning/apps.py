@@ -13,6 +13,6 @@ class LearningConfig(AppConfig):
 
         registry.register(REFIT, jobs.run_refit, label="Refit")
         registry.register(jobs.UPDATE, jobs.run_update, label="Ranking update")
-        registry.register(jobs.REPORT, jobs.run_report, label="Leaderboard")
+        registry.register(jobs.REPORT, jobs.run_report, label="Leaderboard", shared=True)
         vote_cast.connect(jobs.update_after_vote)
         import_module("learning.versions.announcing")

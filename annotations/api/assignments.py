@@ -113,6 +113,8 @@ class NextAssignment(VoterView):
 
 
 class CastVote(VoterView):
+    example = {"preference": 2, "reason": "The left one is right."}
+
     @extend_schema(
         tags=["voting"],
         summary="Vote, or revise your last vote",
@@ -130,6 +132,8 @@ class CastVote(VoterView):
 
 
 class Skip(VoterView):
+    example = {"reason": "I do not know this subject."}
+
     @extend_schema(
         tags=["voting"],
         summary="Give a comparison back, with a reason",

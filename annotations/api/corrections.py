@@ -65,6 +65,8 @@ class ErasureReportSerializer(Report):
 
 @extend_schema(tags=TAGS, request=RenameSerializer)
 class Rename(ProjectView):
+    example = {"old": "demo-tiny", "new": "demo-mini"}
+
     @extend_schema(summary="Rename or merge a model or an annotator", responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(RenameSerializer)
@@ -73,6 +75,8 @@ class Rename(ProjectView):
 
 @extend_schema(tags=TAGS, request=RenameSerializer)
 class RenamePreview(ProjectView):
+    example = Rename.example
+
     @extend_schema(summary="See what a rename would do", responses=RenameReportSerializer)
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(RenameSerializer)
@@ -84,6 +88,7 @@ class RenamePreview(ProjectView):
 class ChangeKind(ProjectRows):
     queryset = Annotator.objects.all()
     filter_backends = ()
+    example = {"kind": "model", "dry_run": True}
 
     @extend_schema(summary="Say that an annotator is a person or a judge model", responses=KindReportSerializer)
     def post(self, request: Request, pk: int) -> Response:
@@ -93,6 +98,8 @@ class ChangeKind(ProjectRows):
 
 @extend_schema(tags=TAGS, request=ErasureSerializer)
 class Erase(ProjectView):
+    example = {"containing": "ada@example.com", "replace": "[address]"}
+
     @extend_schema(summary="Erase or replace a text for good", responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(ErasureSerializer)
@@ -102,6 +109,8 @@ class Erase(ProjectView):
 
 @extend_schema(tags=TAGS, request=ErasureSerializer)
 class ErasePreview(ProjectView):
+    example = Erase.example
+
     @extend_schema(summary="Count what an erasure would reach", responses=ErasureReportSerializer)
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(ErasureSerializer)

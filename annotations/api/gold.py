@@ -83,6 +83,7 @@ class GoldRows(ProjectRows):
 @extend_schema_view(get=extend_schema(summary="List gold, with how often each is passed"))
 class GoldList(GoldRows, RowList):
     filterset_class = GoldFilter
+    example = {"prompt": "What is 17 times 3?", "response_a": "51", "response_b": "41", "winner": "a"}
 
     @extend_schema(summary="Write a gold comparison", request=NewGoldSerializer, responses={201: GoldSerializer})
     def post(self, request: Request, slug: str) -> Response:
@@ -93,6 +94,8 @@ class GoldList(GoldRows, RowList):
 @extend_schema(tags=TAGS)
 @extend_schema_view(get=extend_schema(summary="Read a gold comparison"))
 class GoldDetail(GoldRows, RowDetail):
+    example = {"is_active": True}
+
     @extend_schema(summary="Edit, retire or restore gold", request=GoldChangeSerializer, responses=GoldSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         row = self.get_object()
@@ -115,6 +118,7 @@ class Starter(GoldRows):
 class Candidates(GoldRows):
     pagination_class = None
     filter_backends = ()
+    example = {"comparisons": [1]}
 
     @extend_schema(
         summary=f"List up to {bulk.CHUNK:,} unanimous comparisons, the best supported first",

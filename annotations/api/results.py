@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from annotations.demand import StudyProgress, study_progress
 from annotations.formats.download import export_response
 from annotations.formats.exporting.options import REPEATABLE, ExportForm, Several, Switch, read_order
-from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectView
 from tiebreak.files.writing import CONTAINERS
 
 
@@ -24,7 +24,7 @@ class ProgressSerializer(serializers.Serializer[StudyProgress]):
 
 
 class Progress(ProjectView):
-    roles = CURATORS_AND_SERVICES
+    roles = READERS
 
     @extend_schema(tags=["projects"], summary="See how many of the votes wanted are in", responses=ProgressSerializer)
     def get(self, request: Request, slug: str) -> Response:
@@ -47,6 +47,7 @@ def _export_parameters() -> list[OpenApiParameter]:
 
 
 class Export(ProjectView):
+    roles = CURATORS_AND_VIEWERS
     query, repeatable = tuple(ExportForm.base_fields), REPEATABLE
 
     @extend_schema(

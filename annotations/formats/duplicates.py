@@ -24,7 +24,7 @@ from annotations.models.comparisons import response_message
 from annotations.votes import Purpose
 from tiebreak import bulk, chat
 from tiebreak.errors import Conflict
-from tiebreak.projects.models import Project, Role
+from tiebreak.projects.models import VOTING_ROLES, Project
 
 SIDES = ("comparison__response_a", "comparison__response_b")
 SIDE_KEYS = tuple(f"{side}__key" for side in SIDES)
@@ -239,7 +239,7 @@ def stored_facts(project: Project) -> Facts:
     """Return what a new row may not contradict: annotators' kinds, gold answers and rulings."""
     if project.pk is None:
         return {}
-    members = project.members.exclude(role=Role.SERVICE).values_list("name", flat=True)
+    members = project.members.filter(role__in=VOTING_ROLES).values_list("name", flat=True)
     facts: Facts = {("kind", name): Annotator.Kind.PERSON.value for name in members}
     kinds = Annotator.objects.filter(project=project).values_list("name", "kind")
     facts |= {("kind", name): kind for name, kind in kinds}

@@ -22,7 +22,7 @@ from tiebreak.files import provenance
 from tiebreak.files.kinds import Importer
 from tiebreak.files.models import Import, Imported
 from tiebreak.files.shapes import CAUSE, Hints, Sample, Shape
-from tiebreak.projects.models import Project
+from tiebreak.projects.models import VOTING_ROLES, Project
 
 
 class ComparisonImporter(Importer[Row]):
@@ -33,6 +33,7 @@ class ComparisonImporter(Importer[Row]):
     spools = True
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
     retractor = ComparisonRetractor
+    open_to_services = True
 
     def __init__(self, project: Project) -> None:
         super().__init__(project)
@@ -48,6 +49,13 @@ class ComparisonImporter(Importer[Row]):
     @cached_property
     def corrections(self) -> Corrections:
         return Corrections(self.project, self.erasures, self.notes)
+
+    @cached_property
+    def voters(self) -> set[str]:
+        """Give the names of those who vote on this project's own pages and routes."""
+        members = self.project.members.filter(role__in=VOTING_ROLES)
+        annotators = Annotator.objects.filter(project=self.project).exclude(member=None)
+        return {*members.values_list("name", flat=True), *annotators.values_list("name", flat=True)}
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
         self.holds_rejects = any(CAUSE in record for record in sample.records)
@@ -126,9 +134,25 @@ class ComparisonImporter(Importer[Row]):
         row.particulars = row.vote_particulars() if row.vote else ""
         row.was_rejected = self.holds_rejects
         self.corrections.apply(row)
+        if self.from_service:
+            # After the corrections, so that a member's former name is no way round.
+            self._refuse_curators_work(row)
         if row.pairs:
             self.claims.add(row)
         return row
+
+    def _refuse_curators_work(self, row: Row) -> None:
+        """Refuse a row that would settle a comparison, or change what others have answered or are trusted for."""
+        if (vote := row.vote) is None:
+            return
+        if row.gold:
+            raise BadInput("only a curator may import gold")
+        if vote.purpose != Purpose.VOTE:
+            raise BadInput(f"only a curator may import an answer whose purpose is {vote.purpose}")
+        if vote.revises:
+            raise BadInput("only a curator may import a vote that revises another")
+        if vote.annotator in self.voters:
+            raise BadInput("only a curator may import a vote in the name of one of the project's members")
 
     def _usable(self, rows: Sequence[Row]) -> list[Row]:
         """Leave out the rows that an erasure would have deleted."""
@@ -231,6 +255,7 @@ class ComparisonImporter(Importer[Row]):
 class GoldImporter(ComparisonImporter):
     kind = "gold"
     fields = (*GOLD_FIELDS, *SHAPE_FIELDS)
+    open_to_services = False
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         return [self._checked(parse_gold_row(record))]

@@ -67,7 +67,9 @@ def _join_signed_in(request: HttpRequest, invite: Invite, user: User) -> HttpRes
     """Asks first: following a link must not by itself change who someone is or what they belong to."""
     if invite.member is None or invite.member.user_id != user.pk:
         if request.method == "GET":
-            return render(request, "pages/join.html", {"invite": invite, "signed_in_as": display_name(user)})
+            member = None if invite.member else invites.membership(invite, user)
+            context = {"member": member, "promotes": member and invites.promotes(invite, member)}
+            return render(request, "pages/join.html", {"invite": invite, "signed_in_as": display_name(user), **context})
         if invite.member:
             return _sign_in(request, invite, invites.use_personal_link(invite))
         invites.join(invite, user)

@@ -35,6 +35,7 @@ class FeedbackImporter(Importer[Row]):
     essential = ("timestamp", "signal", "context", "category", "model")
     tables = (Event,)
     retractor = FeedbackRetractor
+    open_to_services = True
 
     def __init__(self, project: Project) -> None:
         super().__init__(project)

@@ -9,13 +9,13 @@ from learning.ranking import serializers
 from learning.ranking.query import Query
 from learning.ranking.reports import quick_report
 from learning.ranking.responses import catch_up, ranked_responses, two_responses
-from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.base import READERS, ProjectView
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.models import Job
 
 
 class LeaderboardView(ProjectView):
-    roles = CURATORS_AND_SERVICES
+    roles = READERS
     serializer_class = serializers.LeaderboardSerializer
     query = tuple(serializers.LeaderboardQuerySerializer().fields)
 
@@ -34,7 +34,7 @@ class LeaderboardView(ProjectView):
 
 
 class RankedResponsesView(ProjectView):
-    roles = CURATORS_AND_SERVICES
+    roles = READERS
     serializer_class = serializers.RankedResponsesSerializer
 
     @extend_schema(tags=["results"], summary="Rank a prompt's responses, with their strengths and rewards")
@@ -45,7 +45,7 @@ class RankedResponsesView(ProjectView):
 
 
 class PreferenceView(ProjectView):
-    roles = CURATORS_AND_SERVICES
+    roles = READERS
     serializer_class = serializers.ResponsePreferenceSerializer
     query = tuple(serializers.PreferenceQuerySerializer().fields)
 

@@ -62,6 +62,7 @@ class RewardTrainingSerializer(Body):
 
 class Score(ProjectView):
     roles = CURATORS_AND_SERVICES
+    example = {"prompt": "What is 17 times 3?", "response": "51"}
 
     @extend_schema(
         tags=["reward"], summary="Score responses", request=RewardQuerySerializer, responses=RewardSerializer

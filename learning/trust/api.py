@@ -70,6 +70,8 @@ class Decisions(ProjectRows):
 
 @extend_schema(tags=TAGS, summary="List decisions about annotators")
 class DecisionList(Decisions, RowList):
+    example = {"annotators": ["simulated-04"], "decision": "watch", "reason": "Seems to vote at random."}
+
     @extend_schema(
         summary="Decide about annotators, and queue a refit",
         request=DecisionSerializer,
@@ -90,6 +92,8 @@ class Undo(Decisions):
 
 
 class Preview(Decisions):
+    example = {"annotators": ["simulated-04"]}
+
     @extend_schema(
         tags=TAGS,
         summary="Work out what excluding annotators would change",
@@ -127,6 +131,7 @@ class Ruling(ProjectRows):
     queryset = Comparison.objects.all()
     serializer_class = JudgmentSerializer
     filter_backends = ()
+    example = {"winner": "a"}
 
     @extend_schema(
         summary="Rule on a comparison, in place of its votes",

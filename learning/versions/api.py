@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.swapping import ACTIVATION, ROLLBACK, activate, roll_back
-from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowList
+from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, ProjectView, RowList
 from tiebreak.api.fields import Body
 from tiebreak.api.filters import NameFilter
 from tiebreak.api.pagination import NewestFirst
@@ -68,7 +68,7 @@ class SwapSerializer(serializers.Serializer[Any]):
 
 @extend_schema(tags=["versions"], summary="List trained versions")
 class Versions(RowList):
-    roles = CURATORS_AND_SERVICES
+    roles = READERS
     queryset = ModelVersion.objects.annotate(active=Q(serving__isnull=False))
     serializer_class = VersionSerializer
     pagination_class = NewestFirst
@@ -77,6 +77,7 @@ class Versions(RowList):
 
 @extend_schema(tags=["versions"], summary="List the gate's decisions")
 class Decisions(RowList):
+    roles = CURATORS_AND_VIEWERS
     queryset = GateDecision.objects.all()
     serializer_class = GateDecisionSerializer
     pagination_class = NewestFirst
@@ -95,6 +96,8 @@ class Activate(ProjectRows):
 
 
 class RollBack(ProjectView):
+    example = {"kind": "reward"}
+
     @extend_schema(
         tags=["versions"], summary="Go back one version", request=RollbackSerializer, responses=SwapSerializer
     )

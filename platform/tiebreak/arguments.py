@@ -49,7 +49,7 @@ def unique_keys(pairs: Iterable[tuple[str, Value]], *, field: str) -> dict[str, 
 def refuse_repeats(parser: ArgumentParser) -> None:
     """Make a second use of an option that holds one value an error. Call it before the options are added."""
     for name in (None, "store"):
-        parser.register("action", name, _StoreOnce)  # type: ignore[arg-type]
+        parser.register("action", name, _StoreOnce)
 
 
 class _StoreOnce(Action):

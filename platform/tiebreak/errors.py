@@ -16,5 +16,9 @@ class Conflict(BadInput):
     """The request is well formed, but what is already stored rules it out."""
 
 
+class Forbidden(BadInput):
+    """The request is well formed, but the role of whoever made it does not allow it."""
+
+
 class BadRow(BadInput):
     """One of the rows in a request: those under `rows`, or else its whole body."""

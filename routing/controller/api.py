@@ -24,6 +24,10 @@ from tiebreak.projects.vocabulary import fixed
 MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
 MAX_LABELLED_ROWS = 10_000
 ROWS = "Conversations, in any shape that can be imported."
+EXAMPLE_CHAT: dict[str, Any] = {
+    "messages": [{"role": "user", "content": "Will it rain in Oslo?"}],
+    "tools": [{"type": "function", "function": {"name": "get_weather", "description": "Get a town's forecast."}}],
+}
 
 KINDS.sources.append(fixed(KIND))
 
@@ -81,6 +85,7 @@ class ReplayClearedSerializer(serializers.Serializer[Any]):
 
 class Predict(ProjectView):
     roles = CURATORS_AND_SERVICES
+    example = EXAMPLE_CHAT
 
     @extend_schema(
         tags=["controller"],
@@ -131,6 +136,7 @@ class Evaluate(ProjectView):
 
 class Samples(ProjectView):
     roles = CURATORS_AND_SERVICES
+    example = EXAMPLE_CHAT | {"target_tool": "get_weather"}
 
     @extend_schema(
         tags=["controller"],

@@ -49,6 +49,7 @@ class ConversationImporter(kinds.Importer[Row]):
     essential = ("messages", "tools", "target_tool")
     spools = True
     tables = (Conversation,)
+    open_to_services = True
 
     def __init__(self, project: Project) -> None:
         super().__init__(project)

@@ -50,6 +50,7 @@ class RouterView(ProjectView):
 
 class RouteTasks(RouterView):
     roles = CURATORS_AND_SERVICES
+    example = {"task": "What is 17 times 3?"}
 
     @extend_schema(
         tags=TAGS,
@@ -69,6 +70,7 @@ class RouteTasks(RouterView):
 
 class Outcomes(ProjectView):
     roles = CURATORS_AND_SERVICES
+    example = {"task": "What is 17 times 3?", "model": "demo-small", "score": 1}
 
     @extend_schema(
         tags=TAGS,
@@ -110,6 +112,7 @@ class Evaluate(RouterView):
 class Prices(ProjectView):
     reading_roles = CURATORS_AND_SERVICES
     parser_classes = (JSONMapParser,)
+    example = {"demo-small": {"input": 0.1, "output": 0.3}}
 
     @extend_schema(tags=TAGS, summary="See the models' prices", responses={200: serializers.PRICES})
     def get(self, request: Request, slug: str) -> Response:

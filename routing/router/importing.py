@@ -43,10 +43,16 @@ class LineRetractor(kinds.Retractor):
 class LineImporter(kinds.Importer[Line]):
     tables = (StoredLine,)
     retractor = LineRetractor
+    open_to_services = True
 
     def __init__(self, project: Project, *, reference: bool = False) -> None:
         super().__init__(project)
-        self.reference, self.sizes, self.added = reference, Sizes(project), 0
+        self.wants_reference, self.sizes, self.added = reference, Sizes(project), 0
+
+    @property
+    def reference(self) -> bool:
+        """Tell whether the rows are trusted without facing the gate, which a service's never are."""
+        return self.wants_reference and not self.from_service
 
     def parse(self, record: dict[str, Any]) -> Sequence[Line]:
         line = self.sizes.check(parse_line(record))

@@ -19,11 +19,13 @@ SUPERUSER = frozenset({"superuser"})
 SCRAPER = frozenset({"scraper"})
 CURATOR = frozenset({"curator"})
 SERVICES = CURATOR | {"service"}
+VIEWERS = CURATOR | {"viewer"}
+READERS = SERVICES | VIEWERS
 VOTERS = CURATOR | {"annotator", "former curator"}
-MEMBERS = VOTERS | SERVICES
+MEMBERS = VOTERS | READERS
 # These two may use a route that shows only what is their own.
 ANY_CURATOR = CURATOR | {"rival"}
-STAFF = ANY_CURATOR | {"former curator"}
+STAFF = ANY_CURATOR
 SIGNED_IN = MEMBERS | {"rival"}
 ANYONE = SIGNED_IN | {"anonymous"}
 
@@ -277,47 +279,39 @@ API = {
     **{
         f"GET api:{name}": use(CURATOR)
         for name in (
-            *("members", "tokens", "invites", "audit", "jobs", "prompts", "annotators", "pairs", "gold-list"),
-            *("gold-candidates", "entry-links", "work-report", "work-report-csv", "decisions", "adjudication"),
-            *("queue", "gate-decisions", "feedback-events", "feedback-choices", "feedback-categories"),
-            *("feedback-snapshots", "router-batches", "router-decisions", "webhooks"),
+            *("members", "tokens", "invites", "audit", "jobs", "annotators", "gold-list", "gold-candidates"),
+            *("entry-links", "work-report", "work-report-csv", "decisions", "adjudication", "queue", "webhooks"),
+            *("feedback-events", "feedback-choices", "feedback-categories", "router-batches", "router-decisions"),
         )
     },
+    **{f"GET api:{name}": use(SERVICES) for name in ("imports", "budget", "prices")},
+    **{f"GET api:{name}": use(VIEWERS) for name in ("prompts", "pairs", "gate-decisions", "feedback-snapshots")},
     **{
-        f"GET api:{name}": use(SERVICES)
+        f"GET api:{name}": use(READERS)
         for name in (
-            *("imports", "progress", "leaderboard", "budget", "versions", "prices", "feedback-reliability"),
-            *("feedback-sample", "feedback-policyreport", "feedback-rules", "feedback-rulesmarkdown"),
+            *("progress", "leaderboard", "versions", "feedback-reliability", "feedback-sample"),
+            *("feedback-policyreport", "feedback-rules", "feedback-rulesmarkdown"),
         )
     },
     **{
         f"GET api:{name}": use(CURATOR, f"${name}")
-        for name in (
-            "member",
-            "token",
-            "invite",
-            "prompt",
-            "comparison",
-            "judgment",
-            "annotator",
-            "gold",
-            "webhook",
-            "delivery",
-        )
+        for name in ("member", "token", "invite", "annotator", "gold", "webhook", "delivery")
     },
-    "GET api:comparisons": use(CURATOR, send={"prompt": "$prompt"}),
-    "GET api:judgments": use(CURATOR, send={"comparison": "$comparison"}),
+    **{f"GET api:{name}": use(VIEWERS, f"${name}") for name in ("prompt", "judgment")},
+    "GET api:comparison": use(READERS, "$sent_comparison"),
+    "GET api:comparisons": use(READERS, send={"prompt": "$prompt"}),
+    "GET api:judgments": use(VIEWERS, send={"comparison": "$comparison"}),
     "GET api:deliveries": use(CURATOR, send={"webhook": "$webhook"}),
     "GET api:audit-entry": use(CURATOR, "$audit"),
-    "GET api:pair": use(CURATOR, "$unanimous"),
+    "GET api:pair": use(VIEWERS, "$unanimous"),
     "GET api:entry-link": use(CURATOR, "$link"),
-    "GET api:export": use(CURATOR, send={"format": "dpo", "container": "csv"}),
-    "GET api:feedback-lift": use(CURATOR, send={"before": "$before", "after": "$after"}),
-    "GET api:job": use(SERVICES, "$import_job"),
-    "GET api:import": use(SERVICES, "$batch_import"),
-    "GET api:rejects": use(SERVICES, "$rejects"),
-    "GET api:preference": use(SERVICES, send={"a": "$response_a", "b": "$response_b"}),
-    "GET api:prompt-ranking": use(SERVICES, "$prompt"),
+    "GET api:export": use(VIEWERS, send={"format": "dpo", "container": "csv"}),
+    "GET api:feedback-lift": use(VIEWERS, send={"before": "$before", "after": "$after"}),
+    "GET api:job": use(READERS, "$leaderboard_job"),
+    "GET api:import": use(SERVICES, "$sent_import"),
+    "GET api:rejects": use(SERVICES, "$sent_rejects"),
+    "GET api:preference": use(READERS, send={"a": "$response_a", "b": "$response_b"}),
+    "GET api:prompt-ranking": use(READERS, "$prompt"),
     "GET api:router-decision": use(SERVICES, "$route"),
     "POST api:members": call(201, name=NAME, role="annotator"),
     "PATCH api:member": call(200, "$member", role="curator"),

@@ -12,7 +12,7 @@ from django.test import RequestFactory
 
 from access import tables
 from access.marks import HIDDEN, MARK, faults_in
-from access.routes import ANYONE, MEMBERS, ROUTES, SCRAPER, SERVICES, SUPERUSER
+from access.routes import ANYONE, MEMBERS, READERS, ROUTES, SCRAPER, SUPERUSER
 from access.visiting import fetch, filled, names_project, patterns, prepared, undone, visit
 
 # Django's redirect from a row to its change page, and the two answers to unknown addresses.
@@ -69,7 +69,7 @@ def faults_of_refusal(who, key, answer):
 
 
 def leaks(who, key, answer):
-    if who in SERVICES | SUPERUSER:
+    if who in READERS | SUPERUSER:
         return []
     if who not in MEMBERS and key.split()[1] not in LINKS:
         secret = MARK

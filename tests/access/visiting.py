@@ -14,7 +14,7 @@ from django.db import connection, transaction
 from django.test import Client
 from django.urls import get_resolver, reverse
 
-from access.routes import MEMBERS
+from access.routes import VOTERS
 from annotations.leasing import annotator_for, lease_next
 from annotations.models import Assignment
 from annotations.voting import Vote, cast_vote
@@ -25,7 +25,7 @@ from tiebreak.projects.models import Member, Project
 # Sessions and the vectors of texts are nobody's data.
 WRITE = re.compile(r'\s*(INSERT (OR \w+ )?INTO|UPDATE|DELETE FROM) (?!"?(django_session|encoder_))')
 # Where those who do not curate the study use the admin's pages that are open to them.
-ADMIN_HOMES = {"rival": "other", "former curator": ""}
+ADMIN_HOMES = {"rival": "other"}
 
 
 @cache
@@ -150,8 +150,8 @@ def _qualify(world, who, use):
 
 
 def _join(world, who, use):
-    """A member stays as they are."""
-    return replace(use, writes=who not in MEMBERS)
+    """An annotator's link gives nothing to those who may vote already."""
+    return replace(use, writes=who not in VOTERS)
 
 
 def _fill_settings(world, who, use):

@@ -64,9 +64,9 @@ def add_person(world, project, who, role, name):
     return member, sign_in(world, who, user)
 
 
-def load(project, rows, kind="comparisons", name=None):
+def load(project, rows, kind="comparisons", name=None, sender=None):
     file = ContentFile("".join(json.dumps(one) + "\n" for one in rows).encode(), name=name or lines("file")[:70])
-    job = start_import(project, file, ImportOptions(kind, skip_bad=True), actor=name or ACTOR)
+    job = start_import(project, file, ImportOptions(kind, skip_bad=True), actor=name or ACTOR, sender=sender)
     run(job.pk)
     job.refresh_from_db()
     assert job.status == "succeeded", job.error
@@ -109,6 +109,7 @@ def build_study(world):
     project.jobs.filter(status="waiting").delete()
     cancel(job := enqueue("simulate", project, {"seed": 1}))
     ids.cancelled_job, ids.job = job.pk, enqueue("simulate", project, {"seed": 2}).pk
+    ids.leaderboard_job = enqueue("leaderboard", project, {"query": {}}).pk
     ids.project, ids.audit = project.pk, project.audit_entries.latest("pk").pk
 
 
@@ -169,8 +170,11 @@ def _people(world, project, ids):
             review = client.post(f"/admin/p/{project.slug}/import/", {"file": file, "kind": "comparisons"})
             ids.ticket = review.url.split("/")[-2]
     ids.member, ids.user = member.pk, member.user_id
-    add_person(world, project, "service", "service", hostile("service"))
-    # Their account keeps its staff status.
+    add_person(world, project, "viewer", "viewer", hostile("viewer"))
+    service, _ = add_person(world, project, "service", "service", hostile("service"))
+    sent = load(project, [_comparison(500, winner="a"), _comparison(0, preference=lines())], sender=service)
+    ids.sent_job, ids.sent_import, ids.sent_rejects = sent.pk, sent.result["batch"], sent.result["rejects_file"]
+    ids.sent_comparison = Comparison.objects.get(batch=ids.sent_import).pk
     former, _ = add_person(world, project, "former curator", "curator", "former")
     change_member(former, role="annotator", is_active=True, actor=ACTOR)
     ids.assignments["former curator"] = lease_next(annotator_for(former))[0].pk

@@ -1,19 +1,53 @@
 import pytest
 from playwright.sync_api import expect
 
+from annotations.models import Comparison
+from support.rows import row
+from tiebreak.jobs.models import Job
+from tiebreak.jobs.running import run
 from tiebreak.projects.tokens import issue_token
 
 pytestmark = pytest.mark.browser
 
 
-def test_a_request_can_be_tried_from_the_docs(new_page, project):
+@pytest.fixture
+def docs(new_page, project):
+    """The docs page, with a curator's token."""
     page = new_page()
     page.goto("/api/v1/docs/")
     page.get_by_role("button", name="Authorize").click()
     page.locator(".modal-ux input").fill(issue_token(project, "curator", "curator", actor="test")[1])
     page.get_by_role("button", name="Apply credentials").click()
     page.locator(".modal-ux .btn-done").click()
-    page.get_by_text("List the project that this token opens").click()
-    page.get_by_role("button", name="Try it out").click()
-    page.get_by_role("button", name="Execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text('"slug": "study"')
+    return page
+
+
+def test_a_request_can_be_tried_from_the_docs(docs):
+    docs.get_by_text("List the project that this token opens").click()
+    docs.get_by_role("button", name="Try it out").click()
+    docs.get_by_role("button", name="Execute").click()
+    expect(docs.locator(".live-responses-table")).to_contain_text('"slug": "study"')
+
+
+@pytest.mark.parametrize(
+    ("summary", "status"),
+    [("Import a file or rows", "202"), ("Issue a token", "201"), ("Send one thumb, or a batch", "201")],
+)
+def test_a_prefilled_body_works_as_it_stands(docs, summary, status):
+    docs.get_by_text(summary).click()
+    docs.get_by_role("button", name="Try it out").click()
+    docs.get_by_placeholder("slug").fill("study")
+    docs.get_by_role("button", name="Execute").click()
+    expect(docs.locator(".live-responses-table tbody .response-col_status")).to_have_text(status)
+
+
+def test_a_file_can_be_imported_from_the_docs(docs, jsonl):
+    docs.get_by_text("Import a file or rows").click()
+    docs.get_by_role("button", name="Try it out").click()
+    docs.get_by_placeholder("slug").fill("study")
+    docs.get_by_label("Request content type").select_option("multipart/form-data")
+    docs.locator("input[type=file]").set_input_files(jsonl([row(0), row(1)]))
+    docs.get_by_role("button", name="Execute").click()
+    expect(docs.locator(".live-responses-table tbody .response-col_status")).to_have_text("202")
+    run(Job.objects.get().pk)
+    assert Comparison.objects.count() == 2

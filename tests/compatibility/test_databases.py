@@ -68,6 +68,29 @@ def test_it_is_whole_on_postgresql(kept, old, tmp_path):
         check_answers(kept, new)
 
 
+def test_its_services_keep_their_imports_and_its_former_curators_lose_the_admin(kept, old):
+    if kept.name != "0.1.0":
+        pytest.skip("Only this release knew no senders, and left former curators their staff status.")
+    with closing(sqlite3.connect(old.home / "tiebreak.sqlite3")) as database:
+        database.executescript("""
+            INSERT INTO auth_user
+                (id, username, password, is_staff, is_superuser, is_active, first_name, last_name, email, date_joined)
+            VALUES (901, 'former', '', 1, 0, 1, '', '', '', date()), (902, 'present', '', 1, 0, 1, '', '', '', date());
+            INSERT INTO projects_member (id, project_id, name, role, user_id, is_active, created)
+            VALUES (901, 1, 'former', 'annotator', 901, 1, date()), (902, 1, 'present', 'curator', 902, 1, date()),
+                (903, 1, 'sender', 'service', NULL, 1, date());
+            UPDATE files_import SET actor = 'sender' WHERE id = 1;
+            INSERT INTO jobs_job (id, project_id, kind, arguments, key, queue, foreground, status, attempt, worker,
+                cancel_requested, done, message, error, traceback, created, run_after)
+            VALUES (901, 1, 'import', '{"actor": "sender"}', '', 'default', 0, 'waiting', 0, '', 0, 0, '', '', '',
+                date(), date());
+        """)
+    old.run("token", "study", "dashboard", "--role", "viewer")
+    assert old.query("SELECT username FROM auth_user WHERE id > 900 AND is_staff") == [("present",)]
+    assert old.query("SELECT id, sender_id FROM files_import WHERE sender_id") == [(1, 903)]
+    assert old.query("SELECT json_extract(arguments, '$.sender') FROM jobs_job WHERE id = 901") == [(903,)]
+
+
 @pytest.fixture
 def receiver(kept, old):
     """The old database has a webhook to it, rotated just now, and once had many others."""

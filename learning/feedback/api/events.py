@@ -61,6 +61,13 @@ class Events(RowList):
     serializer_class = serializers.EventSerializer
     pagination_class = NewestFirst
     filterset_class = EventFilter
+    example = {
+        "id": "example-1",
+        "signal": "down",
+        "model": "demo-small",
+        "prompt": "What is 17 times 3?",
+        "response": "41",
+    }
 
     @extend_schema(
         tags=TAGS,
@@ -75,6 +82,7 @@ class Events(RowList):
 
 class Choose(ProjectView):
     roles = CURATORS_AND_SERVICES
+    example = {"task": "Rebase the branch onto main", "models": ["demo-small", "demo-large"]}
 
     @extend_schema(
         tags=TAGS,
@@ -96,6 +104,8 @@ class Choices(RowList):
 
 
 class Queue(ProjectView):
+    example = {"event": "example-1", "response": "51", "model": "demo-large"}
+
     @extend_schema(
         tags=TAGS,
         summary="Queue a thumbs-down as a comparison",
@@ -110,6 +120,7 @@ class Queue(ProjectView):
 
 class Categories(ProjectView):
     parser_classes = (JSONMapParser,)
+    example = {"git": {"keywords": ["rebase", "merge"], "tools": []}}
 
     @extend_schema(tags=TAGS, summary="The categories, as a config", responses=OBJECT)
     def get(self, request: Request, slug: str) -> Response:

@@ -10,14 +10,14 @@ from learning.feedback import jobs, rules, snapshots
 from learning.feedback.api import serializers
 from learning.feedback.api.events import OBJECT, TAGS
 from learning.feedback.models import Policy, Snapshot
-from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView, RowList
+from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectView, RowList
 from tiebreak.api.pagination import NewestFirst
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 
 
 class Result(ProjectView):
-    roles = CURATORS_AND_SERVICES
+    roles = READERS
 
 
 class Reliability(Result):
@@ -61,6 +61,7 @@ class PolicyReport(Result):
 
 @extend_schema_view(get=extend_schema(tags=TAGS, summary="List snapshots, newest first"))
 class Snapshots(RowList):
+    reading_roles = CURATORS_AND_VIEWERS
     queryset = Snapshot.objects.all()
     serializer_class = serializers.SnapshotSerializer
     pagination_class = NewestFirst
@@ -74,6 +75,7 @@ class Snapshots(RowList):
 
 
 class Lift(ProjectView):
+    roles = CURATORS_AND_VIEWERS
     query = tuple(serializers.LiftSerializer().fields)
 
     @extend_schema(
@@ -98,6 +100,8 @@ class RulesMarkdown(Result):
 
 
 class RuleAction(ProjectView):
+    example = {"action": "Run the tests before you say that they pass."}
+
     @extend_schema(
         tags=TAGS, summary="Edit a rule's action", request=serializers.RuleActionSerializer, responses=OBJECT
     )

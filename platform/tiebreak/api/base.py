@@ -18,11 +18,14 @@ from tiebreak.api.filters import filters_of
 from tiebreak.api.pagination import PAGE_PARAMETERS
 from tiebreak.api.parsers import check_value
 from tiebreak.arguments import check_parameters
-from tiebreak.projects.models import Member, Project, Role
+from tiebreak.projects.models import VOTING_ROLES, Member, Project, Role
 
 CURATORS = (Role.CURATOR,)
 CURATORS_AND_SERVICES = (Role.CURATOR, Role.SERVICE)
-VOTERS = (Role.CURATOR, Role.ANNOTATOR)
+CURATORS_AND_VIEWERS = (Role.CURATOR, Role.VIEWER)
+# Who may read rankings and what else was learned.
+READERS = (Role.CURATOR, Role.SERVICE, Role.VIEWER)
+VOTERS = VOTING_ROLES
 EVERYONE = tuple(Role)
 
 
@@ -47,6 +50,8 @@ class ProjectView(GenericAPIView[Any]):
     query: ClassVar[Collection[str]] = ()
     # Those that may be given more than once.
     repeatable: ClassVar[Collection[str]] = ()
+    # A JSON body for the docs page, where placeholders would be refused. Names in it are those of `tiebreak demo`.
+    example: ClassVar[dict[str, Any]] = {}
 
     @property
     def member(self) -> Member:
@@ -56,6 +61,11 @@ class ProjectView(GenericAPIView[Any]):
     @property
     def project(self) -> Project:
         return self.member.project
+
+    @property
+    def is_service(self) -> bool:
+        """Tell whether the caller is a service, which sees only the rows that it sent."""
+        return isinstance(self.request.auth, Member) and self.request.auth.role == Role.SERVICE
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)

@@ -9,7 +9,7 @@ from rest_framework.exceptions import APIException, ParseError
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from tiebreak.errors import BadInput, BadRow, Conflict
+from tiebreak.errors import BadInput, BadRow, Conflict, Forbidden
 from tiebreak.text import shorten
 
 
@@ -30,7 +30,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         return exception_handler(error, context)
     field = "rows" if isinstance(error, BadRow) and "rows" in context["request"].data else error.field
     body = {field: [str(error)]} if field is not None else {"detail": str(error)}
-    return Response({**error.details, **body}, status=409 if isinstance(error, Conflict) else 400)
+    status = 409 if isinstance(error, Conflict) else 403 if isinstance(error, Forbidden) else 400
+    return Response({**error.details, **body}, status=status)
 
 
 @csrf_exempt

@@ -22,5 +22,7 @@ class HasRole(BasePermission):
             return False
         if view.kwargs.get("slug", member.project.slug) != member.project.slug:
             raise NotFound("This token has no project of that name.")
+        if member.role == Role.VIEWER and request.method not in SAFE_METHODS:
+            return False
         readers = getattr(view, "reading_roles", None) if request.method in SAFE_METHODS else None
         return member.role in (readers or getattr(view, "roles", (Role.CURATOR,)))

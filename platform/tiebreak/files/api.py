@@ -5,12 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 from django.core.files.base import ContentFile
+from django.db.models import QuerySet
 from django.http import FileResponse, QueryDict
 from django.urls import path
 from django_filters import FilterSet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
 from rest_framework import serializers
+from rest_framework.exceptions import NotFound
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -122,13 +124,18 @@ class Imports(ProjectRows):
     queryset = Import.objects.exclude(published=None)
     serializer_class = ImportSerializer
 
+    def get_queryset(self) -> QuerySet[Any]:
+        rows = super().get_queryset()
+        return rows.filter(sender=self.member) if self.is_service else rows
+
 
 @extend_schema(tags=["files"])
-@extend_schema_view(get=extend_schema(summary="List finished imports, newest first"))
+@extend_schema_view(get=extend_schema(summary="List finished imports, newest first; a service sees its own"))
 class ImportList(Imports, RowList):
     filterset_class = ImportFilter
     pagination_class = NewestFirst
     repeatable = ("map",)
+    example = {"rows": [{"prompt": "What is 17 times 3?", "response_a": "51", "response_b": "41"}]}
     parser_classes = (
         RowsParser,
         MultiPartParser,
@@ -160,7 +167,8 @@ class ImportList(Imports, RowList):
         given = self.checked(RowsImportSerializer if "rows" in data else FileImportSerializer, data)
         options = ImportOptions(mapping=given.get("map", {}), **{n: given[n] for n in PLAIN_OPTIONS if n in given})
         with given["file"] if "file" in given else _as_file(given["rows"]) as upload:
-            return accepted(request, start_import(self.project, upload, options, actor=self.member.name))
+            job = start_import(self.project, upload, options, actor=self.member.name, sender=self.member)
+        return accepted(request, job)
 
 
 @extend_schema(tags=["files"], summary="Read an import's report")
@@ -221,6 +229,9 @@ class ImportRejects(ProjectView):
         responses={(200, "application/x-ndjson"): OpenApiTypes.BINARY},
     )
     def get(self, request: Request, slug: str, name: str) -> FileResponse:
+        own = self.project.jobs.filter(arguments__sender=self.member.pk, result__rejects_file=name)
+        if self.is_service and not own.exists():
+            raise NotFound("No import of yours left such a file.")
         return rejects_response(self.project, name)
 
 
@@ -230,7 +241,8 @@ def _single_values(data: dict[str, Any]) -> dict[str, Any]:
     for name, values in data.lists():
         if len(values) > 1 and name != "map":
             raise repeated(name)
-    return {name: values if name == "map" else values[0] for name, values in data.lists()}
+    # A form sends the fields that were left empty too.
+    return {name: values if name == "map" else values[0] for name, values in data.lists() if values != [""]}
 
 
 def _as_file(rows: list[Any]) -> "ContentFile[bytes]":

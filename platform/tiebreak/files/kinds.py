@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 from django.db.models import Q
 
 from tiebreak.erasure.memory import Erasures
-from tiebreak.errors import BadInput
+from tiebreak.errors import BadInput, Forbidden
 from tiebreak.files.models import Import, Imported
 from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.progress import Progress
-from tiebreak.projects.models import Project
+from tiebreak.projects.models import Member, Project, Role
 from tiebreak.text import shorten
 
 if TYPE_CHECKING:
@@ -79,6 +79,8 @@ class Importer(ABC, Generic[Row]):
     # Children first, so that an import can be removed.
     tables: ClassVar[Sequence[type[Imported]]]
     retractor: ClassVar[type[Retractor]] = Retractor
+    # Whether a service may import this kind. If so, its importer holds the rows to `from_service`.
+    open_to_services: ClassVar[bool] = False
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -86,6 +88,8 @@ class Importer(ABC, Generic[Row]):
         self.notes: Counter[str] = Counter()
         # One of IDENTICAL, if the user has said.
         self.identical = ""
+        # Whether the rows lack a curator's authority, so that they may add data but settle nothing.
+        self.from_service = False
         # What `unseen` passed over: the ids of stored rows, until they are recorded, and a count of erased ones.
         self.brought_again: dict[type[Imported], list[int]] = defaultdict(list)
         self.erased = 0
@@ -173,3 +177,10 @@ def importer_for(kind: str) -> type[Importer[Any]]:
     if kind not in importers:
         raise BadInput(f"There is no kind {shorten(kind)!r}. The kinds are: {', '.join(importers)}.", field="kind")
     return importers[kind]
+
+
+def check_sender(kind: str, sender: Member | None) -> None:
+    """Raise `Forbidden` unless this member may import the kind. None stands for the admin and the command line."""
+    roles = (Role.CURATOR, Role.SERVICE) if importer_for(kind).open_to_services else (Role.CURATOR,)
+    if sender and sender.role not in roles:
+        raise Forbidden(f"Only a curator may import {kind}.", field="kind")

@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from tiebreak import bulk
-from tiebreak.projects.models import NAME_LENGTH, Project
+from tiebreak.projects.models import NAME_LENGTH, Member, Project
 
 M = TypeVar("M", bound=models.Model)
 # The imports whose rows nobody may see: those under way, killed or retracted.
@@ -22,6 +22,8 @@ class Import(models.Model):
     # Of each file's content, however it was saved.
     digests = models.JSONField(default=list, editable=False)
     actor = models.CharField(max_length=NAME_LENGTH)
+    # Whose token sent it, if it came through the API.
+    sender = models.ForeignKey(Member, models.SET_NULL, null=True, blank=True, editable=False, related_name="imports")
     report = models.JSONField(default=dict)
     created = models.DateTimeField(default=timezone.now)
     published = models.DateTimeField(null=True, blank=True)

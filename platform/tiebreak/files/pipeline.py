@@ -15,7 +15,7 @@ from django.utils import timezone
 from tiebreak import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files import provenance
-from tiebreak.files.kinds import Importer, importer_for
+from tiebreak.files.kinds import Importer, check_sender, importer_for
 from tiebreak.files.models import Import
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.passes import Pass
@@ -24,7 +24,7 @@ from tiebreak.files.rejects import Rejects, summarise
 from tiebreak.files.spool import Spool
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
-from tiebreak.projects.models import Project
+from tiebreak.projects.models import Member, Project, Role
 
 __all__ = ["ImportOptions", "import_files"]
 
@@ -64,18 +64,24 @@ def import_files(
     options: ImportOptions,
     *,
     actor: str,
+    sender: Member | None = None,
     progress: Progress = silent,
     rejects: Rejects | None = None,
 ) -> dict[str, Any]:
-    """All of the files or none. An unsaved `project` is saved once they have passed their check."""
+    """Import all of the files or none. An unsaved `project` is saved once they have passed their check.
+
+    `sender` is the member whose token sent them. Their role limits what the rows may do.
+    """
     options.check()
+    check_sender(options.kind, sender)
     with tempfile.TemporaryFile() as scratch:
         run = _Run(importer_for(options.kind)(project), options, progress, rejects, Spool(scratch))
         run.importer.identical = options.identical
-        return _import(run, sources, actor)
+        run.importer.from_service = sender is not None and sender.role != Role.CURATOR
+        return _import(run, sources, actor, sender)
 
 
-def _import(run: "_Run", sources: Sequence[Source], actor: str) -> dict[str, Any]:
+def _import(run: "_Run", sources: Sequence[Source], actor: str, sender: Member | None) -> dict[str, Any]:
     importer, options, progress, project = run.importer, run.options, run.progress, run.importer.project
     digests = {source: run.check(source) for source in sources}
     run.refuse_bad_rows()
@@ -88,7 +94,7 @@ def _import(run: "_Run", sources: Sequence[Source], actor: str) -> dict[str, Any
     with provenance.sole_importer(project, progress):
         names = importer.erasures.scrub(", ".join(source.name for source in sources))
         batch = Import.objects.create(
-            project=project, kind=options.kind, files=names, digests=list(digests.values()), actor=actor
+            project=project, kind=options.kind, files=names, digests=list(digests.values()), actor=actor, sender=sender
         )
         run.report.batch = batch.pk
         try:

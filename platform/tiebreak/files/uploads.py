@@ -18,6 +18,7 @@ from django.utils import timezone
 
 from tiebreak.errors import BadInput
 from tiebreak.files.drafts import scratch_folder
+from tiebreak.files.kinds import check_sender
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.pipeline import import_files
 from tiebreak.files.reading import Source
@@ -26,7 +27,7 @@ from tiebreak.files.rejects import Rejects
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.models import Project
+from tiebreak.projects.models import Member, Project
 from tiebreak.text import shorten
 
 JOB = "import"
@@ -62,19 +63,26 @@ class Upload:
             yield Source(path, self.name)
 
 
-def start_import(project: Project, upload: "File[Any] | Upload", options: ImportOptions, *, actor: str) -> Job:
+def start_import(
+    project: Project, upload: "File[Any] | Upload", options: ImportOptions, *, actor: str, sender: Member | None = None
+) -> Job:
     """The job's result is the import's report."""
     options.check()
+    check_sender(options.kind, sender)
     kept = upload if isinstance(upload, Upload) else Upload.keep(project, upload)
-    return enqueue(JOB, project, {**asdict(kept), "actor": actor, "options": asdict(options)})
+    who = {"actor": actor, "sender": sender and sender.pk}
+    return enqueue(JOB, project, {**asdict(kept), **who, "options": asdict(options)})
 
 
 def import_upload(job: JobContext) -> dict[str, Any]:
     upload, options = Upload(job.arguments["stored"], job.arguments["name"]), ImportOptions(**job.arguments["options"])
     with upload.opened() as source, tempfile.TemporaryFile() as stream:
         rejects = Rejects(stream, secrets.token_hex(16)) if options.skip_bad else None
-        actor = job.arguments["actor"]
-        report = import_files(job.project, [source], options, actor=actor, progress=job.progress, rejects=rejects)
+        actor, sent_by = job.arguments["actor"], job.arguments.get("sender")
+        sender = job.project.members.get(pk=sent_by) if sent_by else None
+        report = import_files(
+            job.project, [source], options, actor=actor, sender=sender, progress=job.progress, rejects=rejects
+        )
         if report["rejects_file"]:
             default_storage.save(_rejects_path(job.project, report["rejects_file"]), File(stream))
     if not options.dry_run:

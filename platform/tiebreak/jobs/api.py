@@ -1,3 +1,4 @@
+from django.db.models import Q
 from django.urls import path
 from django_filters import ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema
@@ -7,12 +8,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
-from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.base import READERS, ProjectView
 from tiebreak.api.filters import NameFilter
 from tiebreak.api.pagination import NewestFirst
 from tiebreak.jobs.models import Job, JobQuerySet, Status
 from tiebreak.jobs.queue import cancel, retry
 from tiebreak.jobs.registry import KINDS
+from tiebreak.projects.models import Role
 from tiebreak.projects.vocabulary import Vocabulary, stored
 
 
@@ -50,7 +52,12 @@ class JobView(ProjectView):
     def get_queryset(self) -> JobQuerySet:
         if getattr(self, "swagger_fake_view", False):
             return Job.objects.none()
-        return Job.objects.filter(project=self.project).select_related("project")
+        jobs = Job.objects.filter(project=self.project).select_related("project")
+        if self.member.role == Role.CURATOR:
+            return jobs
+        # Other jobs' results name annotators and quote rows.
+        shared = [kind.name for kind in KINDS.values() if kind.shared]
+        return jobs.filter(Q(kind__in=shared) | Q(arguments__sender=self.member.pk))
 
 
 class JobList(ListModelMixin, JobView):
@@ -63,7 +70,7 @@ class JobList(ListModelMixin, JobView):
 
 
 class JobDetail(JobView):
-    roles = CURATORS_AND_SERVICES
+    roles = READERS
 
     @extend_schema(tags=["jobs"], summary="See how far a job is, and its result")
     def get(self, request: Request, pk: int) -> Response:

@@ -23,6 +23,7 @@ class Kind:
     queue: Queue
     every: timedelta | None
     where: Q | Exists | None
+    shared: bool
 
 
 KINDS: dict[str, Kind] = {}
@@ -36,14 +37,16 @@ def register(
     queue: Queue = "default",
     every: timedelta | None = None,
     where: Q | Exists | None = None,
+    shared: bool = False,
 ) -> None:
     """Make `function` runnable by name. With `every`, each project that `where` admits runs it at that period.
 
     A job is run again if its worker dies, so running it twice must change nothing.
+    With `shared`, services and viewers may read its result, whoever asked for it.
     """
     if kind in KINDS and KINDS[kind].function != function:
         raise ValueError(f"The job kind {kind!r} is already registered.")
-    KINDS[kind] = Kind(kind, function, label, queue, every, where)
+    KINDS[kind] = Kind(kind, function, label, queue, every, where, shared)
 
 
 def lookup(kind: str) -> Kind:

@@ -13,8 +13,8 @@ from django.utils import timezone
 
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects import audit, credentials
-from tiebreak.projects.members import add_member, clean_name
-from tiebreak.projects.models import Invite, Member, Project, Role
+from tiebreak.projects.members import add_member, change_member, clean_name
+from tiebreak.projects.models import VOTING_ROLES, Invite, Member, Project, Role
 
 MOST_DAYS = MOST_USES = 100_000
 USED_UP = "This link has been used as often as it may be. Ask for a new one."
@@ -34,8 +34,8 @@ def create_invite(
     max_uses: int | None = None,
 ) -> tuple[Invite, str]:
     """With `name`, the link is that annotator's own and needs no password. The secret cannot be read again."""
-    if role == Role.SERVICE:
-        raise BadInput("A service uses a token, not an invite link.", field="role")
+    if role not in VOTING_ROLES:
+        raise BadInput(f"A {role} uses a token, not an invite link.", field="role")
     if name and role != Role.ANNOTATOR:
         raise BadInput("Only annotators can have a personal link; a curator needs a password.", field="role")
     invite = Invite(project=project, role=role, expires=expires, max_uses=max_uses)
@@ -66,18 +66,41 @@ def link_only_user(member: Member) -> User:
 
 
 def find_invite(secret: str, user: User | None = None) -> Invite:
-    """The invite, if it can still be used or `user` is in already; otherwise `BadInput` says why not."""
+    """Return the invite, if it can still be used or `user` has all that it gives. Else `BadInput` says why not."""
     invite = Invite.objects.select_related("project", "member").filter(digest=credentials.digest(secret)).first()
     if invite is None or invite.revoked:
         raise BadInput("This link is not valid. Check that you copied all of it, or ask for a new one.")
     member = invite.project.members.filter(user=user).first() if user else None
-    if member and invite.member in (None, member):
+    if member and invite.member in (None, member) and not promotes(invite, member):
         return invite
     if invite.expires and invite.expires <= timezone.now():
         raise BadInput("This link has expired. Ask for a new one.")
     if invite.max_uses is not None and invite.uses >= invite.max_uses:
         raise BadInput(USED_UP)
     return invite
+
+
+def promotes(invite: Invite, member: Member) -> bool:
+    """Tell whether the invite would give this member more than their role does."""
+    return invite.member is None and member.role not in (invite.role, Role.CURATOR)
+
+
+def membership(invite: Invite, user: User) -> Member | None:
+    """Return the user's membership of the invite's project. Raise `Conflict` if the invite is of no use to them."""
+    member = invite.project.members.filter(user=user).first()
+    if member and not member.is_active:
+        raise Conflict("Your access to this project was ended. Ask a curator to restore it.")
+    if member is None or not promotes(invite, member):
+        return member
+    since = invite.project.audit_entries.filter(created__gt=invite.created, action="changed member")
+    if since.filter(subject=member.name, details__changes__role__0=invite.role).exists():
+        raise Conflict("Your role was changed after this link was made. Ask a curator for a new one.")
+    if not user.has_usable_password():
+        raise Conflict(
+            "You are signed in through a link that has no password, and a curator needs one. "
+            "Sign out, then open this link again to make an account."
+        )
+    return member
 
 
 @transaction.atomic
@@ -103,9 +126,12 @@ def sign_up(invite: Invite, name: str, password: str) -> Member:
 
 @transaction.atomic
 def join(invite: Invite, user: User) -> Member:
-    """Join through an open invite with an existing account. A member stays as they are."""
+    """Join through an open invite with an existing account. A member may gain its role, and never loses theirs."""
     assert invite.member is None
-    if member := Member.objects.filter(project=invite.project, user=user).first():
+    if member := membership(invite, user):
+        if promotes(invite, member):
+            _count_use(invite)
+            change_member(member, role=invite.role, is_active=True, actor=user.username, reason=f"Invite link {invite}")
         return member
     if not user.has_usable_password():
         raise Conflict("You are signed in through a link for another project. Sign out, then open this link again.")

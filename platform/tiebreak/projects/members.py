@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects import audit
-from tiebreak.projects.models import NAME_LENGTH, Member, Project, Role
+from tiebreak.projects.models import NAME_LENGTH, VOTING_ROLES, Member, Project, Role
 
 
 def clean_name(name: object) -> str:
@@ -30,12 +30,12 @@ def add_member(project: Project, name: str, role: str, *, actor: str, user: User
         raise Conflict(f"{member.name!r} was deactivated. Reactivate them in the admin first.", field="name")
     if created:
         audit.record(project, actor, "added member", member, role=str(role))
-    open_admin_to_curator(member)
+    _update_staff_status(member)
     return member
 
 
 @transaction.atomic
-def change_member(member: Member, *, role: str, is_active: bool, actor: str) -> None:
+def change_member(member: Member, *, role: str, is_active: bool, actor: str, reason: str = "") -> None:
     # Two curators who remove each other at once must not both succeed.
     Project.objects.select_for_update(no_key=True).get(pk=member.project_id)
     member.refresh_from_db()
@@ -49,16 +49,20 @@ def change_member(member: Member, *, role: str, is_active: bool, actor: str) -> 
     changes = {"role": (member.role, role), "active": (member.is_active, is_active)}
     member.role, member.is_active = role, is_active
     member.save(update_fields=["role", "is_active"])
-    open_admin_to_curator(member)
+    _update_staff_status(member)
     changed = {name: [old, new] for name, (old, new) in changes.items() if old != new}
-    audit.record(member.project, actor, "changed member", member, changes=changed)
+    audit.record(member.project, actor, "changed member", member, reason=reason, changes=changed)
 
 
-def open_admin_to_curator(member: Member) -> None:
-    """Staff status only opens the admin's door; what shows inside depends on `curated_projects`."""
-    if member.role == Role.CURATOR and member.user and not member.user.is_staff:
-        member.user.is_staff = True
-        member.user.save(update_fields=["is_staff"])
+def _update_staff_status(member: Member) -> None:
+    """Open the admin's door to the member's account if it curates any project, and close it otherwise."""
+    if (user := member.user) is None:
+        return
+    # Locked, so that changes in two of their projects at once do not each count on the other project.
+    User.objects.select_for_update(no_key=True).get(pk=user.pk)
+    curates = user.is_superuser or user.memberships.filter(role=Role.CURATOR, is_active=True).exists()
+    User.objects.filter(pk=user.pk).exclude(is_staff=curates).update(is_staff=curates)
+    user.is_staff = curates
 
 
 def curated_projects(user: User | AnonymousUser) -> QuerySet[Project]:
@@ -71,5 +75,4 @@ def curated_projects(user: User | AnonymousUser) -> QuerySet[Project]:
 
 def voting_memberships(user: User | int) -> QuerySet[Member]:
     """Curators may vote as well."""
-    roles = (Role.ANNOTATOR, Role.CURATOR)
-    return Member.objects.filter(user=user, is_active=True, role__in=roles).select_related("project")
+    return Member.objects.filter(user=user, is_active=True, role__in=VOTING_ROLES).select_related("project")

@@ -31,6 +31,11 @@ class Role(models.TextChoices):
     CURATOR = "curator"
     ANNOTATOR = "annotator"
     SERVICE = "service"
+    VIEWER = "viewer"
+
+
+# Those who vote, and whom an invite link can bring. The other roles only use tokens.
+VOTING_ROLES = (Role.CURATOR, Role.ANNOTATOR)
 
 
 class Member(models.Model):

@@ -7,7 +7,7 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PAGINATION_CLASS": "tiebreak.api.pagination.CursorPages",
     "DEFAULT_FILTER_BACKENDS": ["tiebreak.api.filters.CheckedFilters"],
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "tiebreak.api.examples.SchemaWithExamples",
     "EXCEPTION_HANDLER": "tiebreak.api.errors.handle_exception",
     # `format` names an export format here.
     "URL_FORMAT_OVERRIDE": None,
@@ -21,7 +21,11 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_AUTHENTICATION": [],
     "TAGS": [{"name": name} for name in ("voting", "projects", "files", "records")],
-    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "tiebreak.api.schema.add_refusals"],
+    "POSTPROCESSING_HOOKS": [
+        "drf_spectacular.hooks.postprocess_schema_enums",
+        "tiebreak.api.schema.add_refusals",
+        "tiebreak.api.examples.leave_forms_blank",
+    ],
     "GET_LIB_DOC_EXCLUDES": "tiebreak.api.schema.undescribed",
     "COMPONENT_SPLIT_REQUEST": True,
     "SWAGGER_UI_DIST": "SIDECAR",

@@ -47,6 +47,8 @@ def _booked(request: Request, delivery: Delivery) -> Response:
 @tagged
 @extend_schema_view(get=extend_schema(summary="List webhooks, without their secrets"))
 class WebhookList(Webhooks, RowList):
+    example = {"url": "https://example.com/hooks/tiebreak", "events": ["study.finished"]}
+
     @extend_schema(summary="Add a webhook", request=NewWebhookSerializer, responses={201: WebhookWithSecretSerializer})
     def post(self, request: Request, slug: str) -> Response:
         webhook = managing.add_webhook(self.project, **self.checked(NewWebhookSerializer), actor=self.member.name)
@@ -56,6 +58,8 @@ class WebhookList(Webhooks, RowList):
 @tagged
 @extend_schema_view(get=extend_schema(summary="Read a webhook"))
 class WebhookDetail(Webhooks, RowDetail):
+    example = {"is_active": False}
+
     @extend_schema(summary="Change a webhook, or switch it on or off", request=WebhookChangeSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         webhook = self.get_object()

@@ -34,8 +34,11 @@ def test_lists_page_in_fixed_queries_and_stay_private(curator, api, command, dja
     detail = f"/api/v1/{kind}/{paged[0].get('id') or paged[0]['comparison']}/"
     assert curator.get(detail).json().items() >= paged[0].items()
     assert api("curator", project=find_or_create_project("other")).get(detail).status_code == 404
-    for client in (api("annotator"), api("service")):
-        assert client.get(detail).status_code == client.get(f"{STUDY}{kind}/").status_code == 403
+    annotator, service = api("annotator"), api("service")
+    assert annotator.get(detail).status_code == annotator.get(f"{STUDY}{kind}/").status_code == 403
+    # A service has only the comparisons that it imported.
+    assert service.get(detail).status_code == (404 if kind == "comparisons" else 403)
+    assert not service.get(f"{STUDY}{kind}/").json().get("results")
 
 
 def test_filters(curator, command):

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from tiebreak.projects.configuring import find_or_create_project
 from tiebreak.projects.invites import create_invite
+from tiebreak.projects.members import change_member
 
 PASSWORD = "a long quiet phrase"
 
@@ -55,6 +56,41 @@ def test_an_account_joins_a_second_project_by_confirming(signed_in):
     assert not other.members.exists()
     assert web.post(url).url == "/p/other/"
     assert other.members.get().name == "annotator"
+
+
+def test_a_curators_link_promotes_an_annotator_who_agrees(signed_in, project):
+    web, url = signed_in("annotator"), link(project, role="curator", max_uses=1)
+    assert "Become a curator" in web.get(url).text
+    assert project.members.get().role == "annotator"
+    web.post(url)
+    assert (project.members.get().role, project.invites.get().uses) == ("curator", 1)
+    assert web.get("/admin/p/study/").status_code == 200
+
+
+def test_an_earlier_link_does_not_undo_a_demotion(signed_in, project):
+    url, web = link(project, role="curator"), signed_in("curator", "ada")
+    signed_in("curator")
+    change_member(web.member, role="annotator", is_active=True, actor="test")
+    assert "role was changed after this link was made" in web.post(url).text
+    assert project.members.get(name="ada").role == "annotator"
+
+
+@pytest.mark.parametrize("terms", [{"expires": timezone.now()}, {"max_uses": 0}])
+def test_a_dead_link_promotes_nobody(signed_in, project, terms):
+    assert signed_in("annotator").post(link(project, role="curator", **terms)).status_code == 403
+    assert project.members.get().role == "annotator"
+
+
+def test_a_link_that_changes_nothing_says_why(client, signed_in, project):
+    client.get(link(project, name="by-link"))
+    assert "a curator needs one" in client.post(link(project, role="curator")).text
+    curator, ended = signed_in("curator"), signed_in("annotator")
+    url = link(project)
+    assert "a curator here already" in curator.get(url).text
+    curator.post(url)
+    change_member(ended.member, role="annotator", is_active=False, actor="test")
+    assert "access to this project was ended" in ended.post(link(project, role="curator")).text
+    assert [one.name for one in project.members.filter(role="curator")] == ["curator"]
 
 
 def test_dead_links_say_what_happened(client, project):

@@ -5,6 +5,8 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from annotations import adjudicating
+from annotations.models import Comparison
 from support.rows import row
 
 ROUTE = "/api/v1/projects/study/leaderboard/"
@@ -84,3 +86,52 @@ def test_the_held_out_score_is_as_if_the_excluded_had_never_voted(load, command,
     assert held == command("fit", "clean")["holdout"]
     assert 0 < held["votes"] < 20
     assert f"<b>{held['loss']:.3f}</b>" in signed_in("curator").get("/admin/p/study/leaderboard/").text
+
+
+@pytest.mark.parametrize("query", ["categroy=x", "category=x", "since=2024-03-02&since=2024-03-03", "plain=maybe"])
+def test_the_page_says_what_it_cannot_filter_by(dated, signed_in, query):
+    web = signed_in("curator")
+    assert "The leaderboard below is for all votes." in web.get(f"/admin/p/study/leaderboard/?{query}").text
+    assert web.get(f"/admin/p/study/export/dpo/?{query}").url == "/admin/p/study/export/"
+
+
+def test_a_large_project_refuses_a_misspelt_category_at_once(dated, api, monkeypatch):
+    monkeypatch.setattr("learning.jobs.SMALL_PROJECT", 1)
+    assert list(api("viewer").get(ROUTE, {"category": "x"}).json()) == ["category"]
+
+
+def test_the_export_form_lists_the_categories(load, signed_in):
+    load([row(winner="a", category="safety")])
+    page = signed_in("curator").post("/admin/p/study/export/", {"format": "dpo", "category": "saftey"})
+    assert "The known ones are: safety." in page.text
+
+
+def rule_for_b(project):
+    for comparison in Comparison.objects.filter(project=project):
+        adjudicating.rule(comparison, "b", actor="test")
+
+
+def exported(command, tmp_path, name, *flags):
+    return command("export", "study", "--format", name, "-o", tmp_path / "rows.jsonl", *flags)
+
+
+def test_rulings_on_undated_votes_are_in_no_period(project, load, command, tmp_path):
+    load([row(number, winner="a") for number in range(3)])
+    rule_for_b(project)
+    board = command("leaderboard", "study", "--since", "2020-01-01")
+    assert (board["models"], board["verdict"]) == ([], "")
+    assert "without a time are in no period, and are left out: 3" in board["note"]
+    for name in ("dpo", "arena"):
+        report = exported(command, tmp_path, name, "--since", "2020-01-01")
+        assert (report["rows"], report["left_out"][0]["reason"]) == (0, "undated")
+
+
+def test_a_ruling_is_in_the_period_of_the_votes_that_it_replaces(project, dated, command, tmp_path):
+    rule_for_b(project)
+    board = command("leaderboard", "study", "--until", "2024-03-02")
+    assert (board["votes"], board["models"][0]["name"]) == (2, "model-beta")
+    assert "left out: 8" in board["warnings"][0]
+    assert command("leaderboard", "study", "--since", "2025-01-01")["models"] == []
+    for name in ("dpo", "arena"):
+        assert exported(command, tmp_path, name, "--until", "2024-03-02")["rows"] == 2
+        assert exported(command, tmp_path, name, "--since", "2025-01-01")["rows"] == 0

@@ -30,6 +30,6 @@ def test_the_list_is_newest_first_and_keeps_tracebacks_back(api, project, failed
 def test_who_may_see_and_change_a_job(api, project):
     url = f"/api/v1/jobs/{enqueue('echo', project).pk}/"
     stranger = api("curator", project=find_or_create_project("other"))
-    for client, codes in [(api("annotator"), (403, 403)), (api("service"), (200, 403)), (stranger, (404, 404))]:
+    for client, codes in [(api("annotator"), (403, 403)), (api("service"), (404, 403)), (stranger, (404, 404))]:
         assert (client.get(url).status_code, client.post(url + "cancel/").status_code) == codes
     assert stranger.get("/api/v1/projects/other/jobs/").json()["results"] == []

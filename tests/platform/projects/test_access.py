@@ -7,8 +7,9 @@ from django.utils import timezone
 
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects import invites
+from tiebreak.projects.configuring import find_or_create_project
 from tiebreak.projects.credentials import revoke
-from tiebreak.projects.members import add_member, curated_projects
+from tiebreak.projects.members import add_member, change_member, curated_projects
 from tiebreak.projects.models import Token
 from tiebreak.projects.tokens import member_for_token
 
@@ -65,3 +66,25 @@ def test_a_used_up_link_still_leads_its_own_user_in(project):
     assert invites.find_invite(secret, member.user) == invite
     with pytest.raises(BadInput, match="used as often"):
         invites.find_invite(secret, User.objects.create_user("annotator-2"))
+
+
+def test_staff_status_lasts_as_long_as_someone_curates_a_project(project, signed_in):
+    here, other = signed_in("curator", "ada").member, find_or_create_project("other")
+    there = add_member(other, "ada", "curator", actor="test", user=here.user)
+    signed_in("curator", "bob"), signed_in("curator", "cy", other)
+    staff = User.objects.filter(username="ada", is_staff=True)
+    change_member(here, role="annotator", is_active=True, actor="test")
+    assert staff.exists()
+    change_member(there, role="curator", is_active=False, actor="test")
+    assert not staff.exists()
+    change_member(here, role="curator", is_active=True, actor="test")
+    assert staff.exists()
+    staff.update(is_superuser=True)
+    change_member(here, role="annotator", is_active=True, actor="test")
+    assert staff.exists()
+
+
+def test_a_viewer_has_a_token_and_no_link(project, command):
+    assert member_for_token(command("token", "study", "dashboard", "--role", "viewer")["token"]).role == "viewer"
+    with pytest.raises(BadInput, match="uses a token"):
+        invites.create_invite(project, "viewer", actor="test")

@@ -11,7 +11,10 @@ from tiebreak.admin.forms import EditForm, form_page
 from tiebreak.projects.members import change_member
 from tiebreak.projects.models import Member, Role
 
-ROLE_HELP = "Annotators vote. Curators run the project and see all of it. Services are programs that use the API."
+ROLE_HELP = (
+    "Annotators vote. Curators run the project and see all of it. Services are programs that import and use the "
+    "trained models through the API. Viewers read results and exports through the API, and change nothing."
+)
 
 
 class MemberForm(EditForm):

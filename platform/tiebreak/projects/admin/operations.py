@@ -8,7 +8,7 @@ from tiebreak.projects import audit
 from tiebreak.projects.configuring import check_slug
 from tiebreak.projects.invites import name_claimed
 from tiebreak.projects.members import add_member, clean_name
-from tiebreak.projects.models import Invite, Member, Project, Role
+from tiebreak.projects.models import VOTING_ROLES, Invite, Member, Project, Role
 
 
 @transaction.atomic
@@ -30,6 +30,6 @@ def join_as_curator(project: Project, user: User) -> Member:
     if member is None:
         name_claimed.send(Invite, project=project, name=user.username)
         return add_member(project, user.username, Role.CURATOR, actor=user.username, user=user)
-    if not member.is_active or member.role == Role.SERVICE:
+    if not member.is_active or member.role not in VOTING_ROLES:
         raise Conflict("Your membership of this project does not let you vote. Change it under Members.")
     return member

@@ -115,6 +115,7 @@ class CredentialDetail(RowDetail):
 @extend_schema_view(get=extend_schema(summary="List members"))
 class MemberList(Members, RowList):
     filterset_class = MemberFilter
+    example = {"name": "ada", "role": "annotator"}
 
     @extend_schema(summary="Add a member", request=NewMemberSerializer, responses={201: MemberSerializer})
     def post(self, request: Request, slug: str) -> Response:
@@ -125,6 +126,8 @@ class MemberList(Members, RowList):
 @extend_schema(tags=["access"])
 @extend_schema_view(get=extend_schema(summary="Read a member"))
 class MemberDetail(Members, RowDetail):
+    example = {"is_active": True}
+
     @extend_schema(summary="Change a member's role, or end their access", request=MemberChangeSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         member = self.get_object()
@@ -140,6 +143,7 @@ class MemberDetail(Members, RowDetail):
 @extend_schema_view(get=extend_schema(summary="List tokens, without their secrets"))
 class TokenList(Tokens, RowList):
     filterset_class = CredentialFilter
+    example = {"name": "dashboard", "role": "viewer"}
 
     @extend_schema(summary="Issue a token", request=NewMemberSerializer, responses={201: IssuedTokenSerializer})
     def post(self, request: Request, slug: str) -> Response:
@@ -157,6 +161,7 @@ class TokenDetail(Tokens, CredentialDetail):
 @extend_schema_view(get=extend_schema(summary="List invite links, without their secrets"))
 class InviteList(Invites, RowList):
     filterset_class = CredentialFilter
+    example = {"role": "annotator", "days": 7}
 
     @extend_schema(summary="Make an invite link", request=NewInviteSerializer, responses={201: IssuedInviteSerializer})
     def post(self, request: Request, slug: str) -> Response:

@@ -62,6 +62,7 @@ class SettingsView(ProjectView):
 @extend_schema(tags=["projects"])
 class ProjectList(ListModelMixin, SettingsView):
     filter_backends = ()
+    example = {"slug": "second-study", "name": "Second study"}
 
     @extend_schema(summary="List the project that this token opens", responses=ProjectSerializer(many=True))
     def get(self, request: Request) -> Response:
@@ -82,6 +83,8 @@ class ProjectList(ListModelMixin, SettingsView):
 
 @extend_schema(tags=["projects"])
 class ProjectDetail(SettingsView):
+    example = {"overlap": 5}
+
     @extend_schema(summary="Read the guidelines and settings")
     def get(self, request: Request, slug: str) -> Response:
         return Response(self.visible(self.project))

@@ -1,0 +1,50 @@
+"""The bodies that the docs page fills in. Left to itself it sends every field, with "string" for each text."""
+
+from typing import Any
+
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import force_instance
+from rest_framework.serializers import Field, IntegerField, Serializer
+
+
+class SchemaWithExamples(AutoSchema):
+    """Gives each JSON body its view's `example`, or else only the fields that are required."""
+
+    def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        operation = super().get_operation(*args, **kwargs)
+        if operation and (body := operation.get("requestBody", {}).get("content", {}).get("application/json")):
+            body["example"] = getattr(self.view, "example", None) or self._required_fields()
+            for parameter in operation.get("parameters", ()):
+                if parameter["in"] == "query":
+                    _leave_blank(parameter["schema"])
+        return operation
+
+    def _required_fields(self) -> dict[str, Any]:
+        serializer = force_instance(self.get_request_serializer())
+        if self.method == "PATCH" or not isinstance(serializer, Serializer):
+            return {}
+        return {name: _placeholder(name, field) for name, field in serializer.fields.items() if field.required}
+
+
+def _placeholder(name: str, field: "Field[Any, Any, Any, Any]") -> object:
+    if isinstance(field, IntegerField):
+        return max(field.min_value or 0, 1)
+    return f"Example {name.replace('_', ' ')}"
+
+
+def _leave_blank(schema: dict[str, Any]) -> None:
+    """An option that may also be in the body would otherwise be sent twice."""
+    schema.pop("default", None)
+    if schema.get("type") == "object":
+        schema["example"] = {}
+
+
+def leave_forms_blank(result: dict[str, Any], **_: object) -> dict[str, Any]:
+    """Have a form's optional fields start empty. The page takes them from each field's example, not the body's."""
+    for operation in (operation for route in result["paths"].values() for operation in route.values()):
+        if form := operation.get("requestBody", {}).get("content", {}).get("multipart/form-data"):
+            schema = result["components"]["schemas"][form["schema"]["$ref"].rpartition("/")[2]]
+            for name in schema["properties"].keys() - schema.get("required", ()):
+                field = schema["properties"][name]
+                field["example"] = {} if field.get("type") == "object" else ""
+    return result
