@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.urls import path
-from django_filters import CharFilter, FilterSet
+from django_filters import FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_view, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -14,7 +14,9 @@ from annotations.checks import gold
 from annotations.models import Gold
 from tiebreak import bulk
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
-from tiebreak.api.fields import Body, FlagFilter
+from tiebreak.api.fields import Body
+from tiebreak.api.filters import FlagFilter, NameFilter
+from tiebreak.projects.vocabulary import Vocabulary, fixed
 
 TAGS = ["gold"]
 
@@ -63,7 +65,7 @@ class CandidateSerializer(serializers.Serializer[Any]):
 
 
 class GoldFilter(FilterSet):  # type: ignore[misc]
-    source = CharFilter()
+    source = NameFilter(Vocabulary("source", fixed(*Gold.Source.values)))
     is_active = FlagFilter()
 
 
@@ -81,6 +83,7 @@ class GoldRows(ProjectRows):
 @extend_schema_view(get=extend_schema(summary="List gold, with how often each is passed"))
 class GoldList(GoldRows, RowList):
     filterset_class = GoldFilter
+    example = {"prompt": "What is 17 times 3?", "response_a": "51", "response_b": "41", "winner": "a"}
 
     @extend_schema(summary="Write a gold comparison", request=NewGoldSerializer, responses={201: GoldSerializer})
     def post(self, request: Request, slug: str) -> Response:
@@ -91,6 +94,8 @@ class GoldList(GoldRows, RowList):
 @extend_schema(tags=TAGS)
 @extend_schema_view(get=extend_schema(summary="Read a gold comparison"))
 class GoldDetail(GoldRows, RowDetail):
+    example = {"is_active": True}
+
     @extend_schema(summary="Edit, retire or restore gold", request=GoldChangeSerializer, responses=GoldSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         row = self.get_object()
@@ -113,6 +118,7 @@ class Starter(GoldRows):
 class Candidates(GoldRows):
     pagination_class = None
     filter_backends = ()
+    example = {"comparisons": [1]}
 
     @extend_schema(
         summary=f"List up to {bulk.CHUNK:,} unanimous comparisons, the best supported first",

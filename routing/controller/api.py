@@ -6,8 +6,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from learning.versions.api import KINDS
 from routing.controller import rows
 from routing.controller.jobs import EVALUATE, TRAIN
+from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
 from routing.controller.replay import buffer
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
@@ -16,11 +18,18 @@ from tiebreak.errors import BadInput
 from tiebreak.files.rows import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.vocabulary import fixed
 
 # These are encoded while the caller waits.
 MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
 MAX_LABELLED_ROWS = 10_000
 ROWS = "Conversations, in any shape that can be imported."
+EXAMPLE_CHAT: dict[str, Any] = {
+    "messages": [{"role": "user", "content": "Will it rain in Oslo?"}],
+    "tools": [{"type": "function", "function": {"name": "get_weather", "description": "Get a town's forecast."}}],
+}
+
+KINDS.sources.append(fixed(KIND))
 
 
 class ControllerChatsSerializer(serializers.Serializer[Any]):
@@ -76,6 +85,7 @@ class ReplayClearedSerializer(serializers.Serializer[Any]):
 
 class Predict(ProjectView):
     roles = CURATORS_AND_SERVICES
+    example = EXAMPLE_CHAT
 
     @extend_schema(
         tags=["controller"],
@@ -126,6 +136,7 @@ class Evaluate(ProjectView):
 
 class Samples(ProjectView):
     roles = CURATORS_AND_SERVICES
+    example = EXAMPLE_CHAT | {"target_tool": "get_weather"}
 
     @extend_schema(
         tags=["controller"],

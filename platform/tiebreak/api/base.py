@@ -1,23 +1,31 @@
 """The base of every API view."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, ClassVar
 
 from django.db.models import BigIntegerField, QuerySet
 from rest_framework.exceptions import NotFound
 from rest_framework.generics import GenericAPIView, ListAPIView, RetrieveAPIView
+from rest_framework.mixins import ListModelMixin
 from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.serializers import BaseSerializer
 
 from tiebreak.api.errors import LengthRequired
+from tiebreak.api.filters import filters_of
+from tiebreak.api.pagination import PAGE_PARAMETERS
 from tiebreak.api.parsers import check_value
-from tiebreak.projects.models import Member, Project, Role
+from tiebreak.arguments import check_parameters
+from tiebreak.projects.models import VOTING_ROLES, Member, Project, Role
 
 CURATORS = (Role.CURATOR,)
 CURATORS_AND_SERVICES = (Role.CURATOR, Role.SERVICE)
-VOTERS = (Role.CURATOR, Role.ANNOTATOR)
+CURATORS_AND_VIEWERS = (Role.CURATOR, Role.VIEWER)
+# Who may read rankings and what else was learned.
+READERS = (Role.CURATOR, Role.SERVICE, Role.VIEWER)
+VOTERS = VOTING_ROLES
 EVERYONE = tuple(Role)
 
 
@@ -38,6 +46,12 @@ class ProjectView(GenericAPIView[Any]):
     content_negotiation_class = IgnoreAccept
     # A view that also has `get` may name other roles for it.
     reading_roles: tuple[Role, ...] | None = None
+    # The query parameters that `get` takes, besides a list's filters and pages. Any other is refused.
+    query: ClassVar[Collection[str]] = ()
+    # Those that may be given more than once.
+    repeatable: ClassVar[Collection[str]] = ()
+    # A JSON body for the docs page, where placeholders would be refused. Names in it are those of `tiebreak demo`.
+    example: ClassVar[dict[str, Any]] = {}
 
     @property
     def member(self) -> Member:
@@ -48,6 +62,11 @@ class ProjectView(GenericAPIView[Any]):
     def project(self) -> Project:
         return self.member.project
 
+    @property
+    def is_service(self) -> bool:
+        """Tell whether the caller is a service, which sees only the rows that it sent."""
+        return isinstance(self.request.auth, Member) and self.request.auth.role == Role.SERVICE
+
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         if any(isinstance(part, int) and part > BigIntegerField.MAX_BIGINT for part in kwargs.values()):
@@ -57,6 +76,12 @@ class ProjectView(GenericAPIView[Any]):
             raise LengthRequired
         for name, given in request.query_params.lists():
             check_value([name, *given], name)
+        check_parameters(request.query_params.lists(), self.query_names(), self.repeatable)
+
+    def query_names(self) -> list[str]:
+        if self.request.method not in SAFE_METHODS:
+            return []
+        return [*self.query, *filters_of(self), *(PAGE_PARAMETERS if isinstance(self, ListModelMixin) else ())]
 
     def checked(self, serializer: type[BaseSerializer[Any]], data: Any = None) -> dict[str, Any]:
         """The body, or `data`, once `serializer` has accepted it."""

@@ -5,12 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 from django.core.files.base import ContentFile
+from django.db.models import QuerySet
 from django.http import FileResponse, QueryDict
 from django.urls import path
-from django_filters import CharFilter, FilterSet
+from django_filters import FilterSet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
 from rest_framework import serializers
+from rest_framework.exceptions import NotFound
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,12 +21,14 @@ from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectRows, Proj
 from tiebreak.api.corrections import TAGS, Counts, Reasoned, Report
 from tiebreak.api.errors import TooLarge
 from tiebreak.api.fields import Body
+from tiebreak.api.filters import NameFilter
 from tiebreak.api.pagination import NewestFirst
 from tiebreak.api.parsers import FileBodyParser, JSONObjectParser, check_value
+from tiebreak.arguments import repeated, unique_keys
 from tiebreak.commands import assignment
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction
-from tiebreak.files.kinds import DEFAULT_KIND, IDENTICAL, importer_for
+from tiebreak.files.kinds import DEFAULT_KIND, IDENTICAL, importer_for, importers
 from tiebreak.files.models import Import
 from tiebreak.files.options import (
     DATES_HELP,
@@ -40,6 +44,7 @@ from tiebreak.files.uploads import rejects_response, start_import
 from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.projects.models import Role
+from tiebreak.projects.vocabulary import Vocabulary, stored
 from tiebreak.text import shorten
 
 FILE_TYPES = (
@@ -60,9 +65,14 @@ class RowsParser(JSONObjectParser):
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}})
 class ColumnMap(serializers.Field[dict[str, str], Any, Any, Any]):
     def to_internal_value(self, data: Any) -> dict[str, str]:
-        with suppress(ValueError, RecursionError):
-            if isinstance(data, list) and all(isinstance(item, str) for item in data):
-                data = json.loads(data[0]) if len(data) == 1 and data[0][:1] == "{" else dict(map(assignment, data))
+        if isinstance(data, list) and all(isinstance(item, str) for item in data):
+            try:
+                is_json = len(data) == 1 and data[0][:1] == "{"
+                pairs = list(json.loads(data[0]).items() if is_json else map(assignment, data))
+            except (ValueError, RecursionError):
+                data = None
+            else:
+                data = unique_keys(pairs, field="map")
         if not isinstance(data, dict) or not all(isinstance(column, str) for column in data.values()):
             raise serializers.ValidationError('Give {"FIELD": "COLUMN"}, or FIELD=COLUMN once for each field.')
         check_value(data, "map")
@@ -105,8 +115,8 @@ class ImportSerializer(serializers.ModelSerializer[Import]):
 
 
 class ImportFilter(FilterSet):  # type: ignore[misc]
-    kind = CharFilter()
-    actor = CharFilter()
+    kind = NameFilter(Vocabulary("kind of import", lambda project: importers))
+    actor = NameFilter(Vocabulary("actor", stored(Import, "actor")))
 
 
 class Imports(ProjectRows):
@@ -114,17 +124,26 @@ class Imports(ProjectRows):
     queryset = Import.objects.exclude(published=None)
     serializer_class = ImportSerializer
 
+    def get_queryset(self) -> QuerySet[Any]:
+        rows = super().get_queryset()
+        return rows.filter(sender=self.member) if self.is_service else rows
+
 
 @extend_schema(tags=["files"])
-@extend_schema_view(get=extend_schema(summary="List finished imports, newest first"))
+@extend_schema_view(get=extend_schema(summary="List finished imports, newest first; a service sees its own"))
 class ImportList(Imports, RowList):
     filterset_class = ImportFilter
     pagination_class = NewestFirst
+    repeatable = ("map",)
+    example = {"rows": [{"prompt": "What is 17 times 3?", "response_a": "51", "response_b": "41"}]}
     parser_classes = (
         RowsParser,
         MultiPartParser,
         *(type("FileBodyParser", (FileBodyParser,), {"media_type": media_type}) for media_type in FILE_TYPES),
     )
+
+    def query_names(self) -> list[str]:
+        return list(ImportOptionsSerializer().fields) if self.request.method == "POST" else super().query_names()
 
     @extend_schema(
         summary="Import a file or rows; the job's result is the report",
@@ -141,11 +160,15 @@ class ImportList(Imports, RowList):
         with suppress(ValueError):
             if int(request.headers.get("Content-Length", "")) > MAX_FILE_BYTES:
                 raise TooLarge(f"A file may be up to {MAX_FILE_BYTES >> 30} GiB.")
-        data = _single_values(request.query_params) | _single_values(request.data)
+        in_query, in_body = _single_values(request.query_params), _single_values(request.data)
+        if twice := in_query.keys() & in_body.keys():
+            raise BadInput("This is in both the query and the body. Give it once.", field=min(twice))
+        data = in_query | in_body
         given = self.checked(RowsImportSerializer if "rows" in data else FileImportSerializer, data)
         options = ImportOptions(mapping=given.get("map", {}), **{n: given[n] for n in PLAIN_OPTIONS if n in given})
         with given["file"] if "file" in given else _as_file(given["rows"]) as upload:
-            return accepted(request, start_import(self.project, upload, options, actor=self.member.name))
+            job = start_import(self.project, upload, options, actor=self.member.name, sender=self.member)
+        return accepted(request, job)
 
 
 @extend_schema(tags=["files"], summary="Read an import's report")
@@ -206,6 +229,9 @@ class ImportRejects(ProjectView):
         responses={(200, "application/x-ndjson"): OpenApiTypes.BINARY},
     )
     def get(self, request: Request, slug: str, name: str) -> FileResponse:
+        own = self.project.jobs.filter(arguments__sender=self.member.pk, result__rejects_file=name)
+        if self.is_service and not own.exists():
+            raise NotFound("No import of yours left such a file.")
         return rejects_response(self.project, name)
 
 
@@ -214,8 +240,9 @@ def _single_values(data: dict[str, Any]) -> dict[str, Any]:
         return data
     for name, values in data.lists():
         if len(values) > 1 and name != "map":
-            raise BadInput("Give this once.", field=shorten(name))
-    return {name: values if name == "map" else values[0] for name, values in data.lists()}
+            raise repeated(name)
+    # A form sends the fields that were left empty too.
+    return {name: values if name == "map" else values[0] for name, values in data.lists() if values != [""]}
 
 
 def _as_file(rows: list[Any]) -> "ContentFile[bytes]":

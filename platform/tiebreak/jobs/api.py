@@ -1,4 +1,6 @@
+from django.db.models import Q
 from django.urls import path
+from django_filters import ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.mixins import ListModelMixin
@@ -6,10 +8,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
-from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
+from tiebreak.api.base import READERS, ProjectView
+from tiebreak.api.filters import NameFilter
 from tiebreak.api.pagination import NewestFirst
-from tiebreak.jobs.models import Job, JobQuerySet
+from tiebreak.jobs.models import Job, JobQuerySet, Status
 from tiebreak.jobs.queue import cancel, retry
+from tiebreak.jobs.registry import KINDS
+from tiebreak.projects.models import Role
+from tiebreak.projects.vocabulary import Vocabulary, stored
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
@@ -35,18 +41,28 @@ def accepted(request: Request, job: Job) -> Response:
     return Response(body, status=202, headers={"Location": reverse("api:job", [job.pk], request=request)})
 
 
+class JobFilter(FilterSet):  # type: ignore[misc]
+    kind = NameFilter(Vocabulary("kind of job", lambda project: KINDS, stored(Job, "kind")))
+    status = ChoiceFilter(choices=Status.choices)
+
+
 class JobView(ProjectView):
     serializer_class = JobSerializer
 
     def get_queryset(self) -> JobQuerySet:
         if getattr(self, "swagger_fake_view", False):
             return Job.objects.none()
-        return Job.objects.filter(project=self.project).select_related("project")
+        jobs = Job.objects.filter(project=self.project).select_related("project")
+        if self.member.role == Role.CURATOR:
+            return jobs
+        # Other jobs' results name annotators and quote rows.
+        shared = [kind.name for kind in KINDS.values() if kind.shared]
+        return jobs.filter(Q(kind__in=shared) | Q(arguments__sender=self.member.pk))
 
 
 class JobList(ListModelMixin, JobView):
     pagination_class = NewestFirst
-    filterset_fields = ("kind", "status")
+    filterset_class = JobFilter
 
     @extend_schema(tags=["jobs"], summary="List a project's jobs, newest first")
     def get(self, request: Request, slug: str) -> Response:
@@ -54,7 +70,7 @@ class JobList(ListModelMixin, JobView):
 
 
 class JobDetail(JobView):
-    roles = CURATORS_AND_SERVICES
+    roles = READERS
 
     @extend_schema(tags=["jobs"], summary="See how far a job is, and its result")
     def get(self, request: Request, pk: int) -> Response:

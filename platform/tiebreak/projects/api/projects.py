@@ -5,6 +5,7 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -59,8 +60,9 @@ class SettingsView(ProjectView):
 
 
 @extend_schema(tags=["projects"])
-class ProjectList(SettingsView):
+class ProjectList(ListModelMixin, SettingsView):
     filter_backends = ()
+    example = {"slug": "second-study", "name": "Second study"}
 
     @extend_schema(summary="List the project that this token opens", responses=ProjectSerializer(many=True))
     def get(self, request: Request) -> Response:
@@ -81,6 +83,8 @@ class ProjectList(SettingsView):
 
 @extend_schema(tags=["projects"])
 class ProjectDetail(SettingsView):
+    example = {"overlap": 5}
+
     @extend_schema(summary="Read the guidelines and settings")
     def get(self, request: Request, slug: str) -> Response:
         return Response(self.visible(self.project))
