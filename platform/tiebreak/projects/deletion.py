@@ -13,7 +13,8 @@ from tiebreak.files.models import Imported, RetractedRow
 from tiebreak.files.provenance import sole_importer
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.configuring import check_slug, find_project
-from tiebreak.projects.models import BEING_DELETED, Credential, DeletedProject, Project
+from tiebreak.projects.members import update_staff_status
+from tiebreak.projects.models import BEING_DELETED, Credential, DeletedProject, Project, Role
 from tiebreak.text import tally
 
 
@@ -37,6 +38,8 @@ def delete_project(project: Project, *, actor: str, progress: Progress = silent)
         # A running job stops when its row is gone.
         bulk.delete(project.jobs.all())
         project.members.update(is_active=False)
+        for curator in project.members.filter(role=Role.CURATOR).order_by("user"):
+            update_staff_status(curator)
         for field in (one for one in bulk.references(Project) if issubclass(one.model, Credential)):
             field.model._base_manager.filter(revoked=None, **{field.name: project}).update(revoked=timezone.now())
     _remove_rows(project, progress)

@@ -30,7 +30,7 @@ def add_member(project: Project, name: str, role: str, *, actor: str, user: User
         raise Conflict(f"{member.name!r} was deactivated. Reactivate them in the admin first.", field="name")
     if created:
         audit.record(project, actor, "added member", member, role=str(role))
-    _update_staff_status(member)
+    update_staff_status(member)
     return member
 
 
@@ -49,12 +49,12 @@ def change_member(member: Member, *, role: str, is_active: bool, actor: str, rea
     changes = {"role": (member.role, role), "active": (member.is_active, is_active)}
     member.role, member.is_active = role, is_active
     member.save(update_fields=["role", "is_active"])
-    _update_staff_status(member)
+    update_staff_status(member)
     changed = {name: [old, new] for name, (old, new) in changes.items() if old != new}
     audit.record(member.project, actor, "changed member", member, reason=reason, changes=changed)
 
 
-def _update_staff_status(member: Member) -> None:
+def update_staff_status(member: Member) -> None:
     """Open the admin's door to the member's account if it curates any project, and close it otherwise."""
     if (user := member.user) is None:
         return

@@ -83,7 +83,7 @@ def delete_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def delete(confirm: str) -> HttpResponse:
         deletion.check_confirmed(project, confirm)
         messages.success(request, deletion.delete_project(project, actor=request.user.get_username())["summary"][0])
-        return redirect(site_url("index"))
+        return redirect(site_url("index") if request.user.is_superuser or len(projects_of(request)) > 1 else "/")
 
     preview = partial(deletion.preview_deletion, project)
     about = f"Everything in {project.slug} goes: votes, feedback, trained versions, tokens and its audit log."
