@@ -11,8 +11,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.html import format_html_join
 
+from annotations.models.comparisons import LABEL_LENGTH
 from learning.feedback import categories, queueing
-from learning.feedback.models import LABEL_LENGTH, Category, Choice, Event, Signal, Summary
+from learning.feedback.models import Category, Choice, Event, Signal, Summary
 from learning.feedback.sorting import in_category
 from tiebreak import chat
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin

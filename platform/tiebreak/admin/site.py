@@ -43,7 +43,7 @@ class TiebreakSite(UnfoldAdminSite):
     def get_sidebar_list(self, request: HttpRequest) -> list[dict[str, Any]]:
         return sidebar.navigation(self, request)
 
-    def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+    def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         project = current_project(request)
         if project is None and projects_of(request):
             return redirect("admin:projects_project_changelist")

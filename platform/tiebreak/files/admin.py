@@ -48,7 +48,10 @@ def review_page(request: HttpRequest, project: Project, ticket: str) -> HttpResp
     except signing.BadSignature:
         raise Http404 from None
     tried = project.jobs.filter(kind=uploads.JOB, arguments__stored=stored).order_by("pk").last()
-    upload, form = uploads.Upload(stored, name), ReviewForm(request, kind, tried and tried.arguments["options"])
+    upload, form = (
+        uploads.Upload(stored, name),
+        ReviewForm(request, kind, tried.arguments["options"] if tried else None),
+    )
     options = form.options()
     try:
         with upload.opened() as source:

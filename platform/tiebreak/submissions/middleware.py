@@ -41,7 +41,7 @@ def reloadable(response: Answer) -> Answer:
 
 class SentForm:
     def __init__(self, request: HttpRequest) -> None:
-        files = [(name, file.name, file.size) for name, file in request.FILES.items()]
+        files = [(file.name, file.size) for _, files in request.FILES.lists() for file in files]
         sent = json.dumps([request.get_full_path(), list(request.POST.lists()), files]).encode()
         digest = hashlib.sha512(sent).digest()
         self.row = Submission.objects.filter(key=digest[:32].hex())

@@ -127,7 +127,7 @@ class ProjectListAdmin(CappedAdmin):
         return format_html('<a class="tb-link" href="{}">{}</a>', page_url("index", project), project)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Project]:
-        return curated_projects(request.user)
+        return curated_projects(request.user).order_by("name", "pk")
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return bool(request.user.is_superuser or projects_of(request))
