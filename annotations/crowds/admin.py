@@ -64,6 +64,7 @@ def work_report_download(request: HttpRequest, project: Project) -> HttpResponse
 class EntryLinkAdmin(CredentialAdmin):
     icon, position = "groups", 33
     add_page, add_label = "entry_link", "New entry link"
+    revoking = "It will turn newcomers away. Workers who have begun can still finish."
     empty_text = "An entry link lets paid workers in with no sign-up, and gives them a completion code."
     list_display = ("start", "name", "status", "entered", "quota", "completion_code", "created", "revoke_button")
     list_display_links = ("start",)  # type: ignore[assignment]

@@ -197,7 +197,7 @@ def parse_row(record: dict[str, Any]) -> Row:
     row = Row(prompt, responses, pairs, vote, values.label(record, "id"), metadata)
     # Only in the shape that the export writes: other files use a column of this name for other things.
     gold = record.get("gold")
-    if vote is not None and isinstance(gold, dict) and "winner" in gold:
+    if len(responses) == 2 and isinstance(gold, dict) and "winner" in gold:
         direction = direction_of(WINNERS[values.choice(gold, "winner", tuple(WINNERS), required=True)])
         source = values.choice(gold, "source", GOLD_SOURCES)
         _make_gold(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from shlex import quote
 from typing import Any
 
 from annotations.votes import STRONGEST
@@ -34,6 +35,6 @@ def refuse_codes(column: str, grades: Collection[int | None]) -> None:
         example = "0=a,1=b" if 0 in found and 2 not in found else "1=a,2=b" + ",0=tie" * (0 in found)
         raise BadInput(
             f"the column {name!r} holds only {', '.join(map(str, found))}, which may be codes for the sides. "
-            f"Say what each means, as in --map winner={name} --winners {example}. "
-            f"If they are grades from -3 to 3, positive for the first side, use --map preference={name}"
+            f"Say what each means, as in --map winner={quote(name)} --winners {example}. "
+            f"If they are grades from -3 to 3, positive for the first side, use --map preference={quote(name)}"
         )

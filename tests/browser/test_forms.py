@@ -157,3 +157,33 @@ def test_a_stale_tab_asks_before_it_replaces_a_ruling(load, curator):
         if answer != standing:
             expect(page.get_by_role("alert")).to_contain_text("While this page was open, curator ruled")
     assert Judgment.objects.rulings().get().reason == "B is shorter."
+
+
+def test_the_second_half_of_a_slow_double_click_does_nothing_on_the_next_page(load, curator):
+    load([row(number, winner=side, annotator=side) for number in range(2) for side in "ab"])
+    curator.goto(f"{ADMIN}adjudication/{Comparison.objects.earliest('pk').pk}/")
+    with curator.expect_event("load"):
+        curator.locator("button[value=a]").click()
+    curator.locator("button[value=a]").hover()
+    curator.mouse.down(click_count=2)
+    curator.mouse.up(click_count=2)
+    with curator.expect_event("load"):
+        curator.get_by_role("button", name="Leave for later").click()
+    assert Judgment.objects.rulings().count() == 1
+
+
+def test_going_back_to_a_form_does_not_bring_back_old_values(project, curator):
+    def save(page, **fields):
+        for name, value in fields.items():
+            page.locator(f"[name={name}]").fill(value)
+        with page.expect_event("load"):
+            page.get_by_role("button", name="Save settings").click()
+
+    fill(curator, ADMIN + "settings/")
+    save(curator, overlap="4")
+    fill(other := curator.context.new_page(), ADMIN + "settings/")
+    save(other, overlap="7")
+    curator.go_back()
+    save(curator, currency="EUR")
+    project.refresh_from_db()
+    assert project.settings == {"overlap": 7, "currency": "EUR"}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from shlex import quote
 from typing import Any
 
 from annotations.formats.shapes.table import Table
@@ -118,8 +119,9 @@ class Flat(Table):
         if self.seeks_votes and len(self.voters) < 2 and (suspects := self.voters or suspects):
             name = shorten(suspects[0])
             raise BadInput(
-                f"the column {name!r} seems to hold votes, which would be lost. Read it with --map winner={name} "
-                f"or --map preference={name}, or import the rows without votes with --map winner="
+                f"the column {name!r} seems to hold votes, which would be lost. Read it with --map "
+                f"winner={quote(name)} or --map preference={quote(name)}, "
+                "or import the rows without votes with --map winner="
             )
         return super().finish()
 

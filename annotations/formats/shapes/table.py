@@ -1,6 +1,7 @@
 """What every shape of preference data shares: finding columns, building the prompt, and noting what is left unread."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from shlex import quote
 from typing import Any, ClassVar
 
 from annotations.formats.columns import LOG_FIELDS, complete, find_layout
@@ -179,7 +180,7 @@ class Task(Table):
         first, second = (spell_names([self.columns[name]]) for name in SIDES[0])
         note = (
             f"The file does not say which field was on the left. By field order, {first} is the left one and {second} "
-            f"the right. If not, use --map response_a={second} --map response_b={first}."
+            f"the right. If not, use --map response_a={quote(second)} --map response_b={quote(first)}."
         )
         return [note, *super().finish()]
 

@@ -7,8 +7,8 @@ from django.template.defaultfilters import stringfilter
 
 register = template.Library()
 
-# A value ends at white space, or at punctuation that ends a clause.
-VALUE = r"(\S*?)(?=[.,;]?(?:\s|$))"
+# A value is quoted as for a shell, or ends at white space or at punctuation that ends a clause.
+VALUE = r"('.*?'|\S*?)(?=[.,;]?(?:\s|$))"
 CONTROLS = {
     rf"--map (\w+)={VALUE} --map (\w+)={VALUE}": r"\1 = \2 and \3 = \4 under “Columns”",
     r"--map (\w+)=(?=[.,;]?(?:\s|$))": r"\1 = “No column” under “Columns”",

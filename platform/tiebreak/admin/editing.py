@@ -6,8 +6,6 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
-from tiebreak.text import shorten
-
 
 class MergingForm(forms.BaseForm):
     """Saves only the fields that were edited, and asks before it replaces what somebody else has saved meanwhile.
@@ -18,6 +16,8 @@ class MergingForm(forms.BaseForm):
     def __getitem__(self, name: str) -> forms.BoundField:
         field = super().__getitem__(name)
         field.field.show_hidden_initial = not field.field.disabled and (self._knows_loaded or not self.is_bound)
+        # After Back, a browser would put old values into a page that was loaded afresh, and they would pass for edits.
+        field.field.widget.attrs["autocomplete"] = "off"
         return field
 
     @property
@@ -38,7 +38,7 @@ class MergingForm(forms.BaseForm):
         if sent == then:
             self.cleaned_data[field.name] = field.field.to_python(field.initial)
             return
-        stored = shorten(", ".join(now) if isinstance(now, list) else str(field.initial), 300)
+        stored = ", ".join(now) if isinstance(now, list) else field.initial
         self.add_error(field.name, f"While you were editing, this was changed to “{stored}”. Save again to replace it.")
         assert isinstance(self.data, QueryDict)
         self.data = self.data.copy()

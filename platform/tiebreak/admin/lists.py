@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.admin.utils import get_fields_from_path
 from django.core.paginator import Page, Paginator
 from django.db.models import BooleanField, DateField, Model, QuerySet
@@ -60,6 +60,15 @@ class CappedAdmin(ModelAdmin):
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
         return form if obj is None else type(form.__name__, (MergingForm, form), {})
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        response = super().changelist_view(request, extra_context)
+        # Django's answer to a filter that it does not know is the whole list, without a word.
+        if response.get("Location", "").endswith("?e=1"):
+            messages.warning(
+                request, "The address had a filter that this list lacks, so all rows are shown. See Filters."
+            )
+        return response
 
     def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any) -> Any:
         paginator, page = CappedPaginator(queryset, per_page, *args, **kwargs), request.GET.get("p", "")

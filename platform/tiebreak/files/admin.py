@@ -32,8 +32,9 @@ def upload_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def keep(file: Any, kind: str) -> HttpResponse:
         return redirect(_review_url(project, uploads.Upload.keep(project, file), kind))
 
-    form = UploadForm(request, initial={"kind": request.GET.get("kind", DEFAULT_KIND)})
-    return form_page(request, form, keep, button="Preview", after="admin/files/example.html")
+    kind = request.GET.get("kind", DEFAULT_KIND)
+    example = "admin/files/example.html" if kind == DEFAULT_KIND else None
+    return form_page(request, UploadForm(request, initial={"kind": kind}), keep, button="Preview", after=example)
 
 
 def _review_url(project: Project, upload: uploads.Upload, kind: str) -> str:

@@ -10,6 +10,7 @@ UNFOLD = {
     "SITE_ICON": f"{STATIC_URL}tiebreak/icon.svg",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}tiebreak/icon.svg"}],
     "STYLES": [f"{STATIC_URL}tiebreak/admin.css"],
+    "SCRIPTS": [f"{STATIC_URL}tiebreak/admin.js"],
     "SHOW_HISTORY": False,
     "BORDER_RADIUS": "8px",
     "COLORS": {

@@ -80,3 +80,8 @@ def test_the_export_imports_again_to_the_same_results(project, load, command, ex
     assert load(rows)["added"] == 0
     with pytest.raises(CommandError, match=r"line 1: the comparison, .* has another ruling"):
         load([others[2] | {"preference": 3}])
+
+
+def test_a_row_without_a_vote_can_still_make_gold(load):
+    load([row(gold={"winner": "b", "explanation": "It is right."})])
+    assert Gold.objects.values_list("direction", "explanation").get() == (-1, "It is right.")

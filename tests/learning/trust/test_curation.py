@@ -180,3 +180,18 @@ def test_a_bulk_exclusion_is_undone_at_once(project, lefty, signed_in):
     assert "Undo 4 decisions" in web.get(undo).text
     web.post(undo, {"reason": "A mistake"})
     assert set(Annotator.objects.values_list("status", flat=True)) == {"active"}
+
+
+def test_a_stale_page_asks_before_it_replaces_a_decision(lefty, signed_in, command):
+    web, url = signed_in("curator"), f"/admin/p/study/decide/trust/?ids={lefty.pk}"
+    assert 'name="seen" value="0"' in web.get(url).text
+    command("curate", "study", "lefty", "--decision", "suspend", "--reason", "Cheats")
+    asked = web.post(url, {"reason": "Fine", "seen": 0})
+    assert "decided “suspend annotator” for lefty: Cheats" in asked.text
+    assert Annotator.objects.get(pk=lefty.pk).status == "suspended"
+    web.post(url, {"reason": "Fine", "seen": asked.context["last"].pk})
+    assert Annotator.objects.get(pk=lefty.pk).status == "trusted"
+
+
+def test_a_list_says_when_it_drops_an_unknown_filter(lefty, signed_in):
+    assert "a filter that this list lacks" in signed_in("curator").get(f"{LIST}?staus=active", follow=True).text

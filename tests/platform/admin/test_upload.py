@@ -110,6 +110,8 @@ def test_advice_names_the_pages_controls_and_no_flags(web, send, upload):
         text = web.get(url).text
         assert control in text
         assert not re.search(r"[ (]--(map|winners)", text)
+    spaced = web.get(send("prompt,response_a,response_b,Better answer", "p,x,y,a", "q,x,y,b")).text
+    assert "Read it with winner = &#x27;Better answer&#x27; under “Columns” or" in spaced
     anonymous = [json.dumps(row(number, winner="a")) for number in range(3)]
     upload(*anonymous[:2])
     assert "use “The same votes” under “Identical votes”" in upload(*anonymous[1:]).text
@@ -117,7 +119,7 @@ def test_advice_names_the_pages_controls_and_no_flags(web, send, upload):
 
 @pytest.mark.parametrize(
     ("page", "kind"),
-    [("router/", "trajectories"), ("controller/", "conversations"), ("controller/conversation/add/", "conversations")],
+    [("router/", "scores"), ("controller/", "conversations"), ("controller/conversation/add/", "conversations")],
 )
 def test_an_import_link_opens_its_own_kind(web, page, kind):
     answer = web.get(f"/admin/p/study/{page}")

@@ -74,6 +74,7 @@ def _show_once(
 
 
 class CredentialAdmin(ReadOnlyProjectAdmin):
+    revoking = "It will stop working at once."
     section = "People"
     list_display_links = None
     list_select_related = ("member",)
@@ -90,9 +91,10 @@ class CredentialAdmin(ReadOnlyProjectAdmin):
             return format_html("<span>{}</span>", "")
         return format_html(
             '<button class="tb-button tb-small" formaction="{}" aria-label="Revoke {}" '
-            "onclick=\"return confirm('It will stop working at once. Revoke it?')\">Revoke</button>",
+            "onclick=\"return confirm('{} Revoke it?')\">Revoke</button>",
             reverse(f"admin:{self.opts.model_name}_revoke", args=[credential.pk]),
             credential,
+            self.revoking,
         )
 
     def get_urls(self) -> list[URLPattern]:
