@@ -143,10 +143,10 @@ class ComparisonImporter(Importer[Row]):
 
     def _refuse_curators_work(self, row: Row) -> None:
         """Refuse a row that would settle a comparison, or change what others have answered or are trusted for."""
-        if (vote := row.vote) is None:
-            return
         if row.gold:
             raise BadInput("only a curator may import gold")
+        if (vote := row.vote) is None:
+            return
         if vote.purpose != Purpose.VOTE:
             raise BadInput(f"only a curator may import an answer whose purpose is {vote.purpose}")
         if vote.revises:

@@ -40,6 +40,7 @@ ROWS = {
     },
     "mapped ruling": (CURATOR, "comparisons", [VOTE | {"why": "ruling"}], {"map": {"purpose": "why"}}),
     "gold in a vote": (CURATOR, "comparisons", [VOTE | {"gold": {"winner": "a"}}], {}),
+    "gold without a vote": (CURATOR, "comparisons", [row(900, gold={"winner": "a"})], {}),
     "revision": (CURATOR, "comparisons", [VOTE | {"revises": "a" * 32}], {}),
     "member's vote": (CURATOR, "comparisons", [VOTE | {"annotator": hostile("annotator")}], {}),
     "member's vote, by option": (CURATOR, "comparisons", [VOTE], {"annotator": "former"}),
