@@ -44,7 +44,7 @@ def test_a_request_is_logged_by_route_and_project_under_the_id_that_it_returns(l
     lease = voter.post("/api/v1/projects/study/assignments/").json()
     log()
     answers = [
-        voter.post(f"/api/v1/assignments/{lease['id']}/judgment/?{MARK}", {"preference": 1, "reason": MARK}),
+        voter.post(f"/api/v1/assignments/{lease['id']}/judgment/", {"preference": 1, "reason": MARK}),
         curator.get(f"/admin/p/study/annotations/comparison/?q={MARK}", headers={"X-Request-ID": MARK * 5}),
         curator.get("/p/study/", headers={"X-Request-ID": "0123456789abcdef"}),
     ]
