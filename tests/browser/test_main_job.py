@@ -29,11 +29,11 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
         server = site.serve()
         address = f"http://127.0.0.1:{server.port}"
         curator = staff.new_page()
-        curator.goto(f"{address}/admin/p/study/")
+        curator.goto(f"{address}/admin/")
         curator.locator("[name=username]").fill("admin")
         curator.locator("[name=password]").fill(re.search(r"Password: +(\S+)", server.output())[1])
         curator.keyboard.press("Enter")
-        curator.wait_for_url(f"{address}/admin/p/study/")
+        curator.wait_for_url(f"{address}/admin/p/llmfao/")
 
         def board_after(votes):
             eventually(lambda: (votes,) in site.query("SELECT judgments FROM ranking_fit"))
@@ -53,7 +53,7 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
             press(annotator, key)
         assert board_after(8934) != before
 
-        curator.goto(f"{address}/admin/p/study/export/")
+        curator.goto(f"{address}/admin/p/llmfao/export/")
         with curator.expect_download() as download:
             curator.get_by_role("link", name="Download dpo", exact=True).click()
         rows = [json.loads(line) for line in download.value.path().read_text().split("\n") if line]

@@ -115,7 +115,7 @@ def visit_the_demo(printed):
         form = {"username": "admin", "password": re.search(r"Password: +(\S+)", printed)[1]}
         form["csrfmiddlewaretoken"] = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', login.text)[1]
         overview = curator.post(login.url, form, timeout=60)
-        assert (overview.status_code, overview.url) == (200, admin)
+        assert (overview.status_code, overview.url) == (200, f"{admin}p/demo/")
         assert "demo-large" in overview.text
         sections = [fetch(curator, url) for url in links(overview, r'href="(/admin/[a-z_/]+)"') if "logout" not in url]
         assert len(sections) > 15
