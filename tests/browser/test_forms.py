@@ -1,5 +1,6 @@
 """Forms that are clicked twice, reloaded, or left open while somebody else saves."""
 
+import re
 import time
 
 import pytest
@@ -8,11 +9,13 @@ from playwright.sync_api import expect
 from annotations.crowds.links import create_link
 from annotations.crowds.models import Worker
 from annotations.models import Annotator, Comparison, Gold, Judgment
-from learning.feedback.models import Category, Snapshot
+from learning.feedback.models import Category, Event, Snapshot
+from support.feedback import thumb
 from support.rows import row
+from tiebreak.files.models import Import
 from tiebreak.jobs.models import Job
 from tiebreak.projects.invites import create_invite
-from tiebreak.projects.models import Invite, Project, Token
+from tiebreak.projects.models import Invite, Member, Project, Token
 from tiebreak.submissions.middleware import SentForm
 from tiebreak.webhooks.models import Webhook
 
@@ -36,7 +39,7 @@ def double_click(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(SentForm, "claim", lambda form, request: posts.append(form.key) or claim(form, request))
             patch.setattr(SentForm, "keep", keep_once_clicked_again)
-            button = page.get_by_role("button", name=name, exact=True)
+            button = page.get_by_role("button", name=name, exact=True).first
             with page.expect_event("load"):
                 button.evaluate("button => { button.click(); setTimeout(() => button.click(), 200); }")
         assert posts == posts[:1] * 2
@@ -96,6 +99,50 @@ def test_a_double_click_acts_once_in_the_admin(load, curator, double_click, json
     double_click(curator, "Import")
     expect(curator.locator("#job-panel")).to_contain_text("Waiting for a worker")
     assert Job.objects.filter(kind="import").count() == 1
+
+
+def test_a_double_click_reports_no_failure_on_the_other_forms(project, load, curator, double_click, settings):
+    settings.TIEBREAK_WEBHOOK_NETWORKS = ["127.0.0.0/8"]
+    load([row(number, winner="a", annotator=name) for number in range(2) for name in ("first", "second")])
+    load([thumb("down", prompt="Why?", response="Because.")], "--kind", "feedback")
+    curator.on("dialog", lambda dialog: dialog.accept())
+
+    def send(url, /, *buttons, **fields):
+        fill(curator, ADMIN + url, **fields)
+        for button in buttons:
+            if button == "Preview":
+                with curator.expect_event("load"):
+                    curator.get_by_role("button", name=button).click()
+            else:
+                double_click(curator, button)
+            expect(curator.locator(".tb-error, .errorlist, .errornote, [role=alert].tb-bad")).to_have_count(0)
+            expect(curator.locator("body")).not_to_contain_text(
+                re.compile("expired|not found|has already|Still working")
+            )
+
+    first, batch = Annotator.objects.get(name="first").pk, Import.objects.earliest("pk").pk
+    send("", "Refit")
+    send(f"jobs/job/{Job.objects.latest('pk').pk}/change/", "Cancel job", "Retry")
+    send("annotations/gold/", "Add starter gold")
+    send(f"gold/{Gold.objects.latest('pk').pk}/edit/", "Save", explanation="Mended.")
+    send(f"projects/member/{Member.objects.get().pk}/change/", "Save")
+    send("entry-link/", "Create link", name="Pilot", consent="Agree.", quota="2", completion_code="DONE")
+    send("crowds/entrylink/", re.compile("^Revoke"))
+    send("webhook/", "Add webhook", url="http://127.0.0.1:9/")
+    webhook = f"webhooks/webhook/{Webhook.objects.get().pk}/change/"
+    for button in ("Switch off", "Switch on", "Rotate the secret", "Remove"):
+        send(webhook, button)
+    send("router/price/add/", "Save", model="large", input="1", output="2")
+    send(f"thumbs/{Event.objects.get().pk}/rival/", "Queue the comparison", response="For this reason.")
+    send(f"decide/suspend/?ids={first}", "Suspend", reason="Too quick")
+    send(f"decisions/undo/?entries={project.audit_entries.latest('pk').pk}", "Undo", reason="A mistake")
+    send(f"annotators/{first}/kind/model/", "Change")
+    send("rename/", "Preview", "Confirm", old="model-alpha", new="model-gamma")
+    send("erase/", "Preview", "Erase for good", containing="Question 1")
+    send(f"imports/{batch}/retract/", "Preview", "Retract")
+    send("", "Vote yourself")
+    send("delete/", "Delete for good", confirm="study")
+    expect(curator.get_by_text("Deleted the project study")).to_be_visible()
 
 
 def test_a_ready_page_shows_the_same_secret_after_a_double_click_and_a_reload(
