@@ -2,6 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
+from routing.router.lines import MAX_MODELS
 from routing.router.models import Batch, Route
 from tiebreak.api.fields import Body
 
@@ -38,6 +39,9 @@ class PolicySerializer(Body):
     keep_quality = _share("The least cost that keeps this share of the best model's quality. The default policy.")
     quality_bar = _share("The cheapest model that is predicted to reach this score, or else the best.")
     cost_weight = serializers.FloatField(required=False, min_value=0, help_text="The highest score − weight × cost.")
+    exclude = serializers.ListField(
+        child=serializers.CharField(), required=False, max_length=MAX_MODELS, help_text="Models to leave out."
+    )
 
 
 class TaskSerializer(Body):
@@ -54,6 +58,12 @@ class RouteRequestSerializer(TaskSerializer, PolicySerializer):
     tasks = _rows(MAX_TASKS, "Several tasks, each a string or an object with the fields above.", serializers.JSONField)
     explore = _share("The chance of exploring. Default: the setting router_explore.")
 
+    def validate_tasks(self, tasks: list[Any]) -> list[Any]:
+        # Passing over it would send the task to a model that is down.
+        if any(isinstance(task, dict) and "exclude" in task for task in tasks):
+            raise serializers.ValidationError("Give `exclude` beside `tasks`: it holds for all of them.")
+        return tasks
+
 
 class RouteAnswerSerializer(serializers.Serializer[Any]):
     model = serializers.CharField()
@@ -69,6 +79,8 @@ class RoutesSerializer(serializers.Serializer[Any]):
 
     routes = RouteAnswerSerializer(many=True)
     version = serializers.IntegerField()
+    left_out = serializers.DictField(child=serializers.CharField(), help_text="{MODEL: no_price or excluded}.")
+    warning = serializers.CharField(allow_null=True, help_text="What leaving them out means for the policy.")
 
 
 class OutcomesSerializer(TaskSerializer):

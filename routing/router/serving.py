@@ -2,8 +2,9 @@
 
 import hashlib
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from learning.versions.models import ModelVersion
@@ -16,14 +17,19 @@ from routing.router.options import RouterOptions
 from routing.router.prices import Prices, prices_of
 from routing.router.vectors import rows_of, vectors_of
 from tiebreak import bulk
-from tiebreak.errors import BadInput
+from tiebreak.errors import BadInput, Conflict
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
+from tiebreak.text import shorten
 
 CHARACTERS_PER_TOKEN = 4
 # For a task that is only an embedding.
 USUAL_TOKENS = 250
 ANSWER = ("model", "predictions", "reason", "decision_id", "probability", "explored")
+# Why a model is left out, as an answer's `left_out` has it and in words.
+NO_PRICE, EXCLUDED = "no_price", "excluded"
+WHY = {NO_PRICE: "no price", EXCLUDED: "excluded"}
+HIGHEST_SCORE = engine.Policy("cost_weight", 0)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,19 @@ class Trained:
     number: int
     encoder: str
     router: engine.Router
+
+    def best(self, without: Collection[str]) -> str:
+        """Name the model that is best on average, whether or not it has a price."""
+        return self.router.models[self.router.rule(self._free, HIGHEST_SCORE, without).best]
+
+    @cached_property
+    def qualities(self) -> dict[str, float]:
+        report = engine.held_out_report(self.router, self._free, HIGHEST_SCORE)
+        return {model: figures["quality"] for model, figures in report.models.items()}
+
+    @property
+    def _free(self) -> Prices:
+        return {model: {"input": 0, "output": 0} for model in self.router.models}
 
 
 def build(version: ModelVersion) -> Trained:
@@ -49,13 +68,21 @@ def policy_of(project: Project, asked: Mapping[str, Any]) -> engine.Policy:
 
 
 class Desk:
-    """The active version at today's prices, under one policy. Making one takes two queries."""
+    """The active version at today's prices, under one policy. Making one takes two queries.
+
+    It offers the version's models, but for those that `router_models` retires, that have no price, or that
+    `asked["exclude"]` names. The last two kinds are `left_out`, and every answer says so in its `warning`.
+    """
 
     def __init__(self, project: Project, asked: Mapping[str, Any]) -> None:
         self.project, self.policy = project, policy_of(project, asked)
         self.trained, self.prices = active_model(project, KIND, build), prices_of(project)
         self.router, wanted = self.trained.router, RouterOptions.of(project).models
-        self.exclude = set(self.router.models) - wanted if wanted else set()
+        in_use = [model for model in self.router.models if model in wanted or not wanted]
+        self.retired = set(self.router.models) - set(in_use)
+        self.left_out = self._leave_out(in_use, asked.get("exclude") or ())
+        self.exclude = self.retired | self.left_out.keys()
+        self.warning = self._warning()
 
     def decide(self, tasks: Sequence[Line], explore: float = 0, progress: Progress = silent) -> list[Route]:
         """It stores no route."""
@@ -85,7 +112,7 @@ class Desk:
                 with bulk.short_write():
                     Route.objects.bulk_create(chunk, ignore_conflicts=True)
         answers = [{name: getattr(route, name) for name in ANSWER} for route in routes]
-        return {"routes": answers, "version": self.trained.number}
+        return {"routes": answers, **self._terms()}
 
     def evaluate(self, lines: Sequence[Line] | None, progress: Progress = silent) -> dict[str, Any]:
         """Without `lines`, on the version's own rows, each left out in turn."""
@@ -96,7 +123,43 @@ class Desk:
                 raise BadInput("No row has a score: no decision among them has its outcome.")
             vectors = vectors_of([one.line for one in entries], self.trained.encoder, progress, size=self.router.size)
             report = engine.evaluate(self.router, rows_of(entries, vectors), self.prices, self.policy, self.exclude)
-        return {"version": self.trained.number, "policy": {self.policy.kind: self.policy.value}, **report.as_json()}
+        return {**self._terms(), "policy": {self.policy.kind: self.policy.value}, **report.as_json()}
+
+    def _terms(self) -> dict[str, Any]:
+        return {"version": self.trained.number, "left_out": self.left_out, "warning": self.warning or None}
+
+    def _leave_out(self, in_use: Sequence[str], excluded: Collection[str]) -> dict[str, str]:
+        """Return why each model is left out, or raise if none would be left."""
+        known = ", ".join(self.router.models)
+        for model in excluded:
+            # A priced model may be in the next version or the last, and a swap must not break the caller's requests.
+            if model not in self.router.models and model not in self.prices:
+                raise BadInput(f"There is no model {shorten(model)!r}. The router's are: {known}.", field="exclude")
+        if not in_use:
+            raise Conflict(f"The setting router_models names none of the router's models: {known}.")
+        if not (priced := [model for model in in_use if model in self.prices]):
+            raise Conflict(f"None of the router's models has a price. Give one to any of: {', '.join(in_use)}.")
+        if set(priced) <= set(excluded):
+            raise BadInput(f"Every model on offer is excluded: {', '.join(priced)}.", field="exclude")
+        unpriced = {model: NO_PRICE for model in in_use if model not in self.prices}
+        return unpriced | {model: EXCLUDED for model in priced if model in excluded}
+
+    def _warning(self) -> str:
+        if not self.left_out:
+            return ""
+        said = f"Left out: {', '.join(f'{model} ({WHY[why]})' for model, why in self.left_out.items())}."
+        best, second = self.trained.best(self.retired), self.trained.best(self.exclude)
+        if best not in self.left_out:
+            return said
+        quality = self.trained.qualities
+        said += (
+            f" {best} is the best model, so quality and cost are now measured against {second},"
+            f" which scores {quality[second]:.2f} on average where {best} scores {quality[best]:.2f}."
+        )
+        if self.policy.kind == "keep_quality" and quality[best]:
+            kept = self.policy.value * quality[second] / quality[best]
+            said += f" Keeping {100 * self.policy.value:g}% of that is keeping {kept:.0%} of the quality of {best}."
+        return said
 
     def _entry(self, task: Line, route: engine.Route) -> Route:
         cost, best_cost = _dollars(task, self.prices, (route.model, route.best))
@@ -104,10 +167,11 @@ class Desk:
             project=self.project,
             version_id=self.trained.version_id,
             policy=f"{self.policy.kind.replace('_', ' ')} {self.policy.value:g}",
+            reason=f"{route.reason} {self.warning}".rstrip(),
             cost=cost,
             best_cost=best_cost,
             **{name: getattr(task, name) for name in ("task", "tier", "embedding")},
-            **{name: getattr(route, name) for name in ANSWER if name != "decision_id"},
+            **{name: getattr(route, name) for name in ANSWER if name not in ("decision_id", "reason")},
         )
 
 

@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 PLAN = ("margin", "min_new_rows", "filter_source", "encoder", "no_calibrator_update", "dry_run")
 TAKES = {
     "retrain": ("in", "seed_rows", "prices", *PLAN),
-    "route": ("text", "in", "explore", *POLICIES),
-    "evaluate": ("in", *POLICIES),
+    "route": ("text", "in", "explore", "exclude", *POLICIES),
+    "evaluate": ("in", "exclude", *POLICIES),
     "rollback": (),
 }
 COUNTED = ("paired", "unpaired", "malformed", "filtered_out", "quarantined_lines", "without_embedding")
@@ -75,6 +75,9 @@ class Command(commands.Command):
         )
         add("--quality-bar", type=amount, metavar="B", help="The cheapest model that is predicted to reach this score.")
         add("--cost-weight", type=amount, metavar="W", help="The highest score − W × cost relative to the best model.")
+        group.add_argument(
+            "--exclude", action="append", type=storable, metavar="MODEL", help="Leave this model out. Repeatable."
+        )
         group.add_argument(
             "--explore", type=amount, metavar="SHARE", help="The share of routes that explore. Default: 0."
         )
@@ -140,6 +143,8 @@ class Command(commands.Command):
             "Version {version}, on {rows:,} rows: {quality_kept:.1%} of the quality of {best} "
             "for {relative_cost:.1%} of its cost.".format(**report)
         )
+        if report["warning"]:
+            self.say(report["warning"])
         if any(one["scores"] < report["rows"] for one in report["models"].values()):
             self.say(f"Missing scores are estimated; the chosen model has one in {report['coverage']:.1%} of the rows.")
         if report["fixed_mix_cost"] is not None:

@@ -28,7 +28,7 @@ def test_a_curator_releases_a_batch_and_mends_a_price(project, trained, retrain,
     assert "Released by curator" in web.get(f"/admin/p/study/router/batch/{batch.pk}/change/").text
 
     web.post(f"/admin/p/study/router/price/{Price.objects.get(model='dear').pk}/delete/", {"post": "yes"})
-    assert "No price for" in web.get("/admin/p/study/router/").text
+    assert "Left out: dear (no price)" in web.get("/admin/p/study/router/").text
     price = {"project": project.pk, "model": "dear", "output": 1}
     assert "A price is from 0" in web.post("/admin/p/study/router/price/add/", {**price, "input": -1}).text
     assert web.post("/admin/p/study/router/price/add/", {**price, "input": 2}).status_code == 302
