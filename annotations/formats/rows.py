@@ -231,7 +231,7 @@ def parse_prompt(record: dict[str, Any]) -> PromptRow:
     external_id, category = values.label(record, "prompt_id"), values.label(record, "category")
     if isinstance(record.get("prompt"), list):
         messages = chat.read_messages(record["prompt"], "prompt")
-        text = next((turn["content"] for turn in reversed(messages) if turn["role"] == "user"), "")
+        text = chat.last_user_turn(messages) or ""
         turns = "" if messages == [{"role": "user", "content": text}] else chat.to_json(messages)
         return PromptRow(prompt_key(text, turns, external_id), text, turns, True, external_id, category)
     given = values.text(record, "prompt")

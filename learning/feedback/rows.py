@@ -148,5 +148,5 @@ def _exchange(record: dict[str, Any]) -> tuple[str, str, str | None]:
     if not isinstance(prompt, list):
         return values.text({"prompt": prompt}, "prompt") or "", "", response
     messages = chat.read_messages(prompt, "prompt")
-    asked = [turn["content"] for turn in messages if turn["role"] == "user"] or [""]
-    return asked[-1], "" if messages == [{"role": "user", "content": asked[-1]}] else chat.to_json(messages), response
+    asked = chat.last_user_turn(messages) or ""
+    return asked, "" if messages == [{"role": "user", "content": asked}] else chat.to_json(messages), response

@@ -68,6 +68,11 @@ def read_message(value: object, place: str, default_role: str | None = None) -> 
     return message
 
 
+def last_user_turn(messages: list[Message]) -> str | None:
+    """Return what the user said last. It is the text of a chat that models learn from and are asked about."""
+    return next((message["content"] for message in reversed(messages) if message["role"] == "user"), None)
+
+
 def plain_text(message: Message) -> str:
     """The message as one string, with its tool calls spelled out."""
     calls = [f"<tool_call>{to_json(call['function'])}</tool_call>" for call in message.get("tool_calls", [])]

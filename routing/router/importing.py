@@ -86,7 +86,7 @@ class LineImporter(kinds.Importer[Line]):
 
 class ScoreImporter(LineImporter):
     kind = SCORES
-    fields = ("task", "scores", "costs", "embedding", "tier", "category", "source")
+    fields = ("task", "messages", "scores", "costs", "embedding", "tier", "category", "source")
     essential = ("task", "scores")
     previewed = ("task", "scores", "tier", "category")
 

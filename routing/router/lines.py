@@ -12,11 +12,13 @@ from tiebreak import chat
 from tiebreak.errors import BadInput, BadRow
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
-from tiebreak.text import shorten
+from tiebreak.text import shorten, storable
 
 T = TypeVar("T")
 SCORES, DECISION, OUTCOME = "scores", "decision", "outcome"
 POLICIES = ("keep_quality", "quality_bar", "cost_weight")
+# The fields that may hold a task. The first that a row has is read, or else its `messages`.
+TASK_NAMES = ("task", "prompt", "text")
 MAX_MODELS = 200
 MAX_EMBEDDING = 8192
 MAX_TASK_CHARACTERS = 1_000_000
@@ -78,18 +80,11 @@ def parse_task(record: dict[str, Any]) -> Line:
 
 def task_fields(record: dict[str, Any]) -> dict[str, Any]:
     """The fields of a `Line` that are known before any model has answered."""
-    name = next((name for name in ("task", "prompt", "text") if record.get(name) is not None), "task")
-    if isinstance(record.get(name), list):
-        # As in a comparison's prompt, the task is the last thing that the user said.
-        messages = chat.read_messages(record[name], name)
-        task = next((one for one in reversed(messages) if one["role"] == "user"), messages[-1])["content"]
-    else:
-        task = values.text(record, name) or ""
-    embedding = _embedding(record)
+    task, embedding = _task(record), _embedding(record)
     if not task.strip() and embedding is None:
-        raise BadInput("task is missing; give its text, or an embedding")
+        raise BadInput("task is missing; give its text, messages whose last user turn has text, or an embedding")
     if len(task) > MAX_TASK_CHARACTERS:
-        raise BadInput(f"task is longer than {MAX_TASK_CHARACTERS:,} characters")
+        raise BadInput(f"task, or a chat's last user turn, is longer than {MAX_TASK_CHARACTERS:,} characters")
     tier, complexity = values.label(record, "tier"), values.number(record, "complexity", 0, MAX_COST)
     if not tier and complexity is not None:
         tier = next(name for limit, name in TIERS if complexity < limit)
@@ -138,6 +133,18 @@ def parse_rows(rows: Sequence[dict[str, Any]], parse: Callable[[dict[str, Any]],
         except BadInput as error:
             raise BadRow(f"row {number}: {error}" if len(rows) > 1 else str(error)) from None
     return parsed
+
+
+def _task(record: dict[str, Any]) -> str:
+    """Return the whole text, or a chat's last user turn, which is what a comparison or a thumb has as its prompt."""
+    name = next((name for name in TASK_NAMES if record.get(name) is not None), "task")
+    if values.is_blank(given := record.get(name)) and not values.is_blank(record.get("messages")):
+        name, given = "messages", _decoded(record, "messages")
+    elif not isinstance(given, list):
+        return values.text(record, name) or ""
+    messages = chat.read_messages(given, name)
+    asked = chat.last_user_turn(messages)
+    return storable(messages[-1]["content"] if asked is None else asked)
 
 
 def _decision(record: dict[str, Any]) -> Line:

@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from routing.router.lines import MAX_MODELS
+from routing.router.lines import MAX_MODELS, TASK_NAMES
 from routing.router.models import Batch, Route
 from tiebreak.api.fields import Body
 
@@ -48,10 +48,16 @@ class TaskSerializer(Body):
     task = _value("A string, or a list of {role, content}.")
     prompt = _value("The same as task.")
     text = _value("The same as task.")
+    messages = _value("An OpenAI-style chat, in place of task. Its last user turn is the task.")
     embedding = _value("The task's own vector, of the size that the router was trained on.")
     tier = _value("Chooses a calibrator.")
     complexity = _value("From 0 to 1, in place of a tier.")
     costs = _value("{MODEL: USD} for this task, in place of the prices.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if "messages" in attrs and not attrs.keys().isdisjoint(TASK_NAMES):
+            raise serializers.ValidationError({"messages": ["Give `task` or `messages`, not both."]})
+        return attrs
 
 
 class RouteRequestSerializer(TaskSerializer, PolicySerializer):

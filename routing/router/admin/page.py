@@ -1,5 +1,7 @@
 """The router's page, and its panel on the overview."""
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from django import forms
@@ -31,9 +33,20 @@ RECENT_ROUTES = 100_000
 
 
 class TrialForm(PageForm):
-    task = forms.CharField(max_length=100_000, widget=forms.Textarea({"rows": 4, "dir": "auto"}))
+    # No `max_length`: a browser would cut the end off a pasted document without a word.
+    task = forms.CharField(widget=forms.Textarea({"rows": 4, "dir": "auto"}))
     policy = forms.ChoiceField(choices=[(name, name.replace("_", " ").capitalize()) for name in POLICIES])
     value = forms.FloatField(min_value=0)
+
+    def clean_task(self) -> dict[str, Any]:
+        """Return the row to route: a chat if the text is one in JSON, bare or as a request's body."""
+        text = self.cleaned_data["task"].replace("\r\n", "\n")
+        with suppress(ValueError, RecursionError):
+            pasted = json.loads(text)
+            turns = pasted.get("messages") if isinstance(pasted, dict) else pasted
+            if isinstance(turns, list) and any(isinstance(turn, dict) and "role" in turn for turn in turns):
+                return {"messages": turns}
+        return {"task": text}
 
 
 @project_page("router/", name="router", title="Router", section="Models", icon="alt_route", position=20)
@@ -135,7 +148,7 @@ def _trial(project: Project, form: TrialForm) -> Route | None:
         return None
     answers = form.cleaned_data
     try:
-        task = parse_task({"task": answers["task"]})
+        task = parse_task(answers["task"])
         return Desk(project, {answers["policy"]: answers["value"]}).decide([task])[0]
     except BadInput as error:
         form.add_error(None, str(error))

@@ -58,7 +58,9 @@ class Command(commands.Command):
         parser.add_argument("action", choices=list(TAKES))
         parser.add_argument("project")
         parser.add_argument("text", nargs="?", metavar="TEXT", help="The task to route.")
-        parser.add_argument("--in", metavar="FILE", help="Production rows, tasks to route, or rows to evaluate on.")
+        parser.add_argument(
+            "--in", metavar="FILE", help="Production rows, tasks or chats to route, or rows to evaluate on."
+        )
         add = parser.add_argument_group("retrain").add_argument
         add("--seed-rows", metavar="FILE", help="Reference rows, which are trusted.")
         add("--prices", metavar="FILE", help='{"MODEL": {"input": ..., "output": ...}} in USD per million tokens.')
