@@ -12,7 +12,8 @@ class FeedbackConfig(AppConfig):
         from learning.feedback import categories, choosing, decisions, exporting, importing
         from tiebreak.files import kinds
 
-        import_module("learning.feedback.options")
+        for module in ("options", "retention"):
+            import_module(f"learning.feedback.{module}")
         kinds.register(importing.FeedbackImporter)
         decisions.register(choosing.PREFIX, choosing.origin_of)
         post_save.connect(categories.add_starter_set, sender="projects.Project")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from learning.feedback.categories import sorter_of
 from learning.feedback.decisions import Origin
 from learning.feedback.models import Choice, Event, Policy, Posterior
+from learning.feedback.retention import retained
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import values
 from tiebreak.projects.models import Project
@@ -55,18 +56,18 @@ def choose(
     return Choice.objects.create(
         project=project,
         decision_id=PREFIX + secrets.token_hex(12),
-        task=storable(task),
         category=category,
         model=names[picked],
         method=Choice.Method.POLICY if shifts else Choice.Method.THOMPSON,
         probability=float(chances[picked]),
         probabilities=dict(zip(names, chances.tolist(), strict=True)),
+        **retained(project, task=storable(task)),
     )
 
 
 def origin_of(project: Project, decision_id: str) -> Origin | None:
     choice = Choice.objects.filter(project=project, decision_id=decision_id).first()
-    return Origin(choice.model, choice.category, choice.task) if choice else None
+    return Origin(choice.model, choice.category, choice.task, not choice.retained_since) if choice else None
 
 
 def _name(text: str, what: str) -> str:

@@ -12,6 +12,8 @@ class Origin(NamedTuple):
     model: str
     category: str
     task: str
+    # Whether the task is empty because its retention period is over.
+    expired: bool = False
 
 
 Resolver = Callable[[Project, str], Origin | None]

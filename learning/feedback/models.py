@@ -144,7 +144,17 @@ class Choice(models.Model):
     method = models.CharField(max_length=16, choices=Method.choices)
     probability = models.FloatField(help_text="The chance that this model had of being chosen.")
     probabilities = models.JSONField(help_text="That of every candidate.")
+    retained_since = models.DateTimeField(
+        null=True, default=timezone.now, help_text="When the task's retention period began. Null if it is not stored."
+    )
     task = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["project", "retained_since"], condition=Q(retained_since__isnull=False), name="choice_retained"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.decision_id

@@ -18,3 +18,8 @@ class FeedbackOptions(Options):
     feedback_half_life: float = option(
         7.0, "The days in which exponential decay halves a thumb.", low=0.001, high=10**5
     )
+    decision_prompt_days: int = option(
+        30,
+        "The days for which a route or a model choice keeps its prompt for an outcome or a thumb. 0 stores none.",
+        high=36_500,
+    )

@@ -85,3 +85,5 @@ def _complete(project: Project, row: Row, notes: Counter[str]) -> None:
         return
     row.model, row.category = row.model or origin.model, row.category or origin.category
     row.prompt = row.prompt or origin.task
+    if origin.expired and not row.prompt:
+        notes["The decision's prompt is not stored (see decision_prompt_days), so the thumb counts without one"] += 1

@@ -7,5 +7,5 @@ class RouterConfig(AppConfig):
     name = "routing.router"
 
     def ready(self) -> None:
-        for module in ("options", "jobs", "importing", "batches", "thumbs", "demo"):
+        for module in ("options", "jobs", "importing", "batches", "thumbs", "retention", "demo"):
             import_module(f"routing.router.{module}")

@@ -131,11 +131,19 @@ class Route(models.Model):
     tier = models.CharField(max_length=LABEL_LENGTH, blank=True)
     predictions = models.JSONField()
     reason = models.TextField()
+    retained_since = models.DateTimeField(
+        null=True, default=timezone.now, help_text="When the task's retention period began. Null if it is not stored."
+    )
     task = models.TextField(blank=True)
     embedding = models.BinaryField(null=True)
 
     class Meta:
         verbose_name = "logged route"
+        indexes = [
+            models.Index(
+                fields=["project", "retained_since"], condition=Q(retained_since__isnull=False), name="route_retained"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.decision_id

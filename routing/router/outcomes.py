@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
-from routing.router.lines import MAX_COST, Line, by_model, model_name, parse_rows, task_fields
+from routing.router.lines import MAX_COST, TASK_NAMES, Line, by_model, model_name, parse_rows, task_fields
 from routing.router.models import Route, StoredLine
 from routing.router.storing import Sizes, columns_of
 from tiebreak.errors import BadInput
@@ -16,14 +16,24 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 SOURCE = "api"
+ADDED, DUPLICATE = "added", "duplicate"
+TOO_LATE = (
+    "The decisions under too_late have no stored prompt (see the setting decision_prompt_days). Their scores are "
+    "logged, but the router cannot learn from them unless you send them again with `task` or `messages`."
+)
 
 
 @transaction.atomic
-def record_outcomes(project: Project, rows: Sequence[dict[str, Any]]) -> dict[str, int]:
-    """All of them or none. A repeat adds nothing, and another outcome for a decision replaces its last."""
+def record_outcomes(project: Project, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """All of them or none. A repeat adds nothing, and another outcome for a decision replaces its last.
+
+    An outcome for a decision whose prompt has expired is no error, so that it does not take the others with it.
+    """
     sizes = Sizes(project)
-    added = sum(parse_rows(rows, lambda row: _record(project, row, sizes)))
-    return {"added": added, "duplicates": len(rows) - added}
+    fates = parse_rows(rows, lambda row: _record(project, row, sizes))
+    late = [fate.decision_id for fate in fates if isinstance(fate, Route)]
+    counts = {"added": fates.count(ADDED), "duplicates": fates.count(DUPLICATE)}
+    return {**counts, "too_late": late, "notes": [TOO_LATE] if late else []}
 
 
 def line_of(route: Route) -> Line:
@@ -31,20 +41,39 @@ def line_of(route: Route) -> Line:
     return Line(task_hash=route.decision_id, task=route.task, embedding=embedding, tier=route.tier, model=route.model)
 
 
-def _record(project: Project, row: dict[str, Any], sizes: Sizes) -> bool:
+def _record(project: Project, row: dict[str, Any], sizes: Sizes) -> str | Route:
+    """Store one outcome. Returns ADDED or DUPLICATE, or the decision if the outcome is too late to learn from."""
     route = _route(project, values.label(row, "decision_id"))
-    line = sizes.check(_scored(line_of(route) if route else Line(**task_fields(row)), row))
+    line = sizes.check(_scored(_decided(route, row) if route else Line(**task_fields(row)), row))
+    if route and not route.retained_since and not (line.task or line.embedding):
+        route.score = line.scores.get(route.model)
+        route.save(update_fields=["score"])
+        return route
     key = replace(line, task_hash=values.label(row, "id")).key()
     if route:
         standing = StoredLine.objects.filter(project=project, key=route.outcome_key).values_list("scores", "costs")
         columns = columns_of(line)
         if (columns["scores"], columns["costs"]) in standing:
-            return False
+            return DUPLICATE
         # An outcome may go back to what it once was, so its content cannot be its key.
         key = route.outcome_key = secrets.token_hex(16)
         route.score = line.scores.get(route.model)
         route.save(update_fields=["score", "outcome_key"])
-    return StoredLine.objects.get_or_create(project=project, key=key, defaults=columns_of(line))[1]
+    _, created = StoredLine.objects.get_or_create(project=project, key=key, defaults=columns_of(line))
+    return ADDED if created else DUPLICATE
+
+
+def _decided(route: Route, row: dict[str, Any]) -> Line:
+    """Return the decision as a line. If its prompt has expired, that of its last outcome or of `row` stands in."""
+    line = line_of(route)
+    if route.retained_since:
+        return line
+    if last := StoredLine.objects.filter(project=route.project_id, key=route.outcome_key).first():
+        return replace(line, task=last.task, embedding=bytes(last.embedding) if last.embedding else None)
+    if all(row.get(name) is None for name in (*TASK_NAMES, "messages", "embedding")):
+        return line
+    given = task_fields(row)
+    return replace(line, task=given["task"], embedding=given["embedding"])
 
 
 def _route(project: Project, decision_id: str) -> Route | None:

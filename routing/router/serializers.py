@@ -106,6 +106,8 @@ class OutcomesSerializer(TaskSerializer):
 class OutcomeCountSerializer(serializers.Serializer[Any]):
     added = serializers.IntegerField()
     duplicates = serializers.IntegerField()
+    too_late = serializers.ListField(child=serializers.CharField(), help_text="Decisions whose prompt is not stored.")
+    notes = serializers.ListField(child=serializers.CharField())
 
 
 class RetrainSerializer(Body):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from learning.encoder.encoders import Vectors
+from learning.feedback.retention import retained
 from learning.versions.models import ModelVersion
 from learning.versions.serving import active_model
 from routing.router import engine
@@ -85,10 +87,10 @@ class Desk:
         self.warning = self._warning()
 
     def decide(self, tasks: Sequence[Line], explore: float = 0, progress: Progress = silent) -> list[Route]:
-        """It stores no route."""
+        """Choose a model for each task. It stores nothing, not even in the encoder's cache."""
         routes = self.router.route(
             [task.task for task in tasks],
-            vectors_of(tasks, self.trained.encoder, progress, size=self.router.size),
+            self._vectors(tasks, progress),
             self.prices,
             self.policy,
             explore=explore,
@@ -108,9 +110,7 @@ class Desk:
         if len(routes) == 1 and not repeatable:
             routes[0].save()
         else:
-            for chunk in bulk.chunks(routes, 500):
-                with bulk.short_write():
-                    Route.objects.bulk_create(chunk, ignore_conflicts=True)
+            _log(routes)
         answers = [{name: getattr(route, name) for name in ANSWER} for route in routes]
         return {"routes": answers, **self._terms()}
 
@@ -118,12 +118,18 @@ class Desk:
         """Without `lines`, on the version's own rows, each left out in turn."""
         if lines is None:
             report = engine.held_out_report(self.router, self.prices, self.policy, self.exclude)
+        elif not lines:
+            raise BadInput("The rows are no longer stored (see the setting decision_prompt_days). Send them again.")
         else:
             if not (entries := by_task(join(map(Entry, lines))[0])):
                 raise BadInput("No row has a score: no decision among them has its outcome.")
-            vectors = vectors_of([one.line for one in entries], self.trained.encoder, progress, size=self.router.size)
+            vectors = self._vectors([one.line for one in entries], progress)
             report = engine.evaluate(self.router, rows_of(entries, vectors), self.prices, self.policy, self.exclude)
         return {**self._terms(), "policy": {self.policy.kind: self.policy.value}, **report.as_json()}
+
+    def _vectors(self, lines: Sequence[Line], progress: Progress) -> Vectors:
+        # A cached vector would outlast its prompt's retention period.
+        return vectors_of(lines, self.trained.encoder, progress, size=self.router.size, store=False)
 
     def _terms(self) -> dict[str, Any]:
         return {"version": self.trained.number, "left_out": self.left_out, "warning": self.warning or None}
@@ -170,9 +176,23 @@ class Desk:
             reason=f"{route.reason} {self.warning}".rstrip(),
             cost=cost,
             best_cost=best_cost,
-            **{name: getattr(task, name) for name in ("task", "tier", "embedding")},
+            tier=task.tier,
+            **retained(self.project, task=task.task, embedding=task.embedding),
             **{name: getattr(route, name) for name in ANSWER if name not in ("decision_id", "reason")},
         )
+
+
+def _log(routes: Sequence[Route]) -> None:
+    """Store each decision once. One that was logged before starts its retention period again."""
+    for chunk in bulk.chunks({route.decision_id: route for route in routes}.values(), 500):
+        with bulk.short_write():
+            if chunk[0].retained_since:
+                renewed = ["task", "embedding", "retained_since"]
+                Route.objects.bulk_create(
+                    chunk, update_conflicts=True, unique_fields=["decision_id"], update_fields=renewed
+                )
+            else:
+                Route.objects.bulk_create(chunk, ignore_conflicts=True)
 
 
 def _dollars(task: Line, prices: Prices, models: tuple[str, str]) -> list[float]:

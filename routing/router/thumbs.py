@@ -15,8 +15,10 @@ SOURCE = "thumbs"
 
 
 def origin_of(project: Project, decision_id: str) -> decisions.Origin | None:
-    found = Route.objects.filter(project=project, decision_id=decision_id).values_list("model", "task").first()
-    return decisions.Origin(found[0], "", found[1]) if found else None
+    route = (
+        Route.objects.filter(project=project, decision_id=decision_id).only("model", "task", "retained_since").first()
+    )
+    return decisions.Origin(route.model, "", route.task, not route.retained_since) if route else None
 
 
 decisions.register(DECISION_PREFIX, origin_of)
@@ -26,11 +28,15 @@ def thumb_rows(batches: Batches) -> list[Entry]:
     """Oldest first, so that the latest thumb on a decision stands."""
     events = Event.objects.filter(project=batches.project, decision_id__startswith=DECISION_PREFIX)
     thumbs = []
-    for page in bulk.pages(events.exclude(signal=Signal.NEUTRAL), "time", "decision_id", "model", "signal"):
+    for page in bulk.pages(events.exclude(signal=Signal.NEUTRAL), "time", "decision_id", "model", "signal", "prompt"):
         named = Route.objects.filter(project=batches.project, decision_id__in=[event[2] for event in page])
         routes = {route.decision_id: line_of(route) for route in named.defer("predictions", "reason")}
-        for pk, time, decision_id, model, signal in page:
-            if line := routes.get(decision_id):
+        for pk, time, decision_id, model, signal, prompt in page:
+            line = routes.get(decision_id)
+            if line and not (line.task or line.embedding):
+                # The decision's prompt had expired, so only a thumb that brought its own has one.
+                line = replace(line, task=prompt) if prompt.strip() else None
+            if line:
                 scores = {model or line.model: float(signal == Signal.UP)}
                 thumbs.append((time, pk, replace(line, scores=scores, source=SOURCE)))
     thumbs.sort(key=lambda thumb: thumb[:2])

@@ -68,6 +68,17 @@ def test_it_is_whole_on_postgresql(kept, old, tmp_path):
         check_answers(kept, new)
 
 
+def test_its_decisions_keep_their_prompts_for_a_full_period_from_the_upgrade(kept, old):
+    if kept.name != "0.1.0":
+        pytest.skip("Only this release kept prompts without a period.")
+    with closing(sqlite3.connect(old.home / "tiebreak.sqlite3")) as database, database:
+        database.execute("UPDATE router_route SET created = '2020-01-01 00:00:00'")
+    before = old.query("SELECT task FROM router_route")
+    old.run("project", "study")
+    assert before
+    assert old.query("SELECT task FROM router_route WHERE retained_since > datetime('now', '-1 hour')") == before
+
+
 def test_its_services_keep_their_imports_and_its_former_curators_lose_the_admin(kept, old):
     if kept.name != "0.1.0":
         pytest.skip("Only this release knew no senders, and left former curators their staff status.")

@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
+from learning.feedback.options import FeedbackOptions
 from learning.versions.admin import outcome_badge
 from learning.versions.models import ModelVersion
 from learning.versions.serving import active_version
@@ -62,6 +63,7 @@ def router_page(request: HttpRequest, project: Project) -> HttpResponse:
         "held": _held(project),
         "quarantined": Batch.objects.filter(project=project, state=Batch.State.QUARANTINED).count(),
         "form": form,
+        "prompt_days": FeedbackOptions.of(project).decision_prompt_days,
     }
     if version:
         try:

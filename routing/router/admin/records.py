@@ -114,7 +114,7 @@ class RouteAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="task")
     def about(self, route: Route) -> str:
-        return shorten(route.task, 70) or "(an embedding)"
+        return shorten(route.task, 70) or ("(an embedding)" if route.retained_since else "(not stored)")
 
     def predicted(self, route: Route) -> str:
         return f"{route.predictions[route.model]:.2f}"

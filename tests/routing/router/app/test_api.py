@@ -61,7 +61,12 @@ def test_outcomes_and_thumbs_attach_to_their_decision(project, trained, api):
 
 def test_retraining_evaluating_and_batches(trained, api):
     curator = api("curator")
-    assert curator.post(f"{BASE}outcomes/", {"rows": fresh()}).json() == {"added": 200, "duplicates": 0}
+    assert curator.post(f"{BASE}outcomes/", {"rows": fresh()}).json() == {
+        "added": 200,
+        "duplicates": 0,
+        "too_late": [],
+        "notes": [],
+    }
     assert finished(curator, curator.post(f"{BASE}router/retrain/", {"dry_run": True}))["decision"] == "would-swap"
     assert Batch.objects.count() == 1
     assert finished(curator, curator.post(f"{BASE}router/retrain/", {}))["decision"] == "swap"
