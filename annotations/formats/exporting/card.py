@@ -81,7 +81,7 @@ def left_out(project: Project, order: Order, fit: Mapping[str, Any]) -> list[Omi
         if textless := bare.aggregate(n=Sum("count"))["n"]:
             why, remedy = "on comparisons without texts", "The formats arena, pairs and judgments need none."
             omissions = [*omissions, Omission(reason="no_text", votes=textless, why=why, remedy=remedy)]
-    floor = FORMATS[order.format].min_weight if order.selection.min_weight is None else 0
+    floor = FORMATS[order.format].floor(order.selection)
     if floor and (light := ledger.weighed(project).filter(weight__lt=floor).aggregate(n=Sum("count"))["n"]):
         why, remedy = f"with a weight under {floor}", "To keep them, lower --min-weight."
         omissions = [*omissions, Omission(reason="low_weight", votes=light, why=why, remedy=remedy)]

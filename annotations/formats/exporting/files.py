@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -80,8 +79,7 @@ class Export:
         }
 
     def is_empty(self) -> bool:
-        sources = FORMATS[self.order.format].sources
-        return not any(next(read(self.texts, self.order.selection), None) for read in sources)
+        return next(FORMATS[self.order.format].items(self.texts, self.order.selection), None) is None
 
     def left_out(self) -> list[Omission]:
         return left_out(self.project, self.order, self.fit)
@@ -91,7 +89,7 @@ class Export:
         selection = replace(self.order.selection, split=split)
 
         def rows() -> Iterator[Row]:
-            items = selection.take(lambda: chain.from_iterable(read(self.texts, selection) for read in shape.sources))
+            items = selection.take(lambda: shape.items(self.texts, selection))
             for done, item in enumerate(items, 1):
                 strengths[item.strength] += 1
                 if done % REPORT_EVERY == 0:

@@ -1,7 +1,7 @@
 """What an export format is."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from annotations.formats.exporting.messages import Texts
 from annotations.formats.exporting.selection import Item, Selection
@@ -30,3 +30,14 @@ class Format:
     min_weight: float = 0
     # Where the categories of added rows come from, besides those of the votes.
     categories: list[vocabulary.Source] = field(default_factory=list)
+
+    def floor(self, selection: Selection) -> float:
+        """Return the least weight that the format itself asks of a vote, or 0 if the selection has its own."""
+        return self.min_weight if selection.min_weight is None else 0
+
+    def items(self, texts: Texts, selection: Selection) -> Iterator[Item]:
+        """Yield the rows of every source that pass the filters and the floor, before sampling and splitting."""
+        if floor := self.floor(selection):
+            selection = replace(selection, min_weight=floor)
+        for read in self.sources:
+            yield from read(texts, selection)

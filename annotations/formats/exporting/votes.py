@@ -13,8 +13,6 @@ from annotations.votes import WINNERS
 from tiebreak.chat import plain_text, to_json
 from tiebreak.files.writing import Columns, Row
 
-# Readers of `arena` and `pairs` count each row as a whole vote, so a vote that is worth less than this is left out.
-USUAL_MIN_WEIGHT = 0.5
 ARENA_WINNERS = {"a": "model_a", "b": "model_b", "tie": "tie", "both_bad": "tie (bothbad)"}
 DEGREES = ("TIE", "SLIGHTLY_PREFER", "PREFER", "STRONGLY_PREFER")
 RESPONSE = dict.fromkeys(("id", "text", "model_id"), "string")
@@ -22,12 +20,11 @@ RESPONSE = dict.fromkeys(("id", "text", "model_id"), "string")
 
 def _each_vote(shape: Callable[[Row, Texts], Row], *, trusted_only: bool = True) -> Source:
     def items(texts: Texts, selection: Selection) -> Iterator[Item]:
-        floor = USUAL_MIN_WEIGHT if trusted_only and selection.min_weight is None else 0
         filtered, weakest = selection.filters_votes, selection.min_margin or 0
         # The log of every answer lists a ruling when it was made.
         times = ruling_times(texts.project, selection) if trusted_only else {}
         for vote in judgment_rows(texts.project, include_excluded=selection.include_excluded):
-            if trusted_only and (not vote["weight"] or vote["weight"] < floor):
+            if trusted_only and not vote["weight"]:
                 continue
             strength = abs(_preference(vote))
             dated = vote | {"time": times[vote["vote_id"]]} if vote["vote_id"] in times else vote
@@ -121,7 +118,8 @@ def _pair_columns(texts: Texts) -> Columns:
     }
 
 
-_trusted_votes = partial(Format, lists_votes=True, min_weight=USUAL_MIN_WEIGHT)
+# Their readers count each row as a whole vote, so one that is worth less than a half is left out.
+_trusted_votes = partial(Format, lists_votes=True, min_weight=0.5)
 VOTE_FORMATS = {
     "arena": _trusted_votes("Trusted votes as Chatbot Arena battles", _battle_columns, [_each_vote(_battle)]),
     "pairs": _trusted_votes("Trusted votes with a named preference", _pair_columns, [_each_vote(_pair)], key="pairs"),
