@@ -51,5 +51,5 @@ def download(request: HttpRequest, project: Project, name: str) -> HttpResponseB
 def _download(project: Project, order: Order) -> HttpResponseBase:
     """A browser would save an empty file without a word, so that is refused with the reason."""
     if (export := Export(project, order)).is_empty():
-        raise BadInput(f"The {order.format} file would be empty. {why_empty(export.left_out())}")
+        raise BadInput(f"The {order.format} file would be empty. {why_empty(export.left_out)}")
     return export_response(project, order)

@@ -12,7 +12,6 @@ from django.db.models import Case, Count, QuerySet, Sum, Value, When
 from annotations import ledger
 from annotations.formats.exporting import FORMATS
 from annotations.formats.exporting.options import Order
-from annotations.formats.exporting.periods import undated
 from annotations.models import Annotator
 from annotations.votes import Omission, Purpose, list_omissions
 from tiebreak.projects.models import Project
@@ -39,7 +38,9 @@ class Written:
         return self.strengths.total()
 
 
-def dataset_card(project: Project, order: Order, fit: Mapping[str, Any], files: Sequence[Written]) -> str:
+def dataset_card(
+    project: Project, order: Order, fit: Mapping[str, Any], files: Sequence[Written], left_out: Sequence[Omission]
+) -> str:
     """Markdown, with the header by which Hugging Face finds the splits if the card is a folder's README.md."""
     splits = [{"split": one.split or "train", "path": one.name} for one in files]
     counts = [
@@ -62,30 +63,12 @@ def dataset_card(project: Project, order: Order, fit: Mapping[str, Any], files: 
         "## Who labelled",
         "The votes that this format draws on, before filters and sampling, as the data describes them.",
         _table(("Labels", "Votes", "Annotators"), _labellers(_drawn_on(project, order))),
-        f"Votes left out: {list_omissions(left_out(project, order, fit)) or 'none'}.",
+        f"Votes left out: {list_omissions(left_out) or 'none'}.",
         "## Agreement",
         "Krippendorff's alpha (ordinal, on A, neither or B) over the whole project is {} for the votes that count, "
         "and {} for those with a trust weight of a half or more.".format(*alphas),
     ]
     return "\n\n".join(parts) + "\n"
-
-
-def left_out(project: Project, order: Order, fit: Mapping[str, Any]) -> list[Omission]:
-    """Return the project's votes that the format does not draw on, by reason. The user's own filters are no reason."""
-    omissions: list[Omission] = [*undated(project, order.selection), *fit["crowd"].get("left_out", [])]
-    if order.format == "judgments":
-        reasons = ("undated",) if order.selection.include_excluded else ("undated", "excluded")
-        return [one for one in omissions if one["reason"] in reasons]
-    if not FORMATS[order.format].lists_votes:
-        bare = ledger.weighed(project).filter(comparison__response_a__has_text=False)
-        if textless := bare.aggregate(n=Sum("count"))["n"]:
-            why, remedy = "on comparisons without texts", "The formats arena, pairs and judgments need none."
-            omissions = [*omissions, Omission(reason="no_text", votes=textless, why=why, remedy=remedy)]
-    floor = FORMATS[order.format].floor(order.selection)
-    if floor and (light := ledger.weighed(project).filter(weight__lt=floor).aggregate(n=Sum("count"))["n"]):
-        why, remedy = f"with a weight under {floor}", "To keep them, lower --min-weight."
-        omissions = [*omissions, Omission(reason="low_weight", votes=light, why=why, remedy=remedy)]
-    return sorted(omissions, key=lambda one: -one["votes"])
 
 
 def _drawn_on(project: Project, order: Order) -> QuerySet[Any]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from django.apps import apps
 
 from annotations.changes import data_revision, refit_if_stale
 from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.card import Written, dataset_card, left_out
+from annotations.formats.exporting.card import Written, dataset_card
 from annotations.formats.exporting.messages import Texts
+from annotations.formats.exporting.omissions import left_out
 from annotations.formats.exporting.options import Order
 from annotations.vocabulary import CATEGORIES
 from annotations.votes import Omission, list_omissions
@@ -55,7 +57,8 @@ class Export:
             part = f"{stem}.{split}{ending}" if len(self.splits) > 1 else name
             yield part, self._blocks(part, split)
         if self.order.card:
-            yield f"{stem}.card.md", iter([dataset_card(self.project, self.order, self.fit, self.written).encode()])
+            card = dataset_card(self.project, self.order, self.fit, self.written, self.left_out)
+            yield f"{stem}.card.md", iter([card.encode()])
 
     def save(self, path: Path) -> dict[str, Any]:
         """No file is replaced until all are whole."""
@@ -75,12 +78,13 @@ class Export:
             "files": files,
             "card": str(path.parent / name) if self.order.card else None,
             "revision": self.fit["revision"],
-            "left_out": self.left_out(),
+            "left_out": self.left_out,
         }
 
     def is_empty(self) -> bool:
         return next(FORMATS[self.order.format].items(self.texts, self.order.selection), None) is None
 
+    @cached_property
     def left_out(self) -> list[Omission]:
         return left_out(self.project, self.order, self.fit)
 

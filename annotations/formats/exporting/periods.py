@@ -1,13 +1,12 @@
-"""How `since` and `until` treat rulings and undated votes, as the leaderboard does."""
+"""How `since` and `until` treat rulings, as the leaderboard does."""
 
 from datetime import datetime
 
-from django.db.models import Max, QuerySet, Sum
+from django.db.models import Max, QuerySet
 
 from annotations import ledger
 from annotations.formats.exporting.selection import Selection
 from annotations.models import Comparison, Judgment
-from annotations.votes import Omission
 from tiebreak.projects.models import Project
 
 
@@ -26,15 +25,6 @@ def ruling_times(
     replaced = _votes(project).filter(comparison__in=rulings.values("comparison"))
     last = dict(replaced.values("comparison").annotate(last=Max("time")).values_list("comparison", "last"))
     return {key: last[ruled] for key, ruled in rulings.values_list("key", "comparison") if ruled in last}
-
-
-def undated(project: Project, selection: Selection) -> list[Omission]:
-    """Return the votes that a period leaves out for want of a time."""
-    if not (selection.since or selection.until):
-        return []
-    count = _votes(project).filter(time=None).aggregate(count=Sum("count"))["count"]
-    why, remedy = "without a time, which are in no period", "To keep them, give no period."
-    return [Omission(reason="undated", votes=count, why=why, remedy=remedy)] if count else []
 
 
 def _votes(project: Project) -> QuerySet[Judgment]:

@@ -40,7 +40,7 @@ class Command(commands.Command):
         if path is not None:
             return export.save(path)
         sys.stdout.buffer.writelines(next(export.files(""))[1])
-        if left_out := export.left_out():
+        if left_out := export.left_out:
             print(f"Votes left out: {list_omissions(left_out)}.", file=sys.stderr)
         return None
 
