@@ -52,4 +52,4 @@ def _download(project: Project, order: Order) -> HttpResponseBase:
     """A browser would save an empty file without a word, so that is refused with the reason."""
     if (export := Export(project, order)).is_empty():
         raise BadInput(f"The {order.format} file would be empty. {why_empty(export.left_out)}")
-    return export_response(project, order)
+    return export_response(export)

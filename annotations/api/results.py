@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from annotations.demand import StudyProgress, study_progress
 from annotations.formats.download import export_response
+from annotations.formats.exporting import files
 from annotations.formats.exporting.options import REPEATABLE, ExportForm, Several, Switch, read_order
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectView
 from tiebreak.files.writing import CONTAINERS
@@ -61,4 +62,4 @@ class Export(ProjectView):
         },
     )
     def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        return export_response(self.project, read_order(request.query_params))
+        return export_response(files.Export(self.project, read_order(request.query_params)))

@@ -4,14 +4,12 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from annotations.formats.exporting.files import Export
-from annotations.formats.exporting.options import Order
 from tiebreak.files.writing import CONTAINERS, zipped
-from tiebreak.projects.models import Project
 
 
-def export_response(project: Project, order: Order) -> StreamingHttpResponse:
+def export_response(export: Export) -> StreamingHttpResponse:
     """The file, or a zip of the files if there is a card or both sides of a split."""
-    export = Export(project, order)
+    project, order = export.project, export.order
     stem = "-".join(filter(None, (project.slug, order.format, order.selection.split)))
     files = export.files(f"{stem}.{order.container}")
     if export.is_one_file:
