@@ -9,6 +9,7 @@ Each set lies within the one before:
 `annotations.votes` has the rules themselves, and `annotations.formats.identity` says when two votes are the same.
 """
 
+from datetime import datetime
 from typing import Any
 
 from django.db.models import (
@@ -30,7 +31,7 @@ from django.db.models import (
 from django.db.models.functions import Coalesce
 
 from annotations import votes
-from annotations.models import Annotator, Gold, Judgment
+from annotations.models import Annotator, Comparison, Gold, Judgment
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from tiebreak.files.models import HIDDEN
@@ -90,6 +91,20 @@ def has_active_gold(comparison: str = "comparison", **more: Any) -> Q:
 
 def has_ruling(comparison: str = "comparison") -> Q:
     return Q(Exists(Judgment.objects.rulings().filter(comparison=OuterRef(comparison))))
+
+
+def ruling_times(project: Project, *, by: str, among: QuerySet[Comparison] | None = None) -> dict[Any, datetime | None]:
+    """Return the time that places each ruling in a period, under its field `by`.
+
+    A ruling stands for the votes on its comparison, so it has the time of their last, or None if they are undated.
+    One that replaces no vote keeps its own.
+    """
+    rulings = standing(project).filter(IS_RULING)
+    if among is not None:
+        rulings = rulings.filter(comparison__in=among)
+    replaced = standing(project).filter(IS_VOTE, comparison__in=rulings.values("comparison"))
+    last = dict(replaced.values("comparison").annotate(last=Max("time")).values_list("comparison", "last"))
+    return {name: last.get(ruled, own) for name, ruled, own in rulings.values_list(by, "comparison", "time")}
 
 
 def is_marked() -> Q:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from annotations import ledger
 from annotations.vocabulary import CATEGORIES
-from learning.loading import load_votes
+from learning.loading import LoadedVotes, load_votes
 from learning.plots.heatmap import MAX_MODELS
 from learning.ranking.fading import ranking_weights
 from learning.ranking.history import current_fit
@@ -15,7 +16,7 @@ from learning.ranking.styles import load_styles
 from learning.stats.leaderboard import fit_ranking
 from learning.stats.omissions import account_for
 from learning.stats.standings import empty_board
-from learning.stats.votes import RULING, VOTE, Bools, Floats, Votes
+from learning.stats.votes import VOTE, Bools, Floats
 from learning.trust.assessing import assess_project
 from tiebreak.errors import BadInput
 from tiebreak.progress import Progress, silent
@@ -32,7 +33,7 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
         return report
     loaded = load_votes(project, progress)
     votes, trust = loaded.votes, assess_project(project, loaded, progress)
-    chosen, note, undated = _choose(votes, query)
+    chosen, note, undated = _choose(project, loaded, query)
     if note:
         return {**empty_board(note), "stale": False}
     asked, omitted = votes.take(chosen), trust.omitted[chosen]
@@ -59,15 +60,16 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
     return report
 
 
-def _choose(votes: Votes, query: Query) -> tuple[Bools, str, str]:
+def _choose(project: Project, loaded: LoadedVotes, query: Query) -> tuple[Bools, str, str]:
     """Return the votes that the query is about, why there are none if so, and a warning about undated votes."""
+    votes = loaded.votes
     chosen, undated = np.ones(len(votes), np.bool_), ""
     if query.category:
         chosen = votes.in_category(query.category)
         if not chosen.any():
             return chosen, f"No vote is in the category {shorten(query.category)!r} yet.", ""
     if (query.since or query.until) and len(votes):
-        (start, end), times, is_vote = query.period, _times(votes), votes.purpose == VOTE
+        (start, end), times, is_vote = query.period, _times(project, loaded), votes.purpose == VOTE
         if count := int(votes.count[chosen & is_vote & np.isnan(times)].sum()):
             undated = f"Votes that were imported without a time are in no period, and are left out: {count:,}."
         chosen = chosen & (times >= start) & (times <= end)
@@ -76,13 +78,13 @@ def _choose(votes: Votes, query: Query) -> tuple[Bools, str, str]:
     return chosen, "", undated
 
 
-def _times(votes: Votes) -> Floats:
-    """Return each answer's time. A ruling stands for the votes on its comparison, so it has that of their last."""
-    is_vote = votes.purpose == VOTE
-    last = np.full(votes.comparison.max() + 1, np.nan)
-    np.fmax.at(last, votes.comparison[is_vote], votes.time[is_vote])
-    replaces = (votes.purpose == RULING) & np.isin(votes.comparison, votes.comparison[is_vote])
-    return np.where(replaces, last[votes.comparison], votes.time)
+def _times(project: Project, loaded: LoadedVotes) -> Floats:
+    """Return the time that places each answer in a period, or NaN if it is in none."""
+    times, ruled = loaded.votes.time.copy(), ledger.ruling_times(project, by="pk")
+    for at in np.flatnonzero(np.isin(loaded.judgment_ids, list(ruled))):
+        moment = ruled[int(loaded.judgment_ids[at])]
+        times[at] = moment.timestamp() if moment else np.nan
+    return times
 
 
 def _listed(names: tuple[str, ...]) -> str:

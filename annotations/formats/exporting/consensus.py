@@ -8,7 +8,6 @@ import orjson
 from django.db.models import QuerySet
 
 from annotations import ledger
-from annotations.formats.exporting.periods import ruling_times
 from annotations.formats.exporting.selection import Selection
 from annotations.models import Comparison, PreferencePair, Prompt, Response
 from annotations.models.comparisons import response_message
@@ -86,7 +85,7 @@ def _pairs(project: Project, selection: Selection) -> QuerySet[PreferencePair]:
 
 def _facts(project: Project, selection: Selection, among: QuerySet[Comparison], *more: str) -> Iterator[dict[str, Any]]:
     """Yield what the filters ask of each vote on these comparisons that carries weight."""
-    times = ruling_times(project, selection, among)
+    times = ledger.ruling_times(project, by="key", among=among) if selection.has_period else {}
     votes = ledger.weighed(project).filter(comparison__in=among).order_by("comparison")
     for vote in votes.values(*VOTE_POOL, "key", "quality", "confidence", "weight", "category", "time", *more):
         yield vote | {"time": times.get(vote["key"], vote["time"])}

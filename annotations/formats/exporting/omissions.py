@@ -33,7 +33,7 @@ def left_out(project: Project, order: Order, fit: Mapping[str, Any]) -> list[Omi
 
 def _undated(project: Project, selection: Selection) -> list[Omission]:
     """Return the votes that a period leaves out for want of a time."""
-    if not (selection.since or selection.until):
+    if not selection.has_period:
         return []
     count = ledger.standing(project).filter(ledger.IS_VOTE, time=None).aggregate(count=Sum("count"))["count"]
     why, remedy = "without a time, which are in no period", "To keep them, give no period."

@@ -40,8 +40,12 @@ class Selection:
     split: str = ""
 
     @property
+    def has_period(self) -> bool:
+        return bool(self.since or self.until)
+
+    @property
     def filters_votes(self) -> bool:
-        return bool(self.quality or self.min_confidence or self.min_weight or self.category or self.since or self.until)
+        return bool(self.quality or self.min_confidence or self.min_weight or self.category or self.has_period)
 
     def admits(self, vote: Mapping[str, Any]) -> bool:
         """Takes `quality`, `confidence`, `weight`, `category` and `time`. What a vote does not say passes no filter."""

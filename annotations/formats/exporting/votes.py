@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from annotations import ledger
 from annotations.formats.exporting.messages import Texts, as_reply
-from annotations.formats.exporting.periods import ruling_times
 from annotations.formats.exporting.registry import Format, Source
 from annotations.formats.exporting.selection import Item, Selection, as_chat
 from annotations.formats.judgments import judgment_rows
@@ -22,7 +22,7 @@ def _each_vote(shape: Callable[[Row, Texts], Row], *, trusted_only: bool = True)
     def items(texts: Texts, selection: Selection) -> Iterator[Item]:
         filtered, weakest = selection.filters_votes, selection.min_margin or 0
         # The log of every answer lists a ruling when it was made.
-        times = ruling_times(texts.project, selection) if trusted_only else {}
+        times = ledger.ruling_times(texts.project, by="key") if trusted_only and selection.has_period else {}
         for vote in judgment_rows(texts.project, include_excluded=selection.include_excluded):
             if trusted_only and not vote["weight"]:
                 continue
