@@ -37,8 +37,13 @@ def decide(
     actor: str,
     reason: str,
     weight: float | None = None,
+    seen: int | None = None,
 ) -> list[AuditEntry]:
-    """One entry for each annotator whom it changed. A refit follows, and comparisons left short reopen."""
+    """One entry for each annotator whom it changed. A refit follows, and comparisons left short reopen.
+
+    `seen` is the last decision about them that the curator's page showed, or 0 for none. If given, no later one is
+    replaced.
+    """
     if decision not in DECISIONS:
         raise BadInput(f"The decisions are: {', '.join(DECISIONS)}.", field="decision")
     if (decision == "weigh") != (weight is not None) or not 0 <= (weight or 0) <= 1:
@@ -49,6 +54,9 @@ def decide(
         # All of them first: excluding one locks comparisons, for which the next may be waiting with a vote.
         for one in ordered:
             lock_annotator(one)
+        if seen is not None and (last := last_decision(project, annotators)) and last.pk > seen:
+            done = f"{last.actor} decided “{last.action}” for {last.subject}: {last.reason}"
+            raise Conflict(f"While this page was open, {done}. Nothing was saved. Send this again to replace that.")
         changes = [_change(project, one.pk, state, actor, decision, reason) for one in ordered]
     return [entry for entry in changes if entry]
 
@@ -84,6 +92,10 @@ def undo_all(entries: Sequence[AuditEntry], *, actor: str, reason: str) -> None:
 
 def decisions_of(project: Project) -> QuerySet[AuditEntry]:
     return project.audit_entries.filter(details__has_keys=["annotator", "before"])
+
+
+def last_decision(project: Project, annotators: Sequence[Annotator]) -> AuditEntry | None:
+    return decisions_of(project).filter(details__annotator__in=[one.pk for one in annotators]).order_by("pk").last()
 
 
 def suspend_automatically(project: Project, reasons: Mapping[int, str]) -> None:

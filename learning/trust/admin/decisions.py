@@ -23,7 +23,6 @@ from learning.trust.selecting import MAX_ANNOTATORS
 from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm, form_page
 from tiebreak.admin.pages import project_page, render_page
-from tiebreak.errors import Conflict
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -62,14 +61,9 @@ def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpRe
     about, keys = words.DECISIONS[decision], [one.pk for one in annotators]
     who = annotators[0].name if len(annotators) == 1 else f"{len(annotators)} annotators"
 
-    last = curating.decisions_of(project).filter(details__annotator__in=keys).order_by("pk").last()
-
     def submit(**answers: Any) -> HttpResponse:
-        if last and last.pk > max(keys_in(request, "seen"), default=last.pk):
-            done = f"{last.actor} decided “{last.action}” for {last.subject}: {last.reason}"
-            raise Conflict(f"While this page was open, {done}. Nothing was saved. Send this again to replace that.")
-        before = latest_fit(project)
-        if not curating.decide(project, annotators, decision, actor=request.user.get_username(), **answers):
+        before, seen = latest_fit(project), max(keys_in(request, "seen"), default=None)
+        if not curating.decide(project, annotators, decision, actor=request.user.get_username(), seen=seen, **answers):
             messages.info(request, "That had been decided already, so nothing changed.")
             return redirect("admin:annotations_annotator_changelist")
         return _to_outcome(project, before, keys)
@@ -87,6 +81,7 @@ def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpRe
             preview = {"preview": preview_exclusion(project, keys)}
     form = (WeightForm if decision == "weigh" else ReasonForm)(request)
     title = f"{about.label}{' for' * (decision == 'weigh')} {who}"
+    last = curating.last_decision(project, annotators)
     page = form_page(request, form, submit, button=about.label, title=title, effect=about.effect, last=last, **preview)
     return _about(page, annotators)
 

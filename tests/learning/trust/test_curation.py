@@ -3,6 +3,7 @@ import random
 import pytest
 from django.core.management import CommandError
 
+from annotations import curating
 from annotations.models import Annotator, Comparison, PreferencePair
 from learning.ranking.history import latest_fit
 from learning.trust import conduct
@@ -191,6 +192,19 @@ def test_a_stale_page_asks_before_it_replaces_a_decision(lefty, signed_in, comma
     assert Annotator.objects.get(pk=lefty.pk).status == "suspended"
     web.post(url, {"reason": "Fine", "seen": asked.context["last"].pk})
     assert Annotator.objects.get(pk=lefty.pk).status == "trusted"
+
+
+def test_a_decision_that_lands_while_the_form_waits_for_its_lock_is_not_replaced(
+    project, lefty, signed_in, monkeypatch
+):
+    def overtaken(annotator):
+        monkeypatch.undo()
+        curating.decide(project, [annotator], "suspend", actor="another", reason="Cheats")
+
+    monkeypatch.setattr(curating, "lock_annotator", overtaken)
+    asked = signed_in("curator").post(f"/admin/p/study/decide/trust/?ids={lefty.pk}", {"reason": "Fine", "seen": 0})
+    assert "another decided “suspend annotator” for lefty: Cheats" in asked.text
+    assert Annotator.objects.get(pk=lefty.pk).status != "trusted"
 
 
 def test_a_list_says_when_it_drops_an_unknown_filter(lefty, signed_in):
