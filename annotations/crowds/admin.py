@@ -41,7 +41,7 @@ def entry_link_page(request: HttpRequest, project: Project) -> HttpResponseBase:
             "advice": _advice(made),
             "back": list_url(EntryLink),
         }
-        return secret_page(request, context)
+        return secret_page(request, context, made, revoked=None)
 
     return form_page(request, EntryLinkForm(request), create, button="Create link")
 

@@ -14,9 +14,11 @@ from support.feedback import thumb
 from support.rows import row
 from tiebreak.files.models import Import
 from tiebreak.jobs.models import Job
+from tiebreak.projects.credentials import revoke
 from tiebreak.projects.invites import create_invite
 from tiebreak.projects.models import Invite, Member, Project, Token
 from tiebreak.submissions.middleware import SentForm
+from tiebreak.webhooks.managing import rotate_secret
 from tiebreak.webhooks.models import Webhook
 
 pytestmark = pytest.mark.browser
@@ -159,6 +161,22 @@ def test_a_ready_page_shows_the_same_secret_after_a_double_click_and_a_reload(
         secret = curator.locator("#secret").input_value()
         curator.reload()
         expect(curator.locator("#secret")).to_have_value(secret)
+        assert model.objects.count() == 1
+
+
+def test_a_ready_page_says_on_reload_that_its_secret_was_withdrawn(curator, settings, live_server):
+    settings.TIEBREAK_WEBHOOK_NETWORKS = ["127.0.0.0/8", "::1/128"]
+    for url, fields, model, withdraw in (
+        ("token/", {"name": "pipeline"}, Token, revoke),
+        ("invite/", {}, Invite, revoke),
+        ("webhook/", {"url": live_server.url}, Webhook, rotate_secret),
+    ):
+        fill(curator, ADMIN + url, **fields)
+        curator.locator("form.tb-form .tb-primary").click()
+        expect(curator.locator("#secret")).to_be_visible()
+        withdraw(model.objects.get(), actor="test")
+        curator.reload()
+        expect(curator.get_by_role("heading", name="That secret has been withdrawn")).to_be_visible()
         assert model.objects.count() == 1
 
 

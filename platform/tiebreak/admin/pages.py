@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib import admin
+from django.db.models import Model
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -54,9 +55,9 @@ def project_page(
     return register
 
 
-def secret_page(request: HttpRequest, context: dict[str, Any]) -> TemplateResponse:
-    """Show the token, link or webhook secret that a form has just made."""
-    return reloadable(render_page(request, "admin/secret.html", context))
+def secret_page(request: HttpRequest, context: dict[str, Any], row: Model, **lookups: Any) -> TemplateResponse:
+    """Show the token, link or webhook secret that a form has just made. It stands while `row` matches `lookups`."""
+    return reloadable(render_page(request, "admin/secret.html", context), row, **lookups)
 
 
 def render_page(request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:

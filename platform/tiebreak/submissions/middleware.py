@@ -12,6 +12,8 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from cryptography.fernet import Fernet
+from django.apps import apps
+from django.db.models import Model
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
@@ -33,9 +35,12 @@ def repeatable(view: View) -> View:
     return view
 
 
-def reloadable(response: Answer) -> Answer:
-    """Mark a page that shows what its form has made, so that a reload shows it again and makes no other."""
-    vars(response)["reloadable"] = True
+def reloadable(response: Answer, row: Model, /, **lookups: Any) -> Answer:
+    """Mark a page that shows the secret of `row`, so that a reload shows it again and makes no other.
+
+    Once the row is gone or no longer matches `lookups`, a reload says that the secret has ended.
+    """
+    vars(response)["reloadable"] = {"model": row._meta.label, "lookups": {"pk": row.pk, **lookups}}
     return response
 
 
@@ -64,7 +69,7 @@ class SentForm:
 
     def keep(self, request: HttpRequest, response: HttpResponseBase) -> None:
         """Store an answer that says the form has acted. After any other, it may be sent again."""
-        page = getattr(response, "reloadable", False)
+        page = getattr(response, "reloadable", None)
         if not isinstance(response, HttpResponse) or not (page or response.status_code == 302):
             self.row.delete()
             return
@@ -74,13 +79,17 @@ class SentForm:
             "text": response.text,
             "cookies": [cookie.OutputString() for cookie in response.cookies.values()],
             "user": request.user.pk if page else None,
+            "shows": page,
         }
-        sealed = self.cipher.encrypt(json.dumps(answer).encode())
+        sealed = self.cipher.encrypt(json.dumps(answer, default=str).encode())
         self.row.update(answer=sealed, expires=timezone.now() + (RELOAD if page else DOUBLE_CLICK))
 
     def _repeat(self, request: HttpRequest, answer: dict[str, Any]) -> HttpResponse:
         if answer["user"] and answer["user"] != request.user.pk:
             return render(request, "403.html", status=403)
+        shown = answer.get("shows")
+        if shown and not apps.get_model(shown["model"])._base_manager.filter(**shown["lookups"]).exists():
+            return render(request, "410.html", status=410)
         # A browser drops the first answer of a double click, and with it the cookie that signs someone in.
         self.cookies = answer["cookies"] if answer["location"] else []
         headers = {"Cache-Control": "no-store"} | ({"Location": answer["location"]} if answer["location"] else {})

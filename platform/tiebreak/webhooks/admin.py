@@ -47,7 +47,7 @@ def _show_secret(request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
     if webhook.encrypted_previous_secret:
         advice += " The old one also signs for the next 24 hours."
     context = {"title": str(webhook), "kind": "webhook", "secret": webhook.secret, "back": list_url(Webhook)}
-    return secret_page(request, {**context, "advice": advice})
+    return secret_page(request, {**context, "advice": advice}, webhook, rotated=webhook.rotated)
 
 
 def _book(request: HttpRequest, send: Callable[[Any], Delivery], row: Webhook | Delivery) -> HttpResponseBase:

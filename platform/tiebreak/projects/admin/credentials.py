@@ -47,9 +47,9 @@ class TokenForm(PageForm):
 def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(days: int | None, **values: Any) -> HttpResponse:
         expires = timezone.now() + timedelta(days=days) if days else None
-        _, secret = create_invite(project, actor=request.user.get_username(), expires=expires, **values)
+        invite, secret = create_invite(project, actor=request.user.get_username(), expires=expires, **values)
         return _show_once(
-            request, Invite, invite_url(secret, request.build_absolute_uri("/")), "Send it to those you invite."
+            request, invite, invite_url(secret, request.build_absolute_uri("/")), "Send it to those you invite."
         )
 
     return form_page(request, InviteForm(request), create, button="Create link")
@@ -58,19 +58,20 @@ def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 @project_page("token/", name="token", title="New API token")
 def token_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(name: str, role: str) -> HttpResponse:
-        _, secret = issue_token(project, name, role, actor=request.user.get_username())
+        token, secret = issue_token(project, name, role, actor=request.user.get_username())
         url = request.build_absolute_uri(f"/api/v1/projects/{project.slug}/")
         example = f'curl -H "Authorization: Bearer {secret}" {url}'
-        return _show_once(request, Token, secret, "Send it with every request, as below.", example)
+        return _show_once(request, token, secret, "Send it with every request, as below.", example)
 
     return form_page(request, TokenForm(request), create, button="Create token")
 
 
 def _show_once(
-    request: HttpRequest, model: type[Invite | Token], secret: str, advice: str, example: str = ""
+    request: HttpRequest, credential: Invite | Token, secret: str, advice: str, example: str = ""
 ) -> HttpResponse:
+    model = type(credential)
     context = {"kind": model._meta.verbose_name, "secret": secret, "advice": advice, "back": list_url(model)}
-    return secret_page(request, {**context, "example": example})
+    return secret_page(request, {**context, "example": example}, credential, revoked=None)
 
 
 class CredentialAdmin(ReadOnlyProjectAdmin):
