@@ -92,6 +92,7 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
     section, icon, position = "People", "payments", 36
     change_list_template = "admin/crowds/work_report.html"
     empty_text = "Workers appear here once they consent through an entry link."
+    rows_name = "workers"
     list_display = (
         "who",
         "entry_link",

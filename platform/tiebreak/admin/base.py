@@ -27,6 +27,8 @@ class ProjectAdmin(CappedAdmin):
     position = 50
     # What an empty list says.
     empty_text = ""
+    # What the footer counts, where the list is named as a whole and not by its rows.
+    rows_name = ""
     # The name of a project page that takes the place of the add form, and its button's label.
     add_page = add_label = ""
     # The query that it opens with.

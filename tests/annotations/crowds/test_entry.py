@@ -221,6 +221,13 @@ def test_the_report_is_the_same_everywhere_and_formulas_stay_text(link, signed_i
     )
 
 
+def test_a_list_that_is_named_as_a_whole_counts_its_rows_by_their_own_name(link, signed_in):
+    url, curator = link(), signed_in("curator")
+    enter(url, "pid-1"), enter(url, "pid-2")
+    assert ">2 workers<" in curator.get("/admin/p/study/crowds/worker/").text
+    assert " audit entries<" in curator.get("/admin/p/study/projects/auditentry/").text
+
+
 def test_trust_lets_a_screened_out_worker_back_in(link, gold, project):
     gold(1, qualification_size=1)
     web = enter(link())

@@ -8,6 +8,7 @@ from tiebreak.text import shorten
 @admin.register(AuditEntry)
 class AuditAdmin(ReadOnlyProjectAdmin):
     icon, position = "history", 90
+    rows_name = "audit entries"
     list_display = ("created", "actor", "action", "about", "why")
     list_filter = ("action", "actor", "created")
     search_fields = ("actor", "action", "subject", "reason")
