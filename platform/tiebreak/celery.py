@@ -13,10 +13,14 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tiebreak.settings")
 SWEEP_SECONDS = 10
 TRANSPORT = {"global_keyprefix": "tiebreak:"}
 FAIL_FAST = {"socket_timeout": 1, "socket_connect_timeout": 1, "max_retries": 0}
+# Left to itself, kombu accepts any certificate. Options such as ?ssl_ca_certs= in the URL replace these, and then
+# redis-py's defaults, which are the same, fill in the rest.
+VERIFIED_TLS = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
 
 app = Celery("tiebreak")
 app.conf.update(
     broker_url=settings.REDIS_URL,
+    broker_use_ssl=VERIFIED_TLS if settings.REDIS_URL.lower().startswith("rediss:") else False,
     broker_transport_options=TRANSPORT,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,

@@ -74,14 +74,14 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
+    def __init__(self, folder, *flags):
+        self.folder, self.port, self.flags = folder, free_port(), flags
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
         self.start()
 
     def start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *self.flags]
         self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
         eventually(self._answers)
 

@@ -16,6 +16,7 @@ from tiebreak.text import shorten
 
 # Longer than the sweep takes to send a job again, or to take one back.
 TOO_LONG = timedelta(minutes=2)
+PRIVATE_CA = "For a private CA, add ?ssl_ca_certs=/path/to/ca.pem to it."
 
 
 @check("redis", seconds=10)
@@ -23,16 +24,24 @@ def broker() -> Iterator[Finding]:
     if not settings.REDIS_URL:
         yield fine("Not used: `tiebreak serve` runs the jobs itself.")
         return
-    from tiebreak.celery import FAIL_FAST, TRANSPORT, app
+    from tiebreak.celery import FAIL_FAST, TRANSPORT, VERIFIED_TLS, app
 
     try:
         with app.connection_for_write(settings.REDIS_URL, transport_options=TRANSPORT | FAIL_FAST) as connection:
             connection.ensure_connection(max_retries=0)
     except Exception as error:  # The transport and the client each have their own kinds.
         remedy = "Start it, or correct REDIS_URL. Votes go on meanwhile, and jobs wait."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            remedy = f"In REDIS_URL, give the host name that its certificate has. {PRIVATE_CA}"
         yield fault(f"Redis cannot be reached: {shorten(error, 300)}", remedy)
-    else:
+        return
+    tls = VERIFIED_TLS | (connection.ssl or {})
+    # kombu reads a misspelt ssl_cert_reqs as None, which verifies nothing.
+    if tls["ssl_cert_reqs"] and tls["ssl_check_hostname"]:
         yield fine("Redis answers.")
+    else:
+        remedy = f"Take ssl_cert_reqs and ssl_check_hostname out of REDIS_URL. {PRIVATE_CA}"
+        yield warning("Redis answers, but its certificate is not verified, so another server could pose as it.", remedy)
 
 
 @check("jobs", needs="migrations")

@@ -79,12 +79,13 @@ def test_it_reports_a_closed_database_and_a_frozen_redis(tmp_path):
         closed.bind(("127.0.0.1", 0))
         ok, rows = from_outside(
             TIEBREAK_HOME=tmp_path / "new",
-            DATABASE_URL=f"postgres://user:hunter2@127.0.0.1:{closed.getsockname()[1]}/name",
+            DATABASE_URL=f"postgres://user:hunter2@127.0.0.1:{closed.getsockname()[1]}/name?sslmode=require",
             REDIS_URL=f"redis://:hunter2@127.0.0.1:{frozen.getsockname()[1]}/0",
             TIEBREAK_ENCODER="nobody/not-fetched",
             HF_HUB_OFFLINE=1,
         )
     assert says(rows, "database fault", "refused", "DATABASE_URL")
+    assert says(rows, "security warning", "sslmode=require", "verify-full")
     assert says(rows, "redis fault", "Timeout", "REDIS_URL")
     assert says(rows, "encoder warning", "not on this machine")
     assert (ok, "hunter2" in str(rows), list(tmp_path.iterdir())) == (False, False, [])

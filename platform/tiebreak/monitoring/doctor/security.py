@@ -1,5 +1,6 @@
 """Checks of what the site shows, and to whom."""
 
+import os
 from collections.abc import Iterator
 
 from django.conf import settings
@@ -18,7 +19,7 @@ USE_TLS = "Put it behind a proxy with TLS, and set TIEBREAK_URL=https://YOUR-HOS
 
 @check("security", seconds=60)
 def security() -> Iterator[Finding]:
-    found = [*_exposure(), *_django_checks()]
+    found = [*_exposure(), *_database_tls(), *_django_checks()]
     where = f"It is set up for {settings.TIEBREAK_URL}" if settings.TIEBREAK_URL else "It answers on this machine only"
     yield from found or [fine(f"{where}.")]
 
@@ -55,6 +56,15 @@ def _exposure() -> Iterator[Finding]:
         yield warning("The metrics token is short.", "Set TIEBREAK_METRICS_TOKEN from `openssl rand -hex 32`.")
     if settings.LOG_UNREDACTED:
         yield warning("The logs may hold prompts and link secrets.", "Unset TIEBREAK_LOG_UNREDACTED.")
+
+
+def _database_tls() -> Iterator[Finding]:
+    """Warn of libpq's modes that insist on TLS and yet accept a server of another name."""
+    database = settings.DATABASES["default"]
+    mode = database["OPTIONS"].get("sslmode") or os.environ.get("PGSSLMODE")
+    if "sqlite" not in database["ENGINE"] and mode in ("require", "verify-ca"):
+        message = f"With sslmode={mode}, PostgreSQL's host name is not verified, so another server could pose as it."
+        yield warning(message, "In DATABASE_URL, give ?sslmode=verify-full&sslrootcert=/path/to/ca.pem.")
 
 
 def _django_checks() -> Iterator[Finding]:
