@@ -1,8 +1,9 @@
-"""The Celery app. It carries job ids and a clock tick; all state is in the Job table."""
+"""The Celery app. It carries job ids, and its beat runs the sweep; all state is in the Job table."""
 
 import os
+from typing import Any
 
-from celery import Celery, signals
+from celery import Celery, beat, signals
 from django.conf import settings
 
 from tiebreak.monitoring.logs import log_stray_output
@@ -16,6 +17,22 @@ FAIL_FAST = {"socket_timeout": 1, "socket_connect_timeout": 1, "max_retries": 0}
 # Left to itself, kombu accepts any certificate. Options such as ?ssl_ca_certs= in the URL replace these, and then
 # redis-py's defaults, which are the same, fill in the rest.
 VERIFIED_TLS = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
+# On Redis, a worker takes the lowest number first.
+AHEAD, IN_TURN = 0, 3
+
+
+class InlineScheduler(beat.Scheduler):
+    """Beat runs each scheduled task itself, since a message would wait behind every job in the queue.
+
+    It keeps no history in a file: the sweep reads what is due from the database.
+    """
+
+    # Beat would otherwise wait for Redis before its first tick.
+    producer = None
+
+    def apply_async(self, entry: beat.ScheduleEntry, *_: Any, **__: Any) -> None:
+        self.app.tasks[entry.task]()
+
 
 app = Celery("tiebreak")
 app.conf.update(
@@ -32,15 +49,8 @@ app.conf.update(
     # A busy worker must not hold on to a job that another could start.
     worker_disable_prefetch=True,
     worker_enable_remote_control=False,
-    # The tick has no history worth a file: the sweep reads what is due from the database.
-    beat_scheduler="celery.beat:Scheduler",
-    beat_schedule={
-        "sweep": {
-            "task": "tiebreak.sweep",
-            "schedule": SWEEP_SECONDS,
-            "options": {"expires": SWEEP_SECONDS},
-        }
-    },
+    beat_scheduler="tiebreak.celery:InlineScheduler",
+    beat_schedule={"sweep": {"task": "tiebreak.sweep", "schedule": SWEEP_SECONDS}},
 )
 
 
@@ -67,7 +77,7 @@ def sweep_jobs() -> None:
         sweep()
 
 
-def publish(job_id: int, queue: str, *, delay: float) -> None:
+def publish(job_id: int, queue: str, *, delay: float, ahead: bool) -> None:
     """Send a job's id, or raise within about a second. With Celery's defaults this can hang."""
     options = TRANSPORT | FAIL_FAST
     with app.connection_for_write(settings.REDIS_URL, transport_options=options) as connection:
@@ -76,6 +86,7 @@ def publish(job_id: int, queue: str, *, delay: float) -> None:
             [job_id],
             queue=queue,
             countdown=delay if delay > 0 else None,
+            priority=AHEAD if ahead else IN_TURN,
             connection=connection,
             retry=False,
             ignore_result=True,

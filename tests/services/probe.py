@@ -59,6 +59,8 @@ class ProbeConfig(AppConfig):
         version_swapped.connect(die_in_swap)
         register("probe", wait_then_write, label="Probe")
         register("probe-other", wait_then_write, label="Other probe")
+        if "PROBE_PERIODIC" in os.environ:
+            register("probe-periodic", lambda _: {}, label="Periodic probe", every=timedelta(hours=1))
         running.HEARTBEAT_SECONDS = 0.3
         recovery.LOST_AFTER = timedelta(seconds=6)
         sweeping.RESEND_AFTER = timedelta(seconds=3)

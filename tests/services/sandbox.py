@@ -82,11 +82,11 @@ class Sandbox:
             "WEB_CONCURRENCY": "1",
         }
 
-    def start(self, *arguments):
-        """A `tiebreak` process; `.output()` is what it has printed."""
+    def start(self, *arguments, program="tiebreak"):
+        """A process of `tiebreak`, or of another module; `.output()` is what it has printed."""
         log = self.home / f"output-{len(self.started)}"
         with log.open("w") as file:
-            command = [sys.executable, "-m", "tiebreak", *arguments]
+            command = [sys.executable, "-m", program, *arguments]
             process = subprocess.Popen(command, env=self.env, cwd=self.home, stdout=file, stderr=file)
         process.output = log.read_text
         self.started.append(process)
@@ -120,7 +120,7 @@ class Sandbox:
 
     def query(self, sql):
         if self.database_url:
-            connection = psycopg.connect(self.database_url)
+            connection = psycopg.connect(self.database_url, autocommit=True)
         else:
             connection = sqlite3.connect(self.home / "tiebreak.sqlite3", timeout=20)
         with closing(connection):

@@ -7,7 +7,7 @@ import threading
 import pytest
 from django.db import transaction
 
-from services.sandbox import eventually
+from services.sandbox import eventually, kill_family
 from services.study import PROJECT, SETTINGS, Client
 from support.routing import PRICES, scored
 from support.rows import row
@@ -46,6 +46,33 @@ def test_a_web_server_and_two_workers_that_share_no_folder_complete_jobs_between
     assert web.query("SELECT DISTINCT queue FROM jobs_job WHERE kind = 'import'") == [("default",)]
     assert web.query("SELECT name FROM files_storedfile") == [(f"uploads/rejects-1-{report['rejects_file']}",)]
     assert not any((box.home / "files").exists() for box in hosts)
+
+
+def test_lost_and_periodic_jobs_pass_a_backlog_under_the_manuals_celery_commands(postgres, redis_server, host):
+    box = host(postgres.new_database(), redis_server.url)
+    box.env["PROBE_PERIODIC"] = "1"
+    names = ["lost", "busy", "backlog-1", "backlog-2"]
+    lost, busy, *backlog = box.enqueue(*(("probe", {"name": name, "gated": True}) for name in names))
+    # In that order, whichever thread reached Redis first.
+    redis_server.client.flushall()
+    box.start("-A", "tiebreak.celery", "beat", program="celery")
+    worker = box.start("-A", "tiebreak.celery", "worker", "-Q", "default", "--concurrency", "1", program="celery")
+    try:
+        eventually(lambda: box.state(lost) == ("running", 1), 60)
+        kill_family(box.pid_running(lost, worker))
+        box.open_gate("lost")
+        eventually(lambda: box.state(busy) == ("running", 1), 60)
+        # The only process is taken, so no worker can have swept.
+        eventually(lambda: box.state(lost) == ("waiting", 1), 60)
+        box.query("DELETE FROM jobs_job WHERE kind = 'probe-periodic' RETURNING id")
+        periodic = "SELECT id FROM jobs_job WHERE kind = 'probe-periodic' AND resent IS NOT NULL"
+        ((periodic,),) = eventually(lambda: box.query(periodic), 60)
+        box.open_gate("busy")
+        eventually(lambda: [box.state(lost), box.state(periodic)] == [("succeeded", 2), ("succeeded", 1)], 60)
+        assert {box.state(job)[0] for job in backlog} <= {"waiting", "running"}
+    finally:
+        for name in names:
+            box.open_gate(name)
 
 
 @pytest.mark.django_db(transaction=True)

@@ -125,7 +125,7 @@ def test_production_outlasts_faults_of_redis_and_of_celery_workers(postgres, red
     box = host(postgres.new_database(), redis_server.url)
     tokens = prepare(box)
     (forgotten,) = box.enqueue(("probe", {"name": "forgotten"}))
-    assert redis_server.client.llen("tiebreak:default")
+    assert redis_server.client.keys("tiebreak:default*")
     redis_server.client.flushall()
     worker, server = box.start("worker", "--concurrency", "3"), box.serve()
     with Crowd(server, tokens).working(box) as crowd, crowd.undisturbed():

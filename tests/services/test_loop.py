@@ -6,6 +6,7 @@ import shutil
 from contextlib import closing
 from itertools import product
 
+import psycopg
 import pytest
 from playwright.sync_api import expect
 
@@ -75,7 +76,6 @@ def site(tmp_path, postgres):
         pytest.skip("redis-server is not installed.")
     with closing(Composed(tmp_path, postgres)) as composed:
         composed.up()
-        composed.start("traffic", ["redis-cli", "monitor"])
         yield composed
 
 
@@ -108,7 +108,11 @@ def test_the_loop(site, page):
     assert sorted(vote_in(page)) == sorted([bad, good])
     assert {"prompt": task, "chosen": good, "rejected": bad} in curator.export("dpo")
 
-    eventually(lambda: "tiebreak.sweep" in site.log("traffic"))  # The beat ticks.
+    # The beat sweeps: it takes back a job whose worker is long gone.
+    with psycopg.connect(site.values["DATABASE_URL"], autocommit=True) as database:
+        lost = "status = 'running', key = 'lost', cancel_requested = true, heartbeat = now() - interval '1 hour'"
+        database.execute(f"UPDATE jobs_job SET {lost} WHERE id = (SELECT min(id) FROM jobs_job)")
+        eventually(lambda: database.execute("SELECT 1 FROM jobs_job WHERE key = 'lost' AND status = 'cancelled'").rowcount)
     assert curator.get("jobs/?status=failed")["results"] == []
     assert site.stopped() == []
     assert [name for name in site.started if re.search(r"Traceback|\"ERROR\"", site.log(name))] == []

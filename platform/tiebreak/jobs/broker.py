@@ -23,12 +23,16 @@ def _send_aside(job: Job) -> None:
     threading.Thread(target=send, args=[job], name=f"send-job-{job.pk}", daemon=False).start()
 
 
-def send(job: Job) -> bool:
-    """Whether the broker took the job. If not, the sweeper sends it again."""
+def send(job: Job, *, ahead: bool = False) -> bool:
+    """Send a job, and return whether the broker took it. If not, the sweeper sends it again.
+
+    With `ahead` it goes before the jobs that wait. So does a later attempt, which has had its wait.
+    """
     from tiebreak.celery import publish  # The embedded mode never pays for importing Celery.
 
+    delay = (job.run_after - timezone.now()).total_seconds()
     try:
-        publish(job.pk, job.queue, delay=(job.run_after - timezone.now()).total_seconds())
+        publish(job.pk, job.queue, delay=delay, ahead=ahead or job.attempt > 0)
     except Exception as error:
         logger.warning("Job %s could not be sent and will be sent again: %s", job.pk, error)
         return False

@@ -45,13 +45,18 @@ def continue_deletions() -> None:
 
 
 def resend_overdue() -> None:
-    """Cover a failed send or an emptied Redis. A worker ignores a copy that it does not need."""
+    """Cover a failed send or an emptied Redis. A worker ignores a copy that it does not need.
+
+    The copy of a periodic job passes a backlog. Its first message does not: each event asks for a webhook delivery,
+    and a stream of them would keep all other jobs waiting. Trainings are long, and keep their turn.
+    """
+    periodic = [kind.name for kind in KINDS.values() if kind.every and kind.queue == "default"]
     now = timezone.now()
     overdue = Job.objects.due().filter(
         Q(resent=None) | Q(resent__lt=now - RESEND_EVERY), run_after__lt=now - RESEND_AFTER
     )
-    for job in overdue[:BATCH]:
-        if not send(job):
+    for job in overdue.alias(periodic=Q(kind__in=periodic)).order_by("-periodic", "run_after")[:BATCH]:
+        if not send(job, ahead=job.kind in periodic):
             return
         Job.objects.filter(pk=job.pk).update(resent=now)
 
