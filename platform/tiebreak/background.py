@@ -1,11 +1,11 @@
-"""A time limit for calls that take none, such as a name lookup or a query to a frozen database."""
+"""Threads beside the main work: a time limit for calls that take none, and a connection that waits for no other."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
-from django.db import connections
+from django.db import connection, connections
 
 T = TypeVar("T")
 
@@ -27,3 +27,12 @@ def in_background(call: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return answer
+
+
+def leave_pool() -> None:
+    """Make this thread connect by itself, for work that must go on while every pooled connection is taken.
+
+    Call it before the thread's first query. Each thread has its own `connection`, so no other is affected.
+    """
+    options = {name: value for name, value in connection.settings_dict["OPTIONS"].items() if name != "pool"}
+    connection.settings_dict = {**connection.settings_dict, "OPTIONS": options}

@@ -8,7 +8,7 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from tiebreak.background import in_background
+from tiebreak.background import in_background, leave_pool
 
 WAIT_SECONDS = 2.0
 
@@ -33,6 +33,10 @@ class Pulse:
 
 
 def _ask() -> None:
+    # A process whose connections are all at work is busy, not ill. A free one is used, since the server may take no more.
+    pool = getattr(connection, "pool", None)
+    if pool is not None and not pool.get_stats()["pool_available"]:
+        leave_pool()
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1")
 

@@ -112,7 +112,9 @@ def test_the_loop(site, page):
     with psycopg.connect(site.values["DATABASE_URL"], autocommit=True) as database:
         lost = "status = 'running', key = 'lost', cancel_requested = true, heartbeat = now() - interval '1 hour'"
         database.execute(f"UPDATE jobs_job SET {lost} WHERE id = (SELECT min(id) FROM jobs_job)")
-        eventually(lambda: database.execute("SELECT 1 FROM jobs_job WHERE key = 'lost' AND status = 'cancelled'").rowcount)
+        eventually(
+            lambda: database.execute("SELECT 1 FROM jobs_job WHERE key = 'lost' AND status = 'cancelled'").rowcount
+        )
     assert curator.get("jobs/?status=failed")["results"] == []
     assert site.stopped() == []
     assert [name for name in site.started if re.search(r"Traceback|\"ERROR\"", site.log(name))] == []

@@ -15,6 +15,7 @@ from django.db.models import F
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from tiebreak.background import leave_pool
 from tiebreak.errors import BadInput
 from tiebreak.jobs.broker import announce
 from tiebreak.jobs.context import JobContext, JobStopped
@@ -140,13 +141,14 @@ def _heartbeats(job: Job) -> Iterator[None]:
     stop = threading.Event()
 
     def beat() -> None:
+        leave_pool()  # The job may hold the pool's last connection.
         while not stop.wait(HEARTBEAT_SECONDS):
             try:
                 Job.objects.held_by(job).update(heartbeat=Now())
             except (DatabaseError, InterfaceError) as error:
                 logger.warning("%s missed a heartbeat: %s", job, error)
-            finally:
                 connection.close()
+        connection.close()
 
     # Inside a caller's transaction no other connection can see the row.
     if not connection.in_atomic_block:
