@@ -58,14 +58,18 @@ def descendants(pid):
     return found - {pid}
 
 
+def signal_all(pids, how):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, how)
+
+
 def kill_family(pid):
     """SIGKILL for a process that the test started and all below it, with no time for one to act on another's death."""
     os.kill(pid, signal.SIGSTOP)
     family = {pid, *descendants(pid)}
     for how in (signal.SIGSTOP, signal.SIGKILL):
-        for member in family:
-            with suppress(ProcessLookupError):
-                os.kill(member, how)
+        signal_all(family, how)
     eventually(lambda: not family & parents().keys())
 
 

@@ -8,13 +8,13 @@ import socket
 import subprocess
 import tempfile
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
 import redis
 
-from services.sandbox import eventually, kill_family
+from services.sandbox import descendants, eventually, kill_family, signal_all
 
 
 def free_port():
@@ -62,6 +62,16 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    @contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)  # First, so that it starts no more.
+        family = [self.process.pid, *descendants(self.process.pid)]
+        try:
+            signal_all(family, signal.SIGSTOP)
+            yield
+        finally:
+            signal_all(family, signal.SIGCONT)
 
     def kill(self):
         kill_family(self.process.pid)

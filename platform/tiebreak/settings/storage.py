@@ -23,7 +23,8 @@ else:
     DATABASES["default"]["ENGINE"] = "tiebreak.postgresql"
     DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
     DATABASES["default"]["OPTIONS"] = {
-        # Without these, a host that has vanished holds a request for a quarter of an hour.
+        # Without these, a host that has vanished holds a request for a quarter of an hour. The first is also how
+        # long a silent server has before it counts as frozen.
         "connect_timeout": 10,
         "keepalives_idle": 10,
         "keepalives_interval": 5,
