@@ -12,6 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
@@ -127,3 +128,17 @@ def test_it_finds_what_is_wrong_in_a_running_installation(project, settings, mon
         assert says(from_inside(), "migrations fault", "jobs.9999_future")
     finally:
         history.record_unapplied("jobs", "9999_future")
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="It is about SQLite's file.")
+@pytest.mark.parametrize(
+    ("outer", "inner", "unsafe"), [("ext4", "nfs4", True), ("ext4", "fuse.sshfs", True), ("nfs4", "ext4", False)]
+)
+def test_it_finds_sqlite_on_a_network_file_system(db, settings, monkeypatch, outer, inner, unsafe):
+    home = settings.TIEBREAK_HOME.resolve()
+    mounts = [("/", outer), (home, "autofs"), (home, inner), (home / "test", "cifs")]
+    table = [SimpleNamespace(mountpoint=str(place), fstype=kind, opts="rw") for place, kind in mounts]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: table)
+    rows = from_inside()
+    assert says(rows, "database fault", f"network file system ({inner})", "local disk") == unsafe
+    assert (says(rows, "database fault"), says(rows, "migrations ok")) == (unsafe, True)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
 from django.conf import settings
 from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
@@ -14,15 +15,35 @@ from tiebreak.text import shorten
 
 MEGABYTE = 10**6
 TOO_LITTLE, LITTLE = 100 * MEGABYTE, 1000 * MEGABYTE
+# As Linux and macOS name them, without the "fuse." that some have in front.
+NETWORK_FILE_SYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "afs", "webdav", "davfs", "sshfs"),
+    *("ceph", "ceph-fuse", "glusterfs", "lustre", "gpfs", "beegfs", "gfs2", "ocfs2", "juicefs"),
+    *("s3fs", "gcsfuse", "rclone"),
+}
 
 
 @check("database")
 def database() -> Iterator[Finding]:
-    yield _sqlite() if connection.vendor == "sqlite" else _postgresql()
+    if connection.vendor == "sqlite":
+        file = Path(connection.settings_dict["NAME"])
+        yield _sqlite(file)
+        yield from _network_storage(file.resolve())
+    else:
+        yield _postgresql()
 
 
-def _sqlite() -> Finding:
-    file = Path(connection.settings_dict["NAME"])
+def _network_storage(file: Path) -> Iterator[Finding]:
+    # Of two mounts at one place, the later hides the earlier.
+    mounts = {Path(mount.mountpoint): mount for mount in psutil.disk_partitions(all=True)}
+    mount = next((mounts[place] for place in (file, *file.parents) if place in mounts), None)
+    # Windows marks a network drive in its options.
+    if mount and (mount.fstype.removeprefix("fuse.") in NETWORK_FILE_SYSTEMS or "remote" in mount.opts.split(",")):
+        message = f"{file} is on a network file system ({mount.fstype}), where SQLite's write-ahead log can corrupt it."
+        yield fault(message, "Move TIEBREAK_HOME to a local disk, or use PostgreSQL.")
+
+
+def _sqlite(file: Path) -> Finding:
     # Connecting would create it.
     if not file.exists() or not file.stat().st_size:
         return warning(f"There is no database yet at {file}.", "`tiebreak serve` makes it.")
