@@ -78,6 +78,9 @@ def serve_web(address: str) -> None:
         "worker_class": "gthread",
         "workers": os.environ.get("WEB_CONCURRENCY") or min(4, os.cpu_count() or 1),
         "threads": THREADS,
+        "keepalive": settings.KEEP_ALIVE_SECONDS,
+        # Idle connections add up, and a process is often allowed only 1,024 open files.
+        "worker_connections": 900,
         "graceful_timeout": int(GRACE_SECONDS / 2),
         "loglevel": "warning",
         "control_socket_disable": True,

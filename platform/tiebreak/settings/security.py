@@ -62,6 +62,9 @@ if TIEBREAK_URL.startswith("https://"):
 
 # How many proxies of the operator's stand before the web server, each adding to X-Forwarded-For.
 PROXIES = _read("TIEBREAK_PROXIES", "0", _count)
+# A load balancer must close an idle connection before we do, or a request that it sends meanwhile gets a 502.
+# Many close theirs after 60 s.
+KEEP_ALIVE_SECONDS = _read("TIEBREAK_KEEP_ALIVE", "75", _count)
 RATE_LIMITS = {
     name: _read(f"TIEBREAK_LIMIT_{name.upper()}", default, parse_rate)
     for name, default in {

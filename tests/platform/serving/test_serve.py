@@ -3,6 +3,7 @@
 import http.client
 import os
 import re
+import select
 import signal
 import socket
 import sys
@@ -40,6 +41,18 @@ def stop(server, how):
     eventually(lambda: not family & parents().keys())
     assert "Traceback" not in server.output()
     return code
+
+
+@posix
+@pytest.mark.parametrize(("given", "kept"), [("", True), ("1", False)])
+def test_an_idle_connection_stays_open_for_a_load_balancer(sandbox, given, kept):
+    sandbox.env["TIEBREAK_KEEP_ALIVE"] = given
+    with closing(http.client.HTTPConnection("127.0.0.1", sandbox.serve().port, timeout=60)) as connection:
+        connection.request("GET", "/healthz")
+        connection.getresponse().read()
+        # gunicorn's own default would close it after 2 s.
+        closed, _, _ = select.select([connection.sock], [], [], 5 if kept else 30)
+        assert bool(closed) != kept
 
 
 @posix
