@@ -3,7 +3,8 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from django.conf import settings
 from django.db import connection
@@ -13,13 +14,13 @@ POLL_SECONDS = 0.1
 
 
 @contextmanager
-def exclusive(name: str, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+def exclusive(name: str, waiting: Callable[[], None] = lambda: None, *, once: bool = False) -> Iterator[None]:
     """Hold `name` against every other thread, process and host. Not re-entrant.
 
     `waiting` is called between tries; it can report progress, or raise to give up.
+    `once` is for a name that nobody will hold again, and leaves no file behind.
     """
-    digest = hashlib.blake2b(name.encode(), digest_size=7).hexdigest()
-    lock = _AdvisoryLock(int(digest, 16)) if connection.vendor == "postgresql" else _LockFile(digest)
+    lock = _lock(name, once)
     while not lock.take():
         waiting()
         time.sleep(POLL_SECONDS)
@@ -27,6 +28,19 @@ def exclusive(name: str, waiting: Callable[[], None] = lambda: None) -> Iterator
         yield
     finally:
         lock.release()
+
+
+def is_abandoned(name: str) -> bool:
+    """Return whether a name that was held `once` is free, because its holder has let go or died."""
+    lock = _lock(name, once=True)
+    if free := lock.take():
+        lock.release()
+    return free
+
+
+def _lock(name: str, once: bool) -> "_AdvisoryLock | _LockFile":
+    digest = hashlib.blake2b(name.encode(), digest_size=7).hexdigest()
+    return _AdvisoryLock(int(digest, 16)) if connection.vendor == "postgresql" else _LockFile(digest, once)
 
 
 class _AdvisoryLock:
@@ -44,8 +58,9 @@ class _AdvisoryLock:
 
 
 class _LockFile:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, once: bool) -> None:
         self.lock = FileLock(settings.TIEBREAK_HOME / "locks" / name)
+        self.once = once
 
     def take(self) -> bool:
         try:
@@ -56,3 +71,6 @@ class _LockFile:
 
     def release(self) -> None:
         self.lock.release()
+        if self.once:
+            with suppress(OSError):  # Another has removed it, or on Windows has it open.
+                Path(self.lock.lock_file).unlink()

@@ -3,11 +3,11 @@
 import os
 import signal
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from services.sandbox import descendants, eventually, kill_family, parents
+from services.sandbox import Sandbox, descendants, eventually, kill_family, parents
 from services.study import PROJECT, Client, Crowd, prepare
 
 pytestmark = [pytest.mark.service, pytest.mark.skipif(sys.platform != "linux", reason="It uses Linux's prlimit.")]
@@ -160,3 +160,34 @@ def test_production_outlasts_faults_of_redis_and_of_celery_workers(postgres, red
     assert worker.wait(60) == 0
     eventually(lambda: not family & parents().keys())
     assert box.written() == ["forgotten", "killed", "unsent"]
+
+
+RUN_GATED = """
+import django
+django.setup()
+from datetime import timedelta
+from tiebreak.jobs import queue, recovery
+from tiebreak.projects.configuring import find_project
+recovery.LOST_AFTER = timedelta(hours=1)
+queue.run_now("probe", find_project("study"), {"name": "gate", "gated": True}, progress=print)
+"""
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_command_waits_for_a_living_one_and_goes_on_at_once_when_that_is_killed(database, request, tmp_path):
+    box = Sandbox(tmp_path, request.getfixturevalue("postgres").new_database() if database == "postgres" else "")
+    box.run("project", "study")
+    (tmp_path / "gated.py").write_text(RUN_GATED)
+    box.env["PYTHONUNBUFFERED"] = "1"
+    jobs = "SELECT status FROM jobs_job ORDER BY id"
+    with closing(box):
+        first = box.start(program="gated")
+        eventually(lambda: box.query(jobs))
+        second = box.start(program="gated")
+        eventually(lambda: second.output().count("Waiting for the same job") > 2)
+        assert box.query(jobs) == [("running",)]
+        first.kill()
+        first.wait()
+        box.open_gate("gate")
+        assert second.wait(30) == 0
+    assert box.query(jobs) == [("failed",), ("succeeded",)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import ExitStack
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +16,8 @@ from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.broker import announce
 from tiebreak.jobs.context import JobStopped
 from tiebreak.jobs.keys import job_key, lock_key
-from tiebreak.jobs.models import ACTIVE, Job, Status
-from tiebreak.jobs.recovery import recover_silent
+from tiebreak.jobs.models import ACTIVE, Job, JobQuerySet, Status
+from tiebreak.jobs.recovery import command_alive, recover_abandoned, recover_silent, time_until_lost
 from tiebreak.jobs.registry import lookup
 from tiebreak.jobs.running import execute, worker_name
 from tiebreak.jobs.storable import storable_json
@@ -61,16 +62,15 @@ def enqueue(kind: str, project: Project, arguments: dict[str, Any] | None = None
 def run_now(
     kind: str, project: Project, arguments: dict[str, Any] | None = None, *, progress: Progress
 ) -> dict[str, Any]:
-    """Run a job in this process and return its result. Waits if a worker is running the same."""
+    """Run a job in this process and return its result. Waits if another process is running the same."""
     fields = _describe(kind, project, arguments)
-    while (job := _start_in_foreground(fields)) is None:
-        progress(0, None, "Waiting for the same job, which is already running")
-        recover_silent()
-        time.sleep(0.25)
-    try:
-        return execute(job, progress)
-    except JobStopped:
-        raise BadInput(f"{job} was cancelled.") from None
+    with ExitStack() as held:
+        while (job := _start_in_foreground(fields, held)) is None:
+            _wait_a_moment(Job.objects.filter(key=fields["key"]), progress)
+        try:
+            return execute(job, progress)
+        except JobStopped:
+            raise BadInput(f"{job} was cancelled.") from None
 
 
 def cancel(job: Job) -> None:
@@ -114,12 +114,20 @@ def _describe(kind: str, project: Project, arguments: dict[str, Any] | None) -> 
     }
 
 
-def _start_in_foreground(fields: dict[str, Any]) -> Job | None:
+def _wait_a_moment(same: JobQuerySet, progress: Progress) -> None:
+    recover_abandoned(same)
+    recover_silent()
+    if (left := time_until_lost(same)) is not None:
+        progress(0, None, f"Waiting for the same job to end, or {left.total_seconds():.0f} s if its process has died")
+        time.sleep(0.25)
+
+
+def _start_in_foreground(fields: dict[str, Any], held: ExitStack) -> Job | None:
     with transaction.atomic():
         lock_key(fields["key"])
         if Job.objects.filter(key=fields["key"], status=Status.RUNNING).exists():
             return None
-        return Job.objects.create(
+        job = Job.objects.create(
             **fields,
             foreground=True,
             status=Status.RUNNING,
@@ -128,3 +136,5 @@ def _start_in_foreground(fields: dict[str, Any]) -> Job | None:
             started=timezone.now(),
             heartbeat=Now(),
         )
+        held.enter_context(command_alive(job))
+        return job

@@ -119,7 +119,8 @@ def _record_fault(job: Job, error: Exception) -> None:
     trace = storable("".join(traceback.format_exception(error)))
     if isinstance(error, OperationalError | InterfaceError) or outage_behind(error):
         # A deadlock, a dropped connection or a full disk may pass; any other fault would only repeat.
-        if not connection.in_atomic_block:
+        # A sound connection is kept: back in the pool, it would still hold the caller's advisory locks.
+        if not connection.in_atomic_block and not connection.is_usable():
             connection.close()
         put_back(job, summary, trace)
     else:

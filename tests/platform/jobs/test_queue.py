@@ -1,8 +1,11 @@
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
+from django.utils import timezone
 
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.models import Job
@@ -123,6 +126,36 @@ def test_run_now_waits_for_a_worker_that_has_the_same_job(project):
     run_now("echo", project, progress=lambda *_: execute(background))
     later, earlier = Job.objects.all()
     assert earlier.finished < later.started
+
+
+def test_run_now_says_how_long_it_will_wait_for_a_silent_worker(project):
+    background, said = claim(enqueue("echo", project).pk), []
+
+    def fall_silent(seconds):
+        Job.objects.filter(pk=background.pk).update(heartbeat=timezone.now() - timedelta(seconds=seconds))
+
+    fall_silent(15)
+    run_now("echo", project, progress=lambda *step: (said.append(step[2]), fall_silent(60)))
+    assert 15 <= int(re.search(r"(\d+) s if its process has died", said[0])[1]) <= 30
+
+
+@pytest.mark.django_db(transaction=True)
+def test_run_now_leaves_no_lock_behind(project, settings):
+    def lose_a_deadlock(context):
+        raise OperationalError("deadlock detected")
+
+    register("unlucky", lose_a_deadlock, label="Unlucky")
+    before = set(settings.TIEBREAK_HOME.glob("locks/*"))
+    with pytest.raises(OperationalError):
+        run_now("unlucky", project, progress=silent)
+    assert set(settings.TIEBREAK_HOME.glob("locks/*")) == before
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT count(*) FROM pg_locks JOIN pg_database ON oid = database "
+                "WHERE locktype = 'advisory' AND datname = current_database()"
+            )
+            assert cursor.fetchone() == (0,)
 
 
 def test_a_cancelled_job_never_starts_and_can_be_retried(project):
