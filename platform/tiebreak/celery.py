@@ -28,10 +28,10 @@ class InlineScheduler(beat.Scheduler):
     """
 
     # Beat would otherwise wait for Redis before its first tick.
-    producer = None
+    producer: Any = None
 
     def apply_async(self, entry: beat.ScheduleEntry, *_: Any, **__: Any) -> None:
-        self.app.tasks[entry.task]()
+        self.app.tasks[str(entry.task)]()
 
 
 app = Celery("tiebreak")

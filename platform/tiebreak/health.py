@@ -33,7 +33,7 @@ class Pulse:
 
 
 def _ask() -> None:
-    # A process whose connections are all at work is busy, not ill. A free one is used, since the server may take no more.
+    # With every connection at work the process is busy, not ill. A free one is used: the server may take no more.
     pool = getattr(connection, "pool", None)
     if pool is not None and not pool.get_stats()["pool_available"]:
         leave_pool()

@@ -35,7 +35,7 @@ def broker() -> Iterator[Finding]:
             remedy = f"In REDIS_URL, give the host name that its certificate has. {PRIVATE_CA}"
         yield fault(f"Redis cannot be reached: {shorten(error, 300)}", remedy)
         return
-    tls = VERIFIED_TLS | (connection.ssl or {})
+    tls = VERIFIED_TLS | (connection.info()["ssl"] or {})
     # kombu reads a misspelt ssl_cert_reqs as None, which verifies nothing.
     if tls["ssl_cert_reqs"] and tls["ssl_check_hostname"]:
         yield fine("Redis answers.")

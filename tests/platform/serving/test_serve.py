@@ -43,16 +43,16 @@ def stop(server, how):
     return code
 
 
-@posix
-@pytest.mark.parametrize(("given", "kept"), [("", True), ("1", False)])
-def test_an_idle_connection_stays_open_for_a_load_balancer(sandbox, given, kept):
-    sandbox.env["TIEBREAK_KEEP_ALIVE"] = given
-    with closing(http.client.HTTPConnection("127.0.0.1", sandbox.serve().port, timeout=60)) as connection:
+def closes_an_idle_connection(server, within):
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
         connection.request("GET", "/healthz")
         connection.getresponse().read()
-        # gunicorn's own default would close it after 2 s.
-        closed, _, _ = select.select([connection.sock], [], [], 5 if kept else 30)
-        assert bool(closed) != kept
+        return bool(select.select([connection.sock], [], [], within)[0])
+
+
+@posix
+def test_an_idle_connection_outlasts_gunicorns_default_of_two_seconds(sandbox):
+    assert not closes_an_idle_connection(sandbox.serve(), within=5)
 
 
 @posix
@@ -77,7 +77,9 @@ def test_start_work_crash_stop_and_start_again(sandbox):
     assert sandbox.state(slow) == ("waiting", 2)
 
     sandbox.open_gate("slow")
+    sandbox.env["TIEBREAK_KEEP_ALIVE"] = "1"
     again = sandbox.serve(server.port)
+    assert closes_an_idle_connection(again, within=30)
     assert "Password" not in again.output()
     assert sandbox.query("SELECT password FROM auth_user") == [stored]
     sandbox.await_state(slow, "succeeded", attempt=3)
