@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Case, Exists, OuterRef, Q, When
 from django.utils import timezone
 
 from tiebreak.jobs.broker import send
@@ -55,7 +55,7 @@ def resend_overdue() -> None:
     overdue = Job.objects.due().filter(
         Q(resent=None) | Q(resent__lt=now - RESEND_EVERY), run_after__lt=now - RESEND_AFTER
     )
-    for job in overdue.alias(periodic=Q(kind__in=periodic)).order_by("-periodic", "run_after")[:BATCH]:
+    for job in overdue.order_by(Case(When(kind__in=periodic, then=0), default=1), "run_after")[:BATCH]:
         if not send(job, ahead=job.kind in periodic):
             return
         Job.objects.filter(pk=job.pk).update(resent=now)

@@ -4,6 +4,7 @@ import pytest
 from django.db.models import Q
 from django.utils import timezone
 
+from tiebreak.jobs import sweeping
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import cancel, enqueue
 from tiebreak.jobs.registry import register
@@ -83,3 +84,15 @@ def test_a_periodic_job_passes_over_projects_that_have_no_use_for_it(project):
     other = find_or_create_project("other")
     sweep()
     assert (project.jobs.count(), other.jobs.count()) == (0, 1)
+
+
+@pytest.mark.parametrize(("every", "first"), [(timedelta(hours=1), ("upkeep", True)), (None, ("echo", False))])
+def test_an_overdue_periodic_job_is_sent_again_before_older_ones(project, monkeypatch, every, first):
+    register("upkeep", dict, label="Upkeep", every=every)
+    age(enqueue("echo", project), "run_after", minutes=2)
+    age(enqueue("upkeep", project), "run_after", minutes=1)
+    sent = []
+    monkeypatch.setattr(sweeping, "BATCH", 1)
+    monkeypatch.setattr(sweeping, "send", lambda job, ahead: sent.append((job.kind, ahead)))
+    sweeping.resend_overdue()
+    assert sent == [first]
