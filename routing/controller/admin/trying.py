@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 
+from routing.controller.conversations.tools import typed_tools
 from routing.controller.models import Conversation
 from routing.controller.rows import parse_query
 from tiebreak.admin.forms import PageForm
@@ -23,7 +24,7 @@ class ChatForm(PageForm):
         widget=forms.Textarea({"rows": 3, "dir": "auto"}),
     )
     tools = forms.CharField(
-        label="Tools on offer: JSON, or lines like “name: description”",
+        label="Tools on offer: JSON, names, or lines like “name: description”",
         required=False,
         max_length=MAX_CHARACTERS,
         widget=forms.Textarea({"rows": 6, "wrap": "off", "spellcheck": "false"}),
@@ -46,7 +47,7 @@ def try_chat(project: Project, form: ChatForm) -> dict[str, Any] | None:
     chat, tools = form.cleaned_data["chat"], form.cleaned_data["tools"]
     try:
         row = _chat(chat)
-        return dict(predict(project, [parse_query({"tools": _tools(tools), **row})])["predictions"][0])
+        return dict(predict(project, [parse_query({"tools": typed_tools(tools), **row})])["predictions"][0])
     except BadInput as error:
         form.add_error(None, str(error))
         return None
@@ -55,25 +56,18 @@ def try_chat(project: Project, form: ChatForm) -> dict[str, Any] | None:
 def _chat(text: str) -> dict[str, Any]:
     if not _is_json(text):
         return {"messages": [{"role": "user", "content": text}]}
-    found = _decode(text, "The chat")
+    found = _decode(text)
     return found if isinstance(found, dict) else {"messages": found}
-
-
-def _tools(text: str) -> Any:
-    if _is_json(text):
-        return _decode(text, "The list of tools")
-    lines = (line.partition(":") for line in text.splitlines() if line.strip())
-    return [{"name": name.strip(), "description": description.strip()} for name, _, description in lines]
 
 
 def _is_json(text: str) -> bool:
     """A message may well start with a bracket, as in "[urgent]"."""
-    return text.lstrip("[ \t\n").startswith("{") or text == "[]"
+    return text.lstrip("[ \t\r\n").startswith("{") or text == "[]"
 
 
-def _decode(text: str, what: str) -> Any:
+def _decode(text: str) -> Any:
     try:
         found = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{what} is not valid JSON: {error}.") from None
+        raise BadInput(f"The chat is not valid JSON: {error}.") from None
     return storable_json(found)

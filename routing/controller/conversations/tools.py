@@ -1,5 +1,6 @@
 """Lists of tools, in the spellings of OpenAI, Anthropic, xLAM, MCP and Hermes."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,8 @@ from tiebreak.text import shorten
 
 MAX_TOOLS = 5000
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+BULLET = re.compile(r"(?:[-*•]|\d+[.)])\s+")
+QUOTES = "\"'`“”‘’"
 
 
 def read_tools(value: Any) -> tuple[Tool, ...]:
@@ -27,6 +30,28 @@ def read_tools(value: Any) -> tuple[Tool, ...]:
         found.setdefault(tool.name, tool)
     found.pop(NO_TOOL, None)
     return tuple(found.values())
+
+
+def typed_tools(text: str) -> Any:
+    """Read tools as a person types them: JSON, a Python list, lines like "name: description", or a run of names."""
+    text = text.strip()
+    if isinstance(found := decode(text), list | dict):
+        return found["tools"] if isinstance(found, dict) and "tools" in found else found
+    if text.lstrip("[ \t\r\n").startswith("{"):
+        several, rest = leading_values(text)
+        if rest.strip(", \t\r\n"):
+            raise BadInput(f"The list of tools is not valid JSON, from {shorten(rest.strip())!r} on.")
+        return several
+    if text[:1] + text[-1:] in ("[]", "()"):
+        text = text[1:-1]
+    tools = []
+    for line in map(str.strip, text.splitlines()):
+        names, _, description = (line[bullet.end() :] if (bullet := BULLET.match(line)) else line).partition(":")
+        # A name that has a description may have spaces in it.
+        gaps = r"[,;]" if description else r"[,;\s]"
+        listed = [name for part in re.split(gaps, names) if (name := part.strip(f"{QUOTES} \t"))]
+        tools += [{"name": name, "description": description.strip() * (name == listed[-1])} for name in listed]
+    return tools
 
 
 def including(tools: tuple[Tool, ...], names: Iterable[str]) -> tuple[Tool, ...]:

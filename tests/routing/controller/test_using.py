@@ -152,3 +152,28 @@ def test_the_buffer_is_listed_and_cleared_in_the_admin(signed_in, project):
     assert "removes 2 live samples" in web.get(PAGE + "clear/").text
     web.post(PAGE + "clear/")
     assert not project.replay_samples.exists()
+
+
+def test_a_chat_is_tried_with_tools_however_they_are_typed(signed_in, api):
+    web, names = signed_in("curator"), ["get_weather", "send_email"]
+    for typed in (
+        '["get_weather","send_email"]',
+        "['get_weather', 'send_email']",
+        "[get_weather, send_email]",
+        '[\r\n  "get_weather",\r\n  {"name": "send_email"}\r\n]',
+        "“get_weather”, “send_email”",
+        "get_weather, send_email",
+        "get_weather send_email",
+        "- get_weather\r\n- send_email",
+        "1. get_weather: Rain, wind or sun\r\n2. send_email: Writes; sends",
+        '{"name": "get_weather"}\r\n{"name": "send_email"}',
+        '{"tools": ["get_weather", "send_email"]}',
+    ):
+        choices = web.post(PAGE, {"chat": "Will it rain?", "tools": typed}).context["choices"]
+        assert sorted(name for name, _ in choices) == ["<no_tool>", *names], typed
+    assert "not valid JSON" in web.post(PAGE, {"chat": "Hello", "tools": '[{"name": "a"'}).text
+    service = api("service")
+    for tools in (names, '["get_weather","send_email"]'):
+        answer = service.post(API + "predict/", chat("Will it rain?") | {"tools": tools}, format="json").json()
+        assert sorted(one["tool"] for one in answer["top"]) == names
+    assert service.post(API + "predict/", chat("Hi") | {"tools": "a, b"}, format="json").status_code == 400
