@@ -17,6 +17,7 @@ from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import values
 from tiebreak.files.provenance import sole_importer
+from tiebreak.files.retraction import review_versions
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
@@ -77,6 +78,9 @@ def rename(
                 aliases.update_or_create(project=project, kind=kind, old=old, reused=False, defaults={"new": new})
                 action = f"{'merged' if report['merged'] else 'renamed'} {kind}"
             audit.record_correction(project, actor, action, old, reason=reason, new=new, votes=report["votes"])
+            if annotator and report["merged"]:
+                # The votes take on the weight of the new name, which may be 0.
+                report["notes"] += review_versions(project, actor=actor)["notes"]
             enqueue(REFIT, project)
     return _described(report | {"dry_run": False})
 
@@ -105,15 +109,16 @@ def change_kind(
         raise BadInput("The kind is human or model.", field="kind")
     changed = sorted((one for one in annotators if one.kind != KINDS[kind]), key=lambda one: one.pk)
     votes = _count(Judgment.objects.votes().filter(annotator__in=changed))
-    if not dry_run:
-        with transaction.atomic():
-            for one in changed:
-                lock_annotator(one)
-            for one in changed:
-                Annotator.objects.filter(pk=one.pk).update(kind=KINDS[kind], kind_corrected=True)
-                demand.recount_for(one)
-                audit.record(project, actor, "changed annotator's kind", one, reason=reason, kind=KINDS[kind].value)
-                enqueue(REFIT, project)
+    with transaction.atomic():
+        for one in changed:
+            lock_annotator(one)
+        Annotator.objects.filter(pk__in=[one.pk for one in changed]).update(kind=KINDS[kind], kind_corrected=True)
+        for one in () if dry_run else changed:
+            demand.recount_for(one)
+            audit.record(project, actor, "changed annotator's kind", one, reason=reason, kind=KINDS[kind].value)
+            enqueue(REFIT, project)
+        notes = review_versions(project, actor=actor, dry_run=dry_run)["notes"]
+        transaction.set_rollback(dry_run)
     names, is_judge = [one.name for one in changed], KINDS[kind] == Annotator.Kind.MODEL
     if not changed:
         summary = ["That is their kind already."]
@@ -127,7 +132,7 @@ def change_kind(
         ]
     unchanged = [one.name for one in annotators if one not in changed]
     report = {"kind": KINDS[kind].value, "changed": names, "unchanged": unchanged, "votes": votes, "dry_run": dry_run}
-    return report | {"summary": summary, "notes": []}
+    return report | {"summary": summary, "notes": notes}
 
 
 def _has_name(project: Project, name: str, annotator: bool) -> bool:

@@ -1,6 +1,6 @@
 """Curators' decisions about annotators. Each has a reason, goes to the audit log and can be reversed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from django.db import transaction
@@ -11,6 +11,7 @@ from annotations.changes import REFIT
 from annotations.leasing import lock_annotator, take_back
 from annotations.models import Annotator
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.files.retraction import review_versions
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
 from tiebreak.projects.models import AuditEntry, Project
@@ -58,6 +59,7 @@ def decide(
             done = f"{last.actor} decided “{last.action}” for {last.subject}: {last.reason}"
             raise Conflict(f"While this page was open, {done}. Nothing was saved. Send this again to replace that.")
         changes = [_change(project, one.pk, state, actor, decision, reason) for one in ordered]
+        _follow(project, changes, actor)
     return [entry for entry in changes if entry]
 
 
@@ -76,6 +78,7 @@ def undo(entry: AuditEntry, *, actor: str, reason: str) -> AuditEntry:
     undone = _change(entry.project, entry.details["annotator"], state, actor, "undo", reason)
     if undone is None:
         raise Conflict("That decision changed nothing that could be put back.")
+    _follow(entry.project, [undone], actor)
     return undone
 
 
@@ -88,6 +91,15 @@ def undo_all(entries: Sequence[AuditEntry], *, actor: str, reason: str) -> None:
         lock_annotator(annotator)
     for entry in ordered:
         undo(entry, actor=actor, reason=reason)
+
+
+@transaction.atomic
+def versions_stopped(project: Project, annotators: Collection[int]) -> list[str]:
+    """Say what excluding these annotators would do to the trained versions, and change nothing."""
+    Annotator.objects.filter(project=project, pk__in=annotators).update(status=Status.EXCLUDED)
+    notes = review_versions(project, dry_run=True)["notes"]
+    transaction.set_rollback(True)
+    return notes
 
 
 def decisions_of(project: Project) -> QuerySet[AuditEntry]:
@@ -129,6 +141,13 @@ def _change(
     enqueue(REFIT, project)
     details = {"annotator": pk, "before": before, "after": after}
     return audit.record(project, actor, f"{decision} annotator", annotator, reason=reason.strip(), **details)
+
+
+def _follow(project: Project, entries: Sequence[AuditEntry | None], actor: str) -> None:
+    """Review the trained versions, if a decision has struck out someone's votes or brought them back."""
+    states = [entry.details[when] for entry in entries if entry for when in ("before", "after")]
+    if any(state["status"] == Status.EXCLUDED or state["fixed_weight"] == 0 for state in states):
+        review_versions(project, actor=actor)
 
 
 def _status_at_work(annotator: Annotator) -> str:

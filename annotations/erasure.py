@@ -1,6 +1,6 @@
 """Erasing a text from a project for good, or replacing it and keeping the votes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Model, Q
 
 from annotations import budget, keys, ledger
 from annotations.changes import REFIT, refit_lock
@@ -18,7 +18,7 @@ from annotations.formats.rows import prompt_key
 from annotations.leasing import pause_voting
 from annotations.models import Alias, Annotator, Comparison, Judgment, Prompt, Response
 from annotations.models.aliases import names_in_use
-from annotations.places import LEARNERS, PROMPTS, RESPONSES, VOTES
+from annotations.places import COMPARISONS, CONTROLLER, LEARNERS, PROMPTS, RESPONSES, VOTES
 from tiebreak import bulk, chat
 from tiebreak.erasure import places, residue
 from tiebreak.erasure.memory import Erasures
@@ -58,7 +58,12 @@ class Order:
 
 def preview(project: Project, order: Order, progress: Progress = silent) -> dict[str, Any]:
     """Count what `erase` would reach, and change nothing."""
-    return _Search(project, order, progress).report(erased=False)
+    found = _Search(project, order, progress)
+    report, removed = found.report(erased=False), found.removed()
+    with transaction.atomic():
+        report = _reviewed(project, report, removed)
+        transaction.set_rollback(True)
+    return report
 
 
 def erase(
@@ -72,6 +77,7 @@ def erase(
         uploads.delete_uploads(project)
         with transaction.atomic():
             pause_voting(project)
+            report = _reviewed(project, report, found.removed(), actor)
             found.remove(actor)
             counts = {name: report[name] for name in ("prompts", "responses", "votes", "others")}
             action = "erased a text" if order.replace is None else "replaced a text"
@@ -154,7 +160,6 @@ class _Search:
             "votes_removed": on_them.count() * removes,
             "others": dict(others),
             "uploads": len(uploads.stored_names(self.project)),
-            "versions": self._versions(),
             "backups": residue.backups_since(since) if (since := self._arrival(self.hits)) else [],
         }
         collected = on_them.exclude(assignment=None).count() * removes
@@ -162,6 +167,39 @@ class _Search:
         if self.prompt and not erased:
             summary.insert(0, f"The prompt is {_described(self.prompt)}.")
         return report | {"summary": summary, "notes": list(self._notes(report, collected))}
+
+    def removed(self) -> list[retraction.Removed]:
+        """List for each kind of model the rows that go, or that lose something which it reads."""
+        found = []
+        for kind in LEARNERS:
+            rows: dict[type[Model], set[int]] = defaultdict(set)
+            for hit in self.hits:
+                if self._is_read_by(hit, kind):
+                    rows[hit.place.model].add(hit.pk)
+            # A version knows a prompt or a response by the votes on it, since those keep their ids through a merge.
+            rows[Judgment] |= self._votes_on(*(rows.pop(model, set()) for model in (Prompt, Response, Comparison)))
+            found.append(retraction.Removed(kind, "a text was erased", rows))
+        return found
+
+    def _is_read_by(self, hit: Hit, kind: str) -> bool:
+        if hit.is_content and self.order.replace is None:
+            return True
+        if hit.place in (VOTES, COMPARISONS):
+            # It reads the tools on offer from there.
+            return kind == CONTROLLER and '"tools"' in hit.row["metadata"] and "metadata" in hit.changes
+        return kind in hit.place.teaches and (hit.is_content or hit.place is not PROMPTS)
+
+    def _votes_on(self, prompts: set[int], responses: set[int], comparisons: set[int]) -> set[int]:
+        """Find the votes on any of these, the retracted ones too."""
+        parents = {"prompt_id": prompts, "response_a_id": responses, "response_b_id": responses}
+        on_them = Q(*(_among(column, ids) for column, ids in parents.items()), _connector=Q.OR)
+        comparisons = {
+            *comparisons,
+            *Comparison.objects.filter(on_them).values_list("pk", flat=True),
+            *retraction.copies_pointing_at(self.project, Comparison, **parents),
+        }
+        stored = Judgment.objects.filter(_among("comparison", comparisons)).values_list("pk", flat=True)
+        return {*stored, *retraction.copies_pointing_at(self.project, Judgment, comparison_id=comparisons)}
 
     def _whole_prompt(self, prompt: Prompt) -> Iterator[Hit]:
         changes = {"text": storable(self.order.replace or ""), "chat": ""} if prompt.has_text else {}
@@ -220,16 +258,6 @@ class _Search:
         moments = (imported.get(hit.row.get("batch_id", 0)) or hit.row.get("created") for hit in hits)
         return min((moment or self.project.created for moment in moments), default=None)
 
-    def _versions(self) -> list[dict[str, Any]]:
-        found = []
-        for kind in LEARNERS:
-            if since := self._arrival([hit for hit in self.hits if kind in hit.place.teaches]):
-                versions = self.project.versions.filter(kind=kind, created__gte=since).order_by("number")
-                serving = set(versions.exclude(serving=None).values_list("number", flat=True))
-                numbers = versions.values_list("number", flat=True)
-                found += [{"kind": kind, "version": number, "active": number in serving} for number in numbers]
-        return found
-
     def _notes(self, report: dict[str, Any], collected: int) -> Iterator[str]:
         if collected:
             yield f"Votes that were cast here leave the work report too, so pay for them first: {collected:,}."
@@ -237,11 +265,15 @@ class _Search:
             yield f"Stored uploads and files of rejected rows all go, since any may hold it: {report['uploads']:,}."
         for label, count in (+self.names).items():
             yield f"The text is also in {count:,} of the names among {label}, which stay. Rename or anonymise those."
-        if report["versions"]:
-            names = (f"{one['kind']} {one['version']}{' (active)' * one['active']}" for one in report["versions"])
-            yield f"These trained versions may have learned from it, and stay: {', '.join(names)}. Train them again."
         if report["backups"]:
             yield f"These backups may hold it: {', '.join(one['file'] for one in report['backups'])}."
+
+
+def _reviewed(
+    project: Project, report: dict[str, Any], removed: list[retraction.Removed], actor: str = ""
+) -> dict[str, Any]:
+    found = retraction.review_versions(project, actor=actor, removed=removed, dry_run=not report["erased"])
+    return report | {"versions": found["versions"], "notes": found["notes"] + report["notes"]}
 
 
 def _needle_and_prompt(project: Project, order: Order) -> tuple[Needle | None, Prompt | None]:

@@ -62,6 +62,13 @@ def left_out(project: Project) -> QuerySet[Annotator]:
     return Annotator.with_hidden.filter(unheard, project=project)
 
 
+def struck_out(project: Project) -> QuerySet[Annotator]:
+    """Return those whose votes a curator has taken back: excluded, weighed at 0, or found to be an unheard judge."""
+    by_curator = Q(status=Annotator.Status.EXCLUDED) | Q(kind_corrected=True)
+    unheard = left_out(project).filter(by_curator)
+    return Annotator.with_hidden.filter(Q(pk__in=unheard.values("pk")) | Q(fixed_weight=0), project=project)
+
+
 def is_heard(annotator: Annotator) -> bool:
     """Say what `left_out` does of one annotator, with no query."""
     is_judge = annotator.kind == Annotator.Kind.MODEL

@@ -4,12 +4,17 @@ from annotations.crowds.models import EntryLink, Worker
 from annotations.models import Assignment, Comparison, Gold, Judgment, Prompt, Response
 from tiebreak.erasure.places import Place, register
 
-LEARNERS = ("reward", "router", "controller")
+REWARD, _, CONTROLLER = LEARNERS = ("reward", "router", "controller")
 PROMPTS = Place(
     Prompt, "prompts", content=["text", "chat"], remarks=["external_id", "category"], as_json=["chat"], teaches=LEARNERS
 )
 RESPONSES = Place(
-    Response, "responses", content=["text", "tool_calls"], names=["model"], as_json=["tool_calls"], teaches=LEARNERS
+    Response,
+    "responses",
+    content=["text", "tool_calls"],
+    names=["model"],
+    as_json=["tool_calls"],
+    teaches=(REWARD, CONTROLLER),
 )
 METADATA = ["metadata"]
 VOTES = Place(

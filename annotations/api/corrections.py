@@ -59,7 +59,9 @@ class ErasureReportSerializer(Report):
     votes = serializers.IntegerField()
     votes_removed = serializers.IntegerField()
     others = Counts()
-    versions = serializers.ListField(child=serializers.DictField(), help_text="Those that may have learned from it.")
+    versions = serializers.ListField(
+        child=serializers.DictField(), help_text="The trained versions that learned from it."
+    )
     backups = serializers.ListField(child=serializers.DictField(), help_text="Those that may hold it.")
 
 

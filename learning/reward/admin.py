@@ -14,9 +14,10 @@ from learning.plots.lines import line_chart
 from learning.reward.doubts import standing_doubts
 from learning.reward.jobs import TRAIN
 from learning.reward.models import KIND
+from learning.reward.reports import FORCE_HINT
 from learning.reward.rows import parse_query
 from learning.reward.serving import score_rows
-from learning.versions.admin import outcome_badge
+from learning.versions.admin import outcome_badge, withdrawal_notice
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
 from tiebreak.admin.current import page_url
@@ -50,9 +51,13 @@ def reward_page(request: HttpRequest, project: Project) -> HttpResponse:
         "job": project.jobs.filter(kind=TRAIN).first(),
         "decision": decision,
         "outcome": decision and outcome_badge(decision),
+        "withdrawal": withdrawal_notice(project, KIND),
+        "reason": decision and decision.reason.replace(FORCE_HINT, ""),
+        # Too few prompts are held out to test a version on, or the first did not beat guessing.
+        "unproven": decision and (decision.decision == "below-threshold" or FORCE_HINT in decision.reason),
         "form": form,
         "trial": _trial(project, form),
-        **(_figures(version) if version else {}),
+        **(_figures(project, version) if version else {}),
         **_doubts(project, request.GET.get("page")),
     }
     return render_page(request, "admin/reward/page.html", context)
@@ -78,13 +83,21 @@ def _trial(project: Project, form: TrialForm) -> dict[str, Any] | None:
         return None
 
 
-def _figures(version: ModelVersion) -> dict[str, Any]:
-    metrics, curves = version.metrics, version.metrics["curves"]
+def _figures(project: Project, version: ModelVersion) -> dict[str, Any]:
+    # Here, so that the server starts without the mathematics.
+    from learning.reward.evaluating import latest_figures
+
+    curves = version.metrics["curves"]
     epochs = [str(epoch + 1) for epoch in range(len(curves["training_loss"]))]
     series = {"Training": curves["training_loss"], "Validation": curves["validation_loss"]}
-    shares = {name: f"{metrics[name]:.1%}" for name in ("accuracy", "longer_wins") if metrics[name] is not None}
     # `line_chart` escapes what it is given.
-    return {"metrics": metrics, **shares, "curves": mark_safe(line_chart("Log loss by epoch", epochs, series))}
+    context: dict[str, Any] = {"curves": mark_safe(line_chart("Log loss by epoch", epochs, series))}
+    try:
+        today, job = latest_figures(project, version)
+    except BadInput as error:
+        return context | {"unmeasured": str(error)}
+    shares = {name: f"{today[name]:.1%}" for name in ("accuracy", "longer_wins") if today and today[name] is not None}
+    return context | shares | {"today": today, "measuring": job, "unmeasured": job and job.error}
 
 
 def _doubts(project: Project, number: str | None) -> dict[str, Any]:

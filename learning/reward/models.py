@@ -20,15 +20,18 @@ class StoredReward(models.Model):
         return f"Reward of response {self.pk}"
 
 
-class DoubtedVote(models.Model):
-    """A vote that the last training run found unlikely, without having trained on its prompt."""
+class Doubt(models.Model):
+    """A vote that a version finds unlikely, judging by a network that did not train on its prompt."""
 
-    judgment = models.OneToOneField(Judgment, models.CASCADE, primary_key=True, related_name="+")
-    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="+", db_index=False)
+    judgment = models.ForeignKey(Judgment, models.CASCADE, related_name="+")
     # What the model gives the side that the voter chose.
     probability = models.FloatField()
     # The other votes have overruled it, so a curator need not.
     outvoted = models.BooleanField()
 
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["version", "judgment"], name="doubted_once")]
+
     def __str__(self) -> str:
-        return f"Doubt about vote {self.pk}"
+        return f"Doubt about vote {self.judgment_id}"

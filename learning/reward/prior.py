@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.dispatch import receiver
 from django.utils import timezone
 
+from annotations.changes import REFIT
 from annotations.models import Response
 from learning.columns import read_table
 from learning.reward.jobs import SCORE
@@ -49,4 +50,5 @@ def stored_rewards(project: Project, response_ids: Ints) -> Floats | None:
 @receiver(version_swapped)
 def rescore(decision: GateDecision, **_: Any) -> None:
     if decision.kind == KIND:
-        enqueue(SCORE, decision.project)
+        # With no version left, a refit takes its scores out of the priorities.
+        enqueue(SCORE if decision.version else REFIT, decision.project)

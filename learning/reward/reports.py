@@ -2,6 +2,9 @@
 
 from typing import Any
 
+FORCE_HINT = ", or train with --force"
+UNPROVEN = f"A reward model serves once it beats guessing. Collect votes on more prompts{FORCE_HINT}."
+
 
 def summary(figures: dict[str, Any], scope: str = "") -> str:
     """`figures` come from `network.examples.measure`."""

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 
 from annotations.changes import data_revision
+from annotations.models import Judgment
 from learning.encoder.cache import embed
 from learning.encoder.encoders import configured_encoder
 from learning.reward.dataset import load_dataset
-from learning.reward.doubts import store_doubts
+from learning.reward.doubts import renew_doubts, store_doubts
 from learning.reward.models import KIND
 from learning.reward.network import scoring
 from learning.reward.network.examples import Examples, losses, measure
 from learning.reward.network.features import describe
 from learning.reward.options import RewardOptions
+from learning.reward.reports import UNPROVEN
 from learning.reward.serving import RewardModel, build
 from learning.stats import gate
 from learning.stats.votes import Floats
-from learning.versions.serving import active_version
+from learning.versions.lineage import Lineage, original_votes
+from learning.versions.serving import clean_version
 from learning.versions.swapping import Candidate, submit
 from tiebreak.jobs.context import JobContext
 
@@ -31,7 +34,7 @@ SAME_LEAD = 1e-4
 def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force: bool = False) -> dict[str, Any]:
     """With `force`, the candidate serves whatever the gate finds."""
     project, options, encoder = job.project, RewardOptions.of(job.project), encoder or configured_encoder()
-    revision, active = data_revision(project), active_version(project, KIND)
+    lineage, revision, active = Lineage.begin(project), data_revision(project), clean_version(project, KIND)
     finish = partial(submit, job, KIND, against=active, dry_run=dry_run)
     data = load_dataset(project, job.progress)
     examples = data.examples
@@ -58,16 +61,21 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
         "best_epochs": trained.best_epochs,
         "curves": trained.curves,
     }
-    verdict = _judge(job, tested, leads[held], build(active) if active else None, options.reward_margin)
+    rival = build(active) if active else None
+    verdict = _judge(job, tested, leads[held], rival, options.reward_margin)
     if not all(np.isfinite(array).all() for array in trained.arrays.values()):
         return finish(gate.Verdict(gate.REGRESSION, "Training diverged. Lower reward_learning_rate."))
-    if verdict.decision != gate.SWAP and (force or active is None):
-        why = "Forced past the gate" if active else "It serves because it is the first version"
-        verdict = verdict.overruled(gate.SWAP, f"{why}. {verdict.reason}")
+    if verdict.decision != gate.SWAP and force:
+        verdict = verdict.overruled(gate.SWAP, f"Forced past the gate. {verdict.reason}")
+    elif verdict.decision != gate.SWAP and rival is None:
+        verdict = verdict.overruled(verdict.decision, f"{verdict.reason} {UNPROVEN}")
     settings = {**asdict(plan), "device": trained.device, "vector_prior": trained.vector_prior}
-    result = finish(verdict, Candidate({**trained.arrays, "seen": seen}, encoder, revision, settings, metrics))
-    if not dry_run and verdict.decision != gate.REGRESSION:
-        store_doubts(job, data, leads, options.reward_doubts)
+    lineage = lineage.plus({Judgment: original_votes(project, data.judgment[~held[data.example]])})
+    result = finish(verdict, Candidate({**trained.arrays, "seen": seen}, encoder, revision, settings, metrics, lineage))
+    if result["swapped"]:
+        store_doubts(job, project.versions.get(kind=KIND, number=result["version"]), data, leads, options.reward_doubts)
+    elif rival and not dry_run:
+        renew_doubts(job, rival, data, options.reward_doubts)
     return result
 
 

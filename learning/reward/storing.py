@@ -6,11 +6,12 @@ from typing import Any
 from annotations.changes import REFIT
 from learning.reward.dataset import TEXT_COLUMNS
 from learning.reward.jobs import SCORE
-from learning.reward.models import StoredReward
+from learning.reward.models import KIND, StoredReward
 from learning.reward.network.examples import DECIMALS
 from learning.reward.prior import unscored
 from learning.reward.rows import wording
 from learning.reward.serving import REPLIES_AT_ONCE, reward_model
+from learning.versions.serving import active_version
 from tiebreak import bulk
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.queue import enqueue, run_now
@@ -22,6 +23,9 @@ PAGES_PER_RUN = 20
 
 
 def store_rewards(job: JobContext) -> dict[str, Any]:
+    if active_version(job.project, KIND) is None:
+        # A withdrawal has stopped it since this job was queued.
+        return {"version": None, "scored": 0, "waiting": 0}
     project, model, done = job.project, reward_model(job.project), 0
     waiting = unscored(project, model.version)
     total = waiting.count()

@@ -7,6 +7,7 @@ import numpy as np
 from django.db.models import F, OuterRef, Subquery
 
 from annotations import ledger
+from annotations.curating import versions_stopped
 from annotations.models import Comparison
 from learning.loading import LoadedVotes, load_votes
 from learning.pairs import find_pairs
@@ -39,6 +40,7 @@ def preview_exclusion(project: Project, annotators: Collection[int], progress: P
         "reopened": _reopened(project, annotators),
         "ranks_moved": len(moved(models)),
         "models": models,
+        "notes": versions_stopped(project, annotators) if project.versions.exists() else [],
     }
 
 

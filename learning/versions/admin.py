@@ -2,7 +2,7 @@ import json
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
@@ -10,16 +10,37 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from learning.versions.models import GateDecision, ModelVersion
-from learning.versions.swapping import activate, roll_back
+from learning.versions.serving import active_version, fallback_in_force, objection_to, state_of, with_states
+from learning.versions.swapping import activate, reject, roll_back
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge
 from tiebreak.errors import BadInput
+from tiebreak.projects.models import Project
 
 TONES = {"swap": "good", "would-swap": "accent", "regression": "bad", "error": "bad", "rollback": "warn"}
+TONES |= {"fallback": "warn", "withdrawn": "warn", "reinstatement": "good"}
+STATES = {
+    "active": ("Active", "good"),
+    "replaced": ("Replaced", "plain"),
+    "held": ("Awaits approval", "warn"),
+    "rejected": ("Rejected", "plain"),
+    "tainted": ("Tainted", "bad"),
+}
 
 
 def outcome_badge(decision: GateDecision) -> str:
     return badge(decision.decision, TONES.get(decision.decision, "plain"))
+
+
+def withdrawal_notice(project: Project, kind: str) -> str:
+    """Say what a withdrawal of data means for the version that serves, for `admin/versions/withdrawal.html`."""
+    fallback, decisions = fallback_in_force(project, kind), project.gate_decisions.filter(kind=kind)
+    # Once a retrain has had its say, a clean version that took over is no news.
+    if fallback and (fallback.version_id is None or not decisions.filter(pk__gt=fallback.pk).exists()):
+        return fallback.reason
+    if (active := active_version(project, kind)) and active.withdrawn:
+        return f"A curator forced {str(active).lower()} to serve, though it {objection_to(active)}."
+    return ""
 
 
 def plain_values(document: dict[str, Any]) -> dict[str, str]:
@@ -44,19 +65,21 @@ class VersionAdmin(ReadOnlyProjectAdmin):
     ordering = ("-pk",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        served = Exists(GateDecision.objects.filter(version=OuterRef("pk"), swapped=True))
-        versions: QuerySet[Any] = super().get_queryset(request).annotate(active=Q(serving__isnull=False), served=served)
-        return versions
+        return with_states(super().get_queryset(request))
 
     def state(self, version: Any) -> str:
-        if version.active:
-            return badge("Active", "good")
-        return badge("Replaced") if version.served else badge("Awaits approval", "warn")
+        return (
+            badge("Active, tainted", "bad")
+            if version.active and version.withdrawn
+            else badge(*STATES[state_of(version)])
+        )
 
     def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         documents = {"Metrics": row.metrics, "Settings": row.settings}
         return {
             "state": self.state(row),
+            "objection": objection_to(row),
+            "rejectable": not row.served and not row.rejected,
             "decisions": [(outcome_badge(one), one) for one in row.decisions.order_by("-pk")],
             "documents": [
                 (name, plain_values(one), json.dumps(one, indent=2, ensure_ascii=False))
@@ -76,12 +99,17 @@ class VersionAdmin(ReadOnlyProjectAdmin):
                 raise BadInput(f"{version} is no longer the active one.")
             if "rollback" in request.POST:
                 result = roll_back(version.project, version.kind, actor=actor)
+            elif "reject" in request.POST:
+                result = reject(version, actor=actor)
             else:
-                result = activate(version, actor=actor)
+                reason, force = request.POST.get("reason", "")[:5000], "force" in request.POST
+                result = activate(version, actor=actor, reason=reason, force=force)
         except BadInput as error:
             messages.error(request, str(error))
         else:
-            messages.success(request, f"Version {result['version']} now serves.")
+            messages.success(
+                request, f"Version {result['version']} {'now serves' if result['swapped'] else 'is rejected'}."
+            )
         return redirect("admin:versions_modelversion_changelist")
 
 

@@ -14,8 +14,9 @@ FACTS = ("kind", "decision", "baseline", "candidate", "improvement")
 
 @receiver(version_swapped)
 def announce_swap(decision: GateDecision, **_: Any) -> None:
-    numbers = {
+    versions = {
         "version": decision.version and decision.version.number,
         "previous": decision.previous and decision.previous.number,
+        "withdrawn": decision.previous.withdrawn if decision.previous else [],
     }
-    emit(decision.project, Event.VERSION_SWAPPED, {**numbers, **{name: getattr(decision, name) for name in FACTS}})
+    emit(decision.project, Event.VERSION_SWAPPED, {**versions, **{name: getattr(decision, name) for name in FACTS}})

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.db.models import Q
 from django.urls import path
 from django_filters import FilterSet
 from drf_spectacular.utils import extend_schema
@@ -8,8 +7,18 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.versions.models import GateDecision, ModelVersion
-from learning.versions.swapping import ACTIVATION, ROLLBACK, activate, roll_back
+from learning.versions.models import (
+    ACTIVATION,
+    FALLBACK,
+    REINSTATEMENT,
+    REJECTION,
+    ROLLBACK,
+    WITHDRAWN,
+    GateDecision,
+    ModelVersion,
+)
+from learning.versions.serving import state_of, with_states
+from learning.versions.swapping import activate, reject, roll_back
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, ProjectView, RowList
 from tiebreak.api.fields import Body
 from tiebreak.api.filters import NameFilter
@@ -26,7 +35,7 @@ def _decisions(project: Project) -> list[str]:
     from learning.stats import gate
 
     verdicts = [gate.SWAP, gate.NO_IMPROVEMENT, gate.REGRESSION, gate.NO_DATA, gate.BELOW_THRESHOLD, gate.ERROR]
-    return [*verdicts, ROLLBACK, ACTIVATION]
+    return [*verdicts, WITHDRAWN, ROLLBACK, ACTIVATION, REJECTION, FALLBACK, REINSTATEMENT]
 
 
 class VersionFilter(FilterSet):  # type: ignore[misc]
@@ -39,10 +48,18 @@ class GateDecisionFilter(VersionFilter):
 
 class VersionSerializer(serializers.ModelSerializer[ModelVersion]):
     active = serializers.BooleanField()
+    state = serializers.SerializerMethodField(help_text="active, replaced, held, rejected or tainted.")
+    withdrawn = serializers.ListField(
+        child=serializers.CharField(), help_text="What has become of data that it learned from. Empty if it is clean."
+    )
 
     class Meta:
         model = ModelVersion
-        fields = ("id", "kind", "number", "active", "created", "encoder", "revision", "settings", "metrics")
+        fields: tuple[str, ...] = ("id", "kind", "number", "active", "state", "withdrawn")
+        fields += ("created", "encoder", "revision", "settings", "metrics")
+
+    def get_state(self, version: ModelVersion) -> str:
+        return state_of(version)
 
 
 class GateDecisionSerializer(serializers.ModelSerializer[GateDecision]):
@@ -55,6 +72,10 @@ class SwapReasonSerializer(Body):
     reason = serializers.CharField(default="", allow_blank=True, max_length=5000)
 
 
+class ActivationSerializer(SwapReasonSerializer):
+    force = serializers.BooleanField(default=False, help_text="Serve it although it is tainted or was rejected.")
+
+
 class RollbackSerializer(SwapReasonSerializer):
     kind = serializers.SlugField(max_length=32, help_text="The kind of model, such as reward.")
 
@@ -63,13 +84,18 @@ class SwapSerializer(serializers.Serializer[Any]):
     decision = serializers.CharField()
     reason = serializers.CharField()
     swapped = serializers.BooleanField()
-    version = serializers.IntegerField(help_text="The number of the version that now serves.")
+    version = serializers.IntegerField(help_text="The number of the version that now serves, or that was rejected.")
+
+
+class ReviewSerializer(serializers.Serializer[Any]):
+    versions = serializers.ListField(child=serializers.DictField(), help_text="Those that learned from it.")
+    notes = serializers.ListField(child=serializers.CharField(), help_text="What that means for serving, in sentences.")
 
 
 @extend_schema(tags=["versions"], summary="List trained versions")
 class Versions(RowList):
     roles = READERS
-    queryset = ModelVersion.objects.annotate(active=Q(serving__isnull=False))
+    queryset = with_states()
     serializer_class = VersionSerializer
     pagination_class = NewestFirst
     filterset_class = VersionFilter
@@ -89,10 +115,21 @@ class Activate(ProjectRows):
     filter_backends = ()
 
     @extend_schema(
-        tags=["versions"], summary="Serve this version", request=SwapReasonSerializer, responses=SwapSerializer
+        tags=["versions"], summary="Serve this version", request=ActivationSerializer, responses=SwapSerializer
     )
     def post(self, request: Request, pk: int) -> Response:
-        return Response(activate(self.get_object(), actor=self.member.name, **self.checked(SwapReasonSerializer)))
+        return Response(activate(self.get_object(), actor=self.member.name, **self.checked(ActivationSerializer)))
+
+
+class Reject(ProjectRows):
+    queryset = ModelVersion.objects.all()
+    filter_backends = ()
+
+    @extend_schema(
+        tags=["versions"], summary="Reject a held version", request=SwapReasonSerializer, responses=SwapSerializer
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        return Response(reject(self.get_object(), actor=self.member.name, **self.checked(SwapReasonSerializer)))
 
 
 class RollBack(ProjectView):
@@ -110,4 +147,5 @@ urlpatterns = [
     path("projects/<slug:slug>/versions/rollback/", RollBack.as_view(), name="rollback"),
     path("projects/<slug:slug>/gate-decisions/", Decisions.as_view(), name="gate-decisions"),
     path("versions/<int:pk>/activate/", Activate.as_view(), name="activate-version"),
+    path("versions/<int:pk>/reject/", Reject.as_view(), name="reject-version"),
 ]

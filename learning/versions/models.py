@@ -8,6 +8,11 @@ from numpy.typing import NDArray
 
 from tiebreak.projects.models import NAME_LENGTH, Project
 
+# The decisions that are not the gate's verdicts. A curator's:
+ROLLBACK, ACTIVATION, REJECTION = "rollback", "activation", "rejection"
+# A version stops serving since its data was withdrawn, serves again since the data is back, or is never stored.
+FALLBACK, REINSTATEMENT, WITHDRAWN = "fallback", "reinstatement", "withdrawn"
+
 
 class VersionManager(models.Manager["ModelVersion"]):
     def get_queryset(self) -> models.QuerySet["ModelVersion"]:
@@ -45,6 +50,55 @@ class ModelVersion(models.Model):
         with np.load(io.BytesIO(self.artifact), allow_pickle=False) as archive:
             return dict(archive)
 
+    @property
+    def withdrawn(self) -> list[str]:
+        """List why it is tainted. The list is empty for a clean version."""
+        return list(dict.fromkeys(taint.reason for taint in self.taints.all()))
+
+
+class StoredLineage(models.Model):
+    """A `lineage.Lineage`: the rows that a version learned from."""
+
+    version = models.OneToOneField(ModelVersion, models.CASCADE, primary_key=True, related_name="+")
+    last_removal = models.BigIntegerField(default=0)
+    # As `lineage.pack` writes them.
+    rows = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Lineage of version {self.pk}"
+
+
+class Removal(models.Model):
+    """Rows that were erased, rewritten or deleted for good. Their tables cannot tell that afterwards."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    # The kind of model that reads what they lost.
+    kind = models.CharField(max_length=32)
+    reason = models.CharField(max_length=100)
+    # As `lineage.pack` writes them.
+    rows = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Removal {self.pk}"
+
+
+class Taint(models.Model):
+    """A version learned from rows that have been withdrawn. It serves only if a curator forces it to."""
+
+    version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="taints", db_index=False)
+    # Those of a `lineage.Withdrawal`.
+    cause = models.CharField(max_length=32)
+    reason = models.CharField(max_length=100)
+    rows = models.PositiveBigIntegerField()
+    created = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ("pk",)
+        constraints = [models.UniqueConstraint(fields=["version", "cause"], name="tainted_once")]
+
+    def __str__(self) -> str:
+        return self.reason
+
 
 class ActiveVersion(models.Model):
     """Which version of a kind serves. A swap changes this one row."""
@@ -61,7 +115,7 @@ class ActiveVersion(models.Model):
 
 
 class GateDecision(models.Model):
-    """What became of a training run, or of a curator's rollback or activation."""
+    """What became of a training run, or what a curator or a withdrawal of data did to a version."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="gate_decisions")
     kind = models.CharField(max_length=32)

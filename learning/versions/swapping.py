@@ -1,27 +1,44 @@
-"""Acting on the gate's verdict, and curators' rollbacks."""
+"""Which version serves: by the gate's verdict, by a curator's choice, or because data was withdrawn."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from django.db import transaction
 from django.db.models import Max
-from django.dispatch import Signal
+from django.dispatch import Signal, receiver
 from numpy.typing import NDArray
 
-from learning.versions.models import ActiveVersion, GateDecision, ModelVersion
+from learning.versions.lineage import LEARNERS, Lineage, Withdrawals, pack, store_lineage, update_taints
+from learning.versions.models import (
+    ACTIVATION,
+    FALLBACK,
+    REINSTATEMENT,
+    REJECTION,
+    ROLLBACK,
+    WITHDRAWN,
+    ActiveVersion,
+    GateDecision,
+    ModelVersion,
+    Removal,
+)
+from learning.versions.serving import clean_version, objection_to, with_states
 from tiebreak.errors import Conflict
+from tiebreak.files.retraction import Removed, data_withdrawn
 from tiebreak.jobs.context import JobContext
+from tiebreak.jobs.keys import job_key, lock_key
+from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
+from tiebreak.projects.configuring import settings_changed
 from tiebreak.projects.models import Project
 
 if TYPE_CHECKING:
     from learning.stats.gate import Verdict
 
 GATE = "gate"
-ROLLBACK, ACTIVATION = "rollback", "activation"
+REVIEW = "review_versions"
 
 # Sent with `decision`, a GateDecision, in the transaction that swaps.
 version_swapped = Signal()
@@ -34,6 +51,7 @@ class Candidate:
     revision: str
     settings: dict[str, Any]
     metrics: dict[str, Any]
+    lineage: Lineage
 
 
 def submit(
@@ -46,7 +64,7 @@ def submit(
     dry_run: bool = False,
     hold: bool = False,
 ) -> dict[str, Any]:
-    """Record the verdict and, if it says so, swap. `against` is the version that was active when judging began.
+    """Record the verdict and, if it says so, swap. `against` is the `clean_version` when judging began.
 
     With `hold`, a candidate that passed is stored for a curator to activate. A dry run stores nothing.
     """
@@ -62,15 +80,23 @@ def submit(
         np.savez(artifact, allow_pickle=False, **candidate.arrays)
     with job.commit():
         slot, version = _locked_slot(job.project, kind), None
-        if passed and slot.version_id != (against and against.pk):
+        if candidate and (taints := Withdrawals(job.project).taints(kind, candidate.lineage)):
+            why = "; ".join(taint.reason for taint in taints)
+            verdict = verdict.overruled(WITHDRAWN, f"Data was withdrawn while it trained: {why}. A retrain is queued.")
+            # So that the next run inherits nothing from a version that has the same rows.
+            review(job.project, actor=GATE)
+            slot.refresh_from_db()
+            _queue_retrain(slot, candidate.encoder)
+        elif passed and clean_version(job.project, kind) != against:
             verdict = verdict.overruled(gate.NO_IMPROVEMENT, "Another version became active meanwhile. Train again.")
         elif passed:
             assert candidate is not None
             last = ModelVersion.objects.filter(project=job.project, kind=kind).aggregate(last=Max("number", default=0))
-            facts = {name: value for name, value in vars(candidate).items() if name != "arrays"}
+            facts = {name: value for name, value in vars(candidate).items() if name not in ("arrays", "lineage")}
             version = ModelVersion.objects.create(
                 project=job.project, kind=kind, number=last["last"] + 1, artifact=artifact.getvalue(), **facts
             )
+            store_lineage(version, candidate.lineage)
         swapped = verdict.decision == gate.SWAP
         _record(slot, version, swapped=swapped, actor=GATE, metrics=metrics, **asdict(verdict))
     return {**asdict(verdict), "swapped": swapped, "version": version and version.number, "metrics": metrics}
@@ -78,32 +104,140 @@ def submit(
 
 @transaction.atomic
 def roll_back(project: Project, kind: str, *, actor: str, reason: str = "") -> dict[str, Any]:
-    """Serve the version that the active one replaced. Doing it again goes further back."""
+    """Serve the latest clean version from before the active one. Doing it again goes further back."""
+    review(project, actor=actor)
     slot = _locked_slot(project, kind)
-    arrivals = GateDecision.objects.filter(project=project, kind=kind, version=slot.version_id, swapped=True)
-    arrival = arrivals.exclude(decision=ROLLBACK).order_by("pk").last()
-    if arrival is None or arrival.previous is None:
+    line = _succession(slot)
+    earlier = [one for one in line[line.index(slot.version) :] if one != slot.version] if slot.version in line else []
+    if not earlier:
         raise Conflict(f"There is no earlier {kind} version to go back to.")
-    return _by_hand(slot, arrival.previous, ROLLBACK, actor, reason or f"Back to version {arrival.previous.number}.")
+    if (version := next((one for one in earlier if not one.withdrawn), None)) is None:
+        raise Conflict(f"Every earlier {kind} version learned from data that was withdrawn. Train a new one.")
+    return _by_hand(slot, version, ROLLBACK, actor, reason or f"Back to version {version.number}.")
 
 
 @transaction.atomic
-def activate(version: ModelVersion, *, actor: str, reason: str = "") -> dict[str, Any]:
-    """Serve a stored version: approve one that was held, or undo a rollback."""
+def activate(version: ModelVersion, *, actor: str, reason: str = "", force: bool = False) -> dict[str, Any]:
+    """Serve a stored version: approve one that was held, or undo a rollback.
+
+    A tainted or rejected one needs `force`. It then serves until a clean one is trained, or more of its data goes.
+    """
+    review(version.project, actor=actor)
     slot = _locked_slot(version.project, version.kind)
     if slot.version_id == version.pk:
         raise Conflict(f"{version} is active already.")
-    return _by_hand(slot, version, ACTIVATION, actor, reason or f"A curator chose version {version.number}.")
+    version, reason = with_states().get(pk=version.pk), reason or f"A curator chose version {version.number}."
+    if not (objection := objection_to(version)):
+        return _by_hand(slot, version, ACTIVATION, actor, reason)
+    if not force:
+        raise Conflict(f"{version} {objection}. It serves only if you force it to.")
+    return _by_hand(slot, version, ACTIVATION, actor, f"{reason} Forced, though it {objection}.", forced=True)
 
 
-def _by_hand(slot: ActiveVersion, version: ModelVersion, decision: str, actor: str, reason: str) -> dict[str, Any]:
-    entry = audit.record(slot.project, actor, f"{decision} of a version", version, reason=reason)
-    _record(slot, version, swapped=True, actor=actor, decision=decision, reason=entry.reason)
-    return {"decision": decision, "reason": entry.reason, "swapped": True, "version": version.number}
+@transaction.atomic
+def reject(version: ModelVersion, *, actor: str, reason: str = "") -> dict[str, Any]:
+    """Turn down a version that was held. It stays stored, and awaits approval no more."""
+    slot = _locked_slot(version.project, version.kind)
+    if not with_states().filter(pk=version.pk, served=False, rejected=False).exists():
+        raise Conflict(f"{version} is not held for approval, so it cannot be rejected.")
+    return _by_hand(slot, version, REJECTION, actor, reason or f"A curator rejected version {version.number}.")
+
+
+@receiver(data_withdrawn)
+def review(
+    project: Project, *, actor: str, removed: Iterable[Removed] = (), dry_run: bool = False, **_: Any
+) -> dict[str, Any]:
+    """Bring taints and active versions in line with what is withdrawn. Call it in the transaction that changes that.
+
+    Returns the `versions` that gained a taint, and `notes` on what serves. With `dry_run`, the caller rolls back.
+    """
+    lock_versions(project)
+    for one in removed:
+        if any(one.rows.values()):
+            rows = pack(Lineage().plus(one.rows).rows)
+            Removal.objects.create(project=project, kind=one.kind, reason=one.reason, rows=rows)
+    tainted = update_taints(project)
+    slots = list(project.active_versions.order_by("kind"))
+    serving = {slot.version_id for slot in slots}
+    notes = [note for slot in slots if (note := _settle(slot, tainted, actor, dry_run))]
+    if idle := [str(one).lower() for one in tainted if one.pk not in serving]:
+        notes.append(f"Not active, and from {'then' if dry_run else 'now'} on only if forced: {', '.join(idle)}.")
+    versions = [{"kind": one.kind, "version": one.number, "active": one.pk in serving} for one in tainted]
+    return {"versions": versions, "notes": notes}
+
+
+def run_review(job: JobContext) -> dict[str, Any]:
+    with job.commit():
+        return review(job.project, actor=GATE)
+
+
+@receiver(settings_changed)
+def follow_settings(project: Project, changed: set[str], **_: Any) -> None:
+    """Whether an annotator who was found to be a judge model is struck out depends on a setting."""
+    if "count_model_votes" in changed:
+        with transaction.atomic():
+            review(project, actor=GATE)
+
+
+def lock_versions(project: Project) -> None:
+    """Have swaps and withdrawals take turns, until the transaction ends. Take it before a batch or sample is locked."""
+    lock_key(job_key(REVIEW, project.pk, {"lock": True}))
+
+
+def _settle(slot: ActiveVersion, tainted: list[ModelVersion], actor: str, dry_run: bool) -> str:
+    """Serve the latest clean version in the succession, and say what changed."""
+    active = slot.version
+    if active and active.withdrawn and active not in tainted:
+        # A curator forced it, knowing of all these taints.
+        return ""
+    heir = next((one for one in _succession(slot) if not one.withdrawn), None)
+    if active and active in tainted:
+        because = f"learned from data that was withdrawn: {'; '.join(active.withdrawn)}."
+        instead = f"Version {heir.number} serves instead" if heir else "No clean version can take its place"
+        reason = f"{active} {because} {instead}, and a retrain was queued."
+        _record(slot, heir, swapped=True, actor=actor, decision=FALLBACK, reason=reason)
+        _queue_retrain(slot, active.encoder)
+        stops, serves, queued = (
+            ("would stop", "would serve", "would be") if dry_run else ("has stopped", "serves", "is")
+        )
+        instead = f"Version {heir.number} {serves} instead" if heir else f"No version {serves} until one is trained"
+        return f"{active} learned from this data, and {stops} serving. {instead}, and a retrain {queued} queued."
+    if heir and heir != active:
+        reason = f"{heir} {'would serve' if dry_run else 'serves'} again, since its data is back."
+        _record(slot, heir, swapped=True, actor=actor, decision=REINSTATEMENT, reason=reason)
+        return reason
+    return ""
+
+
+def _succession(slot: ActiveVersion) -> list[ModelVersion]:
+    """Return the versions that the gate or a curator has put in service, latest first, less those rolled back from."""
+    swaps = GateDecision.objects.filter(project=slot.project_id, kind=slot.kind, swapped=True).order_by("pk")
+    line: list[int] = []
+    for decision, pk in swaps.exclude(decision__in=(FALLBACK, REINSTATEMENT)).values_list("decision", "version"):
+        while decision == ROLLBACK and line and line.pop() != pk:
+            pass
+        line.append(pk)
+    versions = ModelVersion.objects.defer("settings", "metrics").prefetch_related("taints").in_bulk(line)
+    return [versions[pk] for pk in reversed(line)]
+
+
+def _queue_retrain(slot: ActiveVersion, encoder: str) -> None:
+    if learner := LEARNERS.get(slot.kind):
+        enqueue(learner.job, slot.project, learner.arguments(encoder))
+
+
+def _by_hand(
+    slot: ActiveVersion, version: ModelVersion, decision: str, actor: str, reason: str, *, forced: bool = False
+) -> dict[str, Any]:
+    entry = audit.record(slot.project, actor, f"{'forced ' * forced}{decision} of a version", version, reason=reason)
+    swapped = decision != REJECTION
+    _record(slot, version, swapped=swapped, actor=actor, decision=decision, reason=entry.reason)
+    return {"decision": decision, "reason": entry.reason, "swapped": swapped, "version": version.number}
 
 
 def _locked_slot(project: Project, kind: str) -> ActiveVersion:
-    return ActiveVersion.objects.select_for_update().get_or_create(project=project, kind=kind)[0]
+    lock_versions(project)
+    return ActiveVersion.objects.get_or_create(project=project, kind=kind)[0]
 
 
 def _record(slot: ActiveVersion, version: ModelVersion | None, **facts: Any) -> None:

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.versions.api import KINDS
+from learning.versions.api import KINDS, ReviewSerializer
 from routing.controller import rows
 from routing.controller.jobs import EVALUATE, TRAIN
 from routing.controller.models import KIND
@@ -79,7 +79,7 @@ class ReplayAddedSerializer(serializers.Serializer[Any]):
     size = serializers.IntegerField()
 
 
-class ReplayClearedSerializer(serializers.Serializer[Any]):
+class ReplayClearedSerializer(ReviewSerializer):
     removed = serializers.IntegerField()
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from learning.versions.lineage import LEARNERS, Learner
+from routing.controller.models import KIND
 from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 
@@ -23,3 +25,4 @@ def run_evaluation(job: JobContext) -> dict[str, Any]:
 
 registry.register(TRAIN, run_training, label="Controller training", queue="training")
 registry.register(EVALUATE, run_evaluation, label="Controller evaluation", queue="training")
+LEARNERS[KIND] = Learner(TRAIN)

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from django.db.models import Count, Max, OuterRef, QuerySet, Subquery, Sum, TextField, Value
+from django.db.models import Count, Max, OuterRef, Q, QuerySet, Subquery, Sum, TextField, Value
 from django.db.models.functions import Coalesce, NullIf
 
+from annotations import ledger
 from annotations.formats.rows import content_key
 from annotations.models import Judgment, PreferencePair, Response
 from routing.controller.conversations.embedded import decode
@@ -25,16 +26,29 @@ RESPONSE_FIELDS = ("chosen__text", "chosen__tool_calls", "rejected__text", "reje
 
 def stored_samples(project: Project) -> Iterator[Sample]:
     """In the same order each time: imported conversations, then the votes' pairs that chose a tool call."""
+    return (sample for _, sample in sourced_samples(project))
+
+
+def sourced_samples(project: Project) -> Iterator[tuple[int | None, Sample]]:
+    """Yield each of `stored_samples` after the primary key of its conversation, or None if it comes from votes."""
     for page in bulk.pages(_conversations(project), "key", "body", size=PAGE):
-        for _, key, body in page:
-            yield from Transcript.loads(body).samples(key)
+        for pk, key, body in page:
+            yield from ((pk, sample) for sample in Transcript.loads(body).samples(key))
     # An import leaves a row's metadata with its vote, if it has one.
     votes = Judgment.objects.filter(comparison=OuterRef("comparison"), metadata__contains='"tools"').order_by("pk")
     own = NullIf("comparison__metadata", Value(""), output_field=TextField())
     pairs = _pairs(project).annotate(metadata=Coalesce(Subquery(votes.values("metadata")[:1]), own))
     for page in bulk.pages(pairs, "metadata", *PAIR_FIELDS, *RESPONSE_FIELDS, size=PAGE):
         for _, *fields in page:
-            yield from _pair_samples(*fields)
+            yield from ((None, sample) for sample in _pair_samples(*fields))
+
+
+def votes_on_calls(project: Project) -> QuerySet[Judgment]:
+    """Return the votes and rulings from which a refit may make a pair that chose a tool call."""
+    calling = Response.objects.filter(project=project).exclude(tool_calls="")
+    on_calls = Q(comparison__response_a__in=calling) | Q(comparison__response_b__in=calling)
+    heard = ledger.is_counted(project) & ~Q(annotator__in=ledger.struck_out(project))
+    return ledger.standing(project).filter(on_calls, heard | Q(ledger.IS_RULING, copy_of=None))
 
 
 def count_samples(project: Project) -> int:

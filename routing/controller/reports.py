@@ -3,6 +3,7 @@
 from typing import Any
 
 UNTRAINED = "No controller has passed the gate yet, so the untrained similarity baseline answers."
+STOPPED = "No trained controller serves, so the untrained similarity baseline answers."
 
 
 def percent(share: float | None) -> str:

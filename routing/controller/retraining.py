@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from annotations.changes import refit_if_stale
 from annotations.formats.rows import content_key
+from annotations.models import Judgment
 from learning.encoder.cache import embed
 from learning.encoder.encoders import configured_encoder
 from learning.stats import gate
+from learning.stats.votes import Ints
+from learning.versions.lineage import Lineage, keys_of
 from learning.versions.models import ModelVersion
-from learning.versions.serving import active_version
+from learning.versions.serving import clean_version, last_served
 from learning.versions.swapping import Candidate, submit
 from routing.controller import judging, loading
 from routing.controller.checkpoints import Checkpoints, earlier_draw, scratch_folder
@@ -24,7 +28,7 @@ from routing.controller.engine.predictions import Predictor, Scores
 from routing.controller.engine.store import GATE, TRAIN, VALIDATION, Store, featurise, part_of
 from routing.controller.engine.texts import Embed
 from routing.controller.evaluating import measure, reported
-from routing.controller.models import KIND, ReplaySample
+from routing.controller.models import KIND, Conversation, ReplaySample
 from routing.controller.options import ControllerOptions
 from routing.controller.replay import buffer
 from routing.controller.replay.priorities import surprise_of
@@ -42,11 +46,11 @@ if TYPE_CHECKING:
 def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, **overrides: int) -> dict[str, Any]:
     """`overrides`, such as `seed`, take the place of the project's settings for this run."""
     values = clean(job.project.settings, {f"controller_{name}": value for name, value in overrides.items()})
-    active = active_version(job.project, KIND)
-    run = _Run(job, ControllerOptions.from_values(values), active, encoder or configured_encoder(), dry_run)
+    lineage, active = Lineage.begin(job.project), clean_version(job.project, KIND)
+    run = _Run(job, ControllerOptions.from_values(values), active, encoder or configured_encoder(), dry_run, lineage)
     with scratch_folder(job) as folder:
         verdict, candidate = run.attempt(folder)
-    if active is None and verdict.decision != gate.SWAP:
+    if verdict.decision != gate.SWAP and last_served(job.project, KIND) is None:
         verdict = verdict.overruled(verdict.decision, f"{verdict.reason} {UNTRAINED}")
     with job.commit():
         result = submit(job, KIND, verdict, candidate, against=active, dry_run=dry_run)
@@ -63,6 +67,7 @@ class _Run:
     active: ModelVersion | None
     encoder: str
     dry_run: bool
+    lineage: Lineage
     imported: int = 0
     # The ids of the replay samples that it trained on, and their surprise afterwards.
     replayed: list[int] = field(default_factory=list)
@@ -73,6 +78,10 @@ class _Run:
 
     def attempt(self, folder: Path) -> tuple[gate.Verdict, Candidate | None]:
         project, progress, options = self.job.project, self.job.progress, self.options
+        votes = keys_of(loading.votes_on_calls(project))
+        if len(votes) and not self.dry_run:
+            # Until then, the pairs may rest on votes that were withdrawn.
+            refit_if_stale(project, progress)
         if not loading.count_samples(project):
             reason = "No conversation has been imported. The gate tests on those, and never on live samples."
             return gate.Verdict(gate.NO_DATA, reason), None
@@ -86,7 +95,9 @@ class _Run:
             buffer.drawn(project, options.controller_replay_draw, options.controller_seed) if drawn is None else drawn
         )
         known = serving.vocabulary if serving else None
-        store = featurise(self._stored(), encode, folder, replay=self._live(drawn), previous=known, progress=progress)
+        store = featurise(
+            self._stored(votes), encode, folder, replay=self._live(drawn), previous=known, progress=progress
+        )
         baseline = self._scores(Similarity(), store, encode, judging.BASELINE)
         if verdict := judging.too_few(baseline):
             return verdict, None
@@ -114,16 +125,27 @@ class _Run:
         if not self.dry_run:
             self._update_surprise(controller, encode)
         settings = {**asdict(plan), "device": trained.device}
-        candidate = Candidate(arrays, self.encoder, revision, settings, storable_json(metrics))
+        # It has taken over the active version's names of tools, sources and tiers.
+        inherited = Lineage.of(self.active).rows if self.active else {}
+        lineage = self.lineage.plus({ReplaySample: self.replayed}).plus(inherited)
+        candidate = Candidate(arrays, self.encoder, revision, settings, storable_json(metrics), lineage)
         return judging.decide(scores, baseline, rival, options.controller_margin), candidate
 
-    def _stored(self) -> Iterator[Sample]:
-        has_live = ReplaySample.objects.filter(project=self.job.project).exists()
-        for sample in loading.stored_samples(self.job.project):
+    def _stored(self, votes: Ints) -> Iterator[Sample]:
+        """Yield the stored samples, and add their rows to the lineage. `votes` were there before the first is read."""
+        project, learned = self.job.project, set[int | None]()
+        has_live = ReplaySample.objects.filter(project=project).exists()
+        for conversation, sample in loading.sourced_samples(project):
             self.imported += 1
-            if has_live and part_of(sample.group) != TRAIN:
+            if (part := part_of(sample.group)) != GATE:
+                learned.add(conversation)
+            if has_live and part != TRAIN:
                 self.held_out.update(_marks(sample))
             yield sample
+        self.lineage = self.lineage.plus({Conversation: filter(None, learned)})
+        if None in learned:
+            # A refit may have brought in more of them meanwhile.
+            self.lineage = self.lineage.plus({Judgment: [*votes, *keys_of(loading.votes_on_calls(project))]})
 
     def _live(self, drawn: list[int]) -> Iterator[Sample]:
         """Read after `_stored`. An agent's log may be both imported and sent live, which would leak the answers."""

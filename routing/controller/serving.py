@@ -10,13 +10,13 @@ import numpy as np
 from learning.encoder.cache import embed
 from learning.encoder.encoders import Vectors, configured_encoder
 from learning.versions.models import ModelVersion
-from learning.versions.serving import active_model
+from learning.versions.serving import active_model, fallback_in_force
 from routing.controller.engine.baseline import Similarity
 from routing.controller.engine.predictions import Answer, Prediction, Predictor
 from routing.controller.engine.rows import chunked
 from routing.controller.models import KIND
 from routing.controller.options import TOP_K
-from routing.controller.reports import UNTRAINED
+from routing.controller.reports import STOPPED, UNTRAINED
 from routing.controller.rows import Query
 from tiebreak.errors import Conflict
 from tiebreak.progress import Progress, silent
@@ -55,10 +55,12 @@ class Served:
     embed: Recent
     # None for the baseline.
     number: int | None
+    # Why the baseline answers.
+    note: str = UNTRAINED
 
     def label(self) -> dict[str, Any]:
         if self.number is None:
-            return {"predictor": "baseline", "version": None, "note": UNTRAINED}
+            return {"predictor": "baseline", "version": None, "note": self.note}
         return {"predictor": "trained", "version": self.number}
 
 
@@ -76,7 +78,9 @@ def served(project: Project) -> Served:
     try:
         return active_model(project, KIND, _build)
     except Conflict:
-        return Served(Similarity(), recent(configured_encoder()), None)
+        fallback = fallback_in_force(project, KIND)
+        note = f"{STOPPED} {fallback.reason}" if fallback else UNTRAINED
+        return Served(Similarity(), recent(configured_encoder()), None, note)
 
 
 def predict(

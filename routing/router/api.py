@@ -6,7 +6,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.versions.api import KINDS
+from learning.versions.api import KINDS, ReviewSerializer
 from routing.router import batches, serializers
 from routing.router.jobs import EVALUATE, RETRAIN
 from routing.router.lines import parse_line, parse_rows, parse_task
@@ -143,10 +143,21 @@ class ChangeBatch(ProjectRows):
 
     @extend_schema(tags=TAGS, request=serializers.BatchReasonSerializer, responses=serializers.RouterBatchSerializer)
     def post(self, request: Request, pk: int) -> Response:
-        """Release a batch, quarantine it, or trust it as reference rows. It takes effect at the next retrain."""
+        """Release a batch, quarantine it, or trust it as reference rows. A quarantine stops what learned from it."""
         batch = self.get_object()
         batches.CHANGES[self.change](batch, actor=self.member.name, **self.checked(serializers.BatchReasonSerializer))
         return Response(serializers.RouterBatchSerializer(batch).data)
+
+
+class QuarantinePreview(ProjectRows):
+    queryset = Batch.objects.all()
+    filter_backends = ()
+
+    @extend_schema(
+        tags=TAGS, summary="See which versions a quarantine would stop", request=None, responses=ReviewSerializer
+    )
+    def post(self, request: Request, pk: int) -> Response:
+        return Response(batches.preview_quarantine(self.project, [self.get_object()]))
 
 
 @extend_schema(tags=TAGS, summary="List the logged decisions")
@@ -174,6 +185,7 @@ urlpatterns = [
     path("projects/<slug:slug>/router/batches/", Batches.as_view(), name="router-batches"),
     path("projects/<slug:slug>/router/decisions/", Decisions.as_view(), name="router-decisions"),
     path("router-decisions/<slug:decision_id>/", Decision.as_view(), name="router-decision"),
+    path("router-batches/<int:pk>/quarantine/preview/", QuarantinePreview.as_view(), name="quarantine-preview"),
     *(
         path(f"router-batches/<int:pk>/{change}/", ChangeBatch.as_view(change=change), name=f"{change}-router-batch")
         for change in batches.CHANGES

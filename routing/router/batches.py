@@ -1,6 +1,6 @@
 """Which batch a row belongs to, and what the gate and curators make of batches."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
@@ -10,9 +10,13 @@ from django.db import transaction
 from django.dispatch import receiver
 from numpy.typing import ArrayLike, NDArray
 
+from annotations.models import Judgment
+from learning.feedback.models import Event
+from learning.versions.lineage import Lineage, Rows, Withdrawal, keys_of
 from learning.versions.models import GateDecision, ModelVersion
-from learning.versions.swapping import version_swapped
-from routing.router.models import KIND, Batch
+from learning.versions.serving import active_version
+from learning.versions.swapping import lock_versions, review, version_swapped
+from routing.router.models import KIND, Batch, StoredLine
 from tiebreak.errors import Conflict
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
@@ -69,31 +73,76 @@ def accept_approved(sender: object, decision: GateDecision, **_: Any) -> None:
         Batch.objects.filter(version=decision.version, state=State.TRIED).update(state=State.ACCEPTED)
 
 
-def release(batch: Batch, *, actor: str, reason: str = "", reference: bool = False) -> None:
-    """Its rows are new again, and must pass the gate again. With `reference`, they are trusted instead."""
+def withdrawals(project: Project) -> Iterator[Withdrawal]:
+    for batch in Batch.objects.filter(project=project, state=State.QUARANTINED).order_by("pk"):
+        yield Withdrawal(f"batch {batch.pk}", f"router batch {batch.pk} was quarantined", _rows_of(batch))
+
+
+def _rows_of(batch: Batch) -> Rows:
+    if batch.file_id:
+        return {StoredLine: keys_of(StoredLine.objects.filter(batch=batch.file_id))}
+    tables: dict[str, Any] = {
+        Batch.Origin.OUTCOMES: StoredLine.objects.filter(batch=None),
+        Batch.Origin.THUMBS: Event.objects.all(),
+        Batch.Origin.VOTES: Judgment.objects.all(),
+    }
+    rows = tables[batch.origin].filter(project=batch.project_id, pk__gt=batch.after, pk__lte=batch.until)
+    return {rows.model: keys_of(rows)}
+
+
+@transaction.atomic
+def release(batch: Batch, *, actor: str, reason: str = "", reference: bool = False) -> dict[str, Any]:
+    """Make its rows new again, to face the gate, or with `reference` to be trusted. Returns what `review` does."""
+    _lock(batch)
     if not reference and batch.state != State.QUARANTINED:
         raise Conflict(f"{batch} is not quarantined.")
     if reference and batch.reference and batch.state != State.QUARANTINED:
         raise Conflict(f"{batch} holds reference rows already.")
+    was_quarantined = batch.state == State.QUARANTINED
     batch.reference, batch.judged_sources = reference or batch.reference, []
     _by_hand(batch, State.NEW, "trusted" if reference else "released", actor, reason)
-
-
-def quarantine(batch: Batch, *, actor: str, reason: str = "") -> None:
-    """No later retrain learns from it. A version that already has goes on serving."""
-    if batch.state == State.QUARANTINED:
-        raise Conflict(f"{batch} is quarantined already.")
-    _by_hand(batch, State.QUARANTINED, "quarantined", actor, reason)
+    report = review(batch.project, actor=actor)
+    if was_quarantined and (active := active_version(batch.project, KIND)):
+        learned = Lineage.of(active)
+        # Were it left new, the next bad batch would be put down to it too, and stop this version again.
+        if any(np.isin(keys, learned.keys(table)).any() for table, keys in _rows_of(batch).items()):
+            batch.state = State.ACCEPTED
+            batch.save()
+    return report
 
 
 @transaction.atomic
+def quarantine(batch: Batch, *, actor: str, reason: str = "") -> dict[str, Any]:
+    """Keep it from every retrain, and stop the versions that learned from it. Returns what `review` does."""
+    _lock(batch)
+    if batch.state == State.QUARANTINED:
+        raise Conflict(f"{batch} is quarantined already.")
+    _by_hand(batch, State.QUARANTINED, "quarantined", actor, reason)
+    return review(batch.project, actor=actor)
+
+
+@transaction.atomic
+def preview_quarantine(project: Project, chosen: Iterable[Batch]) -> dict[str, Any]:
+    """Say which versions a quarantine of these batches would stop, and change nothing."""
+    lock_versions(project)
+    Batch.objects.filter(pk__in=[batch.pk for batch in chosen]).update(state=State.QUARANTINED)
+    report = review(project, actor="", dry_run=True)
+    transaction.set_rollback(True)
+    return report
+
+
+def _lock(batch: Batch) -> None:
+    lock_versions(batch.project)
+    batch.refresh_from_db()
+
+
 def _by_hand(batch: Batch, state: str, action: str, actor: str, reason: str) -> None:
     entry = audit.record(batch.project, actor, f"{action} a router batch", batch, reason=reason)
     batch.state, batch.reason = state, f"{action.capitalize()} by {actor}. {entry.reason}".strip()
     batch.save()
 
 
-CHANGES: dict[str, Callable[..., None]] = {
+CHANGES: dict[str, Callable[..., dict[str, Any]]] = {
     "release": release,
     "quarantine": quarantine,
     "trust": partial(release, reference=True),

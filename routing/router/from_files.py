@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from learning.versions.serving import active_version
+from learning.versions.serving import active_version, last_served
 from routing.router.engine import unit_prices
 from routing.router.gathering import Given
 from routing.router.importing import store_file
@@ -38,7 +38,7 @@ def retrain_from_files(
     if sizes.size and _has_bare_reference(project, reference):
         active = active_version(project, KIND) if project.pk else None
         if active is None or any(line.size for line in (*reference, *offered)):
-            check_encoder(encoder_for(plan.encoder, active), sizes.size)
+            check_encoder(encoder_for(plan.encoder, last_served(project, KIND) if project.pk else None), sizes.size)
     given = Given(reference, offered if production else None, malformed)
     listed = {"malformed_lines": malformed[:MALFORMED_LISTED]}
     if plan.dry_run:

@@ -1,13 +1,16 @@
 """Everything that a retrain may learn from: files, outcomes, thumbs and votes, less what is quarantined."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+
+from django.db.models import Model
 
 from routing.router.batches import Batches
 from routing.router.joining import Entry, by_task, join
 from routing.router.judged import judged_rows
 from routing.router.lines import Line
-from routing.router.models import Batch
+from routing.router.models import Batch, StoredLine
 from routing.router.options import RouterOptions
 from routing.router.storing import stored_lines
 from routing.router.thumbs import thumb_rows
@@ -35,6 +38,16 @@ class Gathered:
     counts: dict[str, int]
     # The models whose scores were left out for want of a price.
     unpriced: list[str]
+    # The rows as they were before those of one task were merged.
+    unmerged: list[Entry]
+
+    def sources(self, *, reference_only: bool) -> dict[type[Model], list[int]]:
+        """Return the primary keys behind the rows, by table."""
+        found: dict[type[Model], list[int]] = defaultdict(list)
+        for row in self.unmerged:
+            for table, keys in row.sources if row.reference or not reference_only else ():
+                found[table] += keys
+        return found
 
 
 def gather(project: Project, given: Given, source: str, priced: Collection[str], progress: Progress) -> Gathered:
@@ -83,7 +96,7 @@ def gather(project: Project, given: Given, source: str, priced: Collection[str],
         "production_rows": len(production),
     }
     in_use, cut_into = [batches[at] for at in sorted(used)], [batches[at] for at in cut]
-    return Gathered(reference, production, in_use, cut_into, counts, unpriced)
+    return Gathered(reference, production, in_use, cut_into, counts, unpriced, kept)
 
 
 def _entries(batches: Batches, given: Given) -> Iterator[Entry]:
@@ -96,7 +109,8 @@ def _entries(batches: Batches, given: Given) -> Iterator[Entry]:
     for pk, file, key, line in stored:
         # An import that was published after the batches were read waits for the next retrain.
         if (place := of_outcome[pk] if file is None else of_file.get(file)) is not None:
-            yield Entry(line, batches[place].reference, frozenset([place]), key in offered or key in trusted)
+            is_given, sources = key in offered or key in trusted, ((StoredLine, [pk]),)
+            yield Entry(line, batches[place].reference, frozenset([place]), is_given, sources=sources)
     known = {key for _, _, key, _ in stored}
     for reference, lines in ((True, given.reference), (False, offered.values())):
         keyed = {line.key(reference): line for line in lines}

@@ -8,7 +8,8 @@ from django.db import transaction
 from django.db.models import Count
 from django.utils import timezone
 
-from learning.versions.serving import active_version
+from learning.versions.serving import active_version, last_served
+from learning.versions.swapping import lock_versions
 from routing.router.erasure import LINES
 from routing.router.lines import SCORES, Line, parse_line
 from routing.router.models import KIND, Batch, StoredLine
@@ -25,12 +26,17 @@ from tiebreak.projects.models import Project
 
 
 class LineRetractor(kinds.Retractor):
+    def prepare(self) -> dict[str, Any]:
+        lock_versions(self.project)
+        return {}
+
     def retracted(self) -> None:
         """Give a batch to each file that has taken over lines. It is trusted or quarantined as they were."""
         held = Batch._base_manager.filter(file=self.batch).values("reference", "state", "reason").first()
         self._count_lines(held or {})
 
     def restored(self) -> None:
+        lock_versions(self.project)
         self._count_lines({})
 
     def _count_lines(self, facts: Mapping[str, Any]) -> None:
@@ -92,7 +98,7 @@ class ScoreImporter(LineImporter):
 
     def __init__(self, project: Project, *, reference: bool | None = None) -> None:
         if reference is None:
-            reference = project.pk is None or active_version(project, KIND) is None
+            reference = project.pk is None or _lacks_a_start(project)
         super().__init__(project, reference=reference)
 
     def unseen(self, rows: Sequence[Line]) -> Sequence[Line]:
@@ -101,6 +107,14 @@ class ScoreImporter(LineImporter):
             role = "reference rows, since there is no router yet" if self.reference else "production rows, for the gate"
             self.notes[f"Taken as {role}"] += len(fresh)
         return fresh
+
+
+def _lacks_a_start(project: Project) -> bool:
+    """Tell whether imported scores are trusted. They are not just because a withdrawal has stopped the router."""
+    if active_version(project, KIND):
+        return False
+    trusted = Batch.objects.filter(project=project, reference=True).exclude(state=Batch.State.QUARANTINED)
+    return last_served(project, KIND) is None or not trusted.exists()
 
 
 class TrajectoryImporter(LineImporter):

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 from django.db import Error as DatabaseError
 from django.db.models import Q
 
+from learning.versions.lineage import LEARNERS, Learner
 from learning.versions.serving import active_version
 from learning.versions.swapping import submit
+from routing.router import batches
 from routing.router.lines import parse_line, parse_rows
 from routing.router.models import KIND
 from routing.router.options import RouterOptions
@@ -63,3 +65,4 @@ registry.register(
     RETRAIN, run_retraining, label="Router retraining", queue="training", every=timedelta(hours=1), where=HAS_ROUTER
 )
 registry.register(EVALUATE, run_evaluation, label="Router evaluation", queue="training")
+LEARNERS[KIND] = Learner(RETRAIN, lambda encoder: {"plan": {"encoder": encoder}}, batches.withdrawals)

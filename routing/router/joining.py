@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Any
 
 from routing.router.lines import DECISION, OUTCOME, SCORES, Line
 
@@ -21,6 +22,8 @@ class Entry:
     given: bool = False
     # No retrain has judged it yet.
     new: bool = False
+    # The stored rows that it is made of: each table, with primary keys in it.
+    sources: tuple[tuple[Any, Sequence[int]], ...] = ()
 
 
 def join(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
@@ -52,7 +55,8 @@ def join(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
 def _joined(decision: Entry, outcome: Entry) -> Entry:
     scores = outcome.line.scores or {decision.line.model: outcome.line.quality or 0.0}
     line = replace(decision.line, type=SCORES, scores=scores, source=outcome.line.source)
-    return Entry(line, decision.reference, decision.batches | outcome.batches, decision.given or outcome.given)
+    batches, given = decision.batches | outcome.batches, decision.given or outcome.given
+    return Entry(line, decision.reference, batches, given, sources=decision.sources + outcome.sources)
 
 
 def task_key(line: Line) -> int:

@@ -8,6 +8,7 @@ from annotations.models import Judgment, Prompt
 from learning.loading import load_votes
 from learning.stats.votes import UNKNOWN, are_rivals, sum_by
 from learning.trust.assessing import assess_project
+from learning.versions.lineage import original_votes
 from routing.router.batches import Batches
 from routing.router.joining import Entry
 from routing.router.lines import Line
@@ -46,8 +47,17 @@ def judged_rows(batches: Batches, progress: Progress) -> list[Entry]:
     within: dict[int, set[int]] = defaultdict(set)
     for prompt, batch in np.unique(np.stack([prompts, place]), axis=1).T.tolist():
         within[prompt].add(batch)
+    cast: dict[int, list[int]] = defaultdict(list)
+    keys = loaded.judgment_ids[usable]
+    original = np.isin(keys, original_votes(project, keys))
+    for prompt, key in zip(prompts[original].tolist(), keys[original].tolist(), strict=True):
+        cast[prompt].append(key)
     return [
-        Entry(Line(task=text, scores=scores[pk], category=category, source="votes"), batches=frozenset(within[pk]))
+        Entry(
+            Line(task=text, scores=scores[pk], category=category, source="votes"),
+            batches=frozenset(within[pk]),
+            sources=((Judgment, cast[pk]),),
+        )
         for page in bulk.pages(Prompt.objects.filter(project=project, has_text=True), "text", "category")
         for pk, text, category in page
         if pk in scores and text.strip()

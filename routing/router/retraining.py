@@ -8,9 +8,10 @@ from typing import Any
 from annotations.changes import data_revision
 from learning.encoder.encoders import configured_encoder, load_encoder
 from learning.stats import gate
-from learning.versions.models import ModelVersion
-from learning.versions.serving import active_version
-from learning.versions.swapping import Candidate, submit
+from learning.versions.lineage import Lineage
+from learning.versions.models import WITHDRAWN, ModelVersion
+from learning.versions.serving import clean_version, last_served
+from learning.versions.swapping import GATE, Candidate, review, submit
 from routing.router import engine
 from routing.router.batches import State, mark, suspects
 from routing.router.gathering import Gathered, Given, gather
@@ -48,9 +49,12 @@ class Retraining:
     def __init__(self, job: JobContext, plan: Plan, given: Given) -> None:
         self.job, self.plan, self.given, project = job, plan, given, job.project
         options, saved = RouterOptions.of(project), project.pk is not None
-        self.active = active_version(project, KIND) if saved else None
+        self.lineage = Lineage.begin(project)
+        # A tainted version is no rival, even if a curator has it serve. The next one is then trained as the first was.
+        self.active = clean_version(project, KIND) if saved else None
         self.revision = data_revision(project) if saved else ""
-        self.encoder, self.prices = encoder_for(plan.encoder, self.active), prices_of(project) | plan.prices
+        self.encoder = encoder_for(plan.encoder, last_served(project, KIND) if saved else None)
+        self.prices = prices_of(project) | plan.prices
         self.source = options.router_filter_source if plan.filter_source is None else plan.filter_source
         self.settings = engine.Settings(
             policy_of(project, {}),
@@ -121,7 +125,9 @@ class Retraining:
         if offered and not any(self.counts[name] for name in ("paired", "quarantined_lines")):
             return gate.Verdict(gate.NO_DATA, "The file gives no row to learn from.")
         tried = self.job.project.gate_decisions.filter(kind=KIND, metrics__has_key="terms").order_by("pk").last()
-        if tried and tried.metrics["terms"] == self.terms:
+        # A run on data that has since been withdrawn says nothing of the rows that are left.
+        void = tried and (tried.decision == WITHDRAWN or (tried.version and tried.version.withdrawn))
+        if tried and not void and tried.metrics["terms"] == self.terms:
             reason = f"There are {self.counts['untried_rows']:,} new rows, and a retrain needs {needed:,}."
             return gate.Verdict(gate.BELOW_THRESHOLD, reason)
         return None
@@ -137,6 +143,12 @@ class Retraining:
         self.counts["without_embedding"] = bare
         return embedded
 
+    def _lineage(self, found: engine.Retrained) -> Lineage:
+        lineage = self.lineage.plus(self.data.sources(reference_only=bool(found.metrics.get("waiting_rows"))))
+        if self.active and not self.settings.update_calibrators:
+            return lineage.plus(Lineage.of(self.active).rows)
+        return lineage
+
     def _progress(self, share: float, step: str) -> None:
         self.job.progress(round(100 * share), 100, step)
 
@@ -147,7 +159,9 @@ class Retraining:
         if found.router:
             settings = {**asdict(self.settings), "filter_source": self.source, "embedding_size": found.router.size}
             metrics = found.metrics | {"terms": self.terms}
-            candidate = Candidate(found.router.to_arrays(), self.encoder, self.revision, settings, metrics)
+            candidate = Candidate(
+                found.router.to_arrays(), self.encoder, self.revision, settings, metrics, self._lineage(found)
+            )
         # With another encoder, the rows may not be what made it worse.
         same = self.active and self.active.encoder == self.encoder
         blamed = suspects(used) if verdict.decision == gate.REGRESSION and same else []
@@ -158,7 +172,7 @@ class Retraining:
         with job.commit():
             result = submit(job, KIND, verdict, candidate, against=self.active, hold=found.hold)
             version = job.project.versions.filter(kind=KIND, number=result["version"]).first()
-            for batch in used if candidate else ():
+            for batch in used if candidate and result["decision"] != WITHDRAWN else ():
                 if any(batch is one for one in blamed):
                     mark(batch, State.QUARANTINED, found.verdict.reason)
                 elif any(batch is one for one in self.data.cut) and batch.state == State.NEW:
@@ -166,4 +180,6 @@ class Retraining:
                     mark(batch, State.NEW, f"Only its rows from {', '.join(batch.judged_sources)} have been judged.")
                 elif batch.state != State.ACCEPTED:
                     mark(batch, State.ACCEPTED if result["swapped"] else State.TRIED, result["reason"], version)
+            if blamed:
+                review(job.project, actor=GATE)
         return result | {"held": found.hold and version is not None}

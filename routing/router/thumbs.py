@@ -30,15 +30,16 @@ def thumb_rows(batches: Batches) -> list[Entry]:
     thumbs = []
     for page in bulk.pages(events.exclude(signal=Signal.NEUTRAL), "time", "decision_id", "model", "signal", "prompt"):
         named = Route.objects.filter(project=batches.project, decision_id__in=[event[2] for event in page])
-        routes = {route.decision_id: line_of(route) for route in named.defer("predictions", "reason")}
+        routes = {route.decision_id: (route.pk, line_of(route)) for route in named.defer("predictions", "reason")}
         for pk, time, decision_id, model, signal, prompt in page:
-            line = routes.get(decision_id)
+            route, line = routes.get(decision_id, (0, None))
             if line and not (line.task or line.embedding):
                 # The decision's prompt had expired, so only a thumb that brought its own has one.
                 line = replace(line, task=prompt) if prompt.strip() else None
             if line:
                 scores = {model or line.model: float(signal == Signal.UP)}
-                thumbs.append((time, pk, replace(line, scores=scores, source=SOURCE)))
+                sources = ((Event, [pk]), (Route, [route]))
+                thumbs.append((time, pk, Entry(replace(line, scores=scores, source=SOURCE), sources=sources)))
     thumbs.sort(key=lambda thumb: thumb[:2])
     places = batches.places(Batch.Origin.THUMBS, [pk for _, pk, _ in thumbs]).tolist()
-    return [Entry(line, batches=frozenset([place])) for (*_, line), place in zip(thumbs, places, strict=True)]
+    return [replace(entry, batches=frozenset([place])) for (*_, entry), place in zip(thumbs, places, strict=True)]

@@ -224,6 +224,7 @@ def _models(project, ids):
     for _ in range(2):
         command("reward", "train", "study", "--force")
     ids.version = ModelVersion.objects.filter(project=project, kind="reward").earliest("pk").pk
+    ids.held = ModelVersion.objects.create(project=project, kind="router", number=9, settings={}, metrics={}).pk
     names = {"get_weather": hostile("tool"), "demo-large": hostile(), "demo-small": hostile(2), "Gladly.": lines()}
     load(project, renamed(IMPORTED[:100], **names), "conversations")
     buffer.add(project, live_in_request(renamed(FRESH[:1], **names, **{"Find trains": lines()})))

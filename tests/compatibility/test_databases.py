@@ -52,7 +52,9 @@ def test_its_imports_can_be_retracted_and_restored(kept, old):
     before = ask(files, [*questions, "imports study"], old.env)
     imports = [one["batch"] for one in before.pop("imports study")["imports"]]
     steps = [f"retract study {batch}{flag}" for flag in ("", " --undo") for batch in imports]
+    steps.insert(len(imports), "versions study")
     after = ask(files, [*steps, *questions], old.env)
+    assert [one["state"] for one in after["versions study"]["versions"]] == ["tainted"] * 3
     assert after[steps[0]]["removed"]["votes"] > 400
     assert list(differences(before, after, (), {})) == []
 
@@ -100,6 +102,19 @@ def test_its_services_keep_their_imports_and_its_former_curators_lose_the_admin(
     assert old.query("SELECT username FROM auth_user WHERE id > 900 AND is_staff") == [("present",)]
     assert old.query("SELECT id, sender_id FROM files_import WHERE sender_id") == [(1, 903)]
     assert old.query("SELECT json_extract(arguments, '$.sender') FROM jobs_job WHERE id = 901") == [(903,)]
+
+
+def test_a_version_whose_batch_was_quarantined_before_the_upgrade_stops_serving(kept, old):
+    if kept.name != "0.1.0":
+        pytest.skip("Only this release let such a version serve on.")
+    with closing(sqlite3.connect(old.home / "tiebreak.sqlite3")) as database, database:
+        database.execute("UPDATE router_batch SET state = 'quarantined', reason = 'Quarantined by x.' WHERE file_id")
+    old.run("versions", "study")
+    [(job,)] = old.query("SELECT id FROM jobs_job WHERE kind = 'review_versions' AND status = 'waiting'")
+    assert old.start("shell", "-c", f"from tiebreak.jobs.running import run; run({job})").wait() == 0
+    states = {one["kind"]: one["state"] for one in old.run("versions", "study")["versions"]}
+    # An annotator was excluded too, but before any of them was trained.
+    assert states == {"controller": "active", "reward": "active", "router": "tainted"}
 
 
 @pytest.fixture

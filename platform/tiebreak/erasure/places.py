@@ -178,11 +178,9 @@ def _with_clue(rows: QuerySet[Any], columns: Sequence[str], needle: Needle) -> Q
 def _drop_copies(project: Project, model: type[Imported], ids: Collection[int]) -> None:
     """Delete the retracted copies of these rows, and of all that refers to them."""
     for key in bulk.references(model):
-        if issubclass(key.model, Imported):
-            copies = (
-                copy for page in bulk.pages(retraction.copies_of(project, key.model), "row", "data") for copy in page
-            )
-            if children := {row for _, row, data in copies if json.loads(data)[key.attname] in ids}:
-                _drop_copies(project, key.model, children)
+        if issubclass(key.model, Imported) and (
+            children := retraction.copies_pointing_at(project, key.model, **{key.attname: ids})
+        ):
+            _drop_copies(project, key.model, children)
     for chunk in bulk.chunks(ids):
         bulk.delete(retraction.copies_of(project, model).filter(row__in=chunk))

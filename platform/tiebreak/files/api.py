@@ -186,6 +186,7 @@ class RetractionReportSerializer(Report):
     kept = Counts(required=False, help_text="Rows that it brought, which another import or people's votes need.")
     restored = Counts(required=False)
     votes_cast = serializers.IntegerField(required=False, help_text="Cast here on its comparisons. They are kept.")
+    versions = serializers.ListField(child=serializers.DictField(), help_text="Trained versions that learned from it.")
 
 
 class Retraction(Imports):

@@ -6,11 +6,12 @@ rows. The project's tables are then as if the import had never run, so a mended 
 
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import orjson
 from django.db import models, transaction
+from django.dispatch import Signal
 from django.utils import timezone
 
 from tiebreak import bulk
@@ -28,6 +29,30 @@ from tiebreak.text import shorten, tally
 
 JOB = "retract"
 PAGE = 500
+
+# Sent by `review_versions`, with its arguments. The floor that keeps trained versions answers it.
+data_withdrawn = Signal()
+
+
+class Removed(NamedTuple):
+    """Rows that lose, for good, something that one kind of model learns from."""
+
+    kind: str
+    # A clause with no user's text in it, such as "a text was erased".
+    reason: str
+    rows: Mapping[type[models.Model], Collection[int]]
+
+
+def review_versions(
+    project: Project, *, actor: str = "", removed: Sequence[Removed] = (), dry_run: bool = False
+) -> dict[str, list[Any]]:
+    """Stop the trained versions whose data is withdrawn, and resume those whose data is back.
+
+    Call it in the transaction that makes the change. With `dry_run`, the caller rolls that back.
+    Returns the `versions` that it reaches, and `notes` that say what serves.
+    """
+    answers: list[Any] = data_withdrawn.send(Project, project=project, actor=actor, removed=removed, dry_run=dry_run)
+    return {name: [one for _, answer in answers for one in answer[name]] for name in ("versions", "notes")}
 
 
 def find_import(project: Project, number: int) -> Import:
@@ -56,6 +81,7 @@ def preview(batch: Import, *, undo: bool = False) -> dict[str, Any]:
     # The real steps, rolled back, so that a preview cannot differ from the act.
     with transaction.atomic():
         report = _hide(batch, _retractor(batch), dry_run=True)
+        report = _reviewed(batch, report)
         transaction.set_rollback(True)
     return report
 
@@ -69,6 +95,7 @@ def retract(batch: Import, *, actor: str, reason: str = "", progress: Progress =
         with retractor.alone(progress), transaction.atomic():
             report = _hide(batch, retractor)
             retractor.retracted()
+            report = _reviewed(batch, report, actor)
             _audit(batch, "retracted an import", report, actor, reason)
         provenance.discard_hidden(project, progress)
     return report
@@ -86,6 +113,7 @@ def restore(
             with transaction.atomic():
                 project.imports.filter(pk=batch.pk).update(retracted=None)
                 retractor.restored()
+                report = _reviewed(batch, report, actor)
                 _audit(batch, "restored an import", report, actor, reason)
         finally:
             provenance.discard_hidden(project)
@@ -115,6 +143,13 @@ def run_retraction(job: JobContext) -> dict[str, Any]:
 
 def copies_of(project: Project, model: type[Imported]) -> models.QuerySet[RetractedRow]:
     return RetractedRow.objects.filter(batch__in=project.imports.exclude(retracted=None), table=model.table())
+
+
+def copies_pointing_at(project: Project, model: type[Imported], **parents: Collection[int]) -> set[int]:
+    """Return the ids of the retracted rows in which any of these columns holds one of its ids."""
+    pages = bulk.pages(copies_of(project, model), "row", "data") if any(parents.values()) else ()
+    copies = ((row, orjson.loads(data)) for page in pages for _, row, data in page)
+    return {row for row, data in copies if any(data[column] in ids for column, ids in parents.items())}
 
 
 def rewrite_copy(copy: int, row: StoredRow) -> None:
@@ -169,6 +204,11 @@ def _hide(batch: Import, retractor: Retractor, *, dry_run: bool = False) -> dict
     if facts.get("votes_cast"):
         report["summary"].append(f"Votes that people cast here on its comparisons are kept: {facts['votes_cast']:,}.")
     return report | facts
+
+
+def _reviewed(batch: Import, report: dict[str, Any], actor: str = "") -> dict[str, Any]:
+    found = review_versions(batch.project, actor=actor, dry_run=report["dry_run"])
+    return report | {"versions": found["versions"], "notes": report["notes"] + found["notes"]}
 
 
 def _untraced(batch: Import) -> Iterator[str]:
@@ -276,7 +316,7 @@ def _report(batch: Import, rows: dict[type[Imported], int], *, undo: bool, dry_r
         f"{would if dry_run else done} import {batch.pk} ({shorten(batch.files, 200)}): {tally(_by_name(rows))}."
     ]
     counts = {"restored" if undo else "removed": _by_name(rows)}
-    return {**_name(batch), "undo": undo, "dry_run": dry_run, **counts, "summary": summary, "notes": []}
+    return {**_name(batch), "undo": undo, "dry_run": dry_run, **counts, "versions": [], "summary": summary, "notes": []}
 
 
 def _audit(batch: Import, action: str, report: dict[str, Any], actor: str, reason: str) -> None:

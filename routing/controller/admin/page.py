@@ -8,7 +8,7 @@ from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
 from learning.plots.lines import line_chart
-from learning.versions.admin import outcome_badge
+from learning.versions.admin import outcome_badge, withdrawal_notice
 from learning.versions.models import GateDecision
 from learning.versions.serving import active_version
 from routing.controller.admin.trying import ChatForm, suggested_tools, try_chat
@@ -41,6 +41,7 @@ def controller_page(request: HttpRequest, project: Project) -> HttpResponse:
     context = {
         "version": version,
         "untrained": UNTRAINED,
+        "withdrawal": withdrawal_notice(project, KIND),
         "job": project.jobs.filter(kind=TRAIN).first(),
         "decision": decision,
         "reason": decision and decision.reason.removesuffix(UNTRAINED),

@@ -68,13 +68,12 @@ class ReplaySampleAdmin(ReadOnlyProjectAdmin):
 @project_page("controller/clear/", name="clear_replay", title="Clear the replay buffer")
 def clear_page(request: HttpRequest, project: Project) -> HttpResponse:
     if request.method != "POST":
-        return render_page(
-            request, "admin/controller/clear.html", {"live": ReplaySample.objects.filter(project=project).count()}
-        )
+        return render_page(request, "admin/controller/clear.html", buffer.clear(project, actor="", dry_run=True))
     _remove(request, project)
     return redirect(page_url("controller", project))
 
 
 def _remove(request: HttpRequest, project: Project, ids: list[int] | None = None) -> None:
-    removed = buffer.clear(project, actor=request.user.get_username(), ids=ids)["removed"]
-    messages.success(request, f"Removed {removed:,} sample{pluralize(removed)}. The active version is unchanged.")
+    report = buffer.clear(project, actor=request.user.get_username(), ids=ids)
+    removed, notes = report["removed"], report["notes"]
+    messages.success(request, " ".join([f"Removed {removed:,} sample{pluralize(removed)}.", *notes]))

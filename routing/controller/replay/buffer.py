@@ -3,17 +3,20 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from django.db import transaction
 
 from annotations.formats.rows import content_key
+from learning.versions.swapping import lock_versions, review
 from routing.controller.conversations.samples import Sample
-from routing.controller.models import ReplaySample
+from routing.controller.models import KIND, ReplaySample
 from routing.controller.options import ControllerOptions
 from routing.controller.replay import priorities
 from tiebreak import bulk
 from tiebreak.errors import BadInput
+from tiebreak.files.retraction import Removed
 from tiebreak.locks import exclusive
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
@@ -62,14 +65,21 @@ def set_surprise(surprise: Mapping[int, float]) -> None:
 
 
 @transaction.atomic
-def clear(project: Project, *, actor: str, ids: Sequence[int] | None = None) -> dict[str, int]:
-    """Remove every sample, or those named. Versions that learned from them stay as they are."""
+def clear(project: Project, *, actor: str, ids: Sequence[int] | None = None, dry_run: bool = False) -> dict[str, Any]:
+    """Remove every sample, or those named, and stop the versions that learned from them."""
+    lock_versions(project)
     stored = ReplaySample.objects.filter(project=project)
-    parts = [stored] if ids is None else [stored.filter(pk__in=chunk) for chunk in bulk.chunks(ids)]
-    removed = sum(part.delete()[0] for part in parts)
-    if removed:
-        audit.record(project, actor, "removed replay samples", removed=removed)
-    return {"removed": removed}
+    keys = set(stored.values_list("pk", flat=True))
+    keys = keys if ids is None else keys.intersection(ids)
+    gone = Removed(KIND, "replay samples were removed", {ReplaySample: keys})
+    report = review(project, actor=actor, removed=[gone], dry_run=dry_run)
+    if dry_run:
+        transaction.set_rollback(True)
+    elif keys:
+        for chunk in bulk.chunks(keys):
+            stored.filter(pk__in=chunk).delete()
+        audit.record(project, actor, "removed replay samples", removed=len(keys))
+    return {"removed": len(keys), **report}
 
 
 def _rows(samples: Sequence[Sample]) -> Iterator[tuple[str, str, str, str, str]]:

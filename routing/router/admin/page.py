@@ -11,9 +11,8 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from learning.feedback.options import FeedbackOptions
-from learning.versions.admin import outcome_badge
-from learning.versions.models import ModelVersion
-from learning.versions.serving import active_version
+from learning.versions.admin import outcome_badge, withdrawal_notice
+from learning.versions.serving import active_version, awaiting_approval
 from routing.router.admin.charts import calibration_chart, frontier_chart
 from routing.router.jobs import RETRAIN
 from routing.router.lines import POLICIES, parse_task
@@ -60,7 +59,8 @@ def router_page(request: HttpRequest, project: Project) -> HttpResponse:
         # The schedule's own runs mostly find nothing to do.
         "job": project.jobs.filter(kind=RETRAIN, arguments__has_key="plan").first(),
         "decisions": [(outcome_badge(one), one) for one in decisions],
-        "held": _held(project),
+        "held": awaiting_approval(project, KIND),
+        "withdrawal": withdrawal_notice(project, KIND),
         "quarantined": Batch.objects.filter(project=project, state=Batch.State.QUARANTINED).count(),
         "form": form,
         "prompt_days": FeedbackOptions.of(project).decision_prompt_days,
@@ -88,7 +88,7 @@ def router_panel(request: HttpRequest, project: Project) -> dict[str, Any] | Non
 
 @next_action(rank=40)
 def approve_router(project: Project) -> Suggestion | None:
-    if not (held := _held(project)):
+    if not (held := awaiting_approval(project, KIND)):
         return None
     text = f"Version {held.number} looks better, but too few reference rows vouch for it."
     return Suggestion("A router awaits approval", text, page_url("router", project), "Review it")
@@ -116,12 +116,6 @@ def traffic_of(project: Project) -> dict[str, Any]:
 
 def dollars(amount: float) -> str:
     return f"{'−' if amount < 0 else ''}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
-
-
-def _held(project: Project) -> ModelVersion | None:
-    """A candidate that was stored after the last swap, and has not served."""
-    last = project.gate_decisions.filter(kind=KIND).exclude(version=None).order_by("pk").last()
-    return last.version if last and not last.swapped else None
 
 
 def _figures(project: Project) -> dict[str, Any]:

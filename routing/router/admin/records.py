@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
 from routing.router import batches
@@ -15,6 +15,7 @@ from routing.router.models import Batch, Price, Route
 from routing.router.prices import remove_price, set_prices
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge
+from tiebreak.admin.pages import render_page
 from tiebreak.errors import BadInput
 from tiebreak.text import shorten
 
@@ -59,7 +60,7 @@ class BatchAdmin(ReadOnlyProjectAdmin):
     icon = "inventory_2"
     position = 24
     empty_text = "Each import of scores or trajectories is a batch, as are the outcomes between two retrains."
-    list_display = ("batch", "role", "size", "standing", "why", "created")
+    list_display = ("batch", "id", "role", "size", "standing", "why", "created")
     list_filter = ("state", "origin")
     list_select_related = ("file",)
     fields = readonly_fields = (*list_display, "version")
@@ -84,21 +85,30 @@ class BatchAdmin(ReadOnlyProjectAdmin):
         self._each(request, chosen, batches.release)
 
     @admin.action(description="Quarantine")
-    def quarantine(self, request: HttpRequest, chosen: QuerySet[Batch]) -> None:
+    def quarantine(self, request: HttpRequest, chosen: QuerySet[Batch]) -> HttpResponse | None:
+        """Ask first, if a version would stop serving."""
+        if chosen and "post" not in request.POST:
+            report = batches.preview_quarantine(chosen[0].project, chosen)
+            if any(one["active"] for one in report["versions"]):
+                context = {"title": "Quarantine", "chosen": chosen, **report}
+                return render_page(request, "admin/router/quarantine.html", context)
         self._each(request, chosen, batches.quarantine)
+        return None
 
     @admin.action(description="Trust as reference rows")
     def trust(self, request: HttpRequest, chosen: QuerySet[Batch]) -> None:
         self._each(request, chosen, batches.CHANGES["trust"])
 
-    def _each(self, request: HttpRequest, chosen: QuerySet[Batch], act: Callable[..., None]) -> None:
+    def _each(self, request: HttpRequest, chosen: QuerySet[Batch], act: Callable[..., dict[str, Any]]) -> None:
         for batch in chosen:
             try:
-                act(batch, actor=request.user.get_username())
+                notes = act(batch, actor=request.user.get_username())["notes"]
             except BadInput as error:
                 messages.error(request, str(error))
             else:
-                messages.success(request, f"{batch}: {batch.reason} It takes effect at the next retrain.")
+                messages.success(
+                    request, f"{batch}: {batch.reason} {' '.join(notes) or 'It takes effect at the next retrain.'}"
+                )
 
 
 @admin.register(Route)

@@ -220,7 +220,7 @@ NOT_USERS_TEXT = {
 }
 NOT_SEARCHED = {
     *("admin", "auth", "axes", "contenttypes", "sessions", "backups", "ranking", "webhooks.Webhook"),
-    "files.StoredFile",
+    *("files.StoredFile", "versions.Removal", "versions.Taint"),
     *("projects.DeletedProject", "annotations.AnnotatorProfile", "feedback.Posterior", "feedback.Policy"),
     # These are searched apart from the list of places.
     *("files.RetractedRow", "annotations.Annotator", "annotations.Alias"),

@@ -9,12 +9,14 @@ from django.core.management import CommandError
 from annotations import adjudicating
 from annotations.models import Response
 from learning.reward.dataset import load_dataset
+from learning.reward.doubts import standing_doubts
 from learning.reward.jobs import EVALUATE, SCORE, TRAIN
-from learning.reward.models import DoubtedVote
 from learning.reward.network.examples import prompt_hash
 from learning.selection import priors
+from learning.stats import gate
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import cancel, run_now
+from tiebreak.jobs.running import run
 from tiebreak.progress import silent
 
 GOOD, BAD = "Certainly, here is the answer", "Sorry, I cannot help you with this at all today"
@@ -87,12 +89,13 @@ def test_the_gate_refuses_the_same_model_takes_a_better_one_and_rolls_back(train
 
 
 @pytest.mark.parametrize("held_out", [False, True])
-def test_one_vote_is_enough_for_a_first_version_that_claims_nothing(load, reward, held_out):
+def test_one_vote_gives_a_first_version_only_by_force(load, reward, held_out):
     assert reward("train")["decision"] == "no-data"
+    load([next(vote(n) for n in range(99) if (prompt_hash(f"Question {n}?") % 5 == 0) == held_out)])
+    assert reward("train")["decision"] == "below-threshold"
     with pytest.raises(CommandError, match="no reward model yet"):
         reward("score")
-    load([next(vote(n) for n in range(99) if (prompt_hash(f"Question {n}?") % 5 == 0) == held_out)])
-    first = reward("train")
+    first = reward("train", "--force")
     assert (first["swapped"], first["metrics"]["accuracy"]) == (True, None)
     with pytest.raises(CommandError, match="No held-out prompt"):
         reward("evaluate")
@@ -113,7 +116,7 @@ def test_a_wrong_vote_is_queued_until_it_is_ruled_on(trained, project, reward):
     adjudicating.rule(comparison, "a", actor="curator")
     assert not adjudicating.queue(project, "doubted")
     reward("train")
-    assert not DoubtedVote.objects.exists()
+    assert not standing_doubts(project)
 
 
 def test_the_prior_reads_stored_scores_and_asks_for_missing_ones(trained, project, load, reward):
@@ -176,3 +179,94 @@ def test_evaluate_reads_the_shapes_that_import_does(trained, reward, jsonl, tmp_
         reward("evaluate", "--in", coded)
     assert reward("evaluate", "--in", coded, "--map", "winner=preference", "--winners", "1=a,2=b")["accuracy"] == 1
     assert api("curator").post(REWARD + "evaluate/", {"rows": [dpo]}, format="json").status_code == 202
+
+
+def is_held_out(number):
+    return prompt_hash(f"Question {number}?") % 5 == 0
+
+
+def test_a_first_version_that_does_not_beat_guessing_does_not_serve(load, reward, signed_in):
+    load([vote(number, right=not is_held_out(number)) for number in range(60)])
+    result = reward("train")
+    assert (result["swapped"], result["version"]) == (False, None)
+    assert "serves once it beats guessing" in result["reason"]
+    assert "Train and serve untested" in signed_in("curator").get("/admin/p/study/reward/").text
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_the_page_measures_it_on_todays_held_out_votes(trained, load, project, signed_in, monkeypatch, large):
+    web, before = signed_in("curator"), trained["metrics"]["decisive"]
+    assert f"On {before} comparisons" in web.get("/admin/p/study/reward/").text
+    load([vote(number, right=False) for number in range(60, 120)])
+    if large:
+        monkeypatch.setattr("learning.reward.evaluating.INLINE_VOTES", 100)
+        assert "Held-out accuracy" not in web.get("/admin/p/study/reward/").text
+        run(project.jobs.get(kind="measure_reward").pk)
+    page, today = web.get("/admin/p/study/reward/").text, sum(map(is_held_out, range(120)))
+    assert f"<b>{before / today:.1%}</b><small>On {today} comparisons" in page
+
+
+def test_the_doubts_are_those_of_the_version_that_serves(trained, load, reward, project, command, monkeypatch):
+    def doubted():
+        return {one.judgment.comparison.prompt.text for one in standing_doubts(project)}
+
+    command("project", "study", "--set", "reward_doubts=1000")
+    monkeypatch.setattr(gate, "judge", lambda *_, **__: gate.Verdict(gate.NO_IMPROVEMENT, "Not clearly better."))
+    # After these, a candidate has no idea which side wins, and doubts little.
+    load([vote(number, right=False) for number in range(60, 120)])
+    assert not reward("train")["swapped"]
+    of_the_first = {f"Question {number}?" for number in (7, *range(60, 120))}
+    assert doubted() == of_the_first
+    reward("train", "--force")
+    assert doubted() != of_the_first
+    reward("rollback")
+    assert doubted() == of_the_first
+
+
+def test_excluding_a_voter_stops_it_until_it_is_trained_without_them(load, reward, command, project):
+    load([vote(number) for number in range(60)])
+    load([vote(number, annotator="ann") for number in range(60, 70)])
+    load([vote(next(filter(is_held_out, range(70, 99))), annotator="held-out")])
+    reward("train")
+
+    def decide(name, decision, *flags):
+        return command("curate", "study", name, "--decision", decision, "--reason", "Because.", *flags)
+
+    decide("held-out", "exclude")
+    assert reward("score")["version"] == 1
+    preview = decide("ann", "exclude", "--preview")
+    for decision, *flags in (["exclude"], ["weigh", "--weight", 0]):
+        decide("ann", decision, *flags)
+        with pytest.raises(CommandError, match=r"No reward model serves .* annotator \d+ no longer count"):
+            reward("score")
+        decide("ann", "reinstate")
+        assert reward("score")["version"] == 1
+    assert "would stop serving" in preview["notes"][0]
+    assert "has stopped serving" in command("curate", "study", "ann", "--kind", "model")["notes"][0]
+    for job in project.jobs.filter(status="waiting").order_by("pk"):
+        run(job.pk)
+    assert (reward("score")["version"], project.jobs.filter(status="failed").count()) == (2, 0)
+
+
+def test_a_text_that_is_replaced_while_retracted_taints_it_for_good(trained, command, reward, project):
+    batch = project.imports.get().pk
+    command("retract", "study", batch)
+    command("erase", "study", "--containing", "Sorry", "--replace", "Alas", "--yes")
+    command("retract", "study", batch, "--undo")
+    with pytest.raises(CommandError, match="No reward model serves"):
+        reward("score")
+    assert reward("train")["version"] == 2
+    assert [one["withdrawn"] for one in command("versions", "study")["versions"]] == [["a text was erased"], []]
+
+
+def test_a_text_that_is_replaced_during_training_voids_the_run(load, reward, command, project):
+    load([vote(number) for number in range(60)])
+    pending = [("erase", "study", "--containing", "Sorry", "--replace", "Alas", "--yes")]
+
+    def meanwhile(done, total, doing):
+        if "epoch" in doing and pending:
+            command(*pending.pop())
+
+    assert run_now(TRAIN, project, progress=meanwhile)["decision"] == "withdrawn"
+    run(project.jobs.get(kind=TRAIN, status="waiting").pk)
+    assert reward("score")["version"] == 1

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from learning.stats.gate import Verdict
+from learning.versions.lineage import Lineage
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_model, active_version
 from learning.versions.swapping import Candidate, roll_back, submit
@@ -18,7 +19,7 @@ def train(project, monkeypatch):
 
     def job(context):
         given = dict(context.arguments)
-        candidate = Candidate({"value": np.array(given.pop("value"))}, "lexical", "1.1", {}, {"loss": 0.5})
+        candidate = Candidate({"value": np.array(given.pop("value"))}, "lexical", "1.1", {}, {"loss": 0.5}, Lineage())
         against = None if given.pop("first", False) else active_version(project, "toy")
         return submit(context, "toy", Verdict(given.pop("decision"), "Because."), candidate, against=against, **given)
 

@@ -81,3 +81,13 @@ def test_every_swap_is_news_without_the_curators_words(project, webhook):
     moves = [(data["decision"], data["previous"], data["version"]) for data in swaps]
     assert moves == [("activation", None, 1), ("activation", 1, 2), ("rollback", 2, 1)]
     assert "private" not in json.dumps(swaps)
+
+
+def test_a_withdrawal_that_stops_a_version_is_news_and_its_preview_is_not(project, webhook, load, command):
+    batch = load([row(number, winner="a") for number in range(9)])["batch"]
+    command("project", "study", "--set", "reward_epochs=1")
+    command("reward", "train", "study", "--force", "--encoder", "lexical")
+    for flags in (["--dry-run"], [], ["--undo"]):
+        command("retract", "study", batch, *flags)
+    moves = [(one["decision"], one["version"], one["withdrawn"]) for one in news(Event.VERSION_SWAPPED)]
+    assert moves == [("swap", 1, []), ("fallback", None, [f"import {batch} was retracted"]), ("reinstatement", 1, [])]

@@ -75,7 +75,7 @@ def test_only_a_curator_clears_it(send, api, project):
     send({"rows": FRESH[:3]})
     assert api("annotator").post(API + "samples/", FRESH[4], format="json").status_code == 403
     assert api("service", "second").post(API + "samples/clear/").status_code == 403
-    assert api("curator").post(API + "samples/clear/").json() == {"removed": 3}
+    assert api("curator").post(API + "samples/clear/").json() == {"removed": 3, "versions": [], "notes": []}
     assert project.audit_entries.filter(action="removed replay samples").count() == 1
 
 

@@ -62,5 +62,7 @@ class Command(commands.Command):
         for change in ("flipped", "lost", "gained"):
             self.say(f"Pairs {change}: {result[change]['count']:,}")
         self.say(f"Comparisons reopened: {result['reopened']:,}\nRanks moved: {result['ranks_moved']:,}")
+        for note in result["notes"]:
+            self.say(note)
         if rows := [(m["name"], m["rank_before"] or "", m["rank_after"] or "") for m in moved(result["models"])]:
             self.table(("Model", "Rank now", "Rank after"), rows, left=("Model",))

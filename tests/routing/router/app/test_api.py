@@ -76,7 +76,8 @@ def test_retraining_evaluating_and_batches(trained, api):
     assert curator.post(f"{url}release/", {}).status_code == 409
     assert [curator.post(f"{url}{change}/", {}).json()["state"] for change in ("quarantine", "release")] == [
         "quarantined",
-        "new",
+        # The version that learned from it serves again.
+        "accepted",
     ]
     report = finished(
         curator, curator.post(f"{BASE}router/evaluate/", {"rows": scored(50, seed=5), "quality_bar": 0.7})
