@@ -1,12 +1,17 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
+from annotations.curating import decide
+from annotations.models import Judgment
 from learning.stats.gate import Verdict
 from learning.versions.lineage import Lineage
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_model, active_version
 from learning.versions.swapping import Candidate, roll_back, submit
 from support.crowd import at_once
+from support.rows import row
 from tiebreak.errors import Conflict
 from tiebreak.jobs import registry
 from tiebreak.jobs.queue import run_now
@@ -19,7 +24,8 @@ def train(project, monkeypatch):
 
     def job(context):
         given = dict(context.arguments)
-        candidate = Candidate({"value": np.array(given.pop("value"))}, "lexical", "1.1", {}, {"loss": 0.5}, Lineage())
+        lineage = Lineage().plus({Judgment: given.pop("votes", ())})
+        candidate = Candidate({"value": np.array(given.pop("value"))}, "lexical", "1.1", {}, {"loss": 0.5}, lineage)
         against = None if given.pop("first", False) else active_version(project, "toy")
         return submit(context, "toy", Verdict(given.pop("decision"), "Because."), candidate, against=against, **given)
 
@@ -71,3 +77,13 @@ def test_a_dry_run_stores_nothing_and_a_held_version_waits_for_a_curator(project
 def test_of_runs_that_judged_against_the_same_version_only_one_swaps(project, train):
     results = at_once(lambda value: train(value, first=True), [1, 2, 3])
     assert sum(result["swapped"] for result in results) == ModelVersion.objects.count() == 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_whichever_commits_first_of_a_swap_and_a_withdrawal_nothing_tainted_serves(project, train, load):
+    load([row(number, winner="a", annotator=f"voter-{number}") for number in range(5)])
+    for vote in Judgment.objects.select_related("annotator"):
+        swap = partial(train, vote.pk, votes=[vote.pk])
+        exclusion = partial(decide, project, [vote.annotator], "exclude", actor="curator", reason="Careless.")
+        assert at_once(lambda act: act(), [swap, exclusion])[0]["decision"] in ("swap", "withdrawn")
+        assert active_version(project, "toy") is None
