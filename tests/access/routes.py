@@ -137,7 +137,7 @@ ADMIN = {
     "GET admin:import_rejects": use(CURATOR, "$rejects"),
     "GET admin:retract": use(CURATOR, "$batch_import"),
     # Its preview writes, and rolls back.
-    "POST admin:retract": call(200, "$batch_import", reason=NAME),
+    "POST admin:retract": ask(CURATOR, "$batch_import", reason=NAME),
     "GET admin:restore_import": use(CURATOR, "$retracted"),
     "POST admin:restore_import": ask(CURATOR, "$retracted", reason=NAME),
     "GET admin:correction": use(CURATOR, "$retraction_job"),
@@ -323,7 +323,7 @@ API = {
     "POST api:job-retry": Use(CURATOR, 202, ("$cancelled_job",)),
     "POST api:imports": call(202, who=SERVICES, rows=[row()]),
     "POST api:retract": call(202, "$batch_import", reason=TEXT),
-    "POST api:retract-preview": call(200, "$batch_import"),
+    "POST api:retract-preview": ask(CURATOR, "$batch_import"),
     "POST api:restore-import": call(202, "$retracted"),
     "POST api:restore-preview": ask(CURATOR, "$retracted"),
     "POST api:rename": call(202, old="named", new=NAME, annotator=True),

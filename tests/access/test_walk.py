@@ -49,8 +49,8 @@ def faults_of_success(key, use, answer):
         problems.append("the form was refused")
     wanted = not key.startswith("GET") if use.writes is None else use.writes
     # An upload is a row on PostgreSQL only.
-    if bool([sql for sql in answer.writes if "files_stored" not in sql]) != wanted:
-        problems.append(f"wrote {answer.writes}")
+    if bool([sql for sql in answer.stored if "files_stored" not in sql]) != wanted:
+        problems.append(f"stored {answer.stored}")
     return problems
 
 

@@ -98,6 +98,7 @@ def _client(**options):
 
 def fetch(world, who, method, url, data=None, **options):
     client, writes, extra = _client(**options), [], {}
+    savepoints, rolled_back = {}, set()
     client.cookies.clear()
     # Both at once: a session must open no API route, and a token no page.
     if who in world.sessions:
@@ -111,6 +112,10 @@ def fetch(world, who, method, url, data=None, **options):
         result = execute(sql, *arguments)
         if WRITE.match(sql) and (arguments[-1]["cursor"].rowcount or "RETURNING" in sql):
             writes.append(sql[:60])
+        elif sql.startswith("SAVEPOINT"):
+            savepoints[sql.split()[-1]] = len(writes)
+        elif sql.startswith("ROLLBACK TO SAVEPOINT"):
+            rolled_back.update(range(savepoints[sql.split()[-1]], len(writes)))
         return result
 
     def note_copy(cursor, sql, copy=psycopg.Cursor.copy):
@@ -122,6 +127,8 @@ def fetch(world, who, method, url, data=None, **options):
         answer = getattr(client, method.lower())(url, data, **extra)
         answer.raw = answer.getvalue()
     answer.body, answer.writes = answer.raw.decode(errors="replace"), writes
+    # A preview takes the real steps, and rolls them back.
+    answer.stored = [sql for at, sql in enumerate(writes) if at not in rolled_back]
     return answer
 
 

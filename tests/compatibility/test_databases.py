@@ -47,6 +47,19 @@ def test_it_is_whole_on_sqlite(kept, old):
     assert old.query("PRAGMA foreign_key_check") == []
 
 
+def test_its_doubts_stay_with_the_reward_model_that_raised_them(kept, old):
+    if kept.name != "0.1.0":
+        pytest.skip("Only this release stored doubts without their version.")
+    before = old.query("SELECT judgment_id, probability FROM reward_doubtedvote ORDER BY 1")
+    old.run("versions", "study")
+    active = "SELECT version_id FROM versions_activeversion"
+    assert (
+        old.query(f"SELECT judgment_id, probability FROM reward_doubt WHERE version_id IN ({active}) ORDER BY 1")
+        == before
+        != []
+    )
+
+
 def test_its_imports_can_be_retracted_and_restored(kept, old):
     files, questions = (recorded(kept)[key] for key in ("files", "answers"))
     before = ask(files, [*questions, "imports study"], old.env)
