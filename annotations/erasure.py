@@ -187,7 +187,7 @@ class _Search:
         if hit.place in (VOTES, COMPARISONS):
             # It reads the tools on offer from there.
             return kind == CONTROLLER and '"tools"' in hit.row["metadata"] and "metadata" in hit.changes
-        return kind in hit.place.teaches and (hit.is_content or hit.place is not PROMPTS)
+        return kind in hit.place.teaches and not hit.changes.keys().isdisjoint(hit.place.learned or hit.place.columns)
 
     def _votes_on(self, prompts: set[int], responses: set[int], comparisons: set[int]) -> set[int]:
         """Find the votes on any of these, the retracted ones too."""

@@ -6,7 +6,13 @@ from tiebreak.erasure.places import Place, register
 
 REWARD, _, CONTROLLER = LEARNERS = ("reward", "router", "controller")
 PROMPTS = Place(
-    Prompt, "prompts", content=["text", "chat"], remarks=["external_id", "category"], as_json=["chat"], teaches=LEARNERS
+    Prompt,
+    "prompts",
+    content=["text", "chat"],
+    remarks=["external_id", "category"],
+    as_json=["chat"],
+    teaches=LEARNERS,
+    learned=["text", "chat"],
 )
 RESPONSES = Place(
     Response,

@@ -17,6 +17,9 @@ EVENTS = Place(
     remarks=["context", "remarks", "tags", "external_id", "category", "categories", "last_tool"],
     names=["model"],
     as_json=["chat", "remarks", "tags", "categories"],
+    # A thumb's own prompt stands in for a routing decision's that has expired.
+    teaches=["router"],
+    learned=["prompt"],
 )
 register(
     EVENTS,

@@ -47,6 +47,8 @@ class Place:
     project_path: str = "project"
     # The kinds of trained version that learn from its rows.
     teaches: Sequence[str] = ()
+    # The columns that they read, if not all.
+    learned: Sequence[str] = ()
 
     @property
     def columns(self) -> list[str]:

@@ -222,3 +222,15 @@ def test_the_admin_asks_before_a_quarantine_stops_a_version(poison, signed_in, s
     assert ("Router version 2 learned from this data" in web.post(url, form).text, serving()) == (True, 2)
     assert "has stopped serving" in web.post(url, form | {"post": "yes"}, follow=True).text
     assert f"router batch {poison.pk} was quarantined" in web.get("/admin/p/study/router/").text
+
+
+def test_a_prompt_that_only_a_thumb_brought_is_traced(trained, api, retrain, command, serving):
+    command("project", "study", "--set", "decision_prompt_days=0")
+    service = api("service")
+    decision = service.post(f"{BASE}route/", {"task": "spelling of a secret"}).json()["decision_id"]
+    thumb = {"decision_id": decision, "signal": "up", "prompt": "spelling of a secret", "response": "private"}
+    service.post(f"{BASE}feedback/", thumb)
+    assert retrain(rows=fresh())["version"] == 2
+    for text, version in (("private", 2), ("a secret", 1)):
+        command("erase", "study", "--containing", text, "--replace", "gone", "--yes")
+        assert serving() == version
