@@ -25,12 +25,12 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Array]:
 
 
 def rebuild(kind: type[T], arrays: Mapping[str, Array], prefix: str = "") -> T:
+    """A field that the arrays lack takes its default."""
     parts: dict[str, Any] = {}
     for name, hint in get_type_hints(kind).items():
         if isinstance(hint, type) and is_dataclass(hint):
             parts[name] = rebuild(hint, arrays, f"{prefix}{name}.")
-        else:
-            array = arrays[prefix + name]
+        elif (array := arrays.get(prefix + name)) is not None:
             parts[name] = tuple(array.tolist()) if hint == tuple[str, ...] else array
     return kind(**parts)
 

@@ -12,7 +12,7 @@ from routing.router.engine.costs import Prices, filled_costs, relative, unit_pri
 from routing.router.engine.policies import Policy, Route, Rule
 from routing.router.engine.predictor import Predictor
 from routing.router.engine.rows import ByModel, Rows, stacked, table
-from routing.router.engine.tuning import Tradeoff, completed
+from routing.router.engine.tuning import MAX_HORIZON, Tradeoff, completed
 from tiebreak.errors import BadInput
 
 MIN_SCORES = 20
@@ -37,6 +37,8 @@ class Router:
     predictor: Predictor
     calibrators: Calibrators
     record: Record
+    # Keep quality is to hold over this many tasks.
+    horizon: int = MAX_HORIZON
 
     def to_arrays(self) -> dict[str, Array]:
         return flatten(self)
@@ -124,7 +126,7 @@ class Router:
         weight = policy.value if policy.kind == "cost_weight" else None
         if policy.kind == "keep_quality":
             tradeoff = self._tradeoffs(tuple(relative(units, best).tolist()), tuple(proven.tolist()), best)
-            weight = tradeoff.weight_for(policy.value)
+            weight = tradeoff.weight_for(policy.value, self.horizon)
         return Rule(policy, best, proven, weight)
 
     @cached_property

@@ -6,6 +6,7 @@ from routing.router.engine.calibration import Calibrators, fit_calibrators
 from routing.router.engine.predictor import Progress, fit_predictor, quiet
 from routing.router.engine.router import Record, Router
 from routing.router.engine.rows import Rows
+from routing.router.engine.tuning import horizon_for
 from tiebreak.errors import BadInput
 
 
@@ -21,4 +22,4 @@ def train(rows: Rows, calibrators: Calibrators | None = None, progress: Progress
     calibrators = calibrators or fit_calibrators(raw, rows.scores, rows.tiers)
     predictions = calibrators.apply(raw, rows.tiers).astype(np.float32)
     record = Record(rows.keys, rows.digests(), predictions, rows.scores.astype(np.float32))
-    return Router(rows.models, predictor, calibrators, record)
+    return Router(rows.models, predictor, calibrators, record, horizon_for(len(rows)))

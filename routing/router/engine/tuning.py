@@ -9,9 +9,20 @@ from routing.router.engine.policies import by_weight
 
 STEPS = 120
 MAX_WEIGHT_OF_A_SCORE = 50
-# The promise is to hold over the next HORIZON tasks, with SAFETY standard errors to spare: 19 times in 20.
+# The promise is to hold over a number of tasks to come, with SAFETY standard errors to spare: 19 times in 20.
 SAFETY = 1.645
-HORIZON = 2000
+MAX_HORIZON = 2000
+# Costs are about the same within this share of the bill and of the saving.
+SAME_COST = 0.1
+# A weight is on a cliff if this many times as much breaks the promise. Leaving one is worth SAME_COST of the best's.
+CLIFF = 1.1
+# As shares of the weight at which a plateau ends.
+PLATEAU_STEPS = np.geomspace(0.99, 0.1, 12)
+
+
+def horizon_for(rows: int) -> int:
+    """A router that has met few tasks will be judged on few, so its promise must hold over fewer."""
+    return min(MAX_HORIZON, max(rows // 2, 1))
 
 
 def completed(scores: Array, predictions: Array) -> Array:
@@ -61,6 +72,10 @@ class Tradeoff:
     def measure(cls, predictions: Array, scores: Array, costs: Array, best: int) -> "Tradeoff":
         """`scores` are completed; `costs` is (models,)."""
         weights, rows, top = telling_weights(predictions, costs), np.arange(len(scores)), scores[:, best]
+        # No row changes its model on a plateau, so it has no weight of its own to choose.
+        within = np.outer(weights[1:], PLATEAU_STEPS)
+        wide = weights[1:] > 2 * weights[:-1]
+        weights = np.union1d(weights, within[wide[:, None] & (within > weights[:-1, None])])
         moments, apart = np.empty((4, len(weights))), top - top.mean()
         for at, weight in enumerate(weights):
             chosen = by_weight(predictions, costs, weight)
@@ -69,9 +84,22 @@ class Tradeoff:
         cost, quality, variance, covariance = moments
         return cls(weights, cost, quality, variance, covariance, top.mean(), top.var(), costs[best], len(rows))
 
-    def weight_for(self, share: float) -> float | None:
-        """The cheapest weight at which score − share × the best model's is safely above 0, if any."""
+    def weight_for(self, share: float, horizon: int) -> float | None:
+        """Return the cheapest weight that keeps the promise, or a far lower one that costs about the same, or None.
+
+        The weight is the loss of predicted score that a task may suffer for its saving, so a lower one is safer.
+        """
         variance = np.maximum(self.variance - 2 * share * self.covariance + share**2 * self.best_variance, 0)
-        margin = SAFETY * np.sqrt(variance * (1 / self.rows + 1 / HORIZON))
-        safe = (self.quality - margin >= share * self.best_quality - 1e-9) & (self.cost <= self.best_cost + 1e-9)
-        return float(self.weights[np.where(safe, self.cost, np.inf).argmin()]) if safe.any() else None
+        spare = self.quality - share * self.best_quality + 1e-9
+        passes = spare >= SAFETY * np.sqrt(variance * (1 / self.rows + 1 / horizon))
+        passes &= self.cost <= self.best_cost + 1e-9
+        if not passes.any():
+            return None
+        cheapest = int(np.where(passes, self.cost, np.inf).argmin())
+        bill = self.cost[cheapest]
+        highest = self.weights[passes & (self.cost <= bill)].max()
+        on_cliff = spare[self.weights <= CLIFF * self.weights[cheapest]][-1] < 0
+        same_cost = self.cost <= bill + SAME_COST * (self.best_cost if on_cliff else min(bill, self.best_cost - bill))
+        # No lower than a quarter: at a plateau's other edge, the least doubt sends an easy task to the dear model.
+        safer = passes & same_cost & (highest / 4 <= self.weights) & (self.weights <= highest / 2)
+        return float(self.weights[safer.argmax() if safer.any() else cheapest])

@@ -6,9 +6,10 @@ from unittest.mock import ANY
 import numpy as np
 import pytest
 
-from routing.router.engine import Policy, evaluate, held_out_report, train, unit_prices
+from routing.router.engine import Policy, Rows, evaluate, held_out_report, train, unit_prices
 from routing.router.engine.costs import filled_costs
 from routing.router.engine.frontier import apgr, cost_of_quality, upper_hull
+from routing.router.engine.tuning import Tradeoff
 from support.routing_world import PRICES, one_score_each, world
 from tiebreak.errors import BadInput
 
@@ -49,7 +50,27 @@ def test_policies(router, policy, models, words):
 def test_any_share_of_quality_is_kept_on_new_rows_for_less_than_the_mix(router, unseen, share):
     report = evaluate(router, unseen, PRICES, Policy("keep_quality", share))
     assert share <= report.quality_kept < share + 0.07
-    assert report.relative_cost < report.fixed_mix_cost
+    # No mix reaches a quality above the best model's.
+    assert report.relative_cost < (report.fixed_mix_cost or 1)
+
+
+@pytest.mark.parametrize(("count", "easy"), [(160, 0.5), (3000, 0.5), (3000, 0.9), (3000, 0.1)])
+def test_the_default_policy_keeps_away_from_both_edges_of_a_plateau(count, easy):
+    hard = np.arange(count) >= easy * count
+    vectors = np.eye(8)[hard * 1] + np.random.default_rng(0).normal(0, 0.05, (count, 8))
+    scores = [{"large": 1, "small": int(not one)} for one in hard]
+    router = train(Rows.build([f"Task {at}" for at in range(count)], vectors, scores))
+    rule = router.rule(PRICES, Policy())
+    # A reworded hard task, and a reworded easy one.
+    assert rule.choose(np.array([[1, 0.55], [1, 0.85]]), np.array([1, 0.1])).tolist() == [0, 1]
+    assert held_out_report(router, PRICES).quality_kept == 1
+
+
+def test_a_far_higher_weight_is_not_taken_for_a_sliver_of_the_bill():
+    figures = [[0, 0.1, 0.3, 1], [1, 0.3, 0.21, 0.2], [1, 0.99, 0.98, 0.951], [0] * 4, [0] * 4]
+    tradeoff = Tradeoff(*map(np.array, figures), best_quality=1, best_variance=0, best_cost=1, rows=1000)
+    assert tradeoff.weight_for(0.95, 2000) == 0.3
+    assert replace(tradeoff, cost=np.array([1, 0.3, 0.25, 0.2])).weight_for(0.95, 2000) == 1
 
 
 def test_the_threshold_follows_prices_without_a_retrain(router, unseen):
