@@ -12,8 +12,9 @@ from django.test import Client
 from hypothesis import HealthCheck, settings
 from rest_framework.test import APIClient
 
-from learning.encoder.encoders import LexicalEncoder
+from learning.encoder.encoders import DEFAULT, LexicalEncoder, load_encoder, pin
 from tiebreak.cli import PACKAGES
+from tiebreak.errors import BadInput
 from tiebreak.limits import allowances
 from tiebreak.limits.counters import Counters
 from tiebreak.projects.configuring import find_or_create_project
@@ -41,7 +42,7 @@ def pytest_runtest_makereport(item):
     """In CI, a browser or service test that cannot run is a failure, as is an installation test that was asked for."""
     report = yield
     required = ["browser", "service", *(["installation"] if item.config.option.markexpr == "installation" else [])]
-    needed = any(map(item.get_closest_marker, required))
+    needed = any(map(item.get_closest_marker, required)) or "default_encoder" in item.fixturenames
     if report.skipped and needed and os.environ.get("TIEBREAK_REQUIRE_SERVICES") == "1":
         report.outcome, report.longrepr = "failed", f"This test may not be skipped: {report.longrepr}"
     return report
@@ -65,6 +66,15 @@ def fresh_process():
 def vector_size(monkeypatch):
     """Sets the size of the lexical encoder's vectors. Training takes time by the cube of it."""
     return lambda size: monkeypatch.setattr(LexicalEncoder, "size", size)
+
+
+@pytest.fixture
+def default_encoder():
+    try:
+        load_encoder(pin(DEFAULT))
+    except BadInput as error:
+        pytest.skip(str(error))
+    return pin(DEFAULT)
 
 
 @pytest.fixture(scope="session")

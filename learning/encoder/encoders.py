@@ -1,10 +1,12 @@
 """Texts to vectors of length 1. It imports no Django, and loads a model only when asked for one."""
 
+import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +18,38 @@ Vectors = NDArray[np.float32]
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 LEXICAL = "lexical"
+# The default model's commit on the Hugging Face Hub, and a count of the changes to the lexical encoder.
+REVISIONS = {DEFAULT: "751bff37182d3f1213fa05d7196b954e230abad9", LEXICAL: "1"}
 TOKENIZER, NETWORK = "tokenizer.json", "onnx/model.onnx"
+# Read at each end of a text.
 MAX_TOKENS = 256
 # Far more than MAX_TOKENS tokens, so the tokenizer never works through text that is then cut.
 MAX_CHARACTERS = 4000
 TOKENS_PER_BATCH = 1024
+
+
+class Pin(NamedTuple):
+    """Exactly which encoder: equal pins give equal vectors.
+
+    The revision is a commit on the Hub, or the hash of a folder's files. Versions that release 0.1.0 trained have
+    none. They learned from the start of each text alone, so that is all that their encoder reads.
+    """
+
+    name: str
+    revision: str
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
+    @property
+    def reads_ends(self) -> bool:
+        return bool(self.revision)
+
+    def visible(self, text: str) -> str:
+        """Return the part of a text that its vector depends on."""
+        if not self.reads_ends:
+            return text[:MAX_CHARACTERS]
+        return text if len(text) <= 2 * MAX_CHARACTERS else text[:MAX_CHARACTERS] + text[-MAX_CHARACTERS:]
 
 
 class Encoder(Protocol):
@@ -30,15 +59,33 @@ class Encoder(Protocol):
         """(texts, size). A text with nothing to go on may give zeros."""
 
 
-def configured_encoder() -> str:
-    """The name for new versions. A stored version is always served with the encoder that it records."""
-    name = os.environ.get("TIEBREAK_ENCODER", "").strip() or DEFAULT
-    return str(Path(name).resolve()) if name != LEXICAL and Path(name).is_dir() else name
+def wanted(name: str = "") -> Pin:
+    """Read an encoder's name, by default TIEBREAK_ENCODER. `NAME@REVISION` chooses a revision on the Hub."""
+    name = name or os.environ.get("TIEBREAK_ENCODER", "").strip() or DEFAULT
+    if name not in REVISIONS and Path(name).is_dir():
+        return Pin(str(Path(name).resolve()), "")
+    model, _, revision = name.rpartition("@")
+    return Pin(model, revision) if model else Pin(name, REVISIONS.get(name, ""))
+
+
+def pin(name: str = "") -> Pin:
+    """Fix the encoder for a new version, at the revision that its name stands for today."""
+    found = wanted(name)
+    if found in REVISIONS.items():
+        return found
+    with _loading(found.name):
+        if Path(found.name).is_dir():
+            return Pin(found.name, _digest(_files(found)))
+        # The Hub's cache keeps each file in a folder that is named after its commit.
+        return Pin(found.name, Path(_hub_file(found, TOKENIZER)).parent.name)
 
 
 @cache
-def load_encoder(name: str) -> Encoder:
-    return LexicalEncoder() if name == LEXICAL else OnnxEncoder(name)
+def load_encoder(pinned: Pin) -> Encoder:
+    if pinned.name == LEXICAL:
+        return LexicalEncoder(pinned)
+    with _loading(pinned.name):
+        return OnnxEncoder(pinned)
 
 
 def unit(vectors: NDArray[np.floating]) -> Vectors:
@@ -50,9 +97,10 @@ class LexicalEncoder:
 
     size = 1024
 
-    def __init__(self) -> None:
+    def __init__(self, pinned: Pin) -> None:
         from sklearn.feature_extraction.text import HashingVectorizer
 
+        self.pinned = pinned
         self.hasher = HashingVectorizer(
             n_features=self.size, ngram_range=(1, 2), token_pattern=r"[^\W_]+", norm=None, dtype=np.float32
         )
@@ -60,69 +108,110 @@ class LexicalEncoder:
     def encode(self, texts: Sequence[str]) -> Vectors:
         if not len(texts):
             return np.zeros((0, self.size), np.float32)
-        counts = self.hasher.transform(text[:MAX_CHARACTERS] for text in texts)
+        counts = self.hasher.transform(map(self.pinned.visible, texts))
         counts.data = np.sign(counts.data) * np.log1p(np.abs(counts.data))
         return unit(counts.toarray())
 
 
 class OnnxEncoder:
-    """A transformer's last layer, averaged over the tokens."""
+    """A transformer's last layer, averaged over a text's first and last tokens."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, pinned: Pin) -> None:
         import onnxruntime
-        from tokenizers import Tokenizer, Truncation
+        from tokenizers import Tokenizer
 
-        options = onnxruntime.SessionOptions()
+        files, options = _files(pinned), onnxruntime.SessionOptions()
+        if Path(pinned.name).is_dir() and pinned.revision not in ("", _digest(files)):
+            raise ValueError("its files have changed since training; put them back, and give new ones a new folder")
         # Spinning threads would take the processor from the web server.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            tokenizer = Tokenizer.from_file(_model_file(name, TOKENIZER))
-            self.session = onnxruntime.InferenceSession(_model_file(name, NETWORK, "model.onnx"), options)
-        except Exception as error:  # The hub, the tokenizer and the runtime each have their own kinds.
-            raise BadInput(
-                f"Cannot load the encoder {name!r}: {shorten(error, 200)}. Set TIEBREAK_ENCODER to a model or folder "
-                "with tokenizer.json and onnx/model.onnx, or train with TIEBREAK_ENCODER=lexical, which needs none."
-            ) from error
-        tokenizer.padding, tokenizer.truncation = None, Truncation(MAX_TOKENS)
-        self.tokenizer = tokenizer.compile()
+        tokenizer = Tokenizer.from_file(files[0])
+        tokenizer.padding, tokenizer.truncation = None, None
+        self.pinned, self.tokenizer = pinned, tokenizer.compile()
+        self.session = onnxruntime.InferenceSession(files[1], options)
         self.inputs = [one.name for one in self.session.get_inputs()]
-        self.size = int(self._run([self.tokenizer.encode("size").ids]).shape[1])
+        self.size = int(self._run(self._windows("size")).shape[1])
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        tokens = [one.ids for one in self.tokenizer.encode_batch([text[:MAX_CHARACTERS] for text in texts])]
         # Longest first and in batches of like length, so that little is padding.
-        order = sorted(range(len(tokens)), key=lambda at: -len(tokens[at]))
-        vectors, start = np.empty((len(tokens), self.size), np.float32), 0
-        while start < len(order):
-            batch = order[start : start + max(1, TOKENS_PER_BATCH // max(1, len(tokens[order[start]])))]
-            vectors[batch] = self._run([tokens[at] for at in batch])
+        windows = [(window, at) for at, text in enumerate(texts) for window in self._windows(text)]
+        windows.sort(key=lambda window: -len(window[0]))
+        sums, start = np.zeros((len(texts), self.size), np.float32), 0
+        while start < len(windows):
+            batch = windows[start : start + max(1, TOKENS_PER_BATCH // max(1, len(windows[start][0])))]
+            np.add.at(sums, [at for _, at in batch], self._run([tokens for tokens, _ in batch]))
             start += len(batch)
-        return vectors
+        return unit(sums)
+
+    def _windows(self, text: str) -> list[list[int]]:
+        """Return a text's first tokens, and the last of those that are left over."""
+        from tokenizers import Truncation
+
+        text = self.pinned.visible(text)
+        whole = self.tokenizer.encode(text).ids
+        if len(whole) <= MAX_TOKENS:
+            return [whole]
+        cuts = [Truncation(MAX_TOKENS)]
+        if self.pinned.reads_ends:
+            marks = len(self.tokenizer.encode("").ids)
+            cuts.append(Truncation(min(len(whole) - MAX_TOKENS + marks, MAX_TOKENS), direction="left"))
+        return [self.tokenizer.encode(text, truncation=cut).ids for cut in cuts]
 
     def _run(self, tokens: list[list[int]]) -> Vectors:
+        """Return the sum of each window's states."""
         ids, mask = np.zeros((2, len(tokens), max(1, *map(len, tokens))), np.int64)
         for row, one in enumerate(tokens):
             ids[row, : len(one)], mask[row, : len(one)] = one, 1
         given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         states = self.session.run(None, {name: given[name] for name in self.inputs})[0]
-        return unit(np.einsum("bt,btd->bd", mask.astype(np.float32), states))
+        return np.asarray(np.einsum("bt,btd->bd", mask.astype(np.float32), states))
 
 
-def needs_download(name: str) -> bool:
-    """Raises ValueError if `name` is no folder and could be no model's name."""
-    if name == LEXICAL or Path(name).is_dir():
+def needs_download(pinned: Pin) -> bool:
+    """Raises ValueError if the name is no folder and could be no model's name."""
+    if pinned.name == LEXICAL or Path(pinned.name).is_dir():
         return False
+    return not all(_cached_file(pinned, place) for place in (TOKENIZER, NETWORK))
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The hub, the tokenizer and the runtime each have their own kinds.
+        raise BadInput(
+            f"Cannot load the encoder {name!r}: {shorten(error, 200)}. Set TIEBREAK_ENCODER to a model or folder "
+            "with tokenizer.json and onnx/model.onnx, or train with TIEBREAK_ENCODER=lexical, which needs none."
+        ) from error
+
+
+def _files(pinned: Pin) -> tuple[str, str]:
+    """Return the paths of the tokenizer and the network."""
+    if (folder := Path(pinned.name)).is_dir():
+        return str(folder / TOKENIZER), str(folder / (NETWORK if (folder / NETWORK).exists() else "model.onnx"))
+    return _hub_file(pinned, TOKENIZER), _hub_file(pinned, NETWORK)
+
+
+def _digest(paths: Sequence[str]) -> str:
+    digests = []
+    for path in paths:
+        with Path(path).open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:20])
+    return "".join(digests)
+
+
+def _hub_file(pinned: Pin, place: str) -> str:
+    """A copy at hand is used as it is, so that serving never waits for the network."""
+    from huggingface_hub import hf_hub_download
+
+    revision = pinned.revision or REVISIONS.get(pinned.name)
+    return _cached_file(pinned, place) or hf_hub_download(pinned.name, place, revision=revision)
+
+
+def _cached_file(pinned: Pin, place: str) -> str | None:
+    """Without a revision: the copy of the main branch that was downloaded last, or else the default's."""
     from huggingface_hub import try_to_load_from_cache
 
-    return not all(isinstance(try_to_load_from_cache(name, place), str) for place in (TOKENIZER, NETWORK))
-
-
-def _model_file(name: str, *places: str) -> str:
-    if Path(name).is_dir():
-        paths = [Path(name) / place for place in places]
-        return str(next((path for path in paths if path.exists()), paths[0]))
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    # A copy at hand is used as it is: a stored version needs the very weights that it was trained on.
-    cached = try_to_load_from_cache(name, places[0])
-    return cached if isinstance(cached, str) else hf_hub_download(name, places[0])
+    revisions = [pinned.revision] if pinned.revision else ["main", REVISIONS.get(pinned.name)]
+    found = (try_to_load_from_cache(pinned.name, place, revision=revision) for revision in revisions)
+    return next((path for path in found if isinstance(path, str)), None)

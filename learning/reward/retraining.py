@@ -9,7 +9,7 @@ import numpy as np
 from annotations.changes import data_revision
 from annotations.models import Judgment
 from learning.encoder.cache import embed
-from learning.encoder.encoders import configured_encoder
+from learning.encoder.encoders import pin
 from learning.reward.dataset import load_dataset
 from learning.reward.doubts import renew_doubts, store_doubts
 from learning.reward.models import KIND
@@ -33,7 +33,7 @@ SAME_LEAD = 1e-4
 
 def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force: bool = False) -> dict[str, Any]:
     """With `force`, the candidate serves whatever the gate finds."""
-    project, options, encoder = job.project, RewardOptions.of(job.project), encoder or configured_encoder()
+    project, options = job.project, RewardOptions.of(job.project)
     lineage, revision, active = Lineage.begin(project), data_revision(project), clean_version(project, KIND)
     finish = partial(submit, job, KIND, against=active, dry_run=dry_run)
     data = load_dataset(project, job.progress)
@@ -44,7 +44,8 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
     seen = np.unique(examples.prompt) if held.all() else examples.prompt[:0]
     held &= ~np.isin(examples.prompt, seen)
     taught, tested = examples.take(~held), examples.take(held)
-    inputs = describe(examples.replies, lambda texts: embed(texts, encoder, job.progress, store=not dry_run))
+    pinned = pin(encoder)
+    inputs = describe(examples.replies, lambda texts: embed(texts, pinned, job.progress, store=not dry_run))
 
     job.progress(0, None, "Loading torch")
     from learning.reward.network.training import Plan, train, unseen_leads
@@ -71,7 +72,7 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
         verdict = verdict.overruled(verdict.decision, f"{verdict.reason} {UNPROVEN}")
     settings = {**asdict(plan), "device": trained.device, "vector_prior": trained.vector_prior}
     lineage = lineage.plus({Judgment: original_votes(project, data.judgment[~held[data.example]])})
-    result = finish(verdict, Candidate({**trained.arrays, "seen": seen}, encoder, revision, settings, metrics, lineage))
+    result = finish(verdict, Candidate({**trained.arrays, "seen": seen}, pinned, revision, settings, metrics, lineage))
     if result["swapped"]:
         store_doubts(job, project.versions.get(kind=KIND, number=result["version"]), data, leads, options.reward_doubts)
     elif rival and not dry_run:

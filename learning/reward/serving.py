@@ -35,11 +35,12 @@ class RewardModel:
 
     def score(self, replies: Sequence[Reply], progress: Progress = silent, *, store: bool = False) -> Floats:
         """With `store`, new texts' vectors are cached."""
-        encode, scores = partial(embed, encoder=self.version.encoder, store=store), np.empty(len(replies))
+        pinned = self.version.pin
+        encode, scores = partial(embed, encoder=pinned, store=store), np.empty(len(replies))
         for start in range(0, len(replies), REPLIES_AT_ONCE):
             progress(start, len(replies), f"Scoring {len(replies):,} responses")
             part = slice(start, start + REPLIES_AT_ONCE)
-            scores[part] = scoring.score(self.arrays, describe(replies[part], encode))
+            scores[part] = scoring.score(self.arrays, describe(replies[part], encode, finds_requests=pinned.reads_ends))
         return scores
 
 

@@ -7,7 +7,7 @@ from django.db.models.functions import Left
 
 from annotations.models import Prompt
 from learning.columns import Table
-from learning.encoder.encoders import LEXICAL, Vectors, load_encoder
+from learning.encoder.encoders import LEXICAL, Vectors, load_encoder, pin
 from learning.loading import LoadedVotes
 from learning.selection.options import SelectionOptions
 from learning.selection.priors import rewards_of
@@ -73,7 +73,7 @@ class Selector:
         ids = self.loaded.prompt_ids
         if not 1 < len(ids) <= ENCODED.get(self.options.strategy, 0):
             return None
-        vectors, encoder = np.zeros((len(ids), DIMENSIONS), np.float32), load_encoder(LEXICAL)
+        vectors, encoder = np.zeros((len(ids), DIMENSIONS), np.float32), load_encoder(pin(LEXICAL))
         for start in range(0, len(ids), bulk.CHUNK):
             self.job.progress(start, len(ids), "Encoding the prompts")
             chunk = Prompt.objects.filter(pk__in=ids[start : start + bulk.CHUNK].tolist()).order_by("pk")

@@ -56,7 +56,7 @@ class VersionSerializer(serializers.ModelSerializer[ModelVersion]):
     class Meta:
         model = ModelVersion
         fields: tuple[str, ...] = ("id", "kind", "number", "active", "state", "withdrawn")
-        fields += ("created", "encoder", "revision", "settings", "metrics")
+        fields += ("created", "encoder", "encoder_revision", "revision", "settings", "metrics")
 
     def get_state(self, version: ModelVersion) -> str:
         return state_of(version)

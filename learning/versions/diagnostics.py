@@ -25,6 +25,6 @@ def _try_version(version: ModelVersion) -> Iterator[Finding]:
     except Exception as error:  # A damaged archive fails in many ways.
         yield fault(f"{name} does not load: {shorten(error, 200)}", "Roll it back, or train it again.")
     if version.encoder:
-        finding = try_encoder(version.encoder, "Bring that encoder back, or train again.")
+        finding = try_encoder(version.pin, "Bring that encoder back, or train again.")
         if finding.status != OK:
             yield replace(finding, message=f"{name}: {finding.message}")

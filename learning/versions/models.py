@@ -6,6 +6,7 @@ from django.db import models
 from django.utils import timezone
 from numpy.typing import NDArray
 
+from learning.encoder.encoders import Pin
 from tiebreak.projects.models import NAME_LENGTH, Project
 
 # The decisions that are not the gate's verdicts. A curator's:
@@ -27,6 +28,7 @@ class ModelVersion(models.Model):
     number = models.PositiveIntegerField()
     created = models.DateTimeField(default=timezone.now)
     encoder = models.TextField(blank=True)
+    encoder_revision = models.CharField(max_length=64, blank=True, default="")
     revision = models.CharField("data revision", max_length=64)
     settings = models.JSONField()
     metrics = models.JSONField()
@@ -45,6 +47,10 @@ class ModelVersion(models.Model):
         if not self._state.adding:
             raise TypeError("A version is never changed.")
         super().save(*args, **kwargs)
+
+    @property
+    def pin(self) -> Pin:
+        return Pin(self.encoder, self.encoder_revision)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         with np.load(io.BytesIO(self.artifact), allow_pickle=False) as archive:

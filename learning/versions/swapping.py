@@ -11,6 +11,7 @@ from django.db.models import Max
 from django.dispatch import Signal, receiver
 from numpy.typing import NDArray
 
+from learning.encoder.encoders import Pin
 from learning.versions.lineage import LEARNERS, Lineage, Withdrawals, pack, store_lineage, update_taints
 from learning.versions.models import (
     ACTIVATION,
@@ -47,7 +48,7 @@ version_swapped = Signal()
 @dataclass(frozen=True)
 class Candidate:
     arrays: Mapping[str, NDArray[Any]]
-    encoder: str
+    encoder: Pin
     revision: str
     settings: dict[str, Any]
     metrics: dict[str, Any]
@@ -92,7 +93,8 @@ def submit(
         elif passed:
             assert candidate is not None
             last = ModelVersion.objects.filter(project=job.project, kind=kind).aggregate(last=Max("number", default=0))
-            facts = {name: value for name, value in vars(candidate).items() if name not in ("arrays", "lineage")}
+            facts = {name: getattr(candidate, name) for name in ("revision", "settings", "metrics")}
+            facts["encoder"], facts["encoder_revision"] = candidate.encoder
             version = ModelVersion.objects.create(
                 project=job.project, kind=kind, number=last["last"] + 1, artifact=artifact.getvalue(), **facts
             )
@@ -196,7 +198,7 @@ def _settle(slot: ActiveVersion, tainted: list[ModelVersion], actor: str, dry_ru
         instead = f"Version {heir.number} serves instead" if heir else "No clean version can take its place"
         reason = f"{active} {because} {instead}, and a retrain was queued."
         _record(slot, heir, swapped=True, actor=actor, decision=FALLBACK, reason=reason)
-        _queue_retrain(slot, active.encoder)
+        _queue_retrain(slot, active.pin)
         stops, serves, queued = (
             ("would stop", "would serve", "would be") if dry_run else ("has stopped", "serves", "is")
         )
@@ -221,9 +223,9 @@ def _succession(slot: ActiveVersion) -> list[ModelVersion]:
     return [versions[pk] for pk in reversed(line)]
 
 
-def _queue_retrain(slot: ActiveVersion, encoder: str) -> None:
+def _queue_retrain(slot: ActiveVersion, encoder: Pin) -> None:
     if learner := LEARNERS.get(slot.kind):
-        enqueue(learner.job, slot.project, learner.arguments(encoder))
+        enqueue(learner.job, slot.project, learner.arguments(str(encoder)))
 
 
 def _by_hand(

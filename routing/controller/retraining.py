@@ -13,7 +13,7 @@ from annotations.changes import refit_if_stale
 from annotations.formats.rows import content_key
 from annotations.models import Judgment
 from learning.encoder.cache import embed
-from learning.encoder.encoders import configured_encoder
+from learning.encoder.encoders import Pin, pin
 from learning.stats import gate
 from learning.stats.votes import Ints
 from learning.versions.lineage import Lineage, keys_of
@@ -47,7 +47,7 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, **over
     """`overrides`, such as `seed`, take the place of the project's settings for this run."""
     values = clean(job.project.settings, {f"controller_{name}": value for name, value in overrides.items()})
     lineage, active = Lineage.begin(job.project), clean_version(job.project, KIND)
-    run = _Run(job, ControllerOptions.from_values(values), active, encoder or configured_encoder(), dry_run, lineage)
+    run = _Run(job, ControllerOptions.from_values(values), active, pin(encoder), dry_run, lineage)
     with scratch_folder(job) as folder:
         verdict, candidate = run.attempt(folder)
     if verdict.decision != gate.SWAP and last_served(job.project, KIND) is None:
@@ -65,7 +65,7 @@ class _Run:
     job: JobContext
     options: ControllerOptions
     active: ModelVersion | None
-    encoder: str
+    encoder: Pin
     dry_run: bool
     lineage: Lineage
     imported: int = 0
@@ -112,7 +112,7 @@ class _Run:
         rival = None
         if self.active and serving:
             name = f"version {self.active.number}"
-            rival = name, self._scores(serving, store, partial(embed, encoder=self.active.encoder), name)
+            rival = name, self._scores(serving, store, partial(embed, encoder=self.active.pin), name)
         scores = self._scores(controller, store, encode, "the candidate")
         metrics = {
             **measure(controller, store.samples(GATE), encode, progress),
@@ -159,7 +159,9 @@ class _Run:
 
         if self.dry_run:
             return train(store, plan, progress=self.job.progress)
-        kept = self.checkpoints = Checkpoints(self.job, content_key(store.fingerprint, self.encoder, str(plan)), drawn)
+        kept = self.checkpoints = Checkpoints(
+            self.job, content_key(store.fingerprint, str(self.encoder), str(plan)), drawn
+        )
         return train(store, plan, progress=self.job.progress, checkpoint=kept.save, resume=kept.load())
 
     def _scores(self, predictor: Predictor, store: Store, encode: Embed, name: str) -> Scores:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from learning.encoder.cache import embed
-from learning.encoder.encoders import Vectors, configured_encoder
+from learning.encoder.encoders import Pin, Vectors, wanted
 from learning.versions.models import ModelVersion
 from learning.versions.serving import active_model, fallback_in_force
 from routing.controller.engine.baseline import Similarity
@@ -32,7 +32,7 @@ TEXTS_REMEMBERED = 8192
 class Recent:
     """An agent sends its tools and earlier turns with every request. They are kept in memory, and never stored."""
 
-    def __init__(self, encoder: str) -> None:
+    def __init__(self, encoder: Pin) -> None:
         self.encoder = encoder
         self.known: dict[str, Vectors] = {}
 
@@ -71,7 +71,7 @@ def restore(version: ModelVersion) -> "Controller":
 
 
 def _build(version: ModelVersion) -> Served:
-    return Served(restore(version), recent(version.encoder), version.number)
+    return Served(restore(version), recent(version.pin), version.number)
 
 
 def served(project: Project) -> Served:
@@ -80,7 +80,7 @@ def served(project: Project) -> Served:
     except Conflict:
         fallback = fallback_in_force(project, KIND)
         note = f"{STOPPED} {fallback.reason}" if fallback else UNTRAINED
-        return Served(Similarity(), recent(configured_encoder()), None, note)
+        return Served(Similarity(), recent(wanted()), None, note)
 
 
 def predict(

@@ -1,8 +1,7 @@
 """Which batch a row belongs to, and what the gate and curators make of batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -47,16 +46,12 @@ class Batches(list[Batch]):
     def quarantined(self) -> set[int]:
         return {place for place, batch in enumerate(self) if batch.state == State.QUARANTINED}
 
+    def on_trial(self, places: Iterable[int]) -> list[int]:
+        """Return those that the gate may quarantine: production batches that no version has been swapped in with."""
+        return sorted(at for at in set(places) if self[at].state != State.ACCEPTED and not self[at].reference)
+
     def is_new(self, places: Iterable[int], source: str) -> bool:
         return any(self[place].state == State.NEW and source not in self[place].judged_sources for place in places)
-
-
-def suspects(used: Sequence[Batch]) -> list[Batch]:
-    """What a regression is put down to: new batches before those that were tried, and production before reference."""
-    for state, reference in product((State.NEW, State.TRIED), (False, True)):
-        if found := [batch for batch in used if (batch.state, batch.reference) == (state, reference)]:
-            return found
-    return []
 
 
 def mark(batch: Batch, state: str, reason: str, version: ModelVersion | None = None) -> None:
@@ -100,6 +95,7 @@ def release(batch: Batch, *, actor: str, reason: str = "", reference: bool = Fal
         raise Conflict(f"{batch} holds reference rows already.")
     was_quarantined = batch.state == State.QUARANTINED
     batch.reference, batch.judged_sources = reference or batch.reference, []
+    batch.released |= was_quarantined
     _by_hand(batch, State.NEW, "trusted" if reference else "released", actor, reason)
     report = review(batch.project, actor=actor)
     if was_quarantined and (active := active_version(batch.project, KIND)):

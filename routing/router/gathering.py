@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from django.db.models import Model
 
@@ -29,17 +30,43 @@ class Given:
 
 @dataclass(frozen=True)
 class Gathered:
-    # One row per task in each.
-    reference: list[Entry]
-    production: list[Entry]
-    # The batches that those rows came from, and the ones that the filter cut into.
-    used: list[Batch]
-    cut: list[Batch]
-    counts: dict[str, int]
+    batches: Batches
+    # The rows as they are before those of one task are merged.
+    unmerged: list[Entry]
+    # The places of the batches that the filter cut into.
+    cut: set[int]
+    # Of what was read; `counts` adds the rest.
+    read: dict[str, int]
     # The models whose scores were left out for want of a price.
     unpriced: list[str]
-    # The rows as they were before those of one task were merged.
-    unmerged: list[Entry]
+
+    @cached_property
+    def reference(self) -> list[Entry]:
+        """One row per task, as in `production`."""
+        return by_task(row for row in self.unmerged if row.reference)
+
+    @cached_property
+    def production(self) -> list[Entry]:
+        return by_task(row for row in self.unmerged if not row.reference)
+
+    @property
+    def used(self) -> list[int]:
+        """The places of the batches that the rows came from."""
+        return sorted({place for row in self.unmerged for place in row.batches})
+
+    @property
+    def untried(self) -> int:
+        return sum(row.new for row in self.reference + self.production)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        sizes = {"reference_rows": len(self.reference), "production_rows": len(self.production)}
+        return {**self.read, "untried_rows": self.untried, **sizes}
+
+    def without(self, places: Collection[int]) -> "Gathered":
+        if not places:
+            return self
+        return replace(self, unmerged=[row for row in self.unmerged if row.batches.isdisjoint(places)])
 
     def sources(self, *, reference_only: bool) -> dict[type[Model], list[int]]:
         """Return the primary keys behind the rows, by table."""
@@ -79,8 +106,6 @@ def gather(project: Project, given: Given, source: str, priced: Collection[str],
         else:
             dropped.append(row)
     kept, unpriced = _without_unpriced(kept, priced)
-    reference, production = (by_task(row for row in kept if row.reference == trusted) for trusted in (True, False))
-    used, cut = ({place for row in some for place in row.batches} for some in (kept, dropped))
 
     def count(found: Sequence[Entry]) -> int:
         return sum(not one.reference if given.production is None else one.given for one in found)
@@ -91,12 +116,8 @@ def gather(project: Project, given: Given, source: str, priced: Collection[str],
         "malformed": len(given.malformed),
         "filtered_out": count(dropped),
         "quarantined_lines": count([entry for entry in entries if not held.isdisjoint(entry.batches)]),
-        "untried_rows": sum(row.new for row in reference + production),
-        "reference_rows": len(reference),
-        "production_rows": len(production),
     }
-    in_use, cut_into = [batches[at] for at in sorted(used)], [batches[at] for at in cut]
-    return Gathered(reference, production, in_use, cut_into, counts, unpriced, kept)
+    return Gathered(batches, kept, {place for row in dropped for place in row.batches}, counts, unpriced)
 
 
 def _entries(batches: Batches, given: Given) -> Iterator[Entry]:

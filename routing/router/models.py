@@ -94,6 +94,7 @@ class Batch(models.Model):
     reason = models.TextField(blank=True)
     # While a filter keeps its other rows from the gate: the sources that have been judged.
     judged_sources = models.JSONField(default=list)
+    released = models.BooleanField(default=False, help_text="A curator has let it out of quarantine.")
     # The first stored version that learned from it.
     version = models.ForeignKey(ModelVersion, models.SET_NULL, null=True, related_name="+")
 

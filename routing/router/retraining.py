@@ -6,21 +6,22 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from annotations.changes import data_revision
-from learning.encoder.encoders import configured_encoder, load_encoder
+from learning.encoder.encoders import Pin, load_encoder, pin
 from learning.stats import gate
 from learning.versions.lineage import Lineage
 from learning.versions.models import WITHDRAWN, ModelVersion
 from learning.versions.serving import clean_version, last_served
 from learning.versions.swapping import GATE, Candidate, review, submit
 from routing.router import engine
-from routing.router.batches import State, mark, suspects
+from routing.router.batches import State, mark
 from routing.router.gathering import Gathered, Given, gather
 from routing.router.joining import Entry
-from routing.router.models import KIND, Batch
+from routing.router.models import KIND
 from routing.router.options import RouterOptions
 from routing.router.prices import Prices, prices_of
 from routing.router.serving import build, policy_of
-from routing.router.vectors import rows_of, vectors_of
+from routing.router.trial import Trial
+from routing.router.vectors import Table
 from tiebreak.jobs.context import JobContext
 from tiebreak.text import shorten
 
@@ -39,8 +40,8 @@ class Plan:
     prices: Prices = field(default_factory=dict)
 
 
-def encoder_for(asked: str | None, active: ModelVersion | None) -> str:
-    return asked or (active.encoder if active else configured_encoder())
+def encoder_for(asked: str | None, active: ModelVersion | None) -> Pin:
+    return pin(asked or (str(active.pin) if active else ""))
 
 
 class Retraining:
@@ -63,7 +64,7 @@ class Retraining:
             update_calibrators=not plan.no_calibrator_update,
         )
         self.data: Gathered = gather(project, given, self.source, self.prices, job.progress)
-        self.counts = dict(self.data.counts)
+        self.counts = self.data.counts
         terms = [
             asdict(self.settings),
             self.encoder,
@@ -86,33 +87,38 @@ class Retraining:
         if refusal := self._refusal():
             return self._submit(engine.Retrained(None, refusal, False, {}), [])
         entries = self._encodable(self.data.reference + self.data.production)
-        lines, store = [entry.line for entry in entries], not self.plan.dry_run
-        rows = rows_of(entries, vectors_of(lines, self.encoder, self.job.progress, store=store))
+        self.table = Table(entries, self.job.progress, store=not self.plan.dry_run)
         if self.active is None:
-            return self._first(rows)
+            return self._first()
         before = build(self.active)
-        vectors = None
-        if before.encoder != self.encoder:
-            vectors = vectors_of(lines, before.encoder, self.job.progress, store=store)
-        found = engine.retrain(rows, before.router, self.prices, self.settings, self._progress, active_vectors=vectors)
-        return self._submit(found, self.data.used)
+        return self._challenge(before.router, before.encoder, self.data.used)
 
-    def _first(self, rows: engine.Rows) -> dict[str, Any]:
+    def _first(self) -> dict[str, Any]:
         """The reference rows give the first version, and any production rows then face the gate against it."""
-        found = engine.retrain(rows, None, self.prices, self.settings, self._progress)
-        if not found.metrics.get("waiting_rows"):
-            return self._submit(found, self.data.used)
-        first = self._submit(found, [batch for batch in self.data.used if batch.reference])
+        rows = self.table.rows(self.data.reference + self.data.production, self.encoder)
+        found, used = engine.retrain(rows, None, self.prices, self.settings, self._progress), self.data.used
+        if not found.router or not found.metrics["waiting_rows"]:
+            return self._submit(found, used)
+        trusted = [place for place in used if self.data.batches[place].reference]
+        first = self._submit(found, trusted)
         if not self.plan.dry_run:
             if not first["swapped"]:
                 return first
             self.active = self.job.project.versions.get(kind=KIND, number=first["version"])
-        found = engine.retrain(rows, found.router, self.prices, self.settings, self._progress)
-        second = self._submit(found, [batch for batch in self.data.used if not batch.reference])
+        second = self._challenge(found.router, self.encoder, [place for place in used if place not in trusted])
         # Whoever brings a file asks what became of that file.
         about_second = second["swapped"] or (self.given.production is not None and self.counts["paired"])
         reason = f"{first['reason']} Then, with the production rows: {second['reason']}"
-        return {**(second if about_second else first), "reason": reason, "first_version": first["version"]}
+        chosen = second if about_second else first
+        return {**chosen, "reason": reason, "first_version": first["version"], "quarantined": second["quarantined"]}
+
+    def _challenge(self, rival: engine.Router, rival_encoder: Pin, used: list[int]) -> dict[str, Any]:
+        trial = Trial(
+            self.data, self.table, self.encoder, rival, rival_encoder, self.prices, self.settings, self._progress
+        )
+        found = trial.run()
+        self.data = self.data.without(trial.faults)
+        return self._submit(found, used, trial.faults)
 
     def _refusal(self) -> gate.Verdict | None:
         """Why nothing need be encoded or trained."""
@@ -152,8 +158,9 @@ class Retraining:
     def _progress(self, share: float, step: str) -> None:
         self.job.progress(round(100 * share), 100, step)
 
-    def _submit(self, found: engine.Retrained, used: list[Batch]) -> dict[str, Any]:
-        job, verdict, candidate = self.job, found.verdict, None
+    def _submit(self, found: engine.Retrained, used: list[int], faults: dict[int, str] | None = None) -> dict[str, Any]:
+        """Record the decision, settle the batches at the places `used`, and quarantine those in `faults`."""
+        job, verdict, candidate, faults = self.job, found.verdict, None, faults or {}
         if unpriced := shorten(", ".join(self.data.unpriced), 200):
             verdict = replace(verdict, reason=f"{verdict.reason} Left out for want of a price: {unpriced}.")
         if found.router:
@@ -162,24 +169,27 @@ class Retraining:
             candidate = Candidate(
                 found.router.to_arrays(), self.encoder, self.revision, settings, metrics, self._lineage(found)
             )
-        # With another encoder, the rows may not be what made it worse.
-        same = self.active and self.active.encoder == self.encoder
-        blamed = suspects(used) if verdict.decision == gate.REGRESSION and same else []
-        if blamed and not self.plan.dry_run:
-            verdict = replace(verdict, reason=f"{verdict.reason} Quarantined: {', '.join(map(str, blamed))}.")
+        blamed = [str(self.data.batches[place]) for place in faults]
+        if blamed:
+            label = "It would quarantine" if self.plan.dry_run else "Quarantined"
+            verdict = replace(verdict, reason=f"{verdict.reason} {label}: {shorten(', '.join(blamed), 500)}.")
         if self.plan.dry_run:
-            return submit(job, KIND, verdict, candidate, against=self.active, dry_run=True) | {"held": found.hold}
+            result = submit(job, KIND, verdict, candidate, against=self.active, dry_run=True)
+            return result | {"held": found.hold, "quarantined": blamed}
         with job.commit():
             result = submit(job, KIND, verdict, candidate, against=self.active, hold=found.hold)
             version = job.project.versions.filter(kind=KIND, number=result["version"]).first()
-            for batch in used if candidate and result["decision"] != WITHDRAWN else ():
-                if any(batch is one for one in blamed):
-                    mark(batch, State.QUARANTINED, found.verdict.reason)
-                elif any(batch is one for one in self.data.cut) and batch.state == State.NEW:
+            for place in used:
+                batch = self.data.batches[place]
+                if place in faults:
+                    mark(batch, State.QUARANTINED, faults[place])
+                elif not candidate or result["decision"] == WITHDRAWN or batch.state == State.ACCEPTED:
+                    continue
+                elif place in self.data.cut and batch.state == State.NEW:
                     batch.judged_sources = sorted({*batch.judged_sources, self.source})
                     mark(batch, State.NEW, f"Only its rows from {', '.join(batch.judged_sources)} have been judged.")
-                elif batch.state != State.ACCEPTED:
+                else:
                     mark(batch, State.ACCEPTED if result["swapped"] else State.TRIED, result["reason"], version)
-            if blamed:
+            if faults:
                 review(job.project, actor=GATE)
-        return result | {"held": found.hold and version is not None}
+        return result | {"held": found.hold and version is not None, "quarantined": blamed}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from learning.encoder.encoders import Vectors
+from learning.encoder.encoders import Pin, Vectors
 from learning.feedback.retention import retained
 from learning.versions.models import ModelVersion
 from learning.versions.serving import active_model
@@ -38,7 +38,7 @@ HIGHEST_SCORE = engine.Policy("cost_weight", 0)
 class Trained:
     version_id: int
     number: int
-    encoder: str
+    encoder: Pin
     router: engine.Router
 
     def best(self, without: Collection[str]) -> str:
@@ -56,7 +56,7 @@ class Trained:
 
 
 def build(version: ModelVersion) -> Trained:
-    return Trained(version.pk, version.number, version.encoder, engine.Router.from_arrays(version.arrays()))
+    return Trained(version.pk, version.number, version.pin, engine.Router.from_arrays(version.arrays()))
 
 
 def policy_of(project: Project, asked: Mapping[str, Any]) -> engine.Policy:

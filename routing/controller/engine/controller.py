@@ -60,6 +60,7 @@ class Controller(Predictor):
 
     def to_arrays(self) -> Arrays:
         about = {"size": self.size, "labelled": self.labelled, "vocabulary": asdict(self.vocabulary)}
+        about["finds_requests"] = self.reader.finds_requests
         weights = as_arrays(self.network.state_dict(), "weights.")
         return {"about": packed(about), "rarity": self.reader.rarity, **weights}
 
@@ -69,7 +70,8 @@ class Controller(Predictor):
         vocabulary = Vocabulary(**{name: tuple(names) for name, names in about["vocabulary"].items()})
         network = Network(about["size"], vocabulary)
         network.load_state_dict(as_tensors(arrays, "weights."))
-        return cls(network.eval(), Reader(vocabulary, arrays["rarity"]), about["size"], about["labelled"])
+        reader = Reader(vocabulary, arrays["rarity"], about.get("finds_requests", False))
+        return cls(network.eval(), reader, about["size"], about["labelled"])
 
 
 def packed(value: object) -> NDArray[np.uint8]:

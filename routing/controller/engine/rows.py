@@ -58,6 +58,8 @@ def row_type(size: int, width: int) -> np.dtype[np.void]:
 class Reader:
     vocabulary: Vocabulary
     rarity: Vectors
+    # Versions that release 0.1.0 trained do not.
+    finds_requests: bool = True
 
     def rows(
         self, samples: Sequence[Sample], embed: Embed, stand_ins: Sequence[Sequence[Tool]] = (), most: int | None = None
@@ -69,7 +71,7 @@ class Reader:
             key = (tool.name, tool.description, json.dumps(tool.parameters))
             return known.get(key) or known.setdefault(key, texts.read_tool(tool))
 
-        requests = [texts.read_request(sample) for sample in samples]
+        requests = [texts.read_request(sample, finds_requests=self.finds_requests) for sample in samples]
         extras = stand_ins or [()] * len(samples)
         lists = [[read(tool) for tool in (*one.tools, *extra)] for one, extra in zip(samples, extras, strict=True)]
         matcher = matching.Matcher(requests, list(known.values()), self.rarity, embed)

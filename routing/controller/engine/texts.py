@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from learning.encoder.prompts import ends, request_of
 from routing.controller.conversations.samples import Sample, Tool
 from routing.controller.engine.words import spaced, words_of
 
@@ -100,20 +101,29 @@ def read_tool(tool: Tool) -> ToolText:
     )
 
 
-def read_request(sample: Sample) -> Request:
+def read_request(sample: Sample, *, finds_requests: bool = True) -> Request:
+    """Read the end of a chat. Without `finds_requests`, only the start of a long message is seen."""
+
+    def brief(text: str) -> str:
+        return ends(request_of(text), USER_CHARACTERS) if finds_requests else text[:USER_CHARACTERS]
+
     newest = sample.messages[::-1]
     asked = next((at for at, one in enumerate(newest) if one["role"] == "user"), len(newest))
     recent = newest[:MESSAGES]
     said = [one["content"] for one in newest[asked : max(asked + 1, MESSAGES)] if one["role"] == "user"] or [""]
-    own = words_of(said[0], REQUEST_WORDS)
+    own = words_of(request_of(said[0]) if finds_requests else said[0], REQUEST_WORDS)
     earlier = [word for text in said[1:] for word in words_of(text, REQUEST_WORDS)]
-    lowered = " ".join(text[:SCANNED_CHARACTERS] for text in said).lower()
+    lowered = " ".join(
+        ends(text, SCANNED_CHARACTERS) if finds_requests else text[:SCANNED_CHARACTERS] for text in said
+    ).lower()
     calls = [
         (at, call["function"]["name"]) for at, one in enumerate(newest) for call in one.get("tool_calls", [])[::-1]
     ]
     return Request(
-        query=said[0][:USER_CHARACTERS],
-        messages=[one["content"][: USER_CHARACTERS if one["role"] == "user" else OTHER_CHARACTERS] for one in recent],
+        query=brief(said[0]),
+        messages=[
+            brief(one["content"]) if one["role"] == "user" else one["content"][:OTHER_CHARACTERS] for one in recent
+        ],
         roles=[one["role"] for one in recent],
         words=list(dict.fromkeys(own + earlier))[:REQUEST_WORDS],
         own_words=len(own),

@@ -6,6 +6,7 @@ from routing.router.engine.gate import Retrained, Settings, retrain
 from routing.router.engine.policies import Policy, Route
 from routing.router.engine.router import Router
 from routing.router.engine.rows import Rows, task_keys
+from routing.router.engine.screening import objection, worst
 from routing.router.engine.training import train
 
 __all__ = [
@@ -19,8 +20,10 @@ __all__ = [
     "Settings",
     "evaluate",
     "held_out_report",
+    "objection",
     "retrain",
     "task_keys",
     "train",
     "unit_prices",
+    "worst",
 ]

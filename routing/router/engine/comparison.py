@@ -63,9 +63,9 @@ def utilities(candidate: Served, active: Served, rows: Rows, prices: Prices, rat
     return middle + half, middle - half
 
 
-def reference_errors(candidate: Served, active: Served, trusted: Array) -> tuple[Array, Array]:
-    """Mean squared errors on each row that has a trusted score for a model that both know."""
-    trusted = np.where(np.isnan(candidate.predictions + active.predictions), np.nan, trusted)
-    some = ~np.isnan(trusted).all(1)
-    new, old = (row_means(np.square(one.predictions - trusted))[some] for one in (candidate, active))
+def squared_errors(candidate: Served, active: Served, scores: Array) -> tuple[Array, Array]:
+    """Mean squared errors on each row that has a score for a model that both know."""
+    scores = np.where(np.isnan(candidate.predictions + active.predictions), np.nan, scores)
+    some = ~np.isnan(scores).all(1)
+    new, old = (row_means(np.square(one.predictions - scores))[some] for one in (candidate, active))
     return new, old

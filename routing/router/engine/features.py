@@ -10,6 +10,7 @@ from itertools import chain
 
 import numpy as np
 
+from learning.encoder.prompts import request_of
 from routing.router.engine.arrays import Array, chunks
 
 MAX_CHARACTERS = 4000
@@ -27,10 +28,16 @@ def words_of(task: str) -> list[str]:
     return list(dict.fromkeys(WORD.findall(task[:MAX_CHARACTERS].lower())))
 
 
-def shape_of(task: str) -> list[float]:
-    head = task[:MAX_CHARACTERS]
-    counts = len(task), head.count(" "), len(NUMBER.findall(head)), head.count("\n"), head.count(". "), head.count(",")
-    return [math.log1p(count) for count in counts]
+def shape_of(request: str) -> list[float]:
+    head = request[:MAX_CHARACTERS]
+    marks = head.count(" "), len(NUMBER.findall(head)), head.count("\n"), head.count(". "), head.count(",")
+    return [math.log1p(count) for count in (len(request), *marks)]
+
+
+def shapes_of(tasks: Sequence[str] | Array, requests: Sequence[str]) -> Array:
+    """(tasks, measures). The last is how much text stands beside the request."""
+    pairs = zip(tasks, requests, strict=True)
+    return np.array([[*shape_of(one), math.log((len(task) + 1) / (len(one) + 1))] for task, one in pairs], np.float32)
 
 
 def unit(vectors: Array) -> Array:
@@ -60,6 +67,8 @@ class Space:
     shape_centre: Array
     shape_scale: Array
     vocabulary: tuple[str, ...]
+    # Versions that release 0.1.0 trained take all of a task for its request, and lack the last measure.
+    finds_requests: bool = False
 
     @classmethod
     def fit(cls, tasks: Array, vectors: Array) -> "Space":
@@ -67,12 +76,13 @@ class Space:
         centre = vectors.mean(0)
         vectors -= centre
         basis = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :MAX_AXES]
-        shapes = np.array([shape_of(task) for task in tasks], np.float32)
-        counts = Counter(chain.from_iterable(map(words_of, tasks)))
+        requests = [request_of(task) for task in tasks]
+        shapes = shapes_of(tasks, requests)
+        counts = Counter(chain.from_iterable(map(words_of, requests)))
         # NumPy's strings cannot hold a NUL.
         vocabulary = tuple(word for word, count in counts.most_common(MAX_WORDS) if count > 1 and word != "\0")
         scale = SHAPE_WEIGHT / np.maximum(shapes.std(0), 0.1)
-        return cls(centre, np.ascontiguousarray(basis), shapes.mean(0), scale, vocabulary)
+        return cls(centre, np.ascontiguousarray(basis), shapes.mean(0), scale, vocabulary, finds_requests=True)
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -80,8 +90,9 @@ class Space:
 
     def features(self, tasks: Sequence[str] | Array, vectors: Array) -> Features:
         axes = np.concatenate([(unit(vectors[part]) - self.centre) @ self.basis for part in chunks(len(vectors))])
-        shape = (np.array([shape_of(task) for task in tasks], np.float32) - self.shape_centre) * self.shape_scale
+        requests = [request_of(task) if self.finds_requests else task for task in tasks]
+        shape = (shapes_of(tasks, requests)[:, : len(self.shape_centre)] - self.shape_centre) * self.shape_scale
         places = self.places
-        bags = [np.array([places[word] for word in words_of(task) if word in places], np.int32) for task in tasks]
+        bags = [np.array([places[word] for word in words_of(one) if word in places], np.int32) for one in requests]
         starts = np.cumsum([0, *map(len, bags)])
         return Features(axes, shape.clip(-4 * SHAPE_WEIGHT, 4 * SHAPE_WEIGHT), np.concatenate(bags), starts)

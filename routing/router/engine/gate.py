@@ -5,16 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learning.stats.gate import BELOW_THRESHOLD, NO_DATA, REGRESSION, SWAP, Verdict, judge
+from learning.stats.gate import BELOW_THRESHOLD, NO_DATA, NO_IMPROVEMENT, REGRESSION, SWAP, Verdict, judge
 from routing.router.engine.arrays import Array
-from routing.router.engine.comparison import exchange_rate, reference_errors, serve, utilities
+from routing.router.engine.comparison import Served, exchange_rate, serve, squared_errors, utilities
 from routing.router.engine.costs import Prices, unit_prices
 from routing.router.engine.evaluation import held_out_report
 from routing.router.engine.policies import Policy
 from routing.router.engine.predictor import Progress, quiet
 from routing.router.engine.router import Router
 from routing.router.engine.rows import Rows, columns, stacked
+from routing.router.engine.screening import is_shuffled, objection
 from routing.router.engine.training import train
+
+# Honest rows on new subjects raise the squared error on the old ones by up to about 3%.
+TOLERATED_RISE = 0.04
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Settings:
 
 
 class Retrained(NamedTuple):
-    # None where nothing was trained: no-data and below-threshold.
+    # None where nothing was trained.
     router: Router | None
     verdict: Verdict
     # The verdict is `swap`, but a curator must approve.
@@ -46,12 +50,14 @@ def retrain(
     progress: Progress = quiet,
     *,
     active_vectors: Array | None = None,
+    screened: bool = False,
 ) -> Retrained:
     """`rows` are all that may be learned from, old and new, reference and production.
 
     With no active version the reference rows alone give the first. `metrics["waiting_rows"]` then counts the
     production rows left out: call again, with the first as `active`, to put them through the gate.
     `active_vectors` are the rows' vectors under the active version's encoder, where that is another one.
+    Production rows on new tasks are screened as one batch, unless the caller has `screened` each of its batches.
     """
     settings = settings or Settings()
     everything, rows = rows, rows.scored()
@@ -66,6 +72,10 @@ def retrain(
     if new < settings.min_new_rows:
         reason = f"There are {new:,} new rows, and a retrain needs {settings.min_new_rows:,}."
         return Retrained(None, Verdict(BELOW_THRESHOLD, reason), False, {"rows": len(training), "new_rows": new})
+    rows = rows if active_vectors is None else replace(everything, vectors=active_vectors).scored()
+    fresh = ~rows.reference & ~np.isin(rows.keys, active.record.keys)
+    if not screened and (reason := objection(active, rows.take(fresh))):
+        return Retrained(None, Verdict(REGRESSION, reason), False, {"rows": len(training), "new_rows": new})
     candidate = train(training, None if settings.update_calibrators else active.calibrators, progress)
     metrics = _metrics(candidate, prices, settings) | {"new_rows": new}
     if not set(active.models) & set(candidate.models):
@@ -73,8 +83,10 @@ def retrain(
         return Retrained(candidate, Verdict(SWAP, reason), True, metrics)
     progress(0.9, "Comparing with the active version")
     del training
-    rows = rows if active_vectors is None else replace(everything, vectors=active_vectors).scored()
     verdict, hold, compared = _compare(candidate, active, rows, prices, settings)
+    if verdict.decision == SWAP and not hold and is_shuffled(candidate, rows.take(fresh)):
+        doubt = "the new scores do not follow their tasks, as if rows had been joined wrongly"
+        verdict, hold = verdict.overruled(SWAP, f"{verdict.reason} But {doubt}, so a curator must approve."), True
     return Retrained(candidate, verdict, hold, metrics | compared)
 
 
@@ -101,22 +113,45 @@ def _compare(
     old = serve(active, active.out_of_sample(judged), judged, prices, policy)
     rate = exchange_rate(new, old, policy)
     verdict = judge(*utilities(new, old, judged, prices, rate), margin=settings.margin, metric="utility")
+    if verdict.decision == NO_IMPROVEMENT:
+        verdict = _by_predictions(verdict, new, old, judged, prices, rate, settings.margin)
 
     reference, trusted = rows.take(rows.reference).merged(), np.full(judged.scores.shape, np.nan)
     trusted[np.searchsorted(judged.keys, reference.keys)] = columns(reference.scores, rows.models, judged.models)
-    after, before = reference_errors(new, old, trusted)
+    after, before = squared_errors(new, old, trusted)
     count = len(after)
-    metrics: dict[str, Any] = {"reference_rows": count, "cost_weight": rate}
+    metrics: dict[str, Any] = {"reference_rows": count, "cost_weight": rate, "harmful": False}
     if count:
         metrics |= {"reference_error": float(after.mean()), "active_reference_error": float(before.mean())}
-    if judge(-after, -before).decision == REGRESSION:
+    if judge(-after, -before).decision == REGRESSION and after.mean() > (1 + TOLERATED_RISE) * before.mean():
         rise = f"from {before.mean():.4f} to {after.mean():.4f}"
         reason = f"Squared error on {count:,} reference rows rose significantly, {rise}."
-        return verdict.overruled(REGRESSION, reason), False, metrics
+        return verdict.overruled(REGRESSION, reason), False, metrics | {"harmful": True}
     if verdict.decision == SWAP and count < settings.min_reference_rows:
         lack = f"{count:,} reference rows are too few to rule out bad data ({settings.min_reference_rows:,} are needed)"
         return verdict.overruled(SWAP, f"{verdict.reason} But {lack}, so a curator must approve."), True, metrics
     return verdict, False, metrics
+
+
+def _by_predictions(
+    verdict: Verdict, new: Served, old: Served, rows: Rows, prices: Prices, rate: float, margin: float
+) -> Verdict:
+    """Pass a gain that is too small to confirm by itself, where better predictions account for it.
+
+    Utility differs only on the few rows that change their model, but squared error is measured on every score.
+    """
+    after, before = squared_errors(new, old, rows.scores)
+    if (measured := verdict.improvement or 0) < margin or judge(-after, -before).decision != SWAP:
+        return verdict
+    expected = float(np.subtract(*utilities(new, old, replace(rows, scores=new.predictions), prices, rate)).mean())
+    if (measured + expected) / 2 < 2 * margin:
+        return verdict
+    reason = (
+        f"Better than the active version: utility {measured:+.4f} on {len(rows):,} held-out rows, where "
+        f"{expected:+.4f} was expected, and squared error fell significantly, from {before.mean():.4f} to "
+        f"{after.mean():.4f}."
+    )
+    return verdict.overruled(SWAP, reason)
 
 
 def _metrics(router: Router, prices: Prices, settings: Settings) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from django.core.management import CommandError
 
 from annotations import adjudicating
 from annotations.models import Response
+from learning.encoder.encoders import DEFAULT
 from learning.reward.dataset import load_dataset
 from learning.reward.doubts import standing_doubts
 from learning.reward.jobs import EVALUATE, SCORE, TRAIN
@@ -52,6 +53,16 @@ def test_it_learns_and_reports_beside_the_length_baseline(trained, reward, jsonl
     assert held["log_loss"] == pytest.approx(trained["metrics"]["log_loss"], abs=1e-5)
     fresh = reward("evaluate", "--in", jsonl([vote(number) for number in range(100, 110)]))
     assert (fresh["accuracy"], fresh["longer_wins"], fresh["decisive"]) == (1, 0, 10)
+
+
+@pytest.mark.parametrize(("encoder", "sentences"), [("lexical", 100), (DEFAULT, 24)])
+def test_it_sees_a_wrong_ending(default_encoder, load, reward, jsonl, encoder, sentences):
+    body = "We carry the tens over, and then we add up the columns. " * sentences
+    right, wrong = f"{body}So all is checked and right.", f"{body}So all is guessed and wrong."
+    load([{"prompt": f"Sum {at}?", "chosen": right, "rejected": wrong} for at in range(60)])
+    assert reward("train", "--encoder", encoder)["decision"] == "swap"
+    (pair,) = reward("score", "--in", jsonl([{"prompt": "Sum?", "response_a": right, "response_b": wrong}]))["scores"]
+    assert pair["score_a"] > pair["score_b"] + 0.01
 
 
 def test_every_shape_of_row_gives_the_same_scores(trained, reward, jsonl):

@@ -5,6 +5,7 @@ import pytest
 
 from annotations.curating import decide
 from annotations.models import Judgment
+from learning.encoder.encoders import pin
 from learning.stats.gate import Verdict
 from learning.versions.lineage import Lineage
 from learning.versions.models import GateDecision, ModelVersion
@@ -25,7 +26,9 @@ def train(project, monkeypatch):
     def job(context):
         given = dict(context.arguments)
         lineage = Lineage().plus({Judgment: given.pop("votes", ())})
-        candidate = Candidate({"value": np.array(given.pop("value"))}, "lexical", "1.1", {}, {"loss": 0.5}, lineage)
+        candidate = Candidate(
+            {"value": np.array(given.pop("value"))}, pin("lexical"), "1.1", {}, {"loss": 0.5}, lineage
+        )
         against = None if given.pop("first", False) else active_version(project, "toy")
         return submit(context, "toy", Verdict(given.pop("decision"), "Because."), candidate, against=against, **given)
 

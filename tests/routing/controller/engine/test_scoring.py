@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from learning.encoder.encoders import LexicalEncoder
+from learning.encoder.encoders import LEXICAL, load_encoder, pin
 from routing.controller.conversations.samples import NO_TOOL, Sample, Tool
 from routing.controller.engine import rows
 from routing.controller.engine.baseline import Similarity
@@ -17,7 +17,7 @@ from routing.controller.engine.texts import read_request, read_tool
 from routing.controller.engine.words import bucket, words_of
 from tiebreak.errors import BadInput
 
-embed = LexicalEncoder().encode
+embed = load_encoder(pin(LEXICAL)).encode
 TOOLS = tuple(map(Tool, "abcdef"))
 
 

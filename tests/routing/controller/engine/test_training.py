@@ -4,18 +4,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from learning.encoder.encoders import LexicalEncoder
+from learning.encoder.encoders import LEXICAL, load_encoder, pin
 from learning.stats.gate import NO_IMPROVEMENT, REGRESSION, SWAP, judge
 from routing.controller.conversations.samples import NO_TOOL, Sample, Tool
 from routing.controller.engine.baseline import Similarity
-from routing.controller.engine.controller import Controller
+from routing.controller.engine.controller import Controller, packed, unpacked
 from routing.controller.engine.evaluation import evaluate
 from routing.controller.engine.store import GATE, TRAIN, VALIDATION, featurise
 from routing.controller.engine.training import Plan, train
 from routing.controller.engine.vocabulary import Vocabulary
 from tiebreak.errors import BadInput
 
-embed = LexicalEncoder().encode
+embed = load_encoder(pin(LEXICAL)).encode
 SEEN = ["weather", "invoice", "flight", "recipe", "stock", "movie", "parcel", "lyrics"]
 UNSEEN = ["volcano", "passport", "guitar", "bicycle", "museum", "harbour"]
 QUICK = Plan(epochs=5, batch=48)
@@ -114,6 +114,18 @@ def test_the_right_tool_is_found_at_the_end_of_a_long_list(trained):
     (prediction,) = trained.controller.predict([replace(sample, tools=filler + sample.tools)], embed, top_k=2)
     assert len(prediction.top) == 2
     assert prediction.top[0][0] in sample.correct
+
+
+def test_a_request_after_a_long_document_is_read_except_by_versions_that_never_did(trained):
+    document = "\n\n".join(["The harbour board met in spring, and went over its accounts. " * 5] * 20)
+    samples = [
+        replace(one, messages=[{"role": "user", "content": f"{document}\n\n{one.messages[-1]['content']}"}])
+        for one in made_up(60, UNSEEN)
+    ]
+    assert evaluate(trained.controller, samples, embed)["accuracy"] > 0.9
+    arrays = trained.controller.to_arrays()
+    about = {name: value for name, value in unpacked(arrays["about"]).items() if name != "finds_requests"}
+    assert evaluate(Controller.from_arrays(arrays | {"about": packed(about)}), samples, embed)["accuracy"] < 0.6
 
 
 def test_an_empty_chat_with_no_tools_needs_no_tool(trained):

@@ -5,6 +5,7 @@ import pytest
 from django.apps import apps
 from django.core.management import CommandError, call_command
 
+from learning.encoder.encoders import DEFAULT, pin
 from learning.versions.serving import active_version
 from learning.versions.swapping import activate
 from routing.router import engine
@@ -12,7 +13,7 @@ from routing.router.batches import Batches, release
 from routing.router.jobs import RETRAIN
 from routing.router.judged import judged_rows
 from routing.router.models import Batch, StoredLine
-from support.routing import PRICES, fresh, inverted, scored, trajectory
+from support.routing import EASY, HARD, PRICES, fresh, inverted, scored, trajectory
 from support.rows import row
 from tiebreak.jobs.queue import run_now
 from tiebreak.progress import silent
@@ -62,6 +63,44 @@ def test_a_bad_batch_is_quarantined_and_spoils_nothing(trained, retrain):
     assert (result["decision"], result["production_rows"]) == ("swap", 200)
     release(Batch.objects.get(state="quarantined"), actor="curator")
     assert (retrain()["decision"], states()) == ("regression", ["accepted", "quarantined", "accepted"])
+
+
+def test_only_the_bad_one_of_batches_that_come_together_is_quarantined(project, trained, retrain, load):
+    for rows in (fresh(), inverted(), scored(50, seed=3)):
+        load(rows, "--kind", "scores")
+    assert "It would quarantine" in retrain("--dry-run")["reason"]
+    result = retrain()
+    assert (result["decision"], states()) == ("swap", ["accepted", "accepted", "quarantined", "accepted"])
+    assert result["quarantined"] == [str(Batch.objects.get(state="quarantined"))]
+    assert (result["metrics"]["rows"], active_version(project, "router").withdrawn) == (650, [])
+
+
+def test_a_batch_that_passes_the_screen_and_harms_the_reference_rows_is_found_among_others(trained, retrain, load):
+    halved = [{**row, "scores": {name: one / 2 for name, one in row["scores"].items()}} for row in scored(400, seed=4)]
+    for rows in (scored(50, seed=3), halved, fresh()):
+        load(rows, "--kind", "scores")
+    assert (retrain()["decision"], states()) == ("swap", ["accepted", "accepted", "quarantined", "accepted"])
+    assert "Squared error on 400 reference rows rose" in Batch.objects.get(state="quarantined").reason
+
+
+def test_a_real_reversal_is_learned_once_a_curator_releases_it(trained, retrain, command):
+    rows = [{**row, "scores": {"cheap": 1, "dear": 0}} for row in scored(300, ("haiku kigo moon",), (), seed=5)]
+    assert retrain(rows=rows)["decision"] == "regression"
+    release(Batch.objects.get(state="quarantined"), actor="curator")
+    assert (retrain()["quarantined"], states()[1] != "quarantined") == ([], True)
+
+
+@pytest.mark.parametrize("layout", ["{document}\n\n{task}", "{task}?\n\n{document}"])
+@pytest.mark.parametrize("encoder", ["lexical", DEFAULT])
+def test_a_question_beside_a_long_document_decides_the_route(
+    default_encoder, project, retrain, command, jsonl, prices, encoder, layout
+):
+    retrain("--seed-rows", jsonl(scored(150)), "--prices", prices, "--encoder", encoder)
+    assert active_version(project, "router").pin == pin(encoder)
+    document = "\n\n".join(["The harbour board met in spring, and went over the dredging accounts. " * 5] * 30)
+    tasks = [{"task": layout.format(document=document, task=f"{subject} case")} for subject in EASY + HARD]
+    routes = command("router", "route", "study", "--in", jsonl(tasks))["routes"]
+    assert [route["model"] for route in routes] == ["cheap"] * len(EASY) + ["dear"] * len(HARD)
 
 
 def test_a_dry_run_stores_nothing_at_all(db, command, jsonl, prices):

@@ -162,8 +162,8 @@ def test_a_held_version_cannot_be_approved_once_tainted_and_can_be_rejected(proj
             command("versions", "study", "--reject", name)
 
 
-def test_the_gates_own_quarantine_taints_a_held_version(held, retrain, verdict, api):
-    verdict("regression")
+def test_the_gates_own_quarantine_taints_a_held_version(held, retrain, monkeypatch, api):
+    monkeypatch.setattr(engine, "objection", lambda *_: "Its scores are wrong.")
     retrain("--margin", 0.01)
     assert Batch.objects.latest("pk").state == "quarantined"
     assert api("curator").post(f"/api/v1/versions/{held.pk}/activate/", {}).status_code == 409

@@ -42,7 +42,7 @@ def test_bad_batches_are_regressions_even_where_they_replace_the_reference(spoil
     batch = world(500) if same_tasks else BATCH
     result = retrain(joined(reference, replace(batch, scores=spoil(batch.scores))), train(reference), PRICES)
     assert result.verdict.decision == "regression"
-    assert "500 reference rows" in result.verdict.reason
+    assert ("500 reference rows" if result.router else "do not follow") in result.verdict.reason
 
 
 def test_too_few_reference_rows_hold_the_candidate():

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from learning.encoder.encoders import LEXICAL, load_encoder, pin
+from learning.encoder.prompts import encode_prompts, ends, request_of
+
+PARAGRAPH = "The harbour board met in spring and went over the dredging accounts. " * 6
+DOCUMENT = "\n\n".join([PARAGRAPH.strip()] * 30)
+CHOICE = "The tide is highest at\nA. dawn\nB. noon\nAnswer:"
+
+
+@pytest.mark.parametrize(
+    ("layout", "asked"),
+    [
+        ("{document}\n\n{}", "Who met in spring?"),
+        ("{document}\n\n{}\n", "tl;dr for my manager, who is in a hurry"),
+        ("{document}\r\n \r\n{}", CHOICE),
+        ("{document}\n\n{}", "Which is later?\n\nA. dawn\n\nB. noon\n\nAnswer:"),
+        ("{document}\n\n{}", "Who met in spring?\n\nPlease think step by step."),
+        ("{document}\n\n{}", "Why does this fail?\n\n```python\nprint(1 / 0)\n```"),
+        ("{document}\n\n{}", "Why does this fail?\n\n```python\nx = 0\n\nprint('the ratio is', 1 / x)\n```"),
+        ("Read the minutes, then answer.\n\n{document}\n\n{}", "Who met in spring?"),
+        ("{}\n\n{document}", "Summarise these minutes."),
+        ("{}\n\n{document}", "誰が春に集まりましたか？"),
+        ("{}\n\n{document}", CHOICE),
+        ("{}\n\n{document}", "Hello!\n\nCould you shorten this?"),
+        ("{one_line}\n{}", CHOICE),
+        ("{one_line} {}", "Who was it that met in spring?"),
+        ("User: Hello\n\nAssistant: {document}\n\nUser: {}\n\nAssistant:\n", "And in autumn?"),
+        ("User: Why?\n\nAssistant: No.\n\nUser: {}\n\n{document}\n\nAssistant:\n", "Translate these minutes."),
+    ],
+)
+def test_the_request_is_found_beside_a_document(layout, asked):
+    prompt = layout.format(asked, document=DOCUMENT, one_line=" ".join(DOCUMENT.split()))
+    assert request_of(prompt) == asked
+
+
+@pytest.mark.parametrize("prompt", ["", "A note.\n\nWho wrote it?", PARAGRAPH * 4 + "Who met?\n"])
+def test_a_short_prompt_or_one_paragraph_is_all_request(prompt):
+    assert request_of(prompt) == prompt
+
+
+@pytest.mark.parametrize("piece", ["x", " ", "\n", "- \n\n", "?\n", "User: \n", "。", "a. ", "```\n\n"])
+def test_any_long_text_gives_a_part_of_itself_of_bounded_length(piece):
+    prompt = piece * 100_000
+    assert request_of(prompt) in prompt
+    assert 0 < len(request_of(prompt)) <= 2500
+
+
+def test_a_vector_is_mostly_the_request_s_and_sees_the_start_too():
+    encode = load_encoder(pin(LEXICAL)).encode
+    prompts = [
+        "Explain tides",
+        f"{DOCUMENT}\n\nExplain tides",
+        f"Salt and tar and rope.\n\n{DOCUMENT}\n\nExplain tides",
+    ]
+    alone, beside, other_start = encode_prompts(prompts, encode)
+    assert alone == pytest.approx(encode(prompts[:1])[0])
+    assert alone @ beside == pytest.approx(3 / np.sqrt(10), abs=0.01)
+    assert beside @ other_start < 0.9999
+
+
+def test_ends_keep_to_their_length():
+    assert [ends("0123456789", size) for size in (10, 7)] == ["0123456789", "012\n789"]
