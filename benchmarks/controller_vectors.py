@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from learning.encoder.encoders import DEFAULT, load_encoder
+from learning.encoder.encoders import DEFAULT, load_encoder, pin
 
 FILE = Path(os.environ.get("TIEBREAK_VECTORS", Path(tempfile.gettempdir()) / "tiebreak-controller-vectors.npz"))
 
@@ -26,7 +26,7 @@ class TimedVectors:
     def __call__(self, texts):
         self.asked.update(texts)
         if new := [text for text in dict.fromkeys(texts) if text not in self.vectors]:
-            encoder, start = load_encoder(DEFAULT), time.process_time()
+            encoder, start = load_encoder(pin(DEFAULT)), time.process_time()
             self.vectors.update(zip(new, encoder.encode(new), strict=True))
             took, sizes = time.process_time() - start, np.array([len(text) + 8 for text in new])
             self.seconds.update(zip(new, (took * sizes / sizes.sum()).tolist(), strict=True))

@@ -13,7 +13,7 @@ import numpy as np
 from harness import Targets, data_folder, show_table
 from sklearn.linear_model import LogisticRegression
 
-from learning.encoder.encoders import DEFAULT, load_encoder
+from learning.encoder.encoders import DEFAULT, load_encoder, pin
 from learning.reward import rows
 from learning.reward.network import scoring
 from learning.reward.network.examples import measure
@@ -28,15 +28,11 @@ MODEL, LONGER = "Reward model", "The longer one wins"
 def read_inputs(replies, kept):
     """Encodes once; `kept` saves that on later runs."""
     if kept and kept.exists():
-        return describe(replies, lambda texts: np.load(kept)["vectors"])
-
-    def encode(texts):
-        vectors = load_encoder(DEFAULT).encode(texts)
-        if kept:
-            np.savez(kept, vectors=vectors)
-        return vectors
-
-    return describe(replies, encode)
+        return np.load(kept)["inputs"]
+    inputs = describe(replies, load_encoder(pin(DEFAULT)).encode)
+    if kept:
+        np.savez(kept, inputs=inputs)
+    return inputs
 
 
 def probe(inputs, examples):

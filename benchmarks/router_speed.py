@@ -17,7 +17,7 @@ import numpy as np
 from harness import show_table
 from router_data import load, read_lines
 
-from learning.encoder.encoders import configured_encoder, load_encoder
+from learning.encoder.encoders import load_encoder, pin
 from routing.router.engine import retrain, task_keys, train
 
 SMALL, LARGE, REFERENCE, REQUESTS, VECTOR = 10_000, 100_000, 1000, 30, 384
@@ -75,7 +75,7 @@ def measure(size):
 
 
 def requests(router, prices):
-    post, encoder = served(router, prices), load_encoder(configured_encoder())
+    post, encoder = served(router, prices), load_encoder(pin())
     kinds = {name: [line["task"] for line in read_lines(name, "test")[:REQUESTS]] for name in ("mmlupro", "gsm8k")}
     kinds["eight words"] = [" ".join(task.split()[:8]) for task in kinds["gsm8k"]]
     post("Warm up")
@@ -104,7 +104,7 @@ def served(router, prices):
     ensure_database()
     project, artifact = find_or_create_project("study"), io.BytesIO()
     np.savez(artifact, **router.to_arrays())
-    facts = {"encoder": configured_encoder(), "revision": "", "settings": {}, "metrics": {}}
+    facts = {"encoder": pin().name, "encoder_revision": pin().revision, "revision": "", "settings": {}, "metrics": {}}
     version = ModelVersion.objects.create(project=project, kind=KIND, number=1, artifact=artifact.getvalue(), **facts)
     ActiveVersion.objects.create(project=project, kind=KIND, version=version)
     set_prices(project, prices, actor="benchmark")
