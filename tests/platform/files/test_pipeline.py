@@ -94,11 +94,11 @@ def test_numbers_that_json_cannot_write_are_missing(command, tmp_path):
 
 def test_rejects_can_be_mended_and_imported(command, tmp_path):
     path, rejects = tmp_path / "rows.jsonl", tmp_path / "rejects.jsonl"
-    lines = [json.dumps(row(1, winner="a")), json.dumps(row(2, winner="dunno")), json.dumps(row(3))[:-1] + ",}"]
+    lines = [json.dumps(row(1, winner="a")), json.dumps(row(2, winner="dunno")), json.dumps(row(3))[:-1] + ";}"]
     path.write_text("\n".join(lines))
     assert command("import", "study", path, "--skip-bad", "--rejects", rejects)["rejects_file"] == str(rejects)
     assert "line 2: winner must be" in json.loads(rejects.read_text().splitlines()[0])["rejected_because"]
-    rejects.write_text(rejects.read_text().replace("dunno", "b").replace(",}", "}"))
+    rejects.write_text(rejects.read_text().replace("dunno", "b").replace(";}", "}"))
     mended = command("import", "study", rejects)
     assert (mended["added"], mended["notes"], Comparison.objects.count()) == (2, [], 3)
     with pytest.raises(CommandError, match="is being imported"):

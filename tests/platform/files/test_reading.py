@@ -10,6 +10,7 @@ from xml.sax.saxutils import escape
 
 import pyarrow as pa
 import pytest
+from django.core.management import CommandError
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pyarrow import feather, parquet
@@ -74,7 +75,13 @@ SAVED = {
     "json in an object": json.dumps({"version": [1], "about": {"by": "x"}, "pairs": ROWS, "n": 3}),
     "json in an indented object": json.dumps({"anything": ROWS}, indent=1),
     "json values in a row": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "jsonl with comments": "// March\n\n" + lines(ROWS[:1]) + "# more\n /* and more */\n" + lines(ROWS[1:]),
+    "jsonl with trailing commas": lines().replace("}\n", ",}, // a row\n"),
+    "jsonl under an opening fence": "```jsonl\n" + lines(),
+    "json with comments": "/* March,\nApril */ // x\n" + json.dumps(ROWS, indent=2).replace(",\n", ', // a "b\n'),
+    "json with trailing commas": json.dumps({"pairs": ROWS}, indent=1).replace('"\n', '",\n').replace("}\n", "},\n"),
     "csv": table(),
+    "csv with comments": "# March, April\n" + table(ROWS[:1]) + "# checked, twice\n// x\n" + table(ROWS[1:]),
     "csv with a mark": table().encode("utf-8-sig"),
     "csv in Windows-1252": table().encode("cp1252"),
     "csv in UTF-16 with no mark": table().encode("utf-16-le"),
@@ -234,3 +241,40 @@ def test_a_tsv_is_read_without_quoting_if_only_that_fits(tmp_path, written, read
     source = Source.named(str(path))
     assert [record.fields["text"] for record in Reader(source)] == read
     assert Reader(source).columns(lambda _: True)[0]["text"].to_pylist() == read
+
+
+def test_what_looks_like_a_comment_within_a_text_stays(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_text, "BLOCK_BYTES", 7)
+    rows = [{"text": text, "model": "a"} for text in ("# Title", 'see http://x \\" /* y */ [1,] {2,}', "// z")]
+    assert by_rows(open_file(tmp_path, json.dumps(rows).replace('"}', '",}'))) == rows
+    assert by_rows(open_file(tmp_path, table(rows))) == rows
+    assert by_rows(open_file(tmp_path, "text,model,unused\n# Title,a\n")) == rows[:1]
+
+
+def test_rows_that_stop_short_of_their_header_keep_their_delimiter(tmp_path):
+    content = '"hit","note","choice","approve","reject"\n' + '"H1","batch:1;form:2;","a"\n' * 3
+    assert by_rows(open_file(tmp_path, content)) == [{"hit": "H1", "note": "batch:1;form:2;", "choice": "a"}] * 3
+
+
+VOTES = "model_a,model_b,winner,count\nalder,birch,a,3\nmean,birch,b,4\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "cause"),
+    [
+        (VOTES + "Total,,,7\n", 4, "row of totals"),
+        (VOTES + ",,Sum:,7\n", 4, "row of totals"),
+        (workbook([row.split(",") for row in VOTES.split()] + [["TOTAL", "", "", 7]]), 4, "row of totals"),
+        (VOTES.replace("\n", "\n-,-,,(votes)\n", 1), 2, "row of units"),
+        (f"```csv\n{VOTES}```\n", 5, "closing Markdown fence"),
+        ('```\n{"model_a": "x", "model_b": "y", "winner": "a"}\n```', 3, "closing Markdown fence"),
+        ('```json\n[\n{"model_a": "x", "model_b": "y", "winner": "a"}\n]\n```\n', 5, "closing Markdown fence"),
+    ],
+    ids=range(7),
+)
+def test_a_row_that_is_no_data_is_named(tmp_path, command, content, line, cause):
+    path = open_file(tmp_path, content).source.path
+    for arguments in (("import", "study", path), ("rank", path)):
+        with pytest.raises(CommandError, match=f"(line|row) {line}: this is a {cause}"):
+            command(*arguments)
+    assert command("import", "study", path, "--skip-bad")["rejected_count"] == 1

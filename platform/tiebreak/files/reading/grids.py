@@ -12,7 +12,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import sources
+from tiebreak.files.reading import asides, sources
 from tiebreak.files.reading.containers import Container
 from tiebreak.files.reading.sources import Record
 from tiebreak.files.reading.streams import BLOCK_BYTES, HEAD_BYTES, File
@@ -38,7 +38,7 @@ def find_header(rows: Sequence[Cells]) -> int:
     """The first row that names most of the columns in use below it. Titles and notes fill fewer."""
     for number, row in enumerate(rows):
         below = [cells for cells in rows[number + 1 :] if _width(cells)]
-        if _width(row) > 1 and not str(row[0]).startswith("# "):
+        if _width(row) > 1 and not str(row[0]).startswith(("# ", "//")):
             usual = Counter(map(_width, below)).most_common(1)[0][0] if below else 0
             if _width(row) >= usual - 1 and (_width(row) >= usual or not str(row[0]).strip()):
                 return number
@@ -56,7 +56,7 @@ class Grid(Container):
         return names
 
     def under_header(self, rows: Iterator[tuple[int, Cells]]) -> Iterator[tuple[int, list[str], Cells]]:
-        """Each row's line, the columns' names and its cells. Empty rows and repeats of the header are left out."""
+        """Each row's line, the columns' names and its cells. Comments, empty rows and repeated headers are left out."""
         sample = list(islice(rows, SAMPLE_ROWS))
         if not sample:
             return
@@ -65,8 +65,16 @@ class Grid(Container):
         names = self.names(header, line)
         for some in (sample[first + 1 :], rows):
             for line, cells in some:
-                if cells != header and any(str(cell).strip() for cell in cells):
+                if (
+                    cells != header
+                    and any(str(cell).strip() for cell in cells)
+                    and not asides.is_comment(cells, len(header))
+                ):
                     yield line, names, cells
+
+    def aside(self, line: int, names: list[str], cells: Cells, cause: str) -> Record:
+        kept = {name: self.file.scrub(str(cell)) for name, cell in zip(names, cells, strict=False) if name}
+        return Record(line, kept, cause, self.file.name)
 
 
 class Delimited(Grid):
@@ -126,8 +134,10 @@ class Delimited(Grid):
                 ) from None
 
     def records(self) -> Iterator[Record]:
-        for line, names, cells in self.under_header(self._rows()):
-            if _width(cells[len(names) :]):
+        for number, (line, names, cells) in enumerate(self.under_header(self._rows())):
+            if aside := asides.why_no_row(cells, first=not number):
+                yield self.aside(line, names, cells, aside)
+            elif _width(cells[len(names) :]):
                 cause = f"{len(cells)} cells under {len(names)} columns; quote a cell that holds {self.delimiter!r}"
                 kept = {**dict(zip(names, cells, strict=False)), "extra_cells": cells[len(names) :]}
                 yield Record(line, kept, cause, self.file.name)
@@ -214,7 +224,10 @@ def _fit(head: str, delimiter: str) -> tuple[bool, float, int]:
     header = rows[find_header(rows)] if rows else []
     if _width(header) < 2:
         return False, 0, 0
-    share = sum(len(row) == len(header) for row in rows) / len(rows)
+    # Some programs leave out the last columns of every row where they are empty.
+    usual = Counter(map(len, rows)).most_common(1)[0][0]
+    widths = (len(header), usual) if len(header) / 2 < usual < len(header) else (len(header),)
+    share = sum(len(row) in widths for row in rows) / len(rows)
     return share == 1, _width(header) * share, len(header)
 
 
@@ -224,7 +237,10 @@ class Workbook(Grid):
     format, unit = "xlsx", "row"
 
     def records(self) -> Iterator[Record]:
-        for line, names, cells in self.under_header(self._rows()):
+        for number, (line, names, cells) in enumerate(self.under_header(self._rows())):
+            if aside := asides.why_no_row(cells, first=not number):
+                yield self.aside(line, names, cells, aside)
+                continue
             # A workbook has no integers.
             whole = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells)
             yield self.record(line, {name: cell for name, cell in zip(names, whole, strict=True) if name})

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import IO, TYPE_CHECKING, Any
 
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import sources
+from tiebreak.files.reading import asides, sources
 from tiebreak.files.reading.containers import Container
 from tiebreak.files.reading.sources import Record
 from tiebreak.files.reading.streams import BLOCK_BYTES, File
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tiebreak.files.reading.arrays import Batch
 
 SUSPECT_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
-SPACE = re.compile(r"[ \t\r\n]*")
+SPACE = re.compile(rf"(?:[ \t\r\n]++|{asides.COMMENT})*+")
 # An object with one of these holds the rows under it.
 ROW_LISTS = ("pairs", "data", "rows", "records", "items", "examples", "votes", "comparisons", "battles", "results")
 # An object with one of these is itself a row, though it may hold lists of objects.
@@ -52,14 +52,25 @@ def _holds_rows(value: Any) -> bool:
     return ROW_FIELDS.isdisjoint(value) and any(item and isinstance(item[0], dict) for item in lists)
 
 
+def _decode_line(line: str) -> Any:
+    # Files that were joined end to end keep their byte-order marks.
+    line = line.removeprefix("\ufeff")
+    try:
+        return DECODER.decode(line)
+    except json.JSONDecodeError:
+        # A line that was copied out of an array ends in a comma.
+        return DECODER.decode(re.sub(r"(?<=\}),(?=\s*\Z)", "", asides.strict_json(line)))
+
+
 def json_container(file: File) -> Container:
     """JSON Lines if either of the first two lines is a row of its own, or if the first is past mending."""
     with file.text() as text:
         pieces = iter(lambda: text.readline(sources.MAX_ROW_CHARACTERS), "")
-        first, second = (*islice((piece for piece in pieces if not piece.isspace()), 2), "", "")[:2]
+        rows = (piece for piece in pieces if not asides.PREAMBLE.fullmatch(piece))
+        first, second = (*islice(rows, 2), "", "")[:2]
     if first.lstrip().startswith("{"):
         try:
-            return Json(file) if _holds_rows(json.loads(first)) and not second else JsonLines(file)
+            return Json(file) if _holds_rows(_decode_line(first)) and not second else JsonLines(file)
         except (ValueError, RecursionError) as error:
             if _starts_no_document(first, error, alone=not second):
                 return JsonLines(file)
@@ -84,11 +95,12 @@ class JsonLines(Container):
 
     def _records(self, lines: Iterable[str], start: int) -> Iterator[Record]:
         for number, line in enumerate(lines, start):
-            if line.isspace():
+            if line.strip() == "```" and number > 1:
+                yield self.unreadable(number, asides.FENCE, line)
+            if not line.startswith("{") and asides.PREAMBLE.fullmatch(line):
                 continue
             try:
-                # Files that were joined end to end keep their byte-order marks.
-                value = DECODER.decode(line.removeprefix("\ufeff"))
+                value = _decode_line(line)
             except RecursionError:
                 yield self.too_deep(number, line)
             except ValueError as error:
@@ -149,11 +161,20 @@ class _Cursor:
         self.window, self.at, self.line = "", 0, 1
         # The latest value, as it was written.
         self.spelling = ""
+        self._widen()
+        self._move(asides.PREAMBLE.match(self.window).end())  # type: ignore[union-attr]
 
     def _widen(self) -> bool:
-        more = self.text.read(max(BLOCK_BYTES, len(self.window) - self.at))
+        # To the end of a line, so that no comment is cut in two.
+        more = self.text.read(max(BLOCK_BYTES, len(self.window) - self.at)) + self.text.readline(BLOCK_BYTES)
         self.window, self.at = self.window[self.at :] + more, 0
         return bool(more)
+
+    def _mend(self) -> bool:
+        """Take comments and trailing commas out of the window, and say whether it had any."""
+        rest = self.window[self.at :]
+        self.window, self.at = asides.strict_json(rest), 0
+        return self.window != rest
 
     def _move(self, to: int) -> None:
         self.line += self.window.count("\n", self.at, to)
@@ -185,7 +206,7 @@ class _Cursor:
                 cut = len(self.window) - self.at - fault < len("-Infinity") or "Unterminated" in str(error)
                 if cut and len(self.window) - self.at > sources.MAX_ROW_CHARACTERS:
                     raise self.file.too_long(self.line) from None
-                if not (cut and self._widen()):
+                if not (cut and self._widen()) and not self._mend():
                     self._move(self.at + fault)
                     raise self.error(_invalid(error)) from None
             else:
@@ -201,12 +222,11 @@ class _Cursor:
     def members(self, brackets: str) -> Iterator[None]:
         """Stops before each member of the array or object that comes next. The caller reads it."""
         self.take(brackets[0])
-        if self.peek() == brackets[1]:
-            self.take(brackets[1])
-            return
-        yield
-        while self.take("," + brackets[1]) == ",":
+        while self.peek() != brackets[1]:
             yield
+            if self.take("," + brackets[1]) != ",":
+                return
+        self.take(brackets[1])
 
     def keys(self) -> Iterator[str]:
         for _ in self.members("{}"):
@@ -237,7 +257,11 @@ class Json(Container):
             cursor = _Cursor(self.file, text)
             # Some tools write one indented value after another.
             while start := cursor.peek():
-                if start == "[":
+                if start == "`":
+                    yield self.unreadable(
+                        cursor.line, asides.FENCE, cursor.take("`") + cursor.take("`") + cursor.take("`")
+                    )
+                elif start == "[":
                     yield from self._items(cursor)
                 elif holder is None:
                     yield self._row(cursor)

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from tiebreak.errors import BadInput
+from tiebreak.files.reading.asides import PREAMBLE
 from tiebreak.files.reading.containers import Container
 from tiebreak.files.reading.grids import Delimited, Workbook
 from tiebreak.files.reading.json_text import JsonLines, json_container
@@ -63,8 +64,10 @@ class Reader:
         return join(batches, wanted)
 
     def place(self, row: int) -> str:
-        """The file and line of a row of `columns`. It reads up to there again."""
+        """Return the file and line of a row of `columns`, by reading up to there again. Raise if it is no row."""
         record = next(islice(self, row, None))
+        if record.problem:
+            raise BadInput(f"{self._current.place(record)}: {record.problem}")
         return self._current.place(record)
 
     def _each(self, read: Callable[[Container], Iterator[Any]]) -> Iterator[Any]:
@@ -89,7 +92,7 @@ def _recognise(file: File) -> Container:
             raise BadInput(f"{file.name}: it is packed with {name}; unpack it, or pack it with gzip")
     with file.text() as text:
         opening = text.read(HEAD_BYTES)
-    if JSON_START.match(opening):
+    if JSON_START.match(opening, PREAMBLE.match(opening).end()):  # type: ignore[union-attr]
         return json_container(file)
     # Lines of JSON under one that is not: that one is a bad row, and no header.
     if not opening.strip() or re.match(r'[^\n"]*\n\s*\{".*\}\s*\n', opening):
