@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from annotations import demand
 from annotations.formats import duplicates
 from annotations.formats.corrected import Corrections
+from annotations.formats.examples import example_of
 from annotations.formats.identity import Claims, Repeats, short
 from annotations.formats.new_votes import NewVotes
 from annotations.formats.retraction import POOL, ComparisonRetractor, publish
@@ -66,6 +67,9 @@ class ComparisonImporter(Importer[Row]):
         if row.pairs and row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
         return [row]
+
+    def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
+        return example_of(row)
 
     def fingerprint(self, row: Row) -> bytes:
         return row.content.encode()

@@ -137,6 +137,13 @@ class Importer(ABC, Generic[Row]):
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         """Raise `BadInput` with the cause; the pipeline adds the file and line. No query for each row."""
 
+    def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
+        """Say how a row was understood, as values by their labels. `record` is what `parse` was given.
+
+        A report shows rows of different `verdict` where it can.
+        """
+        return {name: record.get(name) for name in self.previewed or self.fields}
+
     def totals(self) -> tuple[dict[str, int], list[str]]:
         """Counts of this kind's own for the report, and notes that say them."""
         return {}, []

@@ -19,8 +19,10 @@ from tiebreak.files.kinds import Importer, check_sender, importer_for
 from tiebreak.files.models import Import
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.passes import Pass
+from tiebreak.files.previewing import Examples
 from tiebreak.files.reading import Record, Source
 from tiebreak.files.rejects import Rejects, summarise
+from tiebreak.files.shapes import SAMPLE_ROWS
 from tiebreak.files.spool import Spool
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
@@ -48,6 +50,8 @@ class Report:
     replaced_characters: int = 0
     # The column that each field was read from.
     columns: dict[str, str] = field(default_factory=dict)
+    # A few rows as they were understood.
+    examples: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     dry_run: bool = False
 
@@ -100,7 +104,8 @@ def _import(run: "_Run", sources: Sequence[Source], actor: str, sender: Member |
         try:
             run.write(digests, batch)
             with transaction.atomic():
-                batch.report, batch.published = run.result(), timezone.now()
+                # Without its examples, which an erasure could not search, since they are cut short.
+                batch.report, batch.published = run.result() | {"examples": []}, timezone.now()
                 batch.save()
                 importer.publish(batch)
                 audit.record(project, actor, f"imported {options.kind}", names, added=run.report.added)
@@ -127,6 +132,7 @@ class _Run:
         self.importer, self.options, self.progress, self.rejects = importer, options, progress, rejects
         self.report, self.spool = Report(dry_run=options.dry_run), spool
         self.formats: dict[str, None] = {}
+        self.examples = Examples(importer)
         # Notes on whole files, and those that count rows.
         self.remarks: dict[str, None] = {}
         self.counted: Counter[str] = Counter()
@@ -152,6 +158,7 @@ class _Run:
             if self.importer.spools:
                 self.spool.add(source, chunk)
         self.remarks |= dict.fromkeys(one.finish())
+        self.report.examples = self.examples.chosen()
         self.counted += one.shape.notes
         self.formats[one.format] = None
         self.report.format = ", ".join(self.formats)
@@ -205,7 +212,8 @@ class _Run:
             if count % ROWS_PER_WRITE == 0:
                 self.progress(one.reader.position, one.reader.size, f"{doing}: {count:,} rows")
             try:
-                rows = one.parsed(one.shaped(record))
+                shaped = one.shaped(record)
+                rows = self.examples.parse(record, shaped) if checking and count < SAMPLE_ROWS else one.parsed(shaped)
             except BadInput as error:
                 if checking:
                     self._reject(record, str(error))

@@ -13,9 +13,11 @@ from typing import Any
 
 from django.core.files import File
 from django.core.files.storage import default_storage
+from django.dispatch import receiver
 from django.http import FileResponse, Http404
 from django.utils import timezone
 
+from tiebreak.erasure.residue import text_erased
 from tiebreak.errors import BadInput
 from tiebreak.files.drafts import scratch_folder
 from tiebreak.files.kinds import check_sender
@@ -122,3 +124,10 @@ def _drop_old_uploads() -> None:
         with suppress(FileNotFoundError):
             if timezone.now() - default_storage.get_modified_time(f"{FOLDER}/{name}") > KEPT_FOR:
                 default_storage.delete(f"{FOLDER}/{name}")
+
+
+@receiver(text_erased)
+def forget_examples(project: Project, **_: Any) -> None:
+    """Examples are cut short, so an erasure could not tell which of them hold the start of its text."""
+    for pk, result in project.jobs.filter(kind=JOB, result__has_key="examples").values_list("pk", "result"):
+        project.jobs.filter(pk=pk).update(result=result | {"examples": []})

@@ -95,6 +95,10 @@ class Command(commands.Command):
             self.say("To get the rejected rows as a file, run this again with --rejects FILE.")
         if result["replaced_characters"]:
             self.say(f"Replaced {result['replaced_characters']:,} characters that cannot be stored with U+FFFD.")
+        for example in result["examples"]:
+            self.say(f"Line {example['line']} was read as:")
+            for name, value in example["read_as"]:
+                self.say(f"  {name + ':':<12} {value}")
         for note in result["notes"]:
             self.say(note)
         if result["dry_run"]:
