@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from learning.encoder.encoders import Vectors, unit
 
 # In characters. A prompt up to SHORT is all request, and so is a paragraph up to LONGEST_PARAGRAPH.
-SHORT, LONGEST_PARAGRAPH, ASIDE = 1000, 2500, 120
+SHORT, LONGEST_PARAGRAPH = 1000, 2500
+# A greeting, a role or "Be brief" is no longer than ASIDE, and up to MAX_ASIDES may stand outside a request.
+ASIDE, MAX_ASIDES = 200, 3
 # No more than this is searched at each end.
 REACH = 8000
 # The request's vector counts this many times as much as that of the rest.
@@ -14,33 +17,37 @@ REQUEST_WEIGHT = 3
 
 # Paragraphs; failing those, lines; failing those, sentences.
 BREAKS = tuple(map(re.compile, (r"(\n[ \t\r]*\n\s*)", r"(\n)", r"((?<=[.!?])\s+|(?<=[。！？]))")))
-USER_TURN = re.compile(r"^(?:User|Human): ", re.M)
-OTHER_TURN = re.compile(r"^(?:Assistant|System|Tool):", re.M)
+SPEAKER = re.compile(r"^(User|Human|Assistant|System|Tool):", re.M)
 # A list, an option, code, or a label such as "Answer:" completes the passage before it.
 SEQUEL = re.compile(r"\s*(?:[-*•] |\(?(?:[A-Za-z]|[IVX]+|\d\d?)[.)] |```|[^\n]{0,30}:\s*\Z)")
 OPEN_FENCE = re.compile(r"```\w(?!.*```)", re.S)
-OPENERS = (
-    "analy[sz]e|answer|calculate|can|check|classify|compare|compute|convert|could|create|debug|derive|describe|draft"
-    "|edit|evaluate|explain|extract|find|fix|generate|give|help|how|identify|implement|list|make|name|please|proofread"
-    "|prove|reply|respond|review|rewrite|show|solve|suggest|summari[sz]e|tell|translate|what|which|who|why|write"
-)
-# A question mark or a second option; or else an opening word that gives an order, or a closing colon.
+# A question mark, or a second option.
 QUESTION = re.compile(r"\?(?!\w)|[？؟]|^\(?[Bb][.)] ", re.M)
-ASKING = re.compile(rf"{QUESTION.pattern}|\A\W*(?:{OPENERS})\b|[:：]\Z", re.I | re.M)
+ORDERS = (
+    "analy[sz]e|answer|calculate|check|classify|compare|compute|convert|create|debug|derive|describe|draft|edit"
+    "|evaluate|explain|extract|find|fix|generate|give|help|identify|implement|list|make|name|please|proofread|prove"
+    "|reply|respond|review|rewrite|show|solve|suggest|summari[sz]e|tell|translate|write|i need|i want|i'd like"
+)
+# At the start, or after a few words that lead up to it, as in "Now prove" or "Task: prove".
+ORDER = re.compile(rf"\W*(?:[^\n]{{0,60}}[,:.>]\s)?(?:(?:now|then) )?(?:{ORDERS})\b(?!:\s*\w)", re.I)
 
 
 def request_of(prompt: str) -> str:
-    """Return what a prompt asks for: all of a short one, or else the closing passage of its last user turn.
+    """Return what a prompt asks for: all of a short one, or else the passage at one end of its last user turn.
 
-    The opening passage is taken instead where it reads as a question or an order, and the closing one does not.
+    That is the closing passage, unless only the opening one asks. In doubt, a short opening is taken as well.
     """
     if len(prompt) <= SHORT:
         return prompt
     turn = _last_user_turn(prompt).strip()
     if len(turn) <= SHORT:
         return turn or prompt[:SHORT]
-    opening, closing = _outer_passage(turn[:REACH], closing=False), _outer_passage(turn[-REACH:], closing=True)
-    request = opening if ASKING.search(opening) and not ASKING.search(closing) else closing
+    opening, opens = _outer_passage(turn[:REACH], closing=False)
+    closing, closes = _outer_passage(turn[-REACH:], closing=True)
+    in_doubt = opens if closes else len(closing) > ASIDE
+    request = opening if opens and not closes else closing
+    if request is closing and in_doubt and len(opening) <= ASIDE and opening not in closing:
+        request = f"{opening}\n\n{closing}"
     return prompt if request == prompt.strip() else request
 
 
@@ -56,27 +63,43 @@ def encode_prompts(prompts: Sequence[str], encode: Callable[[Sequence[str]], Vec
     longer = [at for at, prompt in enumerate(prompts) if requests[at] != prompt]
     vectors = encode(requests)
     if longer:
-        rests = [ends(prompts[at].replace(requests[at], "", 1).strip(), SHORT) for at in longer]
+        rests = [ends(_without(prompts[at], requests[at]), SHORT) for at in longer]
         vectors[longer] = unit(REQUEST_WEIGHT * vectors[longer] + encode(rests))
     return vectors
 
 
+def _without(prompt: str, request: str) -> str:
+    for passage in request.split("\n\n"):
+        prompt = prompt.replace(passage, "", 1)
+    return prompt.strip()
+
+
 def _last_user_turn(prompt: str) -> str:
-    """A chat that was written out as one text names who speaks at the start of each turn."""
-    *earlier, last = USER_TURN.split(prompt)
-    return OTHER_TURN.split(last)[0] if earlier else prompt
+    """A chat that was written out as one text starts with a speaker, and the user has its last word."""
+    before, *said = SPEAKER.split(prompt)
+    turns = [(speaker, text) for speaker, text in zip(said[::2], said[1::2], strict=True) if text.strip()]
+    return turns[-1][1] if turns and not before.strip() and turns[-1][0] in ("User", "Human") else prompt
 
 
-def _outer_passage(text: str, *, closing: bool) -> str:
-    """Return the first or the last passage. An aside, such as "Hello" or "Be brief", brings the question beside it."""
+def _asks(passage: str) -> bool:
+    """The questions in a pasted chat are not put to the model."""
+    return bool(ORDER.match(passage) or (QUESTION.search(passage) and len(SPEAKER.findall(passage)) < 2))
+
+
+def _outer_passage(text: str, *, closing: bool) -> tuple[str, bool]:
+    """Return the first or the last passage, and whether it asks. It reaches across asides to one that does."""
     inwards = -1 if closing else 1
     for pattern in BREAKS:
-        outer, inner = [*_passages(pattern, text)[::inwards], ""][:2]
-        is_aside = len(outer) <= ASIDE and not QUESTION.search(outer) and ASKING.search(inner.rstrip())
-        text = ("".join([outer, inner][::inwards]) if is_aside else outer).strip()
+        passages, taken = _passages(pattern, text)[::inwards], 1
+        for place, (outer, inner) in enumerate(pairwise(passages[: MAX_ASIDES + 1])):
+            if len(outer) > ASIDE or QUESTION.search(outer):
+                break
+            taken = place + 2 if _asks(inner) else taken
+        text = "".join(passages[:taken][::inwards]).strip()
+        asks = taken > 1 or _asks(text)
         if len(text) <= LONGEST_PARAGRAPH:
             break
-    return text[-LONGEST_PARAGRAPH:] if closing else text[:LONGEST_PARAGRAPH]
+    return text[-LONGEST_PARAGRAPH:] if closing else text[:LONGEST_PARAGRAPH], asks
 
 
 def _passages(pattern: re.Pattern[str], text: str) -> list[str]:

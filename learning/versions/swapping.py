@@ -6,8 +6,10 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from django.db import transaction
+from django.apps import AppConfig
+from django.db import connection, transaction
 from django.db.models import Max
+from django.db.models.signals import post_migrate
 from django.dispatch import Signal, receiver
 from numpy.typing import NDArray
 
@@ -30,10 +32,12 @@ from tiebreak.errors import Conflict
 from tiebreak.files.retraction import Removed, data_withdrawn
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.keys import job_key, lock_key
+from tiebreak.jobs.models import Job, Status
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
 from tiebreak.projects.configuring import settings_changed
 from tiebreak.projects.models import Project
+from tiebreak.schema import is_behind
 
 if TYPE_CHECKING:
     from learning.stats.gate import Verdict
@@ -171,6 +175,17 @@ def review(
 def run_review(job: JobContext) -> dict[str, Any]:
     with job.commit():
         return review(job.project, actor=GATE)
+
+
+@receiver(post_migrate)
+def review_after_upgrade(app_config: AppConfig, **_: Any) -> None:
+    """A migration can only queue its review, and a tainted version must not serve until a worker gets to that."""
+    if app_config.name != __package__ or Job._meta.db_table not in connection.introspection.table_names():
+        return
+    waiting = list(Job.objects.filter(kind=REVIEW, status=Status.WAITING).values_list("project", flat=True))
+    for project in Project.objects.filter(pk__in=waiting) if waiting and not is_behind() else ():
+        with transaction.atomic():
+            review(project, actor=GATE)
 
 
 @receiver(settings_changed)

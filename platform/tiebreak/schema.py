@@ -14,12 +14,12 @@ def ensure_database(*, migrate_shared: bool = False) -> None:
     A PostgreSQL database that is in use is only migrated on request, since other hosts may run older code on it.
     """
     try:
-        if not _is_behind():
+        if not is_behind():
             return
     except OperationalError as error:
         raise BadInput(f"Cannot open the database (see DATABASE_URL and TIEBREAK_HOME): {error}") from error
     with exclusive("migrate"):
-        if not _is_behind():
+        if not is_behind():
             return
         in_use = "projects_project" in connection.introspection.table_names()
         if connection.vendor != "sqlite" and in_use and not migrate_shared:
@@ -27,6 +27,6 @@ def ensure_database(*, migrate_shared: bool = False) -> None:
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
 
 
-def _is_behind() -> bool:
+def is_behind() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

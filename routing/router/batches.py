@@ -64,7 +64,7 @@ def mark(batch: Batch, state: str, reason: str, version: ModelVersion | None = N
 
 @receiver(version_swapped)
 def accept_approved(sender: object, decision: GateDecision, **_: Any) -> None:
-    if decision.kind == KIND:
+    if decision.kind == KIND and decision.version:
         Batch.objects.filter(version=decision.version, state=State.TRIED).update(state=State.ACCEPTED)
 
 

@@ -77,8 +77,13 @@ class Gathered:
         return found
 
 
-def gather(project: Project, given: Given, source: str, priced: Collection[str], progress: Progress) -> Gathered:
-    """`source` is the only one that production rows may have, unless it is empty."""
+def gather(
+    project: Project, given: Given, source: str, priced: Collection[str], progress: Progress, *, lenient: bool = False
+) -> Gathered:
+    """`source` is the only one that production rows may have, unless it is empty.
+
+    With `lenient`, a model without a price is left out of the reference rows too.
+    """
     options = RouterOptions.of(project)
     progress(0, None, "Reading the rows")
     batches = Batches(project)
@@ -105,7 +110,7 @@ def gather(project: Project, given: Given, source: str, priced: Collection[str],
             kept.append(replace(row, new=batches.is_new(row.batches, row.line.source)))
         else:
             dropped.append(row)
-    kept, unpriced = _without_unpriced(kept, priced)
+    kept, unpriced = _without_unpriced(kept, priced, lenient)
 
     def count(found: Sequence[Entry]) -> int:
         return sum(not one.reference if given.production is None else one.given for one in found)
@@ -141,14 +146,14 @@ def _entries(batches: Batches, given: Given) -> Iterator[Entry]:
             known.update(fresh)
 
 
-def _without_unpriced(rows: list[Entry], priced: Collection[str]) -> tuple[list[Entry], list[str]]:
+def _without_unpriced(rows: list[Entry], priced: Collection[str], lenient: bool) -> tuple[list[Entry], list[str]]:
     """Any service may name a model in an outcome, and that must not stop every retrain. Also gives those models.
 
     Reference rows and a file that came with the request stay whole, so that a missing price there is an error.
     """
     kept, unpriced, known = [], set[str](), set(priced)
     for row in rows:
-        if not known or row.reference or row.given or row.line.scores.keys() <= known:
+        if not known or (row.reference and not lenient) or row.given or row.line.scores.keys() <= known:
             kept.append(row)
         else:
             kept += _among([row], known)

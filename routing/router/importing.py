@@ -33,7 +33,13 @@ class LineRetractor(kinds.Retractor):
     def retracted(self) -> None:
         """Give a batch to each file that has taken over lines. It is trusted or quarantined as they were."""
         held = Batch._base_manager.filter(file=self.batch).values("reference", "state", "reason").first()
+        files = Batch.objects.filter(project=self.project).exclude(file=None)
+        before = dict(files.values_list("pk", "size"))
         self._count_lines(held or {})
+        if held and held["state"] == Batch.State.QUARANTINED:
+            heirs = [pk for pk, size in files.values_list("pk", "size") if size > before.get(pk, size)]
+            reason = f"It took over quarantined lines when import {self.batch.pk} was retracted."
+            files.filter(pk__in=heirs).update(state=Batch.State.QUARANTINED, reason=reason)
 
     def restored(self) -> None:
         lock_versions(self.project)

@@ -24,6 +24,8 @@ class Entry:
     new: bool = False
     # The stored rows that it is made of: each table, with primary keys in it.
     sources: tuple[tuple[Any, Sequence[int]], ...] = ()
+    # Those of its batches that gave only the task, and so are not to blame for its scores.
+    blameless: frozenset[int] = frozenset()
 
 
 def join(entries: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
@@ -56,7 +58,8 @@ def _joined(decision: Entry, outcome: Entry) -> Entry:
     scores = outcome.line.scores or {decision.line.model: outcome.line.quality or 0.0}
     line = replace(decision.line, type=SCORES, scores=scores, source=outcome.line.source)
     batches, given = decision.batches | outcome.batches, decision.given or outcome.given
-    return Entry(line, decision.reference, batches, given, sources=decision.sources + outcome.sources)
+    sources, blameless = decision.sources + outcome.sources, decision.batches - outcome.batches
+    return Entry(line, decision.reference, batches, given, sources=sources, blameless=blameless)
 
 
 def task_key(line: Line) -> int:

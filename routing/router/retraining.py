@@ -54,7 +54,8 @@ class Retraining:
         # A tainted version is no rival, even if a curator has it serve. The next one is then trained as the first was.
         self.active = clean_version(project, KIND) if saved else None
         self.revision = data_revision(project) if saved else ""
-        self.encoder = encoder_for(plan.encoder, last_served(project, KIND) if saved else None)
+        last = last_served(project, KIND) if saved else None
+        self.encoder = encoder_for(plan.encoder, last)
         self.prices = prices_of(project) | plan.prices
         self.source = options.router_filter_source if plan.filter_source is None else plan.filter_source
         self.settings = engine.Settings(
@@ -63,7 +64,9 @@ class Retraining:
             min_new_rows=options.router_min_new_rows if plan.min_new_rows is None else plan.min_new_rows,
             update_calibrators=not plan.no_calibrator_update,
         )
-        self.data: Gathered = gather(project, given, self.source, self.prices, job.progress)
+        # A router that a withdrawal has stopped must come back, even if a model's price is missing.
+        stopped = last is not None and self.active is None
+        self.data: Gathered = gather(project, given, self.source, self.prices, job.progress, lenient=stopped)
         self.counts = self.data.counts
         terms = [
             asdict(self.settings),
@@ -169,7 +172,11 @@ class Retraining:
             candidate = Candidate(
                 found.router.to_arrays(), self.encoder, self.revision, settings, metrics, self._lineage(found)
             )
-        blamed = [str(self.data.batches[place]) for place in faults]
+        # Where a filter hid some of a batch's rows, those have not been judged, so it is only passed over.
+        blamed = [str(self.data.batches[place]) for place in faults if place not in self.data.cut]
+        if passed_over := [str(self.data.batches[place]) for place in faults if place in self.data.cut]:
+            left_out = f"Left out: the rows from {self.source} in {shorten(', '.join(passed_over), 500)}."
+            verdict = replace(verdict, reason=f"{verdict.reason} {left_out}")
         if blamed:
             label = "It would quarantine" if self.plan.dry_run else "Quarantined"
             verdict = replace(verdict, reason=f"{verdict.reason} {label}: {shorten(', '.join(blamed), 500)}.")
@@ -181,7 +188,10 @@ class Retraining:
             version = job.project.versions.filter(kind=KIND, number=result["version"]).first()
             for place in used:
                 batch = self.data.batches[place]
-                if place in faults:
+                if place in faults and place in self.data.cut:
+                    batch.judged_sources = sorted({*batch.judged_sources, self.source})
+                    mark(batch, State.NEW, f"Its rows from {self.source} were left out. {faults[place]}")
+                elif place in faults:
                     mark(batch, State.QUARANTINED, faults[place])
                 elif not candidate or result["decision"] == WITHDRAWN or batch.state == State.ACCEPTED:
                     continue

@@ -32,8 +32,13 @@ class Trial:
 
     def run(self) -> engine.Retrained:
         """Return the gate's finding on the rows that are left once `faults` is filled in."""
-        suspects = self.data.batches.on_trial(self.data.used)
-        self._screen(suspects)
+        scored: dict[int, list[Entry]] = defaultdict(list)
+        for row in self.data.unmerged:
+            for place in row.batches - row.blameless:
+                scored[place].append(row)
+        suspects = self.data.batches.on_trial(scored)
+        for place in suspects:
+            self._screen(place, scored[place])
         found = self._retrain(without=())
         for _ in range(MAX_SEARCHES):
             suspects = [place for place in suspects if place not in self.faults]
@@ -46,17 +51,12 @@ class Trial:
             return found._replace(verdict=Verdict(REGRESSION, next(iter(self.faults.values()))))
         return found
 
-    def _screen(self, suspects: Sequence[int]) -> None:
-        """Test each batch by itself. A curator who releases one has answered this objection."""
-        rows: dict[int, list[Entry]] = defaultdict(list)
-        for row in self.data.unmerged:
-            for place in row.batches:
-                rows[place].append(row)
-        for place in suspects:
-            if not self.data.batches[place].released:
-                batch = self.table.rows(by_task(rows[place]), self.rival_encoder)
-                if reason := engine.objection(self.rival, batch):
-                    self.faults[place] = reason
+    def _screen(self, place: int, rows: Sequence[Entry]) -> None:
+        """Test a batch by itself. A curator who releases one has answered this objection."""
+        if self.data.batches[place].released:
+            return
+        if reason := engine.objection(self.rival, self.table.rows(by_task(rows), self.rival_encoder)):
+            self.faults[place] = reason
 
     def _error_with(self, kept: Collection[int], among: Collection[int]) -> float:
         return float(self._retrain(without=set(among) - set(kept)).metrics.get("reference_error", 0))

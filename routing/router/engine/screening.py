@@ -40,7 +40,8 @@ def objection(router: Router, batch: Rows) -> str:
     if slope < min(LEAST_SLOPE, 1 - CERTAINTY * error):
         return (
             f"Its scores do not follow the active version's predictions: the slope is {slope:.2f} "
-            f"(standard error {error:.2f}), where honest scores give about 1."
+            f"(standard error {error:.2f}), where honest scores give about 1. They may be scrambled, reversed, "
+            "or on a narrower scale than the reference rows' scores."
         )
     return ""
 

@@ -6,6 +6,7 @@ from learning.encoder.prompts import encode_prompts, ends, request_of
 
 PARAGRAPH = "The harbour board met in spring and went over the dredging accounts. " * 6
 DOCUMENT = "\n\n".join([PARAGRAPH.strip()] * 30)
+CHAT = "\n".join(["User: My printer has jammed again.", "Assistant: Did you open its tray?"] * 20)
 CHOICE = "The tide is highest at\nA. dawn\nB. noon\nAnswer:"
 
 
@@ -19,7 +20,15 @@ CHOICE = "The tide is highest at\nA. dawn\nB. noon\nAnswer:"
         ("{document}\n\n{}", "Who met in spring?\n\nPlease think step by step."),
         ("{document}\n\n{}", "Why does this fail?\n\n```python\nprint(1 / 0)\n```"),
         ("{document}\n\n{}", "Why does this fail?\n\n```python\nx = 0\n\nprint('the ratio is', 1 / x)\n```"),
-        ("Read the minutes, then answer.\n\n{document}\n\n{}", "Who met in spring?"),
+        ("{document}\n\n{}", "Prove the bound.\n\nBe brief.\n\nThanks!"),
+        ("Here are the minutes:\n\n{document}\n\n{}", "Now prove the bound."),
+        ("What We Learned\n\n{document}\n\n{}", "A proof of the bound, by noon."),
+        ("Name: Alder\n\n{document}\n\n{}", "Based on the above, prove the bound."),
+        ("User: root\nSystem: Debian\n\n{document}\n\n{}", "Prove the bound."),
+        ("{pasted_chat}\n\n{}", "Prove the bound."),
+        ("{}\n\n{pasted_chat}", "Prove the bound."),
+        ("{}\n\n{document}", "You are a helpful assistant.\n\nProve the bound."),
+        ("{}\n\n{document}", "I need a proof of the bound."),
         ("{}\n\n{document}", "Summarise these minutes."),
         ("{}\n\n{document}", "誰が春に集まりましたか？"),
         ("{}\n\n{document}", CHOICE),
@@ -31,8 +40,16 @@ CHOICE = "The tide is highest at\nA. dawn\nB. noon\nAnswer:"
     ],
 )
 def test_the_request_is_found_beside_a_document(layout, asked):
-    prompt = layout.format(asked, document=DOCUMENT, one_line=" ".join(DOCUMENT.split()))
+    prompt = layout.format(asked, document=DOCUMENT, one_line=" ".join(DOCUMENT.split()), pasted_chat=CHAT)
     assert request_of(prompt) == asked
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [("Prove the bound.", "Can you let me know by Friday?"), ("Fasse den Text zusammen.", PARAGRAPH.strip())],
+)
+def test_in_doubt_both_ends_are_taken(opening, closing):
+    assert request_of(f"{opening}\n\n{DOCUMENT}\n\n{closing}") == f"{opening}\n\n{closing}"
 
 
 @pytest.mark.parametrize("prompt", ["", "A note.\n\nWho wrote it?", PARAGRAPH * 4 + "Who met?\n"])
@@ -41,10 +58,9 @@ def test_a_short_prompt_or_one_paragraph_is_all_request(prompt):
 
 
 @pytest.mark.parametrize("piece", ["x", " ", "\n", "- \n\n", "?\n", "User: \n", "。", "a. ", "```\n\n"])
-def test_any_long_text_gives_a_part_of_itself_of_bounded_length(piece):
+def test_any_long_text_gives_a_request_of_bounded_length(piece):
     prompt = piece * 100_000
-    assert request_of(prompt) in prompt
-    assert 0 < len(request_of(prompt)) <= 2500
+    assert 0 < len(request_of(prompt)) < 3000
 
 
 def test_a_vector_is_mostly_the_request_s_and_sees_the_start_too():

@@ -83,6 +83,20 @@ def test_a_batch_that_passes_the_screen_and_harms_the_reference_rows_is_found_am
     assert "Squared error on 400 reference rows rose" in Batch.objects.get(state="quarantined").reason
 
 
+def test_a_file_of_decisions_is_not_blamed_for_their_outcomes(trained, retrain, load):
+    pairs = [trajectory(f"t{at}", one["task"], scores=one["scores"]) for at, one in enumerate(inverted())]
+    for half in zip(*pairs, strict=True):
+        load(half, "--kind", "trajectories")
+    assert (retrain()["decision"], states()) == ("regression", ["accepted", "new", "quarantined"])
+
+
+def test_a_filter_does_not_quarantine_the_rows_that_it_hid(trained, retrain):
+    rows = fresh(source="people") + [one | {"source": "buggy"} for one in inverted()]
+    result = retrain("--filter-source", "buggy", rows=rows)
+    assert (result["decision"], result["quarantined"], states()) == ("regression", [], ["accepted", "new"])
+    assert retrain("--filter-source", "people")["decision"] == "swap"
+
+
 def test_a_real_reversal_is_learned_once_a_curator_releases_it(trained, retrain, command):
     rows = [{**row, "scores": {"cheap": 1, "dear": 0}} for row in scored(300, ("haiku kigo moon",), (), seed=5)]
     assert retrain(rows=rows)["decision"] == "regression"

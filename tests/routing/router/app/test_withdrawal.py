@@ -2,13 +2,17 @@
 
 import pytest
 from django.core.management import CommandError
+from django.core.management.sql import emit_post_migrate_signal
 
+from learning.versions.swapping import REVIEW
 from routing.router import batches, engine
 from routing.router.jobs import RETRAIN
-from routing.router.models import Batch
+from routing.router.models import Batch, Price
 from support.routing import PRICES, fresh, inverted, scored
 from support.rows import row
+from tiebreak.jobs.queue import enqueue
 from tiebreak.jobs.running import run
+from tiebreak.projects.configuring import find_or_create_project
 
 BASE = "/api/v1/projects/study/"
 
@@ -234,3 +238,32 @@ def test_a_prompt_that_only_a_thumb_brought_is_traced(trained, api, retrain, com
     for text, version in (("private", 2), ("a secret", 1)):
         command("erase", "study", "--containing", text, "--replace", "gone", "--yes")
         assert serving() == version
+
+
+def test_quarantined_lines_stay_so_in_a_file_that_takes_them_over(poison, load, command, serving):
+    batches.quarantine(poison, actor="curator")
+    load(fresh() + scored(20, seed=7), "--kind", "scores")
+    command("retract", "study", poison.file_id)
+    heir = Batch.objects.latest("pk")
+    assert (heir.state, heir.size, serving()) == ("quarantined", 220, 1)
+
+
+def test_a_fallback_to_no_version_accepts_no_batch(trained, serving):
+    elsewhere = Batch.objects.create(project=find_or_create_project("other"), origin="votes", state="tried")
+    batches.quarantine(Batch.objects.earliest("pk"), actor="curator")
+    assert (serving(), Batch.objects.get(pk=elsewhere.pk).state) == (None, "tried")
+
+
+def test_a_stopped_router_comes_back_though_a_price_is_missing(project, trained, command, queued, serving):
+    Price.objects.filter(model="cheap").delete()
+    command("erase", "study", "--containing", scored(400)[-1]["task"], "--yes")
+    assert serving() is None
+    assert "Left out for want of a price: cheap" in queued()["reason"]
+    assert serving() == 2
+
+
+def test_an_upgrade_stops_a_tainted_version_without_waiting_for_a_worker(project, poison, serving):
+    Batch.objects.filter(pk=poison.pk).update(state="quarantined")
+    enqueue(REVIEW, project)
+    emit_post_migrate_signal(verbosity=0, interactive=False, db="default")
+    assert serving() == 1
