@@ -18,8 +18,8 @@ from routing.router.engine.comparison import exchange_rate, serve, squared_error
 REFERENCE, BAD_BATCH, CLEAN_BATCH = 500, 300, 1000
 # How many subjects the reference rows have, where a batch brings new ones.
 SUBJECTS = {"mmlupro": 3, "mmlu": 12}
-# The gate's thresholds were chosen on other seeds: those under 100, and from 1,000 on.
-FIRST_SEED = 100
+# The gate's thresholds were chosen on other seeds: those under 500, and from 1,000 on.
+FIRST_SEED = 500
 # A few trials hold most of the gain, so its mean needs this many times as many.
 CLEAN_TRIALS = 4
 LOSS = 0.005

@@ -19,6 +19,8 @@ from routing.router.engine.training import train
 
 # Honest rows on new subjects raise the squared error on the old ones by up to about 3%.
 TOLERATED_RISE = 0.04
+# A gain that the paired test cannot confirm must be this many margins.
+UNCONFIRMED_MARGINS = 1.8
 
 
 @dataclass(frozen=True)
@@ -141,10 +143,10 @@ def _by_predictions(
     Utility differs only on the few rows that change their model, but squared error is measured on every score.
     """
     after, before = squared_errors(new, old, rows.scores)
-    if (measured := verdict.improvement or 0) < margin or judge(-after, -before).decision != SWAP:
+    if (measured := verdict.improvement or 0) <= 0 or judge(-after, -before).decision != SWAP:
         return verdict
     expected = float(np.subtract(*utilities(new, old, replace(rows, scores=new.predictions), prices, rate)).mean())
-    if (measured + expected) / 2 < 2 * margin:
+    if (measured + expected) / 2 < UNCONFIRMED_MARGINS * margin:
         return verdict
     reason = (
         f"Better than the active version: utility {measured:+.4f} on {len(rows):,} held-out rows, where "

@@ -4,8 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from learning.stats.gate import Verdict
 from routing.router.engine import Policy, Settings, retrain, train
 from routing.router.engine.comparison import Served, utilities
+from routing.router.engine.gate import _by_predictions
 from support.routing_world import PRICES, joined, one_score_each, world
 
 # The reference rows have only easy tasks, so the first version sends hard ones to the small model too.
@@ -29,6 +31,21 @@ def test_new_subjects_swap(active, batch):
     assert json.loads(json.dumps(metrics, allow_nan=False)) == metrics
     assert len(steps) > 2
     assert steps == sorted(steps)
+
+
+@pytest.mark.parametrize(
+    ("measured", "cheap", "decision"),
+    [(0.001, 0.9, "swap"), (-0.001, 0.9, "no-improvement"), (0.001, 0.73, "no-improvement")],
+)
+def test_an_unconfirmed_gain_passes_where_better_predictions_account_for_it(measured, cheap, decision):
+    rows = world(400, topics=1)
+    new = Served(np.tile([0.9, cheap], (400, 1)), np.ones(400, int), 0, None)
+    old = Served(np.tile([0.9, 0.5], (400, 1)), np.zeros(400, int), 0, None)
+    # It expects cheap − 0.9 + 0.2 × 0.9: 0.18 or 0.01.
+    unsure = Verdict("no-improvement", "", improvement=measured)
+    assert _by_predictions(unsure, new, old, rows, PRICES, 0.2, 0.005).decision == decision
+    alike = replace(old, predictions=new.predictions)
+    assert _by_predictions(unsure, new, alike, rows, PRICES, 0.2, 0.005) is unsure
 
 
 def test_a_gain_under_the_margin_does_not_swap(active):
