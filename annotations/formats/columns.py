@@ -4,8 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from annotations.formats.phrases import Verdict
 from annotations.formats.rows import FIELDS
-from annotations.formats.winners import Winners, is_tie
+from annotations.formats.scales import GRADES, as_number
+from annotations.formats.winners import CODE, Winners, is_tie, read_word
+from annotations.votes import WINNERS
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import list_columns
@@ -14,6 +17,8 @@ from tiebreak.text import shorten
 # Beside the fields of a row: the part of a conversation, the model that `winner` beat, and whether it only drew.
 LOG_FIELDS = (*FIELDS, "turn", "loser", "tie")
 MAX_ID_LENGTH = 200
+# Cells that `parse_row` takes as they are, unless a scale is stated.
+PLAIN_GRADES = frozenset(("", *GRADES, *map(str, GRADES)))
 
 
 def _sides(*patterns: str) -> list[tuple[str, str]]:
@@ -28,11 +33,15 @@ PAIRED_NAMES = {
         ("left", "right"),
         *_sides("system{}", "player{}", "item{}", "{}item", "team{}", "candidate{}"),
         *(("a", "b"), ("first", "second"), ("modelx", "modely"), ("x", "y")),
+        *_sides("generator{}"),
     ],
     ("response_a", "response_b"): _sides("response{}", "{}response", "answer{}", "output{}", "completion{}", "text{}"),
 }
 NAMES = {
-    "winner": ("winnermodel", "winningmodel", "choice", "verdict", "preferred", "vote", "outcome", "result", "label"),
+    "winner": (
+        *("winnermodel", "winningmodel", "choice", "verdict", "preferred", "vote", "outcome", "result", "label"),
+        *(start + end for start in ("preferred", "better") for end in ("text", "response", "answer", "model")),
+    ),
     "loser": ("losermodel", "losingmodel"),
     "tie": ("istie", "tied", "draw", "isdraw", "drawn"),
     "prompt": ("question", "instruction", "query"),
@@ -61,15 +70,20 @@ class Layout:
 
 
 def complete(row: dict[str, Any], winners: Winners) -> dict[str, Any]:
-    """Turns a log's fields into a row's, in place."""
-    tied = "tie" in row and is_tie(row, "tie")
+    """Turn a log's fields into a row's, in place. A shape that has read the verdict itself gives a `grade` too."""
+    tied, grade = "tie" in row and is_tie(row, "tie"), row.get("grade")
     if "loser" in row:
         row |= {"model_a": row.get("winner"), "model_b": row["loser"], "shown_left": "unknown"}
         row["winner"] = "tie" if tied else "a"
     elif tied:
-        row["winner"] = "tie"
-    elif winner := values.label(row, "winner"):
-        row["winner"] = winners.side(winner, values.label(row, "model_a"), values.label(row, "model_b"))
+        row["winner"], grade = "tie", None
+    elif "grade" not in row and (winner := row.get("winner")) is not None and not _is_plain_winner(winner, winners):
+        row["winner"], grade = read_winner(row, winners)
+    if (cell := row.get("preference")) is not None and not _is_plain_grade(cell, winners):
+        side, row["preference"] = winners.grade(row, "preference")
+        row["winner"] = row.get("winner") or side
+    if grade is not None and values.is_blank(row.get("preference")):
+        row["preference"] = grade
     if not any(row.get(name) for name in ("response_a", "response_b", "responses")):
         if not row.get("prompt") and row.get("model_a"):
             # A table cannot tell a missing text from an empty one.
@@ -79,6 +93,38 @@ def complete(row: dict[str, Any], winners: Winners) -> dict[str, Any]:
     if (turn := values.label(row, "turn")) and (prompt := values.label(row, "prompt_id")):
         row["prompt_id"] = f"{prompt}/{turn}"
     return row
+
+
+def _is_plain_winner(cell: object, winners: Winners) -> bool:
+    return isinstance(cell, str) and cell in WINNERS and not winners.codes and winners.reading != "names"
+
+
+def _is_plain_grade(cell: object, winners: Winners) -> bool:
+    return isinstance(cell, str | int | float) and cell in PLAIN_GRADES and not winners.scale
+
+
+def read_winner(row: dict[str, Any], winners: Winners) -> Verdict:
+    """Read a row's `winner`, which as a last resort may be the winning text itself."""
+    try:
+        return winners.verdict(read_word(row, "winner"), values.label(row, "model_a"), values.label(row, "model_b"))
+    except BadInput:
+        cell = row["winner"]
+        sides = [side for side in "ab" if cell == row.get(f"response_{side}")]
+        if len(sides) != 1 or not isinstance(cell, str) or CODE.fullmatch(cell) or as_number(cell) is not None:
+            raise
+        return Verdict(sides[0])
+
+
+def restate(columns: Mapping[str, str], winners: Winners, mapped: Collection[str]) -> dict[str, str]:
+    """Point --scale, or the numbers of --winners, at a log's only verdict, whichever field its name suggests."""
+    if "loser" in columns or ("winner" in columns) == ("preference" in columns):
+        return dict(columns)
+    moved = {}
+    if winners.scale:
+        moved = {"winner": "preference"}
+    elif "preference" not in mapped and any(as_number(code) is not None for code in winners.codes):
+        moved = {"preference": "winner"}
+    return {moved.get(field, field): column for field, column in columns.items()}
 
 
 def _could_be_id(prompt: object) -> bool:
@@ -119,7 +165,7 @@ def find_layout(names: Iterable[str], mapping: Mapping[str, str] | None = None, 
         columns.pop("tie", None)
     if "model_a" in columns:
         columns.pop("loser", None)
-    return Layout(columns, Winners.parse(winners))
+    return Layout(columns, Winners.parse(winners).beside(columns))
 
 
 def names_for(fields: Collection[str]) -> set[str]:

@@ -1,17 +1,17 @@
 """A bare log of models and winners, read by columns. Each distinct value is parsed once, as an import parses it."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from annotations.formats.columns import Layout
+from annotations.formats.phrases import Verdict
 from annotations.formats.rows import MAX_COUNT
-from annotations.formats.side_codes import grade_of, may_hold_codes, refuse_codes
-from annotations.formats.winners import is_tie
+from annotations.formats.scales import review_grades
+from annotations.formats.winners import NO_VERDICT, is_tie, read_word
 from annotations.votes import STRONGEST, WINNERS
 from learning.stats.votes import UNKNOWN, Bools, Ints, Votes, sum_by
 from tiebreak.errors import BadInput
@@ -40,9 +40,10 @@ class Columns:
     def __contains__(self, field: str) -> bool:
         return field in self.layout.columns
 
-    def refuse_codes(self, mapped: Collection[str]) -> None:
-        if may_hold_codes(self.layout.columns, mapped):
-            refuse_codes(self.layout.columns["preference"], self.read("preference", grade_of)[1])
+    def review_grades(self, mapped: Collection[str]) -> list[str]:
+        if "preference" not in self or self.layout.winners.scale:
+            return []
+        return review_grades(self.layout.columns, mapped, self.read("preference", dict.get)[1])
 
     def refuse(self, rows: Bools, cause: str) -> None:
         if rows.any():
@@ -81,22 +82,26 @@ class Columns:
 def read_votes(log: Columns) -> Votes:
     fields = ("winner", "loser") if "loser" in log else ("model_a", "model_b")
     (a, b), models = log.models(*fields)
-    side = np.full(len(log), A, np.int8) if "loser" in log else _sides(log, a, b, models)
+    if "loser" in log:
+        side, given = np.full(len(log), A, np.int8), None
+    else:
+        side, given = _spread(*_verdicts(log, a, b, models))
     if "tie" in log:
-        side[log.each("tie", is_tie, bool)] = TIE
-    preference, cast, both_bad = STRENGTHS.take(side), side != BLANK, side == BOTH_BAD
-    graded = np.zeros(len(log), np.bool_)
+        side[tied := log.each("tie", is_tie, bool)] = TIE
+        given = None if given is None else np.where(tied, np.nan, given)
     if "preference" in log:
-        given = log.each("preference", lambda row, name: values.whole_number(row, name, -STRONGEST, STRONGEST), float)
+        said, grades = _spread(*log.read("preference", log.layout.winners.grade))
+        side = np.where(side == BLANK, said, side)
+        if grades is not None:
+            given = grades if given is None else np.where(np.isnan(grades), given, grades)
+    preference, both_bad = STRENGTHS.take(side), side == BOTH_BAD
+    graded = np.zeros(len(log), np.bool_)
+    if given is not None:
         graded = ~np.isnan(given)
-        contradicts = graded & cast & (np.sign(given) != np.sign(preference))
+        contradicts = graded & (np.sign(given) != np.sign(preference))
         log.refuse(contradicts, "preference contradicts winner; a positive preference favours a")
-        preference, cast, graded = (
-            np.where(graded, given, preference).astype(np.int8),
-            cast | graded,
-            graded & ~both_bad,
-        )
-    log.refuse(~cast, "the row has neither a winner nor a preference")
+        preference, graded = np.where(graded, given, preference).astype(np.int8), graded & ~both_bad
+    log.refuse(side == BLANK, "the row has neither a winner nor a preference")
     for field, model in zip(fields, (a, b), strict=True):
         log.refuse(model == UNKNOWN, f"{field} is missing")
     count = log.each("count", lambda row, name: values.whole_number(row, name, 1, MAX_COUNT) or 1, np.int64)
@@ -114,25 +119,33 @@ def read_votes(log: Columns) -> Votes:
     return Votes.of(preference, model_a=a, model_b=b, graded=graded, both_bad=both_bad, count=count, models=models)
 
 
-def _sides(log: Columns, a: Ints, b: Ints, models: tuple[str, ...]) -> NDArray[np.int8]:
+def _spread(case: Ints, verdicts: Sequence[Verdict]) -> tuple[Any, Any]:
+    """Return each row's side, and its grade or NaN. The grades are None if no row has one."""
+    sides = np.array([SIDES.index(one.side) for one in verdicts], np.int8).take(case)
+    grades = np.array([one.preference for one in verdicts], float)
+    return sides, None if np.isnan(grades).all() else grades.take(case)
+
+
+def _verdicts(log: Columns, a: Ints, b: Ints, models: tuple[str, ...]) -> tuple[Ints, list[Verdict]]:
+    """Return each row's place among the distinct verdicts in `winner`, and those."""
     winners = log.layout.winners
-    word, words = log.read("winner", values.label)
-    plain = [winners.as_side(one) if one else "" for one in words]
-    if None not in plain and {*map(str.casefold, words)}.isdisjoint(map(str.casefold, models)):
-        return np.array([SIDES.index(side or "") for side in plain], np.int8).take(word)
+    word, words = log.read("winner", read_word)
+    plain = [verdict for one in words if (verdict := winners.as_verdict(one) if one else NO_VERDICT)]
+    if len(plain) == len(words) and {*map(str.casefold, words)}.isdisjoint(map(str.casefold, models)):
+        return word, plain
 
     # Some winners are models' names. Rows with the same word in the same relation to their models are read alike.
     relation = _relation(word, words, a, b, models)
     cases, first, case = np.unique(word * np.int64(3) + relation, return_index=True, return_inverse=True)
     winners = winners.settled((words[one // 3], bool(one % 3)) for one in cases)
-    sides, names = np.full(len(cases), BLANK, np.int8), (*models, "")
+    verdicts, names = [NO_VERDICT] * len(cases), (*models, "")
     for number in np.argsort(first):
-        if words[word[row := first[number]]]:
-            try:
-                sides[number] = SIDES.index(winners.side(words[word[row]], names[a[row]], names[b[row]]))
-            except BadInput as error:
-                log.fail(int(row), str(error))
-    return sides[case]
+        row = first[number]
+        try:
+            verdicts[number] = winners.verdict(words[word[row]], names[a[row]], names[b[row]])
+        except BadInput as error:
+            log.fail(int(row), str(error))
+    return case, verdicts
 
 
 def _relation(word: Ints, words: list[str], a: Ints, b: Ints, models: tuple[str, ...]) -> Ints:

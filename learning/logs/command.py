@@ -12,6 +12,7 @@ from learning.stats.trust.rules import Rules
 from tiebreak import progress
 from tiebreak.arguments import refuse_repeats, unique_keys
 from tiebreak.errors import BadInput
+from tiebreak.files.verdict_options import add_verdict_options
 from tiebreak.files.writing import replace_file
 from tiebreak.terminal import add_map, draw_table, printable
 
@@ -28,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--winners", default="", metavar="MEANINGS", help="What winners mean: 0=a,1=b,2=tie, or names, or sides."
     )
+    add_verdict_options(parser)
     parser.add_argument(
         "--min-seconds",
         type=float,
@@ -60,16 +62,19 @@ def main(arguments: Sequence[str]) -> None:
 def run(options: dict[str, Any]) -> str:
     """What to print."""
     from learning.logs.ranking import rank_log
+    from tiebreak.files.shapes import Hints
 
     file, page = options["file"], options["html"]
     if options["name_annotators"] and not page:
         raise BadInput("--name-annotators goes with --html FILE.")
     if page and page.exists() and Path(file).exists() and page.samefile(file):
         raise BadInput(f"{page}: the report would replace the votes. Give --html another name.")
-    settings = {name: options[name] for name in ("plain", "style_control", "winners", "min_seconds")}
-    mapping = unique_keys(options["map"], field="map")
+    settings = {name: options[name] for name in ("plain", "style_control", "min_seconds")}
+    hints = Hints(
+        unique_keys(options["map"], field="map"), options["winners"], scale=options["scale"], vouch=options["vouch"]
+    )
     with progress.on_stderr() as report_progress:
-        ranked = rank_log(file, mapping=mapping, progress=report_progress, **settings)
+        ranked = rank_log(file, hints, progress=report_progress, **settings)
     report = ranked.report()
     for note in ranked.notes:
         print(printable(note), file=sys.stderr)

@@ -8,11 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from annotations.formats.columns import Layout, find_layout, names_for
+from annotations.formats.columns import LOG_FIELDS, Layout, find_layout, names_for, restate
 from annotations.formats.identity import Claims, Repeats
 from annotations.formats.rows import Row, parse_row
-from annotations.formats.shapes import detect
+from annotations.formats.shapes import SHAPE_FIELDS, detect
 from annotations.formats.shapes.table import Table, note_ignored
+from annotations.formats.winners import Winners
 from learning.logs import bare
 from learning.logs.study import Study, read_study
 from tiebreak.errors import BadInput
@@ -50,8 +51,9 @@ def open_log(data: Any, hints: Hints, progress: Progress) -> Log:
     with faults_at(name):
         if not columns:
             raise BadInput("there are no rows")
-        layout = _find_layout(list(columns), hints)
-        is_bare = layout.columns.keys().isdisjoint(RICH)
+        layout = _layout(list(columns), hints)
+        is_direct = hints.mapping.keys() <= set(LOG_FIELDS) and columns.keys() >= set(layout.columns.values())
+        is_bare = is_direct and layout.columns.keys().isdisjoint(RICH) and not _lack(layout)
         arrays = {column: as_array(columns[column]) for column in (_used(layout).values() if is_bare else columns)}
         if len(sizes := {len(array) for array in arrays.values()}) > 1:
             lengths = ", ".join(f"{column} has {len(array):,}" for column, array in arrays.items())
@@ -64,21 +66,14 @@ def open_log(data: Any, hints: Hints, progress: Progress) -> Log:
     first = [dict(zip(arrays, row, strict=True)) for row in islice(zip(*cells, strict=True), SAMPLE_ROWS)]
     records = (dict(zip(arrays, row, strict=True)) for row in zip(*cells, strict=True))
     with faults_at(name):
-        shape = detect(Sample(first), hints)
+        shape = _detect(Sample(first), hints)
     return _rich_log(name, shape, ((f"Row {number}", record) for number, record in enumerate(records, 1)))
 
 
 def _open_file(source: Source, hints: Hints, progress: Progress) -> Log:
     sample = take_sample(Reader(source), hints)
     with faults_at(source.name):
-        try:
-            shape = detect(sample, hints)
-        except BadInput:
-            # What a ranking lacks says more here than what an import does.
-            _find_layout(sample.names, hints)
-            raise
-        if shape.is_plain:
-            _find_layout(shape.names, hints)
+        shape = _detect(sample, hints)
     if shape.is_plain and shape.columns.keys().isdisjoint(RICH):
         reader = Reader(source)
         spellings = names_for(bare.FIELDS) | set(map(values.bare, hints.mapping.values()))
@@ -89,11 +84,24 @@ def _open_file(source: Source, hints: Hints, progress: Progress) -> Log:
     return _rich_log(source.name, shape, _records(Reader(source), progress))
 
 
+def _detect(sample: Sample, hints: Hints) -> Table:
+    try:
+        shape = detect(sample, hints)
+    except BadInput:
+        # What a ranking lacks says more here than what an import does.
+        _find_layout(sample.names, hints)
+        raise
+    if shape.is_plain:
+        shape.refuse_unread_votes()
+        _find_layout(shape.names, hints)
+    return shape
+
+
 def _bare_log(name: str, columns: bare.Columns, names: Sequence[str], hints: Hints) -> Log:
     with faults_at(name):
-        columns.refuse_codes(hints.mapping)
+        notes = columns.review_grades(hints.mapping)
     ignored = note_ignored(column for column in names if column not in columns.layout.columns.values())
-    return Log(Study(bare.read_votes(columns)), _used(columns.layout), ignored)
+    return Log(Study(bare.read_votes(columns)), _used(columns.layout), [*notes, *ignored])
 
 
 def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
@@ -102,7 +110,7 @@ def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
         notes = shape.finish()
         if not study.votes.models:
             raise _missing("the two models", "--map model_a=COLUMN --map model_b=COLUMN", shape.names)
-    return Log(study, _used(shape), notes)
+    return Log(study, _used(shape), [*notes, *(f"{note} (rows: {count:,})" for note, count in shape.notes.items())])
 
 
 def _records(reader: Reader, progress: Progress) -> Iterator[Placed]:
@@ -148,15 +156,31 @@ def _columns_of(data: Any) -> dict[str, Any]:
     raise TypeError(f"rank() takes a path, a table, a data frame or columns, not {type(data).__name__}")
 
 
-def _find_layout(names: list[str], hints: Hints) -> Layout:
-    """Find the fields among the columns, or say which a ranking lacks."""
-    layout = find_layout(names, {field: column for field, column in hints.mapping.items() if column}, hints.winners)
-    layout = Layout({f: c for f, c in layout.columns.items() if hints.mapping.get(f) != ""}, layout.winners)
+def _layout(names: list[str], hints: Hints) -> Layout:
+    """Find the fields among the columns. A path into a cell is left to the shapes."""
+    shaped = set(SHAPE_FIELDS) - set(LOG_FIELDS)
+    given = {field: column for field, column in hints.mapping.items() if column and field not in shaped}
+    paths = [column for column in given.values() if any(column.startswith(f"{name}.") for name in names)]
+    found = find_layout([*names, *paths], given).columns
+    columns = {field: column for field, column in found.items() if hints.mapping.get(field) != ""}
+    winners = Winners.parse(hints.winners, hints.scale).beside(columns)
+    return Layout(restate(columns, winners, hints.mapping), winners)
+
+
+def _lack(layout: Layout) -> tuple[str, str] | None:
+    """Return what a ranking needs and the layout lacks, with the options that would give it."""
     has = layout.columns.keys()
     if not (has >= {"model_a", "model_b"} or "loser" in has):
-        raise _missing("the two models", "--map model_a=COLUMN --map model_b=COLUMN", names)
+        return "the two models", "--map model_a=COLUMN --map model_b=COLUMN"
     if "winner" not in has and ("loser" in has or "preference" not in has):
-        raise _missing("the winner", "--map winner=COLUMN", names)
+        return "the winner", "--map winner=COLUMN"
+    return None
+
+
+def _find_layout(names: list[str], hints: Hints) -> Layout:
+    """Find the fields among the columns, or say which a ranking lacks."""
+    if lack := _lack(layout := _layout(names, hints)):
+        raise _missing(*lack, names)
     return layout
 
 

@@ -46,6 +46,8 @@ def rank(
     style_control: bool = False,
     mapping: Mapping[str, str] | None = None,
     winners: str = "",
+    scale: str = "",
+    vouch: str = "",
     min_seconds: float = Rules.min_seconds,
     **columns: Any,
 ) -> dict[str, Any]:
@@ -61,6 +63,8 @@ def rank(
         style_control: Take the effects of length, lists, headers and bold out of the scores. It needs the texts.
         mapping: The column that holds a field, where its name does not say.
         winners: What unusual winners mean, such as "0=a,1=b,2=tie"; or "names" or "sides".
+        scale: The numbers that most favour the first and the second response, such as "a=-3,b=3".
+        vouch: What an Argilla export leaves unsaid: "submitted", "order" or "all".
         min_seconds: The least time in which a vote on long responses counts, unless its voter has a good record.
         columns: Instead of `data`, equally long lists or arrays: `model_a`, `model_b`, and `winner` or `preference`;
             optionally `prompt`, `annotator`, `count`, `confidence`, `seconds`, `response_a` and `response_b`.
@@ -79,22 +83,21 @@ def rank(
     if (data is None) != bool(columns):
         raise TypeError("rank() takes either a path or a table, or columns such as model_a, model_b and winner")
     settings: dict[str, Any] = {"plain": plain, "style_control": style_control, "min_seconds": min_seconds}
-    return rank_log(columns or data, mapping=mapping, winners=winners, **settings).report()
+    return rank_log(columns or data, Hints(mapping or {}, winners, scale=scale, vouch=vouch), **settings).report()
 
 
 def rank_log(
     data: Any,
+    hints: Hints,
     *,
     plain: bool,
     style_control: bool,
-    mapping: Mapping[str, str] | None,
-    winners: str,
     min_seconds: float,
     progress: Progress = silent,
 ) -> RankedLog:
     if not min_seconds >= 0:
         raise BadInput("The least time for a vote is 0 seconds or more.", field="min_seconds")
-    log = open_log(data, Hints(mapping or {}, winners), progress)
+    log = open_log(data, hints, progress)
     study = log.study
     votes, weights, omitted = study.votes, None, None
     annotators: list[dict[str, Any]] = []

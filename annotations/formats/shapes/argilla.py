@@ -1,10 +1,12 @@
 """Argilla's exports: a record's fields, and each person's answers to its questions."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
+from annotations.formats.scales import as_number
 from annotations.formats.shapes.table import Task, objects
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -14,17 +16,30 @@ from tiebreak.text import shorten
 # As a data set, each question is a column of values, beside columns of their users and statuses.
 ANSWERS = ".responses"
 BOOKKEEPING = {"id", "status", "_server_id", "inserted_at", "updated_at"}
+# What --map gives for these is a question, not a field.
+ASKED = {"preference": "winner", "winner": "winner", "reason": "reason"}
 MAX_RANKED = 50
 UNSUBMITTED = "Drafts and discarded answers are not votes"
+NO_STATUS = (
+    "this export does not say which answers were submitted, so drafts and discarded answers would become votes. "
+    "Import the flat export, from dataset.records.to_datasets() or to_list(flatten=True), which does. "
+    "If every answer here was submitted, use --vouch {}"
+)
+NO_RANKS = (
+    "the ranks are missing: every ranking lists {} in this order, as Argilla's SDK does whatever was answered. "
+    "Export the records with their ranks from Argilla's API, at /api/v1/datasets/ID/records?include=responses. "
+    "If that order is what everyone answered, use --vouch {}"
+)
+UNKNOWN_STATUS = "An answer has no status, so it is taken as submitted"
 
 
 class Argilla(Task):
     name = "argilla"
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
-        # These two name questions, not fields.
-        asked = {name: hints.mapping[name] for name in ("winner", "reason") if name in hints.mapping}
-        super().__init__(sample, replace(hints, mapping={k: v for k, v in hints.mapping.items() if k not in asked}))
+        fields = dict(hints.mapping)
+        asked = {to: fields.pop(name) for name, to in ASKED.items() if name in fields}
+        super().__init__(sample, replace(hints, mapping=fields))
         self.asked = asked
         self.questions = list(dict.fromkeys(name for record in sample.records for name in _questions(record)))
         for name, question in asked.items():
@@ -32,6 +47,9 @@ class Argilla(Task):
                 raise BadInput(f"there is no question {shorten(question)!r} to read {name} from. {self._listed()}")
         self.unused: dict[str, None] = {}
         self.ranked: set[str] = set()
+        self.lacks_status = False
+        # The rankings that give no ranks, by their order.
+        self.orders: Counter[tuple[str, ...]] = Counter()
 
     @classmethod
     def fits(cls, sample: Sample, hints: Hints) -> bool:
@@ -48,6 +66,9 @@ class Argilla(Task):
         row = {"id": record.get("id"), "metadata": record.get("metadata") or None} | row
         answers = {name: list(self._submitted(given, name)) for name, given in _questions(record).items()}
         question = self._deciding(answers, row)
+        if unknown := sum(not one.get("status") for one in answers.get(question, [])):
+            self.lacks_status |= isinstance(record.get("fields"), dict)
+            self.notes[UNKNOWN_STATUS] += unknown
         others = [name for name in answers if name != question and answers[name]]
         texts = (name for name in others if all(" " in str(one.get("value")).strip() for one in answers[name]))
         why = self.asked.get("reason", next((name for name in texts if isinstance(answers[name][0]["value"], str)), ""))
@@ -80,13 +101,17 @@ class Argilla(Task):
     def _is_verdict(self, value: Any, row: Fields) -> bool:
         if isinstance(value, list):
             return len(value) > 1 and all(isinstance(one, dict) or self._column(one, row) for one in value)
-        return bool(self._column(value, row) or self.winners.as_side(str(value)))
+        is_number = as_number(value) is not None
+        return bool(
+            self._column(value, row) or self.winners.as_verdict(str(value)) or (self.winners.scale and is_number)
+        )
 
     def _votes(self, value: Any, row: Fields, flat: Fields) -> list[Fields]:
         sides = {self.columns.get("response_a"): "a", self.columns.get("response_b"): "b"}
         if not isinstance(value, list):
-            column = self._column(value, row)
-            return [{"winner": sides.get(column, value) if column else value}]
+            verdict = self.winners.as_verdict(str(value))
+            column = "" if verdict and verdict.preference else self._column(value, row)
+            return [{"winner": sides[column], "grade": None} if column in sides else self.cast(value)]
         if not 1 < len(value) <= MAX_RANKED:
             raise BadInput(f"a ranking must have 2 to {MAX_RANKED} entries, not {len(value)}")
         ranks = {}
@@ -95,6 +120,8 @@ class Argilla(Task):
             if not (column := self._column(entry.get("value"), row)):
                 raise BadInput(f"the ranking names {shorten(entry.get('value'))!r}, which is no field of the record")
             ranks[column] = place if (rank := values.number(entry, "rank", 0, 10**6)) is None else rank
+        if not any(isinstance(entry, dict) and entry.get("rank") is not None for entry in value):
+            self.orders[tuple(ranks)] += 1
         votes = []
         for a, b in combinations([name for name in dict.fromkeys([*sides, *self.names]) if name in ranks], 2):
             models = {f"model_{side}": row.get(f"model_{sides.get(name)}") for side, name in (("a", a), ("b", b))}
@@ -117,11 +144,29 @@ class Argilla(Task):
     def unread(self) -> list[str]:
         return [*(name for name in super().unread() if name not in self.ranked), *self.unused]
 
+    def finish(self) -> list[str]:
+        vouch, notes = self.hints.vouch, super().finish()
+        lacks_status = self.lacks_status and vouch not in ("submitted", "all")
+        # Where the order never changes, it is the question's and not the annotators'.
+        is_fixed = bool(self.orders) and len(self.orders) == len(set(map(frozenset, self.orders)))
+        if is_fixed and vouch not in ("order", "all"):
+            order = spell_names(next(iter(self.orders)))
+            if self.orders.total() > len(self.orders):
+                raise BadInput(NO_RANKS.format(order, "all" if self.lacks_status else "order"))
+            notes.append(f"The ranks are missing, so the order {order} is taken as best first.")
+        if lacks_status:
+            raise BadInput(NO_STATUS.format("all" if vouch else "submitted"))
+        return notes
+
 
 def _questions(record: Fields) -> Fields:
     if isinstance(nested := record.get("responses"), dict):
         return nested
-    questions = {}
+    questions: dict[str, list[Fields]] = {}
+    # The API gives a response from each person, with all their answers.
+    for response in objects(nested, "responses") if isinstance(record.get("fields"), dict) else ():
+        for name, answer in response["values"].items() if isinstance(response.get("values"), dict) else ():
+            questions.setdefault(name, []).append(response | answer if isinstance(answer, dict) else response)
     for name, given in record.items():
         if name.endswith(ANSWERS) and isinstance(given, list):
             users, statuses = (_by_place(record.get(f"{name}.{part}")) for part in ("users", "status"))

@@ -2,24 +2,33 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from shlex import quote
 from typing import Any
 
+from annotations.formats.phrases import Verdict
+from annotations.formats.scales import Scale, as_number, list_readings, numbers_in, review_grades
 from annotations.formats.shapes.table import Table
-from annotations.formats.side_codes import grade_of, may_hold_codes, refuse_codes
-from annotations.formats.winners import CODE
+from annotations.formats.winners import CODE, read_word, unwrap
 from tiebreak.errors import BadInput
 from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample
+from tiebreak.files.shapes import Fields, Hints, Sample, spell_names
 from tiebreak.text import shorten
 
-STRENGTHS = {"stronglyprefer": 3, "prefer": 2, "slightlyprefer": 1}
-PREFERENCES = {f"{name}{side}": sign * size for name, size in STRENGTHS.items() for side, sign in (("a", 1), ("b", -1))}
 # One column for each outcome, of which one is set.
 MARKS = {"winner_a": "a", "winner_b": "b", "winner_tie": "tie"}
 VOTE_NAME = re.compile(r"winn|^won|better|best$|prefer|vote$|verdict|choice|chosen|decision|judge?ment")
 VOTER_NAME = re.compile(r"annotator|rater|worker|judge|label|reviewer|voter|expert|human|user|vote|pick|select|result")
+PERSON_NAME = re.compile(r"annotator|rater|worker|judge|labell?er|reviewer|voter|expert|human|user")
+CRITERION_NAME = re.compile(
+    r"(?<![a-z])(?:overall|accura|fluen|brevity|concis|helpful|harmless|honest|truthful|factual|faithful|relevan|coheren"
+    r"|correct|safe|style|tone|clarity|complete|quality|creativ|verbos|grammar|readab|informative|natural|adequa)"
+)
 COUNTER_NAME = re.compile(r"(?:|unnamed\d*|idx|index|row|n|no|number|round|batch|version|.*id)")
+MAX_GRADES = 1000
+# AlpacaEval's annotations, whose `preference` runs from 1 to 2. In its older files 0 is a tie.
+ALPACA_EVAL = {"generator_1", "generator_2", "output_1", "output_2", "preference"}
+ALPACA_SCALE = Scale(a=1, b=2, tie=0)
 
 
 class Flat(Table):
@@ -35,8 +44,11 @@ class Flat(Table):
         # Columns that each hold one annotator's votes, and those that may yet, since they have been blank so far.
         self.voters: list[str] = []
         self.blank: list[str] = []
-        self.grades: set[int | None] = set()
-        super().__init__(sample, hints)
+        self.grades: set[str | float] = set()
+        self.is_alpaca_eval = _is_alpaca_eval(sample, hints)
+        super().__init__(sample, replace(hints, scale=str(ALPACA_SCALE)) if self.is_alpaca_eval else hints)
+        if self.name != "rows":
+            return
         first = self.pick(self.examples[0])
         if len(self.voters) > 1:
             self.name = "annotator-columns"
@@ -58,25 +70,32 @@ class Flat(Table):
 
     def survey(self) -> None:
         super().survey()
-        self.doubts_grades = may_hold_codes(self.columns, self.hints.mapping)
-        unread = self.unread() if self.seeks_votes else []
+        self.doubts_grades = "preference" in self.columns and "winner" not in self.columns and not self.winners.scale
+        unread = list(filter(self.may_hold_votes, self.unread())) if self.seeks_votes else []
         self.blank = [name for name in unread if all(values.is_blank(one.get(name)) for one in self.examples)]
         self.voters += [name for name in unread if name not in self.blank and self._holds_votes(name)]
 
     def unread(self) -> list[str]:
         return [name for name in super().unread() if name not in self.voters]
 
+    def may_hold_votes(self, column: str) -> bool:
+        return True
+
     def _holds_votes(self, column: str) -> bool:
         name, sides = values.bare(column), []
         for example in self.examples:
-            if not values.is_blank(cell := example.get(column)):
+            if not values.is_blank(cell := unwrap(example.get(column))):
                 word, row = shorten(cell, 200), self.pick(example)
-                if CODE.fullmatch(word):
+                if CODE.fullmatch(word) or (self.winners.scale and as_number(word) is not None):
                     explained = self.winners.as_side(word) and not COUNTER_NAME.fullmatch(name)
                     sides.append("code" if explained or VOTER_NAME.search(name) else "")
                 else:
                     named = (f"model_{side}" for side in "ab" if word == row.get(f"model_{side}"))
-                    sides.append(self.winners.as_side(word) or next(named, ""))
+                    verdict = self.winners.as_verdict(word)
+                    sides.append(self.winners.as_side(word) or next(named, "") or _phrase_kind(verdict))
+        # A column of "neutral" that never favours a side is about something else.
+        if set(sides) <= {"even", ""}:
+            return False
         # A column that always names the same side's model is a copy of that side.
         copy = len(sides) > 2 and set(sides) in ({"model_a"}, {"model_b"})
         return not copy and 2 * sum(map(bool, sides)) > len(sides)
@@ -86,44 +105,79 @@ class Flat(Table):
             if isinstance(response := row.get(f"response_{side}"), dict) and "text" in response:
                 model = response.get("model_id", response.get("model"))
                 row |= {f"response_{side}": response["text"], f"model_{side}": row.get(f"model_{side}") or model}
-        if self.doubts_grades:
-            self.grades.add(grade_of(row, "preference"))
+        if self.doubts_grades and isinstance(grade := row.get("preference"), str | int | float):
+            self.grades.add(grade if len(self.grades) < MAX_GRADES else "")
         if "winner_a" in row and values.is_blank(row.get("winner")):
             row["winner"] = _marked(row)
         if self.blank and not all(values.is_blank(flat.get(name)) for name in self.blank):
             self.examples.append(flat)
             self.survey()
         cast = [name for name in self.voters if not values.is_blank(flat.get(name))]
-        return [self._named(row | {"winner": flat[name], "annotator": name}) for name in cast] or [self._named(row)]
-
-    def _named(self, row: Fields) -> Fields:
-        """A preference may be a name such as PREFER_A, or just a side. A column `both_bad` qualifies a tie."""
-        for field in ("preference", "winner"):
-            if isinstance(word := row.get(field), str) and word[:1].isalpha():
-                if len(word) > len("tie") and (strength := PREFERENCES.get(values.bare(word))):
-                    row |= {field: None, "preference": strength}
-                elif field == "preference" and (side := self.winners.as_side(word)):
-                    row |= {"preference": 0 if word == "TIE" else None, "winner": row.get("winner") or side}
-        if _is_set(row.get("both_bad")) and self._is_undecided(row):
-            row["winner"] = "both_bad"
-        return row
+        rows = [row | self.cast(flat[name]) | {"annotator": name} for name in cast] or [row]
+        # A column `both_bad` qualifies a tie.
+        if "both_bad" in row and _is_set(row["both_bad"]):
+            return [one | {"winner": "both_bad"} if self._is_undecided(one) else one for one in rows]
+        return rows
 
     def _is_undecided(self, row: Fields) -> bool:
-        winner = values.label(row, "winner")
-        return self.winners.as_side(winner) == "tie" if winner else not grade_of(row, "preference")
+        if word := read_word(row, "winner"):
+            return (verdict := self.winners.as_verdict(word)) is not None and verdict.side == "tie"
+        return self.winners.grade(row, "preference").side not in ("a", "b")
+
+    def refuse_unread_votes(self) -> None:
+        if not self.seeks_votes or len(self.voters) > 1:
+            return
+        unread = (name for name in self.unread() if name not in self.blank and self.may_hold_votes(name))
+        suspects = self.voters or [name for name in unread if VOTE_NAME.search(values.bare(name))]
+        if not suspects:
+            return
+        numbers = {name: numbers_in(unwrap(one.get(name)) for one in self.examples) for name in suspects}
+        column = next((name for name in suspects if numbers[name]), suspects[0])
+        advice = f"Read it with --map winner={quote(shorten(column))}"
+        others = [name for name in suspects if name != column]
+        raise BadInput(
+            f"the column {shorten(column)!r} seems to hold votes, which would be lost. "
+            f"{list_readings(column, numbers[column]) if numbers[column] else advice}. "
+            + (f"These may hold votes too: {spell_names(others)}. " if others else "")
+            + "To import the rows without votes, use --map winner="
+        )
+
+    def _review_voters(self) -> list[str]:
+        """Say which columns were taken for annotators, or refuse those that are more likely to be criteria."""
+        if len(self.voters) < 2:
+            return []
+        spaced = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in self.voters]
+        has_rater = "annotator" in self.columns and not all(map(PERSON_NAME.search, spaced))
+        if (has_rater or any(map(CRITERION_NAME.search, spaced))) and self.hints.mapping.get("annotator") != "":
+            likeliest = next((name for name in self.voters if "overall" in name.lower()), self.voters[0])
+            raise BadInput(
+                f"several columns hold verdicts, and seem to be questions or criteria: {spell_names(self.voters)}. "
+                f"Say which holds the vote, as in --map winner={quote(shorten(likeliest))}. "
+                "If each column is one annotator's, use --map annotator="
+            )
+        return [
+            f"Each of these columns is read as one annotator's votes: {spell_names(self.voters)}. "
+            "If they are questions or criteria, choose one with --map winner=COLUMN."
+        ]
 
     def finish(self) -> list[str]:
-        if self.doubts_grades:
-            refuse_codes(self.columns["preference"], self.grades)
-        suspects = [name for name in self.unread() if name not in self.blank and VOTE_NAME.search(values.bare(name))]
-        if self.seeks_votes and len(self.voters) < 2 and (suspects := self.voters or suspects):
-            name = shorten(suspects[0])
-            raise BadInput(
-                f"the column {name!r} seems to hold votes, which would be lost. Read it with --map "
-                f"winner={quote(name)} or --map preference={quote(name)}, "
-                "or import the rows without votes with --map winner="
-            )
-        return super().finish()
+        notes = review_grades(self.columns, self.hints.mapping, self.grades) if self.doubts_grades else []
+        self.refuse_unread_votes()
+        if self.is_alpaca_eval:
+            notes.append(f"The columns are AlpacaEval's, so preference is read with --scale {ALPACA_SCALE}.")
+        return [*notes, *self._review_voters(), *super().finish()]
+
+
+def _is_alpaca_eval(sample: Sample, hints: Hints) -> bool:
+    if hints.scale or hints.winners or {"winner", "preference"} & hints.mapping.keys():
+        return False
+    if not ALPACA_EVAL.issubset(sample.names) or "winner" in sample.names:
+        return False
+    return all(1 <= round(one, 4) <= 2 or one == 0 for one in numbers_in(r.get("preference") for r in sample.records))
+
+
+def _phrase_kind(verdict: Verdict | None) -> str:
+    return "" if verdict is None else verdict.side if verdict.side in ("a", "b") else "even"
 
 
 def _marked(row: Fields) -> str | None:

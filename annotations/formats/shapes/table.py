@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from shlex import quote
 from typing import Any, ClassVar
 
-from annotations.formats.columns import LOG_FIELDS, complete, find_layout
+from annotations.formats.columns import LOG_FIELDS, complete, find_layout, restate
 from annotations.formats.shapes import cells, conversations
 from annotations.formats.winners import Winners
 from tiebreak.errors import BadInput
@@ -41,8 +41,8 @@ class Table(Shape):
             if wanted
         }
         self.paths = [column for column in given.values() if column not in self.names]
-        self.examples = [self._flat(record) for record in sample.records]
-        self.winners, self.dates = Winners.parse(hints.winners), hints.dates
+        self.examples = [self._flat(record, strict=False) for record in sample.records]
+        self.winners, self.dates = Winners.parse(hints.winners, hints.scale), hints.dates
         self.columns = self.sides_of(given)
         self.survey()
         self._settle()
@@ -88,11 +88,24 @@ class Table(Shape):
         barred = {name for name, column in self.hints.mapping.items() if not column} | set(self.supplied) - set(known)
         columns = {name: column for name, column in find_layout(names, known).columns.items() if name not in barred}
         self.columns, self.known = columns | parts, set(self.names)
+        more = {name: column for name, column in self.more_columns().items() if name not in barred}
+        self.columns = restate(more | self.columns, self.winners, self.hints.mapping)
+        self.winners = self.winners.beside(self.columns)
+
+    def more_columns(self) -> dict[str, str]:
+        """Return the columns of fields that only this shape knows how to find."""
+        return {}
+
+    def refuse_unread_votes(self) -> None:
+        """Raise `BadInput` if a column that is not read seems to hold the votes."""
 
     def _settle(self) -> None:
         """Some rows show how to read the others: 31/01/2024, or a winner that can only be a model's name."""
         rows = [self.pick(example) for example in self.examples]
         self.winners = self.winners.settled(self._verdicts(rows))
+        # As a number, a spreadsheet's serial date looks like a time on the first day of 1970.
+        times = [row["time"] for row in rows if row.get("time") is not None]
+        self.serial = bool(times) and all(map(values.serial_date, times))
         if not self.dates:
             dates = (values.SHORT_DATE.match(str(row.get("time")).strip()) for row in rows)
             orders = {"dmy" if int(one[1]) > 12 else "mdy" for one in dates if one and max(map(int, one.groups())) > 12}
@@ -104,11 +117,11 @@ class Table(Shape):
                 word, *models = (str(row.get(name)).strip() for name in ("winner", "model_a", "model_b"))
                 yield word, word.casefold() in map(str.casefold, models)
 
-    def _flat(self, record: Fields) -> Fields:
+    def _flat(self, record: Fields, *, strict: bool = True) -> Fields:
         flat = self.view(record)
         if not self.paths:
             return flat
-        return flat | {path: follow({**record, **flat}, path) for path in self.paths}
+        return flat | {path: follow({**record, **flat}, path, strict=strict) for path in self.paths}
 
     def pick(self, flat: Fields) -> Fields:
         return {name: flat.get(column) for name, column in self.columns.items()}
@@ -130,14 +143,21 @@ class Table(Shape):
 
     def _complete(self, row: Fields) -> Fields:
         row = complete(row, self.winners)
-        if self.dates and "time" in row:
+        if self.serial and "time" in row:
+            row["time"] = str(values.serial_date(row["time"]) or "") or row["time"]
+        elif self.dates and "time" in row:
             row["time"] = values.moment(row, "time", self.dates)
         if not row.get("prompt") and row.get("response_a") is not None:
             self.notes[NO_PROMPT] += 1
         return row
 
+    def cast(self, cell: Any) -> Fields:
+        """Return the field for a verdict that no one column holds."""
+        return {"preference" if self.winners.scale else "winner": cell}
+
     def unread(self) -> list[str]:
-        read = {*self.columns.values(), *DERIVED, *(path.partition(".")[0] for path in self.paths)}
+        starts = (path[:at] for path in self.paths for at, character in enumerate(path) if character == ".")
+        read = {*self.columns.values(), *DERIVED, *starts}
         return [name for name in self.names if name not in read]
 
     def finish(self) -> list[str]:

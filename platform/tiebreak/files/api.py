@@ -42,6 +42,7 @@ from tiebreak.files.options import (
 from tiebreak.files.reading import MAX_FILE_BYTES
 from tiebreak.files.uploads import rejects_response, start_import
 from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
+from tiebreak.files.verdict_options import SCALE_HELP, VOUCH_HELP, VOUCHES
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.projects.models import Role
 from tiebreak.projects.vocabulary import Vocabulary, stored
@@ -85,6 +86,8 @@ class ImportOptionsSerializer(Body):
     annotator = serializers.CharField(required=False, max_length=200, help_text="Who cast the votes that name nobody.")
     annotator_kind = serializers.ChoiceField(ANNOTATOR_KINDS, required=False, help_text="model is for a judge model.")
     winners = serializers.CharField(required=False, max_length=1000, help_text=WINNERS_HELP)
+    scale = serializers.CharField(required=False, max_length=200, help_text=SCALE_HELP)
+    vouch = serializers.ChoiceField(VOUCHES, required=False, help_text=VOUCH_HELP)
     dates = serializers.ChoiceField(DATE_ORDERS, required=False, help_text=DATES_HELP)
     max_rows = serializers.IntegerField(required=False, min_value=1, help_text=MAX_ROWS_HELP)
     keep_retries = serializers.BooleanField(default=False, help_text=KEEP_RETRIES_HELP)

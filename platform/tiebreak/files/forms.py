@@ -19,6 +19,7 @@ from tiebreak.files.options import (
     ImportOptions,
 )
 from tiebreak.files.previewing import Preview
+from tiebreak.files.verdict_options import SCALE_HELP, VOUCH_HELP, VOUCHES
 from tiebreak.text import shorten
 
 # A select's value for a column starts with this; alone, it says that no column holds the field.
@@ -29,6 +30,8 @@ NEEDED_FIELDS = {
     "annotator": "annotator",
     "annotator_kind": "annotator_kind",
     "winners": "winner",
+    "scale": "winner",
+    "vouch": "winner",
     "identical": "time",
     "keep_retries": "feature_id",
 }
@@ -64,6 +67,13 @@ class ReviewForm(PageForm):
     )
     annotator = forms.CharField(required=False, max_length=200, help_text="Who cast the votes that name nobody.")
     winners = forms.CharField(required=False, max_length=1000, help_text=WINNERS_HELP)
+    scale = forms.CharField(required=False, max_length=200, help_text=SCALE_HELP)
+    vouch = forms.ChoiceField(
+        label="Vouch for",
+        required=False,
+        choices=[("", "nothing"), *((one, one) for one in VOUCHES)],
+        help_text=VOUCH_HELP,
+    )
     dates = forms.ChoiceField(
         required=False, choices=[("", "Detect"), ("dmy", "Day first"), ("mdy", "Month first")], help_text=DATES_HELP
     )

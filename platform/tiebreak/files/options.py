@@ -16,12 +16,17 @@ PLAIN_OPTIONS = (
     "annotator",
     "annotator_kind",
     "winners",
+    "scale",
+    "vouch",
     "dates",
     "max_rows",
     "keep_retries",
     "identical",
 )
-WINNERS_HELP = "What unusual winners mean, as in 0=a,1=b,2=tie; or names or sides, where models are called A or 1."
+WINNERS_HELP = (
+    "What unusual winners mean, as in 0=a,1=b,2=tie or great=3,poor=-3; "
+    "or names or sides, where models are called A or 1."
+)
 DATES_HELP = "Whether the day or the month comes first in dates such as 01/02/2024."
 MAX_ROWS_HELP = "Read only this many rows, counted over all the files."
 IDENTICAL_HELP = (
@@ -46,6 +51,8 @@ class ImportOptions:
     max_rows: int | None = None
     keep_retries: bool = False
     identical: str = ""
+    scale: str = ""
+    vouch: str = ""
 
     @property
     def defaults(self) -> dict[str, str]:
@@ -54,7 +61,7 @@ class ImportOptions:
 
     @property
     def hints(self) -> Hints:
-        return Hints(self.mapping, self.winners, self.dates, self.keep_retries)
+        return Hints(self.mapping, self.winners, self.dates, self.keep_retries, self.scale, self.vouch)
 
     def check(self) -> None:
         fields = importer_for(self.kind).fields
@@ -62,6 +69,8 @@ class ImportOptions:
             raise BadInput(f"Cannot map {shorten(unknown[0])!r}. The fields are: {', '.join(fields)}.")
         if unknown := [name for name in self.defaults if name not in fields]:
             raise BadInput(f"Rows of the kind {self.kind} have no {unknown[0]}.", field=unknown[0])
+        if "winner" not in fields and (stray := [name for name in ("scale", "vouch") if getattr(self, name)]):
+            raise BadInput(f"Rows of the kind {self.kind} have no verdicts.", field=stray[0])
         if self.max_rows is not None and self.max_rows < 1:
             raise BadInput("The number of rows to read must be 1 or more.", field="max_rows")
         if self.keep_retries and "feature_id" not in fields:

@@ -1,5 +1,6 @@
 """How a file's records become rows in our own fields. Each kind of import has its shapes. It imports no Django."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +10,14 @@ from typing import Any
 from tiebreak.errors import BadInput
 from tiebreak.files.reading import Reader
 from tiebreak.files.values import bare
-from tiebreak.text import shorten
+from tiebreak.text import shorten, storable
 
 Fields = dict[str, Any]
 SAMPLE_ROWS = 200
 COLUMNS_NAMED = 30
 # The column that a file of rejects adds to each row.
 CAUSE = "rejected_because"
+MAX_CELL_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Hints:
     winners: str = ""
     dates: str = ""
     keep_retries: bool = False
+    scale: str = ""
+    # One of `verdict_options.VOUCHES`.
+    vouch: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,17 +73,56 @@ def _has(record: Fields, column: str) -> bool:
     return bare(column) in map(bare, (*record, *inner)) or follow(record, column) is not None
 
 
-def follow(record: Fields, path: str) -> Any:
-    """What stands at a column, or at a path such as `answers.0.text`."""
+def follow(record: Fields, path: str, *, strict: bool = False) -> Any:
+    """Return what stands at a column, or at a path such as `answers.0.text`, which may lead into a cell of JSON.
+
+    Broken JSON on the way holds nothing, or with `strict` raises `BadInput`.
+    """
     if path in record:
         return record[path]
     value: Any = record
-    for step in path.split("."):
-        if isinstance(value, list) and step.isdecimal() and len(step) < 10:
-            value = value[int(step)] if int(step) < len(value) else None
-        else:
-            value = value.get(step) if isinstance(value, dict) else None
+    steps = path.split(".")
+    while steps and value is not None:
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            try:
+                value = decode_cell(value)
+            except ValueError:
+                if strict:
+                    raise BadInput(
+                        f"the path {shorten(path)} leads into {shorten(value)!r}, which is not JSON"
+                    ) from None
+                return None
+        value, steps = _step(value, steps)
     return value
+
+
+def _step(value: Any, steps: list[str]) -> tuple[Any, list[str]]:
+    """Go one level down, and return the steps that are left."""
+    if isinstance(value, list) and steps[0].removeprefix("-").isdecimal() and len(steps[0]) < 10:
+        return value[int(steps[0])] if -len(value) <= int(steps[0]) < len(value) else None, steps[1:]
+    # A name may have dots of its own, as Answer.taskAnswers has.
+    for taken in range(1, len(steps) + 1) if isinstance(value, dict) else ():
+        if (name := ".".join(steps[:taken])) in value:
+            return value[name], steps[taken:]
+    return None, []
+
+
+def decode_cell(cell: str) -> Any:
+    """Read a cell's JSON, with its texts made fit to store. Raises `ValueError` if it is not JSON."""
+    try:
+        return _storable(json.loads(cell, strict=False, parse_constant=lambda _: None), MAX_CELL_DEPTH)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def _storable(value: Any, depth: int) -> Any:
+    if depth < 0:
+        raise ValueError("nested too deeply")
+    if isinstance(value, list):
+        return [_storable(item, depth - 1) for item in value]
+    if isinstance(value, dict):
+        return {storable(name): _storable(item, depth - 1) for name, item in value.items()}
+    return storable(value) if isinstance(value, str) else value
 
 
 def find_column(wanted: str, name: str, names: Sequence[str], records: Iterable[Fields]) -> str:

@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tiebreak.errors import BadInput
@@ -19,6 +19,14 @@ DATE_ORDERS = ("dmy", "mdy")
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 EPOCH = re.compile(r"\d{9,13}(?:[.,]\d+)?")
+# A spreadsheet counts days from this one. Only counts from 1982 to 2064 are taken for dates.
+SERIAL_START, SERIAL_DAYS = datetime(1899, 12, 30, tzinfo=UTC), range(30_000, 60_000)
+SERIAL = re.compile(r"(\d{5})(?:[.,]\d+)?")
+# Hours east of UTC. Names that stand for several zones in common use, such as CST, IST and BST, are not here.
+ZONES = {
+    **{"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CDT": -5, "EST": -5, "EDT": -4, "AKST": -9, "AKDT": -8, "HST": -10},
+    **{"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11},
+}
 SHORT_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-]\d\d")
 
 
@@ -115,9 +123,9 @@ def whole_number(record: dict[str, Any], name: str, low: int, high: int) -> int 
 
 
 def moment(record: dict[str, Any], name: str, order: str = "") -> datetime | None:
-    """ISO 8601, seconds or milliseconds since 1970, or a date as people write it. No time zone means UTC.
+    """Read ISO 8601, seconds or milliseconds since 1970, a spreadsheet's serial date, or a date as people write it.
 
-    `order` is one of DATE_ORDERS, for dates such as 01/02/2024.
+    No time zone means UTC. `order` is one of DATE_ORDERS, for dates such as 01/02/2024.
     """
     value = record.get(name)
     if _is_missing(value):
@@ -130,7 +138,7 @@ def moment(record: dict[str, Any], name: str, order: str = "") -> datetime | Non
         try:
             found = datetime.fromisoformat(str(value).strip())
         except ValueError:
-            found = _written_date(shorten(value, 100), name, order)
+            found = serial_date(value) or _written_date(shorten(value, 100), name, order)
         found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
         # The very ends of the calendar overflow when shown in another time zone.
         if not 1000 < found.year < 9000:
@@ -142,10 +150,19 @@ def moment(record: dict[str, Any], name: str, order: str = "") -> datetime | Non
     return found
 
 
+def serial_date(value: object) -> datetime | None:
+    """Return the time, to the second, that a spreadsheet means by a number such as 45730.5."""
+    if (serial := SERIAL.fullmatch(str(value).strip())) and int(serial[1]) in SERIAL_DAYS:
+        return SERIAL_START + timedelta(seconds=round(float(serial[0].replace(",", ".")) * 86_400))
+    return None
+
+
 def _written_date(text: str, name: str, order: str) -> datetime:
     from dateutil import parser
 
     def zone(abbreviation: str | None, offset: int | None) -> int | None:
+        if abbreviation in ZONES and offset is None:
+            return ZONES[abbreviation] * 3600
         if abbreviation and offset is None:
             raise BadInput(f"{name} {text!r} has the time zone {abbreviation}; give its offset, such as -05:00")
         return offset

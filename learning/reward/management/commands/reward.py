@@ -16,6 +16,7 @@ from tiebreak.files.options import WINNERS_HELP
 from tiebreak.files.reading import Source
 from tiebreak.files.rows import file_rows
 from tiebreak.files.shapes import Hints
+from tiebreak.files.verdict_options import add_verdict_options
 from tiebreak.jobs.queue import run_now
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project
@@ -37,6 +38,7 @@ class Command(commands.Command):
         )
         add_map(parser, "For evaluate --in: read a field from this column, as an import does.")
         parser.add_argument("--winners", default="", metavar="VALUE=SIDE,...", help=WINNERS_HELP)
+        add_verdict_options(parser)
         parser.add_argument("--encoder", default="", help="Train with this one instead of TIEBREAK_ENCODER.")
         parser.add_argument("--dry-run", action="store_true", help="Train and report, but store no version.")
         parser.add_argument("--force", action="store_true", help="Serve the new version whatever the gate finds.")
@@ -47,9 +49,11 @@ class Command(commands.Command):
             raise CommandError("--in is for score and evaluate. To train on a file, import it first.", returncode=2)
         if action != "train" and any(options[name] for name in TRAINING):
             raise CommandError("--encoder, --dry-run and --force are for train.", returncode=2)
-        hints = Hints(unique_keys(options["map"], field="map"), options["winners"])
+        hints = Hints(
+            unique_keys(options["map"], field="map"), options["winners"], scale=options["scale"], vouch=options["vouch"]
+        )
         if hints != Hints() and (action != "evaluate" or file is None):
-            raise CommandError("--map and --winners are for evaluate --in.", returncode=2)
+            raise CommandError("--map, --winners, --scale and --vouch are for evaluate --in.", returncode=2)
         project, source = find_project(options["project"]), None if file is None else Source.named(file)
         if action == "rollback":
             return roll_back(project, KIND, actor=COMMAND_LINE)

@@ -144,7 +144,8 @@ def test_argilla_rankings_labels_and_data_sets(load):
     fields = {"instruction": "Q", "response1": "one", "response2": "two"}
     ranked = [{"value": ["response2", "response1"], "user_id": "u"}, {"value": ["x"], "status": "discarded"}]
     responses = {"rank": ranked, "why": [{"value": "It is shorter", "user_id": "u"}]}
-    assert load([{"id": "r", "fields": fields, "metadata": {}, "responses": responses}])["format"] == "jsonl/argilla"
+    report = load([{"id": "r", "fields": fields, "metadata": {}, "responses": responses}], "--vouch", "submitted")
+    assert report["format"] == "jsonl/argilla"
     load([{"id": "r", **fields, "best.responses": ["response1", "tie"], "best.responses.users": ["v", "w"]}])
     assert [vote[3:] for vote in votes("annotator__name", "reason")] == [
         (-3, "u", "It is shorter"),
@@ -154,7 +155,10 @@ def test_argilla_rankings_labels_and_data_sets(load):
 
 
 def test_an_argilla_ranking_of_three_is_three_votes_and_two_questions_need_a_choice(load):
-    answers = {name: [{"value": list(order), "user_id": "u"}] for name, order in (("style", "rqp"), ("truth", "pqr"))}
+    answers = {
+        name: [{"value": list(order), "user_id": "u", "status": "submitted"}]
+        for name, order in (("style", "rqp"), ("truth", "pqr"))
+    }
     record = {"fields": {"prompt": "Q", "p": "1", "q": "2", "r": "3"}, "responses": answers}
     with pytest.raises(CommandError, match=r"--map winner=QUESTION\. The questions are: style, truth"):
         load([record])
@@ -165,7 +169,8 @@ def test_an_argilla_ranking_of_three_is_three_votes_and_two_questions_need_a_cho
 def test_a_column_for_each_annotator_even_one_who_starts_late(table):
     lines = [f"Q{n},more,one,two,A,{'tie' if n == 0 else ''},{'right' if n == 299 else ''}" for n in range(300)]
     report = table("\n".join(["instruction,input,response1,response2,north,south,east", *lines]))
-    assert (report["format"], report["added"], report["notes"]) == ("csv/annotator-columns", 302, [])
+    assert (report["format"], report["added"]) == ("csv/annotator-columns", 302)
+    assert "one annotator's votes: north, south, east." in report["notes"][0]
     assert votes("annotator__name")[-1] == ("Q299\n\nmore", "one", "two", -3, "east")
 
 

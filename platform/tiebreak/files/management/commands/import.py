@@ -21,6 +21,7 @@ from tiebreak.files.pipeline import import_files
 from tiebreak.files.reading import Source
 from tiebreak.files.rejects import Rejects, summarise
 from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
+from tiebreak.files.verdict_options import add_verdict_options
 from tiebreak.files.writing import replace_file
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import check_slug
@@ -55,6 +56,7 @@ class Command(commands.Command):
             help="The same as --annotator-kind model.",
         )
         parser.add_argument("--winners", default="", metavar="VALUE=SIDE,...", help=WINNERS_HELP)
+        add_verdict_options(parser)
         parser.add_argument("--dates", default="", choices=DATE_ORDERS, help=DATES_HELP)
         parser.add_argument("--max-rows", type=int, metavar="N", help=MAX_ROWS_HELP)
         parser.add_argument("--keep-retries", action="store_true", help=KEEP_RETRIES_HELP)

@@ -1,0 +1,75 @@
+"""A crowd platform's results, such as Mechanical Turk's: a row for each assignment, under prefixed columns."""
+
+from collections.abc import Sequence
+
+from annotations.formats.columns import find_layout
+from annotations.formats.shapes.flat import Flat
+from annotations.formats.shapes.table import SIDES
+from tiebreak.files import values
+from tiebreak.files.shapes import Fields, Hints, Sample
+
+SHOWN, ANSWERED, RECORDED = ("Input.", "INPUT:"), ("Answer.", "OUTPUT:"), ("ASSIGNMENT:",)
+STATUSES = ("AssignmentStatus", "ASSIGNMENT:status")
+TIMES = ("SubmitTime", "ASSIGNMENT:submitted")
+# The fields that each group of columns may supply. So a known answer among the inputs is never taken for the vote.
+GROUPS = {
+    SHOWN: ("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "category", "id"),
+    ANSWERED: ("winner", "preference", "reason", "confidence"),
+    RECORDED: ("annotator",),
+}
+# The fields that are part of a vote's identity without being part of what was voted on.
+IDENTIFYING = ("prompt_id", "id", "time", "annotator")
+NOT_VOTES = {
+    "rejected": "Rejected assignments are not votes",
+    **dict.fromkeys(("skipped", "expired"), "Skipped or expired assignments are not votes"),
+}
+
+
+class Batch(Flat):
+    name = "crowd-batch"
+
+    @classmethod
+    def fits(cls, sample: Sample, hints: Hints) -> bool:
+        return any(name.startswith(SHOWN) or name in STATUSES for name in sample.names)
+
+    def view(self, record: Fields) -> Fields:
+        """Add a column Answer.best for radio buttons, which are saved as Answer.best.a, Answer.best.b and so on."""
+        groups: dict[str, dict[str, bool]] = {}
+        for name, cell in record.items():
+            if name.startswith(ANSWERED) and name.count(".") > 1 and (said := str(cell).lower()) in ("true", "false"):
+                question, _, option = name.removesuffix(".on").rpartition(".")
+                groups.setdefault(question, {})[option] = said == "true"
+        chosen = {name: ", ".join(one for one in options if options[one]) for name, options in groups.items()}
+        return chosen | record if chosen else record
+
+    def more_columns(self) -> dict[str, str]:
+        free, found = self.unread(), {}
+        for prefixes, fields in GROUPS.items():
+            names = {name.removeprefix(start): name for name in free for start in prefixes if name.startswith(start)}
+            found |= {field: names[name] for field, name in find_layout(names).columns.items() if field in fields}
+        if submitted := next((name for name in TIMES if name in free), None):
+            found["time"] = submitted
+        mapped = self.hints.mapping.keys()
+        if not mapped.isdisjoint(("winner", "preference")):
+            found = {field: name for field, name in found.items() if field not in ("winner", "preference")}
+            # A whole mapping says what a vote is known by. More would make a stored vote look new.
+            if any(mapped >= set(pair) for pair in SIDES):
+                return {field: name for field, name in found.items() if field not in IDENTIFYING}
+        return found
+
+    def may_hold_votes(self, column: str) -> bool:
+        return not column.startswith((*SHOWN, *RECORDED)) and column not in ("Approve", "Reject")
+
+    def unread(self) -> list[str]:
+        read = tuple(f"{name}." for name in (*self.columns.values(), *self.voters) if name.startswith("Answer"))
+        return [name for name in super().unread() if name not in STATUSES and not name.startswith(read)]
+
+    def rows(self, record: Fields) -> Sequence[Fields]:
+        statuses = [values.label(record, name).lower() for name in STATUSES]
+        # A requester who reviews in a spreadsheet writes the cause under Reject.
+        if "submitted" in statuses and str(record.get("Reject")).strip().lower() not in values.MISSING:
+            statuses.append("rejected")
+        if note := next((NOT_VOTES[status] for status in statuses if status in NOT_VOTES), None):
+            self.notes[note] += 1
+            return []
+        return super().rows(record)
