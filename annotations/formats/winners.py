@@ -29,6 +29,10 @@ CODE = re.compile(r"[-+]?[012](?:[.,]0+)?|0[.,]5|true|false", re.IGNORECASE)
 QUALIFIED_TIE = re.compile(r"tie\s*\(", re.IGNORECASE)
 MAX_PHRASE = 200
 STATE_SCALE = "For another scale, give the numbers that most favour each side, as in --scale a=1,b=7"
+STATE_WORDS = (
+    "Say what words mean with --winners VALUE=3,VALUE=-1, where a positive grade favours A, "
+    "or read models' names with --map winner=COLUMN"
+)
 READINGS = ("names", "sides")
 TIED = {"1", "true", "t", "yes", "y", "x", "tie", "draw"}
 NOT_TIED = {"0", "false", "f", "no", "n", *MISSING}
@@ -175,8 +179,7 @@ class Winners:
         try:
             grade = whole_number({name: cell}, name, -STRONGEST, STRONGEST)
         except BadInput as error:
-            words = "Say what words mean with --winners VALUE=3,VALUE=-1, where a positive grade favours A"
-            raise BadInput(f"{error}. {words if number is None else STATE_SCALE}") from None
+            raise BadInput(f"{error}. {STATE_WORDS if number is None else STATE_SCALE}") from None
         return NO_VERDICT if grade is None else Verdict.graded(grade)
 
 

@@ -43,7 +43,7 @@ class Batch(Flat):
         return chosen | record if chosen else record
 
     def more_columns(self) -> dict[str, str]:
-        free, found = self.unread(), {}
+        free, found = self.unread(), dict[str, str]()
         for prefixes, fields in GROUPS.items():
             names = {name.removeprefix(start): name for name in free for start in prefixes if name.startswith(start)}
             found |= {field: names[name] for field, name in find_layout(names).columns.items() if field in fields}

@@ -235,7 +235,9 @@ def _dicts(value: Any) -> list[Fields]:
 def _answers(results: list[Fields], kinds: Sequence[str]) -> Answers:
     answers: Answers = {}
     for result in results:
-        for kind in kinds if isinstance(value := result.get("value"), dict) else ():
+        if not isinstance(value := result.get("value"), dict):
+            continue
+        for kind in kinds:
             given = value[kind] if isinstance(value.get(kind), list) else [value.get(kind)]
             if words := [str(word) for word in given if word is not None and word != ""]:
                 answers.setdefault(str(result.get("from_name") or kind), []).extend(words)

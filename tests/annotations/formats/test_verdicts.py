@@ -13,6 +13,7 @@ from learning import rank
 from tiebreak.admin.advice import for_page
 from tiebreak.errors import BadInput
 from tiebreak.files.forms import ReviewForm
+from tiebreak.jobs.running import run
 
 MODELS = {"model_a": "ash", "model_b": "elm"}
 
@@ -149,11 +150,10 @@ def test_a_serial_date_is_a_date(load, serial):
     assert Judgment.objects.get().time.isoformat() == "2025-03-14T12:00:00+00:00"
 
 
-def test_the_api_takes_a_scale(api, django_capture_on_commit_callbacks):
+def test_the_api_takes_a_scale(api):
     body = {"rows": [MODELS | {"preference": -2}], "scale": "a=-3,b=3"}
-    with django_capture_on_commit_callbacks(execute=True):
-        answer = api("curator").post("/api/v1/projects/study/imports/", body, format="json")
-    assert (answer.status_code, stored()) == (202, [2])
+    run(api("curator").post("/api/v1/projects/study/imports/", body, format="json").json()["id"])
+    assert stored() == [2]
 
 
 def test_the_admin_takes_the_options_and_names_its_controls(rf):

@@ -99,7 +99,9 @@ def test_a_side_in_the_swapped_order_is_never_guessed(load, field, second):
 
 
 def test_both_orders_by_paths(jsonl):
-    path = jsonl([{"baseline": "ash", "model": "elm", "judge": "oak", "games": [{"score": "A=B"}, {"score": "A>B"}]}])
+    path = jsonl(
+        [{"baseline": "ash", "model": "elm", "judge": "oak", "games": [{"score": "A=B"}, {"score": "A>B"}]}] * 2
+    )
     mapping = {"model_a": "baseline", "model_b": "model", "winner": "games.0.score", "swapped_winner": "games.1.score"}
     assert best(path, mapping=mapping) == "elm"
 
