@@ -17,6 +17,7 @@ from tiebreak.text import shorten
 # Beside the fields of a row: the part of a conversation, the model that `winner` beat, and whether it only drew.
 LOG_FIELDS = (*FIELDS, "turn", "loser", "tie")
 MAX_ID_LENGTH = 200
+SCALAR = (str, int, float)
 # Cells that `parse_row` takes as they are, unless a scale is stated.
 PLAIN_GRADES = frozenset(("", *GRADES, *map(str, GRADES)))
 
@@ -40,7 +41,7 @@ PAIRED_NAMES = {
 NAMES = {
     "winner": (
         *("winnermodel", "winningmodel", "choice", "verdict", "preferred", "vote", "outcome", "result", "label"),
-        *(start + end for start in ("preferred", "better") for end in ("text", "response", "answer", "model")),
+        *("preferredtext", "preferredresponse", "preferredanswer", "preferredmodel"),
     ),
     "loser": ("losermodel", "losingmodel"),
     "tie": ("istie", "tied", "draw", "isdraw", "drawn"),
@@ -100,7 +101,7 @@ def _is_plain_winner(cell: object, winners: Winners) -> bool:
 
 
 def _is_plain_grade(cell: object, winners: Winners) -> bool:
-    return isinstance(cell, str | int | float) and cell in PLAIN_GRADES and not winners.scale
+    return isinstance(cell, SCALAR) and cell in PLAIN_GRADES and not winners.scale
 
 
 def read_winner(row: dict[str, Any], winners: Winners) -> Verdict:

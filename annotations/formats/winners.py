@@ -74,7 +74,9 @@ def unwrap(cell: Any) -> Any:
 
 
 def read_word(record: dict[str, Any], name: str) -> str:
-    return label({name: unwrap(record.get(name))}, name)
+    if isinstance(cell := record.get(name), str) and cell[:1] not in "[{":
+        return label(record, name)
+    return label({name: unwrap(cell)}, name)
 
 
 def _meaning(word: str) -> Verdict | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any
 
+from annotations.formats.columns import SCALAR
 from annotations.formats.phrases import Verdict
 from annotations.formats.scales import Scale, as_number, list_readings, numbers_in, review_grades
 from annotations.formats.shapes.table import Table
@@ -44,7 +45,7 @@ class Flat(Table):
         # Columns that each hold one annotator's votes, and those that may yet, since they have been blank so far.
         self.voters: list[str] = []
         self.blank: list[str] = []
-        self.grades: set[str | float] = set()
+        self.grades: set[object] = set()
         self.is_alpaca_eval = _is_alpaca_eval(sample, hints)
         super().__init__(sample, replace(hints, scale=str(ALPACA_SCALE)) if self.is_alpaca_eval else hints)
         if self.name != "rows":
@@ -105,7 +106,7 @@ class Flat(Table):
             if isinstance(response := row.get(f"response_{side}"), dict) and "text" in response:
                 model = response.get("model_id", response.get("model"))
                 row |= {f"response_{side}": response["text"], f"model_{side}": row.get(f"model_{side}") or model}
-        if self.doubts_grades and isinstance(grade := row.get("preference"), str | int | float):
+        if self.doubts_grades and isinstance(grade := row.get("preference"), SCALAR):
             self.grades.add(grade if len(self.grades) < MAX_GRADES else "")
         if "winner_a" in row and values.is_blank(row.get("winner")):
             row["winner"] = _marked(row)
@@ -137,9 +138,9 @@ class Flat(Table):
         others = [name for name in suspects if name != column]
         raise BadInput(
             f"the column {shorten(column)!r} seems to hold votes, which would be lost. "
-            f"{list_readings(column, numbers[column]) if numbers[column] else advice}. "
-            + (f"These may hold votes too: {spell_names(others)}. " if others else "")
-            + "To import the rows without votes, use --map winner="
+            + (f"So may: {spell_names(others)}. " if others else "")
+            + f"{list_readings(column, numbers[column]) + ',' if numbers[column] else advice} "
+            "or import the rows without votes with --map winner="
         )
 
     def _review_voters(self) -> list[str]:
