@@ -130,4 +130,4 @@ def _drop_old_uploads() -> None:
 def forget_examples(project: Project, **_: Any) -> None:
     """Examples are cut short, so an erasure could not tell which of them hold the start of its text."""
     for pk, result in project.jobs.filter(kind=JOB, result__has_key="examples").values_list("pk", "result"):
-        project.jobs.filter(pk=pk).update(result=result | {"examples": []})
+        project.jobs.filter(pk=pk).update(result={**(result or {}), "examples": []})
