@@ -251,6 +251,12 @@ def test_what_looks_like_a_comment_within_a_text_stays(tmp_path, monkeypatch):
     assert by_rows(open_file(tmp_path, "text,model,unused\n# Title,a\n")) == rows[:1]
 
 
+def test_the_only_row_of_json_lines_may_hold_a_list_of_objects(tmp_path):
+    row = {"question": "Which?", "games": [{"score": "A>B"}, {"score": "B>A"}]}
+    (path := tmp_path / "one.jsonl").write_text(lines([row]))
+    assert by_rows(Reader(Source(path, path.name))) == [row]
+
+
 def test_rows_that_stop_short_of_their_header_keep_their_delimiter(tmp_path):
     content = '"hit","note","choice","approve","reject"\n' + '"H1","batch:1;form:2;","a"\n' * 3
     assert by_rows(open_file(tmp_path, content)) == [{"hit": "H1", "note": "batch:1;form:2;", "choice": "a"}] * 3

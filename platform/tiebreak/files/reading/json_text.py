@@ -47,9 +47,12 @@ def _invalid(error: ValueError) -> str:
     return f"not valid JSON ({getattr(error, 'msg', 'a number is too long')})"
 
 
-def _holds_rows(value: Any) -> bool:
-    lists = (item for item in value.values() if isinstance(item, list))
-    return ROW_FIELDS.isdisjoint(value) and any(item and isinstance(item[0], dict) for item in lists)
+def _holds_rows(value: Any, name: str) -> bool:
+    """Tell whether a file's only line is an object that holds rows, or else a row with a list of objects in it."""
+    lists = [key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)]
+    if name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+        lists = [key for key in lists if key.lower() in ROW_LISTS]
+    return ROW_FIELDS.isdisjoint(value) and bool(lists)
 
 
 def _decode_line(line: str) -> Any:
@@ -70,7 +73,7 @@ def json_container(file: File) -> Container:
         first, second = (*islice(rows, 2), "", "")[:2]
     if first.lstrip().startswith("{"):
         try:
-            return Json(file) if _holds_rows(_decode_line(first)) and not second else JsonLines(file)
+            return Json(file) if _holds_rows(_decode_line(first), file.name) and not second else JsonLines(file)
         except (ValueError, RecursionError) as error:
             if _starts_no_document(first, error, alone=not second):
                 return JsonLines(file)
