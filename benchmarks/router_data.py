@@ -16,6 +16,7 @@ from rich.progress import track
 from learning.encoder.encoders import DEFAULT, load_encoder, pin
 from learning.encoder.prompts import encode_prompts
 from routing.router.engine import Rows, task_keys
+from tiebreak.files.drafts import draft_of
 
 CACHE = Path(os.environ.get("TIEBREAK_VECTORS", Path(tempfile.gettempdir()) / "tiebreak-vectors"))
 
@@ -41,8 +42,8 @@ def through_cache(texts):
         for start in track(range(0, len(missing), 256), f"Encoding {len(missing):,} texts, once, into {CACHE}"):
             some = missing[start : start + 256]
             known.update(zip(map(digest, some), load_encoder(encoder).encode(some), strict=True))
-        np.savez(path.with_suffix(".part.npz"), keys=list(known), vectors=list(known.values()))
-        path.with_suffix(".part.npz").replace(path)
+        with draft_of(path) as file:
+            np.savez(file, keys=list(known), vectors=list(known.values()))
     return np.array([known[digest(text)] for text in texts])
 
 
