@@ -13,6 +13,7 @@ from learning.versions.swapping import lock_versions
 from routing.router.erasure import LINES
 from routing.router.lines import SCORES, Line, parse_line
 from routing.router.models import KIND, Batch, StoredLine
+from routing.router.score_tables import FIELDS, ScoreTable
 from routing.router.storing import COLUMNS, Sizes, columns_of
 from tiebreak import bulk
 from tiebreak.errors import BadInput
@@ -20,6 +21,7 @@ from tiebreak.files import kinds
 from tiebreak.files.models import Import
 from tiebreak.files.pipeline import ROWS_PER_WRITE, Report, store
 from tiebreak.files.provenance import sole_importer
+from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.progress import Progress
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
@@ -98,7 +100,7 @@ class LineImporter(kinds.Importer[Line]):
 
 class ScoreImporter(LineImporter):
     kind = SCORES
-    fields = ("task", "messages", "scores", "costs", "embedding", "tier", "category", "source")
+    fields = FIELDS
     essential = ("task", "scores")
     previewed = ("task", "scores", "tier", "category")
 
@@ -106,6 +108,9 @@ class ScoreImporter(LineImporter):
         if reference is None:
             reference = project.pk is None or _lacks_a_start(project)
         super().__init__(project, reference=reference)
+
+    def detect(self, sample: Sample, hints: Hints) -> Shape:
+        return ScoreTable(sample, hints)
 
     def unseen(self, rows: Sequence[Line]) -> Sequence[Line]:
         fresh = super().unseen(rows)

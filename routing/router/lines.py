@@ -4,14 +4,18 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
+from routing.router.score_tables import ScoreTable
 from tiebreak import chat
 from tiebreak.errors import BadInput, BadRow
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
+from tiebreak.files.rows import faults_at
+from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, Shape
 from tiebreak.text import shorten, storable
 
 T = TypeVar("T")
@@ -114,12 +118,16 @@ def model_name(given: object) -> str:
 
 def read_file(source: Source) -> Iterator[tuple[str, Line | BadInput]]:
     """Each record's place, with its line or with why it has none."""
-    for record in Reader(source):
+    records = iter(Reader(source))
+    first = list(islice(records, SAMPLE_ROWS))
+    with faults_at(source.name):
+        table = ScoreTable(Sample([record.fields for record in first if not record.problem]), Hints())
+    for record in chain(first, records):
         place = f"{record.file or source.name}, line {record.line}"
         try:
             if record.problem:
                 raise BadInput(record.problem)
-            yield place, parse_line(record.fields)
+            yield place, parse_line(table.rows(record.fields)[0] if table.name != Shape.name else record.fields)
         except BadInput as error:
             yield place, BadInput(f"{place}: {error}")
 

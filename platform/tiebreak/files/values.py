@@ -43,6 +43,13 @@ def _is_missing(value: object) -> bool:
     return value is None or (isinstance(value, str) and value.strip().lower() in MISSING)
 
 
+def truth(value: object) -> bool | None:
+    """Read true or false as JSON or a spreadsheet writes it. Anything else is None."""
+    if isinstance(value, str):
+        return {"true": True, "false": False}.get(value.strip().lower())
+    return value if isinstance(value, bool) else None
+
+
 def text(record: dict[str, Any], name: str) -> str | None:
     """Exactly as written. A number or boolean in its place is taken as its JSON spelling."""
     value = record.get(name)
