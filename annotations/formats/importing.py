@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 
 from annotations import demand
 from annotations.formats import duplicates
+from annotations.formats.answers import Answer, is_answer, parse_answer
 from annotations.formats.corrected import Corrections
 from annotations.formats.examples import example_of
+from annotations.formats.gathering import Gathering
 from annotations.formats.identity import Claims, Repeats, short
 from annotations.formats.new_votes import NewVotes
 from annotations.formats.retraction import POOL, ComparisonRetractor, publish
@@ -23,6 +25,7 @@ from tiebreak.files import provenance
 from tiebreak.files.kinds import Importer
 from tiebreak.files.models import Import, Imported
 from tiebreak.files.shapes import CAUSE, Hints, Sample, Shape
+from tiebreak.progress import Progress
 from tiebreak.projects.models import VOTING_ROLES, Project
 
 
@@ -30,7 +33,10 @@ class ComparisonImporter(Importer[Row]):
     kind = "comparisons"
     fields: ClassVar[Sequence[str]] = (*FIELDS, *SHAPE_FIELDS)
     essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
-    previewed = tuple(name for name in FIELDS if name not in ("shown_left", "vote_id", "revises", "metadata"))
+    previewed = (
+        *(name for name in FIELDS if name not in ("shown_left", "vote_id", "revises", "metadata")),
+        *("response", "model", "score", "rank"),
+    )
     spools = True
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
     retractor = ComparisonRetractor
@@ -42,6 +48,9 @@ class ComparisonImporter(Importer[Row]):
         self.repeats, self.votes = Repeats(), NewVotes(self)
         # The comparisons that earlier rows have brought.
         self.handled: set[int] = set()
+        # The rows that have one response each, if there are any, and the digest of the file in hand.
+        self.gathering: Gathering | None = None
+        self.digest = ""
 
     @cached_property
     def claims(self) -> Claims:
@@ -63,7 +72,9 @@ class ComparisonImporter(Importer[Row]):
         return detect(sample, hints)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        row = self._checked(parse_row(record))
+        if is_answer(record):
+            return [parse_answer(record)]
+        row = self.checked(parse_row(record))
         if row.pairs and row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
         return [row]
@@ -78,7 +89,7 @@ class ComparisonImporter(Importer[Row]):
         return row.particulars.encode()
 
     def start_file(self, digest: str) -> None:
-        self.repeats = Repeats()
+        self.repeats, self.digest = Repeats(), digest
         self.votes.start_file(digest)
         if self.project.pk is None:
             return
@@ -90,6 +101,10 @@ class ComparisonImporter(Importer[Row]):
         self.corrections.confirm(self.project)
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
+        if answers := [row for row in rows if isinstance(row, Answer)]:
+            self.gathering = self.gathering or Gathering(self)
+            self.gathering.add(answers, self.digest)
+            rows = [row for row in rows if not isinstance(row, Answer)]
         rows = self._usable(rows)
         self._note_categories(rows)
         voted = [(row, row.vote) for row in rows if row.vote and not self.repeats.is_repeat(row.vote, row)]
@@ -129,10 +144,17 @@ class ComparisonImporter(Importer[Row]):
         bulk.insert(Judgment, columns, judgments, project=self.project, batch=batch)
         demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)
 
+    def finish(self, batch: Import | None, progress: Progress) -> int:
+        return self.gathering.finish(batch, progress) if self.gathering else 0
+
+    def totals(self) -> tuple[dict[str, int], list[str]]:
+        return self.gathering.totals() if self.gathering else ({}, [])
+
     def publish(self, batch: Import) -> None:
         publish(batch)
 
-    def _checked(self, row: Row) -> Row:
+    def checked(self, row: Row) -> Row:
+        """Correct a parsed row, and raise `BadInput` if the project or the sender's role forbids it."""
         # Before any correction, so that a vote keeps its key whatever happens to names and texts.
         row.content = row.vote_content() if row.vote else "".join(row.pairs)
         row.particulars = row.vote_particulars() if row.vote else ""
@@ -262,7 +284,7 @@ class GoldImporter(ComparisonImporter):
     open_to_services = False
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        return [self._checked(parse_gold_row(record))]
+        return [self.checked(parse_gold_row(record))]
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
         rows = self._usable(rows)

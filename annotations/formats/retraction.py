@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from annotations import demand, ledger
 from annotations.adjudicating import settle_twins
 from annotations.changes import REFIT, refit_lock
-from annotations.formats import duplicates
+from annotations.formats import duplicates, joined_pools
 from annotations.keys import DERIVE
 from annotations.leasing import pause_voting
 from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
@@ -33,6 +33,7 @@ def publish(batch: Import) -> None:
     project = batch.project
     judgments, gold = Judgment.objects.filter(batch=batch), Gold.objects.filter(batch=batch)
     Prompt.objects.filter(pk__in=provenance.linked(batch, POOL)).update(is_pool=True)
+    joined_pools.release(batch)
     adopted = _adopt(batch)
     settle_revisions(project)
     # Comparisons that were there before could not show the new votes until now.
@@ -80,6 +81,8 @@ class ComparisonRetractor(Retractor):
         self.turned: set[int] = set()
         # The keys of the prompts that were pools.
         self.pools: list[str] = []
+        # The ids of the gathered pools that a retraction reaches.
+        self.reached: list[int] = []
 
     def alone(self, progress: Progress) -> AbstractContextManager[None]:
         return refit_lock(self.project, progress)
@@ -90,6 +93,7 @@ class ComparisonRetractor(Retractor):
 
     def prepare(self) -> dict[str, Any]:
         pause_voting(self.project)
+        self.reached = joined_pools.pools_reached(self.batch)
         responses = Response.objects.filter(batch=self.batch)
         drawn = Comparison.objects.filter(Q(response_a__in=responses) | Q(response_b__in=responses), batch=None)
         comparisons = Q(comparison__in=provenance.brought_by(self.batch, Comparison)) | Q(comparison__in=drawn)
@@ -104,6 +108,7 @@ class ComparisonRetractor(Retractor):
 
     def retracted(self) -> None:
         batch, project = self.batch, self.project
+        joined_pools.join_again(batch, self.reached)
         # While voters wait, so that no vote lands on a hidden comparison, or meets its removal.
         bulk.delete(Assignment.objects.filter(comparison__batch=batch))
         pools = Prompt.objects.filter(pk__in=provenance.linked(batch, POOL))
@@ -171,12 +176,17 @@ class ComparisonRetractor(Retractor):
         return found
 
     def restored(self) -> None:
-        provenance.record(self.batch, POOL, Prompt.ids_by_identity(self.project, self.pools).values())
+        pools = Prompt.ids_by_identity(self.project, self.pools).values()
+        provenance.record(self.batch, POOL, pools)
+        # Only an import with rows of one response counts these in its report.
+        if "responses" in self.batch.report:
+            provenance.record(self.batch, joined_pools.GATHERED, pools)
         # The settings, and who is heard, may have changed since the rows were copied.
         own = Comparison.objects.filter(batch=self.batch)
         demand.recount(self.project, own)
         demand.reset_wanted(self.project, own)
         publish(self.batch)
+        joined_pools.join_again(self.batch, joined_pools.pools_reached(self.batch))
         demand.reset_wanted(self.project, self._loose())
 
     @cached_property

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import combinations
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from annotations.votes import PURPOSES, STRONGEST, WINNERS, Purpose, direction_of
 from tiebreak import chat
@@ -32,6 +32,14 @@ MAX_COUNT = 10**9
 MAX_POOL = 10_000
 # A pool of up to this many responses starts with all its pairs; a larger one with a ring of them.
 SMALL_POOL = 4
+
+
+class Keyed(Protocol):
+    @property
+    def key(self) -> str: ...
+
+
+K = TypeVar("K", bound=Keyed)
 
 
 def content_key(*parts: str) -> str:
@@ -178,7 +186,7 @@ class Row:
 
 
 def parse_row(record: dict[str, Any]) -> Row:
-    prompt, vote = parse_prompt(record), _vote(record)
+    prompt, vote = parse_prompt(record), parse_vote(record)
     if record.get("responses") is not None:
         if vote is not None:
             raise BadInput("a pool of responses cannot have a vote; give response_a and response_b")
@@ -192,7 +200,7 @@ def parse_row(record: dict[str, Any]) -> Row:
     # Such as a spreadsheet's row of totals or units.
     if vote is None and not any(response.text or response.tool_calls for response in responses):
         raise BadInput("the row has no vote and both responses are empty, so there is nothing to compare")
-    pairs = {comparison_key(a.key, b.key): (a, b) for a, b in _pairs(responses)}
+    pairs = {comparison_key(a.key, b.key): (a, b) for a, b in starting_pairs(responses)}
     metadata = "" if values.is_blank(record.get("metadata")) else chat.to_json(record["metadata"])
     row = Row(prompt, responses, pairs, vote, values.label(record, "id"), metadata)
     # Only in the shape that the export writes: other files use a column of this name for other things.
@@ -268,7 +276,8 @@ def _pool(items: object, prompt: PromptRow) -> list[ResponseRow]:
     return distinct
 
 
-def _pairs(responses: list[ResponseRow]) -> list[tuple[ResponseRow, ResponseRow]]:
+def starting_pairs(responses: list[K]) -> list[tuple[K, K]]:
+    """Choose the comparisons that a pool starts with."""
     if len(responses) <= SMALL_POOL:
         return list(combinations(responses, 2))
     # The order of the hashes is a shuffle that differs from prompt to prompt and ignores the file's order.
@@ -276,7 +285,7 @@ def _pairs(responses: list[ResponseRow]) -> list[tuple[ResponseRow, ResponseRow]
     return list(zip(ring, [*ring[1:], ring[0]], strict=True))
 
 
-def _vote(record: dict[str, Any]) -> VoteRow | None:
+def parse_vote(record: dict[str, Any]) -> VoteRow | None:
     preference = values.whole_number(record, "preference", -STRONGEST, STRONGEST)
     winner = values.label(record, "winner").lower()
     if preference is None and not winner:

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
+from annotations.formats.answers import Answers, is_answer, parse_answer, votes_among
 from annotations.formats.columns import LOG_FIELDS, Layout, find_layout, names_for, restate
 from annotations.formats.identity import Claims, Repeats
 from annotations.formats.rows import Row, parse_row
-from annotations.formats.shapes import SHAPE_FIELDS, detect
+from annotations.formats.shapes import SHAPE_FIELDS, Unpaired, detect
 from annotations.formats.shapes.table import Table, note_ignored
 from annotations.formats.winners import Winners
 from learning.logs import bare
@@ -31,6 +33,8 @@ RICH = (
 )
 USED = (*bare.FIELDS, *RICH)
 READ = {*USED, "responses"}
+SCORE_ADVICE = "Name them with --map score=COLUMN if the highest is best, or --map rank=COLUMN if the lowest is."
+WIDE_ADVICE = " For a column for each model, use --map score=COLUMN,COLUMN or --map rank=COLUMN,COLUMN."
 RECORDS_PER_REPORT = 5000
 
 
@@ -87,7 +91,7 @@ def _open_file(source: Source, hints: Hints, progress: Progress) -> Log:
 def _detect(sample: Sample, hints: Hints) -> Table:
     try:
         shape = detect(sample, hints)
-    except BadInput:
+    except Unpaired:
         # What a ranking lacks says more here than what an import does.
         _find_layout(sample.names, hints)
         raise
@@ -105,9 +109,12 @@ def _bare_log(name: str, columns: bare.Columns, names: Sequence[str], hints: Hin
 
 
 def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
-    study = read_study(_rows(shape, records))
+    with closing(Answers()) as answers:
+        study = read_study(_rows(shape, records, answers))
     with faults_at(name):
         notes = shape.finish()
+        if not len(study.votes) and shape.name in ("one-response", "prompts", "response-columns"):
+            raise BadInput(f"no two responses to one prompt have scores. {SCORE_ADVICE} {list_columns(shape.names)}")
         if not study.votes.models:
             raise _missing("the two models", "--map model_a=COLUMN --map model_b=COLUMN", shape.names)
     return Log(study, _used(shape), [*notes, *(f"{note} (rows: {count:,})" for note, count in shape.notes.items())])
@@ -120,7 +127,7 @@ def _records(reader: Reader, progress: Progress) -> Iterator[Placed]:
         yield f"{record.file}, line {record.line}", record.problem or record.fields
 
 
-def _rows(shape: Table, records: Iterator[Placed]) -> Iterator[Row]:
+def _rows(shape: Table, records: Iterator[Placed], answers: Answers) -> Iterator[Row]:
     """Yield the rows that an import would add to a new project, and stop at the first that it would refuse."""
     claims, repeats, place = Claims(), Repeats(), ""
     # No ranking depends on a time, so none is refused for one.
@@ -130,10 +137,18 @@ def _rows(shape: Table, records: Iterator[Placed]) -> Iterator[Row]:
             if isinstance(record, str):
                 raise BadInput(record)
             for fields in shape.rows(record):
+                if is_answer(fields):
+                    answers.add(parse_answer(fields))
+                    continue
                 row = parse_row({name: value for name, value in fields.items() if name in READ})
                 claims.add(row)
                 if not (row.vote and repeats.is_repeat(row.vote, row)):
                     yield row
+        place = ""
+        for pool in answers.by_prompt():
+            for row in votes_among(pool):
+                claims.add(row)
+                yield row
     except BadInput as error:
         raise BadInput(f"{place}: {error}" if place else str(error)) from None
 
@@ -180,9 +195,9 @@ def _lack(layout: Layout) -> tuple[str, str] | None:
 def _find_layout(names: list[str], hints: Hints) -> Layout:
     """Find the fields among the columns, or say which a ranking lacks."""
     if lack := _lack(layout := _layout(names, hints)):
-        raise _missing(*lack, names)
+        raise _missing(*lack, names, "" if "model_a" in layout.columns else WIDE_ADVICE)
     return layout
 
 
-def _missing(what: str, example: str, names: Sequence[str]) -> BadInput:
-    return BadInput(f"no column is known to hold {what}. Say which with {example}. {list_columns(names)}")
+def _missing(what: str, example: str, names: Sequence[str], advice: str = "") -> BadInput:
+    return BadInput(f"no column is known to hold {what}. Say which with {example}.{advice} {list_columns(names)}")

@@ -1,5 +1,5 @@
 """The shapes that preference data comes in. Each turns a record into our own rows. It imports no Django."""
 
-from annotations.formats.shapes.detection import SHAPE_FIELDS, detect
+from annotations.formats.shapes.detection import SHAPE_FIELDS, Unpaired, detect
 
-__all__ = ["SHAPE_FIELDS", "detect"]
+__all__ = ["SHAPE_FIELDS", "Unpaired", "detect"]

@@ -4,34 +4,61 @@ from annotations.formats.shapes.arena import Battles
 from annotations.formats.shapes.argilla import Argilla
 from annotations.formats.shapes.batches import Batch
 from annotations.formats.shapes.chosen import ChosenFirst
-from annotations.formats.shapes.flat import Flat
 from annotations.formats.shapes.games import GAME_FIELDS, Games
 from annotations.formats.shapes.label_studio import LabelStudio, LabelStudioRows
+from annotations.formats.shapes.pools import PER_RESPONSE, Pools
+from annotations.formats.shapes.singles import Singles
+from annotations.formats.shapes.spread import Spread, find_series
 from annotations.formats.shapes.table import Table
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Hints, Sample, list_columns
 from tiebreak.files.values import bare
 
 # What --map may name beside the fields of a row.
-SHAPE_FIELDS = ("chosen", "rejected", "loser", "tie", "turn", "input", "system", *GAME_FIELDS)
+SHAPE_FIELDS = (
+    *("chosen", "rejected", "loser", "tie", "turn", "input", "system", *GAME_FIELDS),
+    *(*PER_RESPONSE, "score_a", "score_b", "rank_a", "rank_b"),
+)
+PAIRED = {"response_a", "response_b", "model_a", "model_b", "loser"}
 SINGLE_RESPONSES = {"completion", "messages", "conversations", "output", "response"}
+
+
+class Unpaired(BadInput):
+    """No columns are known to hold what is compared."""
 
 
 def detect(sample: Sample, hints: Hints) -> Table:
     for shape in (LabelStudio, Argilla, Battles, ChosenFirst):
         if shape.fits(sample, hints):
             return shape(sample, hints)
-    flat = next(one for one in (Games, Batch, LabelStudioRows, Flat) if one.fits(sample, hints))(sample, hints)
-    if flat.columns.keys().isdisjoint(("response_a", "response_b", "model_a", "model_b", "responses", "loser")):
-        raise BadInput(_why_unpaired(sample.names))
-    return flat
+    for export in (Games, Batch, LabelStudioRows):
+        if export.fits(sample, hints):
+            table = export(sample, hints)
+            if table.columns.keys().isdisjoint((*PAIRED, "responses")):
+                raise Unpaired(_why_unpaired(sample.names))
+            return table
+    if series := find_series(sample, hints):
+        return Spread(sample, hints, series)
+    flat = Pools(sample, hints)
+    if "responses" in flat.columns:
+        return flat
+    if flat.columns.keys() & PAIRED and not flat.asked.get("response"):
+        if field := next((name for name, column in flat.asked.items() if column), None):
+            raise BadInput(f"each row has two sides, so give --map {field}_a=COLUMN --map {field}_b=COLUMN")
+        return flat
+    if Singles.fits(sample, hints):
+        return Singles(sample, hints)
+    raise Unpaired(_why_unpaired(sample.names))
 
 
 def _why_unpaired(names: list[str]) -> str:
     spelled = set(map(bare, names))
-    if spelled & SINGLE_RESPONSES and spelled & {"label", "ktotag"}:
+    if spelled & SINGLE_RESPONSES and spelled & {"label", "ktotag", "signal"}:
         return "each row labels one response (unpaired, KTO), so it compares nothing. Import it with --kind feedback."
     return (
         "no columns are known to hold two responses or two models. Say which do with "
-        f"--map response_a=COLUMN --map response_b=COLUMN, or with model_a and model_b. {list_columns(names)}"
+        f"--map response_a=COLUMN --map response_b=COLUMN, or with model_a and model_b. For one response a row, use "
+        "--map response=COLUMN --map model=COLUMN. For a column for each model, use --map responses=COLUMN,COLUMN if "
+        "they hold texts, --map score=COLUMN,COLUMN if the highest number is best, or --map rank=COLUMN,COLUMN if the "
+        f"lowest is. {list_columns(names)}"
     )

@@ -168,6 +168,13 @@ class Importer(ABC, Generic[Row]):
     def write(self, rows: Sequence[Row], batch: Import) -> None:
         """Runs in a transaction. It must change nothing visible."""
 
+    def finish(self, batch: Import | None, progress: Progress) -> int:
+        """Store the rows that `unseen` held back until every file was read, and count the new ones.
+
+        A dry run has no `batch`.
+        """
+        return 0
+
     @abstractmethod
     def publish(self, batch: Import) -> None:
         """Runs in the transaction that makes the rows visible."""

@@ -187,6 +187,7 @@ class _Run:
                 if batch is not None:
                     store(self.importer, rows, batch)
         report = self.report
+        report.added += self.importer.finish(batch, self.progress)
         report.erased = self.importer.erased
         if report.erased:
             self.counted["Left out because they hold a text that was erased from the project"] = report.erased

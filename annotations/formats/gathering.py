@@ -1,0 +1,152 @@
+"""Stores an import's rows of one response each, once all its files are read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from annotations.formats import joined_pools
+from annotations.formats.answers import Answer, Answers, votes_among
+from annotations.formats.retraction import POOL
+from annotations.formats.rows import PromptRow, ResponseRow, Row, comparison_key, content_key, starting_pairs
+from annotations.models import Comparison, Prompt, Response
+from tiebreak import bulk
+from tiebreak.errors import BadInput
+from tiebreak.files import provenance
+from tiebreak.files.models import Import
+from tiebreak.files.pipeline import ROWS_PER_WRITE, store
+from tiebreak.progress import Progress
+from tiebreak.text import shorten
+
+if TYPE_CHECKING:
+    from annotations.formats.importing import ComparisonImporter
+
+UNOPPOSED = "No other response to the prompt is known yet. One in a later import will be compared with it"
+UNMATCHED = (
+    "A score makes no vote without another for the same prompt, from the same annotator and in the same import. "
+    "Import the files together"
+)
+
+
+class Gathering:
+    def __init__(self, importer: "ComparisonImporter") -> None:
+        self.importer, self.answers = importer, Answers()
+        # Those of the files that brought answers.
+        self.digests: set[str] = set()
+        self.counts: Counter[str] = Counter(responses=0, comparisons=0, votes=0)
+
+    def add(self, answers: Sequence[Answer], digest: str) -> None:
+        self.digests.add(digest)
+        for answer in answers:
+            self.answers.add(answer)
+
+    def totals(self) -> tuple[dict[str, int], list[str]]:
+        said = ", ".join(f"{name} {count:,}" for name, count in self.counts.items())
+        return dict(self.counts), [f"Rows of one response were joined by prompt. New: {said}."]
+
+    def finish(self, batch: Import | None, progress: Progress) -> int:
+        """Store the responses, their comparisons and the votes from their scores. Returns how many rows were new."""
+        added = done = 0
+        # The votes are one more file, which is known again when the same files come together.
+        self.importer.start_file(content_key(*sorted(self.digests)))
+        with closing(self.answers):
+            try:
+                self._name_stored_prompts()
+                for pools in self._chunks():
+                    progress(done, None, f"Joining responses: {done:,} prompts")
+                    added += self._store(pools, batch)
+                    done += len(pools)
+            except BadInput as error:
+                raise BadInput(f"Nothing was imported: {error}.") from None
+        return added
+
+    def _name_stored_prompts(self) -> None:
+        if self.importer.project.pk is None:
+            return
+        stored = Prompt.with_hidden.filter(project=self.importer.project, has_text=True)
+        for ids in bulk.chunks(self.answers.unknown_ids()):
+            for prompt in stored.filter(external_id__in=ids).values(*(one.name for one in fields(PromptRow))):
+                self.answers.name(PromptRow(**prompt))
+
+    def _chunks(self) -> Iterator[list[list[Answer]]]:
+        pools, size = [], 0
+        for pool in self.answers.by_prompt():
+            pools.append(pool)
+            if (size := size + len(pool)) >= ROWS_PER_WRITE:
+                yield pools
+                pools, size = [], 0
+        if pools:
+            yield pools
+
+    def _store(self, pools: list[list[Answer]], batch: Import | None) -> int:
+        importer = self.importer
+        # Before the answers are corrected, since a vote's key comes from the file's own names and texts.
+        votes = [importer.checked(row) for pool in pools for row in self._votes(pool)]
+        answers = [answer for pool in pools for answer in pool if self._survives_corrections(answer)]
+        importer.corrections.follow_reused_names(answers)
+        new = self._new(answers)
+        members = self._members(answers)
+        if alone := sum(len(pool) == 1 for pool in members.values()):
+            importer.notes[UNOPPOSED] += alone
+        pairs = {comparison_key(a.key, b.key) for pool in members.values() for a, b in starting_pairs(pool)}
+        pairs.update(key for row in votes for key in row.pairs)
+        self.counts["comparisons"] += len(pairs) - len(Comparison.ids_by_identity(importer.project, pairs))
+        if batch:
+            store(importer, new, batch)
+        for chunk in bulk.chunks(votes, ROWS_PER_WRITE):
+            # An erased answer has been counted once, and is not counted again for each of its votes.
+            fresh = importer.unseen([row for row in chunk if row.pairs])
+            self.counts["votes"] += len(fresh)
+            if batch:
+                store(importer, fresh, batch)
+        if batch:
+            with bulk.short_write():
+                prompts = Prompt.ids_by_identity(importer.project, members).values()
+                provenance.record(batch, POOL, prompts)
+                joined_pools.join_hidden(batch, prompts)
+        return len(new)
+
+    def _votes(self, pool: list[Answer]) -> Iterator[Row]:
+        if unplaced := next((one for one in pool if one.lacks_prompt and one.merit is None), None):
+            raise BadInput(
+                f"no prompt has the prompt_id {shorten(unplaced.prompt.external_id)!r}, which a response gives in "
+                "place of its prompt. Import the file of questions with the answers, or before them"
+            )
+        voters = Counter(one.ballot.annotator for one in pool if one.ballot)
+        if unmatched := sum(count == 1 for count in voters.values()):
+            self.importer.notes[UNMATCHED] += unmatched
+        return votes_among(pool)
+
+    def _survives_corrections(self, answer: Answer) -> bool:
+        # Corrections take a row that is left without pairs as erased, so the response meets itself meanwhile.
+        one = answer.responses[0] if answer.responses else ResponseRow("", "", "", "", has_text=False, text_hash=0)
+        row = Row(answer.prompt, [one], {"": (one, one)}, None, "", "")
+        self.importer.corrections.apply(row)
+        self.importer.erased += not row.pairs
+        return bool(row.pairs)
+
+    def _new(self, answers: Sequence[Answer]) -> list[Answer]:
+        """Return the answers that bring a response, or else a prompt, which the project lacks."""
+        importer, new = self.importer, []
+        for model, keyed in (
+            (Prompt, {one.prompt.key: one for one in reversed(answers) if not one.responses}),
+            (Response, {one.responses[0].key: one for one in reversed(answers) if one.responses}),
+        ):
+            stored = model.ids_by_identity(importer.project, keyed)
+            importer.brought_again[model] += stored.values()
+            new += [one for key, one in reversed(keyed.items()) if key not in stored]
+        self.counts["responses"] += sum(len(one.responses) for one in new)
+        return new
+
+    def _members(self, answers: Sequence[Answer]) -> dict[str, list[joined_pools.Member]]:
+        """Give the responses that each of these pools will have, by its prompt's key."""
+        keys: dict[str, set[str]] = defaultdict(set)
+        for answer in answers:
+            if answer.prompt.has_text and any(one.has_text for one in answer.responses):
+                keys[answer.prompt.key].add(answer.responses[0].key)
+        prompts = Prompt.ids_by_identity(self.importer.project, keys).values()
+        stored = Response.with_hidden.filter(prompt__in=bulk.listed(prompts), has_text=True).exclude(batch=None)
+        for prompt, key in stored.values_list("prompt__key", "key"):
+            keys[prompt].add(key)
+        return {prompt: [joined_pools.Member(key, 0) for key in pool] for prompt, pool in keys.items()}

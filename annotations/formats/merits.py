@@ -1,0 +1,48 @@
+"""Turns the scores or ranks of one prompt's responses into votes. It imports no Django."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+
+# Every two make a vote, so 100 responses make 4,950.
+MAX_RANKED = 100
+MAX_SCORE = 10**12
+SCORE, RANK = "score", "rank"
+
+
+def read_merit(value: Any, kind: str, place: str) -> float | None:
+    """Read a score or a rank as a merit, which is higher for the better response. A missing one is None."""
+    if kind == SCORE and (truth := values.truth(value)) is not None:
+        return float(truth)
+    if isinstance(value, str):
+        value = value.strip().removesuffix("%")
+    number = values.number({place: value}, place, 0 if kind == RANK else -MAX_SCORE, MAX_SCORE)
+    return -number if number is not None and kind == RANK else number
+
+
+def verdicts(merits: Iterable[tuple[Hashable, float]]) -> Iterator[tuple[Any, Any, str]]:
+    """Yield every two responses and the winner: a, b or tie. A response that comes twice has its mean merit."""
+    given = defaultdict(list)
+    for response, merit in merits:
+        given[response].append(merit)
+    if len(given) > MAX_RANKED:
+        raise BadInput(
+            f"{len(given):,} responses to one prompt have a score or a rank, and at most {MAX_RANKED} may. "
+            "Read them without votes with --map score= --map rank="
+        )
+    # Rounding in a mean must not break a tie.
+    means = {response: float(f"{fmean(each):.12g}") for response, each in given.items()}
+    for (a, first), (b, second) in combinations(means.items(), 2):
+        yield a, b, "a" if first > second else "b" if first < second else "tie"
+
+
+def disagree(first: Sequence[float | None], second: Sequence[float | None]) -> bool:
+    """Tell whether two sets of merits put any two responses in opposite orders."""
+    both = sorted((one, other) for one, other in zip(first, second, strict=True) if None not in (one, other))
+    others: list[Any] = [other for _, other in both]
+    return others != sorted(others)

@@ -1,0 +1,129 @@
+"""One response to a record: a table of generations, a model's file of answers, or the questions that they answer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from annotations.formats.columns import LOG_FIELDS, find_layout
+from annotations.formats.merits import RANK, SCORE
+from annotations.formats.shapes import cells
+from annotations.formats.shapes.merit_names import KINDS, MODELS, TEXTS, first_of, inner, which_one, which_way
+from annotations.formats.shapes.table import Table
+from tiebreak.files import values
+from tiebreak.files.shapes import Fields, Hints, Sample, follow
+
+KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind")
+# A file is taken for prompts only if it has nothing else, since any other column may be a response.
+BESIDE_A_PROMPT = {
+    "id",
+    "uid",
+    "turns",
+    "reference",
+    "cluster",
+    "subcategory",
+    "dataset",
+    "source",
+    "tools",
+    "metadata",
+}
+WRAPPERS = ("choices", "turns", "messages")
+FIRST_TURN = "Only the first turn was read, since each model's later turns follow its own answers"
+FAILED = "Left out because the model or its judge gave an error"
+
+
+class Singles(Table):
+    name = "one-response"
+    supplied = tuple(name for name in LOG_FIELDS if name not in KEPT)
+
+    def __init__(self, sample: Sample, hints: Hints) -> None:
+        super().__init__(sample, hints)
+        self.wrappers = WRAPPERS if self.known.difference(sample.names) else ()
+        # MT-Bench's grades have these two columns, and -1 where the judge's reply held no grade.
+        self.is_mt_bench = {"judgment", "user_prompt"} <= self.known
+        if self.columns.keys().isdisjoint(("response", "model")):
+            self.name = "prompts"
+
+    @classmethod
+    def fits(cls, sample: Sample, hints: Hints) -> bool:
+        if hints.mapping.get("response") or hints.mapping.get("model"):
+            return True
+        names = Sample([_unwrapped(record) for record in sample.records]).names
+        layout = {**find_layout(names).columns, **hints.mapping}
+        has = {field for field, column in layout.items() if column}
+        if has & {"winner", "preference"} or (has.isdisjoint(("prompt", "prompt_id")) and "input" not in names):
+            return False
+        # Thumbs, which are another kind of import.
+        if first_of(("signal", "ktotag"), names):
+            return False
+        scored = has & {SCORE, RANK} or first_of(tuple(KINDS), names)
+        if sum(map(bool, (first_of(TEXTS, names), first_of(MODELS, names), scored))) > 1:
+            return True
+        others = {values.bare(name) for name in names if name not in layout.values()}
+        return "prompt" in has and others <= BESIDE_A_PROMPT | {"system", "input"}
+
+    def view(self, record: Fields) -> Fields:
+        return _unwrapped(record)
+
+    def survey(self) -> None:
+        mapping = self.hints.mapping
+        free = [name for name in self.names if name not in self.columns.values()]
+        for field, spellings in (("response", TEXTS), ("model", MODELS)):
+            if field not in self.columns and field not in mapping and (found := first_of(spellings, free)):
+                self.columns[field] = found
+        if {*self.columns, *mapping}.isdisjoint((SCORE, RANK)):
+            self.columns |= _merit_column(free)
+        super().survey()
+
+    def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
+        if any(isinstance(turns, list) and turns[1:] for turns in (flat.get("turns"), follow(flat, "choices.0.turns"))):
+            self.notes[FIRST_TURN] += 1
+        response = row.get("response")
+        if self.cells:
+            cells.decode(cell := {"response_a": response})
+            response = cell["response_a"]
+        failed = (isinstance(response, dict) and response.get("error")) or (response is None and flat.get("error"))
+        if failed or (self.is_mt_bench and row.get(SCORE) == -1):
+            self.notes[FAILED] += 1
+            return []
+        if isinstance(judge := row.get("annotator"), list) and judge:
+            # MT-Bench names the judge model and then its rubric.
+            row["annotator"] = judge[0]
+        row["prompt"] = inner(row.get("prompt"), "raw", "full_text", "text")
+        row |= {"response": inner(response, "output", "answer", "text"), "model": _model(row.get("model"))}
+        # With this key, a prompt of one word is a text and not an id.
+        return [row | {"response_a": None} if "response" in self.columns or self.name == "prompts" else row]
+
+    def unread(self) -> list[str]:
+        return [name for name in super().unread() if name not in self.wrappers]
+
+
+def _merit_column(names: Sequence[str]) -> dict[str, str]:
+    found = [(name, KINDS[values.bare(name)]) for name in names if values.bare(name) in KINDS]
+    if len(found) > 1:
+        raise which_one(found, "may put the responses in different orders")
+    for name, kind in found:
+        if not kind:
+            raise which_way(name)
+    return {kind: name for name, kind in found}
+
+
+def _model(value: Any) -> Any:
+    return value.get("label") or value.get("id") or value if isinstance(value, dict) else value
+
+
+def _unwrapped(record: Fields) -> Fields:
+    """Give as columns the texts that MT-Bench and Arena-Hard keep in lists."""
+    found = {}
+    if (answer := follow(record, "choices.0.turns.0")) is not None:
+        found["response"] = inner(answer, "content")
+    elif isinstance(turns := record.get("turns"), list) and turns:
+        found["prompt"] = inner(turns[0], "content")
+    elif _ends_in_answer(chat := record.get("messages")):
+        *prompt, last = chat or []
+        found = {"prompt": prompt, "response": last | {"content": inner(last.get("content"), "answer")}}
+    return found | record if found else record
+
+
+def _ends_in_answer(chat: Any) -> bool:
+    return (
+        isinstance(chat, list) and len(chat) > 1 and isinstance(chat[-1], dict) and chat[-1].get("role") == "assistant"
+    )

@@ -1,0 +1,300 @@
+"""A prompt and all its responses to a record, in columns: `response_3` and `score_3`, or one for each model."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from shlex import quote
+from string import ascii_lowercase
+
+from annotations.formats import merits
+from annotations.formats.columns import find_layout
+from annotations.formats.merits import RANK, SCORE
+from annotations.formats.shapes import cells
+from annotations.formats.shapes.merit_names import KINDS, MODELS, TEXTS, inner, which_way
+from annotations.formats.shapes.pools import PER_RESPONSE, Pools
+from annotations.formats.winners import Winners
+from tiebreak.errors import BadInput
+from tiebreak.files import values
+from tiebreak.files.shapes import Fields, Hints, Sample, find_column, follow, spell_names
+from tiebreak.text import shorten
+
+# For each of PER_RESPONSE that the file has, its columns by their labels. The kind "" has no known direction.
+Series = dict[str, dict[str, str]]
+
+STEMS = {**dict.fromkeys(TEXTS, "response"), **dict.fromkeys(MODELS, "model"), **KINDS}
+_STEM, _PLACE, _OWNER = "|".join(STEMS), r"\d{1,3}|[a-h]|left|right", "(?:model|response|answer|output)?"
+NUMBERED = (
+    re.compile(rf"(?P<stem>{_STEM}){_OWNER}(?P<label>{_PLACE})"),
+    re.compile(rf"{_OWNER}(?P<label>{_PLACE})(?P<stem>{_STEM})"),
+)
+_NAMED_STEM = "|".join(stem for stem in STEMS if stem not in ("text", *MODELS))
+NAMED = (
+    re.compile(rf"(?P<label>.+?)[_ .:|-]+(?:model_)?(?P<stem>{_NAMED_STEM})", re.IGNORECASE),
+    re.compile(rf"(?P<stem>{_NAMED_STEM})[_ .:|(-]+(?P<label>.+?)\)?", re.IGNORECASE),
+)
+# Beside "response" or "answer", these say what a column is for, and name no model.
+ROLE = re.compile(
+    r"(ref|reference|gold|golden|expected|correct|incorrect|wrong|ideal|target|true|groundtruth|model|final|raw|"
+    r"chosen|rejected|good|bad|better|worse|best|worst|preferred|dispreferred|winning|losing|positive|negative|"
+    r"id|time|timems|date|len|length|tokens|type|count|format|key|status|text|overall|total|mean|average|j|k)"
+)
+MODEL_NAME = re.compile(
+    r"gpt|claude|llama|mi[sx]tral|gemini|gemma|qwen|deepseek|grok|vicuna|falcon|sonnet|haiku|opus|\bphi-?\d|\bo\d\b|\db\b",
+    re.IGNORECASE,
+)
+SIDE_FIELDS = tuple(f"{field}_{side}" for field in PER_RESPONSE for side in "ab")
+
+
+class Spread(Pools):
+    name = "response-columns"
+    supplied = ("response_a", "response_b", "model_a", "model_b", "responses", "loser")
+
+    def __init__(self, sample: Sample, hints: Hints, series: Series) -> None:
+        self.series, self.labels = series, list(_leading(series))
+        self.spread = {column for each in series.values() for column in each.values()}
+        own = (*PER_RESPONSE, *SIDE_FIELDS, "responses")
+        mapping = {name: column for name, column in hints.mapping.items() if name not in own}
+        # Scores that the user has named decide, even beside a winner.
+        barred = ("responses", "preference", *(("winner",) if _maps_merits(hints.mapping) else ()))
+        super().__init__(sample, replace(hints, mapping=mapping | dict.fromkeys(barred, "")))
+        self.kind = next((kind for kind in (RANK, SCORE) if kind in series), "")
+        self.beside = {self.kind: spell_names(list(series[self.kind].values()))} if self.kind else {}
+        self.headers_name = "model" not in series and not all(re.fullmatch(_PLACE, one) for one in self.labels)
+        # `expand` settles each winner, so the file's own codes must not be applied to it again.
+        self.meanings, self.winners = self.winners, Winners()
+
+    @property
+    def is_plain(self) -> bool:
+        return False
+
+    @property
+    def seeks_votes(self) -> bool:
+        return {*self.series, *self.columns, *self.hints.mapping}.isdisjoint((SCORE, RANK, "winner"))
+
+    def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
+        row["prompt"] = inner(row.get("prompt"), "full_text", "text")
+        given = {label: self._cells(label, record) for label in self.labels}
+        # In a wide sheet, a prompt with fewer responses leaves cells empty.
+        if len(given) > 2 and "response" in self.series:
+            given = {
+                label: one
+                for label, one in given.items()
+                if not (values.is_blank(one["response"]) and values.is_blank(one.get(self.kind)))
+            }
+        members = [{"text": one.get("response"), "model": one.get("model")} for one in given.values()]
+        if winner := values.label(row, "winner"):
+            return self._won(row, winner, dict(zip(given, members, strict=True)))
+        readings = [
+            [merits.read_merit(one.get(kind), kind, self.series[kind].get(label, kind)) for label, one in given.items()]
+            for kind in (RANK, SCORE)
+            if kind in self.series
+        ]
+        if readings[1:] and merits.disagree(*readings):
+            raise BadInput("the ranks and the scores disagree. Leave one of them out with --map score= or --map rank=")
+        if not readings and len(members) == 1:
+            return [row | {"response": members[0]["text"], "model": members[0]["model"], "response_a": None}]
+        return self.rows_of(row, members, readings[0] if readings else [])
+
+    def _cells(self, label: str, record: Fields) -> Fields:
+        found = {field: follow(record, each[label]) if label in each else None for field, each in self.series.items()}
+        if self.cells and "response" in found:
+            cells.decode(cell := {"response_a": found["response"]})
+            found["response"] = cell["response_a"]
+        return found | {"model": label} if self.headers_name else found
+
+    def _won(self, row: Fields, winner: str, members: Mapping[str, Fields]) -> list[Fields]:
+        """Return a vote for the winner over each of the others, about whose own order the row says nothing."""
+        columns = _leading(self.series)
+        spelled = {label: (label, columns[label], str(one["model"] or "")) for label, one in members.items()}
+        named = [label for label, names in spelled.items() if values.bare(winner) in map(values.bare, names)]
+        if not named and (side := self.meanings.as_side(winner)) in ("tie", "both_bad"):
+            return [one | {"winner": side} for one in self.rows_of(row, [*members.values()], [0] * len(members))]
+        if len(named) != 1:
+            raise BadInput(
+                f"winner must name one response by its column or its model, or be tie, not {shorten(winner)!r}. "
+                f"The columns are: {spell_names(list(columns.values()))}"
+            )
+        best = members[named[0]]
+        pairs = (self.rows_of(row, [best, other], [1, 0]) for other in members.values() if other != best)
+        return [vote for pair in pairs for vote in pair]
+
+    def unread(self) -> list[str]:
+        return [name for name in super().unread() if name not in self.spread]
+
+    def finish(self) -> list[str]:
+        columns = spell_names(list(_leading(self.series).values()))
+        named = f", as the models {spell_names(self.labels)}" if self.headers_name else ""
+        if self.voters:
+            column = quote(shorten(self.voters[0]))
+            raise BadInput(
+                f"{column} seems to hold votes. Read it with --map winner={column}, or leave it with --map winner="
+            )
+        return [f"These columns were read as one response each{named}: {columns}.", *super().finish()]
+
+
+def find_series(sample: Sample, hints: Hints) -> Series:
+    """Find the columns of a file that is spread out. It is not if the usual two sides and a winner say all."""
+    mapping, names = hints.mapping, sample.names
+    layout = {**find_layout(names).columns, **mapping}
+    has = {field for field, column in layout.items() if column}
+    if listed := _listed(sample, mapping):
+        return _decided(_by_header(NAMED, names) | _by_header(NUMBERED, names), listed, mapping)
+    if has & {"responses", "loser"} or mapping.get("response") or ("preference" in has and not _maps_merits(mapping)):
+        return {}
+    found = _by_header(NUMBERED, names)
+    if not has.isdisjoint(SIDE_FIELDS):
+        sides = {
+            field: {side: _column(layout, f"{field}_{side}", sample) for side in "ab"}
+            for field in PER_RESPONSE
+            if has & {f"{field}_a", f"{field}_b"}
+        }
+        is_mapped = not has.isdisjoint(set(SIDE_FIELDS) & set(mapping))
+        # Two texts beside further names are still a pair, as are names alone with nothing to order them.
+        is_wider = len(found.get("response", ())) > 2 or (len(found.get("model", ())) > 2 and "response_a" not in has)
+        if is_mapped or not is_wider:
+            return _two_sides(found, sides, sample, hints)
+    elif not _leading(found):
+        found = _by_model(sample, layout)
+    # Two responses with a winner are a pair, whatever they are called.
+    if not _leading(found) or ("winner" in has and len(_leading(found)) == 2 and not _names_models(found)):
+        return {}
+    found = _decided(found, {}, mapping)
+    return found if found.keys() & {"response", SCORE, RANK} else {}
+
+
+def _maps_merits(mapping: Mapping[str, str]) -> bool:
+    return any(column and field.startswith((SCORE, RANK)) for field, column in mapping.items())
+
+
+def _two_sides(found: Series, sides: Series, sample: Sample, hints: Hints) -> Series:
+    """Return a pair's columns if a score for each side is all that says who won."""
+    if sides.keys().isdisjoint((SCORE, RANK)):
+        if found.keys().isdisjoint((SCORE, RANK, "")) or "winner" in hints.mapping:
+            return {}
+        pair = Pools(sample, hints)
+        if not pair.seeks_votes or pair.voters:
+            return {}
+    # A score follows the response or the model with its label, also where --map turns the sides round.
+    labels = {column: label for each in found.values() for label, column in each.items()}
+    ends = [next((labels[each[side]] for each in sides.values() if each[side] in labels), "") for side in "ab"]
+    ends = ends if all(ends) else [{"left": "left", "right": "right"}.get(one, "") for one in _leading(sides).values()]
+    for kind in found.keys() & {SCORE, RANK, ""} if sides.keys().isdisjoint((SCORE, RANK)) else ():
+        # Letters on the texts and numbers on the scores go together in order.
+        own = ends if set(ends) == set(found[kind]) else [] if hints.mapping.keys() & SIDE_FIELDS else list(found[kind])
+        if len(own) == 2:
+            sides[kind] = {side: found[kind][label] for side, label in zip("ab", own, strict=True)}
+    if sides.keys().isdisjoint(("response", "model")):
+        sides |= {
+            field: dict(zip("ab", found[field].values(), strict=False))
+            for field in found.keys() & {"response", "model"}
+        }
+    sides = _decided(sides, {}, hints.mapping)
+    return sides if sides.keys() & {SCORE, RANK} else {}
+
+
+def _by_model(sample: Sample, layout: Mapping[str, str]) -> Series:
+    """Find columns whose headers name models: `alder_response`, or a bare name of a well-known family."""
+    if not (layout.get("prompt") or layout.get("prompt_id")):
+        return {}
+    free = [name for name in sample.names if name not in layout.values()]
+    found = _by_header(NAMED, free)
+    if "response" in found:
+        # RouteLLM and RouterBench keep each model's score under its bare name.
+        if found.keys() == {"response"} and set(found["response"]) <= set(free):
+            found[SCORE] = {label: label for label in found["response"]}
+        return found
+    if len(named := {name: name for name in free if MODEL_NAME.search(name) and not _parts(NAMED, name)}) > 1:
+        filled = [cell for one in sample.records for name in named if not values.is_blank(cell := one.get(name))]
+        if all(values.truth(cell) is not None for cell in filled):
+            return {SCORE: named}
+        if all(re.fullmatch(r"[-+\d.,e% ]+", str(cell)) for cell in filled):
+            return {"": named}
+        found["response"] = named
+    # A score for each criterion looks the same as one for each model, unless the names are known.
+    return found if "response" in found or all(map(MODEL_NAME.search, _leading(found))) else {}
+
+
+def _listed(sample: Sample, mapping: Mapping[str, str]) -> Series:
+    """Return the fields to which --map gives several columns, separated by commas."""
+    found = {}
+    for field in ("responses", *PER_RESPONSE):
+        if "," in (wanted := mapping.get(field, "")) and wanted not in sample.names:
+            columns = [find_column(one.strip(), field, sample.names, sample.records) for one in wanted.split(",")]
+            parts = [_parts(NUMBERED, one) or _parts(NAMED, one) for one in columns]
+            labels = [part[1] if part else column for part, column in zip(parts, columns, strict=True)]
+            labels = labels if len(set(labels)) == len(labels) else columns
+            found[field.removesuffix("s")] = dict(zip(labels, columns, strict=True))
+    return found
+
+
+def _decided(found: Series, listed: Series, mapping: Mapping[str, str]) -> Series:
+    """Apply what --map says, and keep the columns that belong to the same responses."""
+    if listed.keys() & {SCORE, RANK} or mapping.keys() & {SCORE, RANK} or mapping.get("winner") == "":
+        found = {
+            field: each
+            for field, each in found.items()
+            if field in ("response", "model") or _is_left(field, listed, mapping)
+        }
+    series = {field: each for field, each in (found | listed).items() if mapping.get(field) != ""}
+    labels = list(_leading(listed if "response" in listed else series))
+    for field, each in listed.items():
+        if each.keys() != set(labels):
+            if len(each) != len(labels):
+                raise BadInput(f"--map {field} names {len(each)} columns for {len(labels)} responses")
+            series[field] = dict(zip(labels, each.values(), strict=True))
+    series = {field: each for field, each in series.items() if each.keys() >= set(labels)}
+    if (doubtful := series.pop("", None)) and series.keys().isdisjoint((SCORE, RANK)):
+        raise which_way(",".join(doubtful.values()))
+    return {field: {label: each[label] for label in labels} for field, each in series.items()}
+
+
+def _is_left(kind: str, listed: Series, mapping: Mapping[str, str]) -> bool:
+    """Tell whether a detected kind of merit still counts, where --map has spoken of scores, ranks or winners."""
+    return bool(kind) and listed.keys().isdisjoint((SCORE, RANK)) and mapping.get("winner") != ""
+
+
+def _leading(series: Series) -> dict[str, str]:
+    """Return the columns that say how many responses there are."""
+    if "response" in series or "model" in series:
+        return series.get("response") or series["model"]
+    return next(iter(series.values())) if series and _names_models(series) else {}
+
+
+def _names_models(series: Series) -> bool:
+    return not any(re.fullmatch(_PLACE, label) for each in series.values() for label in each)
+
+
+def _column(layout: Mapping[str, str], field: str, sample: Sample) -> str:
+    wanted = layout.get(field, "")
+    return wanted and find_column(wanted, field, sample.names, sample.records)
+
+
+def _parts(patterns: Sequence[re.Pattern[str]], name: str) -> tuple[str, str] | None:
+    """Split a header into its stem and its label."""
+    spelled = values.bare(name) if patterns is NUMBERED else name.strip()
+    found = next(filter(None, (pattern.fullmatch(spelled) for pattern in patterns)), None)
+    if not found or ROLE.fullmatch(values.bare(found["label"])):
+        return None
+    return values.bare(found["stem"]), found["label"]
+
+
+def _by_header(patterns: Sequence[re.Pattern[str]], names: Sequence[str]) -> Series:
+    """For each field, take the likeliest stem that has several labels."""
+    stems: Series = {stem: {} for stem in STEMS}
+    for name in names:
+        if parts := _parts(patterns, name):
+            stems[parts[0]].setdefault(parts[1], name)
+    found: Series = {}
+    for stem, columns in stems.items():
+        if patterns is NUMBERED:
+            columns = {label: columns[label] for label in _in_order(list(columns))}
+        if len(columns) > 1:
+            found.setdefault(STEMS[stem], columns)
+    return found
+
+
+def _in_order(labels: Sequence[str]) -> list[str]:
+    """Return the labels that count from the start in one way: by letters, by numbers or by sides."""
+    letters = [letter for at, letter in enumerate(ascii_lowercase) if set(ascii_lowercase[: at + 1]) <= set(labels)]
+    numbers = sorted(filter(str.isdecimal, labels), key=int)
+    return max(letters, numbers, [side for side in ("left", "right") if side in labels], key=len)
