@@ -2,13 +2,16 @@
 
 from typing import Any
 
+from annotations.formats.answers import Answer
 from annotations.formats.rows import ResponseRow, Row
 
 STRENGTHS = {1: "slightly better", 2: "better", 3: "much better"}
 
 
-def example_of(row: Row) -> dict[str, Any]:
+def example_of(row: Row, record: dict[str, Any]) -> dict[str, Any]:
     """Give the prompt, which text won, and who voted; or nothing, for a row that an erasure has emptied."""
+    if isinstance(row, Answer):
+        return _answer(row, record)
     if not row.pairs and (row.vote or row.gold or not row.responses):
         return {}
     vote, said = row.vote, {"prompt": row.prompt.text or row.prompt.external_id}
@@ -23,6 +26,15 @@ def example_of(row: Row) -> dict[str, Any]:
         said |= {f"response {letter}": _named(one) for letter, one in zip("ABCD", row.responses, strict=False)}
     if vote:
         said["voter"] = (vote.annotator or "not named") + (" (a judge model)" if vote.annotator_kind == "model" else "")
+    return said
+
+
+def _answer(answer: Answer, record: dict[str, Any]) -> dict[str, Any]:
+    said: dict[str, Any] = {"prompt": answer.prompt.text or answer.prompt.external_id}
+    said |= {"response": _named(one) for one in answer.responses}
+    if answer.ballot:
+        said |= {"score (highest wins)": record.get("score"), "rank (lowest wins)": record.get("rank")}
+        said["voter"] = answer.ballot.annotator or "not named"
     return said
 
 

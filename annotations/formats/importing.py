@@ -80,7 +80,7 @@ class ComparisonImporter(Importer[Row]):
         return [row]
 
     def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
-        return example_of(row)
+        return example_of(row, record)
 
     def fingerprint(self, row: Row) -> bytes:
         return row.content.encode()

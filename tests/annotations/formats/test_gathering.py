@@ -103,7 +103,9 @@ def test_scores_make_votes_across_files_for_each_annotator(together):
 
 
 def test_a_score_with_nothing_to_compare_it_to_is_noted(load):
-    assert any("Import the files together" in note for note in load(outputs("elm", score=5))["notes"])
+    report = load(outputs("elm", score=5))
+    assert any("Import the files together" in note for note in report["notes"])
+    assert ["score (highest wins)", "5"] in report["examples"][0]["read_as"]
 
 
 def test_renames_and_erasures_hold_for_a_second_import(load, command):
