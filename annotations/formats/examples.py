@@ -31,7 +31,8 @@ def example_of(row: Row, record: dict[str, Any]) -> dict[str, Any]:
 
 def _answer(answer: Answer, record: dict[str, Any]) -> dict[str, Any]:
     said: dict[str, Any] = {"prompt": answer.prompt.text or answer.prompt.external_id}
-    said |= {"response": _named(one) for one in answer.responses}
+    if answer.responses:
+        said["response"] = _named(answer.responses[0])
     if answer.ballot:
         said |= {"score (highest wins)": record.get("score"), "rank (lowest wins)": record.get("rank")}
         said["voter"] = answer.ballot.annotator or "not named"

@@ -24,6 +24,7 @@ from tiebreak.projects.configuring import find_or_create_project
 
 STUDY = "/api/v1/projects/study/"
 VOTE = row(900, winner="a")
+SCORED = [{"prompt": "Count to two.", "response": "1, 2"[:n], "model": f"m{n}", "score": n} for n in (1, 4)]
 # For each thing that rows can do: who may, the kind of import, the rows, and more options.
 ROWS = {
     "comparison": (SERVICES, "comparisons", [row(900)], {}),
@@ -44,6 +45,8 @@ ROWS = {
     "revision": (CURATOR, "comparisons", [VOTE | {"revises": "a" * 32}], {}),
     "member's vote": (CURATOR, "comparisons", [VOTE | {"annotator": hostile("annotator")}], {}),
     "member's vote, by option": (CURATOR, "comparisons", [VOTE], {"annotator": "former"}),
+    "scored responses": (SERVICES, "comparisons", SCORED, {"annotator": "outsider"}),
+    "member's scores": (CURATOR, "comparisons", SCORED, {"annotator": "former"}),
     "gold": (CURATOR, "gold", [VOTE], {}),
     "feedback": (SERVICES, "feedback", [thumb(id="new")], {}),
     "scores": (SERVICES, "scores", scored(1, seed=9), {}),

@@ -9,8 +9,10 @@ from tiebreak.errors import BadInput
 from tiebreak.files.values import bare
 
 # The likeliest first.
-TEXTS = ("response", "answer", "output", "completion", "generation", "text", "modelresponse", "modeloutput")
-TEXTS += ("modelanswer", "generatedtext", "prediction", "reply", "candidate")
+TEXTS = (
+    *("response", "answer", "output", "completion", "generation", "text", "modelresponse", "modeloutput"),
+    *("modelanswer", "generatedtext", "prediction", "reply", "candidate"),
+)
 MODELS = ("model", "modelname", "modelid", "generator", "generationmodel", "provider")
 SCORES = ("score", "overallscore", "rating", "reward", "grade", "rewardscore", "judgescore", "rmscore")
 RANKS = ("rank",)

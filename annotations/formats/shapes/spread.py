@@ -143,6 +143,9 @@ def find_series(sample: Sample, hints: Hints) -> Series:
         return {}
     found = _by_header(NUMBERED, names)
     if not has.isdisjoint(SIDE_FIELDS):
+        # As a pair is read, so that models turn round with their responses.
+        pair = Pools(sample, hints)
+        layout |= pair.columns
         sides = {
             field: {side: _column(layout, f"{field}_{side}", sample) for side in "ab"}
             for field in PER_RESPONSE
@@ -152,7 +155,7 @@ def find_series(sample: Sample, hints: Hints) -> Series:
         # Two texts beside further names are still a pair, as are names alone with nothing to order them.
         is_wider = len(found.get("response", ())) > 2 or (len(found.get("model", ())) > 2 and "response_a" not in has)
         if is_mapped or not is_wider:
-            return _two_sides(found, sides, sample, hints)
+            return _two_sides(found, sides, pair, hints)
     elif not _leading(found):
         found = _by_model(sample, layout)
     # Two responses with a winner are a pair, whatever they are called.
@@ -166,14 +169,11 @@ def _maps_merits(mapping: Mapping[str, str]) -> bool:
     return any(column and field.startswith((SCORE, RANK)) for field, column in mapping.items())
 
 
-def _two_sides(found: Series, sides: Series, sample: Sample, hints: Hints) -> Series:
+def _two_sides(found: Series, sides: Series, pair: Pools, hints: Hints) -> Series:
     """Return a pair's columns if a score for each side is all that says who won."""
-    if sides.keys().isdisjoint((SCORE, RANK)):
-        if found.keys().isdisjoint((SCORE, RANK, "")) or "winner" in hints.mapping:
-            return {}
-        pair = Pools(sample, hints)
-        if not pair.seeks_votes or pair.voters:
-            return {}
+    is_open = pair.seeks_votes and not pair.voters and found.keys() & {SCORE, RANK, ""}
+    if not is_open and sides.keys().isdisjoint((SCORE, RANK)):
+        return {}
     # A score follows the response or the model with its label, also where --map turns the sides round.
     labels = {column: label for each in found.values() for label, column in each.items()}
     ends = [next((labels[each[side]] for each in sides.values() if each[side] in labels), "") for side in "ab"]

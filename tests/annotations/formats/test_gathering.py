@@ -8,6 +8,9 @@ from django.core.management import CommandError
 
 from annotations.models import Comparison, Judgment, Prompt, Response
 from learning import rank
+from tiebreak.files.options import ImportOptions
+from tiebreak.files.previewing import preview
+from tiebreak.files.reading import Source
 
 QUESTIONS = ["Capital of France?", "Hello"]
 
@@ -162,6 +165,12 @@ def arena_hard(model, score):
 def test_other_tools_results_are_read_without_their_errors(load, rows):
     load(rows)
     assert winners() == ["elm"]
+
+
+def test_the_upload_page_previews_them(project, jsonl):
+    found = preview(project, Source.named(str(jsonl(outputs("elm", score=5)))), ImportOptions())
+    assert found.header == ["prompt", "response", "model", "score"]
+    assert found.rows[1]["cells"] == ["Hello", "elm on Hello", "elm", "5"]
 
 
 def test_two_columns_that_could_decide_are_refused(load):

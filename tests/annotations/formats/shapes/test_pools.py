@@ -146,6 +146,11 @@ def test_a_score_for_each_side_is_a_vote_unless_there_is_a_winner(load, record, 
     assert (results("text"), Prompt.objects.get().text) == ({("Paris.", "Lyon."): 1}, "Q")
 
 
+def test_models_and_scores_turn_round_with_their_responses(load):
+    load([PAIR | {"model_a": "elm", "model_b": "fir", "score_a": 9, "score_b": 3}], "--map", "response_a=response_b")
+    assert (results(), results("text")) == ({("elm", "fir"): 1}, {("Paris.", "Lyon."): 1})
+
+
 def test_a_log_of_models_and_scores_is_ranked():
     report = rank({"model_a": ["x", "y", "x"], "model_b": ["y", "x", "y"], "score_a": [3, 1, 2], "score_b": [1, 4, 2]})
     assert ([model["name"] for model in report["models"]], report["votes"]) == (["x", "y"], 3)
