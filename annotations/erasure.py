@@ -13,8 +13,7 @@ from django.db.models import Model, Q
 from annotations import budget, keys, ledger
 from annotations.changes import REFIT, refit_lock
 from annotations.crowds.anonymising import anonymise
-from annotations.formats.exporting.messages import as_text
-from annotations.formats.rows import prompt_key
+from annotations.formats.exporting.messages import exported_prompt_keys
 from annotations.leasing import pause_voting
 from annotations.models import Alias, Annotator, Comparison, Judgment, Prompt, Response
 from annotations.models.aliases import names_in_use
@@ -202,7 +201,7 @@ class _Search:
         return {*stored, *retraction.copies_pointing_at(self.project, Judgment, comparison_id=comparisons)}
 
     def _whole_prompt(self, prompt: Prompt) -> Iterator[Hit]:
-        changes = {"text": storable(self.order.replace or ""), "chat": ""} if prompt.has_text else {}
+        changes = {"text": storable(self.order.replace or ""), "chat": "", "tools": ""} if prompt.has_text else {}
         stored = Prompt.objects.filter(project=self.project, key=prompt.key)
         for row, copy in places.rows_with_copies(self.project, PROMPTS, stored, prompt.key):
             yield Hit(PROMPTS, row, changes, True, copy)
@@ -233,7 +232,8 @@ class _Search:
             erasures.remember(prompt.key, replacement, Erasure.Scope.PROMPT)
             if prompt.chat:
                 # As the exports for training write it.
-                erasures.remember(prompt_key(as_text(prompt.messages), "", ""), replacement, Erasure.Scope.PROMPT)
+                for key in exported_prompt_keys(prompt.messages, prompt.tools):
+                    erasures.remember(key, replacement, Erasure.Scope.PROMPT)
             if self.needle:
                 erasures.remember(prompt.text, replacement, Erasure.Scope.VALUE)
         erasures.allow(replacement or "")

@@ -24,13 +24,14 @@ PAGE = 500
 
 def _derive_prompts(rows: Sequence[StoredRow]) -> None:
     for row in rows:
-        row["key"] = keyed.prompt_key(row["text"] if row["has_text"] else None, row["chat"], row["external_id"])
+        text = row["text"] if row["has_text"] else None
+        row["key"] = keyed.prompt_key(text, row["chat"], row["external_id"], row["tools"])
 
 
 def _derive_responses(rows: Sequence[StoredRow]) -> None:
     prompts = _by_id(Prompt, {row["prompt_id"] for row in rows}, "key")
     for row in rows:
-        said = (row["model"], row["text"] if row["has_text"] else None, row["tool_calls"])
+        said = (row["model"], row["text"] if row["has_text"] else None, row["tool_calls"], row["steps"])
         row["key"], row["text_hash"] = keyed.response_keys(prompts[row["prompt_id"]], *said)
         row["length"] = len(row["text"]) + len(row["tool_calls"])
 

@@ -21,6 +21,7 @@ class CollectingOptions(Options):
     scale: str = option("graded", "graded has seven points; simple is A, tie or B.", choices=("graded", "simple"))
     confidence: str = option("optional", "Whether annotators say how sure they are.", choices=ASK)
     reason: str = option("optional", "Whether annotators say why.", choices=ASK)
+    show_reasoning: bool = option(False, "Show annotators the reasoning that came with a response.")
     count_model_votes: bool = option(False, "Count model-labelled votes in results, beside people's.")
 
     @property

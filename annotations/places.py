@@ -8,18 +8,18 @@ REWARD, _, CONTROLLER = LEARNERS = ("reward", "router", "controller")
 PROMPTS = Place(
     Prompt,
     "prompts",
-    content=["text", "chat"],
+    content=["text", "chat", "tools"],
     remarks=["external_id", "category"],
-    as_json=["chat"],
+    as_json=["chat", "tools"],
     teaches=LEARNERS,
-    learned=["text", "chat"],
+    learned=["text", "chat", "tools"],
 )
 RESPONSES = Place(
     Response,
     "responses",
-    content=["text", "tool_calls"],
+    content=["text", "tool_calls", "steps"],
     names=["model"],
-    as_json=["tool_calls"],
+    as_json=["tool_calls", "steps"],
     teaches=(REWARD, CONTROLLER),
 )
 METADATA = ["metadata"]

@@ -8,8 +8,9 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from annotations.models import Comparison, Judgment, Prompt, Response
-from annotations.rendering import render_message
+from annotations.rendering import render_message, render_response, render_tools
 from tiebreak.admin.cells import badge
+from tiebreak.chat import separate_reasoning
 from tiebreak.text import shorten
 
 STRENGTHS = {1: "slightly better", 2: "better", 3: "much better"}
@@ -34,11 +35,13 @@ def matchup(comparison: Comparison) -> SafeString:
 
 
 def turns(prompt: Prompt) -> list[tuple[str, SafeString]]:
-    return [(message["role"], render_message(message)) for message in prompt.messages]
+    said = [(message["role"], render_message(separate_reasoning(message))) for message in prompt.messages]
+    return [*said, ("tools on offer", render_tools(prompt.tool_definitions))] if prompt.tools else said
 
 
 def reply(response: Response) -> dict[str, Any]:
-    return {"response": response, "html": render_message(response.message) if response.has_text else ""}
+    messages = [*map(separate_reasoning, response.messages)]
+    return {"response": response, "html": render_response(messages) if response.has_text else ""}
 
 
 def sides(comparison: Comparison) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from annotations.blinding import shown_messages
 from annotations.checks.qualification import Feedback, feedback_for
 from annotations.leasing import annotator_for, assignments_of, lease_next
 from annotations.models import Annotator, Assignment, Judgment
@@ -22,6 +23,9 @@ from tiebreak.api.fields import Body
 class AssignmentSerializer(serializers.Serializer[Assignment]):
     id = serializers.IntegerField()
     prompt = serializers.SerializerMethodField(help_text="A string, or the messages of a chat.")
+    tools = serializers.ListField(
+        source="comparison.prompt.tool_definitions", child=serializers.DictField(), help_text="The tools on offer."
+    )
     left = serializers.SerializerMethodField()
     right = serializers.SerializerMethodField()
     expires = serializers.DateTimeField()
@@ -29,20 +33,13 @@ class AssignmentSerializer(serializers.Serializer[Assignment]):
     @extend_schema_field({"oneOf": [{"type": "string"}, {"type": "array", "items": {"type": "object"}}]})
     def get_prompt(self, assignment: Assignment) -> str | list[chat.Message]:
         prompt = assignment.comparison.prompt
-        if not prompt.chat:
-            return prompt.text
-        messages = prompt.messages
-        for message in messages:
-            # Logs put the model's name here.
-            if message["role"] == "assistant":
-                message.pop("name", None)
-        return messages
+        return shown_messages(prompt.messages, assignment) if prompt.chat else prompt.text
 
     def get_left(self, assignment: Assignment) -> str:
-        return chat.plain_text(assignment.left.message)
+        return chat.response_text(shown_messages(assignment.left.messages, assignment))
 
     def get_right(self, assignment: Assignment) -> str:
-        return chat.plain_text(assignment.right.message)
+        return chat.response_text(shown_messages(assignment.right.messages, assignment))
 
 
 class VoteSerializer(Body):

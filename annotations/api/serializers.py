@@ -9,18 +9,20 @@ from tiebreak.api.fields import StoredJSON
 
 class PromptSerializer(serializers.ModelSerializer[Prompt]):
     messages = serializers.ListField(child=serializers.DictField(), help_text="The whole chat.")
+    tools = StoredJSON()
 
     class Meta:
         model = Prompt
-        fields: tuple[str, ...] = ("id", "external_id", "category", "has_text", "text", "messages")
+        fields: tuple[str, ...] = ("id", "external_id", "category", "has_text", "text", "messages", "tools")
 
 
 class ResponseSerializer(serializers.ModelSerializer[Response]):
     tool_calls = StoredJSON()
+    steps = StoredJSON(help_text="All its messages, if there are several, or reasoning, or a refusal.")
 
     class Meta:
         model = Response
-        fields = ("id", "model", "has_text", "text", "tool_calls")
+        fields = ("id", "model", "has_text", "text", "tool_calls", "steps")
 
 
 class PromptWithResponsesSerializer(PromptSerializer):

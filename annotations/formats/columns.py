@@ -54,6 +54,7 @@ NAMES = {
         )
         for ending in ("", "id", "name")
     ),
+    "images": ("imagepaths", "imageurls", "image", "imagepath", "imageurl"),
     "seconds": ("durationseconds", "timespent", "leadtime", "worktimeinseconds"),
     "time": ("timestamp", "tstamp", "createdat", "datetime", "date"),
 }

@@ -97,7 +97,7 @@ class Corrections:
             if needle.line != row.prompt.key:
                 return
             changes: list[tuple[Place, Any, StoredRow]] = [
-                (places.PROMPTS, row.prompt, {"text": needle.replacement, "chat": ""})
+                (places.PROMPTS, row.prompt, {"text": needle.replacement, "chat": "", "tools": ""})
             ]
         else:
             parts = (one for one in _parts(row) if erasure.scope == Erasure.Scope.TEXT or not one[0].content)

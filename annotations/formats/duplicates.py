@@ -10,17 +10,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import repeat, takewhile
 from typing import Any, NamedTuple
 
 import orjson
 from django.db.models import Q, QuerySet
 
 from annotations import ledger
-from annotations.formats.exporting.messages import as_text
+from annotations.formats.exporting.messages import exported_prompt_keys, exported_text_hashes
 from annotations.formats.identity import Facts, has_time_of_day, ruling_fact, winning_key
-from annotations.formats.rows import Row, VoteRow, response_keys
+from annotations.formats.rows import PromptRow, ResponseRow, Row, VoteRow, parse_prompt, parse_response
 from annotations.models import Annotator, Gold, Judgment, Prompt
-from annotations.models.comparisons import response_message
+from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from annotations.votes import Purpose
 from tiebreak import bulk, chat
 from tiebreak.errors import Conflict
@@ -168,21 +169,21 @@ class StoredVotes:
     def load_results(self, rows: Sequence[Row]) -> None:
         """Read which texts have beaten which on these rows' prompts."""
         heard = self.votes.filter(ledger.is_counted(self.project) | ledger.IS_RULING).exclude(preference=0)
-        parts = [f"{side}__{part}" for side in SIDES for part in ("text_hash", "tool_calls")]
-        for keys in bulk.chunks(self._unread(key for row in rows for key in self._prompts(row))):
+        columns = ("pk", "comparison__prompt__key", "preference", *(f"{side}__text_hash" for side in SIDES))
+        for keys in bulk.chunks(self._unread(key for row in rows for key, _, _ in self._results(row))):
             stored = heard.filter(comparison__prompt__project=self.project, comparison__prompt__key__in=keys)
-            flat = _flattened(stored)
-            columns = ("pk", "comparison__prompt__key", "preference", *parts)
-            for pk, prompt, preference, a, a_calls, b, b_calls in stored.order_by("-pk").values_list(*columns):
-                spellings = {(a, b), (flat[a] if a_calls else a, flat[b] if b_calls else b)}
-                for first, second in spellings:
+            exported = _as_exported(stored)
+            for pk, prompt, preference, a, b in stored.order_by("-pk").values_list(*columns):
+                for first, second in {
+                    (a, b),
+                    *zip(exported.get(a, repeat(a, 3)), exported.get(b, repeat(b, 3)), strict=True),
+                }:
                     self.by_result[(prompt, first, second) if preference > 0 else (prompt, second, first)].append(pk)
 
     def take_result(self, row: Row) -> int | None:
         """Return a vote, not yet taken, for the same text over the same other text, whoever wrote or judged them."""
-        chosen, rejected = row.responses
-        for prompt in self._prompts(row):
-            alike = self.by_result.get((prompt, chosen.text_hash, rejected.text_hash), [])
+        for result in self._results(row):
+            alike = self.by_result.get(result, [])
             while alike:
                 if (pk := alike.pop()) not in self.taken:
                     self.taken.add(pk)
@@ -194,17 +195,21 @@ class StoredVotes:
         self.read |= unread
         return unread
 
-    def _prompts(self, row: Row) -> list[str]:
-        """Give the row's prompt, and the chats of which it is the transcript."""
-        is_transcript = row.prompt.text.endswith(chat.transcript([]))
-        return [row.prompt.key, *(self._chats.get(hash(row.prompt.text), ()) if is_transcript else ())]
+    def _results(self, row: Row) -> Iterator[tuple[str, int, int]]:
+        """Yield the row's result, and those of which it may be the export."""
+        for prompt, (chosen, rejected) in ((row.prompt, row.responses), *_with_shared_steps(row)):
+            is_chat = prompt.chat or prompt.text.endswith(chat.transcript([]))
+            for key in (prompt.key, *(self._chats.get(prompt.key, ()) if is_chat else ())):
+                yield key, chosen.text_hash, rejected.text_hash
 
     @cached_property
-    def _chats(self) -> dict[int, list[str]]:
-        found = defaultdict(list)
-        for page in bulk.pages(Prompt.objects.filter(project=self.project).exclude(chat=""), "key", "chat", size=500):
-            for _, key, turns in page:
-                found[hash(as_text(orjson.loads(turns)))].append(key)
+    def _chats(self) -> dict[str, list[str]]:
+        """Map the key that a training format gives a chat to the keys of the stored ones."""
+        found, chats = defaultdict(list), Prompt.objects.filter(project=self.project).exclude(chat="")
+        for page in bulk.pages(chats, "key", "chat", "tools", size=500):
+            for _, key, turns, tools in page:
+                for exported in exported_prompt_keys(orjson.loads(turns), tools):
+                    found[exported].append(key)
         return found
 
 
@@ -259,11 +264,23 @@ def _ruling(ballot: Ballot) -> Ballot:
     return Ballot(ballot.comparison, "", "", ballot.purpose, None) if is_ruling else ballot
 
 
-def _flattened(votes: QuerySet[Judgment]) -> dict[int, int]:
-    """Map the hash of each response with tool calls to the hash of the plain text that `dpo` writes for it."""
+def _as_exported(votes: QuerySet[Judgment]) -> dict[int, list[int]]:
+    """Map the hash of each response that is more than a plain text to its hashes in the training formats."""
     found = {}
     for side in SIDES:
-        calling = votes.exclude(**{f"{side}__tool_calls": ""})
-        for hashed, text, calls in calling.values_list(*(f"{side}__{n}" for n in ("text_hash", "text", "tool_calls"))):
-            found[hashed] = response_keys("", "", chat.plain_text(response_message(text, calls)), "")[1]
+        plain = Q(**{f"{side}__tool_calls": "", f"{side}__steps": ""}) & ~Q(**{f"{side}__text__contains": "<think>"})
+        for hashed, *parts in votes.exclude(plain).values_list(
+            *(f"{side}__{n}" for n in ("text_hash", *RESPONSE_PARTS))
+        ):
+            found[hashed] = exported_text_hashes(response_messages(*parts))
     return found
+
+
+def _with_shared_steps(row: Row) -> Iterator[tuple[PromptRow, list[ResponseRow]]]:
+    """Yield the row with the calls that end its prompt put back in both responses, where an export had them."""
+    messages = orjson.loads(row.prompt.chat) if '"tool_calls":' in row.prompt.chat else []
+    steps = list(takewhile(lambda one: one["role"] in ("assistant", "tool"), reversed(messages)))[::-1]
+    if 0 < len(steps) < len(messages) and steps[0]["role"] == "assistant":
+        prompt = parse_prompt({"prompt": messages[: -len(steps)], "tools": row.prompt.tools})
+        sides = ([*steps, *response_messages(one.text, one.tool_calls, one.steps)] for one in row.responses)
+        yield prompt, [parse_response({"text": side}, "text", "model", prompt) for side in sides]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from annotations import demand
 from annotations.formats import duplicates
 from annotations.formats.answers import Answer, is_answer, parse_answer
+from annotations.formats.abridged import Abridged
 from annotations.formats.corrected import Corrections
 from annotations.formats.examples import example_of
 from annotations.formats.gathering import Gathering
@@ -45,6 +46,7 @@ class ComparisonImporter(Importer[Row]):
     def __init__(self, project: Project) -> None:
         super().__init__(project)
         self.holds_rejects = False
+        self.abridged = Abridged(project, self.notes)
         self.repeats, self.votes = Repeats(), NewVotes(self)
         # The comparisons that earlier rows have brought.
         self.handled: set[int] = set()
@@ -155,6 +157,7 @@ class ComparisonImporter(Importer[Row]):
 
     def checked(self, row: Row) -> Row:
         """Correct a parsed row, and raise `BadInput` if the project or the sender's role forbids it."""
+        row = self.abridged.as_stored(row)
         # Before any correction, so that a vote keeps its key whatever happens to names and texts.
         row.content = row.vote_content() if row.vote else "".join(row.pairs)
         row.particulars = row.vote_particulars() if row.vote else ""
@@ -237,10 +240,10 @@ class ComparisonImporter(Importer[Row]):
         """Return the ids of the rows' comparisons and responses, by key. The first row to name a thing describes it."""
         new: dict[str, tuple[Any, ...]] = {}
         for prompt in (row.prompt for row in rows):
-            new.setdefault(
-                prompt.key, (prompt.key, prompt.text, prompt.chat, prompt.has_text, prompt.external_id, prompt.category)
-            )
-        prompts = self._store(Prompt, ["key", "text", "chat", "has_text", "external_id", "category"], new, batch)
+            said = (prompt.text, prompt.chat, prompt.tools, prompt.has_text)
+            new.setdefault(prompt.key, (prompt.key, *said, prompt.external_id, prompt.category))
+        columns = ["key", "text", "chat", "tools", "has_text", "external_id", "category"]
+        prompts = self._store(Prompt, columns, new, batch)
         provenance.record(batch, POOL, {prompts[row.prompt.key] for row in rows if len(row.responses) > 2})
         new = {
             one.key: (
@@ -249,6 +252,7 @@ class ComparisonImporter(Importer[Row]):
                 one.model,
                 one.text,
                 one.tool_calls,
+                one.steps,
                 one.has_text,
                 one.text_hash,
                 len(one.text) + len(one.tool_calls),
@@ -256,7 +260,7 @@ class ComparisonImporter(Importer[Row]):
             for row in rows
             for one in row.responses
         }
-        columns = ["key", "prompt", "model", "text", "tool_calls", "has_text", "text_hash", "length"]
+        columns = ["key", "prompt", "model", "text", "tool_calls", "steps", "has_text", "text_hash", "length"]
         responses = self._store(Response, columns, new, batch)
         overlap, new = CollectingOptions.of(self.project).overlap, {}
         for row in rows:

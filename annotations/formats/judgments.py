@@ -7,16 +7,16 @@ import orjson
 
 from annotations import ledger
 from annotations.models import Annotator, Gold
-from annotations.models.comparisons import response_message
+from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from annotations.votes import winner_name
 from tiebreak import bulk
 from tiebreak.projects.models import Project
 
 PAGE = 500
 SHOWN_LEFT = {False: "a", True: "b", None: "unknown"}
-PROMPT = tuple(f"comparison__prompt__{name}" for name in ("external_id", "has_text", "text", "chat"))
+PROMPT = tuple(f"comparison__prompt__{name}" for name in ("external_id", "has_text", "text", "chat", "tools"))
 RESPONSES = tuple(
-    f"comparison__response_{side}__{name}" for side in "ab" for name in ("model", "has_text", "text", "tool_calls")
+    f"comparison__response_{side}__{name}" for side in "ab" for name in ("model", "has_text", *RESPONSE_PARTS)
 )
 VOTE = (
     *("comparison", "annotator__name", "annotator__kind", "purpose", "quality", "weight"),
@@ -33,16 +33,17 @@ def judgment_rows(project: Project, *, include_excluded: bool = False) -> Iterat
         standing = standing.exclude(annotator__in=excluded)
     for page in bulk.pages(standing, *PROMPT, *RESPONSES, *VOTE, size=PAGE):
         for row in page:
-            prompt_id, has_text, text, turns = row[1:5]
-            comparison, name, kind, purpose, quality, weight, preference, graded, both_bad, flipped = row[13:23]
-            confidence, seconds, reason, time, category, count, external_id, metadata, key, revises = row[23:]
+            prompt_id, has_text, text, turns, tools = row[1:6]
+            comparison, name, kind, purpose, quality, weight, preference, graded, both_bad, flipped = row[16:26]
+            confidence, seconds, reason, time, category, count, external_id, metadata, key, revises = row[26:]
             yield {
                 "prompt": orjson.loads(turns) if turns else text if has_text else None,
+                **({"tools": orjson.loads(tools)} if tools else {}),
                 "prompt_id": prompt_id or None,
-                "response_a": _response(*row[6:9]),
-                "model_a": row[5] or None,
-                "response_b": _response(*row[10:13]),
-                "model_b": row[9] or None,
+                "response_a": _response(*row[7:11]),
+                "model_a": row[6] or None,
+                "response_b": _response(*row[12:16]),
+                "model_b": row[11] or None,
                 "preference": preference if graded else None,
                 "winner": winner_name(preference, both_bad),
                 "shown_left": SHOWN_LEFT[flipped],
@@ -65,8 +66,8 @@ def judgment_rows(project: Project, *, include_excluded: bool = False) -> Iterat
             }
 
 
-def _response(has_text: bool, text: str, tool_calls: str) -> Any:
-    return response_message(text, tool_calls) if tool_calls else text if has_text else None
+def _response(has_text: bool, text: str, tool_calls: str, steps: str) -> Any:
+    return response_messages(text, tool_calls, steps) if tool_calls or steps else text if has_text else None
 
 
 def _gold(project: Project) -> dict[int, dict[str, Any]]:

@@ -17,11 +17,11 @@ from tiebreak.text import shorten
 FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("annotator", "confidence", "seconds", "reason", "time", "category", "count", "id", "metadata"),
-    *("shown_left", "vote_id", "revises", "annotator_kind", "purpose", "gold"),
+    *("shown_left", "vote_id", "revises", "annotator_kind", "purpose", "gold", "tools", "images"),
 )
 GOLD_FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "preference", "winner", "reason"),
-    *("category", "id", "metadata", "gold_source"),
+    *("category", "id", "metadata", "gold_source", "tools", "images"),
 )
 # The first is the default.
 GOLD_SOURCES = ("imported", "written", "starter", "promoted")
@@ -47,12 +47,17 @@ def content_key(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
-def prompt_key(text: str | None, turns: str, external_id: str) -> str:
-    return content_key("id", external_id) if text is None else content_key("text", text, turns)
+def prompt_key(text: str | None, turns: str, external_id: str, tools: str = "") -> str:
+    if text is None:
+        return content_key("id", external_id)
+    return content_key("text", text, turns, tools) if tools else content_key("text", text, turns)
 
 
-def response_keys(prompt: str, model: str, text: str | None, calls: str) -> tuple[str, int]:
+def response_keys(prompt: str, model: str, text: str | None, calls: str, steps: str = "") -> tuple[str, int]:
     """Return a response's key, and a hash of what it says that is the same whichever model said it."""
+    if steps:
+        # They hold the text and the calls too.
+        text, calls = "", steps
     # Without a text, the model's name is all that tells two responses apart.
     said = content_key("model", model) if text is None else content_key("text", text, calls)
     # Outer white space cannot be seen on a page, so it makes no second text.
@@ -73,6 +78,7 @@ class PromptRow:
     has_text: bool
     external_id: str
     category: str
+    tools: str = ""
 
 
 @dataclass
@@ -85,10 +91,11 @@ class ResponseRow:
     text_hash: int
     # The name in the file, before any correction.
     given_model: str = ""
+    steps: str = ""
 
     def keys_as(self, prompt: str, model: str) -> tuple[str, int]:
         """Return its key and its text's hash, as this model's response to the prompt with this key."""
-        return response_keys(prompt, model, self.text if self.has_text else None, self.tool_calls)
+        return response_keys(prompt, model, self.text if self.has_text else None, self.tool_calls, self.steps)
 
 
 @dataclass
@@ -154,7 +161,7 @@ class Row:
     def rekey(self) -> None:
         """Bring the keys in line with a change to the row's content."""
         prompt = self.prompt
-        prompt.key = prompt_key(prompt.text if prompt.has_text else None, prompt.chat, prompt.external_id)
+        prompt.key = prompt_key(prompt.text if prompt.has_text else None, prompt.chat, prompt.external_id, prompt.tools)
         for one in self.responses:
             one.key, one.text_hash = one.keys_as(prompt.key, one.model)
         is_pool = len(self.responses) > 2
@@ -198,7 +205,7 @@ def parse_row(record: dict[str, Any]) -> Row:
     if vote is None and not (prompt.has_text and all(response.has_text for response in responses)):
         raise BadInput("a row without a winner or preference waits for votes, so it needs a prompt and response texts")
     # Such as a spreadsheet's row of totals or units.
-    if vote is None and not any(response.text or response.tool_calls for response in responses):
+    if vote is None and not any(response.text or response.tool_calls or response.steps for response in responses):
         raise BadInput("the row has no vote and both responses are empty, so there is nothing to compare")
     pairs = {comparison_key(a.key, b.key): (a, b) for a, b in starting_pairs(responses)}
     metadata = "" if values.is_blank(record.get("metadata")) else chat.to_json(record["metadata"])
@@ -237,31 +244,64 @@ def _make_gold(row: Row, gold: GoldRow) -> None:
 
 def parse_prompt(record: dict[str, Any]) -> PromptRow:
     external_id, category = values.label(record, "prompt_id"), values.label(record, "category")
+    text: str | None
     if isinstance(record.get("prompt"), list):
-        messages = chat.read_messages(record["prompt"], "prompt")
-        text = chat.last_user_turn(messages) or ""
-        turns = "" if messages == [{"role": "user", "content": text}] else chat.to_json(messages)
-        return PromptRow(prompt_key(text, turns, external_id), text, turns, True, external_id, category)
-    given = values.text(record, "prompt")
-    if given is None or (not given and record.get("response_a") is None):
-        return PromptRow(prompt_key(None, "", external_id), "", "", False, external_id, category)
-    return PromptRow(prompt_key(given, "", external_id), given, "", True, external_id, category)
+        text, turns = chat_columns(chat.read_messages(record["prompt"], "prompt"))
+    else:
+        text, turns = values.text(record, "prompt"), ""
+        if text is None or (not text and record.get("response_a") is None):
+            return PromptRow(prompt_key(None, "", external_id), "", "", False, external_id, category)
+    if record.get("images") and str(record["images"]).strip().lower() not in (*values.MISSING, "[]"):
+        raise BadInput(
+            "the prompt has images, which cannot be read. Without them, rows about different pictures would be "
+            "taken for one prompt. If the texts stand alone, leave the column out with --map images="
+        )
+    offered = record.get("tools") and chat.read_tool_definitions(record["tools"])
+    tools = chat.to_json(offered) if offered else ""
+    return PromptRow(prompt_key(text, turns, external_id, tools), text, turns, True, external_id, category, tools)
+
+
+def chat_columns(messages: list[chat.Message]) -> tuple[str, str]:
+    """Return a prompt's `text` and `chat`."""
+    text = chat.last_user_turn(messages) or ""
+    return text, "" if messages == [{"role": "user", "content": text}] else chat.to_json(messages)
 
 
 def parse_response(record: dict[str, Any], text_field: str, model_field: str, prompt: PromptRow) -> ResponseRow:
-    model, value, calls = values.label(record, model_field), record.get(text_field), ""
-    if isinstance(value, list) and len(value) == 1:
-        value = value[0]
-    if isinstance(value, dict):
-        message = chat.read_message(value, text_field, default_role="assistant")
-        text: str | None = message["content"]
-        calls = chat.to_json(message["tool_calls"]) if "tool_calls" in message else ""
+    model, value, calls, steps = values.label(record, model_field), record.get(text_field), "", ""
+    text: str | None
+    if isinstance(value, dict) or (isinstance(value, list) and value and isinstance(value[0], dict)):
+        text, calls, steps = response_columns(_read_response(value, text_field))
     else:
         text = values.text(record, text_field)
     if text is None and not model:
         raise BadInput(f"the row has neither {text_field} nor {model_field}")
-    key, text_hash = response_keys(prompt.key, model, text, calls)
-    return ResponseRow(key, model, text or "", calls, text is not None, text_hash, model)
+    key, text_hash = response_keys(prompt.key, model, text, calls, steps)
+    return ResponseRow(key, model, text or "", calls, text is not None, text_hash, model, steps)
+
+
+def response_columns(messages: list[chat.Message]) -> tuple[str, str, str]:
+    """Return a response's `text`, `tool_calls` and `steps`."""
+    text = "\n\n".join(filter(None, (chat.spoken(one) for one in messages if one["role"] == "assistant")))
+    calls = [call for one in messages for call in one.get("tool_calls", [])]
+    is_simple = messages == [chat.bare(messages[0])]
+    return text, chat.to_json(calls) if calls else "", "" if is_simple else chat.to_json(messages)
+
+
+def _read_response(value: Any, place: str) -> list[chat.Message]:
+    messages = chat.read_messages(value if isinstance(value, list) else [value], place, default_role="assistant")
+    if len(messages) == 1:
+        messages[0]["role"] = "assistant"
+    for number, message in enumerate(messages, 1):
+        if message["role"] == "assistant":
+            # Logs put the model's name here, and annotators must not see it.
+            message.pop("name", None)
+        elif message["role"] != "tool" or number == 1:
+            raise BadInput(
+                f"{place}, message {number} is the {message['role']}'s. A response starts with the assistant and holds "
+                "only its messages and tools' results; whole chats go in conversation_a and conversation_b"
+            )
+    return messages
 
 
 def _pool(items: object, prompt: PromptRow) -> list[ResponseRow]:

@@ -5,12 +5,14 @@ import json
 from django.db import models
 from django.db.models import F, Q
 
-from tiebreak.chat import Message
+from tiebreak.chat import Message, ToolDefinition
 from tiebreak.files.models import Imported
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 LABEL_LENGTH = 200
+# The columns that `response_messages` takes.
+RESPONSE_PARTS = ("text", "tool_calls", "steps")
 
 
 class Prompt(Imported):
@@ -21,6 +23,10 @@ class Prompt(Imported):
     text = models.TextField(blank=True)
     # JSON; empty when the prompt is a single user turn.
     chat = models.TextField(blank=True)
+    # JSON: the definitions of the tools on offer, if any are.
+    tools = models.TextField(blank=True)
+    # Stored by a release that dropped tools and reasoning; see `annotations.formats.abridged`.
+    predates_tools = models.BooleanField(default=False, editable=False)
     has_text = models.BooleanField(default=True)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
     category = models.CharField(max_length=LABEL_LENGTH, blank=True)
@@ -44,6 +50,10 @@ class Prompt(Imported):
             return list(json.loads(self.chat))
         return [Message(role="user", content=self.text)] if self.has_text else []
 
+    @property
+    def tool_definitions(self) -> list[ToolDefinition]:
+        return list(json.loads(self.tools or "[]"))
+
 
 class Response(Imported):
     """One model's reply. An empty text is a real reply; a vote log's missing one has `has_text` off."""
@@ -58,6 +68,8 @@ class Response(Imported):
     # The texts come last: SQLite reads through them to reach any later column.
     tool_calls = models.TextField(blank=True)
     text = models.TextField(blank=True)
+    # JSON: all its messages, if there are several, or reasoning, or a refusal. The two above then sum them up.
+    steps = models.TextField(blank=True)
 
     plural = "responses"
 
@@ -66,21 +78,25 @@ class Response(Imported):
         indexes = [
             models.Index(fields=["project", "model"], name="response_by_model"),
             models.Index(fields=["project"], condition=~Q(tool_calls=""), name="response_with_tool_calls"),
+            models.Index(fields=["project"], condition=~Q(steps=""), name="response_with_steps"),
         ]
 
     def __str__(self) -> str:
         return shorten(self.text or self.tool_calls) or ("(empty)" if self.has_text else "(no text)")
 
     @property
-    def message(self) -> Message:
-        return response_message(self.text, self.tool_calls)
+    def messages(self) -> list[Message]:
+        return response_messages(self.text, self.tool_calls, self.steps)
 
 
-def response_message(text: str, tool_calls: str) -> Message:
+def response_messages(text: str, tool_calls: str, steps: str) -> list[Message]:
+    """Return a stored response as it was written."""
+    if steps:
+        return list(json.loads(steps))
     message = Message(role="assistant", content=text)
     if tool_calls:
         message["tool_calls"] = json.loads(tool_calls)
-    return message
+    return [message]
 
 
 class Comparison(Imported):

@@ -58,7 +58,7 @@ def _rivals(event: Event, row: dict[str, Any]) -> list[tuple[str, str]]:
     others = Event.objects.filter(project=event.project_id, prompt_key=event.prompt_key)
     others = others.exclude(response=event.response).order_by("-signal", "-time")
     key = parse_row({**row, "response_b": ""}).prompt.key
-    held = Response.objects.filter(project=event.project_id, prompt__key=key, has_text=True, tool_calls="")
+    held = Response.objects.filter(project=event.project_id, prompt__key=key, has_text=True, tool_calls="", steps="")
     return [
         *others.filter(signal=Signal.UP).values_list("response", "model")[:RIVALS_TRIED],
         *held.order_by("-pk").values_list("text", "model")[:RIVALS_TRIED],

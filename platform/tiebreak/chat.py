@@ -1,14 +1,25 @@
-"""Chat messages in one shape: OpenAI's, with `content` always text."""
+"""One model of a chat, and the one parser that reads any vendor's spelling into it. It imports no Django.
+
+The model is OpenAI's, with `content` always text. A prompt and a response are each a list of messages.
+Stored keys are hashes of these messages as JSON, so the order in which their fields are set must not change.
+"""
 
 import json
-from typing import Any, NotRequired, TypedDict
+import re
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict, TypeGuard
 
+import orjson
+
+from tiebreak.embedded_json import between, calls_in, structure, tools_in_prompt
 from tiebreak.errors import BadInput
+from tiebreak.files import values
 from tiebreak.text import shorten
 
 
 class Function(TypedDict):
     name: str
+    # As the model wrote them, even if they are malformed.
     arguments: str
 
 
@@ -24,13 +35,40 @@ class Message(TypedDict):
     name: NotRequired[str]
     tool_call_id: NotRequired[str]
     tool_calls: NotRequired[list[ToolCall]]
+    reasoning_content: NotRequired[str]
+    refusal: NotRequired[str]
 
 
+ToolDefinition = dict[str, Any]
+CALLING_ROLES = ("function_call", "tool_call")
 ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
-    **{"human": "user", "gpt": "assistant", "model": "assistant", "function": "tool", "observation": "tool"},
-    **{"function_call": "assistant", "bot": "assistant", "prompter": "user"},
+    **dict.fromkeys(("human", "prompter"), "user"),
+    **dict.fromkeys(("gpt", "model", "bot", *CALLING_ROLES), "assistant"),
+    **dict.fromkeys(("function", "observation", "tool_response", "function_response", "ipython"), "tool"),
 }
+REASONING = ("reasoning_content", "reasoning", "thinking", "redacted_thinking")
+TEXTS = ("text", "input_text", "output_text", "refusal")
+CALLS = ("tool_call", "tool_use", "server_tool_use", "function_call")
+IMAGES = ("image", "image_url", "input_image")
+SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+INLINE_IMAGE = "(inline image)"
+# At the start of an assistant's turn; `response_text` puts several turns in one text. Anywhere else it is quoted.
+THINK = re.compile(r"(?:\A|(?<=\n\nAssistant: ))\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+
+
+@dataclass
+class Chat:
+    messages: list[Message] = field(default_factory=list)
+    # By the index of an assistant's message: the object that it was read from.
+    originals: dict[int, dict[str, Any]] = field(default_factory=dict)
+    # The indexes of the messages that came with reasoning, even if it was redacted.
+    reasoned: set[int] = field(default_factory=set)
+    images: list[str] = field(default_factory=list)
+    # Those that a system prompt lists.
+    tools: list[Any] = field(default_factory=list)
+    # The shape that the messages give away, if they do.
+    dialect: str = ""
 
 
 def to_json(value: object) -> str:
@@ -39,33 +77,39 @@ def to_json(value: object) -> str:
 
 
 def read_messages(value: object, place: str, default_role: str | None = None) -> list[Message]:
-    if not isinstance(value, list) or not value:
-        raise BadInput(f"{place} must be a list of {{role, content}} messages, not {shorten(value)!r}")
-    return [read_message(item, f"{place}, message {number}", default_role) for number, item in enumerate(value, 1)]
+    """Read messages that people will judge: each text stays as it was written, and a part that is not is refused."""
+    return _Parser(default_role, verbatim=True).read(value, place).messages
 
 
-def read_message(value: object, place: str, default_role: str | None = None) -> Message:
-    if not isinstance(value, dict):
-        raise BadInput(f"{place} must be an object with a role and content, not {shorten(value)!r}")
-    if "value" in value and "content" not in value:
-        # ShareGPT's spelling.
-        value = {"role": value.get("from", default_role), "content": value["value"]}
-    role = ROLES.get(str(value.get("role", default_role)).strip().lower())
-    if role is None:
-        raise BadInput(f"{place} has the role {shorten(value.get('role'))!r}; use system, user, assistant or tool")
-    calls = value.get("tool_calls") or ([value["function_call"]] if value.get("function_call") else [])
-    if "content" not in value and not calls:
-        raise BadInput(f"{place} has neither content nor tool_calls")
-    if not isinstance(calls, list):
-        raise BadInput(f"{place}: tool_calls must be a list")
-    message = Message(role=role, content=_content(value.get("content"), place))
-    if value.get("name"):
-        message["name"] = str(value["name"])
-    if value.get("tool_call_id"):
-        message["tool_call_id"] = str(value["tool_call_id"])
-    if calls:
-        message["tool_calls"] = [_tool_call(call, place) for call in calls]
-    return message
+def read_log(value: object, place: str) -> Chat:
+    """Read an agent's log: Hermes' tags in its texts are taken apart, and images are listed but not read."""
+    return _Parser(None, verbatim=False).read(value, place)
+
+
+def read_tool_definitions(value: Any) -> list[ToolDefinition]:
+    """Return a prompt's tools in OpenAI's shape. A value that holds no objects is some other column of that name."""
+    if isinstance(value, str):
+        value = structure(value, "tools") if value.lstrip("[ \t\r\n").startswith(("{", '"{')) else None
+    entries = value if isinstance(value, list) else [value]
+    entries = [structure(one, "tools") if isinstance(one, str) and one.startswith("{") else one for one in entries]
+    if not any(isinstance(entry, dict) for entry in entries):
+        return []
+    try:
+        # As deep as they lie in an exported row.
+        orjson.dumps([[[entries]]])
+    except TypeError as error:
+        raise BadInput(f"tools could not be exported again: {error}") from None
+    return [_definition(entry, f"tools, entry {number}") for number, entry in enumerate(entries, 1)]
+
+
+def called(message: Message) -> list[str]:
+    return [call["function"]["name"] for call in message.get("tool_calls", [])]
+
+
+def image_paths(value: Any) -> list[str]:
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = structure(value, "image_paths")
+    return [_image(item) for item in (value if isinstance(value, list) else [value]) if item]
 
 
 def last_user_turn(messages: list[Message]) -> str | None:
@@ -73,38 +117,256 @@ def last_user_turn(messages: list[Message]) -> str | None:
     return next((message["content"] for message in reversed(messages) if message["role"] == "user"), None)
 
 
+def spoken(message: Message) -> str:
+    """Return what a message says to the user: its text, or else its refusal."""
+    return message["content"] or message.get("refusal", "")
+
+
+def bare(message: Message) -> Message:
+    """Return a copy without the fields for reasoning and a refusal."""
+    copy = message.copy()
+    copy.pop("reasoning_content", None)
+    copy.pop("refusal", None)
+    return copy
+
+
+def separate_reasoning(message: Message) -> Message:
+    """Return a copy in which what an assistant wrote in `<think>` tags is its `reasoning_content`."""
+    copy = message.copy()
+    if message["role"] == "assistant" and "<think>" in message["content"]:
+        thoughts = [message.get("reasoning_content", ""), *map(str.strip, THINK.findall(message["content"]))]
+        copy["content"] = THINK.sub("", message["content"])
+        if any(thoughts):
+            copy["reasoning_content"] = "\n\n".join(filter(None, thoughts))
+    return copy
+
+
 def plain_text(message: Message) -> str:
-    """The message as one string, with its tool calls spelled out."""
+    """Return the message as one string, with its tool calls spelled out."""
     calls = [f"<tool_call>{to_json(call['function'])}</tool_call>" for call in message.get("tool_calls", [])]
-    return "\n".join([message["content"], *calls] if message["content"] else calls)
+    return "\n".join([text, *calls] if (text := spoken(message)) else calls)
+
+
+def response_text(messages: list[Message]) -> str:
+    """Return a response as one string, with reasoning in `<think>` tags and each later message under its role."""
+    text = ""
+    for at, message in enumerate(messages):
+        text += f"\n\n{message['role'].title()}: " if at else ""
+        text += f"<think>{message['reasoning_content']}</think>" if "reasoning_content" in message else ""
+        text += plain_text(message)
+    return text
 
 
 def transcript(messages: list[Message]) -> str:
-    """A chat as one string that ends where the assistant's next turn starts."""
+    """Return a chat as one string that ends where the assistant's next turn starts."""
     return "".join(f"{message['role'].title()}: {plain_text(message)}\n\n" for message in messages) + "Assistant:\n"
 
 
-def _content(value: Any, place: str) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    if isinstance(value, bool | int | float):
-        return json.dumps(value)
-    if not isinstance(value, list):
-        return to_json(value)
-    parts = [part.get("text") if isinstance(part, dict) else part for part in value]
-    if not all(isinstance(part, str) for part in parts):
-        raise BadInput(f"{place} has a part that is not text; only text is supported")
-    return "\n".join(map(str, parts))
+@dataclass
+class _Parts:
+    """What one message of a file holds."""
+
+    texts: list[str] = field(default_factory=list)
+    calls: list[Any] = field(default_factory=list)
+    results: list[Message] = field(default_factory=list)
+    # Redacted reasoning is an empty text.
+    thoughts: list[str] = field(default_factory=list)
 
 
-def _tool_call(value: Any, place: str) -> ToolCall:
-    function = value.get("function", value) if isinstance(value, dict) else None
-    if not isinstance(function, dict) or not function.get("name"):
+class _Parser:
+    def __init__(self, default_role: str | None, *, verbatim: bool) -> None:
+        self.default_role, self.verbatim, self.chat = default_role, verbatim, Chat()
+
+    def read(self, value: object, place: str) -> Chat:
+        if not isinstance(value, list) or not value:
+            raise BadInput(f"{place} must be a list of {{role, content}} messages, not {shorten(value)!r}")
+        for number, item in enumerate(value, 1):
+            if self.verbatim and _is_simple(item):
+                self.chat.messages.append(Message(role=item["role"], content=item["content"]))
+            else:
+                self._add(item, f"{place}, message {number}")
+        return self.chat
+
+    def _add(self, item: Any, place: str) -> None:
+        if not isinstance(item, dict):
+            raise BadInput(f"{place} must be an object with a role and content, not {shorten(item)!r}")
+        chat, given = self.chat, item.get("role") or item.get("from") or self.default_role
+        spelled = str(given).strip().lower()
+        if (role := ROLES.get(spelled)) is None:
+            raise BadInput(f"{place} has the role {shorten(given)!r}; use system, user, assistant or tool")
+        if "from" in item:
+            chat.dialect = chat.dialect or "sharegpt"
+        parts = self._parts(item, spelled, place)
+        text = "\n".join(parts.texts) if self.verbatim else self._untag(parts, role, "\n".join(parts.texts))
+        chat.messages += parts.results
+        self._add_images(image_paths(item.get("image_paths") or item.get("images")), place)
+        if parts.results and not text and not parts.calls:
+            return
+        message = Message(role=role, content=text)
+        if item.get("name"):
+            message["name"] = str(item["name"])
+        if item.get("tool_call_id"):
+            message["tool_call_id"] = str(item["tool_call_id"])
+        if parts.calls:
+            message["tool_calls"] = [_call(call, place) for call in parts.calls]
+        if any(parts.thoughts):
+            message["reasoning_content"] = "\n\n".join(dict.fromkeys(filter(None, parts.thoughts)))
+        if isinstance(item.get("refusal"), str) and item["refusal"]:
+            message["refusal"] = item["refusal"]
+        if role == "assistant":
+            chat.originals[len(chat.messages)] = item
+        if parts.thoughts:
+            chat.reasoned.add(len(chat.messages))
+        chat.messages.append(message)
+
+    def _parts(self, item: dict[str, Any], spelled: str, place: str) -> _Parts:
+        role, content = ROLES[spelled], item.get("value") if item.get("content") is None else item["content"]
+        parts = _Parts(thoughts=[_thought({name: item[name]}) for name in REASONING if item.get(name)])
+        calls = structure(item.get("tool_calls") or item.get("function_call"), f"{place}: tool_calls") or []
+        if spelled in CALLING_ROLES:
+            parts.calls = self._spelled_calls(content, parts)
+        elif self._is_blocks(content, role):
+            for block in content:
+                self._add_block(parts, block, place)
+        elif content is not None:
+            parts.texts.append(_as_text(content))
+        elif "content" not in item and not self.verbatim and role not in ("assistant", "tool"):
+            raise BadInput(f"{place} has no content")
+        elif self.verbatim and not (calls or parts.thoughts or item.keys() & {"content", "value", "refusal"}):
+            raise BadInput(f"{place} has neither content nor tool_calls")
+        parts.calls += calls if isinstance(calls, list) else [calls]
+        return parts
+
+    def _is_blocks(self, content: Any, role: str) -> TypeGuard[list[Any]]:
+        """Tell whether content is a list of parts. A tool's result may be any JSON, so there only known ones count."""
+        if not isinstance(content, list):
+            return False
+        if role != "tool" or (self.verbatim and all(_written(block) is not None for block in content)):
+            return True
+        return all(isinstance(one, dict) and one.get("type") in (*TEXTS, *IMAGES, "tool_result") for one in content)
+
+    def _spelled_calls(self, content: Any, parts: _Parts) -> list[Any]:
+        if not isinstance(content, str) or content.lstrip().startswith(("{", "[")):
+            return calls_in(content)
+        rest = self._untag(parts, "assistant", content)
+        return parts.calls or calls_in(rest)
+
+    def _add_block(self, parts: _Parts, block: Any, place: str) -> None:
+        if not isinstance(block, dict):
+            parts.texts.append(str(block))
+            return
+        kind, value = block.get("type") or "text", block.get("value")
+        if value is not None:
+            self.chat.dialect = "typed-blocks"
+        elif kind in ("tool_use", "tool_result"):
+            self.chat.dialect = "anthropic"
+        if kind in REASONING:
+            parts.thoughts += [_thought(block)] if value is None or str(value).strip() else []
+        elif kind in CALLS:
+            parts.calls += [block] if value is None else calls_in(value)
+        elif kind in IMAGES:
+            self._add_images([_image(block)], place)
+        elif kind == "tool_result":
+            parts.results.append(self._result(block, place))
+        elif (text := block.get("text") or block.get("refusal") or value) is not None and kind in TEXTS:
+            parts.texts.append(_as_text(text))
+        elif self.verbatim:
+            if (text := _written(block)) is None:
+                raise BadInput(f"{place} has a part that is not text ({shorten(block)}); only text is supported")
+            parts.texts.append(text)
+        elif kind not in TEXTS:
+            parts.texts.append(f"[{shorten(kind)}]")
+
+    def _result(self, block: dict[str, Any], place: str) -> Message:
+        inner, content = _Parts(), block.get("content", block.get("value"))
+        if self._is_blocks(content, "tool"):
+            for each in content:
+                self._add_block(inner, each, place)
+            content = "\n".join(inner.texts)
+        result = Message(role="tool", content="" if content is None else _as_text(content))
+        if block.get("tool_use_id"):
+            result["tool_call_id"] = str(block["tool_use_id"])
+        return result
+
+    def _add_images(self, paths: list[str], place: str) -> None:
+        if paths and self.verbatim:
+            raise BadInput(f"{place} has a part that is not text: an image. Images cannot be read")
+        self.chat.images += paths
+
+    def _untag(self, parts: _Parts, role: str, text: str) -> str:
+        """Move Hermes' tags into `parts`. Only an assistant's `<tool_call>` is a call: a system prompt quotes one."""
+        if role == "assistant" and (thought := THINK.match(text)):
+            parts.thoughts += filter(None, [thought[1].strip()])
+            text = text[thought.end() :].strip()
+        if role == "assistant" and "<tool_call>" in text:
+            inside, rest = between(text, "tool_call")
+            # A tag with no call in it is only being talked about.
+            if calls := [call for each in inside for call in calls_in(each) if isinstance(call, dict)]:
+                parts.calls += calls
+                self.chat.dialect, text = "hermes", rest
+        elif role in ("user", "tool") and text.lstrip().startswith("<tool_response>"):
+            inside, text = between(text, "tool_response")
+            parts.results += [Message(role="tool", content=each.strip()) for each in inside]
+        elif role == "system" and "<tools>" in text:
+            listed, text = tools_in_prompt(text)
+            self.chat.tools += listed
+        return text
+
+
+def _is_simple(item: Any) -> bool:
+    """Tell whether a message is only a role and a text, as most are. Those skip the rest of the parser."""
+    is_pair = isinstance(item, dict) and len(item) == 2 and isinstance(item.get("content"), str)
+    return is_pair and item.get("role") in ("user", "assistant", "system")
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value)
+
+
+def _written(block: Any) -> str | None:
+    text = block.get("text") if isinstance(block, dict) else block
+    return text if isinstance(text, str) else None
+
+
+def _thought(value: Any) -> str:
+    """Return the readable text of some reasoning, without its signature or encrypted data."""
+    if isinstance(value, dict):
+        keys = ("reasoning_content", "reasoning", "thinking", "text", "value", "content", "summary")
+        return _thought(next(filter(None, map(value.get, keys)), None))
+    if isinstance(value, list):
+        return "\n\n".join(filter(None, map(_thought, value)))
+    return value if isinstance(value, str) else ""
+
+
+def _call(given: Any, place: str) -> ToolCall:
+    function = given.get("function") or given if isinstance(given, dict) else None
+    if not isinstance(function, dict) or not (name := values.label(function, "name")):
         raise BadInput(f"{place} has a tool call without a name")
-    arguments = function.get("arguments")
-    # Malformed arguments are kept as they are: they are what the model said.
-    text = arguments if isinstance(arguments, str) else to_json({} if arguments is None else arguments)
-    call = ToolCall(type="function", function=Function(name=str(function["name"]), arguments=text))
-    if value.get("id"):
-        call["id"] = str(value["id"])
+    spellings = map(function.get, ("arguments", "input", "parameters", "args"))
+    arguments = _as_text(next((one for one in spellings if one is not None), {}))
+    call = ToolCall(type="function", function=Function(name=name, arguments=arguments))
+    if given.get("id"):
+        call["id"] = str(given["id"])
     return call
+
+
+def _definition(entry: Any, place: str) -> ToolDefinition:
+    if not isinstance(entry, dict):
+        raise BadInput(f"{place} must be an object with a name, not {shorten(entry)!r}")
+    function = entry["function"] if isinstance(entry.get("function"), dict) else entry
+    # Parquet gives each tool the fields of all, as nulls.
+    fields = {name: value for name, value in function.items() if value is not None}
+    if not isinstance(fields.get("name"), str) or not fields["name"]:
+        if function is entry and entry.get("type") not in (None, "function"):
+            # A provider's built-in tool has only a type.
+            return fields
+        raise BadInput(f"{place} has no name")
+    schemas = [structure(fields.pop(key), f"{place}: {key}") for key in SCHEMA_KEYS if key in fields]
+    fields.pop("type", None)
+    return {"type": "function", "function": fields | ({"parameters": schemas[0]} if schemas and schemas[0] else {})}
+
+
+def _image(value: Any) -> str:
+    while isinstance(value, dict):
+        value = next(filter(None, map(value.get, ("value", "image_url", "source", "url", "path", "image"))), None)
+    return value if isinstance(value, str) and not value.startswith("data:") and len(value) < 2000 else INLINE_IMAGE

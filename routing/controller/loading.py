@@ -9,19 +9,20 @@ from django.db.models.functions import Coalesce, NullIf
 from annotations import ledger
 from annotations.formats.rows import content_key
 from annotations.models import Judgment, PreferencePair, Response
-from routing.controller.conversations.embedded import decode
+from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from routing.controller.conversations.parsing import read_transcript
 from routing.controller.conversations.samples import Sample
 from routing.controller.conversations.transcripts import Transcript
 from routing.controller.models.conversations import Conversation, superseded
 from tiebreak import bulk
+from tiebreak.embedded_json import decode
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 
 # An agent's conversation may run to megabytes.
 PAGE = 100
-PAIR_FIELDS = ("comparison__prompt__text", "comparison__prompt__chat", "chosen__model")
-RESPONSE_FIELDS = ("chosen__text", "chosen__tool_calls", "rejected__text", "rejected__tool_calls")
+PAIR_FIELDS = ("comparison__prompt__text", "comparison__prompt__chat", "comparison__prompt__tools", "chosen__model")
+RESPONSE_FIELDS = tuple(f"{side}__{part}" for side in ("chosen", "rejected") for part in RESPONSE_PARTS)
 
 
 def stored_samples(project: Project) -> Iterator[Sample]:
@@ -74,16 +75,15 @@ def _pairs(project: Project) -> QuerySet[PreferencePair]:
     return PreferencePair.objects.filter(chosen__in=calling, comparison__prompt__has_text=True)
 
 
-def _pair_samples(metadata: str | None, text: str, chat: str, model: str, *responses: str) -> Iterator[Sample]:
-    chosen, rejected = (
-        {"role": "assistant", "content": content, "tool_calls": calls}
-        for content, calls in (responses[:2], responses[2:])
-    )
+def _pair_samples(
+    metadata: str | None, text: str, chat: str, tools: str, model: str, *responses: str
+) -> Iterator[Sample]:
+    chosen, rejected = response_messages(*responses[:3])[0], response_messages(*responses[3:])[0]
     prompt = json.loads(chat) if chat else [{"role": "user", "content": text}]
     row = {"messages": prompt, "chosen": chosen, "rejected": rejected, "source_model": model}
     about = decode(metadata or "")
     # Metadata is free in form, so its tools may be anything.
-    for attempt in (row | {"tools": about.get("tools") if isinstance(about, dict) else None}, row):
+    for attempt in (row | {"tools": tools or (about.get("tools") if isinstance(about, dict) else None)}, row):
         try:
             transcript = read_transcript(attempt)
         except BadInput:

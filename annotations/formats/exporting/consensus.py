@@ -10,13 +10,14 @@ from django.db.models import QuerySet
 from annotations import ledger
 from annotations.formats.exporting.selection import Selection
 from annotations.models import Comparison, PreferencePair, Prompt, Response
-from annotations.models.comparisons import response_message
+from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from annotations.votes import STRONGEST
 from tiebreak import bulk
-from tiebreak.chat import Message
+from tiebreak.chat import Message, ToolDefinition
 from tiebreak.projects.models import Project
 
 PAGE = 500
+PROMPT_PARTS = ("text", "chat", "tools")
 # A prompt and two texts: what the votes of a pair are pooled by.
 POOL = ("comparison__prompt", "chosen__text_hash", "rejected__text_hash")
 VOTE_POOL = ("comparison__prompt", "comparison__response_a__text_hash", "comparison__response_b__text_hash")
@@ -24,29 +25,32 @@ VOTE_POOL = ("comparison__prompt", "comparison__response_a__text_hash", "compari
 
 class Pair(NamedTuple):
     prompt: str | list[Message]
-    chosen: Message
-    rejected: Message
+    tools: list[ToolDefinition]
+    chosen: list[Message]
+    rejected: list[Message]
     margin: float
 
 
 class Standing(NamedTuple):
     """One text among the responses to a prompt. `lead` is its mean margin, with losses negative."""
 
-    response: Message
+    tools: list[ToolDefinition]
+    response: list[Message]
     lead: float
 
 
 def pairs(project: Project, selection: Selection) -> Iterator[Pair]:
-    sides = [f"{side}__{part}" for side in ("chosen", "rejected") for part in ("text", "tool_calls")]
-    columns = (*POOL, "margin", "comparison__prompt__text", "comparison__prompt__chat", *sides)
+    sides = [f"{side}__{part}" for side in ("chosen", "rejected") for part in RESPONSE_PARTS]
+    columns = (*POOL, "margin", *(f"comparison__prompt__{part}" for part in PROMPT_PARTS), *sides)
     for page in bulk.pages(_pairs(project, selection), *columns, size=PAGE):
         for row in _backed(project, selection, page):
-            yield Pair(_prompt(*row[5:7]), response_message(*row[7:9]), response_message(*row[9:11]), row[4])
+            responses = response_messages(*row[8:11]), response_messages(*row[11:14])
+            yield Pair(_prompt(*row[5:7]), _tools(row[7]), *responses, row[4])
 
 
 def standings(project: Project, selection: Selection) -> Iterator[tuple[str | list[Message], list[Standing]]]:
     """Each prompt, and its responses that won, lost or were called bad, best first. A text comes once."""
-    for prompts in bulk.pages(Prompt.objects.filter(project=project, has_text=True), "text", "chat", size=PAGE):
+    for prompts in bulk.pages(Prompt.objects.filter(project=project, has_text=True), *PROMPT_PARTS, size=PAGE):
         ids = [row[0] for row in prompts]
         results: dict[int, dict[int, list[tuple[float, int]]]] = defaultdict(lambda: defaultdict(list))
         stored = _pairs(project, selection).filter(comparison__prompt__in=ids).order_by("pk")
@@ -57,13 +61,13 @@ def standings(project: Project, selection: Selection) -> Iterator[tuple[str | li
         for prompt, text, response in _called_bad(project, selection, ids):
             results[prompt][text].append((-STRONGEST, response))
         messages = {
-            pk: response_message(text, calls)
+            pk: response_messages(*said)
             for chunk in bulk.chunks(each[0][1] for texts in results.values() for each in texts.values())
-            for pk, text, calls in Response.objects.filter(pk__in=chunk).values_list("pk", "text", "tool_calls")
+            for pk, *said in Response.objects.filter(pk__in=chunk).values_list("pk", *RESPONSE_PARTS)
         }
-        for pk, text, turns in prompts:
+        for pk, text, turns, tools in prompts:
             found = [
-                Standing(messages[each[0][1]], round(sum(margin for margin, _ in each) / len(each), 6))
+                Standing(_tools(tools), messages[each[0][1]], round(sum(margin for margin, _ in each) / len(each), 6))
                 for each in results[pk].values()
             ]
             if found:
@@ -72,6 +76,10 @@ def standings(project: Project, selection: Selection) -> Iterator[tuple[str | li
 
 def _prompt(text: str, turns: str) -> str | list[Message]:
     return list(orjson.loads(turns)) if turns else text
+
+
+def _tools(stored: str) -> list[ToolDefinition]:
+    return list(orjson.loads(stored)) if stored else []
 
 
 def _pairs(project: Project, selection: Selection) -> QuerySet[PreferencePair]:

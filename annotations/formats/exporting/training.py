@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from annotations.formats.exporting import consensus
-from annotations.formats.exporting.messages import Texts, as_text
+from annotations.formats.exporting.messages import Texts, as_text, for_openai, for_template
 from annotations.formats.exporting.registry import Format, Source
 from annotations.formats.exporting.selection import Item, Selection, as_chat
-from tiebreak.chat import plain_text
+from tiebreak.chat import response_text
 from tiebreak.files.writing import Columns, Row
 
 STRINGS = dict.fromkeys(("prompt", "chosen", "rejected"), "string")
@@ -17,66 +17,75 @@ def strength(margin: float) -> int:
     return max(1, int(abs(margin) + 0.5))
 
 
-def _each_pair(shape: Callable[[consensus.Pair], Row]) -> Source:
+def _each_pair(shape: Callable[[consensus.Pair, Texts], Row]) -> Source:
     def items(texts: Texts, selection: Selection) -> Iterator[Item]:
         for pair in consensus.pairs(texts.project, selection):
-            yield Item(shape(pair), pair.prompt, strength(pair.margin))
+            yield Item(shape(pair, texts), pair.prompt, strength(pair.margin))
 
     return items
 
 
-def _strings(pair: consensus.Pair) -> Row:
-    return {"prompt": as_text(pair.prompt), "chosen": plain_text(pair.chosen), "rejected": plain_text(pair.rejected)}
+def _strings(pair: consensus.Pair, texts: Texts) -> Row:
+    sides = {"chosen": response_text(pair.chosen), "rejected": response_text(pair.rejected)}
+    return {"prompt": as_text(pair.prompt), **sides, **texts.tools(pair.tools)}
 
 
-def _chat(pair: consensus.Pair) -> Row:
-    return {"prompt": as_chat(pair.prompt), "chosen": [pair.chosen], "rejected": [pair.rejected]}
+def _chat(pair: consensus.Pair, texts: Texts) -> Row:
+    sides = {"chosen": for_template(pair.chosen), "rejected": for_template(pair.rejected)}
+    return {"prompt": for_template(as_chat(pair.prompt)), **sides, **texts.tools(pair.tools)}
 
 
-def _openai(pair: consensus.Pair) -> Row:
-    messages = as_chat(pair.prompt)
-    return {"input": {"messages": messages}, "preferred_output": [pair.chosen], "non_preferred_output": [pair.rejected]}
+def _openai(pair: consensus.Pair, texts: Texts) -> Row:
+    request = {"messages": for_openai(as_chat(pair.prompt)), **({"tools": pair.tools} if pair.tools else {})}
+    sides = {"preferred_output": for_openai(pair.chosen), "non_preferred_output": for_openai(pair.rejected)}
+    return {"input": request, **sides}
 
 
 def _openai_columns(texts: Texts) -> Columns:
     messages = [texts.message_type]
-    return {"input": {"messages": messages}, "preferred_output": messages, "non_preferred_output": messages}
+    request = {"messages": messages, **texts.tools_column}
+    return {"input": request, "preferred_output": messages, "non_preferred_output": messages}
 
 
 def _labelled(texts: Texts, selection: Selection) -> Iterator[Item]:
     for prompt, standings in consensus.standings(texts.project, selection):
-        for response, lead in standings:
+        for tools, response, lead in standings:
             if lead:
-                row = {"prompt": as_text(prompt), "completion": plain_text(response), "label": lead > 0}
-                yield Item(row, prompt, strength(lead))
+                row = {"prompt": as_text(prompt), "completion": response_text(response), "label": lead > 0}
+                yield Item(row | texts.tools(tools), prompt, strength(lead))
 
 
 def _best(texts: Texts, selection: Selection) -> Iterator[Item]:
     for prompt, (best, *_) in consensus.standings(texts.project, selection):
         if best.lead > 0:
-            yield Item({"messages": [*as_chat(prompt), best.response]}, prompt, strength(best.lead))
+            row = {"messages": for_template([*as_chat(prompt), *best.response]), **texts.tools(best.tools)}
+            yield Item(row, prompt, strength(best.lead))
 
 
 TRAINING_FORMATS = {
-    "dpo": Format("Chosen and rejected texts, for TRL's DPOTrainer", lambda _: STRINGS, [_each_pair(_strings)]),
+    "dpo": Format(
+        "Chosen and rejected texts, for TRL's DPOTrainer",
+        lambda texts: {**STRINGS, **texts.tools_column},
+        [_each_pair(_strings)],
+    ),
     "dpo-chat": Format(
         "Chosen and rejected messages, for a model with a chat template",
-        lambda texts: {name: [texts.message_type] for name in STRINGS},
+        lambda texts: {**{name: [texts.template_message_type] for name in STRINGS}, **texts.tools_column},
         [_each_pair(_chat)],
     ),
     "reward": Format(
         "Chosen and rejected texts with a margin, for TRL's RewardTrainer",
-        lambda _: {**STRINGS, "margin": "float64"},
-        [_each_pair(lambda pair: {**_strings(pair), "margin": pair.margin})],
+        lambda texts: {**STRINGS, **texts.tools_column, "margin": "float64"},
+        [_each_pair(lambda pair, texts: {**_strings(pair, texts), "margin": pair.margin})],
     ),
     "kto": Format(
         "Each response as good or bad, for TRL's KTOTrainer",
-        lambda _: {"prompt": "string", "completion": "string", "label": "bool"},
+        lambda texts: {"prompt": "string", "completion": "string", "label": "bool", **texts.tools_column},
         [_labelled],
     ),
     "sft": Format(
         "Each prompt with its best response, for supervised tuning",
-        lambda texts: {"messages": [texts.message_type]},
+        lambda texts: {"messages": [texts.template_message_type], **texts.tools_column},
         [_best],
     ),
     "openai-dpo": Format("Pairs for OpenAI's preference tuning", _openai_columns, [_each_pair(_openai)]),

@@ -10,7 +10,7 @@ from annotations.formats.exporting.selection import Item, Selection, as_chat
 from annotations.formats.judgments import judgment_rows
 from annotations.formats.rows import content_key
 from annotations.votes import WINNERS
-from tiebreak.chat import plain_text, to_json
+from tiebreak.chat import response_text, to_json
 from tiebreak.files.writing import Columns, Row
 
 ARENA_WINNERS = {"a": "model_a", "b": "model_b", "tie": "tie", "both_bad": "tie (bothbad)"}
@@ -30,7 +30,7 @@ def _each_vote(shape: Callable[[Row, Texts], Row], *, trusted_only: bool = True)
             dated = vote | {"time": times[vote["vote_id"]]} if vote["vote_id"] in times else vote
             if strength >= weakest and (not filtered or selection.admits(dated)):
                 prompt = vote["prompt"] if vote["prompt"] is not None else vote["prompt_id"] or vote["vote_id"]
-                yield Item(shape(vote, texts), prompt, strength)
+                yield Item(shape(vote, texts) | texts.tools(vote.get("tools")), prompt, strength)
 
     return items
 
@@ -41,7 +41,7 @@ def _preference(vote: Row) -> int:
 
 def _judgment(vote: Row, texts: Texts) -> Row:
     vote["prompt"] = texts.prompt(vote["prompt"])
-    if texts.has_calls:
+    if texts.has_calls or texts.has_steps:
         vote |= {name: texts.response(vote[name]) for name in ("response_a", "response_b")}
     return vote
 
@@ -56,12 +56,13 @@ def _judgment_columns(texts: Texts) -> Columns:
         **{"count": "int64", "id": "string", "metadata": "json"},
         **{"vote_id": "string", "revises": "string", "purpose": "string", "quality": "string", "weight": "float64"},
         "gold": {"winner": "string", "explanation": "string", "source": "string", "active": "bool"},
+        **texts.tools_column,
     }
 
 
 def _battle(vote: Row, texts: Texts) -> Row:
     turns = as_chat(vote["prompt"])
-    a, b = (None if vote[name] is None else [*turns, as_reply(vote[name])] for name in ("response_a", "response_b"))
+    a, b = (None if vote[name] is None else [*turns, *as_reply(vote[name])] for name in ("response_a", "response_b"))
     return {
         "question_id": vote["prompt_id"] or (content_key(to_json(turns)) if turns else None),
         "model_a": vote["model_a"],
@@ -81,7 +82,7 @@ def _battle_columns(texts: Texts) -> Columns:
         **dict.fromkeys(("question_id", "model_a", "model_b", "winner", "judge"), "string"),
         **{"conversation_a": [texts.message_type], "conversation_b": [texts.message_type]},
         **{"turn": "int64", "tstamp": "float64", "category": "string", "annotator_kind": "string"},
-        **{"count": "int64", "weight": "float64", "vote_id": "string"},
+        **{"count": "int64", "weight": "float64", "vote_id": "string", **texts.tools_column},
     }
 
 
@@ -90,7 +91,7 @@ def _pair(vote: Row, texts: Texts) -> Row:
 
     def response(side: str) -> Row:
         said, model = vote[f"response_{side}"], vote[f"model_{side}"]
-        text = None if said is None else plain_text(as_reply(said))
+        text = None if said is None else response_text(as_reply(said))
         return {"id": content_key(asked, model or "", text or ""), "text": text, "model_id": model}
 
     return {
@@ -115,6 +116,7 @@ def _pair_columns(texts: Texts) -> Columns:
     return {
         **{"id": "string", "prompt": texts.prompt_type, "response_a": RESPONSE, "response_b": RESPONSE},
         **{"preference": "string", "annotator_id": "string", "both_bad": "bool", **PAIR_FACTS},
+        **texts.tools_column,
     }
 
 

@@ -10,7 +10,6 @@ from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample
 
 CHATS = ("conversation_a", "conversation_b")
-SEVERAL_TURNS = "The conversations part before their last turn, so each response holds the rest of its conversation"
 
 
 class Battles(Flat):
@@ -30,8 +29,8 @@ class Battles(Flat):
             turns = values.whole_number(row, "turn", 0, 10**6)
             chats = [_judged(chat.read_messages(row.get(name), name), turns) for name in CHATS]
             prompt, a, b = conversations.split_chats(*chats)
-            if len(prompt) + 1 < max(map(len, chats)):
-                self.notes[SEVERAL_TURNS] += 1
+            if len(prompt) + len(a) < len(chats[0]) or len(prompt) + len(b) < len(chats[1]):
+                self.notes[conversations.SEVERAL_TURNS] += 1
             row |= {"prompt": prompt or row.get("prompt"), "response_a": a, "response_b": b}
         return super().expand(row, flat, record)
 

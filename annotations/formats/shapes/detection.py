@@ -17,7 +17,7 @@ from tiebreak.files.values import bare
 # What --map may name beside the fields of a row.
 SHAPE_FIELDS = (
     *("chosen", "rejected", "loser", "tie", "turn", "input", "system", *GAME_FIELDS),
-    *(*PER_RESPONSE, "score_a", "score_b", "rank_a", "rank_b"),
+    *(*PER_RESPONSE, "score_a", "score_b", "rank_a", "rank_b", "chosen_score", "rejected_score"),
 )
 PAIRED = {"response_a", "response_b", "model_a", "model_b", "loser"}
 SINGLE_RESPONSES = {"completion", "messages", "conversations", "output", "response"}

@@ -9,6 +9,7 @@ from typing import Any
 from annotations.formats.columns import SCALAR
 from annotations.formats.phrases import Verdict
 from annotations.formats.scales import Scale, as_number, list_readings, numbers_in, review_grades
+from annotations.formats.shapes.conversations import read_turn_lists
 from annotations.formats.shapes.table import Table
 from annotations.formats.winners import CODE, read_word, unwrap
 from tiebreak.errors import BadInput
@@ -102,6 +103,7 @@ class Flat(Table):
         return not copy and 2 * sum(map(bool, sides)) > len(sides)
 
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
+        read_turn_lists(row, self.notes)
         for side in "ab":
             if isinstance(response := row.get(f"response_{side}"), dict) and "text" in response:
                 model = response.get("model_id", response.get("model"))

@@ -21,6 +21,7 @@ from tiebreak.files.spreadsheet_text import escape, unescape
 Row = dict[str, Any]
 Blocks = Iterator[bytes]
 # Each type is "string", "int64", "float64", "bool", "time", "json" (any value), [type] or {name: type}.
+# Inside a list, "object" is one whose keys vary. Parquet holds it in its JSON type, which `datasets` decodes.
 Columns = Mapping[str, Any]
 
 # An extra column that says what a table cannot, such as "escaped json:prompt empty:response_a". See `restore`.
@@ -121,14 +122,24 @@ class _Pipe(io.RawIOBase):
         return data
 
 
-def arrow_type(kind: Any) -> Any:
+def arrow_type(kind: Any, *, objects_as_text: bool = False) -> Any:
     import pyarrow as pa
 
+    if kind == "object":
+        return pa.string() if objects_as_text else pa.json_()
     if isinstance(kind, list):
-        return pa.list_(arrow_type(kind[0]))
+        return pa.list_(arrow_type(kind[0], objects_as_text=objects_as_text))
     if isinstance(kind, Mapping):
-        return pa.struct({name: arrow_type(part) for name, part in kind.items()})
+        return pa.struct({name: arrow_type(part, objects_as_text=objects_as_text) for name, part in kind.items()})
     return pa.timestamp("us", "UTC") if kind == "time" else pa.type_for_alias("string" if kind == "json" else kind)
+
+
+def _encode_objects(value: Any, kind: Any) -> Any:
+    if value is not None and isinstance(kind, list):
+        return [_encode_objects(item, kind[0]) for item in value]
+    if value is not None and isinstance(kind, Mapping):
+        return {name: _encode_objects(value.get(name), part) for name, part in kind.items()}
+    return orjson.dumps(value) if value is not None and kind == "object" else value
 
 
 def _parquet(table: Table) -> Blocks:
@@ -137,15 +148,19 @@ def _parquet(table: Table) -> Blocks:
 
     free = [name for name, kind in table.columns.items() if kind == "json"]
     mark = {MARK: " ".join(f"json:{name}" for name in free)} if free else {}
-    schema = pa.schema(arrow_type({**table.columns, **dict.fromkeys(mark, "string")}))
+    columns = {**table.columns, **dict.fromkeys(mark, "string")}
+    # Arrow builds no nested JSON type from Python's values, but casts text to it.
+    schema, as_text = pa.schema(arrow_type(columns)), pa.schema(arrow_type(columns, objects_as_text=True))
+    nested = [name for name in columns if schema.field(name) != as_text.field(name)]
 
     def typed(row: Row) -> Row:
+        row = row | {name: _encode_objects(row.get(name), columns[name]) for name in nested}
         return row | mark | {name: orjson.dumps(row[name]) for name in free if row.get(name) is not None}
 
     pipe, group = _Pipe(), []
     with parquet.ParquetWriter(pipe, schema, compression="zstd") as writer:
         for block in table.blocks():
-            group.append(pa.Table.from_pylist([typed(row) for row in block], schema))
+            group.append(pa.Table.from_pylist([typed(row) for row in block], as_text).cast(schema))
             if len(group) == ROW_GROUP_BLOCKS or sum(part.nbytes for part in group) >= ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(group))
                 group.clear()

@@ -2,11 +2,13 @@
 
 import math
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from routing.controller.conversations.embedded import structure
 from routing.controller.conversations.samples import NO_TOOL, Labels, Mood
 from routing.controller.engine.heads import BY_NAME, check_labels
+from tiebreak import chat
+from tiebreak.embedded_json import structure
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.text import shorten
@@ -14,6 +16,28 @@ from tiebreak.text import shorten
 PREFIX = "target_"
 YES_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
 LARGEST = 10**12
+MAX_MESSAGES = 5000
+
+
+@dataclass
+class LabelledChat:
+    messages: list[chat.Message]
+    # By the index of an assistant's message.
+    labels: dict[int, Labels]
+    images: list[str]
+    tools: list[Any]
+    dialect: str
+
+
+def read_chat(value: Any, place: str = "messages") -> LabelledChat:
+    """Read a chat for the controller. Reasoning becomes a label, and is left out of the messages."""
+    listed = structure(value, place)
+    if isinstance(listed, list) and len(listed) > MAX_MESSAGES:
+        raise BadInput(f"{place} has {len(listed):,} entries; the limit is {MAX_MESSAGES:,}")
+    log = chat.read_log(listed, place)
+    thinks: Labels = {"think": 1}
+    labels = {at: (thinks if at in log.reasoned else {}) | targets_in(item) for at, item in log.originals.items()}
+    return LabelledChat([*map(chat.bare, log.messages)], labels, log.images, log.tools, log.dialect)
 
 
 def targets_in(fields: dict[str, Any]) -> Labels:

@@ -6,13 +6,13 @@ from typing import Any
 
 from annotations.formats.rows import content_key
 from routing.controller.conversations import labels
-from routing.controller.conversations.embedded import decode, structure
+from routing.controller.conversations.labels import LabelledChat, read_chat
 from routing.controller.conversations.samples import NO_TOOL, Labels, Sample
 from routing.controller.conversations.shapes import FEATURE, PAIR, reshape
 from routing.controller.conversations.tools import including, read_tools
 from routing.controller.conversations.transcripts import Decision, Transcript
-from routing.controller.conversations.turns import Chat, called, image_paths, read_chat
-from tiebreak.chat import Message, to_json
+from tiebreak.chat import Message, called, image_paths, to_json
+from tiebreak.embedded_json import decode, structure
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields
@@ -68,7 +68,7 @@ def _depth_limited() -> Iterator[None]:
         raise BadInput("the row holds JSON that is nested too deeply") from None
 
 
-def _read(record: Fields, dates: str) -> tuple[Transcript, Fields, Chat]:
+def _read(record: Fields, dates: str) -> tuple[Transcript, Fields, LabelledChat]:
     """The transcript without its decisions; the row, with its metadata lifted to the top; and its messages."""
     if not isinstance(record, dict):
         raise BadInput(f"a conversation must be an object with messages, not {shorten(record)!r}")
@@ -95,7 +95,7 @@ def _object(value: Any) -> Fields:
     return {name: item for name, item in found.items() if item is not None} if isinstance(found, dict) else {}
 
 
-def _chat(row: Fields) -> Chat:
+def _chat(row: Fields) -> LabelledChat:
     messages = structure(row["messages"], "messages")
     if row.get("system") and messages and isinstance(messages, list):
         # Read apart, so that an error numbers the messages as the file does.
@@ -127,7 +127,7 @@ def _targets(row: Fields) -> Labels:
     return labels.labels_in(row, SAVED_LABELS) | labels.targets_in(row)
 
 
-def _stated(messages: list[Message], correct: frozenset[str], row: Fields, chat: Chat) -> Decision:
+def _stated(messages: list[Message], correct: frozenset[str], row: Fields, chat: LabelledChat) -> Decision:
     """A row with `target_tool` is one decision; its earlier turns are other rows' decisions."""
     last = messages[-1]
     # A last turn that already is the answer must not be seen.
@@ -136,7 +136,7 @@ def _stated(messages: list[Message], correct: frozenset[str], row: Fields, chat:
     return Decision(at, correct, chat.labels.get(at, {}) | _targets(row))
 
 
-def _taken(row: Fields, chat: Chat) -> list[Decision]:
+def _taken(row: Fields, chat: LabelledChat) -> list[Decision]:
     """The assistant's turns. What the row says of itself labels those since the user last spoke."""
     messages, targets = chat.messages, labels.targets_in(row)
     turns = [at for at in chat.labels if at > 0]

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from routing.controller.conversations.embedded import calls_in, decode, leading_values, structure
 from routing.controller.conversations.labels import read_label
+from tiebreak.embedded_json import calls_in, decode, leading_values, structure
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, list_columns

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from routing.controller.conversations.embedded import between, decode, leading_values, structure
 from routing.controller.conversations.samples import NO_TOOL, Tool
+from tiebreak.chat import SCHEMA_KEYS
+from tiebreak.embedded_json import decode, leading_values, structure
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.text import shorten
 
 MAX_TOOLS = 5000
-SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 BULLET = re.compile(r"(?:[-*•]|\d+[.)])\s+")
 QUOTES = "\"'`“”‘’"
 
@@ -58,16 +58,6 @@ def including(tools: tuple[Tool, ...], names: Iterable[str]) -> tuple[Tool, ...]
     """A tool that was called was on offer, even where the list leaves it out."""
     missing = set(names) - {NO_TOOL, *(tool.name for tool in tools)}
     return (*tools, *map(Tool, sorted(missing)))
-
-
-def tools_in_prompt(text: str) -> tuple[list[Any], str]:
-    """What a Hermes system prompt lists in `<tools>`, and the prompt without it."""
-    blocks, rest = between(text, "tools")
-    found: list[Any] = []
-    for block in blocks:
-        listed = leading_values(block)[0] or decode(block) or []
-        found += listed if isinstance(listed, list) else [listed]
-    return (found, rest) if found else ([], text)
 
 
 def _tool(entry: Any, place: str) -> Tool:

@@ -1,7 +1,8 @@
 """Parquet, and Arrow's own file and stream."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -22,14 +23,16 @@ class Arrow(Container):
     def records(self) -> Iterator[Record]:
         number = 0
         for _, table in self._tables(lambda _: True, ROWS_AT_ONCE):
+            encoded = [field for field in table.schema if _holds_json(field.type)]
             for start in range(0, len(table), ROWS_AT_ONCE):
                 for row in _in_microseconds(table.slice(start, ROWS_AT_ONCE)).to_pylist():
                     number += 1
+                    row.update((field.name, _decoded(row[field.name], field.type)) for field in encoded)
                     yield self.record(number, row)
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         for names, table in self._tables(wanted, 2**20):
-            if MARK in names:
+            if MARK in names or any(_holds_json(field.type) for field in table.schema):
                 yield from super().batches(wanted)
                 return
             size, columns = batch_of_table(table, wanted)
@@ -71,6 +74,22 @@ class Parquet(Arrow):
             names = opened.schema_arrow.names
             for batch in opened.iter_batches(rows, columns=list(filter(wanted, names)), use_threads=False):
                 yield names, batch
+
+
+def _holds_json(kind: Any) -> bool:
+    return isinstance(kind, pa.JsonType) or any(_holds_json(kind.field(at).type) for at in range(kind.num_fields))
+
+
+def _decoded(value: Any, kind: Any) -> Any:
+    """Decode the values of Arrow's JSON type, which come as text. One that is not JSON after all stays text."""
+    if isinstance(kind, pa.JsonType) and value is not None:
+        with suppress(ValueError, RecursionError):
+            return json.loads(value, parse_constant=lambda _: None)
+    if isinstance(value, dict) and pa.types.is_struct(kind):
+        return {field.name: _decoded(value[field.name], field.type) for field in kind}
+    if isinstance(value, list) and not pa.types.is_map(kind):
+        return [_decoded(item, kind.value_type) for item in value]
+    return value
 
 
 def _in_microseconds(table: Any) -> Any:

@@ -6,7 +6,6 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from tiebreak.chat import to_json
 from tiebreak.errors import BadInput
 from tiebreak.text import shorten, storable
 
@@ -26,7 +25,7 @@ def decode(text: str) -> Any:
         return _scrubbed(DECODER.decode(text), text)
     if len(text) <= MAX_LITERAL_CHARACTERS and text.startswith(("{", "[")):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return _scrubbed(DECODER.decode(to_json(ast.literal_eval(text))), text)
+            return _scrubbed(DECODER.decode(json.dumps(ast.literal_eval(text))), text)
     return None
 
 
@@ -75,6 +74,16 @@ def between(text: str, tag: str) -> tuple[list[str], str]:
     outside, *opened = text.split(f"<{tag}>")
     parts = [part.partition(f"</{tag}>") for part in opened]
     return [inside for inside, _, _ in parts], (outside + "".join(after for _, _, after in parts)).strip()
+
+
+def tools_in_prompt(text: str) -> tuple[list[Any], str]:
+    """What a Hermes system prompt lists in `<tools>`, and the prompt without it."""
+    blocks, rest = between(text, "tools")
+    found: list[Any] = []
+    for block in blocks:
+        listed = leading_values(block)[0] or decode(block) or []
+        found += listed if isinstance(listed, list) else [listed]
+    return (found, rest) if found else ([], text)
 
 
 def _scrubbed(value: Any, spelling: str) -> Any:

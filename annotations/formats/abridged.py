@@ -1,0 +1,56 @@
+"""Knows a row again that release 0.1.0 stored without its tools and reasoning, so that it does not count twice."""
+
+import json
+from collections import Counter
+from copy import deepcopy
+from functools import cached_property
+
+from annotations.formats.rows import Row, chat_columns, response_columns
+from annotations.models import Prompt, Response
+from tiebreak import chat
+from tiebreak.projects.models import Project
+
+NOTE = (
+    "The project has these responses from a release that kept no tools or reasoning, and they stay so. "
+    "To add those, retract that import first"
+)
+
+
+class Abridged:
+    def __init__(self, project: Project, notes: Counter[str]) -> None:
+        self.project, self.notes = project, notes
+
+    def as_stored(self, row: Row) -> Row:
+        """Return the row without tools and reasoning if the project has it that way, or else the row itself."""
+        if not self._has_old_prompts:
+            return row
+        added = '"reasoning_content":' in row.prompt.chat or '"refusal":' in row.prompt.chat
+        if not (added or row.prompt.tools or any(one.steps for one in row.responses)):
+            return row
+        plain = _abridge(row)
+        texts = {one.text_hash for one in plain.responses}
+        stored = Response.objects.filter(
+            prompt__project=self.project, prompt__key=plain.prompt.key, prompt__predates_tools=True
+        )
+        if not texts <= set(stored.values_list("text_hash", flat=True)):
+            return row
+        self.notes[NOTE] += 1
+        return plain
+
+    @cached_property
+    def _has_old_prompts(self) -> bool:
+        return Prompt.objects.filter(project=self.project.pk, predates_tools=True).exists()
+
+
+def _abridge(row: Row) -> Row:
+    plain = deepcopy(row)
+    plain.prompt.tools = ""
+    if plain.prompt.chat:
+        plain.prompt.text, plain.prompt.chat = chat_columns([*map(chat.bare, json.loads(plain.prompt.chat))])
+    for one in plain.responses:
+        if one.steps:
+            messages = [*map(chat.bare, json.loads(one.steps))]
+            joined = [chat.Message(role="assistant", content=chat.response_text(messages))]
+            one.text, one.tool_calls, one.steps = response_columns(joined if messages[1:] else messages)
+    plain.rekey()
+    return plain
