@@ -1,5 +1,6 @@
 """A few steps of TRL's own trainers on our exports, untouched: `python benchmarks/trl_training.py`.
 
+The pairs with tool calls are invented, and go through Qwen's and Llama's chat templates as TRL ships them.
 It needs trl and the `tiebreak` command, which may be in different environments, and downloads distilgpt2.
 It shows that the files are fit to train on, not that a model gets better.
 """
@@ -10,10 +11,12 @@ import math
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import datasets
+import transformers
 import trl
 from harness import Targets, data_folder, show_table
 
@@ -22,15 +25,37 @@ FORMATS = ("dpo", "dpo-chat", "reward", "kto", "sft", "openai-dpo", "arena", "pa
 LOADERS = {"jsonl": "json", "csv": "csv", "parquet": "parquet"}
 SAMPLE = 64
 STEPS = 4
+TEMPLATES = {"jsonl": "qwen2_5", "parquet": "llama3_1"}
+TOOL = {
+    "name": "tide",
+    "description": "High tide at a port",
+    "parameters": {"type": "object", "properties": {"port": {"type": "string"}}},
+}
 
 
-def train(trainer: Any, config: Any, rows: Any, folder: Path) -> tuple[list[float], int]:
+def agent_pairs() -> Iterator[dict[str, Any]]:
+    """Yield pairs in which a call, its result and an answer win, and as many of plain texts."""
+    for number in range(8):
+        call = {
+            "id": f"call-{number}",
+            "function": {"name": "tide", "arguments": json.dumps({"port": f"Port {number}"})},
+        }
+        steps = [
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": f"14:0{number}"},
+            {"role": "assistant", "content": f"At 14:0{number}."},
+        ]
+        yield {"prompt": f"High tide at Port {number}?", "tools": [TOOL], "chosen": steps, "rejected": "At noon."}
+        yield {"prompt": f"Double {number}.", "chosen": f"{2 * number}.", "rejected": "I would rather not."}
+
+
+def train(trainer: Any, config: Any, rows: Any, folder: Path, template: str = "") -> tuple[list[float], int]:
     """Each step's loss, and how many of the model's tensors moved."""
     settings = config(
         output_dir=str(folder / "model"),
         max_steps=STEPS,
         per_device_train_batch_size=2,
-        max_length=256,
+        max_length=512 if template else 256,
         learning_rate=1e-5,
         logging_steps=1,
         use_cpu=True,
@@ -40,7 +65,16 @@ def train(trainer: Any, config: Any, rows: Any, folder: Path) -> tuple[list[floa
         report_to="none",
         seed=0,
     )
-    run = trainer(model=MODEL, args=settings, train_dataset=rows)
+    tokenizer = None
+    if template:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+        tokenizer.chat_template = (Path(trl.__file__).parent / "chat_templates" / f"{template}.jinja").read_text()
+        tokenizer.pad_token = tokenizer.eos_token
+    run = trainer(model=MODEL, args=settings, train_dataset=rows, processing_class=tokenizer)
+    if tokenizer:
+        texts = [tokenizer.decode(row["prompt_ids"] + row["chosen_ids"]) for row in run.train_dataset]
+        if sum(TOOL["description"] in text and '{"port": "Port ' in text for text in texts) != len(rows) // 2:
+            raise SystemExit(f"The trainer did not see the tool and its arguments in each call:\n{texts[0]}")
     before = [tensor.detach().clone() for tensor in run.model.parameters()]
     run.train()
     moved = sum(not old.equal(new) for old, new in zip(before, run.model.parameters(), strict=True))
@@ -61,22 +95,32 @@ def main() -> None:
             command = [options.tiebreak, *map(str, arguments), "--json"]
             return json.loads(subprocess.run(command, env=variables, check=True, stdout=subprocess.PIPE).stdout)
 
-        def exported(name: str, ending: str = "jsonl") -> Any:
-            path = folder / f"{name}.{ending}"
-            tiebreak("export", "study", "--format", name, "--sample", SAMPLE, "-o", path)
+        def exported(name: str, ending: str = "jsonl", project: str = "study") -> Any:
+            path = folder / f"{project}-{name}.{ending}"
+            tiebreak("export", project, "--format", name, "--sample", SAMPLE, "-o", path)
             return datasets.load_dataset(LOADERS[ending], data_files=str(path), split="train", cache_dir=scratch)
 
         tiebreak("import", "study", data_folder() / "preferences/pandalm/votes.jsonl.gz")
-        trainers = {"dpo": (trl.DPOTrainer, trl.DPOConfig), "reward": (trl.RewardTrainer, trl.RewardConfig)}
-        for name, (trainer, config) in trainers.items():
-            losses, moved = train(trainer, config, exported(name), folder)
+        (folder / "agent.json").write_text(json.dumps(list(agent_pairs())))
+        tiebreak("import", "agent", folder / "agent.json")
+        dpo = (trl.DPOTrainer, trl.DPOConfig)
+        runs = [
+            (*dpo, "dpo", exported("dpo"), ""),
+            (trl.RewardTrainer, trl.RewardConfig, "reward", exported("reward"), ""),
+            *(
+                (*dpo, f"dpo-chat with calls, {ending}, {template}", exported("dpo-chat", ending, "agent"), template)
+                for ending, template in TEMPLATES.items()
+            ),
+        ]
+        for trainer, config, name, rows, template in runs:
+            losses, moved = train(trainer, config, rows, folder, template)
             results.append((trainer.__name__, name, " ".join(f"{loss:.3f}" for loss in losses), moved))
-            targets.at_least(f"{trainer.__name__}: steps with a finite loss", sum(map(math.isfinite, losses)), STEPS)
-            targets.at_least(f"{trainer.__name__}: tensors that moved", moved, 1)
+            targets.at_least(f"{name}: steps with a finite loss", sum(map(math.isfinite, losses)), STEPS)
+            targets.at_least(f"{name}: tensors that moved", moved, 1)
         if options.every_format:
             whole = [len(exported(name, ending)) == SAMPLE for name in FORMATS for ending in LOADERS]
             targets.at_least("Files that datasets loads whole", sum(whole), len(whole))
-    title = f"TRL {trl.__version__} and datasets {datasets.__version__}, on PandaLM's votes"
+    title = f"TRL {trl.__version__} and datasets {datasets.__version__}, on PandaLM's votes and invented tool calls"
     show_table(title, ["Trainer", "Format", "Loss by step", "Tensors that moved"], results)
     targets.finish()
 

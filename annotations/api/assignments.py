@@ -24,7 +24,10 @@ class AssignmentSerializer(serializers.Serializer[Assignment]):
     id = serializers.IntegerField()
     prompt = serializers.SerializerMethodField(help_text="A string, or the messages of a chat.")
     tools = serializers.ListField(
-        source="comparison.prompt.tool_definitions", child=serializers.DictField(), help_text="The tools on offer."
+        source="comparison.prompt.tool_definitions",
+        child=serializers.DictField(),
+        required=False,
+        help_text="The tools on offer, if any are.",
     )
     left = serializers.SerializerMethodField()
     right = serializers.SerializerMethodField()
@@ -34,6 +37,10 @@ class AssignmentSerializer(serializers.Serializer[Assignment]):
     def get_prompt(self, assignment: Assignment) -> str | list[chat.Message]:
         prompt = assignment.comparison.prompt
         return shown_messages(prompt.messages, assignment) if prompt.chat else prompt.text
+
+    def to_representation(self, instance: Assignment) -> dict[str, Any]:
+        shown = super().to_representation(instance)
+        return {name: value for name, value in shown.items() if value or name != "tools"}
 
     def get_left(self, assignment: Assignment) -> str:
         return chat.response_text(shown_messages(assignment.left.messages, assignment))

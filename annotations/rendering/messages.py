@@ -41,11 +41,10 @@ def render_response(messages: Sequence[Mapping[str, Any]]) -> SafeString:
     budget, steps = Budget(), []
     for message in messages:
         caption = _caption("Tool result") if message["role"] == "tool" else ""
-        body = (
-            f'<div class="rendered"><div class="plain">{escape(message_source(message))}</div></div>'
-            if budget.spent
-            else render_message(message)
-        )
+        if budget.spent:
+            body = sanitise(f'<div class="rendered">{_data_block("", message_source(message), budget)}</div>')
+        else:
+            body = render_message(message)
         steps.append(f'<div class="response-step">{caption}{body}</div>')
     return SafeString("".join(steps))
 

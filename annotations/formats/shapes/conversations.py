@@ -82,9 +82,8 @@ def read_turn_lists(row: Fields, notes: Counter[str]) -> None:
     answers = [_turn_list(row.get(name)) for name in ("response_a", "response_b")]
     if any(len(side) != len(asked) for side in answers):
         return
-    prompt, a, b = split_chats(
-        *(chat.read_messages(_history([*map(list, zip(asked, side, strict=True))]), "prompt") for side in answers)
-    )
+    chats = (_history([list(turn) for turn in zip(asked, side, strict=True)]) for side in answers)
+    prompt, a, b = split_chats(*(chat.read_messages(one, "prompt") for one in chats))
     row |= {"prompt": prompt, "response_a": a, "response_b": b}
     notes[TURN_LISTS] += 1
     if len(prompt) + 1 < 2 * len(asked):
