@@ -231,7 +231,8 @@ def check_ids(rows: Mapping[int, Row]) -> None:
             same = said == winning_key(preference, a, b)
         else:
             # Some formats cannot hold tool calls, or a prompt that has no responses.
-            same_prompt = row.prompt.key == prompt or not row.prompt.has_text
+            readings = (row.prompt, *(shorter for shorter, _ in _with_shared_steps(row)))
+            same_prompt = any(one.key == prompt for one in readings) or not row.prompt.has_text
             same = same_prompt and sorted(models) == sorted(one.model for one in row.responses)
         if not same:
             raise Conflict(

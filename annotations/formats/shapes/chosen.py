@@ -102,7 +102,7 @@ class ChosenFirst(Table):
 
     def _split(self, row: Fields) -> tuple[Any, Any, Any]:
         prompt, a, b = row.get("prompt"), row["chosen"], row["rejected"]
-        if isinstance(a, list) and (isinstance(b, list) or len(a) > 1):
+        if isinstance(a, list) and (isinstance(b, list) or len(a) > 1 or "chosen" not in self.columns):
             start, a, b = conversations.split_chats(*_chats(a, b))
             if not start:
                 return prompt, a, b

@@ -18,7 +18,9 @@ TEMPLATES = ("qwen2_5", "qwen3", "llama3_1", "llama3_2")
 
 
 @pytest.fixture(scope="module")
-def templates(tmp_path_factory):
+def templates(request, tmp_path_factory):
+    if "installation" not in request.config.option.markexpr:
+        pytest.skip("It needs pip's index. Ask for it with -m installation.")
     folder = tmp_path_factory.mktemp("trl")
     download = ["download", "--quiet", "--no-deps", "--only-binary", ":all:", "--dest", folder, TRL]
     subprocess.run([sys.executable, "-m", "pip", *download], check=True)

@@ -113,7 +113,7 @@ def test_annotators_see_reasoning_only_if_the_project_shows_it(project, load, ap
     prompt = [user("Hi"), assistant("Hello", reasoning_content="Be polite."), user("A third of nine?")]
     load([REASONING | {"prompt": prompt, "winner": None}])
     Project.objects.update(settings={"show_reasoning": True} if shown else {})
-    page = signed_in("annotator", "reader").get("/annotate/study/").text
+    page = signed_in("annotator", "reader").get("/p/study/").text
     payload = api("annotator").post("/api/v1/projects/study/assignments/").text
     for seen in (page, payload):
         assert "Three." in seen
@@ -122,7 +122,7 @@ def test_annotators_see_reasoning_only_if_the_project_shows_it(project, load, ap
 
 def test_annotators_see_each_step_and_the_tools_but_no_name(load, api, signed_in):
     load([CALLING | {"response_a": [*STEPS[:2], STEPS[2] | {"name": "larch"}], "winner": None}])
-    page = signed_in("annotator", "reader").get("/annotate/study/").text
+    page = signed_in("annotator", "reader").get("/p/study/").text
     assert page.index("The next ferry") < page.index("Tool call: ferry") < page.index("Tool result") < page.index("It leaves")
     payload = api("annotator").post("/api/v1/projects/study/assignments/")
     assert payload.json()["tools"] == [TOOL]
@@ -157,7 +157,7 @@ def typed(role, text):
     ("record", "flags"),
     [
         ({"messages": [user("Legs?"), assistant("Six.")], "rejected_response": "Five."}, ()),
-        ({"chat": [user("Legs?"), assistant("Six.")], "worse": "Five."}, ("--map=chosen=chat", "--map=rejected=worse")),
+        ({"messages": [user("Legs?"), assistant("Six.")], "worse": "Five."}, ("--map=chosen=messages", "--map=rejected=worse")),
         ({"messages": [user("Legs?"), assistant("Six.")], "rejected_messages": [user("Legs?"), assistant("Five.")]}, ()),
         ({"query": "Legs?", "response": "Six.", "rejected_response": "Five."}, ()),
         (
