@@ -51,7 +51,9 @@ def test_training_formats_keep_steps_tools_reasoning_and_refusals(load, export):
     assert texts[1:] == ["<think>Nine over three.</think>Three.", "I will not."]
 
 
-@pytest.mark.parametrize("arguments", ["{bad", "[1]", '{"n": NaN}', '{"n": 99999999999999999999999}', '{"a": "\\ud83d"}'])
+@pytest.mark.parametrize(
+    "arguments", ["{bad", "[1]", '{"n": NaN}', '{"n": 99999999999999999999999}', '{"a": "\\ud83d"}']
+)
 def test_arguments_that_cannot_be_an_object_stay_as_written(load, export, arguments):
     load([CALLING | {"response_a": {"tool_calls": [{"name": "ferry", "arguments": arguments}]}}])
     assert export("dpo-chat")[0]["chosen"][0]["tool_calls"][0]["function"]["arguments"] == arguments
@@ -123,7 +125,12 @@ def test_annotators_see_reasoning_only_if_the_project_shows_it(project, load, ap
 def test_annotators_see_each_step_and_the_tools_but_no_name(load, api, signed_in):
     load([CALLING | {"response_a": [*STEPS[:2], STEPS[2] | {"name": "larch"}], "winner": None}])
     page = signed_in("annotator", "reader").get("/p/study/").text
-    assert page.index("The next ferry") < page.index("Tool call: ferry") < page.index("Tool result") < page.index("It leaves")
+    assert (
+        page.index("The next ferry")
+        < page.index("Tool call: ferry")
+        < page.index("Tool result")
+        < page.index("It leaves")
+    )
     payload = api("annotator").post("/api/v1/projects/study/assignments/")
     assert payload.json()["tools"] == [TOOL]
     assert "larch" not in page + payload.text
@@ -157,8 +164,14 @@ def typed(role, text):
     ("record", "flags"),
     [
         ({"messages": [user("Legs?"), assistant("Six.")], "rejected_response": "Five."}, ()),
-        ({"messages": [user("Legs?"), assistant("Six.")], "worse": "Five."}, ("--map=chosen=messages", "--map=rejected=worse")),
-        ({"messages": [user("Legs?"), assistant("Six.")], "rejected_messages": [user("Legs?"), assistant("Five.")]}, ()),
+        (
+            {"messages": [user("Legs?"), assistant("Six.")], "worse": "Five."},
+            ("--map=chosen=messages", "--map=rejected=worse"),
+        ),
+        (
+            {"messages": [user("Legs?"), assistant("Six.")], "rejected_messages": [user("Legs?"), assistant("Five.")]},
+            (),
+        ),
         ({"query": "Legs?", "response": "Six.", "rejected_response": "Five."}, ()),
         (
             {
