@@ -49,7 +49,9 @@ def agent_pairs() -> Iterator[dict[str, Any]]:
         yield {"prompt": f"Double {number}.", "chosen": f"{2 * number}.", "rejected": "I would rather not."}
 
 
-def train(trainer: Any, config: Any, rows: Any, folder: Path, template: str = "") -> tuple[list[float], int]:
+def train(
+    model: str, trainer: Any, config: Any, rows: Any, folder: Path, template: str = ""
+) -> tuple[list[float], int]:
     """Each step's loss, and how many of the model's tensors moved."""
     settings = config(
         output_dir=str(folder / "model"),
@@ -67,10 +69,10 @@ def train(trainer: Any, config: Any, rows: Any, folder: Path, template: str = ""
     )
     tokenizer = None
     if template:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(model)
         tokenizer.chat_template = (Path(trl.__file__).parent / "chat_templates" / f"{template}.jinja").read_text()
         tokenizer.pad_token = tokenizer.eos_token
-    run = trainer(model=MODEL, args=settings, train_dataset=rows, processing_class=tokenizer)
+    run = trainer(model=model, args=settings, train_dataset=rows, processing_class=tokenizer)
     if tokenizer:
         texts = [tokenizer.decode(row["prompt_ids"] + row["chosen_ids"]) for row in run.train_dataset]
         if sum(TOOL["description"] in text and '{"port": "Port ' in text for text in texts) != len(rows) // 2:
@@ -84,6 +86,7 @@ def train(trainer: Any, config: Any, rows: Any, folder: Path, template: str = ""
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiebreak", default="tiebreak", metavar="COMMAND", help="Default: the one on the path.")
+    parser.add_argument("--model", default=MODEL, help="A name on Hugging Face, or a folder. Default: %(default)s.")
     parser.add_argument("--every-format", action="store_true", help="Also load each format in each kind of file.")
     options, targets, results = parser.parse_args(), Targets(), []
     with tempfile.TemporaryDirectory() as scratch:
@@ -113,7 +116,7 @@ def main() -> None:
             ),
         ]
         for trainer, config, name, rows, template in runs:
-            losses, moved = train(trainer, config, rows, folder, template)
+            losses, moved = train(options.model, trainer, config, rows, folder, template)
             results.append((trainer.__name__, name, " ".join(f"{loss:.3f}" for loss in losses), moved))
             targets.at_least(f"{name}: steps with a finite loss", sum(map(math.isfinite, losses)), STEPS)
             targets.at_least(f"{name}: tensors that moved", moved, 1)
