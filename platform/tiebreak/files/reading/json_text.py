@@ -26,7 +26,7 @@ ROW_LISTS = ("pairs", "data", "rows", "records", "items", "examples", "votes", "
 # An object with one of these is itself a row, though it may hold lists of objects.
 ROW_FIELDS = {
     *("prompt", "responses", "response_a", "model_a", "winner", "chosen", "messages", "conversations", "input"),
-    *("task", "signal", "fields", "annotations", "tools", "chosen_messages"),
+    *("task", "signal", "fields", "annotations", "tools"),
 }
 LARGEST_EXACT_FLOAT = 2**53
 
