@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from annotations import demand
 from annotations.formats import duplicates
-from annotations.formats.answers import Answer, is_answer, parse_answer
 from annotations.formats.abridged import Abridged
+from annotations.formats.answers import Answer, is_answer, parse_answer
 from annotations.formats.corrected import Corrections
 from annotations.formats.examples import example_of
 from annotations.formats.gathering import Gathering
