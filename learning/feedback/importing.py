@@ -1,7 +1,7 @@
 """The `feedback` kind of import."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +17,59 @@ from learning.feedback.rows import Row
 from tiebreak.errors import BadInput
 from tiebreak.files.kinds import NEW, Importer, Retractor
 from tiebreak.files.models import Import
-from tiebreak.files.shapes import Hints, Sample, Shape, list_columns
+from tiebreak.files.shapes import Fields, Hints, Sample, Shape, list_columns
 from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+# Parts of the names of columns that may hold the thumb.
+LIKELY = ("rating", "signal", "feedback", "thumb", "like", "vote", "reaction", "helpful", "sentiment", "score")
+WORDS_NAMED = 10
+
+
+class EventShape(Shape):
+    """Refuses a file whose thumbs would be lost or misread, since importing it again would add nothing."""
+
+    def __init__(self, sample: Sample, hints: Hints) -> None:
+        super().__init__(sample, hints, rows.FIELDS)
+        self.first = sample.records[0] if sample.records else {}
+        # The user may say that the file has no signal.
+        self.has_signal = hints.mapping.get("signal") == ""
+        self.has_ones = False
+        self.unknown: dict[str, None] = {}
+
+    def rows(self, record: Fields) -> Sequence[Fields]:
+        [event] = super().rows(record)
+        for name in rows.SIGNALS:
+            if event.get(name) is None or not (word := rows.signal_word(event, name)):
+                continue
+            if name == "reward" or word in rows.MEANINGS:
+                self.has_signal = True
+                self.has_ones |= name != "reward" and word in ("1", "1.0")
+            elif len(self.unknown) < WORDS_NAMED:
+                self.unknown[word] = None
+        return [event]
+
+    def finish(self) -> list[str]:
+        words = ", ".join(repr(shorten(word, 20)) for word in self.unknown)
+        if self.has_ones and any(word.removesuffix(".0").isdecimal() and float(word) > 1 for word in self.unknown):
+            raise BadInput(
+                f"the signals look like a scale, since beside 1 they have {words}, and 1 would count as up. "
+                "Turn them into up and down first."
+            )
+        if self.has_signal:
+            return []
+        if words:
+            raise BadInput(f"no row says up or down. The signals are {words}; write up and down, or like and dislike.")
+        likely = (path for path in _paths(self.first) if any(part in path.lower() for part in LIKELY))
+        raise BadInput(
+            f"no row says up or down. Name the column that does, as in --map signal={shorten(next(likely, 'COLUMN'))}, "
+            f"or store the events without thumbs with --map signal=. {list_columns(self.names)}"
+        )
+
+
+def _paths(record: Fields, start: str = "") -> Iterator[str]:
+    for name, value in record.items():
+        yield from _paths(value, f"{start}{name}.") if isinstance(value, dict) else [f"{start}{name}"]
 
 
 class FeedbackRetractor(Retractor):
@@ -43,12 +94,9 @@ class FeedbackImporter(Importer[Row]):
         self.occurrences: Counter[str] = Counter()
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
-        self.dates, shape = hints.dates, super().detect(sample, hints)
-        if shape.columns.keys().isdisjoint(rows.SIGNALS):
-            if {"response_a", "model_a", "chosen"} & set(sample.names):
-                raise BadInput("these rows are comparisons, not feedback. Import them without --kind feedback.")
-            advice = f"Name one with --map signal=COLUMN. {list_columns(sample.names)}"
-            shape.notes[f"The first rows have no column for up or down. {advice}"] = len(sample.records)
+        self.dates, shape = hints.dates, EventShape(sample, hints)
+        if shape.columns.keys().isdisjoint(rows.SIGNALS) and {"response_a", "model_a", "chosen"} & set(sample.names):
+            raise BadInput("these rows are comparisons, not feedback. Import them without --kind feedback.")
         return shape
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:

@@ -21,9 +21,15 @@ FIELDS = (
     *(*OWN, "decision_id", *SIGNALS[1:], *REMARKS, "richContext", "last_tool"),
     *("time", "completion", "messages", "conversations", "instruction", "input", "output"),
 )
+# Each word for up, with its opposite.
+OPPOSITES = {
+    **{"positive": "negative", "up": "down", "good": "bad", "true": "false", "yes": "no", "👍": "👎"},
+    **{"thumbsup": "thumbsdown", "thumbup": "thumbdown", "like": "dislike", "liked": "disliked"},
+    **{"upvote": "downvote", "upvoted": "downvoted", "helpful": "unhelpful", "1": "-1", "+1": "-1", "1.0": "-1.0"},
+}
 MEANINGS = {
-    **dict.fromkeys(("positive", "up", "good", "thumbsup", "👍", "true", "1", "+1"), 1),
-    **dict.fromkeys(("negative", "down", "bad", "thumbsdown", "👎", "false", "-1"), -1),
+    **dict.fromkeys(OPPOSITES, 1),
+    **dict.fromkeys((*OPPOSITES.values(), "nothelpful"), -1),
     **dict.fromkeys(("", "neutral", "none", "null", "0"), 0),
 }
 # Separators inside a word, skin tones, and the mark that asks for an emoji's coloured form.
@@ -94,11 +100,16 @@ def searched(tags: str, remarks: str, *texts: str) -> Iterator[str]:
             pending.extend(value.values() if isinstance(value, dict) else value)
 
 
+def signal_word(record: dict[str, Any], name: str) -> str:
+    """Spell a field as `MEANINGS` would."""
+    return DECORATION.sub("", values.label(record, name, limit=10**6).lower())
+
+
 def _signal(record: dict[str, Any], notes: Counter[str]) -> int:
     reward = values.number(record, "reward", -(10**9), 10**9) or 0
     said = [(reward > 0) - (reward < 0)]
     for name in ("signal", "feedback", "label", "kto_tag"):
-        word = DECORATION.sub("", values.label(record, name, limit=10**6).lower())
+        word = signal_word(record, name)
         if word not in MEANINGS:
             notes[f"The {name} is no known word for up or down, so it counts as neither"] += 1
         # KTO has no neutral: its 0 is false.

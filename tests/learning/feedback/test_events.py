@@ -18,6 +18,8 @@ from support.feedback import thumb
     [
         *(({"signal": word}, 1) for word in ("positive", "UP", "Good", "thumbsup", "Thumbs_Up", "👍", "👍🏽", True, 1)),
         *(({"feedback": word}, -1) for word in ("Negative", "down", "BAD", "thumbsdown", "thumbs_down", "👎", -1)),
+        *(({"feedback": word}, 1) for word in ("like", "Liked", "upvote", "Thumb up", "helpful", "1.0")),
+        *(({"feedback": word}, -1) for word in ("dislike", "DISLIKED", "down-vote", "Not helpful", "no", "-1.0")),
         *(({"signal": word, "reward": None}, 0) for word in (None, "neutral", "meh")),
         *(({"reward": 0.2}, 1), ({"reward": -1}, -1), ({"reward": 0}, 0), ({"reward": 0, "signal": "up"}, 1)),
         *(({"label": False}, -1), ({"label": 0}, -1), ({"kto_tag": "True"}, 1), ({"context": "no signal"}, 0)),
@@ -61,8 +63,29 @@ def test_both_logs_load_and_are_sorted(send):
     assert found == ["git testing", "uncategorized", "search", "uncategorized", "security", "billing"]
 
 
+def test_a_file_without_a_signal_is_refused_until_one_is_mapped(send):
+    thumbs = [("x", 1), ("y", -1), ("x", 1)]
+    log = [{"id": f"e{n}", "data": {"rating": up, "model_id": model}} for n, (model, up) in enumerate(thumbs)]
+    with pytest.raises(CommandError, match=r"no row says up or down.* --map signal=data\.rating"):
+        send(log)
+    assert send(log, "--map", "signal=data.rating", "--map", "model=data.model_id")["added"] == 3
+    assert list(Event.objects.order_by("pk").values_list("model", "signal")) == thumbs
+    assert send([{"context": "Only a remark"}], "--map", "signal=")["added"] == 1
+
+
+@pytest.mark.parametrize(
+    ("signals", "cause"),
+    [(["yay", "nay"], "The signals are 'yay', 'nay'"), ([None, ""], "no row says"), ([5, 1, 3], "look like a scale")],
+)
+def test_signals_that_would_be_lost_or_misread_are_refused(send, signals, cause):
+    with pytest.raises(CommandError, match=cause):
+        send([{"id": str(n), "signal": signal} for n, signal in enumerate(signals)])
+    assert not Event.objects.exists()
+
+
 def test_time_zones_and_the_future(send):
-    send([{"timestamp": time} for time in ("2020-01-01T12:00:00+05:00", "2020-01-01T12:00:00", "2999-01-01T00:00:00Z")])
+    times = ("2020-01-01T12:00:00+05:00", "2020-01-01T12:00:00", "2999-01-01T00:00:00Z")
+    send([{"timestamp": time, "signal": "up"} for time in times])
     zoned, bare, future = Event.objects.order_by("pk").values_list("time", flat=True)
     assert (zoned, bare) == (datetime(2020, 1, 1, 7, tzinfo=UTC), datetime(2020, 1, 1, 12, tzinfo=UTC))
     assert 0 <= (timezone.now() - future).total_seconds() < 60
