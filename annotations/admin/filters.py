@@ -6,7 +6,9 @@ from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 
 from annotations import labels
+from annotations.blinding import self_naming
 from annotations.models.votes import WON_BY
+from tiebreak import bulk
 from tiebreak.admin.current import current_project
 from tiebreak.projects.models import Project
 from tiebreak.text import storable
@@ -44,6 +46,18 @@ class CertaintyFilter(ConditionFilter):
         "middle": ("70% to 90%", Q(probability__gte=0.7, probability__lt=0.9)),
         "low": ("Under 70%", Q(probability__lt=0.7)),
     }
+
+
+class BlindingFilter(admin.SimpleListFilter):
+    title = parameter_name = "blinding"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("names_itself", "Names its own model")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if self.value() != "names_itself":
+            return queryset
+        return queryset.filter(pk__in=bulk.listed(self_naming(queryset)))
 
 
 class LabelFilter(admin.SimpleListFilter):

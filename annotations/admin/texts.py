@@ -7,7 +7,7 @@ from django.db.models import Count
 from django.http import HttpRequest
 
 from annotations.admin.display import per_row, reply, turns
-from annotations.admin.filters import category_filter, model_filter
+from annotations.admin.filters import BlindingFilter, category_filter, model_filter
 from annotations.models import Comparison, Prompt, Response
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import list_link
@@ -55,7 +55,7 @@ class ResponseAdmin(ReadOnlyProjectAdmin):
     add_page, add_label = "import", "Import"
     change_form_template = "admin/annotations/texts.html"
     list_display = ("response", "model", "asked", "characters")
-    list_filter = ("has_text", model_filter("model"))
+    list_filter = ("has_text", model_filter("model"), BlindingFilter)
     list_select_related = ("prompt",)
     search_fields = ("text", "model", "prompt__text")
     ordering = ("pk",)

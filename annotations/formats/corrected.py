@@ -1,13 +1,14 @@
 """Applies curators' corrections to the rows that an import brings: erasures, today's names and today's kinds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from annotations import places
+from annotations import labels, places
+from annotations.formats import spellings
 from annotations.formats.rows import Row
-from annotations.models import Alias, Annotator, Response
+from annotations.models import Alias, Annotator, Prompt, Response
 from annotations.models.aliases import aliases_of, names_in_use
 from tiebreak.erasure.memory import Erasures
 from tiebreak.erasure.needle import Needle
@@ -27,6 +28,10 @@ class Corrections:
         self.kinds = dict(corrected.values_list("name", "kind"))
         # Today's name for each kind and name that a row has given.
         self.names: dict[tuple[str, str], str] = {}
+        annotators = Annotator.objects.filter(project=project.pk).values_list("name", flat=True)
+        self.models = self._spellings(Alias.Kind.MODEL, labels.model_names(project) if project.pk else ())
+        self.annotators = self._spellings(Alias.Kind.ANNOTATOR, annotators)
+        self.prompts = spellings.Prompts()
 
     def apply(self, row: Row) -> None:
         """Change the row in place. One that an erasure would have deleted is left with no `pairs`."""
@@ -34,6 +39,8 @@ class Corrections:
             self._erase(row, erasure, needle)
             if not row.pairs:
                 return
+        if spellings.respell_names(row, self.models.of, self.annotators.of):
+            self.notes[spellings.RESPELLED_NAME] += 1
         if not (self.erasures or self.kinds or any(self.aliases.values())):
             return
         names = ((one.model, self._name(Alias.Kind.MODEL, one.model)) for one in row.responses)
@@ -47,18 +54,32 @@ class Corrections:
                 vote.annotator = new
             vote.annotator_kind = self.kinds.get(vote.annotator, vote.annotator_kind)
 
+    def join_prompts(self, rows: Sequence[Row]) -> None:
+        """Read a prompt that is stored or has come before, in another spelling, as that one."""
+        if joined := self.prompts.respell(rows, lambda keys: Prompt.ids_by_identity(self.project, keys)):
+            self.notes[spellings.RESPELLED_PROMPT] += joined
+
+    def near_names(self) -> list[str]:
+        """Give the notes on the rows' names that are nearly the same as others."""
+        notes = spellings.near_note("models", self.models.near())
+        # A report is kept, and outlasts anonymising, so it names no annotator.
+        if groups := self.annotators.near():
+            count = sum(map(len, groups))
+            notes.append(f"{count:,} annotators' names differ only in case or punctuation, and are counted apart.")
+        return [f"{note} If they are the same, merge them by renaming one." for note in notes]
+
     def follow_reused_names(self, rows: Sequence[Row]) -> None:
         """Where a name has passed to another model, give a response that the project has to the model that wrote it."""
         if not self._former_owners:
             return
-        spellings = [
+        candidates = [
             (row, one, {one.keys_as(row.prompt.key, name)[0]: name for name in (one.model, *owners)})
             for row in rows
             for one in row.responses
             if one.has_text and (owners := self._former_owners.get(one.given_model))
         ]
-        stored = Response.ids_by_identity(self.project, {key for *_, names in spellings for key in names})
-        for row, one, names in spellings:
+        stored = Response.ids_by_identity(self.project, {key for *_, names in candidates for key in names})
+        for row, one, names in candidates:
             if (name := next((names[key] for key in names if key in stored), one.model)) != one.model:
                 self.notes[f"Responses by {shorten(one.given_model)!r} are stored under {shorten(name)!r}"] += 1
                 one.model = name
@@ -75,6 +96,9 @@ class Corrections:
         """Raise `Conflict` if a correction got in between the check of the files and their turn."""
         if self.aliases != aliases_of(project) or self.erasures.stored != Erasures(project).stored:
             raise Conflict("Nothing was imported: a name or a text was changed meanwhile. Import the file again.")
+
+    def _spellings(self, kind: str, in_use: Iterable[str]) -> spellings.Names:
+        return spellings.Names({name: name for name in in_use} | self.aliases[kind], keeps=self._is_erased)
 
     def _name(self, kind: str, given: str) -> str:
         if (kind, given) not in self.names:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from annotations import demand
+from annotations.blinding import names_itself
 from annotations.formats import duplicates
 from annotations.formats.corrected import Corrections
 from annotations.formats.examples import example_of
@@ -42,6 +43,8 @@ class ComparisonImporter(Importer[Row]):
         self.repeats, self.votes = Repeats(), NewVotes(self)
         # The comparisons that earlier rows have brought.
         self.handled: set[int] = set()
+        # The keys of the responses that name their own model.
+        self.self_naming: set[str] = set()
 
     @cached_property
     def claims(self) -> Claims:
@@ -66,10 +69,22 @@ class ComparisonImporter(Importer[Row]):
         row = self._checked(parse_row(record))
         if row.pairs and row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
+        for one in row.responses:
+            if names_itself(one.model, one.text, row.prompt.text):
+                self.self_naming.add(one.key)
         return [row]
 
     def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
         return example_of(row)
+
+    def totals(self) -> tuple[dict[str, int], list[str]]:
+        count, notes = len(self.self_naming), self.corrections.near_names()
+        if count:
+            where = "The admin lists them under Responses, with the filter “Names its own model”."
+            notes.append(
+                f"Responses that name their own model, so that votes on them are not blind: {count:,}. {where}"
+            )
+        return {"self_naming": count}, notes
 
     def fingerprint(self, row: Row) -> bytes:
         return row.content.encode()
@@ -162,6 +177,7 @@ class ComparisonImporter(Importer[Row]):
         """Leave out the rows that an erasure would have deleted."""
         usable = [row for row in rows if row.pairs]
         self.erased += len(rows) - len(usable)
+        self.corrections.join_prompts(usable)
         self.corrections.follow_reused_names(usable)
         return usable
 

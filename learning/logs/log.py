@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
+from annotations.formats import spellings
 from annotations.formats.columns import LOG_FIELDS, Layout, find_layout, names_for, restate
 from annotations.formats.identity import Claims, Repeats
 from annotations.formats.rows import Row, parse_row
@@ -15,7 +16,8 @@ from annotations.formats.shapes import SHAPE_FIELDS, detect
 from annotations.formats.shapes.table import Table, note_ignored
 from annotations.formats.winners import Winners
 from learning.logs import bare
-from learning.logs.study import Study, read_study
+from learning.logs.study import Study, in_order, read_study
+from learning.stats.votes import Votes
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.reading import Reader, Source
@@ -101,16 +103,33 @@ def _bare_log(name: str, columns: bare.Columns, names: Sequence[str], hints: Hin
     with faults_at(name):
         notes = columns.review_grades(hints.mapping)
     ignored = note_ignored(column for column in names if column not in columns.layout.columns.values())
-    return Log(Study(bare.read_votes(columns)), _used(columns.layout), [*notes, *ignored])
+    votes = bare.read_votes(columns)
+    if (plain := list(map(spellings.plain_name, votes.models))) != list(votes.models):
+        votes, notes = _with_models(votes, plain), [*notes, f"{spellings.RESPELLED_NAME}."]
+    return Log(Study(votes), _used(columns.layout), [*notes, *ignored, *_near_names(votes)])
+
+
+def _with_models(votes: Votes, names: Sequence[str]) -> Votes:
+    """Give the models these names, and make one of those that then share a name."""
+    models, numbers = in_order([*names, ""])
+    numbers = numbers.astype(votes.model_a.dtype)
+    return replace(votes, model_a=numbers[votes.model_a], model_b=numbers[votes.model_b], models=models)
+
+
+def _near_names(votes: Votes) -> list[str]:
+    named = {"models": votes.models, "annotators": votes.annotators}
+    return [note for what in named for note in spellings.near_note(what, spellings.near_names(set(named[what])))]
 
 
 def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
-    study = read_study(_rows(shape, records))
+    respelled: set[str] = set()
+    study = read_study(_rows(shape, records, respelled))
     with faults_at(name):
         notes = shape.finish()
         if not study.votes.models:
             raise _missing("the two models", "--map model_a=COLUMN --map model_b=COLUMN", shape.names)
     return Log(study, _used(shape), [*notes, *(f"{note} (rows: {count:,})" for note, count in shape.notes.items())])
+    return Log(study, _used(shape), [*notes, *(f"{one}." for one in sorted(respelled)), *_near_names(study.votes)])
 
 
 def _records(reader: Reader, progress: Progress) -> Iterator[Placed]:
@@ -120,8 +139,9 @@ def _records(reader: Reader, progress: Progress) -> Iterator[Placed]:
         yield f"{record.file}, line {record.line}", record.problem or record.fields
 
 
-def _rows(shape: Table, records: Iterator[Placed]) -> Iterator[Row]:
+def _rows(shape: Table, records: Iterator[Placed], notes: set[str]) -> Iterator[Row]:
     """Yield the rows that an import would add to a new project, and stop at the first that it would refuse."""
+    prompts, seen = spellings.Prompts(), set[str]()
     claims, repeats, place = Claims(), Repeats(), ""
     # No ranking depends on a time, so none is refused for one.
     shape.dates = ""
@@ -131,7 +151,12 @@ def _rows(shape: Table, records: Iterator[Placed]) -> Iterator[Row]:
                 raise BadInput(record)
             for fields in shape.rows(record):
                 row = parse_row({name: value for name, value in fields.items() if name in READ})
+                if spellings.respell_names(row, spellings.plain_name, spellings.plain_name):
+                    notes.add(spellings.RESPELLED_NAME)
                 claims.add(row)
+                if row.prompt.key not in seen and prompts.respell([row], seen.intersection):
+                    notes.add(spellings.RESPELLED_PROMPT)
+                seen.add(row.prompt.key)
                 if not (row.vote and repeats.is_repeat(row.vote, row)):
                     yield row
     except BadInput as error:

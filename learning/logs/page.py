@@ -5,6 +5,7 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+from annotations.formats.spellings import ON_ANNOTATORS
 from annotations.votes import list_omissions
 from learning.plots.heatmap import MAX_MODELS, heat_map
 from learning.plots.intervals import interval_plot
@@ -48,6 +49,8 @@ def _figures(report: dict[str, Any]) -> str:
 
 def _sections(report: dict[str, Any], ranking: Ranking, named: bool) -> Iterator[str]:
     for warning in (*report["warnings"], *report["notes"]):
+        if warning.startswith(ON_ANNOTATORS) and not named:
+            warning = "Some annotators' names differ only in case or punctuation, and are counted apart."
         yield f'<p class="warning" role="note">{escape(warning)}</p>'
     if models := report["models"]:
         left_out = f" Votes left out: {list_omissions(report['left_out'])}." if report["left_out"] else ""

@@ -89,8 +89,8 @@ class _Gatherer:
         comparison = columns["comparison"].astype(np.int64)
         about = [(self.prompts.get(one.prompt, UNKNOWN), one.a, one.b) for one in self.comparisons.values()]
         prompt, a, b = np.array(about, np.int64).reshape(-1, 3)[comparison].T
-        models, model = _in_order([one.model for one in self.responses])
-        annotators, annotator = _in_order([*self.annotators, ""])
+        models, model = in_order([one.model for one in self.responses])
+        annotators, annotator = in_order([*self.annotators, ""])
         columns["annotator"] = annotator[columns["annotator"].astype(np.int64)]
         sides = {"response_a": a, "response_b": b, "model_a": model[a], "model_b": model[b]}
         lengths = np.array([len(one.text) + len(one.tool_calls) if one.has_text else np.nan for one in self.responses])
@@ -136,7 +136,7 @@ def read_study(rows: Iterable[Row]) -> Study:
     return gatherer.study()
 
 
-def _in_order(labels: list[str]) -> tuple[tuple[str, ...], Any]:
+def in_order(labels: list[str]) -> tuple[tuple[str, ...], Any]:
     """Return the distinct names, sorted as a project's are, and each label's place among them. A blank is UNKNOWN."""
     names = tuple(sorted(set(labels) - {""}))
     places = {"": UNKNOWN} | {name: place for place, name in enumerate(names)}

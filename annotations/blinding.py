@@ -1,0 +1,60 @@
+"""Responses that name their own model, so that a vote on them is not blind."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from django.db.models import QuerySet
+
+from annotations.models import Response
+from tiebreak import bulk
+
+# Names, and parts of names, that are ordinary words in a response.
+GENERIC = re.compile(
+    "answer|assistant|base|baseline|best|big|candidate|chat|cheap|code|control|current|default|fast|first|good|human|"
+    "instruct|large|left|medium|mini|model|new|old|open|original|other|ours|reference|response|right|second|slow|small|"
+    "strong|system|test|text|the|third|tiny|tuned|user|weak"
+)
+INTRODUCTION = (
+    r"(?:\b(?:i am|i['\u2019]m|my name is|call me|i was built on|je suis|ich bin|soy)\s+(?:an?\s+|called\s+)?"
+    r"|(?:^|[.!?]\s+)as\s+|我是\s*|我叫\s*|私は\s*)[*\"'\u201c]*(?:chat)?"
+)
+
+
+class Clues(NamedTuple):
+    # The first telling word of the name, such as "llama". Every response that names the model holds it.
+    family: str
+    whole_name: re.Pattern[str]
+    introduction: re.Pattern[str]
+
+
+@lru_cache(maxsize=4096)
+def _clues(model: str) -> Clues | None:
+    name = model.rpartition("/")[2].lower()
+    words = re.findall(r"[^\W_]+", name)
+    telling = (word for word in re.findall(r"[^\W\d_]{3,}|^[a-z]{1,2}\d\b", name) if not GENERIC.fullmatch(word))
+    if (family := next(telling, None)) is None:
+        return None
+    whole = r"[-_ .:]?".join(map(re.escape, words))
+    introduced = rf"{INTRODUCTION}{re.escape(family)}(?![a-z])"
+    return Clues(family, re.compile(rf"(?<![a-z\d]){whole}(?![a-z\d])"), re.compile(introduced))
+
+
+def names_itself(model: str, text: str, prompt: str) -> bool:
+    """Tell whether a response introduces itself by its model's family, or has the whole name and the prompt not."""
+    if not text or (clues := _clues(model)) is None or clues.family not in (said := text.lower()):
+        return False
+    if clues.introduction.search(said):
+        return True
+    return bool(clues.whole_name.search(said)) and not clues.whole_name.search(prompt.lower())
+
+
+def self_naming(responses: QuerySet[Response]) -> Iterator[int]:
+    """Yield the ids of those responses that name their own model."""
+    for model in responses.order_by().values_list("model", flat=True).distinct():
+        if clues := _clues(model):
+            # SQLite ignores the case of ASCII letters only.
+            suspects = responses.filter(model=model, text__icontains=clues.family if clues.family.isascii() else "")
+            for page in bulk.pages(suspects, "text", "prompt__text", size=500):
+                yield from (pk for pk, text, prompt in page if names_itself(model, text, prompt))
