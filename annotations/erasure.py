@@ -19,6 +19,7 @@ from annotations.leasing import pause_voting
 from annotations.models import Alias, Annotator, Comparison, Judgment, Prompt, Response
 from annotations.models.aliases import names_in_use
 from annotations.places import COMPARISONS, CONTROLLER, LEARNERS, PROMPTS, RESPONSES, VOTES
+from annotations.splits.erased import follow_erasure
 from tiebreak import bulk, chat
 from tiebreak.erasure import places, residue
 from tiebreak.erasure.memory import Erasures
@@ -126,6 +127,7 @@ class _Search:
     def remove(self, actor: str) -> None:
         project, keep_rows = self.project, self.order.replace is not None
         erasures = self._remember()
+        follow_erasure(project, self.hits, keep_rows=keep_rows)
         places.remove(project, [hit for hit in self.hits if hit.place not in NAMES], keep_rows=keep_rows)
         rewritten = [hit for hit in self.hits if keep_rows or not hit.is_content]
         prompts, responses = _ids(rewritten, PROMPTS), _ids(rewritten, RESPONSES)

@@ -35,7 +35,7 @@ class ComparisonAdmin(ReadOnlyProjectAdmin):
         model_filter("response_a__model", "response_b__model"),
     )
     list_select_related = ("prompt", "response_a", "response_b")
-    search_fields = ("prompt__text", "response_a__text", "response_b__text", "=external_id")
+    search_fields = ("prompt__text", "response_a__text", "response_b__text", "=external_id", "id__exact")
 
     def get_ordering(self, request: HttpRequest) -> tuple[str, ...]:
         """Those that want votes come in the order of the queue, which has an index."""

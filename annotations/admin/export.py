@@ -4,7 +4,7 @@ from django.shortcuts import redirect
 
 from annotations.formats.download import export_response
 from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.files import Export, why_empty
+from annotations.formats.exporting.files import Export, remarks
 from annotations.formats.exporting.options import REPEATABLE, ExportForm, Order, make_order, read_order
 from tiebreak.admin.advice import for_page
 from tiebreak.admin.current import page_url
@@ -27,7 +27,8 @@ def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     form = ExportPageForm(request)
     if form.is_valid():
         try:
-            return _download(project, make_order(**form.cleaned_data))
+            if response := _download(request, project, make_order(**form.cleaned_data)):
+                return response
         except BadInput as error:
             form.add_error(error.field, str(error))
     formats = [(name, each, page_url("download", project, name)) for name, each in FORMATS.items()]
@@ -42,14 +43,23 @@ def download(request: HttpRequest, project: Project, name: str) -> HttpResponseB
         given = request.GET.copy()
         given.appendlist("format", name)
         check_parameters(given.lists(), ExportForm.base_fields, REPEATABLE)
-        return _download(project, read_order(given))
+        if response := _download(request, project, read_order(given)):
+            return response
     except BadInput as error:
         messages.error(request, for_page(str(error)))
-        return redirect(page_url("export", project))
+    return redirect(page_url("export", project))
 
 
-def _download(project: Project, order: Order) -> HttpResponseBase:
-    """A browser would save an empty file without a word, so that is refused with the reason."""
+def _download(request: HttpRequest, project: Project, order: Order) -> HttpResponseBase | None:
+    """Return the file, or None after a dry run, whose counts are left as a message."""
+    # A browser would save an empty file without a word.
     if (export := Export(project, order)).is_empty():
-        raise BadInput(f"The {order.format} file would be empty. {why_empty(export.left_out)}")
+        raise BadInput(f"The {order.format} file would be empty. {export.why_empty()}")
+    if order.dry_run:
+        report = export.count()
+        counted = f"The {order.format} export would have {report['rows']:,} rows."
+        messages.info(request, for_page(" ".join([counted, *remarks(report)])))
+        return None
+    if export.split and (warnings := list(export.split.warnings())):
+        messages.warning(request, for_page(" ".join([export.split.summary, *warnings])))
     return export_response(export)

@@ -14,6 +14,7 @@ from annotations.formats.exporting import files
 from annotations.formats.exporting.options import REPEATABLE, ExportForm, Several, Switch, read_order
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectView
 from tiebreak.files.writing import CONTAINERS
+from tiebreak.projects.models import Role
 
 
 class ProgressSerializer(serializers.Serializer[StudyProgress]):
@@ -54,12 +55,15 @@ class Export(ProjectView):
     @extend_schema(
         tags=["files"],
         summary="Download pairs or votes",
-        description="It refits first if votes have come since the last fit. Several files come as a zip.",
+        description="It refits first if votes have come since the last fit. Several files come as a zip. "
+        "The header X-Tiebreak-Split describes a split. With dry_run, the answer is a JSON report of counts and notes.",
         parameters=_export_parameters(),
         responses={
             (200, media_type): OpenApiTypes.BINARY
             for media_type in (*(each.media_type for each in CONTAINERS.values()), "application/zip")
         },
     )
-    def get(self, request: Request, slug: str) -> StreamingHttpResponse:
-        return export_response(files.Export(self.project, read_order(request.query_params)))
+    def get(self, request: Request, slug: str) -> StreamingHttpResponse | Response:
+        order = read_order(request.query_params)
+        export = files.Export(self.project, order, read_only=self.member.role == Role.VIEWER)
+        return Response(export.count()) if order.dry_run else export_response(export)

@@ -17,4 +17,7 @@ def export_response(export: Export) -> StreamingHttpResponse:
     else:
         name, blocks, media_type = f"{stem}.zip", zipped(files), "application/zip"
     disposition = content_disposition_header(as_attachment=True, filename=name) or ""
-    return StreamingHttpResponse(blocks, content_type=media_type, headers={"Content-Disposition": disposition})
+    headers = {"Content-Disposition": disposition}
+    if export.split:
+        headers["X-Tiebreak-Split"] = " ".join([export.split.summary, *export.split.warnings()])
+    return StreamingHttpResponse(blocks, content_type=media_type, headers=headers)

@@ -62,6 +62,7 @@ def judgment_rows(project: Project, *, include_excluded: bool = False) -> Iterat
                 "quality": quality,
                 "weight": weight,
                 "gold": gold.get(comparison),
+                "comparison": comparison,
             }
 
 

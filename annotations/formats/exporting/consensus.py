@@ -19,6 +19,7 @@ from tiebreak.projects.models import Project
 PAGE = 500
 # A prompt and two texts: what the votes of a pair are pooled by.
 POOL = ("comparison__prompt", "chosen__text_hash", "rejected__text_hash")
+MODELS = ("chosen__model", "rejected__model")
 VOTE_POOL = ("comparison__prompt", "comparison__response_a__text_hash", "comparison__response_b__text_hash")
 
 
@@ -27,6 +28,9 @@ class Pair(NamedTuple):
     chosen: Message
     rejected: Message
     margin: float
+    comparison: int
+    # Those of the chosen and the rejected response.
+    models: tuple[str, str]
 
 
 class Standing(NamedTuple):
@@ -34,40 +38,54 @@ class Standing(NamedTuple):
 
     response: Message
     lead: float
+    # The comparison that it won most clearly or, if its lead is negative, lost most clearly.
+    comparison: int
+    model: str
+
+
+class _Result(NamedTuple):
+    margin: float
+    response: int
+    comparison: int
 
 
 def pairs(project: Project, selection: Selection) -> Iterator[Pair]:
     sides = [f"{side}__{part}" for side in ("chosen", "rejected") for part in ("text", "tool_calls")]
-    columns = (*POOL, "margin", "comparison__prompt__text", "comparison__prompt__chat", *sides)
+    columns = (*POOL, "margin", "comparison__prompt__text", "comparison__prompt__chat", *sides, *MODELS)
     for page in bulk.pages(_pairs(project, selection), *columns, size=PAGE):
         for row in _backed(project, selection, page):
-            yield Pair(_prompt(*row[5:7]), response_message(*row[7:9]), response_message(*row[9:11]), row[4])
+            responses = response_message(*row[7:9]), response_message(*row[9:11])
+            yield Pair(_prompt(*row[5:7]), *responses, row[4], comparison=row[0], models=row[-2:])
 
 
 def standings(project: Project, selection: Selection) -> Iterator[tuple[str | list[Message], list[Standing]]]:
     """Each prompt, and its responses that won, lost or were called bad, best first. A text comes once."""
     for prompts in bulk.pages(Prompt.objects.filter(project=project, has_text=True), "text", "chat", size=PAGE):
         ids = [row[0] for row in prompts]
-        results: dict[int, dict[int, list[tuple[float, int]]]] = defaultdict(lambda: defaultdict(list))
+        results: dict[int, dict[int, list[_Result]]] = defaultdict(lambda: defaultdict(list))
         stored = _pairs(project, selection).filter(comparison__prompt__in=ids).order_by("pk")
         for page in bulk.chunks(stored.values_list("pk", *POOL, "margin", "chosen", "rejected"), PAGE):
-            for _, prompt, winning, losing, margin, chosen, rejected in _backed(project, selection, page):
-                results[prompt][winning].append((margin, chosen))
-                results[prompt][losing].append((-margin, rejected))
-        for prompt, text, response in _called_bad(project, selection, ids):
-            results[prompt][text].append((-STRONGEST, response))
-        messages = {
-            pk: response_message(text, calls)
-            for chunk in bulk.chunks(each[0][1] for texts in results.values() for each in texts.values())
-            for pk, text, calls in Response.objects.filter(pk__in=chunk).values_list("pk", "text", "tool_calls")
+            for comparison, prompt, winning, losing, margin, chosen, rejected in _backed(project, selection, page):
+                results[prompt][winning].append(_Result(margin, chosen, comparison))
+                results[prompt][losing].append(_Result(-margin, rejected, comparison))
+        for prompt, text, response, comparison in _called_bad(project, selection, ids):
+            results[prompt][text].append(_Result(-STRONGEST, response, comparison))
+        firsts = (each[0].response for texts in results.values() for each in texts.values())
+        responses = {
+            pk: (response_message(*said), model)
+            for chunk in bulk.chunks(firsts)
+            for pk, model, *said in Response.objects.filter(pk__in=chunk).values_list(
+                "pk", "model", "text", "tool_calls"
+            )
         }
         for pk, text, turns in prompts:
-            found = [
-                Standing(messages[each[0][1]], round(sum(margin for margin, _ in each) / len(each), 6))
-                for each in results[pk].values()
-            ]
-            if found:
+            if found := [_standing(each, *responses[each[0].response]) for each in results[pk].values()]:
                 yield _prompt(text, turns), sorted(found, key=lambda standing: -standing.lead)
+
+
+def _standing(results: list[_Result], response: Message, model: str) -> Standing:
+    lead = round(sum(one.margin for one in results) / len(results), 6)
+    return Standing(response, lead, max(results, key=lambda one: one.margin * lead).comparison, model)
 
 
 def _prompt(text: str, turns: str) -> str | list[Message]:
@@ -105,8 +123,8 @@ def _backed(project: Project, selection: Selection, page: list[Any]) -> list[Any
     return [row for row in page if row[1:4] in backed]
 
 
-def _called_bad(project: Project, selection: Selection, prompts: list[int]) -> Iterator[tuple[int, int, int]]:
-    """The prompt, text and response of both sides, where a ruling or over half the weight says that both are bad."""
+def _called_bad(project: Project, selection: Selection, prompts: list[int]) -> Iterator[tuple[int, ...]]:
+    """Yield each side's prompt, text, response and comparison, where a ruling or most weight calls both bad."""
     if selection.min_margin or selection.min_probability:
         return
     doubted = Comparison.objects.filter(prompt__in=prompts, askable=True, judgments__both_bad=True)
@@ -115,8 +133,8 @@ def _called_bad(project: Project, selection: Selection, prompts: list[int]) -> I
     by_comparison = defaultdict(list)
     for vote in _facts(project, selection, doubted, "comparison", "both_bad", "count", *sides):
         by_comparison[vote["comparison"]].append(vote)
-    for cast in by_comparison.values():
+    for comparison, cast in by_comparison.items():
         lead = sum(vote["weight"] * vote["count"] * (1 if vote["both_bad"] else -1) for vote in cast)
         if lead > 0 and any(vote["both_bad"] and selection.admits(vote) for vote in cast):
             for side in sides:
-                yield cast[0]["comparison__prompt"], cast[0][f"{side}__text_hash"], cast[0][side]
+                yield cast[0]["comparison__prompt"], cast[0][f"{side}__text_hash"], cast[0][side], comparison

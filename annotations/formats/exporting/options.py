@@ -26,6 +26,8 @@ class Order:
     container: str
     card: bool
     selection: Selection
+    with_ids: bool = False
+    dry_run: bool = False
 
 
 class Moment(forms.Field):
@@ -89,6 +91,10 @@ class ExportForm(forms.Form):
         help_text="Add a page of counts, filters, agreement, labellers and hashes.",
         required=False,
     )
+    with_ids = Switch(
+        label="Comparison ids", help_text="Add comparison_id, which leads back to each row's votes.", required=False
+    )
+    dry_run = Switch(label="Only count", help_text="Say what the export would hold, and write nothing.", required=False)
     quality = Several(
         label="Classes", help_text="Only votes of these quality classes.", choices=choices(Quality), required=False
     )
@@ -100,18 +106,28 @@ class ExportForm(forms.Form):
     since = Moment(day_at=time.min, help_text="Only votes cast on or after this day, in UTC.")
     until = Moment(day_at=time.max, help_text="Only votes cast on or before this day.")
     include_excluded = Switch(help_text="Add excluded annotators' votes to judgments.", required=False)
+    drop_empty_rejected = Switch(
+        label="Drop empty rejected responses",
+        help_text="Leave out the rows whose rejected response is empty. An empty chosen one always goes.",
+        required=False,
+    )
     sample = forms.IntegerField(help_text="Take this many rows at random.", min_value=1, required=False)
     stratify = Switch(help_text="Sample equally from each strength of preference.", required=False)
-    test_share = _fraction("Test share", "Hold out this share of the prompts, such as 0.1, in a second file.")
+    test_share = _fraction("Test share", "Hold out whole prompts with this share of the rows, such as 0.1.")
     split = forms.ChoiceField(
         help_text="Write only this side of the split.",
         choices=[("", "Both"), ("train", "Train"), ("test", "Test")],
         required=False,
     )
     seed = forms.IntegerField(help_text="For the sample and the split. The default is 0.", min_value=0, required=False)
+    fresh_split = Switch(
+        help_text="Use a second split, in which no prompt keeps the side that release 0.1.0 gave it.", required=False
+    )
 
 
-def make_order(*, format: str, container: str, card: bool, seed: int | None, **chosen: Any) -> Order:
+def make_order(
+    *, format: str, container: str, card: bool, with_ids: bool, dry_run: bool, seed: int | None, **chosen: Any
+) -> Order:
     """From the answers of a valid `ExportForm`. Options that would do nothing together are refused."""
     selection = Selection(seed=seed or 0, **chosen)
     if selection.include_excluded and format != "judgments":
@@ -120,13 +136,15 @@ def make_order(*, format: str, container: str, card: bool, seed: int | None, **c
         )
     if selection.min_probability and FORMATS[format].lists_votes:
         raise BadInput(f"The format {format} lists votes, and only a pair has a probability.", field="min_probability")
+    if selection.drop_empty_rejected and (FORMATS[format].lists_votes or format == "sft"):
+        raise BadInput(f"The format {format} has no rejected responses.", field="drop_empty_rejected")
     if selection.stratify and selection.sample is None:
         raise BadInput("A stratified sample needs a size.", field="sample")
-    if selection.test_share in (0, 1) or (selection.split and selection.test_share is None):
+    if selection.test_share in (0, 1) or ((selection.split or selection.fresh_split) and selection.test_share is None):
         raise BadInput("A split needs a test share above 0 and below 1.", field="test_share")
     if selection.since and selection.until and selection.since > selection.until:
         raise BadInput("The period ends before it starts.", field="until")
-    return Order(format, container or "jsonl", card, selection)
+    return Order(format, container or "jsonl", card, selection, with_ids, dry_run)
 
 
 def read_order(given: Mapping[str, Any]) -> Order:

@@ -1,4 +1,4 @@
-"""Which rows an export takes: filters, a sample and a side of the split. It imports no Django."""
+"""Which rows an export takes: filters and a sample. It imports no Django."""
 
 import random
 from collections import Counter
@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from annotations.formats.rows import content_key
-from tiebreak.chat import Message, to_json
+from tiebreak.chat import Message
 
 # A string, a chat, or nothing in a log without text.
 PromptValue = str | list[Message] | None
@@ -20,6 +19,20 @@ class Item(NamedTuple):
     prompt: PromptValue
     # From 0, a tie, to 3.
     strength: int
+    # The id of the comparison that it comes from, if it comes from one.
+    comparison: int | None = None
+    # The models that wrote its responses.
+    models: tuple[str | None, ...] = ()
+    # The `length` of the response that a trainer is to imitate, and of the one that it is to avoid, if it has them.
+    chosen: int | None = None
+    rejected: int | None = None
+    # False for a vote in a log that names no prompts. Its `prompt` is then its own id.
+    has_prompt: bool = True
+
+
+def length(text: str) -> int:
+    """Count a response's characters without outer white space, so that a blank one is empty."""
+    return len(text.strip())
 
 
 @dataclass(frozen=True)
@@ -33,11 +46,13 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
     include_excluded: bool = False
+    drop_empty_rejected: bool = False
     sample: int | None = None
     stratify: bool = False
     seed: int = 0
     test_share: float | None = None
     split: str = ""
+    fresh_split: bool = False
 
     @property
     def has_period(self) -> bool:
@@ -58,15 +73,9 @@ class Selection:
             and (not self.until or (vote["time"] is not None and vote["time"] <= self.until))
         )
 
-    def side(self, prompt: PromptValue) -> str:
-        """It depends on the prompt and the seed alone, so a prompt keeps its side in every format as a study grows."""
-        place = int(content_key(str(self.seed), to_json(as_chat(prompt)))[:13], 16) / 16**13
-        return "test" if place < (self.test_share or 0) else "train"
-
     def take(self, items: Callable[[], Iterator[Item]]) -> Iterator[Item]:
-        """The sample is drawn before the split, so that the two sides add up to it."""
-        chosen = items() if self.sample is None else self._sampled(items, self.sample)
-        return (item for item in chosen if self.side(item.prompt) == self.split) if self.split else chosen
+        """Yield all the rows, or the sample. It is drawn before the split, so that the two sides add up to it."""
+        return items() if self.sample is None else self._sampled(items, self.sample)
 
     def _sampled(self, items: Callable[[], Iterator[Item]], size: int) -> Iterator[Item]:
         """Selection sampling: count, then take each row with the chance wanted / left. No row is held."""

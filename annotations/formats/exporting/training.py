@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from annotations.formats.exporting import consensus
 from annotations.formats.exporting.messages import Texts, as_text
 from annotations.formats.exporting.registry import Format, Source
-from annotations.formats.exporting.selection import Item, Selection, as_chat
+from annotations.formats.exporting.selection import Item, PromptValue, Selection, as_chat, length
 from tiebreak.chat import plain_text
 from tiebreak.files.writing import Columns, Row
 
@@ -20,9 +20,17 @@ def strength(margin: float) -> int:
 def _each_pair(shape: Callable[[consensus.Pair], Row]) -> Source:
     def items(texts: Texts, selection: Selection) -> Iterator[Item]:
         for pair in consensus.pairs(texts.project, selection):
-            yield Item(shape(pair), pair.prompt, strength(pair.margin))
+            chosen, rejected = length(plain_text(pair.chosen)), length(plain_text(pair.rejected))
+            yield Item(shape(pair), pair.prompt, strength(pair.margin), pair.comparison, pair.models, chosen, rejected)
 
     return items
+
+
+def _single(row: Row, prompt: PromptValue, standing: consensus.Standing) -> Item:
+    """Make the item of a row with one response, which counts as chosen if it won and as rejected if it lost."""
+    size = length(plain_text(standing.response))
+    sides = (size, None) if standing.lead > 0 else (None, size)
+    return Item(row, prompt, strength(standing.lead), standing.comparison, (standing.model,), *sides)
 
 
 def _strings(pair: consensus.Pair) -> Row:
@@ -45,16 +53,16 @@ def _openai_columns(texts: Texts) -> Columns:
 
 def _labelled(texts: Texts, selection: Selection) -> Iterator[Item]:
     for prompt, standings in consensus.standings(texts.project, selection):
-        for response, lead in standings:
-            if lead:
-                row = {"prompt": as_text(prompt), "completion": plain_text(response), "label": lead > 0}
-                yield Item(row, prompt, strength(lead))
+        for one in standings:
+            if one.lead:
+                row = {"prompt": as_text(prompt), "completion": plain_text(one.response), "label": one.lead > 0}
+                yield _single(row, prompt, one)
 
 
 def _best(texts: Texts, selection: Selection) -> Iterator[Item]:
     for prompt, (best, *_) in consensus.standings(texts.project, selection):
         if best.lead > 0:
-            yield Item({"messages": [*as_chat(prompt), best.response]}, prompt, strength(best.lead))
+            yield _single({"messages": [*as_chat(prompt), best.response]}, prompt, best)
 
 
 TRAINING_FORMATS = {

@@ -26,11 +26,12 @@ def _each_vote(shape: Callable[[Row, Texts], Row], *, trusted_only: bool = True)
         for vote in judgment_rows(texts.project, include_excluded=selection.include_excluded):
             if trusted_only and not vote["weight"]:
                 continue
-            strength = abs(_preference(vote))
+            strength, comparison = abs(_preference(vote)), vote.pop("comparison")
             dated = vote | {"time": times[vote["vote_id"]]} if vote["vote_id"] in times else vote
             if strength >= weakest and (not filtered or selection.admits(dated)):
                 prompt = vote["prompt"] if vote["prompt"] is not None else vote["prompt_id"] or vote["vote_id"]
-                yield Item(shape(vote, texts), prompt, strength)
+                models, has_prompt = (vote["model_a"], vote["model_b"]), prompt != vote["vote_id"]
+                yield Item(shape(vote, texts), prompt, strength, comparison, models, has_prompt=has_prompt)
 
     return items
 

@@ -5,9 +5,8 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.files import Export, why_empty
+from annotations.formats.exporting.files import Export, remarks
 from annotations.formats.exporting.options import ExportForm, Order, Several, Switch, read_order
-from annotations.votes import list_omissions
 from tiebreak import commands
 from tiebreak.errors import BadInput
 from tiebreak.files.writing import CONTAINERS, container_of
@@ -36,29 +35,29 @@ class Command(commands.Command):
     def run(self, **options: Any) -> dict[str, Any] | None:
         path = None if str(options["output"]) == "-" else options["output"]
         order = self._order(options, path)
-        export = Export(find_project(options["project"]), order, self.progress)
-        if path is not None:
-            return export.save(path)
+        export = self.export = Export(find_project(options["project"]), order, self.progress)
+        if order.dry_run or path is not None:
+            return export.save(path) if path and not order.dry_run else export.count()
         sys.stdout.buffer.writelines(next(export.files(""))[1])
-        if left_out := export.left_out:
-            print(f"Votes left out: {list_omissions(left_out)}.", file=sys.stderr)
+        for remark in remarks(export.report()):
+            print(remark, file=sys.stderr)
         return None
 
     def show(self, result: dict[str, Any]) -> None:
+        if result["dry_run"]:
+            self.say("Would write {rows:,} rows.".format(**result))
         for written in result["files"]:
             self.say("Wrote {rows:,} rows to {file}.".format(**written))
         if result["card"]:
             self.say("Wrote the dataset card to {card}.".format(**result))
-        if not result["rows"]:
-            self.say(why_empty(result["left_out"]))
-        elif result["left_out"]:
-            self.say(f"Votes left out: {list_omissions(result['left_out'])}.")
+        for remark in remarks(result) if result["rows"] else [self.export.why_empty()]:
+            self.say(remark)
 
     def _order(self, options: dict[str, Any], path: Path | None) -> Order:
         given = {name: options[name] for name in ExportForm.base_fields}
         if path is not None:
             given["container"] = given["container"] or container_of(path.name)
-        elif given["card"] or (given["test_share"] and not given["split"]):
+        elif not given["dry_run"] and (given["card"] or (given["test_share"] and not given["split"])):
             raise BadInput("A card, or both sides of a split, make several files. Give their name with -o FILE.")
         elif options["json"]:
             # One document was asked for.

@@ -28,6 +28,8 @@ CONTROLS = {
     "--skip-bad": "“Skip bad rows”",
     r"without --kind \w+": "as the kind “comparisons”",
     r"with --kind (\w+)": r"as the kind “\1”",
+    "--drop-empty-rejected": "“Drop empty rejected responses”",
+    "--fresh-split": "“Fresh split”",
     "--min-weight": "“Least weight”",
     r"\(--plain\)": "(“Count every vote alike”)",
     r" \(for rank, --min-seconds\)": "",

@@ -38,6 +38,7 @@ INSTALLED_APPS = [
     "tiebreak.webhooks",
     "annotations",
     "annotations.crowds",
+    "annotations.splits",
     "learning",
     "learning.ranking",
     "learning.trust",

@@ -202,3 +202,78 @@ def test_the_api_and_the_admin_take_the_same_options(load, api, signed_in):
     assert "needs a size" in web.post("/admin/p/study/export/", options | {"sample": ""}).text
     assert list(client.get(URL, options | {"min_margin": 4}).json()) == ["min_margin"]
     assert "no parameter 'margin'" in client.get(URL, options | {"margin": 1}).text
+
+
+@pytest.fixture
+def empties(load):
+    """Imports four pairs: two with an empty chosen side, one with an empty rejected side, and one with neither."""
+    sides = [("", "No."), (" \n", "No."), ("Yes.", ""), ("Yes.", "Not at all.")]
+    load([row(n, response_a=a, response_b=b, winner="a") for n, (a, b) in enumerate(sides)])
+
+
+def test_no_training_format_has_an_empty_chosen_response(empties, load, command, export, tmp_path):
+    for name in ("dpo", "dpo-chat", "reward", "openai-dpo", "sft"):
+        report = command("export", "study", "--format", name, "-o", tmp_path / "o")
+        assert (report["rows"], report["dropped"]["empty_chosen"]) == (2, 2)
+        assert all("Yes." in str(one) for one in lines(tmp_path / "o"))
+    load([{"prompt": "Hi", "response": "", "signal": "up"}], "--kind", "feedback")
+    assert [one["completion"] for one in export("kto") if one["label"]] == ["Yes.", "Yes."]
+    assert (len(export("dpo", "--sample", 2)), len(export("judgments"))) == (2, 4)
+    load([row(9, response_a=CALL, winner="a")])
+    assert len(export("dpo-chat")) == 3
+
+
+def test_empty_rejected_responses_are_counted_and_can_be_left_out(empties, command, export, api, signed_in):
+    report = command("export", "study", "--format", "dpo", "--dry-run")
+    assert (report["rows"], report["empty_rejected"], report["files"]) == (2, 1, [])
+    assert [one["rejected"] for one in export("dpo", "--drop-empty-rejected")] == ["Not at all."]
+    assert all(one["completion"] for one in export("kto", "--drop-empty-rejected"))
+    report = api("viewer").get(URL, {"format": "dpo", "dry_run": "true", "drop_empty_rejected": "true"}).json()
+    assert (report["rows"], report["dropped"]) == (1, {"empty_chosen": 2, "empty_rejected": 1})
+    page = signed_in("curator").post("/admin/p/study/export/", {"format": "dpo", "dry_run": "on"}).text
+    assert "empty rejected response: 1. To leave them out, give “Drop empty rejected responses”" in page
+
+
+def test_a_row_leads_back_to_its_comparison(load, command, export, api, signed_in, tmp_path):
+    load([row(n, winner="b", annotator="annotator-1") for n in range(3)])
+    command("rename", "study", "model-beta", "omega")
+    for name in FORMATS:
+        for one in export(name, "--with-ids"):
+            assert command("comparison", "study", one["comparison_id"])["prompt"] in str(one)
+    number = export("dpo", "--with-ids")[2]["comparison_id"]
+    found = command("comparison", "study", number)
+    assert found["response_b"] == {"model": "omega", "text": "Second answer to 2."}
+    assert [(vote["annotator"], vote["winner"]) for vote in found["votes"]] == [("annotator-1", "b")]
+    assert api("viewer").get(f"/api/v1/comparisons/{number}/").json()["prompt"]["text"] == "Question 2?"
+    assert "Question 2?" in signed_in("curator").get(f"/admin/p/study/annotations/comparison/?q={number}").text
+    with pytest.raises(CommandError, match="has no comparison"):
+        command("comparison", "study", 10**30)
+    for name in ("dpo", "judgments"):
+        command("export", "study", "--format", name, "--with-ids", "-o", tmp_path / "ids.parquet")
+        assert command("import", "study", tmp_path / "ids.parquet")["added"] == 0
+
+
+def test_the_card_has_what_it_takes_to_sign_off(empties, load, command, tmp_path):
+    batch = load([row(3, response_a="No.", response_b="Yes, it is.", model_b="third", winner="b")])["batch"]
+    command("export", "study", "--format", "dpo", "--card", "-o", tmp_path / "o.jsonl")
+    card = (tmp_path / "o.card.md").read_text()
+    for fact in (
+        *("| o.jsonl | 3 | 2 |", "| `seed` | 0 |", "| model-alpha | 3 | 2 | 1 |", "| third | 1 | 1 | 0 |"),
+        *("2 with an empty chosen response", "empty rejected response: 1.", "in 2 of 3 pairs (66.7%)"),
+        f"| {batch} | rows-1.jsonl |",
+    ):
+        assert fact in card
+
+
+def test_the_card_gives_agreement_whichever_side_the_winner_is_on(load, command, tmp_path):
+    def alpha():
+        command("export", "study", "--format", "judgments", "--card", "-o", tmp_path / "o.jsonl")
+        return (tmp_path / "o.card.md").read_text().split("over the whole project is ")[1].split()[0]
+
+    def vote(n, annotator, chosen="Right", rejected="Wrong"):
+        return {"prompt": f"Question {n}?", "chosen": chosen, "rejected": rejected, "annotator": annotator}
+
+    load([vote(n, f"r{n % 2}") for n in range(20)] * 2)
+    assert alpha() == "undefined"
+    load([vote(n, "r2", *(("Wrong", "Right") if n < 2 else ())) for n in range(20)])
+    assert float(alpha()) == pytest.approx(0.8, abs=0.02)
