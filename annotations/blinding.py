@@ -16,17 +16,19 @@ GENERIC = re.compile(
     "instruct|large|left|medium|mini|model|new|old|open|original|other|ours|reference|response|right|second|slow|small|"
     "strong|system|test|text|the|third|tiny|tuned|user|weak"
 )
-INTRODUCTION = (
+# What comes just before a name with which a speaker introduces themselves.
+INTRODUCTION = re.compile(
     r"(?:\b(?:i am|i['\u2019]m|my name is|call me|i was built on|je suis|ich bin|soy)\s+(?:an?\s+|called\s+)?"
-    r"|(?:^|[.!?]\s+)as\s+|我是\s*|我叫\s*|私は\s*)[*\"'\u201c]*(?:chat)?"
+    r"|(?:^|[.!?]\s+)as\s+|我是\s*|我叫\s*|私は\s*)[*\"'\u201c]*(?:chat)?$"
 )
+INTRODUCTION_LENGTH = 32
 
 
 class Clues(NamedTuple):
     # The first telling word of the name, such as "llama". Every response that names the model holds it.
     family: str
     whole_name: re.Pattern[str]
-    introduction: re.Pattern[str]
+    mention: re.Pattern[str]
 
 
 @lru_cache(maxsize=4096)
@@ -37,17 +39,18 @@ def _clues(model: str) -> Clues | None:
     if (family := next(telling, None)) is None:
         return None
     whole = r"[-_ .:]?".join(map(re.escape, words))
-    introduced = rf"{INTRODUCTION}{re.escape(family)}(?![a-z])"
-    return Clues(family, re.compile(rf"(?<![a-z\d]){whole}(?![a-z\d])"), re.compile(introduced))
+    mention = re.compile(rf"{re.escape(family)}(?![a-z])")
+    return Clues(family, re.compile(rf"(?<![a-z\d]){whole}(?![a-z\d])"), mention)
 
 
 def names_itself(model: str, text: str, prompt: str) -> bool:
     """Tell whether a response introduces itself by its model's family, or has the whole name and the prompt not."""
     if not text or (clues := _clues(model)) is None or clues.family not in (said := text.lower()):
         return False
-    if clues.introduction.search(said):
+    starts = [found.start() for found in clues.mention.finditer(said)]
+    if any(INTRODUCTION.search(said, max(0, start - INTRODUCTION_LENGTH), start) for start in starts):
         return True
-    return bool(clues.whole_name.search(said)) and not clues.whole_name.search(prompt.lower())
+    return bool(starts and clues.whole_name.search(said)) and not clues.whole_name.search(prompt.lower())
 
 
 def self_naming(responses: QuerySet[Response]) -> Iterator[int]:

@@ -1,5 +1,6 @@
 """Comparisons, and the preference pairs that their votes settle on."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -35,11 +36,17 @@ class ComparisonAdmin(ReadOnlyProjectAdmin):
         model_filter("response_a__model", "response_b__model"),
     )
     list_select_related = ("prompt", "response_a", "response_b")
-    search_fields = ("prompt__text", "response_a__text", "response_b__text", "=external_id", "id__exact")
+    search_fields = ("prompt__text", "response_a__text", "response_b__text", "=external_id")
 
     def get_ordering(self, request: HttpRequest) -> tuple[str, ...]:
         """Those that want votes come in the order of the queue, which has an index."""
         return ("-priority", "pk") if request.GET.get(DemandFilter.parameter_name) == "open" else ("pk",)
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
+        """Read `#12` as the id that an exported row carries."""
+        if number := re.fullmatch(r"\s*#([0-9]{1,18})\s*", search_term):
+            return queryset.filter(pk=number[1]), False
+        return super().get_search_results(request, queryset, search_term)
 
     @admin.display(description="prompt")
     def asked(self, comparison: Comparison) -> str:

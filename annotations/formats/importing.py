@@ -69,9 +69,6 @@ class ComparisonImporter(Importer[Row]):
         row = self._checked(parse_row(record))
         if row.pairs and row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
-        for one in row.responses:
-            if names_itself(one.model, one.text, row.prompt.text):
-                self.self_naming.add(one.key)
         return [row]
 
     def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
@@ -107,6 +104,8 @@ class ComparisonImporter(Importer[Row]):
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
         rows = self._usable(rows)
         self._note_categories(rows)
+        said = {one.key: (one.model, one.text, row.prompt.text) for row in rows for one in row.responses if one.text}
+        self.self_naming.update(key for key, response in said.items() if names_itself(*response))
         voted = [(row, row.vote) for row in rows if row.vote and not self.repeats.is_repeat(row.vote, row)]
         fresh = {*map(id, self.votes.among(voted)), *map(id, self._new_pairs([row for row in rows if not row.vote]))}
         self._stored_gold([row for row in rows if row.gold])

@@ -66,7 +66,7 @@ class Split:
         if self.provisional:
             yield (
                 f"This export changes nothing, so {self.provisional:,} prompts may yet change sides. "
-                "A curator's export of the same split fixes them."
+                "They stay once a curator has written this split."
             )
 
     def _obstacle(self) -> str:

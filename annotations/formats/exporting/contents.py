@@ -31,6 +31,8 @@ class Empties:
 
 @dataclass
 class Contents:
+    # Prompts, models and lengths are counted only for a card, since a set of prompts grows with the export.
+    for_card: bool = False
     strengths: Counter[int] = field(default_factory=Counter)
     prompts: set[int] = field(default_factory=set)
     # Responses, by their model and by whether they are "chosen", "rejected" or "listed" in a vote.
@@ -42,6 +44,8 @@ class Contents:
     def add(self, item: Item) -> None:
         self.strengths[item.strength] += 1
         self.empty_rejected += item.rejected == 0
+        if not self.for_card:
+            return
         if item.has_prompt:
             self.prompts.add(hash(repr(as_chat(item.prompt))))
         roles = [role for role, size in (("chosen", item.chosen), ("rejected", item.rejected)) if size is not None]

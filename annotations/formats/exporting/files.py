@@ -151,7 +151,7 @@ class Export:
         return (item for item in self._taken() if split.side(item) == side) if split else self._taken()
 
     def _blocks(self, name: str, split: str) -> Blocks:
-        shape, contents, digest = FORMATS[self.order.format], Contents(), hashlib.sha256()
+        shape, contents, digest = FORMATS[self.order.format], Contents(for_card=self.order.card), hashlib.sha256()
         columns, with_ids = shape.columns(self.texts), self.order.with_ids
 
         def rows() -> Iterator[Row]:

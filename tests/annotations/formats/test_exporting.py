@@ -245,7 +245,8 @@ def test_a_row_leads_back_to_its_comparison(load, command, export, api, signed_i
     assert found["response_b"] == {"model": "omega", "text": "Second answer to 2."}
     assert [(vote["annotator"], vote["winner"]) for vote in found["votes"]] == [("annotator-1", "b")]
     assert api("viewer").get(f"/api/v1/comparisons/{number}/").json()["prompt"]["text"] == "Question 2?"
-    assert "Question 2?" in signed_in("curator").get(f"/admin/p/study/annotations/comparison/?q={number}").text
+    page = signed_in("curator").get("/admin/p/study/annotations/comparison/", {"q": f"#{number}"})
+    assert [one.prompt.text for one in page.context["cl"].result_list] == ["Question 2?"]
     with pytest.raises(CommandError, match="has no comparison"):
         command("comparison", "study", 10**30)
     for name in ("dpo", "judgments"):
