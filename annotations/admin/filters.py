@@ -6,8 +6,8 @@ from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 
 from annotations import labels
-from annotations.blinding import self_naming
 from annotations.models.votes import WON_BY
+from annotations.self_naming import self_naming
 from tiebreak import bulk
 from tiebreak.admin.current import current_project
 from tiebreak.projects.models import Project

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from annotations import demand
-from annotations.blinding import names_itself
 from annotations.formats import duplicates
 from annotations.formats.corrected import Corrections
 from annotations.formats.examples import example_of
@@ -17,6 +16,7 @@ from annotations.formats.shapes import SHAPE_FIELDS, detect
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.comparisons import resting_priority
 from annotations.options import CollectingOptions
+from annotations.self_naming import names_itself
 from annotations.votes import Purpose
 from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
