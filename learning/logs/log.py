@@ -122,14 +122,13 @@ def _near_names(votes: Votes) -> list[str]:
 
 
 def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
-    respelled: set[str] = set()
-    study = read_study(_rows(shape, records, respelled))
+    study = read_study(_rows(shape, records))
     with faults_at(name):
         notes = shape.finish()
         if not study.votes.models:
             raise _missing("the two models", "--map model_a=COLUMN --map model_b=COLUMN", shape.names)
-    return Log(study, _used(shape), [*notes, *(f"{note} (rows: {count:,})" for note, count in shape.notes.items())])
-    return Log(study, _used(shape), [*notes, *(f"{one}." for one in sorted(respelled)), *_near_names(study.votes)])
+    counted = (f"{note} (rows: {count:,})" for note, count in shape.notes.items())
+    return Log(study, _used(shape), [*notes, *counted, *_near_names(study.votes)])
 
 
 def _records(reader: Reader, progress: Progress) -> Iterator[Placed]:
@@ -139,7 +138,7 @@ def _records(reader: Reader, progress: Progress) -> Iterator[Placed]:
         yield f"{record.file}, line {record.line}", record.problem or record.fields
 
 
-def _rows(shape: Table, records: Iterator[Placed], notes: set[str]) -> Iterator[Row]:
+def _rows(shape: Table, records: Iterator[Placed]) -> Iterator[Row]:
     """Yield the rows that an import would add to a new project, and stop at the first that it would refuse."""
     prompts, seen = spellings.Prompts(), set[str]()
     claims, repeats, place = Claims(), Repeats(), ""
@@ -152,10 +151,10 @@ def _rows(shape: Table, records: Iterator[Placed], notes: set[str]) -> Iterator[
             for fields in shape.rows(record):
                 row = parse_row({name: value for name, value in fields.items() if name in READ})
                 if spellings.respell_names(row, spellings.plain_name, spellings.plain_name):
-                    notes.add(spellings.RESPELLED_NAME)
+                    shape.notes[spellings.RESPELLED_NAME] += 1
                 claims.add(row)
                 if row.prompt.key not in seen and prompts.respell([row], seen.intersection):
-                    notes.add(spellings.RESPELLED_PROMPT)
+                    shape.notes[spellings.RESPELLED_PROMPT] += 1
                 seen.add(row.prompt.key)
                 if not (row.vote and repeats.is_repeat(row.vote, row)):
                     yield row

@@ -27,7 +27,7 @@ def test_pasted_spellings_make_no_new_name_or_prompt(load, order):
     assert (load(rows)["added"], load(rows[::-1])["added"], Prompt.objects.count()) == (0, 0, 1)
     report = learning.rank(rows)
     assert ([one["name"] for one in report["models"]], len(report["annotators"])) == (["elm", "oak-2"], 1)
-    assert f"{spellings.RESPELLED_PROMPT}." in report["notes"]
+    assert f"{spellings.RESPELLED_PROMPT} (rows: 1)" in report["notes"]
 
 
 def test_a_prompt_without_a_twin_keeps_its_text(load):
