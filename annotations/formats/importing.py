@@ -19,6 +19,7 @@ from annotations.formats.shapes import SHAPE_FIELDS, detect
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.comparisons import resting_priority
 from annotations.options import CollectingOptions
+from annotations.self_naming import names_itself
 from annotations.votes import Purpose
 from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
@@ -53,6 +54,8 @@ class ComparisonImporter(Importer[Row]):
         # The rows that have one response each, if there are any, and the digest of the file in hand.
         self.gathering: Gathering | None = None
         self.digest = ""
+        # The keys of the responses that name their own model.
+        self.self_naming: set[str] = set()
 
     @cached_property
     def claims(self) -> Claims:
@@ -84,6 +87,16 @@ class ComparisonImporter(Importer[Row]):
     def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
         return example_of(row, record)
 
+    def totals(self) -> tuple[dict[str, int], list[str]]:
+        counts, notes = self.gathering.totals() if self.gathering else ({}, [])
+        count, notes = len(self.self_naming), [*notes, *self.corrections.near_names()]
+        if count:
+            where = "The admin lists them under Responses, with the filter “Names its own model”."
+            notes.append(
+                f"Responses that name their own model, so that votes on them are not blind: {count:,}. {where}"
+            )
+        return counts | {"self_naming": count}, notes
+
     def fingerprint(self, row: Row) -> bytes:
         return row.content.encode()
 
@@ -109,6 +122,8 @@ class ComparisonImporter(Importer[Row]):
             rows = [row for row in rows if not isinstance(row, Answer)]
         rows = self._usable(rows)
         self._note_categories(rows)
+        said = {one.key: (one.model, one.text, row.prompt.text) for row in rows for one in row.responses if one.text}
+        self.self_naming.update(key for key, response in said.items() if names_itself(*response))
         voted = [(row, row.vote) for row in rows if row.vote and not self.repeats.is_repeat(row.vote, row)]
         fresh = {*map(id, self.votes.among(voted)), *map(id, self._new_pairs([row for row in rows if not row.vote]))}
         self._stored_gold([row for row in rows if row.gold])
@@ -149,9 +164,6 @@ class ComparisonImporter(Importer[Row]):
     def finish(self, batch: Import | None, progress: Progress) -> int:
         return self.gathering.finish(batch, progress) if self.gathering else 0
 
-    def totals(self) -> tuple[dict[str, int], list[str]]:
-        return self.gathering.totals() if self.gathering else ({}, [])
-
     def publish(self, batch: Import) -> None:
         publish(batch)
 
@@ -187,6 +199,7 @@ class ComparisonImporter(Importer[Row]):
         """Leave out the rows that an erasure would have deleted."""
         usable = [row for row in rows if row.pairs]
         self.erased += len(rows) - len(usable)
+        self.corrections.join_prompts(usable)
         self.corrections.follow_reused_names(usable)
         return usable
 

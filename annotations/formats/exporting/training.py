@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from annotations.formats.exporting import consensus
 from annotations.formats.exporting.messages import Texts, as_text, for_openai, for_template
 from annotations.formats.exporting.registry import Format, Source
-from annotations.formats.exporting.selection import Item, Selection, as_chat
-from tiebreak.chat import response_text
+from annotations.formats.exporting.selection import Item, PromptValue, Selection, as_chat, length
+from tiebreak.chat import Message, plain_text, response_text, separate_reasoning
 from tiebreak.files.writing import Columns, Row
 
 STRINGS = dict.fromkeys(("prompt", "chosen", "rejected"), "string")
@@ -20,9 +20,22 @@ def strength(margin: float) -> int:
 def _each_pair(shape: Callable[[consensus.Pair, Texts], Row]) -> Source:
     def items(texts: Texts, selection: Selection) -> Iterator[Item]:
         for pair in consensus.pairs(texts.project, selection):
-            yield Item(shape(pair, texts), pair.prompt, strength(pair.margin))
+            sides = _length(pair.chosen), _length(pair.rejected)
+            yield Item(shape(pair, texts), pair.prompt, strength(pair.margin), pair.comparison, pair.models, *sides)
 
     return items
+
+
+def _length(response: list[Message]) -> int:
+    """Measure what the model says and calls. Reasoning and tools' results are no answer."""
+    return sum(length(plain_text(separate_reasoning(one))) for one in response if one["role"] == "assistant")
+
+
+def _single(row: Row, prompt: PromptValue, standing: consensus.Standing) -> Item:
+    """Make the item of a row with one response, which counts as chosen if it won and as rejected if it lost."""
+    size = _length(standing.response)
+    sides = (size, None) if standing.lead > 0 else (None, size)
+    return Item(row, prompt, strength(standing.lead), standing.comparison, (standing.model,), *sides)
 
 
 def _strings(pair: consensus.Pair, texts: Texts) -> Row:
@@ -49,17 +62,17 @@ def _openai_columns(texts: Texts) -> Columns:
 
 def _labelled(texts: Texts, selection: Selection) -> Iterator[Item]:
     for prompt, standings in consensus.standings(texts.project, selection):
-        for tools, response, lead in standings:
-            if lead:
-                row = {"prompt": as_text(prompt), "completion": response_text(response), "label": lead > 0}
-                yield Item(row | texts.tools(tools), prompt, strength(lead))
+        for one in standings:
+            if one.lead:
+                row = {"prompt": as_text(prompt), "completion": response_text(one.response), "label": one.lead > 0}
+                yield _single(row | texts.tools(one.tools), prompt, one)
 
 
 def _best(texts: Texts, selection: Selection) -> Iterator[Item]:
     for prompt, (best, *_) in consensus.standings(texts.project, selection):
         if best.lead > 0:
             row = {"messages": for_template([*as_chat(prompt), *best.response]), **texts.tools(best.tools)}
-            yield Item(row, prompt, strength(best.lead))
+            yield _single(row, prompt, best)
 
 
 TRAINING_FORMATS = {
