@@ -1,4 +1,4 @@
-"""Knows a row again that release 0.1.0 stored without its tools and reasoning, so that it does not count twice."""
+"""Knows a row again that release 0.1.0 stored without its tools, reasoning or models, so that it counts once."""
 
 import json
 from collections import Counter
@@ -14,16 +14,36 @@ NOTE = (
     "The project has these responses from a release that kept no tools or reasoning, and they stay so. "
     "To add those, retract that import first"
 )
+UNNAMED = (
+    "The project has these responses from a release that did not read their models' names, and they stay so. "
+    "To add those, retract that import first"
+)
 
 
 class Abridged:
     def __init__(self, project: Project, notes: Counter[str]) -> None:
         self.project, self.notes = project, notes
+        # Whether the file in hand may name its models in a way which that release did not read.
+        self.names_are_new = False
 
     def as_stored(self, row: Row) -> Row:
-        """Return the row without tools and reasoning if the project has it that way, or else the row itself."""
+        """Return the row with as little as the project has of it, or else the row itself."""
         if not self._has_old_prompts:
             return row
+        row = self._without_additions(row)
+        return self._without_names(row) if self.names_are_new and any(one.model for one in row.responses) else row
+
+    def _without_names(self, row: Row) -> Row:
+        unnamed = deepcopy(row)
+        unnamed.rename_models({one.model: "" for one in row.responses})
+        keys = {one.key for one in (*row.responses, *unnamed.responses)}
+        stored = Response.objects.filter(project=self.project, key__in=keys, prompt__predates_tools=True)
+        if set(stored.values_list("key", flat=True)) != {one.key for one in unnamed.responses}:
+            return row
+        self.notes[UNNAMED] += 1
+        return unnamed
+
+    def _without_additions(self, row: Row) -> Row:
         added = '"reasoning_content":' in row.prompt.chat or '"refusal":' in row.prompt.chat
         if not (added or row.prompt.tools or any(one.steps for one in row.responses)):
             return row

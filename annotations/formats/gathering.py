@@ -12,7 +12,7 @@ from annotations.formats.retraction import POOL
 from annotations.formats.rows import PromptRow, ResponseRow, Row, comparison_key, content_key, starting_pairs
 from annotations.models import Comparison, Prompt, Response
 from tiebreak import bulk
-from tiebreak.errors import BadInput
+from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import provenance
 from tiebreak.files.models import Import
 from tiebreak.files.pipeline import ROWS_PER_WRITE, store
@@ -57,6 +57,8 @@ class Gathering:
                     progress(done, None, f"Joining responses: {done:,} prompts")
                     added += self._store(pools, batch)
                     done += len(pools)
+            except Conflict:
+                raise
             except BadInput as error:
                 raise BadInput(f"Nothing was imported: {error}.") from None
         return added

@@ -27,6 +27,7 @@ from tiebreak.files import provenance
 from tiebreak.files.kinds import Importer
 from tiebreak.files.models import Import, Imported
 from tiebreak.files.shapes import CAUSE, Hints, Sample, Shape
+from tiebreak.files.values import bare
 from tiebreak.progress import Progress
 from tiebreak.projects.models import VOTING_ROLES, Project
 
@@ -74,7 +75,10 @@ class ComparisonImporter(Importer[Row]):
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
         self.holds_rejects = any(CAUSE in record for record in sample.records)
-        return detect(sample, hints)
+        shape = detect(sample, hints)
+        named_by = bare(shape.columns.get("model_a", ""))
+        self.abridged.names_are_new = "responses" in shape.columns or named_by.startswith("generator")
+        return shape
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         if is_answer(record):

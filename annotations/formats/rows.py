@@ -251,7 +251,13 @@ def parse_prompt(record: dict[str, Any]) -> PromptRow:
         text, turns = values.text(record, "prompt"), ""
         if text is None or (not text and record.get("response_a") is None):
             return PromptRow(prompt_key(None, "", external_id), "", "", False, external_id, category)
-    if record.get("images") and str(record["images"]).strip().lower() not in (*values.MISSING, "[]"):
+    if record.get("images") and str(record["images"]).strip().lower() not in (
+        *values.MISSING,
+        "[]",
+        "0",
+        "no",
+        "false",
+    ):
         raise BadInput(
             "the prompt has images, which cannot be read. Without them, rows about different pictures would be "
             "taken for one prompt. If the texts stand alone, leave the column out with --map images="

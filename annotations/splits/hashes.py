@@ -1,12 +1,20 @@
 """What a split knows a prompt by. These hashes are part of stored data, and cannot change. It imports no Django."""
 
+import json
+from collections.abc import Iterable
+
 from annotations.formats.rows import content_key
-from tiebreak.chat import to_json
+from tiebreak.chat import Message, bare, to_json
 
 
 def spelled(text: str, chat: str) -> str:
     """Return a stored prompt as the JSON of a chat."""
-    return chat or to_json([{"role": "user", "content": text}])
+    return spelled_messages(json.loads(chat) if chat else [{"role": "user", "content": text}])
+
+
+def spelled_messages(messages: Iterable[Message]) -> str:
+    """Leave out reasoning, which release 0.1.0 did not keep, so that a prompt has one side with it and without."""
+    return to_json([bare(message) for message in messages])
 
 
 def prompt_hash(turns: str) -> int:

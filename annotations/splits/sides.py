@@ -6,10 +6,9 @@ from contextlib import nullcontext
 
 from annotations.formats.exporting.selection import Item, Selection, as_chat
 from annotations.splits.balance import hold_out
-from annotations.splits.hashes import place_of, prompt_hash, split_hash
+from annotations.splits.hashes import place_of, prompt_hash, spelled_messages, split_hash
 from annotations.splits.models import EarlyPrompt, Side
 from tiebreak import bulk, locks
-from tiebreak.chat import to_json
 from tiebreak.projects.models import Project
 
 # A test set is far from its size if it misses by more than this share of it, and by a row or more.
@@ -134,4 +133,4 @@ class Split:
 
 
 def _turns(item: Item) -> str:
-    return to_json(as_chat(item.prompt))
+    return spelled_messages(as_chat(item.prompt))

@@ -55,6 +55,12 @@ SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 INLINE_IMAGE = "(inline image)"
 # At the start of an assistant's turn; `response_text` puts several turns in one text. Anywhere else it is quoted.
 THINK = re.compile(r"(?:\A|(?<=\n\nAssistant: ))\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+THINK_TAG = re.compile(r"</?think(?:ing)?>")
+THINK_BLOCKS = re.compile(
+    r"(?:\A|(?<=\n\nAssistant: ))(?:\s*+<think(?:ing)?>.*?(?:</think(?:ing)?>\s*|\Z))+", re.DOTALL
+)
+# Where a chat template opened the tag, only its end is in the response. A text about the tag quotes it, or spaces it.
+THINK_END = re.compile(r"(?<![`'\"])(?:(?<! )</think>|</think>(?=\n))\s*")
 
 
 @dataclass
@@ -133,9 +139,14 @@ def bare(message: Message) -> Message:
 def separate_reasoning(message: Message) -> Message:
     """Return a copy in which what an assistant wrote in `<think>` tags is its `reasoning_content`."""
     copy = message.copy()
-    if message["role"] == "assistant" and "<think>" in message["content"]:
-        thoughts = [message.get("reasoning_content", ""), *map(str.strip, THINK.findall(message["content"]))]
-        copy["content"] = THINK.sub("", message["content"])
+    if message["role"] == "assistant" and "think" in (text := message["content"]):
+        thoughts = [message.get("reasoning_content", "")]
+        if (end := THINK_END.search(text)) and "<think>" not in text[: end.start()]:
+            thoughts.append(text[: end.start()].strip())
+            text = text[end.end() :]
+        for blocks in THINK_BLOCKS.findall(text):
+            thoughts += [thought.strip() for thought in THINK_TAG.split(blocks)]
+        copy["content"] = THINK_BLOCKS.sub("", text)
         if any(thoughts):
             copy["reasoning_content"] = "\n\n".join(filter(None, thoughts))
     return copy

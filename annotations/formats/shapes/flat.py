@@ -24,7 +24,7 @@ VOTER_NAME = re.compile(r"annotator|rater|worker|judge|label|reviewer|voter|expe
 PERSON_NAME = re.compile(r"annotator|rater|worker|judge|labell?er|reviewer|voter|expert|human|user")
 CRITERION_NAME = re.compile(
     r"(?<![a-z])(?:overall|accura|fluen|brevity|concis|helpful|harmless|honest|truthful|factual|faithful|relevan|coheren"
-    r"|correct|safe|style|tone|clarity|complete|quality|creativ|verbos|grammar|readab|informative|natural|adequa)"
+    r"|correct|safe(?:ty)?(?![a-z])|style|tone(?![a-z])|clarity|complete|quality|creativ|verbos|grammar|readab|informative|natural|adequa)"
 )
 COUNTER_NAME = re.compile(r"(?:|unnamed\d*|idx|index|row|n|no|number|round|batch|version|.*id)")
 MAX_GRADES = 1000
@@ -151,7 +151,10 @@ class Flat(Table):
             return []
         spaced = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in self.voters]
         has_rater = "annotator" in self.columns and not all(map(PERSON_NAME.search, spaced))
-        if (has_rater or any(map(CRITERION_NAME.search, spaced))) and self.hints.mapping.get("annotator") != "":
+        names_criterion = any(CRITERION_NAME.search(name) and not PERSON_NAME.search(name) for name in spaced)
+        # Such as rater1_accuracy beside rater1_fluency.
+        names_criterion |= len({found[0] for name in spaced if (found := CRITERION_NAME.search(name))}) > 1
+        if (has_rater or names_criterion) and self.hints.mapping.get("annotator") != "":
             likeliest = next((name for name in self.voters if "overall" in name.lower()), self.voters[0])
             raise BadInput(
                 f"several columns hold verdicts, and seem to be questions or criteria: {spell_names(self.voters)}. "

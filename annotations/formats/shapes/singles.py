@@ -8,10 +8,12 @@ from annotations.formats.merits import RANK, SCORE
 from annotations.formats.shapes import cells
 from annotations.formats.shapes.merit_names import KINDS, MODELS, TEXTS, first_of, inner, which_one, which_way
 from annotations.formats.shapes.table import Table
+from tiebreak.errors import BadInput
 from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, follow
+from tiebreak.files.shapes import Fields, Hints, Sample, follow, spell_names
 
-KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind")
+KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind", "tools", "images")
+CRITERIA = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
 # A file is taken for prompts only if it has nothing else, since any other column may be a response.
 BESIDE_A_PROMPT = {
     "id",
@@ -36,6 +38,7 @@ class Singles(Table):
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         super().__init__(sample, hints)
+        self.criterion, self.criteria = first_of(CRITERIA, self.names), set[str]()
         self.wrappers = WRAPPERS if self.known.difference(sample.names) else ()
         # MT-Bench's grades have these two columns, and -1 where the judge's reply held no grade.
         self.is_mt_bench = {"judgment", "user_prompt"} <= self.known
@@ -76,6 +79,8 @@ class Singles(Table):
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
         if any(isinstance(turns, list) and turns[1:] for turns in (flat.get("turns"), follow(flat, "choices.0.turns"))):
             self.notes[FIRST_TURN] += 1
+        if self.criterion and len(self.criteria) < 2 and self.columns.keys() & {SCORE, RANK}:
+            self.criteria.add(str(flat.get(self.criterion)))
         response = row.get("response")
         if self.cells:
             cells.decode(cell := {"response_a": response})
@@ -91,6 +96,14 @@ class Singles(Table):
         row |= {"response": inner(response, "output", "answer", "text"), "model": _model(row.get("model"))}
         # With this key, a prompt of one word is a text and not an id.
         return [row | {"response_a": None} if "response" in self.columns or self.name == "prompts" else row]
+
+    def finish(self) -> list[str]:
+        if len(self.criteria) > 1:
+            raise BadInput(
+                f"the column {self.criterion!r} says that its scores are for several criteria, such as "
+                f"{spell_names(sorted(self.criteria))}. A mean could mislead, so import the rows of one"
+            )
+        return super().finish()
 
     def unread(self) -> list[str]:
         return [name for name in super().unread() if name not in self.wrappers]

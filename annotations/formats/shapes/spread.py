@@ -107,7 +107,12 @@ class Spread(Pools):
         columns = _leading(self.series)
         spelled = {label: (label, columns[label], str(one["model"] or "")) for label, one in members.items()}
         named = [label for label, names in spelled.items() if values.bare(winner) in map(values.bare, names)]
-        if not named and (side := self.meanings.as_side(winner)) in ("tie", "both_bad"):
+        side = self.meanings.as_side(winner)
+        if side and self.hints.winners and winner.isdecimal():
+            named = []
+        if not named and side in ("a", "b"):
+            named = [label for label in self.labels["ab".index(side) :][:1] if label in members]
+        if not named and side in ("tie", "both_bad"):
             return [one | {"winner": side} for one in self.rows_of(row, [*members.values()], [0] * len(members))]
         if len(named) != 1:
             raise BadInput(
@@ -153,7 +158,13 @@ def find_series(sample: Sample, hints: Hints) -> Series:
         }
         is_mapped = not has.isdisjoint(set(SIDE_FIELDS) & set(mapping))
         # Two texts beside further names are still a pair, as are names alone with nothing to order them.
-        is_wider = len(found.get("response", ())) > 2 or (len(found.get("model", ())) > 2 and "response_a" not in has)
+        texts, models = list(found.get("response", {}).values()), len(found.get("model", ()))
+        is_wider = bool(texts[2:]) or (models > 2 and "response_a" not in has)
+        # So is a log of two models, or one whose further columns are empty, if it says who won.
+        if texts[2:] and "winner" in has:
+            is_wider = models != 2 and not all(
+                values.is_blank(one.get(at)) for one in sample.records for at in texts[2:]
+            )
         if is_mapped or not is_wider:
             return _two_sides(found, sides, pair, hints)
     elif not _leading(found):

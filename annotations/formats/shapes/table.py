@@ -1,12 +1,15 @@
 """What every shape of preference data shares: finding columns, building the prompt, and noting what is left unread."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from shlex import quote
 from typing import Any, ClassVar
 
 from annotations.formats.columns import LOG_FIELDS, complete, find_layout, restate
 from annotations.formats.shapes import cells, conversations
 from annotations.formats.winners import Winners
+from tiebreak import chat
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import CAUSE, Fields, Hints, Sample, Shape, find_column, follow, spell_names
@@ -31,6 +34,8 @@ class Table(Shape):
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         super().__init__(sample, Hints())
+        if "tools" not in hints.mapping and _misnames_tools(sample):
+            hints = replace(hints, mapping={**hints.mapping, "tools": ""})
         self.hints, self.cells = hints, sample.cells
         # Grows by each later record that brings something new.
         self.examples = [self.view(record) for record in sample.records]
@@ -203,6 +208,16 @@ class Task(Table):
             f"the right. If not, use --map response_a={quote(second)} --map response_b={quote(first)}."
         )
         return [note, *super().finish()]
+
+
+def _misnames_tools(sample: Sample) -> bool:
+    """Tell whether a column named `tools` holds something else than definitions, such as flags."""
+    given = [record["tools"] for record in sample.records if record.get("tools")]
+    for cell in given:
+        with suppress(BadInput):
+            chat.read_tool_definitions(cell)
+            return False
+    return bool(given)
 
 
 def note_ignored(unread: Iterable[str]) -> list[str]:
