@@ -2,7 +2,7 @@
 
 import pytest
 
-from learning.encoder.encoders import LEXICAL
+from learning.encoder.encoders import LEXICAL, pin
 from routing.controller.serving import recent
 from tiebreak.limits.allowances import seconds_to_wait
 from tiebreak.limits.rates import Rate
@@ -11,7 +11,7 @@ from tiebreak.limits.rates import Rate
 @pytest.mark.parametrize("size", [8, 16])
 def test_vectors_of_another_size_are_forgotten(size, vector_size):
     vector_size(size)
-    assert recent(LEXICAL)(["the same text"]).shape == (1, size)
+    assert recent(pin(LEXICAL))(["the same text"]).shape == (1, size)
 
 
 @pytest.mark.parametrize("turn", ["first", "second"])

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.browser
 def docs(new_page, project):
     """The docs page, with a curator's token."""
     page = new_page()
+    # With this many routes, Swagger UI draws only those in view.
+    page.set_viewport_size({"width": 1200, "height": 14000})
     page.goto("/api/v1/docs/")
     page.get_by_role("button", name="Authorize").click()
     page.locator(".modal-ux input").fill(issue_token(project, "curator", "curator", actor="test")[1])

@@ -91,4 +91,5 @@ def test_llmfao_from_import_to_leaderboard_and_dpo(command, real_data, tmp_path)
     rows = [json.loads(line) for line in (tmp_path / "dpo.jsonl").read_bytes().splitlines()]
     assert all(pair["chosen"] != pair["rejected"] for pair in rows)
     distinct = {(pair["prompt"], frozenset((pair["chosen"], pair["rejected"]))) for pair in rows}
-    assert len(distinct) == len(rows) == summary["pairs"] > 800
+    # One pair's chosen response is empty.
+    assert len(distinct) == len(rows) == summary["pairs"] - 1 > 800

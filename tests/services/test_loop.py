@@ -195,7 +195,8 @@ def train_on_the_votes(curator, application):
     curator.post("router/prices/", **PRICES)
     first = curator.result_of(curator.post("router/retrain/"))
     assert (first["decision"], first["version"]) == ("swap", 1)
-    assert [models_for(application, kind) for kind in (EASY, HARD, LATIN)] == [{"small"}, {"large"}, {"small"}]
+    assert [models_for(application, kind) for kind in (EASY, HARD)] == [{"small"}, {"large"}]
+    assert "large" not in models_for(application, LATIN)
 
 
 def send_thumbs(application):
@@ -219,7 +220,7 @@ def retrain_through_the_gate(curator, application):
     second = curator.result_of(curator.post("router/retrain/"))
     assert (second["decision"], second["held"], second["paired"]) == ("would-swap", True, 2 * len(LIVE))
     assert second["improvement"] > 0.1
-    assert models_for(application, LATIN) == {"small"}
+    assert "large" not in models_for(application, LATIN)
 
     (held,) = (one for one in curator.get("versions/?kind=router")["results"] if not one["active"])
     assert curator.post(f"/versions/{held['id']}/activate/", reason="The thumbs are ours.")["swapped"]

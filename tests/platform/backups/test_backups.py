@@ -19,7 +19,7 @@ from django.db import connection
 from django.db.models import JSONField, Value
 from django.utils import timezone
 
-from annotations.models import Judgment
+from annotations.models import Judgment, Prompt
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
 from tiebreak.backups.models import Backup
@@ -121,12 +121,15 @@ def test_votes_go_on_during_a_backup_and_it_holds_none_of_them(backup, project):
 def test_a_backup_from_before_a_migration_opens_after_it(backup, command):
     # The older tables have no place for them.
     Import.objects.update(digests=[])
+    Prompt.objects.update(predates_tools=True)
     before = everything()
     call_command("migrate", "files", "0001", verbosity=0)
     try:
         command("backup", backup)
         assert "files_storedfile" not in connection.introspection.table_names()
         assert "files.0002_stored_files" in command("restore", backup, "--replace")["migrated"]
+        # Going back brought a model that has since been deleted.
+        call_command("remove_stale_contenttypes", interactive=False)
         assert everything() == before
         assert not StoredFile.objects.exists()
     finally:

@@ -52,7 +52,7 @@ def test_judgments_come_back_whole_from_every_container(project, command, jsonl,
 
 @pytest.mark.parametrize("name", ["dpo", "dpo-chat", "reward", "openai-dpo", "arena", "pairs"])
 def test_each_paired_export_reads_the_same_from_every_container(load, command, tmp_path, name):
-    load([row(1, response_a="", response_b="'=1", winner="a"), row(2, prompt=CHAT, response_b="-1", winner="a")])
+    load([row(1, response_a="'=1", response_b="", winner="a"), row(2, prompt=CHAT, response_b="-1", winner="a")])
     found = []
     for ending in ("jsonl", "csv", "parquet"):
         command("export", "study", "--format", name, "-o", path := tmp_path / f"out.{ending}")
@@ -60,7 +60,7 @@ def test_each_paired_export_reads_the_same_from_every_container(load, command, t
         found.append([vote[:-1] for vote in stored(copy)])
     assert found[0] == found[1] == found[2]
     assert sorted((vote[2], vote[5], vote[8] > 0) for vote in found[0]) == [
-        ("", "'=1", True),
+        ("'=1", "", True),
         ("First answer to 2.", "-1", True),
     ]
     if name not in ("dpo", "reward"):

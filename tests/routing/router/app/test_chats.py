@@ -57,7 +57,7 @@ def test_a_long_document_keeps_its_end_up_to_the_limit(trained, api, signed_in):
         ({"messages": chat(), "task": HARD}, "not both"),
         ({"messages": []}, "must be a list"),
         ({"messages": chat(" ")}, "whose last user turn has text"),
-        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "only text is supported"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "Images cannot be read"),
         ({"messages": [{"role": "usr", "content": HARD}]}, "message 1 has the role"),
     ],
 )

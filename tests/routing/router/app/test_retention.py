@@ -106,10 +106,14 @@ def test_outcomes_and_thumbs_go_on_teaching(project, decide, post, wait):
 def test_a_late_outcome_says_so_and_takes_no_other_with_it(project, decide, post, wait):
     late = decide()
     wait(31)
-    answer = post("outcomes/", rows=[{"decision_id": one, "score": 1} for one in (late, decide("spelling in time"))])
+    in_time = decide("spelling grammar comma in time")
+    answer = post("outcomes/", rows=[{"decision_id": one, "score": 1} for one in (late, in_time)])
     assert (answer["added"], answer["duplicates"], answer.get("too_late")) == (1, 0, [late])
     assert "decision_prompt_days" in answer["notes"][0]
-    assert (learned(project), Route.objects.get(decision_id=late).score) == ({"spelling in time": {"cheap": 1}}, 1)
+    assert (learned(project), Route.objects.get(decision_id=late).score) == (
+        {"spelling grammar comma in time": {"cheap": 1}},
+        1,
+    )
     assert post("outcomes/", decision_id=late, score=1, messages=[{"role": "user", "content": SECRET}])["added"] == 1
     assert learned(project)[SECRET] == {"cheap": 1}
 
