@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import combinations
 from statistics import fmean
 from typing import Any
@@ -46,3 +47,13 @@ def disagree(first: Sequence[float | None], second: Sequence[float | None]) -> b
     both = sorted((one, other) for one, other in zip(first, second, strict=True) if None not in (one, other))
     others: list[Any] = [other for _, other in both]
     return others != sorted(others)
+
+
+def are_words(cells: Iterable[Any]) -> bool:
+    """Tell whether cells under a name such as `rating` hold only words, which put nothing in order."""
+    filled = [cell for cell in cells if not values.is_blank(cell)]
+    for cell in filled:
+        with suppress(BadInput):
+            read_merit(cell, SCORE, SCORE)
+            return False
+    return bool(filled)

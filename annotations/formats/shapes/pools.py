@@ -131,6 +131,8 @@ class Pools(Flat):
                 if not as_list(follow(flat, name)):
                     continue
                 given = self._beside(kind, name, flat, len(items))
+            if name not in self.asked.values() and merits.are_words(given):
+                continue
             if not kind:
                 raise which_way(name)
             self.beside.setdefault(kind, name)

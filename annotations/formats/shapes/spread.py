@@ -146,7 +146,12 @@ def find_series(sample: Sample, hints: Hints) -> Series:
         return _decided(_by_header(NAMED, names) | _by_header(NUMBERED, names), listed, mapping)
     if has & {"responses", "loser"} or mapping.get("response") or ("preference" in has and not _maps_merits(mapping)):
         return {}
-    found = _by_header(NUMBERED, names)
+    found = {
+        field: each
+        for field, each in _by_header(NUMBERED, names).items()
+        if field in ("response", "model")
+        or not merits.are_words(one.get(column) for one in sample.records for column in each.values())
+    }
     if not has.isdisjoint(SIDE_FIELDS):
         # As a pair is read, so that models turn round with their responses.
         pair = Pools(sample, hints)

@@ -31,6 +31,19 @@ def test_a_pair_stays_the_same_vote(load, extra):
     assert (load([vote | extra])["duplicates"], winners()) == (1, ["Six."])
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        PAIR | {"rating_a": "good", "rating_b": "bad"},
+        {"prompt": "Sides?", "responses": [{"text": "Six.", "rating": "good"}, {"text": "Five.", "rating": "bad"}]},
+    ],
+)
+def test_ratings_in_words_are_listed_as_ignored(load, row):
+    report = load([row])
+    assert (report["added"], winners()) == (1, [])
+    assert "rating" in next(note for note in report["notes"] if note.startswith("Ignored"))
+
+
 @pytest.mark.parametrize("names", [("toney", "safeer"), ("quality_rater_1", "quality_rater_2")])
 def test_annotators_names_are_no_criteria(load, names):
     load([PAIR | dict.fromkeys(names, "a")])
