@@ -37,13 +37,13 @@ def detect(sample: Sample, hints: Hints) -> Table:
             if table.columns.keys().isdisjoint((*PAIRED, "responses")):
                 raise Unpaired(_why_unpaired(sample.names))
             return table
-    table = _by_columns(sample, hints)
-    if hints.scale and (type(table) is not Pools or "responses" in table.columns):
+    found = _by_columns(sample, hints)
+    if hints.scale and (type(found) is not Pools or "responses" in found.columns):
         raise BadInput(
             "--scale is for a column of preferences, and this file has none. Where each response has a number, "
             "use --map score=COLUMN if the highest is best, or --map rank=COLUMN if the lowest is"
         )
-    return table
+    return found
 
 
 def _by_columns(sample: Sample, hints: Hints) -> Table:
