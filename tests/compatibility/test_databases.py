@@ -209,7 +209,7 @@ def differences(then, now, place, slack):
     """An object may have gained keys. Numbers may differ by their `slack`, or as they do between two processors."""
     allowed = max(slack.get(key, 2e-4) for key in place) if place else 0
     # Chat templates need a call's arguments as an object, which 0.1.0 wrote as a string.
-    if place[-1:] == ("arguments",) and place[0].endswith((" dpo-chat", " sft")) and isinstance(now, dict):
+    if place[-1:] == ("arguments",) and place[0].endswith((" dpo-chat", " sft")) and type(then) is not type(now):
         then = json.loads(then)
     if isinstance(then, dict) and isinstance(now, dict):
         for key in then:
