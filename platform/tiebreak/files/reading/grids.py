@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -72,9 +73,21 @@ class Grid(Container):
                 ):
                     yield line, names, cells
 
-    def aside(self, line: int, names: list[str], cells: Cells, cause: str) -> Record:
-        kept = {name: self.file.scrub(str(cell)) for name, cell in zip(names, cells, strict=False) if name}
-        return Record(line, kept, cause, self.file.name)
+    def records(self) -> Iterator[Record]:
+        for number, (line, names, cells) in enumerate(self.under_header(self._rows())):
+            if cause := asides.why_no_row(cells, first=not number):
+                kept = {name: self.file.scrub(str(cell)) for name, cell in zip(names, cells, strict=False) if name}
+                yield Record(line, kept, cause, self.file.name)
+            else:
+                yield self._record_of(line, names, cells)
+
+    @abstractmethod
+    def _rows(self) -> Iterator[tuple[int, Cells]]:
+        """Yield every row with its line, those above the header included."""
+
+    @abstractmethod
+    def _record_of(self, line: int, names: list[str], cells: Cells) -> Record:
+        """Make a record of a row of data."""
 
 
 class Delimited(Grid):
@@ -133,17 +146,13 @@ class Delimited(Grid):
                     'A quote inside a quoted cell is written twice, as "".'
                 ) from None
 
-    def records(self) -> Iterator[Record]:
-        for number, (line, names, cells) in enumerate(self.under_header(self._rows())):
-            if aside := asides.why_no_row(cells, first=not number):
-                yield self.aside(line, names, cells, aside)
-            elif _width(cells[len(names) :]):
-                cause = f"{len(cells)} cells under {len(names)} columns; quote a cell that holds {self.delimiter!r}"
-                kept = {**dict(zip(names, cells, strict=False)), "extra_cells": cells[len(names) :]}
-                yield Record(line, kept, cause, self.file.name)
-            else:
-                fields = {name: cell for name, cell in zip(names, cells, strict=False) if name}
-                yield self.record(line, fields, suspect=any("\0" in cell for cell in cells))
+    def _record_of(self, line: int, names: list[str], cells: Cells) -> Record:
+        if _width(cells[len(names) :]):
+            cause = f"{len(cells)} cells under {len(names)} columns; quote a cell that holds {self.delimiter!r}"
+            kept = {**dict(zip(names, cells, strict=False)), "extra_cells": cells[len(names) :]}
+            return Record(line, kept, cause, self.file.name)
+        fields = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        return self.record(line, fields, suspect=any("\0" in cell for cell in cells))
 
     def batches(self, wanted: Callable[[str], bool]) -> Iterator["Batch"]:
         import pyarrow as pa
@@ -236,14 +245,10 @@ class Workbook(Grid):
 
     format, unit = "xlsx", "row"
 
-    def records(self) -> Iterator[Record]:
-        for number, (line, names, cells) in enumerate(self.under_header(self._rows())):
-            if aside := asides.why_no_row(cells, first=not number):
-                yield self.aside(line, names, cells, aside)
-                continue
-            # A workbook has no integers.
-            whole = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells)
-            yield self.record(line, {name: cell for name, cell in zip(names, whole, strict=True) if name})
+    def _record_of(self, line: int, names: list[str], cells: Cells) -> Record:
+        # A workbook has no integers.
+        whole = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells)
+        return self.record(line, {name: cell for name, cell in zip(names, whole, strict=True) if name})
 
     def _rows(self) -> Iterator[tuple[int, Cells]]:
         from python_calamine import CalamineError, CalamineWorkbook
