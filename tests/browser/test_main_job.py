@@ -57,6 +57,7 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
         with curator.expect_download() as download:
             curator.get_by_role("link", name="Download dpo", exact=True).click()
         rows = [json.loads(line) for line in download.value.path().read_text().split("\n") if line]
-        # One pair's chosen response is empty.
-        assert len(rows) == site.run("fit", "llmfao")["pairs"] - 1 > 800
-        assert all(pair["chosen"] != pair["rejected"] for pair in rows)
+        # The sides were shuffled, so the three votes decide by chance whether a pair has an empty chosen response.
+        dropped = site.run("export", "llmfao", "--format", "dpo", "-o", tmp_path / "dpo.jsonl")["dropped"]
+        assert len(rows) == site.run("fit", "llmfao")["pairs"] - dropped["empty_chosen"] > 800
+        assert all(pair["chosen"].strip() and pair["chosen"] != pair["rejected"] for pair in rows)
