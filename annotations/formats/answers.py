@@ -2,7 +2,7 @@
 
 import pickle
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +19,7 @@ from annotations.formats.rows import (
     parse_response,
     parse_vote,
 )
+from annotations.formats.spellings import RESPELLED_PROMPT, plain_prompt
 from annotations.votes import WINNERS
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -66,7 +67,8 @@ def parse_answer(record: dict[str, Any]) -> Answer:
 class Answers:
     """Keeps answers in a nameless file until all are read, so that memory holds only one prompt's at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, notes: Counter[str]) -> None:
+        self.notes = notes
         self.database = sqlite3.connect("")
         self.database.executescript(
             "CREATE TABLE answer (prompt TEXT, wanted_id TEXT, data BLOB);"
@@ -79,13 +81,14 @@ class Answers:
     def add(self, answer: Answer) -> None:
         prompt = answer.prompt
         wanted_id = prompt.external_id if answer.lacks_prompt else None
-        self.database.execute("INSERT INTO answer VALUES (?, ?, ?)", (prompt.key, wanted_id, pickle.dumps(answer)))
+        entry = (plain_prompt(prompt).key, wanted_id, pickle.dumps(answer))
+        self.database.execute("INSERT INTO answer VALUES (?, ?, ?)", entry)
         if prompt.has_text and prompt.external_id:
             self.name(prompt)
 
     def name(self, prompt: PromptRow) -> None:
         """Make a prompt known to the answers that give only its id."""
-        named = (prompt.external_id, prompt.key, pickle.dumps(prompt))
+        named = (prompt.external_id, plain_prompt(prompt).key, pickle.dumps(prompt))
         self.database.execute("INSERT OR IGNORE INTO named VALUES (?, ?, ?)", named)
 
     def unknown_ids(self) -> set[str]:
@@ -93,7 +96,7 @@ class Answers:
         return {name for (name,) in self.database.execute(query)}
 
     def by_prompt(self) -> Iterator[list[Answer]]:
-        """Yield each prompt's answers, in the order in which the prompts and the answers came."""
+        """Yield each prompt's answers, in the order in which they came, and under the first spelling of the prompt."""
         run = self.database.execute
         shared = "SELECT id FROM named WHERE id IN (SELECT wanted_id FROM answer) GROUP BY id HAVING count(*) > 1"
         if found := run(shared).fetchone():
@@ -106,10 +109,15 @@ class Answers:
         for (key,) in run("SELECT prompt FROM answer GROUP BY prompt ORDER BY min(rowid)"):
             stored = run("SELECT data FROM answer WHERE prompt = ? ORDER BY rowid", (key,))
             answers: list[Answer] = [pickle.loads(data) for (data,) in stored]
-            for answer in (one for one in answers if one.prompt.key != key):
+            for answer in (one for one in answers if one.lacks_prompt and one.prompt.key != key):
                 [data] = run("SELECT data FROM named WHERE id = ?", (answer.prompt.external_id,)).fetchone()
                 answer.prompt = pickle.loads(data)
                 answer.rekey()
+            first = answers[0].prompt
+            for answer in (one for one in answers if one.prompt.key != first.key):
+                answer.prompt.text, answer.prompt.chat = first.text, first.chat
+                answer.rekey()
+                self.notes[RESPELLED_PROMPT] += 1
             yield answers
 
 

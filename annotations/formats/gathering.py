@@ -31,7 +31,7 @@ UNMATCHED = (
 
 class Gathering:
     def __init__(self, importer: "ComparisonImporter") -> None:
-        self.importer, self.answers = importer, Answers()
+        self.importer, self.answers = importer, Answers(importer.notes)
         # Those of the files that brought answers.
         self.digests: set[str] = set()
         self.counts: Counter[str] = Counter(responses=0, comparisons=0, votes=0)
@@ -86,6 +86,7 @@ class Gathering:
         # Before the answers are corrected, since a vote's key comes from the file's own names and texts.
         votes = [importer.checked(row) for pool in pools for row in self._votes(pool)]
         answers = [answer for pool in pools for answer in pool if self._survives_corrections(answer)]
+        importer.corrections.join_prompts(answers)
         importer.corrections.follow_reused_names(answers)
         new = self._new(answers)
         members = self._members(answers)

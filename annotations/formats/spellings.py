@@ -101,7 +101,7 @@ class Prompts:
 
     def respell(self, rows: Sequence[Row], stored: Callable[[Collection[str]], Collection[str]]) -> int:
         """Change the rows in place, and count those changed. `stored` picks the keys that earlier rows have brought."""
-        plain = [_plain_prompt(row.prompt) for row in rows]
+        plain = [plain_prompt(row.prompt) for row in rows]
         if not self.odd and all(one is row.prompt for one, row in zip(plain, rows, strict=True)):
             return 0
         known, changed = set(stored({*(one.key for one in plain), *(row.prompt.key for row in rows)})), 0
@@ -118,7 +118,7 @@ class Prompts:
         return changed
 
 
-def _plain_prompt(prompt: PromptRow) -> PromptRow:
+def plain_prompt(prompt: PromptRow) -> PromptRow:
     whole = prompt.chat or prompt.text
     if whole.isascii() or not ODD_IN_PROMPTS.search(whole):
         return prompt

@@ -126,7 +126,7 @@ def _near_names(votes: Votes) -> list[str]:
 
 
 def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
-    with closing(Answers()) as answers:
+    with closing(Answers(shape.notes)) as answers:
         study = read_study(_rows(shape, records, answers))
     with faults_at(name):
         notes = shape.finish()

@@ -179,3 +179,22 @@ def test_two_columns_that_could_decide_are_refused(load):
         load(rows)
     load(rows, "--map", "rank=rank")
     assert winners() == ["fir", "fir"]
+
+
+def graded(prompt, model, score):
+    return {"prompt": prompt, "response": f"{model} says", "model": model, "score": score}
+
+
+@pytest.mark.parametrize("spellings", [("A b?", "A\u00a0b?"), ("A\u00a0b?", "A b?"), ("A\u00a0b?", "\uff21 b?")])
+def test_a_no_break_space_does_not_part_a_prompts_responses(load, spellings):
+    rows = [graded(spellings[0], "elm", 2), graded(spellings[1], "fir", 1)]
+    assert "no-break spaces" in " ".join(load(rows)["notes"])
+    assert ([one.text for one in Prompt.objects.all()], winners()) == ([spellings[0]], ["elm"])
+    assert (load(rows)["added"], winners()) == (0, ["elm"])
+    assert [model["name"] for model in rank(rows)["models"]] == ["elm", "fir"]
+
+
+def test_a_later_file_joins_the_stored_prompt_despite_a_no_break_space(load):
+    load(outputs("elm"))
+    load([row | {"instruction": row["instruction"].replace(" ", "\u00a0")} for row in outputs("fir")])
+    assert (pairs(), Prompt.objects.count()) == (["elm-fir"], 2)
