@@ -1,6 +1,6 @@
 """The `comparisons` and `gold` kinds of import: which rows are new, and how they are stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -126,8 +126,9 @@ class ComparisonImporter(Importer[Row]):
             rows = [row for row in rows if not isinstance(row, Answer)]
         rows = self._usable(rows)
         self._note_categories(rows)
-        said = {one.key: (one.model, one.text, row.prompt.text) for row in rows for one in row.responses if one.text}
-        self.self_naming.update(key for key, response in said.items() if names_itself(*response))
+        self.self_naming.update(
+            one.key for row in rows for one in row.responses if names_itself(one.model, one.text, row.prompt.text)
+        )
         voted = [(row, row.vote) for row in rows if row.vote and not self.repeats.is_repeat(row.vote, row)]
         fresh = {*map(id, self.votes.among(voted)), *map(id, self._new_pairs([row for row in rows if not row.vote]))}
         self._stored_gold([row for row in rows if row.gold])
@@ -141,7 +142,8 @@ class ComparisonImporter(Importer[Row]):
             return
         self._refuse_second_rulings([comparisons[row.pair] for row, vote in voted if vote.purpose == Purpose.RULING])
         names = {vote.annotator: (vote.annotator, vote.annotator_kind) for _, vote in voted if vote.annotator}
-        annotators = self._store(Annotator, ["name", "kind"], names, batch)
+        annotators = Annotator.ids_by_identity(self.project, names)
+        annotators |= _insert(Annotator, ["name", "kind"], names, annotators, batch)
         touched = Comparison.with_hidden.filter(pk__in=bulk.listed({comparisons[row.pair] for row, _ in voted}))
         first_sides = dict(touched.values_list("pk", "response_a"))
         judgments = []
@@ -260,7 +262,10 @@ class ComparisonImporter(Importer[Row]):
             said = (prompt.text, prompt.chat, prompt.tools, prompt.has_text)
             new.setdefault(prompt.key, (prompt.key, *said, prompt.external_id, prompt.category))
         columns = ["key", "text", "chat", "tools", "has_text", "external_id", "category"]
-        prompts = self._store(Prompt, columns, new, batch)
+        stored = Prompt.ids_by_identity(self.project, new)
+        prompts = stored | _insert(Prompt, columns, new, stored, batch)
+        # A new prompt has no responses or comparisons to look for.
+        again = [row for row in rows if row.prompt.key in stored]
         provenance.record(batch, POOL, {prompts[row.prompt.key] for row in rows if len(row.responses) > 2})
         new = {
             one.key: (
@@ -278,7 +283,8 @@ class ComparisonImporter(Importer[Row]):
             for one in row.responses
         }
         columns = ["key", "prompt", "model", "text", "tool_calls", "steps", "has_text", "text_hash", "length"]
-        responses = self._store(Response, columns, new, batch)
+        responses = Response.ids_by_identity(self.project, {one.key for row in again for one in row.responses})
+        responses |= _insert(Response, columns, new, responses, batch)
         overlap, new = CollectingOptions.of(self.project).overlap, {}
         for row in rows:
             labels = ("", "") if row.vote else (row.external_id, row.metadata)
@@ -287,16 +293,19 @@ class ComparisonImporter(Importer[Row]):
                 ids = (prompts[row.prompt.key], responses[a.key], responses[b.key])
                 new.setdefault(key, (key, *ids, askable, overlap * askable, resting_priority(key), *labels))
         columns = ["key", "prompt", "response_a", "response_b", "askable", "wanted", "priority"]
-        return self._store(Comparison, [*columns, "external_id", "metadata"], new, batch), responses
+        stored = Comparison.ids_by_identity(self.project, {key for row in again for key in row.pairs})
+        return stored | _insert(Comparison, [*columns, "external_id", "metadata"], new, stored, batch), responses
 
-    def _store(
-        self, model: type[Imported], columns: Sequence[str], rows: Mapping[str, tuple[Any, ...]], batch: Import
-    ) -> dict[str, int]:
-        """Insert those of `rows` that are new, and return the ids of them all."""
-        ids = model.ids_by_identity(self.project, rows)
-        missing = [key for key in rows if key not in ids]
-        bulk.insert(model, columns, [rows[key] for key in missing], project=self.project, batch=batch)
-        return ids | model.ids_by_identity(self.project, missing)
+
+def _insert(
+    model: type[Imported], columns: Sequence[str], rows: Mapping[str, Any], stored: Container[str], batch: Import
+) -> dict[str, int]:
+    """Insert the rows whose keys are not among `stored`, and return their ids by key."""
+    missing = [key for key in rows if key not in stored]
+    bulk.insert(model, columns, [rows[key] for key in missing], project=batch.project, batch=batch)
+    # Only this import adds to its batch, so they are the last rows there.
+    latest = model.with_hidden.filter(batch=batch).order_by("-pk").values_list("pk", flat=True)[: len(missing)]
+    return dict(zip(reversed(missing), latest, strict=True))
 
 
 class GoldImporter(ComparisonImporter):

@@ -69,9 +69,16 @@ def comparison_key(first: str, second: str) -> str:
     return content_key(*sorted((first, second)))
 
 
-# These are neither frozen nor slotted, which would double the time to make one and to spool it.
+class Spooled:
+    """A dataclass that is pickled as its values alone, which halves the time to load it."""
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(vars(self).values())
+
+
+# These are not frozen, which would double the time to make one.
 @dataclass
-class PromptRow:
+class PromptRow(Spooled):
     key: str
     text: str
     chat: str
@@ -82,7 +89,7 @@ class PromptRow:
 
 
 @dataclass
-class ResponseRow:
+class ResponseRow(Spooled):
     key: str
     model: str
     text: str
@@ -99,7 +106,7 @@ class ResponseRow:
 
 
 @dataclass
-class VoteRow:
+class VoteRow(Spooled):
     """In the row's own order of A and B."""
 
     preference: int
@@ -129,7 +136,7 @@ class GoldRow:
 
 
 @dataclass
-class Row:
+class Row(Spooled):
     prompt: PromptRow
     responses: list[ResponseRow]
     # Each comparison's key, and its two responses.

@@ -1,9 +1,10 @@
 """Reading and writing many rows without a model instance for each, which costs ten times the SQL."""
 
+import gc
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from django.db import connection, transaction
@@ -13,6 +14,8 @@ from django.db.models.expressions import RawSQL
 T = TypeVar("T")
 # Well under SQLite's limit on the size of an IN list, and short enough a write not to keep voters waiting.
 CHUNK = 2000
+ROWS_PER_INSERT = 50
+USUAL_GC_THRESHOLD = gc.get_threshold()
 
 
 def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
@@ -34,6 +37,16 @@ def short_write() -> Iterator[None]:
         time.sleep(min((time.monotonic() - started) / 3, 0.1))
 
 
+@contextmanager
+def fewer_collections() -> Iterator[None]:
+    """Let a chunk's objects come and go between two runs of the garbage collector, which would scan them in vain."""
+    gc.set_threshold(50 * CHUNK)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*USUAL_GC_THRESHOLD)
+
+
 def insert(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **shared: Any) -> None:
     """Insert `rows`, which hold the fields `names`. Other fields take their value in `shared`, or their default."""
     if not rows:
@@ -49,13 +62,18 @@ def insert(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any
 def insert_stored(table: str, columns: Sequence[str], values: Sequence[Sequence[Any]]) -> None:
     """Insert rows whose values are already as the database stores them."""
     target = f"{_quote(table)} ({', '.join(map(_quote, columns))})"
-    with connection.cursor() as cursor, connection.wrap_database_errors:
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor, connection.wrap_database_errors:
         if connection.vendor == "postgresql":
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:
                 for row in values:
                     copy.write_row(row)
         else:
-            cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(values[0]))})", values)
+            # A statement opens the table and all its indexes, which costs as much as a row. With OR FAIL it keeps no
+            # journal of its own, and leaves the undoing to the transaction.
+            marks = f"({', '.join('?' * len(columns))})"
+            for chunk in chunks(values, ROWS_PER_INSERT):
+                statement = f"INSERT OR FAIL INTO {target} VALUES {', '.join([marks] * len(chunk))}"
+                connection.connection.execute(statement, [*chain.from_iterable(chunk)])
 
 
 def update(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

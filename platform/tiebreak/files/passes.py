@@ -15,11 +15,10 @@ from tiebreak.files.shapes import Fields, take_sample
 class Pass:
     def __init__(self, source: Source, importer: Importer[Any], options: ImportOptions) -> None:
         self.source, self.importer, self.defaults = source, importer, options.defaults
-        sample = take_sample(Reader(source), options.hints)
+        self.reader = Reader(source)
+        sample = take_sample(self.reader, options.hints)
         with self._file_named():
             self.shape = importer.detect(sample, options.hints)
-        # Not the sample's reader, which has counted some replaced characters already.
-        self.reader = Reader(source)
         self.format = f"{self.reader.format}/{self.shape.name}"
 
     def shaped(self, record: Record) -> list[Fields]:

@@ -30,7 +30,8 @@ from tiebreak.projects.models import Member, Project, Role
 
 __all__ = ["ImportOptions", "import_files"]
 
-ROWS_PER_WRITE = 500
+ROWS_PER_WRITE = bulk.CHUNK
+ROWS_PER_REPORT = 500
 MAX_REJECTS_LISTED = 1000
 
 
@@ -78,7 +79,7 @@ def import_files(
     """
     options.check()
     check_sender(options.kind, sender)
-    with tempfile.TemporaryFile() as scratch:
+    with tempfile.TemporaryFile() as scratch, bulk.fewer_collections():
         run = _Run(importer_for(options.kind)(project), options, progress, rejects, Spool(scratch))
         run.importer.identical = options.identical
         run.importer.from_service = sender is not None and sender.role != Role.CURATOR
@@ -210,7 +211,7 @@ class _Run:
     def _rows(self, one: Pass, *, checking: bool) -> Iterator[Any]:
         doing = f"{'Checking' if checking else 'Importing'} {one.source.name}"
         for count, record in enumerate(self._records(one, checking=checking)):
-            if count % ROWS_PER_WRITE == 0:
+            if count % ROWS_PER_REPORT == 0:
                 self.progress(one.reader.position, one.reader.size, f"{doing}: {count:,} rows")
             try:
                 shaped = one.shaped(record)

@@ -40,7 +40,11 @@ DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 
 def _is_suspect(text: str) -> bool:
-    return bool(SUSPECT_ESCAPE.search(text)) or text.count("[") + text.count("{") > sources.MAX_NESTING
+    # Finding a character is far quicker than counting it.
+    if "\\" in text and SUSPECT_ESCAPE.search(text):
+        return True
+    is_nested = "[" in text or text.rfind("{") > 0
+    return is_nested and text.count("[") + text.count("{") > sources.MAX_NESTING
 
 
 def _invalid(error: ValueError) -> str:

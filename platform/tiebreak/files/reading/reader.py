@@ -73,6 +73,8 @@ class Reader:
     def _each(self, read: Callable[[Container], Iterator[Any]]) -> Iterator[Any]:
         self._done = 0
         for part in self._parts:
+            part.file.replaced_characters = 0
+        for part in self._parts:
             self._current = part
             with _faults_named(part.file.name):
                 yield from read(part)
