@@ -14,8 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,12 +44,25 @@ def comparisons(count: int, seed: int) -> Iterator[dict[str, Any]]:
         }
 
 
+def single_responses(count: int, seed: int) -> Iterator[dict[str, Any]]:
+    """The same texts, one scored response a row, with all of one side before the other."""
+    for side in "ab":
+        for row in comparisons(count // 2, seed):
+            said = {"prompt": row["prompt"], "response": row[f"response_{side}"], "model": row[f"model_{side}"]}
+            yield said | {"score": int(row["winner"] == side)}
+
+
 @dataclass(frozen=True)
 class Cost:
     whole: float
     # Without start-up.
     work: float
     megabytes: float
+
+
+def median(costs: Iterable[Cost]) -> Cost:
+    ordered = sorted(costs, key=lambda cost: cost.work)
+    return ordered[len(ordered) // 2]
 
 
 def run_timed(arguments: list[str]) -> None:
@@ -84,10 +96,10 @@ class Home:
         print(arguments[0], expected, measured := Cost(*json.loads(cost)), file=sys.stderr)
         return measured
 
-    def load(self, count: int, seed: int) -> Cost:
+    def load(self, count: int, seed: int, rows: Callable[[int, int], Iterable[object]] = comparisons) -> Cost:
         path = self.folder / "in.jsonl"
         with path.open("w") as file:
-            file.writelines(json.dumps(row) + "\n" for row in comparisons(count, seed))
+            file.writelines(json.dumps(row) + "\n" for row in rows(count, seed))
         return self.run("import", "study", path, added=count)
 
     def export(self, count: int) -> Cost:
@@ -97,10 +109,7 @@ class Home:
         return {"import": self.load(count, 0), "refit": self.run("fit", "study"), "export": self.export(count)}
 
     def adding(self) -> Cost:
-        """The middle of a few tries, since it is short."""
-        return sorted((self.load(ADDED, 10 + seed) for seed in range(REPEATS)), key=lambda cost: cost.work)[
-            REPEATS // 2
-        ]
+        return median(self.load(ADDED, 10 + seed) for seed in range(REPEATS))
 
 
 def peer_seconds(environment: Path | None) -> dict[str, float]:
@@ -122,26 +131,26 @@ def peer_seconds(environment: Path | None) -> dict[str, float]:
     return seconds
 
 
-def measure(scratch: Path) -> tuple[dict[str, Cost], dict[str, Cost], Cost, Cost]:
-    empty = Home(scratch / "empty")
-    empty.run("project", "study")
-    small, crowded = Home(scratch / "small", empty).study(ROWS), Home(scratch / "large", empty)
-    large = crowded.study(10 * ROWS)
-    crowded.load(CROWDED - 10 * ROWS, 1)
-    return small, large, empty.adding(), crowded.adding()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--label-studio", type=Path, metavar="VENV", help="Default: LABEL_STUDIO_VENV.")
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as beside:
-        measuring = beside.submit(peer_seconds, parser.parse_args().label_studio)
-        small, large, into_empty, into_crowded = measure(Path(scratch))
-    peer = measuring.result()
+    # One program at a time: beside another, the same work takes more CPU seconds.
+    peer = peer_seconds(parser.parse_args().label_studio)
+    with tempfile.TemporaryDirectory() as scratch:
+        empty = Home(Path(scratch, "empty"))
+        empty.run("project", "study")
+        tries = [Home(Path(scratch, f"small-{number}"), empty).study(ROWS) for number in range(REPEATS)]
+        small = {step: median(one[step] for one in tries) for step in tries[0]}
+        crowded = Home(Path(scratch, "large"), empty)
+        large = crowded.study(10 * ROWS)
+        crowded.load(CROWDED - 10 * ROWS, 1)
+        few, many = (Home(Path(scratch, f"singles-{n}"), empty).load(n, 0, single_responses) for n in (ROWS, 10 * ROWS))
+        into_empty, into_crowded = empty.adding(), crowded.adding()
 
     costs = {f"{step} {ROWS:,}": cost for step, cost in small.items()}
     costs |= {f"{step} {10 * ROWS:,}": cost for step, cost in large.items()}
     costs |= {f"add {ADDED:,} to a new project": into_empty, f"add {ADDED:,} to {CROWDED:,}": into_crowded}
+    costs |= {f"join {ROWS:,} single responses": few, f"join {10 * ROWS:,} single responses": many}
     show_table(
         "Tiebreak, in CPU seconds. An export follows the refit, so the fit is current.",
         ["Step", "Without start-up", "Whole command", "Peak MB"],
@@ -156,10 +165,11 @@ def main() -> None:
     show_table("Rows per CPU second", columns, rates)
 
     targets = Targets()
-    for step, bound in (("import", 2), ("export", 20)):
+    for step, bound in (("import", 6), ("export", 20)):
         targets.at_least(f"{step}: times Label Studio, neither with start-up", peer[step] / small[step].work, bound)
         targets.at_most(f"{step}: time at ten times the rows", large[step].work / small[step].work, 12)
         targets.at_most(f"{step}: memory at ten times the rows", large[step].megabytes / small[step].megabytes, 1.5)
+    targets.at_most("joining: memory at ten times the rows", many.megabytes / few.megabytes, 1.5)
     targets.at_most("adding to a large project, over a new one", into_crowded.work / into_empty.work, 1.5)
     targets.finish()
 
