@@ -1,12 +1,10 @@
 """The manual's links lead somewhere, and it names all that an operator can set or run."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
-from django.core.management import get_commands
-
-from tiebreak.cli import PACKAGES
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -58,7 +56,8 @@ def test_every_environment_variable_is_documented(settings):
     assert read - set(re.findall(r"`(\w+)`", prose(ROOT / "docs/deployment.md"))) == set()
 
 
-def test_every_command_is_documented():
-    ours = {name for name, app in get_commands().items() if app.partition(".")[0] in PACKAGES}
-    assert "import" in ours
-    assert ours - set(re.findall(r"\btiebreak ([a-z-]+)", text_of(PAGES))) == set()
+def test_the_reference_is_current():
+    page = runpy.run_path(str(ROOT / "scripts/reference.py"))["render"]()
+    assert "`tiebreak import PROJECT" in page
+    assert "| `overlap` |" in page
+    assert page == text_of([ROOT / "docs/reference.md"]), "Run: python scripts/reference.py"
