@@ -1,4 +1,4 @@
-"""What the rest stands on: settings, projects, jobs and files."""
+"""The platform that the other packages stand on: settings, projects, jobs, files, the admin and the API."""
 
 import os
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from tiebreak.errors import BadInput
-from tiebreak.text import shorten, storable
+from tiebreak.text import shorten, storable_values
 
 # Python's parser takes about a hundred times its input in memory.
 MAX_LITERAL_CHARACTERS = 200_000
@@ -19,18 +19,18 @@ DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 
 def decode(text: str) -> Any:
-    """JSON, or a Python literal. None if it is neither."""
+    """Parse JSON or a Python literal. Return None if the text is neither."""
     text = text.strip()
     with suppress(ValueError, RecursionError):
-        return _scrubbed(DECODER.decode(text), text)
+        return _make_storable(DECODER.decode(text), text)
     if len(text) <= MAX_LITERAL_CHARACTERS and text.startswith(("{", "[")):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return _scrubbed(DECODER.decode(json.dumps(ast.literal_eval(text))), text)
+            return _make_storable(DECODER.decode(json.dumps(ast.literal_eval(text))), text)
     return None
 
 
 def structure(value: Any, place: str) -> Any:
-    """A list or an object that a table's cell may hold as a string."""
+    """Return a list or an object, parsing it if a table's cell holds it as a string. `place` names it in errors."""
     if not isinstance(value, str):
         return value
     if value.strip() in ("", "null"):
@@ -41,18 +41,18 @@ def structure(value: Any, place: str) -> Any:
 
 
 def leading_values(text: str) -> tuple[list[Any], str]:
-    """The JSON objects and lists that the text starts with, and what follows them."""
+    """Return the JSON objects and lists that the text starts with, and the text that follows them."""
     found, at = [], 0
     gap = re.compile(r"[\s,]*(?=[\[{])")
     with suppress(ValueError, RecursionError):
         while start := gap.match(text, at):
             value, at = DECODER.raw_decode(text, start.end())
             found += value if isinstance(value, list) else [value]
-    return _scrubbed(found, text), text[at:]
+    return _make_storable(found, text), text[at:]
 
 
 def calls_in(value: Any) -> list[Any]:
-    """One call or several. Where the arguments are beyond reading, the name is still kept."""
+    """Return one tool call or several as a list. A call whose arguments cannot be parsed still keeps its name."""
     if isinstance(value, str):
         value = decode(value) or _broken_call(value)
     return value if isinstance(value, list) else [value]
@@ -70,14 +70,14 @@ def _broken_call(text: str) -> Any:
 
 
 def between(text: str, tag: str) -> tuple[list[str], str]:
-    """What stands in each `<tag>`, and the text around them. An unclosed one runs to the next, or to the end."""
+    """Return the content of each `<tag>`, and the text outside. An unclosed tag runs to the next, or to the end."""
     outside, *opened = text.split(f"<{tag}>")
     parts = [part.partition(f"</{tag}>") for part in opened]
     return [inside for inside, _, _ in parts], (outside + "".join(after for _, _, after in parts)).strip()
 
 
 def tools_in_prompt(text: str) -> tuple[list[Any], str]:
-    """What a Hermes system prompt lists in `<tools>`, and the prompt without it."""
+    """Return the tools that a Hermes system prompt lists in `<tools>`, and the prompt without them."""
     blocks, rest = between(text, "tools")
     found: list[Any] = []
     for block in blocks:
@@ -86,14 +86,6 @@ def tools_in_prompt(text: str) -> tuple[list[Any], str]:
     return (found, rest) if found else ([], text)
 
 
-def _scrubbed(value: Any, spelling: str) -> Any:
-    """The file's reader has not seen the escapes inside a string."""
-    return _storable(value) if ESCAPE.search(spelling) else value
-
-
-def _storable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {storable(key): _storable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_storable(item) for item in value]
-    return storable(value) if isinstance(value, str) else value
+def _make_storable(value: Any, source: str) -> Any:
+    """Clean a value parsed from `source`. The file's reader could not see escapes inside this string."""
+    return storable_values(value) if ESCAPE.search(source) else value

@@ -32,12 +32,12 @@ class UnreadableSecret(Conflict):
 
 
 class EncryptedField(_TextField):
-    """Holds what `encrypt` returns, or nothing. Reading a row decrypts nothing, so lists and backups need no key."""
+    """Holds the result of `encrypt`, or "". Reading a row decrypts nothing, so lists and backups need no key."""
 
 
 @dataclass
 class SecretCounts:
-    """The stored secrets, by the key that opens them."""
+    """How many stored secrets open with the present key, only with an old one, and with none."""
 
     current: int = 0
     old: int = 0
@@ -73,7 +73,7 @@ def count_secrets() -> SecretCounts:
 
 
 def reencrypt() -> int:
-    """Bring the secrets that only an old key opens under the present one, and count them."""
+    """Encrypt under the present key the secrets that only an old key opens, and return their number."""
     return sum(
         # Conditional, so that a secret which is replaced meanwhile stays replaced.
         rows.filter(**{column: stored}).update(**{column: encrypt(decrypt(stored))})

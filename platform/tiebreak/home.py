@@ -22,7 +22,7 @@ def find_home() -> Path:
 
 
 def secret_key(home: Path) -> str:
-    """Made on first use. The lock stops two first starts from making a key each."""
+    """Return the key in the home folder, creating it on first use. The lock stops two starts from making one each."""
     path = home / KEY_FILE
     if not path.exists():
         with FileLock(home / "secret-key.lock"):
@@ -43,6 +43,6 @@ def stored_keys(home: Path) -> list[str]:
 
 
 def served_at(home: Path) -> str:
-    """Where `serve` last answered, for commands that print links."""
+    """Return the URL at which `serve` last answered, for commands that print links."""
     path = home / ADDRESS_FILE
     return path.read_text() if path.exists() else "http://127.0.0.1:8000"

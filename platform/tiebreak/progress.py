@@ -1,4 +1,4 @@
-"""How long work says where it is, to a terminal or to a job's row."""
+"""Progress reports of long work, to a terminal or to a job's row."""
 
 import sys
 import time
@@ -12,12 +12,12 @@ LOG_EVERY_SECONDS = 5.0
 
 
 def silent(done: int, total: int | None, message: str) -> None:
-    """For callers that have nowhere to show progress."""
+    """Ignore a progress report."""
 
 
 @contextmanager
 def on_stderr() -> Iterator[Progress]:
-    """A bar on a terminal; a line every few seconds in a log."""
+    """Yield a reporter that draws a bar on a terminal, and elsewhere prints a line every few seconds."""
     if not sys.stderr.isatty():
         yield _log_lines()
         return

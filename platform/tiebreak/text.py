@@ -1,14 +1,30 @@
-"""Text that both databases and every export can hold."""
+"""Text that is safe to store in either database, and to show in a message or on a terminal."""
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 # NUL, which PostgreSQL refuses, and halves of surrogate pairs, which UTF-8 cannot encode.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def storable(text: str) -> str:
     return UNSTORABLE.sub("\ufffd", text)
+
+
+def storable_values(value: Any) -> Any:
+    """Apply `storable` to every key and text in a JSON value."""
+    if isinstance(value, dict):
+        return {storable(key): storable_values(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable_values(item) for item in value]
+    return storable(value) if isinstance(value, str) else value
+
+
+def printable(value: object) -> str:
+    """Replace control characters, so that a user's text cannot send commands to the terminal."""
+    return CONTROL_CHARACTERS.sub("\ufffd", str(value))
 
 
 def tally(counts: Mapping[str, int]) -> str:
@@ -17,6 +33,6 @@ def tally(counts: Mapping[str, int]) -> str:
 
 
 def shorten(value: object, limit: int = 60) -> str:
-    """One short line, for messages and lists."""
+    """Return the value as one line of at most `limit` characters, for messages and lists."""
     text = " ".join(str(value)[: limit * 4].split())
     return storable(text if len(text) <= limit else text[: limit - 1] + "…")

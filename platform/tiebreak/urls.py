@@ -1,10 +1,10 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from tiebreak.health import healthz
-from tiebreak.monitoring.views import metrics
+from tiebreak.monitoring.health import healthz
+from tiebreak.monitoring.metrics import metrics
 
-handler500 = "tiebreak.outages.views.server_error"
+handler500 = "tiebreak.db.outages.server_error"
 urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", include("tiebreak.api.urls")),

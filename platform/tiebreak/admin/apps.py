@@ -5,7 +5,5 @@ class TiebreakAdminConfig(AdminConfig):
     default_site = "tiebreak.admin.site.TiebreakSite"
 
     def ready(self) -> None:
-        super().ready()
-        from tiebreak.admin import overview, users  # noqa: F401
-
-        users.install()
+        super().ready()  # Imports each app's `admin` module.
+        from tiebreak.admin import members, projects  # noqa: F401

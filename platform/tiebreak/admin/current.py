@@ -1,6 +1,6 @@
-"""Which project the admin is showing. Its address says so: /admin/p/SLUG/...
+"""The admin's middleware, and the project that it is showing, which its URL names: /admin/p/SLUG/...
 
-A request for such an address gets a URLconf of its own, in which the admin lies under that prefix. So `reverse` keeps
+A request for such a URL gets a URLconf of its own, in which the admin lies under that prefix. So `reverse` keeps
 every link and form in the project, and no view or template has to pass it on.
 """
 
@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import cache
 from types import ModuleType
 
+from csp.constants import SELF, UNSAFE_EVAL, UNSAFE_INLINE
+from csp.decorators import csp_update
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import get_resolver, path, reverse
@@ -20,8 +22,19 @@ View = Callable[[HttpRequest], HttpResponseBase]
 IN_PROJECT = re.compile("/admin/p/([^/]+)/")
 
 
+def loosen_for_admin(get_response: View) -> View:
+    """Loosen the content security policy for the admin alone, because Unfold needs inline scripts and eval."""
+    loose = {"script-src": [SELF, UNSAFE_INLINE, UNSAFE_EVAL], "style-src": [SELF, UNSAFE_INLINE]}
+    get_loosened: View = csp_update(loose)(get_response)
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        return (get_loosened if request.path_info.startswith("/admin/") else get_response)(request)
+
+    return middleware
+
+
 def enter_project(get_response: View) -> View:
-    """Middleware. Someone who does not curate the project is asked to sign in, or finds no such page."""
+    """Set the current project from the URL. Someone who does not curate it gets the sign-in page or a 404."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if named := IN_PROJECT.match(request.path_info):
@@ -44,7 +57,7 @@ def _urlconf(slug: str) -> ModuleType:
 
 
 def projects_of(request: HttpRequest) -> list[Project]:
-    """Return those that the user curates. Every permission check asks, so they are read once per request."""
+    """Return the projects that the user curates. Every permission check asks, so they are read once per request."""
     if "curated_projects" not in vars(request):
         vars(request)["curated_projects"] = list(curated_projects(request.user).order_by("name", "pk"))
     projects: list[Project] = vars(request)["curated_projects"]

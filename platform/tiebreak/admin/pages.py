@@ -1,7 +1,15 @@
-"""Admin pages that are about a project, not a model.
+"""What apps add to the admin besides lists: pages about a project, and parts of its overview.
 
-@project_page("export/", name="export", title="Export", section="Results", icon="download")
-def export(request, project): return render_page(request, "admin/export.html", {...})
+Register them in the app's `admin` module:
+
+    @project_page("export/", name="export", title="Export", section="Results", icon="download")
+    def export(request, project): return render_page(request, "admin/export.html", {...})
+
+    @panel("admin/ranking/panel.html", order=30, wide=True)
+    def leaderboard(request, project): return {"models": ...}
+
+    @next_action(rank=50)
+    def refit(project): return Suggestion("Refit", "New votes have come in.", url, "Refit now", post=True)
 """
 
 from collections.abc import Callable
@@ -12,9 +20,11 @@ from django.contrib import admin
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
 
 from tiebreak.admin.current import current_project
+from tiebreak.projects.models import Project
 from tiebreak.submissions.middleware import reloadable
 
 ProjectView = Callable[..., HttpResponseBase]
@@ -56,10 +66,85 @@ def project_page(
 
 
 def secret_page(request: HttpRequest, context: dict[str, Any], row: Model, **lookups: Any) -> TemplateResponse:
-    """Show the token, link or webhook secret that a form has just made. It stands while `row` matches `lookups`."""
+    """Show the secret that a form has just made. A reload shows it again for as long as `row` matches `lookups`."""
     return reloadable(render_page(request, "admin/secret.html", context), row, **lookups)
 
 
 def render_page(request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:
-    """The template extends `admin/base_site.html`, fills the block `content`, and gets `project`."""
+    """Render a template that extends `admin/base_site.html` and fills the block `content`. It gets `project`."""
     return TemplateResponse(request, template, {**admin.site.each_context(request), **context})
+
+
+PanelContext = Callable[[HttpRequest, Project], dict[str, Any] | None]
+
+
+@dataclass(frozen=True)
+class Panel:
+    order: int
+    template: str
+    context: PanelContext
+    wide: bool
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    title: str
+    text: str
+    url: str
+    button: str
+    # Whether the button posts to `url` instead of opening it.
+    post: bool = False
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """A button at the top of the overview, to a page of the admin."""
+
+    order: int
+    label: str
+    icon: str
+    url_name: str
+    post: bool = False
+
+
+Suggester = Callable[[Project], Suggestion | None]
+
+panels: list[Panel] = []
+suggesters: list[tuple[int, Suggester]] = []
+shortcuts: list[Shortcut] = []
+
+
+def panel(template: str, *, order: int, wide: bool = False) -> Callable[[PanelContext], PanelContext]:
+    """Register a function that returns a panel's context, or None to leave the panel out. Low orders come first.
+
+    The template also gets `project`, and draws its own `<section class="tb-card">`; see `tiebreak/admin.css`.
+    """
+
+    def register(context: PanelContext) -> PanelContext:
+        panels.append(Panel(order, template, context, wide))
+        return context
+
+    return register
+
+
+def next_action(*, rank: int) -> Callable[[Suggester], Suggester]:
+    """Register a function that may suggest what to do next. The overview shows the suggestion of lowest rank."""
+
+    def register(suggester: Suggester) -> Suggester:
+        suggesters.append((rank, suggester))
+        return suggester
+
+    return register
+
+
+def render_panels(request: HttpRequest, project: Project) -> list[tuple[Panel, str]]:
+    return [
+        (each, render_to_string(each.template, {"project": project, **context}, request))
+        for each in sorted(panels, key=lambda each: each.order)
+        if (context := each.context(request, project)) is not None
+    ]
+
+
+def suggest(project: Project) -> Suggestion | None:
+    ranked = sorted(suggesters, key=lambda entry: entry[0])
+    return next(filter(None, (suggester(project) for _, suggester in ranked)), None)

@@ -1,24 +1,28 @@
-"""The admin site: it opens on a project's overview."""
+"""The admin site. It opens on a project's overview, and builds its sidebar from each list's and page's `section`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Any
+from typing import Any, NamedTuple
 
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.core.exceptions import BadRequest
 from django.core.paginator import InvalidPage
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
+from django.utils.text import capfirst
 from unfold.sites import UnfoldAdminSite
 
-from tiebreak.admin import panels, sidebar
 from tiebreak.admin.base import ProjectAdmin
 from tiebreak.admin.current import IN_PROJECT, current_project, in_project, page_url, projects_of
-from tiebreak.admin.pages import pages, render_page
-from tiebreak.admin.screening import screened
+from tiebreak.admin.pages import pages, render_page, render_panels, shortcuts, suggest
 from tiebreak.limits.pages import limit_sign_in
 from tiebreak.projects.models import Project
+
+# Sections that are not named here stand at the star. A study can do without them, so they come late.
+SECTIONS = ("", "Results", "People", "Votes", "Data", "Project", "*", "Site")
 
 
 class TiebreakSite(UnfoldAdminSite):
@@ -26,7 +30,7 @@ class TiebreakSite(UnfoldAdminSite):
         return [path(page.route, self.admin_view(page.respond), name=page.name) for page in pages]
 
     def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
-        return super().admin_view(screened(_with_project(view)), cacheable)
+        return super().admin_view(_checking_input(_with_project(view)), cacheable)
 
     def search(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
         try:
@@ -41,7 +45,7 @@ class TiebreakSite(UnfoldAdminSite):
         return {**context, "project": current_project(request), "switches": _switches(request)}
 
     def get_sidebar_list(self, request: HttpRequest) -> list[dict[str, Any]]:
-        return sidebar.navigation(self, request)
+        return _sidebar(self, request)
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         project = current_project(request)
@@ -51,15 +55,30 @@ class TiebreakSite(UnfoldAdminSite):
             return render_page(request, "admin/first_run.html", {"title": "Welcome"})
         context = {
             "title": "Overview",
-            "suggestion": panels.suggest(project),
-            "shortcuts": sorted(panels.shortcuts, key=lambda shortcut: shortcut.order),
-            "panels": panels.render_panels(request, project),
+            "suggestion": suggest(project),
+            "shortcuts": sorted(shortcuts, key=lambda shortcut: shortcut.order),
+            "panels": render_panels(request, project),
         }
         return render_page(request, "admin/overview.html", context)
 
 
+def _checking_input(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuse the input that Django's admin would hand to the database unchecked."""
+
+    @wraps(view)
+    def respond(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        # PostgreSQL cannot even search for it.
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            raise BadRequest("The address holds NUL.")
+        if not all(key.isdecimal() and len(key) < 19 for key in request.POST.getlist(ACTION_CHECKBOX_NAME)):
+            raise BadRequest("A selected row is not named by its id.")
+        return view(request, *args, **kwargs)
+
+    return respond
+
+
 def _with_project(view: Callable[..., Any]) -> Callable[..., Any]:
-    """Lead from an address that names no project to the user's only one, or to the choice. Never guess."""
+    """Redirect a URL that names no project to the user's only one, or to the list of them. Never guess."""
 
     @wraps(view)
     def respond(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
@@ -83,3 +102,38 @@ def _switches(request: HttpRequest) -> list[tuple[Project, str]]:
     elif not any(page.name == name and page.section for page in pages):
         name = "index"
     return [(project, page_url(name, project)) for project in projects_of(request)]
+
+
+class _SidebarEntry(NamedTuple):
+    section: str
+    position: int
+    title: str
+    icon: str
+    link: str
+
+
+def _sidebar(site: TiebreakSite, request: HttpRequest) -> list[dict[str, Any]]:
+    entries = sorted(_sidebar_entries(site, request))
+    entries.sort(key=lambda entry: SECTIONS.index(entry.section if entry.section in SECTIONS else "*"))
+    here = max((entry.link for entry in entries if request.path.startswith(entry.link)), key=len, default="")
+    if here == reverse("admin:index") != request.path:
+        here = ""
+    sections: dict[str, list[dict[str, Any]]] = {}
+    for entry in entries:
+        item = {**entry._asdict(), "active": entry.link == here, "has_permission": True}
+        sections.setdefault(entry.section, []).append(item)
+    return [{"title": title, "items": items} for title, items in sections.items()]
+
+
+def _sidebar_entries(site: TiebreakSite, request: HttpRequest) -> Iterator[_SidebarEntry]:
+    yield _SidebarEntry("", 0, "Overview", "dashboard", reverse("admin:index"))
+    for model, model_admin in site._registry.items():
+        section, meta = getattr(model_admin, "section", None), model._meta
+        if section is None or not model_admin.has_view_permission(request):
+            continue
+        link = reverse(f"admin:{meta.app_label}_{meta.model_name}_changelist")
+        position, icon = getattr(model_admin, "position", 50), getattr(model_admin, "icon", "list_alt")
+        yield _SidebarEntry(section, position, str(capfirst(meta.verbose_name_plural)), icon, link)
+    for page in pages if current_project(request) else ():
+        if page.section is not None:
+            yield _SidebarEntry(page.section, page.position, page.title, page.icon, reverse(f"admin:{page.name}"))

@@ -1,24 +1,31 @@
-"""The base of every API view."""
+"""The base classes of the API's views, and its error responses.
+
+Every error is JSON: `{FIELD: [messages]}`, or `{"detail": message}` where no field is to blame.
+"""
 
 from collections.abc import Collection, Iterable
 from typing import Any, ClassVar
 
+from django.core.exceptions import SuspiciousOperation
 from django.db.models import BigIntegerField, QuerySet
-from rest_framework.exceptions import NotFound
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework.exceptions import APIException, NotFound, ParseError
 from rest_framework.generics import GenericAPIView, ListAPIView, RetrieveAPIView
 from rest_framework.mixins import ListModelMixin
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
+from rest_framework.views import exception_handler
 
-from tiebreak.api.errors import LengthRequired
-from tiebreak.api.filters import filters_of
-from tiebreak.api.pagination import PAGE_PARAMETERS
-from tiebreak.api.parsers import check_value
-from tiebreak.arguments import check_parameters
+from tiebreak.api.bodies import check_value
+from tiebreak.api.lists import PAGE_PARAMETERS, filters_of
+from tiebreak.errors import BadInput, BadRow, Conflict, Forbidden, check_parameters
 from tiebreak.projects.models import VOTING_ROLES, Member, Project, Role
+from tiebreak.text import shorten
 
 CURATORS = (Role.CURATOR,)
 CURATORS_AND_SERVICES = (Role.CURATOR, Role.SERVICE)
@@ -27,6 +34,11 @@ CURATORS_AND_VIEWERS = (Role.CURATOR, Role.VIEWER)
 READERS = (Role.CURATOR, Role.SERVICE, Role.VIEWER)
 VOTERS = VOTING_ROLES
 EVERYONE = tuple(Role)
+
+
+class LengthRequired(APIException):
+    status_code = 411
+    default_detail = "Send the body with a Content-Length header, not in chunks."
 
 
 class IgnoreAccept(DefaultContentNegotiation):
@@ -84,7 +96,7 @@ class ProjectView(GenericAPIView[Any]):
         return [*self.query, *filters_of(self), *(PAGE_PARAMETERS if isinstance(self, ListModelMixin) else ())]
 
     def checked(self, serializer: type[BaseSerializer[Any]], data: Any = None) -> dict[str, Any]:
-        """The body, or `data`, once `serializer` has accepted it."""
+        """Validate the request's body, or `data`, with `serializer`, and return the validated values."""
         parsed = serializer(data=self.request.data if data is None else data)
         parsed.is_valid(raise_exception=True)
         return dict(parsed.validated_data)
@@ -108,3 +120,21 @@ class RowList(ProjectRows, ListAPIView[Any]):
 
 class RowDetail(ProjectRows, RetrieveAPIView[Any]):
     filter_backends = ()
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
+    """Answer `BadInput`, and Django's limits on forms and queries, in the shape of DRF's own errors."""
+    if isinstance(error, SuspiciousOperation):
+        error = ParseError(shorten(error, 200))
+    if not isinstance(error, BadInput):
+        return exception_handler(error, context)
+    field = "rows" if isinstance(error, BadRow) and "rows" in context["request"].data else error.field
+    body = {field: [str(error)]} if field is not None else {"detail": str(error)}
+    status = 409 if isinstance(error, Conflict) else 403 if isinstance(error, Forbidden) else 400
+    return Response({**error.details, **body}, status=status)
+
+
+@csrf_exempt
+def unknown_route(request: HttpRequest) -> JsonResponse:
+    hint = "/api/v1/docs/ lists them" if request.path.endswith("/") else "every route ends with a slash"
+    return JsonResponse({"detail": f"There is no route {shorten(request.path, 200)}; {hint}."}, status=404)

@@ -1,17 +1,15 @@
-"""The OpenAPI document: what every route has in common, and the view that serves it."""
+"""The OpenAPI document: the error responses that all routes share, and the example bodies of the docs page.
 
-from typing import Any, ClassVar
+Without examples, that page sends every field, with "string" for each text.
+"""
 
-from drf_spectacular.generators import SchemaGenerator
-from drf_spectacular.plumbing import get_lib_doc_excludes
-from drf_spectacular.renderers import OpenApiJsonRenderer, OpenApiJsonRenderer2, OpenApiYamlRenderer2
-from drf_spectacular.views import SpectacularAPIView
-from rest_framework.exceptions import Throttled
-from rest_framework.request import Request
+from typing import Any
+
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import force_instance, get_lib_doc_excludes
+from rest_framework.serializers import Field, IntegerField, Serializer
 
 from tiebreak.api.base import ProjectRows, ProjectView
-from tiebreak.limits.addresses import client_address
-from tiebreak.limits.allowances import seconds_to_wait
 
 REFUSAL = {
     "type": "object",
@@ -22,9 +20,52 @@ REFUSAL = {
 RETRY_AFTER = {"description": "The seconds to wait.", "required": True, "schema": {"type": "integer"}}
 
 
+class SchemaWithExamples(AutoSchema):
+    """Gives each JSON body its view's `example`, or else only the fields that are required."""
+
+    def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        operation = super().get_operation(*args, **kwargs)
+        if operation and (body := operation.get("requestBody", {}).get("content", {}).get("application/json")):
+            body["example"] = getattr(self.view, "example", None) or self._required_fields()
+            for parameter in operation.get("parameters", ()):
+                if parameter["in"] == "query":
+                    _leave_blank(parameter["schema"])
+        return operation
+
+    def _required_fields(self) -> dict[str, Any]:
+        serializer = force_instance(self.get_request_serializer())
+        if self.method == "PATCH" or not isinstance(serializer, Serializer):
+            return {}
+        return {name: _placeholder(name, field) for name, field in serializer.fields.items() if field.required}
+
+
+def _placeholder(name: str, field: "Field[Any, Any, Any, Any]") -> object:
+    if isinstance(field, IntegerField):
+        return max(field.min_value or 0, 1)
+    return f"Example {name.replace('_', ' ')}"
+
+
+def _leave_blank(schema: dict[str, Any]) -> None:
+    """Drop a query parameter's default. An option that may also be in the body would otherwise be sent twice."""
+    schema.pop("default", None)
+    if schema.get("type") == "object":
+        schema["example"] = {}
+
+
+def leave_forms_blank(result: dict[str, Any], **_: object) -> dict[str, Any]:
+    """Have a form's optional fields start empty. The page takes them from each field's example, not the body's."""
+    for operation in _operations(result):
+        if form := operation.get("requestBody", {}).get("content", {}).get("multipart/form-data"):
+            schema = result["components"]["schemas"][form["schema"]["$ref"].rpartition("/")[2]]
+            for name in schema["properties"].keys() - schema.get("required", ()):
+                field = schema["properties"][name]
+                field["example"] = {} if field.get("type") == "object" else ""
+    return result
+
+
 def add_refusals(result: dict[str, Any], **_: object) -> dict[str, Any]:
     result["components"]["schemas"]["Refusal"] = REFUSAL
-    for operation in (operation for route in result["paths"].values() for operation in route.values()):
+    for operation in _operations(result):
         answers = operation["responses"]
         answers["429"] = {"description": "Past a rate limit.", "headers": {"Retry-After": RETRY_AFTER}}
         answers["4XX"] = {"description": "Refused. Nothing was changed."}
@@ -35,26 +76,10 @@ def add_refusals(result: dict[str, Any], **_: object) -> dict[str, Any]:
     return result
 
 
-def undescribed() -> list[type]:
-    """Classes whose docstrings are for programmers, and so describe no route."""
+def classes_without_description() -> list[type]:
+    """Return the base classes whose docstrings are for programmers, and so describe no route."""
     return [*get_lib_doc_excludes(), ProjectView, ProjectRows]
 
 
-class OnceGenerator(SchemaGenerator):
-    """Anyone may ask for the document, and it is slow to make."""
-
-    made: ClassVar[dict[str, Any]] = {}
-
-    def get_schema(self, request: Request | None = None, public: bool = False) -> dict[str, Any]:
-        if not self.made:
-            self.made.update(SchemaGenerator().get_schema(public=True))
-        return self.made
-
-
-class SchemaView(SpectacularAPIView):
-    generator_class = OnceGenerator
-    renderer_classes = [OpenApiJsonRenderer2, OpenApiJsonRenderer, OpenApiYamlRenderer2]
-
-    def check_throttles(self, request: Request) -> None:
-        if wait := seconds_to_wait("schema", client_address(request)):
-            raise Throttled(wait)
+def _operations(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return [operation for route in document["paths"].values() for operation in route.values()]

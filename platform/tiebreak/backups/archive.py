@@ -77,7 +77,7 @@ class Writer:
 
 @contextmanager
 def writing(path: Path, manifest: Manifest) -> Iterator[Writer]:
-    """`path` changes only once the whole file is on disk, and only its owner can read it."""
+    """Yield a writer. `path` changes only once the whole file is on disk, and only its owner can read it."""
     path = path.resolve()
     try:
         if path.exists() and not _is_backup(path):
@@ -117,7 +117,7 @@ def _sync_folder(folder: Path) -> None:
 class Reader:
     def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
         self.archive, self.path = archive, path
-        with _blaming(path):
+        with _reporting_damage(path):
             self.manifest = self._read_manifest()
 
     def open(self, member: str) -> IO[bytes]:
@@ -128,7 +128,7 @@ class Reader:
 
     def verify(self, progress: Progress) -> None:
         members = [*map(table_member, self.manifest.tables), *map(file_member, self.manifest.files)]
-        with _blaming(self.path):
+        with _reporting_damage(self.path):
             done, total = 0, sum(map(self.size, members))
             for member in members:
                 digest = hashlib.sha256()
@@ -165,14 +165,14 @@ def reading(path: Path) -> Iterator[Reader]:
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
     with file:
-        with _blaming(path):
+        with _reporting_damage(path):
             archive = zipfile.ZipFile(file)
         with archive:
             yield Reader(archive, path)
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except BadInput:

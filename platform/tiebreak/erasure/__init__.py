@@ -1,1 +1,1 @@
-"""Removing a text from everything that a project has stored. Each app lists its tables in a module `erasure`."""
+"""Removing data for good: a text from everything that a project has stored, or a whole project."""

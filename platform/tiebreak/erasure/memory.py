@@ -1,6 +1,8 @@
 """Remembers erased texts by their hashes, and finds them again in the rows that imports bring.
 
-A row that holds a text gives it back, so the row is then treated just as the erasure treated the stored ones.
+Only the hash is stored, but a row that holds the text reveals it, so the row can be treated just as the erasure
+treated the stored ones. To avoid hashing at every offset, each erasure also keeps an anchor: a short hash of the
+text's first bytes.
 """
 
 import hashlib
@@ -15,11 +17,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiebreak.erasure.needle import Needle
 from tiebreak.files.models import Erasure
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import Needle
 
-# An anchor is a hash of a text's first bytes. It has bits enough to skip nearly every place, and too few to tell them.
+# An anchor has enough bits to rule out nearly every offset, and too few to give the bytes away.
 ANCHOR_BYTES, ANCHOR_BITS = 8, 16
 MULTIPLIER = 0x9E3779B97F4A7C15
 JSON_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
@@ -51,7 +53,11 @@ class Erasures:
 
     def remember(self, text: str, replacement: str | None, scope: Erasure.Scope) -> None:
         folded = _folded(text)
-        known = {"digest": self._digest(folded), "length": len(folded), "anchor": _anchors(folded, ANCHOR_BYTES)[0]}
+        known = {
+            "digest": self._digest(folded),
+            "length": len(folded),
+            "anchor": _anchors(folded, ANCHOR_BYTES)[0],
+        }
         Erasure.objects.create(project=self.project, scope=scope, salt=self.salt, replacement=replacement, **known)
 
     def allow(self, replacement: str) -> None:
@@ -110,6 +116,6 @@ def _folded(text: str) -> bytes:
 
 
 def _anchors(folded: bytes, width: int) -> NDArray[np.uint64]:
-    """Hash the `width` bytes that start at each place."""
+    """Hash the `width` bytes that start at each offset."""
     words: NDArray[np.uint64] = np.ndarray(len(folded), "<u8", folded + bytes(ANCHOR_BYTES), strides=(1,))
     return ((words & np.uint64(256**width - 1)) * np.uint64(MULTIPLIER)) >> np.uint64(64 - ANCHOR_BITS)

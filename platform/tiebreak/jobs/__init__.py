@@ -1,1 +1,4 @@
-"""Background work. The Job row is the truth; a broker, if there is one, carries only its id."""
+"""Background work. The Job row is the truth; a broker, if there is one, carries only its id.
+
+An app defines a kind of job with `registry`, asks for one with `queue`, and `worker` runs it.
+"""

@@ -1,23 +1,36 @@
+"""Jobs in the admin: their list, their panel on the overview, and the pages of a correction that runs as a job."""
+
+import hashlib
 import json
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
-from django.urls import URLPattern, path
-from django.views.decorators.http import require_POST
+from django.urls import URLPattern, reverse
+from django.utils import timezone
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.current import page_url
+from tiebreak.admin.display import for_page
+from tiebreak.admin.forms import PageForm
+from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page
 from tiebreak.errors import BadInput
-from tiebreak.jobs.models import MAX_ATTEMPTS, Job
+from tiebreak.jobs.models import KINDS, Job, Status
 from tiebreak.jobs.queue import cancel, retry
-from tiebreak.jobs.registry import KINDS
+from tiebreak.jobs.worker import MAX_ATTEMPTS
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
 
 Change = Callable[[Job], Job | None]
+RECENT_JOBS = 5
+# Answers that may change after the preview, since it does not depend on them.
+NOT_PREVIEWED = ("reason", "identical", "confirm")
 
 
 class KindFilter(admin.SimpleListFilter):
@@ -72,12 +85,8 @@ class JobAdmin(ReadOnlyProjectAdmin):
         }
 
     def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(require_POST(self.button_view))
-        return [
-            path("<int:pk>/retry/", view, {"change": retry}, name="jobs_job_retry"),
-            path("<int:pk>/cancel/", view, {"change": cancel}, name="jobs_job_cancel"),
-            *super().get_urls(),
-        ]
+        buttons = [self.button_url(change.__name__, self.button_view, change=change) for change in (retry, cancel)]
+        return [*buttons, *super().get_urls()]
 
     def button_view(self, request: HttpRequest, pk: int, change: Change) -> HttpResponse:
         job = get_object_or_404(self.get_queryset(request), pk=pk)
@@ -95,7 +104,7 @@ class JobAdmin(ReadOnlyProjectAdmin):
             self.message_user(request, f"Jobs told to stop: {len(stopped)}.", messages.SUCCESS)
 
     def _apply(self, request: HttpRequest, change: Change, jobs: Iterable[Job]) -> list[Job]:
-        """The jobs that came of the change. Refusals become one message."""
+        """Apply `change` to each job, and return the jobs that result. Refusals become one message."""
         changed, refusals = [], []
         for job in jobs:
             try:
@@ -106,3 +115,58 @@ class JobAdmin(ReadOnlyProjectAdmin):
             more = f" {len(refusals) - 1} more stayed as they were." if refusals[1:] else ""
             self.message_user(request, refusals[0] + more, messages.WARNING)
         return changed
+
+
+@panel("admin/panels/jobs.html", order=45)
+def recent_jobs(request: HttpRequest, project: Project) -> dict[str, Any]:
+    return {"jobs": project.jobs.defer("result", "traceback")[:RECENT_JOBS]}
+
+
+@next_action(rank=5)
+def show_failed_job(project: Project) -> Suggestion | None:
+    job = project.jobs.filter(created__gte=timezone.now() - timedelta(days=1)).first()
+    if job is None or job.status != Status.FAILED:
+        return None
+    return Suggestion(
+        f"{job} failed.",
+        shorten(for_page(job.error.partition("\n")[0]), 160),
+        reverse("admin:jobs_job_change", args=[job.pk]),
+        "See why",
+    )
+
+
+def correction_page(
+    request: HttpRequest,
+    form: PageForm,
+    preview: Callable[..., dict[str, Any]],
+    act: Callable[..., HttpResponseBase | Job],
+    *,
+    button: str,
+    at_once: bool = False,
+    **context: Any,
+) -> HttpResponseBase:
+    """Call `act` with the form's answers only once the curator has seen `preview` of those very answers.
+
+    `preview` returns a report with the lists `summary` and `notes`. With `at_once` it takes no answers, and is
+    shown as the page opens.
+    """
+    asked = [name for name in form.fields if name not in NOT_PREVIEWED]
+    report, seen = None, ""
+    if at_once or form.is_valid():
+        answers = {name: form.cleaned_data[name] for name in asked}
+        seen = hashlib.sha256(repr(answers).encode()).hexdigest()
+        try:
+            report = preview(**answers)
+            if form.is_valid() and (at_once or request.POST.get("previewed") == seen):
+                done = act(**form.cleaned_data)
+                return redirect(page_url("correction", done.project, done.pk)) if isinstance(done, Job) else done
+        except BadInput as error:
+            context["refusal"] = str(error)
+    shown = {"form": form, "report": report, "seen": seen, "asks": not at_once, "button": button}
+    return render_page(request, "admin/corrections/form.html", shown | context)
+
+
+@project_page("corrections/<int:pk>/", name="correction")
+def job_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse:
+    job = get_object_or_404(project.jobs, pk=pk)
+    return render_page(request, "admin/corrections/job.html", {"title": job.label, "job": job, "report": job.result})

@@ -1,19 +1,18 @@
-from django.db.models import Q
+"""The API's routes for jobs, and the answer that other routes give when they start one."""
+
+from django.db.models import Q, QuerySet
 from django.urls import path
 from django_filters import ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
-from rest_framework.mixins import ListModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
-from tiebreak.api.base import READERS, ProjectView
-from tiebreak.api.filters import NameFilter
-from tiebreak.api.pagination import NewestFirst
-from tiebreak.jobs.models import Job, JobQuerySet, Status
+from tiebreak.api.base import READERS, ProjectRows, RowDetail, RowList
+from tiebreak.api.lists import NameFilter, NewestFirst
+from tiebreak.jobs.models import KINDS, Job, Status
 from tiebreak.jobs.queue import cancel, retry
-from tiebreak.jobs.registry import KINDS
 from tiebreak.projects.models import Role
 from tiebreak.projects.vocabulary import Vocabulary, stored
 
@@ -36,7 +35,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
 
 def accepted(request: Request, job: Job) -> Response:
-    """The answer to a request for long work: 202, and where to poll."""
+    """Answer a request for long work with 202, and the URL to poll."""
     body = JobSerializer(job, context={"request": request}).data
     return Response(body, status=202, headers={"Location": reverse("api:job", [job.pk], request=request)})
 
@@ -46,35 +45,28 @@ class JobFilter(FilterSet):  # type: ignore[misc]
     status = ChoiceFilter(choices=Status.choices)
 
 
-class JobView(ProjectView):
+class JobView(ProjectRows):
+    queryset = Job.objects.select_related("project")
     serializer_class = JobSerializer
 
-    def get_queryset(self) -> JobQuerySet:
-        if getattr(self, "swagger_fake_view", False):
-            return Job.objects.none()
-        jobs = Job.objects.filter(project=self.project).select_related("project")
-        if self.member.role == Role.CURATOR:
+    def get_queryset(self) -> QuerySet[Job]:
+        jobs = super().get_queryset()
+        if getattr(self, "swagger_fake_view", False) or self.member.role == Role.CURATOR:
             return jobs
         # Other jobs' results name annotators and quote rows.
         shared = [kind.name for kind in KINDS.values() if kind.shared]
         return jobs.filter(Q(kind__in=shared) | Q(arguments__sender=self.member.pk))
 
 
-class JobList(ListModelMixin, JobView):
+@extend_schema(tags=["jobs"], summary="List a project's jobs, newest first")
+class JobList(JobView, RowList):
     pagination_class = NewestFirst
     filterset_class = JobFilter
 
-    @extend_schema(tags=["jobs"], summary="List a project's jobs, newest first")
-    def get(self, request: Request, slug: str) -> Response:
-        return self.list(request)
 
-
-class JobDetail(JobView):
+@extend_schema(tags=["jobs"], summary="See how far a job is, and its result")
+class JobDetail(JobView, RowDetail):
     roles = READERS
-
-    @extend_schema(tags=["jobs"], summary="See how far a job is, and its result")
-    def get(self, request: Request, pk: int) -> Response:
-        return Response(self.get_serializer(self.get_object()).data)
 
 
 class JobCancel(JobView):

@@ -1,14 +1,50 @@
+"""A job's row, the kinds of job, and what makes two requests the same job."""
+
 from __future__ import annotations
 
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any, Literal
 
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, Q
 from django.utils import timezone
 
-from tiebreak.jobs.registry import label_of
+from tiebreak.projects.models import Project
+from tiebreak.text import storable_values
 
-MAX_ATTEMPTS = 3
+Queue = Literal["default", "training"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of job. `tiebreak.jobs.registry.register` explains the fields."""
+
+    name: str
+    function: Callable[..., dict[str, Any]]
+    label: str
+    queue: Queue
+    every: timedelta | None
+    where: Q | Exists | None
+    shared: bool
+
+
+KINDS: dict[str, Kind] = {}
+
+
+def lookup(kind: str) -> Kind:
+    if kind not in KINDS:
+        raise LookupError(f"No job kind {kind!r} is registered.")
+    return KINDS[kind]
+
+
+def label_of(kind: str) -> str:
+    """Return the name that people see. Old rows may be of a kind that no longer exists."""
+    return KINDS[kind].label if kind in KINDS else kind
 
 
 class Status(models.TextChoices):
@@ -20,11 +56,12 @@ class Status(models.TextChoices):
 
 
 ACTIVE = (Status.WAITING, Status.RUNNING)
+FINISHED = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
 
 
 class JobQuerySet(models.QuerySet["Job"]):
     def due(self) -> JobQuerySet:
-        """The jobs that a worker may start now, oldest first."""
+        """Return the jobs that a worker may start now, oldest first."""
         running = Job.objects.filter(status=Status.RUNNING).values("key")
         return (
             self.filter(status=Status.WAITING, run_after__lte=timezone.now())
@@ -33,7 +70,7 @@ class JobQuerySet(models.QuerySet["Job"]):
         )
 
     def held_by(self, attempt: Job) -> JobQuerySet:
-        """The row of a running job, as long as no later attempt has taken it over."""
+        """Return the row of a running job, unless a later attempt has taken it over."""
         return self.filter(pk=attempt.pk, attempt=attempt.attempt, status=Status.RUNNING)
 
 
@@ -96,7 +133,7 @@ class Job(models.Model):
 
     @property
     def percent(self) -> int | None:
-        """How far it is, or None when the amount of work is unknown."""
+        """Return how much is done, or None when the amount of work is unknown."""
         if self.status == Status.SUCCEEDED:
             return 100
         return min(100, 100 * self.done // self.total) if self.total else None
@@ -104,3 +141,24 @@ class Job(models.Model):
     @property
     def duration(self) -> timedelta | None:
         return (self.finished or timezone.now()) - self.started if self.started else None
+
+
+def job_key(kind: str, project_id: int, arguments: dict[str, Any]) -> str:
+    identity = json.dumps([kind, project_id, arguments], sort_keys=True, allow_nan=False)
+    return hashlib.sha256(identity.encode()).hexdigest()
+
+
+def job_fields(kind: str, project: Project, arguments: dict[str, Any] | None) -> dict[str, Any]:
+    """Return the fields of the row for a request. Requests with the same `key` are the same job."""
+    stored = storable_json(arguments or {})
+    key = job_key(kind, project.pk, stored)
+    return {"project": project, "kind": kind, "arguments": stored, "key": key, "queue": lookup(kind).queue}
+
+
+def storable_json(value: Any) -> Any:
+    """Return JSON that both databases store alike: arrays become lists, dates text, and NaN and infinities null."""
+    return storable_values(json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else DjangoJSONEncoder().default(value)

@@ -1,36 +1,30 @@
-"""Ask for work: now or in the background. Cancel it, or ask again."""
+"""Asking for work in the background, cancelling it, and asking again.
 
-from __future__ import annotations
+With Redis, a job's id is also sent to the Celery workers. Without, the embedded worker finds the row by itself.
+"""
 
-import time
-from contextlib import ExitStack
+import logging
+import threading
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
-from django.db.models.functions import Now
 from django.utils import timezone
 
-from tiebreak.errors import BadInput, Conflict
-from tiebreak.jobs.broker import announce
-from tiebreak.jobs.context import JobStopped
-from tiebreak.jobs.keys import job_key, lock_key
-from tiebreak.jobs.models import ACTIVE, Job, JobQuerySet, Status
-from tiebreak.jobs.recovery import command_alive, recover_abandoned, recover_silent, time_until_lost
-from tiebreak.jobs.registry import lookup
-from tiebreak.jobs.running import execute, worker_name
-from tiebreak.jobs.storable import storable_json
-from tiebreak.prepared import prepared
-from tiebreak.progress import Progress
+from tiebreak.db.locks import lock_key
+from tiebreak.db.queries import prepared
+from tiebreak.errors import Conflict
+from tiebreak.jobs.models import ACTIVE, Job, Status, job_fields, lookup
+from tiebreak.projects.models import Project
 
-if TYPE_CHECKING:
-    from tiebreak.projects.models import Project
+logger = logging.getLogger(__name__)
 
 
 @prepared
 def _unstarted(key: str) -> QuerySet[Job]:
-    """Every vote asks for an update, and most find one waiting."""
+    """Find the job that a request can join. It is prepared because every vote asks for an update."""
     return Job.objects.filter(key=key, status=Status.WAITING, attempt=0)
 
 
@@ -39,7 +33,7 @@ def enqueue(kind: str, project: Project, arguments: dict[str, Any] | None = None
 
     A request joins the same job if it is waiting. If it is running, one more is queued.
     """
-    fields = _describe(kind, project, arguments)
+    fields = job_fields(kind, project, arguments)
     key = fields.pop("key")
     run_after = timezone.now() + timedelta(seconds=delay)
     with transaction.atomic(savepoint=False):
@@ -57,20 +51,6 @@ def enqueue(kind: str, project: Project, arguments: dict[str, Any] | None = None
         if created or sooner:
             announce(job)
     return job
-
-
-def run_now(
-    kind: str, project: Project, arguments: dict[str, Any] | None = None, *, progress: Progress
-) -> dict[str, Any]:
-    """Run a job in this process and return its result. Waits if another process is running the same."""
-    fields = _describe(kind, project, arguments)
-    with ExitStack() as held:
-        while (job := _start_in_foreground(fields, held)) is None:
-            _wait_a_moment(Job.objects.filter(key=fields["key"]), progress)
-        try:
-            return execute(job, progress)
-        except JobStopped:
-            raise BadInput(f"{job} was cancelled.") from None
 
 
 def cancel(job: Job) -> None:
@@ -103,38 +83,24 @@ def retry(job: Job) -> Job:
     return enqueue(job.kind, job.project, job.arguments)
 
 
-def _describe(kind: str, project: Project, arguments: dict[str, Any] | None) -> dict[str, Any]:
-    stored = storable_json(arguments or {})
-    return {
-        "project": project,
-        "kind": kind,
-        "arguments": stored,
-        "key": job_key(kind, project.pk, stored),
-        "queue": lookup(kind).queue,
-    }
+def announce(job: Job) -> None:
+    """Send the job once the transaction commits, on a thread, so that no request waits on Redis."""
+    if settings.REDIS_URL:
+        sender = threading.Thread(target=send, args=[job], name=f"send-job-{job.pk}", daemon=False)
+        transaction.on_commit(sender.start, robust=True)
 
 
-def _wait_a_moment(same: JobQuerySet, progress: Progress) -> None:
-    recover_abandoned(same)
-    recover_silent()
-    if (left := time_until_lost(same)) is not None:
-        progress(0, None, f"Waiting for the same job to end, or {left.total_seconds():.0f} s if its process has died")
-        time.sleep(0.25)
+def send(job: Job, *, ahead: bool = False) -> bool:
+    """Send a job, and return whether the broker took it. If not, the sweep sends it again.
 
+    With `ahead` it goes before the jobs that wait. So does a later attempt, which has had its wait.
+    """
+    from tiebreak.jobs.broker import publish  # The embedded mode never pays for importing Celery.
 
-def _start_in_foreground(fields: dict[str, Any], held: ExitStack) -> Job | None:
-    with transaction.atomic():
-        lock_key(fields["key"])
-        if Job.objects.filter(key=fields["key"], status=Status.RUNNING).exists():
-            return None
-        job = Job.objects.create(
-            **fields,
-            foreground=True,
-            status=Status.RUNNING,
-            attempt=1,
-            worker=worker_name(),
-            started=timezone.now(),
-            heartbeat=Now(),
-        )
-        held.enter_context(command_alive(job))
-        return job
+    delay = (job.run_after - timezone.now()).total_seconds()
+    try:
+        publish(job.pk, job.queue, delay=delay, ahead=ahead or job.attempt > 0)
+    except Exception as error:
+        logger.warning("Job %s could not be sent and will be sent again: %s", job.pk, error)
+        return False
+    return True

@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
@@ -8,4 +6,4 @@ class LimitsConfig(AppConfig):
 
     def ready(self) -> None:
         # The counters must exist before the web server forks, or each process would have its own.
-        import_module("tiebreak.limits.allowances")
+        from tiebreak.limits import allowances  # noqa: F401

@@ -1,26 +1,47 @@
-"""Limits on the pages that let people in. Failures and successes are counted apart, to leave room for a crowd."""
+"""The client's address, and the rate limits on the pages that let people in.
+
+Failures and successes are counted apart, so that one guesser cannot shut out a crowd at the same address.
+"""
 
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
+from ipaddress import ip_address, ip_network
 from typing import Any, TypeVar
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
+from ipware import get_client_ip
 
-from tiebreak.limits.addresses import client_address
 from tiebreak.limits.allowances import seconds_to_wait
 from tiebreak.projects.credentials import digest
 from tiebreak.projects.models import Credential
 
 View = Callable[..., HttpResponse]
 Answer = TypeVar("Answer", bound=HttpResponseBase)
+FORWARDED, PEER = "HTTP_X_FORWARDED_FOR", "REMOTE_ADDR"
+
+
+def client_address(request: HttpRequest) -> str:
+    """Return the address that our outermost proxy added to X-Forwarded-For, or else the peer's.
+
+    What stands before that entry is the client's own claim. An IPv6 /64 is one subscriber, and counts as one address.
+    """
+    # ipware drops a header with an unclosed quotation mark, so a client could hide behind the proxy's address.
+    cleaned, found = HttpRequest(), None
+    cleaned.META = {name: request.META.get(name, "").replace('"', "") for name in (FORWARDED, PEER)}
+    if settings.PROXIES:
+        found, _ = get_client_ip(
+            cleaned, proxy_count=settings.PROXIES - 1, request_header_order=[FORWARDED], strict=False
+        )
+    address = ip_address(found or get_client_ip(cleaned, request_header_order=[PEER])[0] or "0.0.0.0")
+    return str(address if address.version == 4 else ip_network((address.packed, 64), strict=False).network_address)
 
 
 def limit_sign_in(view: Callable[..., Answer]) -> Callable[..., Answer | HttpResponse]:
-    """Limits an address's failures over all names. Past the limit no password is checked, right or wrong."""
+    """Limit an address's failed sign-ins over all names. Past the limit no password is checked, right or wrong."""
 
     @wraps(view)
     def limited(request: HttpRequest, *args: Any, **kwargs: Any) -> Answer | HttpResponse:
@@ -38,7 +59,7 @@ def limit_sign_in(view: Callable[..., Answer]) -> Callable[..., Answer | HttpRes
 
 
 def limit_link(model: type[Credential]) -> Callable[[View], View]:
-    """For a view of a `secret`. Guesses use up an allowance of their own, so they never keep a link's holders out."""
+    """Limit a view that takes a link's `secret`. Wrong secrets have their own limit, which the right one ignores."""
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -58,7 +79,7 @@ def limit_link(model: type[Credential]) -> Callable[[View], View]:
 
 
 def locked_out(request: HttpRequest, *_: object) -> HttpResponse:
-    """What django-axes answers for one name at one address."""
+    """Answer for django-axes, when it has locked one name at one address."""
     wait = int(timedelta(hours=settings.AXES_COOLOFF_TIME).total_seconds())
     return _refusal(request, wait, "Signing in under that name is paused.")
 

@@ -13,7 +13,8 @@ from django.http import HttpRequest, HttpResponseBase
 from django.urls import resolve
 
 from tiebreak.admin.current import current_project
-from tiebreak.monitoring.context import describe
+from tiebreak.monitoring.logs import log_context
+from tiebreak.monitoring.metrics import count_request
 
 logger = logging.getLogger("tiebreak.requests")
 
@@ -26,36 +27,32 @@ PROBES = ("/healthz", "/metrics")
 
 
 def observe(get_response: Handler) -> Handler:
-    """Give the request an id, log it and count it. It goes by its route's name, since a path may hold a secret."""
-    count = None
-    if settings.METRICS_TOKEN:
-        from tiebreak.monitoring.counting import start_counting
-
-        count = start_counting()
+    """Give the request an id, log it and count it. It is known by its route's name: a path may hold a secret."""
+    counting = bool(settings.METRICS_TOKEN)
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         started, given = perf_counter(), request.META.get("HTTP_X_REQUEST_ID")
         request_id = given if given and PROXY_ID.fullmatch(given) else secrets.token_hex(16)
-        outer = describe.set(partial(_facts, request, request_id))
+        outer = log_context.set(partial(_facts, request, request_id))
         try:
             response = get_response(request)
             seconds, status = perf_counter() - started, response.status_code
             response.headers["X-Request-ID"] = request_id
-            if count is not None:
-                count(_route(request), _method(request), status, seconds)
+            if counting:
+                count_request(_route(request), _method(request), status, seconds)
             level = logging.ERROR if status >= 500 else logging.DEBUG if request.path_info in PROBES else logging.INFO
             if logger.isEnabledFor(level):
                 facts = {"status": status, "duration_ms": round(1000 * seconds, 1)}
                 logger.log(level, "Request ended", extra={"facts": facts})
             return response
         finally:
-            describe.reset(outer)
+            log_context.reset(outer)
 
     return middleware
 
 
 def answer_probes(get_response: Handler) -> Handler:
-    """Load balancers and Prometheus call by address and without TLS, which the layers below would refuse."""
+    """Answer `PROBES` directly. They are called by address and without TLS, which inner layers would refuse."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if request.path_info not in PROBES:
@@ -85,7 +82,7 @@ def _facts(request: HttpRequest, request_id: str) -> dict[str, Any]:
 
 
 def _project(request: HttpRequest) -> str | None:
-    """From what the view has loaded already: a log line must not need the database."""
+    """Return the project's slug from what the view has loaded already: a log line must not need the database."""
     loaded = vars(request)
     if member := loaded.get("auth"):
         return str(member.project.slug)

@@ -1,3 +1,5 @@
+"""Writing a project's audit log."""
+
 from typing import Any
 
 from tiebreak.projects.models import AuditEntry, Project
@@ -9,7 +11,7 @@ COMMAND_LINE = "command line"
 def record(
     project: Project, actor: str, action: str, subject: object = "", *, reason: str = "", **details: Any
 ) -> AuditEntry:
-    """Call this in the transaction that makes the change."""
+    """Add an entry. Call this in the transaction that makes the change."""
     return AuditEntry.objects.create(
         project=project,
         actor=actor,
@@ -28,5 +30,5 @@ def record_correction(
 
 
 def count_corrections(project: Project) -> int:
-    """Count them. A reader who holds no lock knows by this whether rows have moved under it."""
+    """Count the project's corrections. A reader who holds no lock can tell by this whether rows have moved."""
     return project.audit_entries.filter(details__has_key="correction").count()

@@ -1,13 +1,18 @@
-"""Making and revoking the secrets behind tokens and invite links."""
+"""API tokens, and the random secrets that they share with invite links. Only a secret's hash is stored."""
 
 import hashlib
 import secrets
+from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
 from tiebreak.projects import audit
-from tiebreak.projects.models import Credential, Invite, Token
+from tiebreak.projects.members import add_member
+from tiebreak.projects.models import Credential, Invite, Member, Project, Token
+
+# Recording every use would turn each read into a write.
+LAST_USED_PRECISION = timedelta(minutes=10)
 
 
 def digest(secret: str) -> str:
@@ -29,3 +34,23 @@ def revoke(credential: Token | Invite, *, actor: str) -> None:
         credential.save(update_fields=["revoked"])
         project = credential.member.project if isinstance(credential, Token) else credential.project
         audit.record(project, actor, f"revoked {credential._meta.verbose_name}", credential)
+
+
+@transaction.atomic
+def issue_token(project: Project, name: str, role: str, *, actor: str) -> tuple[Token, str]:
+    """Create a token for the member `name`, who is added if need be. Return it and its secret."""
+    token = Token(member=add_member(project, name, role, actor=actor))
+    secret = save_with_new_secret(token, "tb_")
+    audit.record(project, actor, "issued API token", token, member=token.member.name)
+    return token, secret
+
+
+def member_for_token(secret: str) -> Member | None:
+    live = Token.objects.filter(revoked=None, member__is_active=True).exclude(member__user__is_active=False)
+    token = live.select_related("member__project").filter(digest=digest(secret)).first()
+    if token is None:
+        return None
+    now = timezone.now()
+    if token.last_used is None or now - token.last_used > LAST_USED_PRECISION:
+        Token.objects.filter(pk=token.pk).update(last_used=now)
+    return token.member

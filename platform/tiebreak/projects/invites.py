@@ -1,26 +1,22 @@
 """Invite links: open ones that people join through, and personal ones that sign an annotator in."""
 
 import secrets
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import F, Q
-from django.dispatch import Signal
 from django.urls import reverse
 from django.utils import timezone
 
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects import audit, credentials
-from tiebreak.projects.members import add_member, change_member, clean_name
+from tiebreak.projects.members import add_member, change_member, clean_name, name_claimed
 from tiebreak.projects.models import VOTING_ROLES, Invite, Member, Project, Role
 
-MOST_DAYS = MOST_USES = 100_000
+MAX_DAYS = MAX_USES = 100_000
 USED_UP = "This link has been used as often as it may be. Ask for a new one."
-
-# Sent with `project` and `name` before someone joins under a name of their own choosing. Raise `Conflict` to refuse.
-name_claimed = Signal()
 
 
 @transaction.atomic
@@ -33,7 +29,7 @@ def create_invite(
     expires: datetime | None = None,
     max_uses: int | None = None,
 ) -> tuple[Invite, str]:
-    """With `name`, the link is that annotator's own and needs no password. The secret cannot be read again."""
+    """Create a link, and return it and its secret. With `name`, it signs that annotator in with no password."""
     if role not in VOTING_ROLES:
         raise BadInput(f"A {role} uses a token, not an invite link.", field="role")
     if name and role != Role.ANNOTATOR:
@@ -47,13 +43,17 @@ def create_invite(
     return invite, secret
 
 
+def expiry_after(days: int | None) -> datetime | None:
+    return timezone.now() + timedelta(days=days) if days else None
+
+
 def invite_url(secret: str, base_url: str) -> str:
-    """`base_url` serves where TIEBREAK_URL is not set."""
+    """Return the link's full URL. `base_url` is used where TIEBREAK_URL is not set."""
     return (settings.TIEBREAK_URL or base_url.rstrip("/")) + reverse("pages:join", args=[secret])
 
 
 def link_only_user(member: Member) -> User:
-    """The passwordless user behind a link, made if need be. A link never opens an account that is more than that."""
+    """Return the passwordless user behind a link, created if need be. A link never opens any other account."""
     if member.user is None:
         member.user = User.objects.create_user(f"link-{secrets.token_hex(8)}")
         member.save(update_fields=["user"])
@@ -105,7 +105,7 @@ def membership(invite: Invite, user: User) -> Member | None:
 
 @transaction.atomic
 def use_personal_link(invite: Invite) -> User:
-    """The user to sign in."""
+    """Count a use of the link, and return the user to sign in."""
     assert invite.member is not None
     _count_use(invite)
     return link_only_user(invite.member)

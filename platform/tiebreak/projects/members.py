@@ -3,10 +3,14 @@
 from django.contrib.auth.models import AnonymousUser, User
 from django.db import transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects import audit
-from tiebreak.projects.models import NAME_LENGTH, VOTING_ROLES, Member, Project, Role
+from tiebreak.projects.models import NAME_LENGTH, VOTING_ROLES, Invite, Member, Project, Role
+
+# Sent with `project` and `name` before someone joins under a name of their own choosing. Raise `Conflict` to refuse.
+name_claimed = Signal()
 
 
 def clean_name(name: object) -> str:
@@ -18,7 +22,7 @@ def clean_name(name: object) -> str:
 
 @transaction.atomic
 def add_member(project: Project, name: str, role: str, *, actor: str, user: User | None = None) -> Member:
-    """The member of that name, made if need be. It never changes who they are or what they may do."""
+    """Return the member of that name, added if need be. It never changes an existing one's account or role."""
     member, created = Member.objects.get_or_create(
         project=project, name=clean_name(name), defaults={"role": Role(role), "user": user}
     )
@@ -31,6 +35,18 @@ def add_member(project: Project, name: str, role: str, *, actor: str, user: User
     if created:
         audit.record(project, actor, "added member", member, role=str(role))
     update_staff_status(member)
+    return member
+
+
+@transaction.atomic
+def join_as_curator(project: Project, user: User) -> Member:
+    """Return the user's membership, added if need be: a superuser sees every project, but only members vote."""
+    member = project.members.filter(user=user).first()
+    if member is None:
+        name_claimed.send(Invite, project=project, name=user.username)
+        return add_member(project, user.username, Role.CURATOR, actor=user.username, user=user)
+    if not member.is_active or member.role not in VOTING_ROLES:
+        raise Conflict("Your membership of this project does not let you vote. Change it under Members.")
     return member
 
 
@@ -55,7 +71,7 @@ def change_member(member: Member, *, role: str, is_active: bool, actor: str, rea
 
 
 def update_staff_status(member: Member) -> None:
-    """Open the admin's door to the member's account if it curates any project, and close it otherwise."""
+    """Let the member's account into the admin if it curates any project, and shut it out otherwise."""
     if (user := member.user) is None:
         return
     # Locked, so that changes in two of their projects at once do not each count on the other project.
@@ -74,5 +90,5 @@ def curated_projects(user: User | AnonymousUser) -> QuerySet[Project]:
 
 
 def voting_memberships(user: User | int) -> QuerySet[Member]:
-    """Curators may vote as well."""
+    """Return the memberships through which a user may vote, as an annotator or a curator."""
     return Member.objects.filter(user=user, is_active=True, role__in=VOTING_ROLES).select_related("project")

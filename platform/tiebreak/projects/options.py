@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from django import forms
 from django.core.exceptions import ValidationError
 
+from tiebreak.apps import app_position
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable
@@ -44,6 +45,7 @@ class Options:
 
 def register(group: G) -> G:
     groups.append(group)
+    groups.sort(key=lambda one: app_position(one.__module__))
     return group
 
 
@@ -69,7 +71,7 @@ def form_field(field: dataclasses.Field[Any]) -> forms.Field:
 
 
 def clean(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The stored settings with `changes`, which may be text or JSON values, checked and applied."""
+    """Return the stored settings with `changes` validated and applied. A change may be text or a JSON value."""
     values = {**stored, **{name: _clean_one(name, value) for name, value in changes.items()}}
     for group in groups:
         group.from_values(values).check()

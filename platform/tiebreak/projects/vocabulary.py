@@ -6,16 +6,16 @@ from typing import Any
 
 from django.db.models import Model, QuerySet
 
-from tiebreak.arguments import unknown_name
+from tiebreak.errors import unknown_name
 from tiebreak.projects.models import Project
 
 # An error looks for a close match among this many names of each source.
-MOST_NAMES = 500
+MAX_NAMES = 500
 Source = Callable[[Project], Iterable[str]]
 
 
 class Vocabulary:
-    """The names that any of the sources gives. A higher floor may append to `sources`."""
+    """The names that any of the sources gives. Another app may append to `sources`."""
 
     def __init__(self, noun: str, *sources: Source) -> None:
         self.noun, self.sources = noun, list(sources)
@@ -46,4 +46,4 @@ class _Column:
 
     def __iter__(self) -> Iterator[str]:
         values = self.rows.exclude(**{self.name: ""}).order_by(self.name).values_list(self.name, flat=True)
-        return iter(values.distinct()[:MOST_NAMES])
+        return iter(values.distinct()[:MAX_NAMES])

@@ -7,14 +7,14 @@ from urllib.parse import urlsplit
 from csp.constants import NONE, SELF
 
 from tiebreak.home import secret_key, stored_keys
-from tiebreak.limits.rates import parse_rate
+from tiebreak.limits.allowances import parse_rate
 from tiebreak.settings.environment import TIEBREAK_HOME, TIEBREAK_URL, env
 
 _T = TypeVar("_T")
 
 
 def _read(variable: str, default: str, parse: Callable[[str], _T]) -> _T:
-    """A bad value stops every command with one line, which never repeats it: it may be a secret."""
+    """Parse a variable. A bad value stops the command with one line, which omits the value: it may be a secret."""
     try:
         return parse(env.str(variable, "") or default)
     except ValueError as error:
@@ -22,7 +22,7 @@ def _read(variable: str, default: str, parse: Callable[[str], _T]) -> _T:
 
 
 def _strong_key(given: str) -> str:
-    # Django's own measure, and a phrase that is said over and over to reach it.
+    # Django's own rules, and one against a phrase that is repeated to reach the length.
     weak = len(given) < 50 or len(set(given)) < 10 or given.startswith("django-insecure-") or given[:25] in given[1:]
     if given and weak:
         raise ValueError("give at least 50 random characters, as from `openssl rand -hex 32`, or leave it unset")
@@ -35,7 +35,7 @@ def _count(given: str) -> int:
     return int(given)
 
 
-def _hsts_reach(given: str) -> str:
+def _hsts_scope(given: str) -> str:
     if given not in ("host", "subdomains", "preload"):
         raise ValueError("give host, subdomains or preload")
     return given
@@ -53,8 +53,8 @@ if TIEBREAK_URL:
 if TIEBREAK_URL.startswith("https://"):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    _reach = _read("TIEBREAK_HSTS", "host", _hsts_reach)
-    SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = _reach != "host", _reach == "preload"
+    _scope = _read("TIEBREAK_HSTS", "host", _hsts_scope)
+    SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = _scope != "host", _scope == "preload"
     SECURE_HSTS_SECONDS = (365 if SECURE_HSTS_PRELOAD else 30) * 24 * 3600
     # These two ask for HSTS on subdomains and for preloading. Both bind sites other than this one, and are slow to
     # undo, so they are the operator's choice.
@@ -93,7 +93,7 @@ LOGIN_REDIRECT_URL = LOGOUT_REDIRECT_URL = "pages:home"
 # Name and address together, so that one person's typing cannot lock out a crowd behind one address.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_FAILURE_LIMIT = 10
-AXES_CLIENT_IP_CALLABLE = "tiebreak.limits.addresses.client_address"
+AXES_CLIENT_IP_CALLABLE = "tiebreak.limits.pages.client_address"
 AXES_LOCKOUT_CALLABLE = "tiebreak.limits.pages.locked_out"
 AXES_COOLOFF_TIME = 0.25
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True

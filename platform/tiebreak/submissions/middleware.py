@@ -23,14 +23,14 @@ from tiebreak.submissions.models import Submission
 # How long a repeat is a double click, how long a form may take, and how long a page with a secret may be reloaded.
 DOUBLE_CLICK, HANDLING, RELOAD = timedelta(seconds=10), timedelta(minutes=2), timedelta(days=7)
 # A repeat waits this many seconds for the first answer, and looks this often.
-PATIENCE, PAUSE = 30, 0.1
+WAIT_SECONDS, POLL_SECONDS = 30, 0.1
 
 View = TypeVar("View", bound=Callable[..., Any])
 Answer = TypeVar("Answer", bound=HttpResponseBase)
 
 
 def repeatable(view: View) -> View:
-    """Exempt a view that already takes a repeat for the same thing, such as a vote."""
+    """Exempt a view that deals with a repeated post by itself, as the one for votes does."""
     vars(view)["repeatable"] = True
     return view
 
@@ -45,6 +45,8 @@ def reloadable(response: Answer, row: Model, /, **lookups: Any) -> Answer:
 
 
 class SentForm:
+    """A posted form. Its content gives both the key of its `Submission` and the key that encrypts the answer."""
+
     def __init__(self, request: HttpRequest) -> None:
         files = [(file.name, file.size) for _, files in request.FILES.lists() for file in files]
         sent = json.dumps([request.get_full_path(), list(request.POST.lists()), files]).encode()
@@ -55,7 +57,7 @@ class SentForm:
 
     def claim(self, request: HttpRequest) -> HttpResponse | None:
         """Return the answer to a repeat, or None if this request is the one to act."""
-        for _ in range(round(PATIENCE / PAUSE)):
+        for _ in range(round(WAIT_SECONDS / POLL_SECONDS)):
             now = timezone.now()
             if (earlier := self.row.filter(expires__gt=now).first()) is None:
                 Submission.objects.filter(expires__lte=now).delete()
@@ -64,7 +66,7 @@ class SentForm:
                     return None
             elif earlier.answer:
                 return self._repeat(request, json.loads(self.cipher.decrypt(bytes(earlier.answer))))
-            time.sleep(PAUSE)
+            time.sleep(POLL_SECONDS)
         return render(request, "409.html", status=409)
 
     def keep(self, request: HttpRequest, response: HttpResponseBase) -> None:
@@ -97,7 +99,7 @@ class SentForm:
 
 
 class OncePerForm:
-    """It stands outside the session and CSRF middleware, since signing in changes both cookies."""
+    """Middleware. It stands outside the session and CSRF middleware, since signing in changes both cookies."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
         self.get_response = get_response

@@ -10,17 +10,16 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
-from django.views.decorators.http import require_POST
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge, link, list_url
+from tiebreak.admin.display import badge, link, list_url
 from tiebreak.admin.forms import EditForm, form_page
 from tiebreak.admin.pages import project_page, secret_page
 from tiebreak.encryption import UnreadableSecret, is_readable
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
-from tiebreak.webhooks import managing
+from tiebreak.webhooks import subscriptions
 from tiebreak.webhooks.models import Delivery, DeliveryStatus, Event, Webhook
 
 RECENT = 10
@@ -37,7 +36,7 @@ class WebhookForm(EditForm):
 @project_page("webhook/", name="webhook", title="New webhook")
 def webhook_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def add(url: str, events: list[str]) -> HttpResponseBase:
-        return _show_secret(request, managing.add_webhook(project, url, events, actor=request.user.get_username()))
+        return _show_secret(request, subscriptions.add_webhook(project, url, events, actor=request.user.get_username()))
 
     return form_page(request, WebhookForm(request), add, button="Add webhook")
 
@@ -50,7 +49,7 @@ def _show_secret(request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
     return secret_page(request, {**context, "advice": advice}, webhook, rotated=webhook.rotated)
 
 
-def _book(request: HttpRequest, send: Callable[[Any], Delivery], row: Webhook | Delivery) -> HttpResponseBase:
+def _queue_and_show(request: HttpRequest, send: Callable[[Any], Delivery], row: Webhook | Delivery) -> HttpResponseBase:
     try:
         return redirect("admin:webhooks_delivery_change", send(row).pk)
     except BadInput as error:
@@ -69,7 +68,7 @@ def _notices(webhook: Webhook) -> Iterator[str]:
         yield last.reason
 
 
-def _standing(delivery: Delivery) -> str:
+def _status_badge(delivery: Delivery) -> str:
     if delivery.status == DeliveryStatus.PENDING and delivery.attempts:
         return badge("Retrying", "warn")
     return badge(delivery.get_status_display(), TONES.get(delivery.status, "plain"))
@@ -109,47 +108,44 @@ class WebhookAdmin(ReadOnlyProjectAdmin):
             "state": self.status(row),
             "notices": _notices(row),
             "facts": {"Sends": self.sends(row), "Added": row.created, "Secret rotated": row.rotated},
-            "deliveries": [(link(one), _standing(one), one) for one in row.deliveries.order_by("-pk")[:RECENT]],
+            "deliveries": [(link(one), _status_badge(one), one) for one in row.deliveries.order_by("-pk")[:RECENT]],
             "log": list_url(Delivery, webhook__id__exact=row.pk),
         }
 
     def get_urls(self) -> list[URLPattern]:
-        buttons = {"test": self.test_view, "rotate": self.rotate_view, "switch": self.switch_view}
-        views = {name: require_POST(view) for name, view in {**buttons, "remove": self.remove_view}.items()}
-        own = [
-            path(f"<int:pk>/{name}/", self.admin_site.admin_view(view), name=f"webhooks_webhook_{name}")
-            for name, view in {**views, "edit": self.edit_view}.items()
-        ]
-        return [*own, *super().get_urls()]
+        views = {"test": self.test_view, "rotate": self.rotate_view, "switch": self.switch_view}
+        buttons = [self.button_url(action, view) for action, view in (views | {"remove": self.remove_view}).items()]
+        edit = path("<int:pk>/edit/", self.admin_site.admin_view(self.edit_view), name="webhooks_webhook_edit")
+        return [*buttons, edit, *super().get_urls()]
 
     def edit_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
         webhook = self.row_or_404(request, pk)
 
         def save(url: str, events: list[str]) -> HttpResponseBase:
-            managing.change_webhook(webhook, url=url, events=events, actor=request.user.get_username())
+            subscriptions.change_webhook(webhook, url=url, events=events, actor=request.user.get_username())
             return redirect("admin:webhooks_webhook_change", pk)
 
         form = WebhookForm(request, initial={"url": webhook.url, "events": webhook.events})
         return form_page(request, form, save, button="Save", title=str(webhook))
 
     def test_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
-        return _book(request, managing.send_test, self.row_or_404(request, pk))
+        return _queue_and_show(request, subscriptions.send_test, self.row_or_404(request, pk))
 
     def rotate_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
         webhook = self.row_or_404(request, pk)
-        managing.rotate_secret(webhook, actor=request.user.get_username())
+        subscriptions.rotate_secret(webhook, actor=request.user.get_username())
         return _show_secret(request, webhook)
 
     def switch_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
         webhook = self.row_or_404(request, pk)
         try:
-            managing.change_webhook(webhook, is_active="on" in request.POST, actor=request.user.get_username())
+            subscriptions.change_webhook(webhook, is_active="on" in request.POST, actor=request.user.get_username())
         except UnreadableSecret:
             messages.error(request, "It stays off, since it cannot sign.")
         return redirect("admin:webhooks_webhook_change", pk)
 
     def remove_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
-        managing.remove_webhook(self.row_or_404(request, pk), actor=request.user.get_username())
+        subscriptions.remove_webhook(self.row_or_404(request, pk), actor=request.user.get_username())
         messages.success(request, "The webhook is removed.")
         return redirect(list_url(Webhook))
 
@@ -168,7 +164,7 @@ class DeliveryAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="status", ordering="status")
     def state(self, delivery: Delivery) -> str:
-        return _standing(delivery)
+        return _status_badge(delivery)
 
     def page_context(self, request: HttpRequest, row: Delivery) -> dict[str, Any]:
         facts = {
@@ -179,15 +175,14 @@ class DeliveryAdmin(ReadOnlyProjectAdmin):
             "Next attempt": row.next_attempt,
         }
         return {
-            "state": _standing(row),
+            "state": _status_badge(row),
             "facts": facts,
             "payload": json.dumps(row.payload, indent=2, sort_keys=True, ensure_ascii=False),
             "sending": Delivery.objects.due().filter(pk=row.pk).exists(),
         }
 
     def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(require_POST(self.retry_view))
-        return [path("<int:pk>/retry/", view, name="webhooks_delivery_retry"), *super().get_urls()]
+        return [self.button_url("retry", self.retry_view), *super().get_urls()]
 
     def retry_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
-        return _book(request, managing.retry_delivery, self.row_or_404(request, pk))
+        return _queue_and_show(request, subscriptions.retry_delivery, self.row_or_404(request, pk))

@@ -1,25 +1,59 @@
+"""The API's routes for webhooks and their deliveries. The `webhook` command prints the same JSON."""
+
 from django.urls import path
 from django_filters import ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
-from tiebreak.api.filters import IdFilter, NameFilter
-from tiebreak.api.pagination import NewestFirst
+from tiebreak.api.bodies import Body
+from tiebreak.api.lists import IdFilter, NameFilter, NewestFirst
 from tiebreak.projects.vocabulary import Vocabulary, fixed
-from tiebreak.webhooks import managing
+from tiebreak.webhooks import subscriptions
 from tiebreak.webhooks.models import TEST, Delivery, DeliveryStatus, Event, Webhook
-from tiebreak.webhooks.serializers import (
-    DeliverySerializer,
-    NewWebhookSerializer,
-    WebhookChangeSerializer,
-    WebhookSerializer,
-    WebhookWithSecretSerializer,
-)
 
 tagged = extend_schema(tags=["webhooks"])
+
+
+class WebhookSerializer(serializers.ModelSerializer[Webhook]):
+    events = serializers.ListField(child=serializers.ChoiceField(Event.choices), read_only=True)
+
+    class Meta:
+        model = Webhook
+        fields: tuple[str, ...] = ("id", "url", "events", "is_active", "created", "rotated")
+        read_only_fields = fields
+
+
+class WebhookWithSecretSerializer(WebhookSerializer):
+    secret = serializers.CharField(read_only=True, help_text="Signs the deliveries. Shown once.")
+
+    class Meta(WebhookSerializer.Meta):
+        fields = (*WebhookSerializer.Meta.fields, "secret")
+
+
+class NewWebhookSerializer(Body):
+    url = serializers.CharField(help_text="Where to post. A private address is refused unless the operator allows it.")
+    events = serializers.ListField(child=serializers.ChoiceField(Event.choices), required=False, allow_empty=False)
+
+
+class WebhookChangeSerializer(NewWebhookSerializer):
+    url = serializers.CharField(required=False)
+    is_active = serializers.BooleanField(required=False)
+
+
+class DeliverySerializer(serializers.ModelSerializer[Delivery]):
+    status = serializers.CharField(read_only=True, help_text="`pending`, `delivered` or `failed`.")
+
+    class Meta:
+        model = Delivery
+        fields = (
+            *("id", "webhook", "message_id", "event", "payload", "status", "attempts"),
+            *("response_status", "error", "created", "last_attempt", "next_attempt"),
+        )
+        read_only_fields = fields
 
 
 class DeliveryFilter(FilterSet):  # type: ignore[misc]
@@ -39,7 +73,7 @@ class Deliveries(ProjectRows):
     project_field = "webhook__project"
 
 
-def _booked(request: Request, delivery: Delivery) -> Response:
+def _accepted(request: Request, delivery: Delivery) -> Response:
     headers = {"Location": reverse("api:delivery", [delivery.pk], request=request)}
     return Response(DeliverySerializer(delivery).data, status=202, headers=headers)
 
@@ -51,7 +85,7 @@ class WebhookList(Webhooks, RowList):
 
     @extend_schema(summary="Add a webhook", request=NewWebhookSerializer, responses={201: WebhookWithSecretSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        webhook = managing.add_webhook(self.project, **self.checked(NewWebhookSerializer), actor=self.member.name)
+        webhook = subscriptions.add_webhook(self.project, **self.checked(NewWebhookSerializer), actor=self.member.name)
         return Response(WebhookWithSecretSerializer(webhook).data, status=201)
 
 
@@ -63,12 +97,12 @@ class WebhookDetail(Webhooks, RowDetail):
     @extend_schema(summary="Change a webhook, or switch it on or off", request=WebhookChangeSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         webhook = self.get_object()
-        managing.change_webhook(webhook, **self.checked(WebhookChangeSerializer), actor=self.member.name)
+        subscriptions.change_webhook(webhook, **self.checked(WebhookChangeSerializer), actor=self.member.name)
         return Response(WebhookSerializer(webhook).data)
 
     @extend_schema(summary="Remove a webhook and its deliveries")
     def delete(self, request: Request, pk: int) -> Response:
-        managing.remove_webhook(self.get_object(), actor=self.member.name)
+        subscriptions.remove_webhook(self.get_object(), actor=self.member.name)
         return Response(status=204)
 
 
@@ -81,7 +115,7 @@ class WebhookRotate(Webhooks):
     )
     def post(self, request: Request, pk: int) -> Response:
         webhook = self.get_object()
-        managing.rotate_secret(webhook, actor=self.member.name)
+        subscriptions.rotate_secret(webhook, actor=self.member.name)
         return Response(WebhookWithSecretSerializer(webhook).data)
 
 
@@ -89,7 +123,7 @@ class WebhookRotate(Webhooks):
 class WebhookTest(Webhooks):
     @extend_schema(summary="Send a test event", request=None, responses={202: DeliverySerializer})
     def post(self, request: Request, pk: int) -> Response:
-        return _booked(request, managing.send_test(self.get_object()))
+        return _accepted(request, subscriptions.send_test(self.get_object()))
 
 
 @tagged
@@ -109,7 +143,7 @@ class DeliveryDetail(Deliveries, RowDetail):
 class DeliveryRetry(Deliveries):
     @extend_schema(summary="Try a delivery again now", request=None, responses={202: DeliverySerializer})
     def post(self, request: Request, pk: int) -> Response:
-        return _booked(request, managing.retry_delivery(self.get_object()))
+        return _accepted(request, subscriptions.retry_delivery(self.get_object()))
 
 
 urlpatterns = [

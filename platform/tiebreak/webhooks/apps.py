@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
@@ -7,4 +5,4 @@ class WebhooksConfig(AppConfig):
     name = "tiebreak.webhooks"
 
     def ready(self) -> None:
-        import_module("tiebreak.webhooks.delivering")
+        from tiebreak.webhooks import jobs, monitoring  # noqa: F401

@@ -1,4 +1,4 @@
-"""How the rest of Tiebreak says that something has happened. Give ids, names and figures, never users' text."""
+"""How other apps tell webhooks that something has happened. Give ids, names and figures, never users' text."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ from django.db import connection, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from tiebreak.jobs.models import storable_json
 from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.storable import storable_json
 from tiebreak.projects.models import Project
-from tiebreak.webhooks.delivering import DELIVER
+from tiebreak.webhooks.jobs import DELIVER
 from tiebreak.webhooks.models import Delivery, Event, Milestone, Webhook
 
 
@@ -18,14 +18,14 @@ def listeners(project: Project, event: Event) -> list[Webhook]:
 
 
 def emit(project: Project, event: Event, data: dict[str, Any]) -> None:
-    """Call this in the transaction that makes the event true, so that neither is stored without the other."""
+    """Queue an event. Call this in the transaction that makes it true, so that neither is stored without the other."""
     if not connection.in_atomic_block:
         raise transaction.TransactionManagementError("An event is emitted in a transaction.")
     for webhook in listeners(project, event):
-        book(webhook, event.value, data)
+        queue_delivery(webhook, event.value, data)
 
 
-def book(webhook: Webhook, event: str, data: dict[str, Any]) -> Delivery:
+def queue_delivery(webhook: Webhook, event: str, data: dict[str, Any]) -> Delivery:
     payload = {
         "type": event,
         "timestamp": timezone.now().isoformat(),
@@ -48,5 +48,5 @@ def has_reached(project: Project, event: Event) -> bool:
 
 
 def leave(project: Project, event: Event) -> None:
-    """The state has ended, so reaching it will be news again."""
+    """Record that the state has ended, so that reaching it again emits the event again."""
     Milestone.objects.filter(project=project, event=event).delete()

@@ -23,7 +23,7 @@ class Event(models.TextChoices):
 
 class WebhookQuerySet(models.QuerySet["Webhook"]):
     def with_last_error(self) -> WebhookQuerySet:
-        """`last_error` is that of the latest attempt: empty if it went through, and None if there was none."""
+        """Add `last_error`, from the latest attempt: empty if it went through, and None if there was none."""
         tried = Delivery.objects.filter(webhook=OuterRef("pk"), last_attempt__isnull=False).order_by("-last_attempt")
         return self.annotate(last_error=Subquery(tried.values("error")[:1]))
 

@@ -2,12 +2,12 @@ import re
 
 from django.contrib import admin
 
-from tiebreak.admin import base, lists
-from tiebreak.projects.configuring import describe, find_or_create_project
+from tiebreak.admin import base
+from tiebreak.projects.configuration import describe, find_or_create_project
+from tiebreak.projects.credentials import issue_token, member_for_token
 from tiebreak.projects.invites import create_invite, find_invite
 from tiebreak.projects.members import add_member
 from tiebreak.projects.models import Invite, Member, Project, Token
-from tiebreak.projects.tokens import issue_token, member_for_token
 
 
 def test_first_run_leads_to_a_project_that_its_creator_curates(admin_client):
@@ -104,7 +104,7 @@ def test_foreign_key_choices_hold_the_current_project_alone(project, signed_in, 
 
 
 def test_a_long_list_is_not_counted_to_its_end_yet_its_end_is_reached(project, signed_in, monkeypatch):
-    monkeypatch.setattr(lists, "COUNT_LIMIT", 100)
+    monkeypatch.setattr(base, "COUNT_LIMIT", 100)
     web = signed_in("curator")
     Member.objects.bulk_create(Member(project=project, name=f"member-{n:03}", role="service") for n in range(699))
     assert "550+ members" in web.get("/admin/p/study/projects/member/?p=1").text

@@ -8,7 +8,7 @@ import pytest
 from drf_spectacular.generators import SchemaGenerator
 
 from support.rows import row
-from tiebreak.api.parsers import MAX_JSON_BYTES
+from tiebreak.api.bodies import MAX_JSON_BYTES
 
 STUDY = "/api/v1/projects/study/"
 HUGE = "9" * 30

@@ -22,8 +22,8 @@ from django.utils import timezone
 from annotations.models import Judgment, Prompt
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
+from tiebreak.backups.backup import back_up
 from tiebreak.backups.models import Backup
-from tiebreak.backups.saving import back_up
 from tiebreak.errors import BadInput
 from tiebreak.files.models import Import, StoredChunk, StoredFile
 from tiebreak.jobs.models import Job

@@ -1,19 +1,19 @@
 import pytest
 
-from tiebreak.jobs import registry
+from tiebreak.jobs import models, registry
 from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 
 @pytest.fixture(autouse=True)
 def only_test_kinds():
     """Hides the product's kinds, and registers `echo`, whose result is its arguments."""
-    product = dict(registry.KINDS)
-    registry.KINDS.clear()
+    product = dict(models.KINDS)
+    models.KINDS.clear()
     registry.register("echo", lambda context: context.arguments, label="Echo")
     yield
-    registry.KINDS.clear()
-    registry.KINDS.update(product)
+    models.KINDS.clear()
+    models.KINDS.update(product)
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
-from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.running import claim
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.registry import JobContext
+from tiebreak.jobs.worker import claim
+from tiebreak.projects.configuration import find_or_create_project
 
 LIST = "/admin/p/study/jobs/job/"
 

@@ -1,6 +1,6 @@
 from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 
 
 def test_a_job_can_be_cancelled_retried_and_polled(api, project):

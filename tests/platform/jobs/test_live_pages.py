@@ -2,9 +2,9 @@ import pytest
 from playwright.sync_api import expect
 
 from browser.conftest import browser, new_page  # noqa: F401
-from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.running import claim, execute
+from tiebreak.jobs.registry import JobContext
+from tiebreak.jobs.worker import claim, execute
 
 pytestmark = pytest.mark.browser
 

@@ -23,7 +23,8 @@ from learning.versions.models import ModelVersion
 from learning.versions.swapping import activate
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
-from tiebreak.webhooks.events import book
+from tiebreak.monitoring import checks
+from tiebreak.webhooks.events import queue_delivery
 
 MANAGE = Path(__file__).resolve().parents[3] / "manage.py"
 
@@ -98,7 +99,7 @@ def test_it_finds_what_is_wrong_in_a_running_installation(project, settings, mon
     settings.DEBUG, settings.ALLOWED_HOSTS = True, ["lab:8000"]
     settings.TIEBREAK_WEBHOOK_NETWORKS = ["10.0.0.1/8"]
     long_ago = timezone.now() - timedelta(minutes=10)
-    book(project.webhooks.create(url="http://a.test/", events=[]), "webhook.test", {})
+    queue_delivery(project.webhooks.create(url="http://a.test/", events=[]), "webhook.test", {})
     project.webhooks.get().deliveries.update(last_attempt=long_ago, error="It answered 500.")
     Job.objects.update(run_after=long_ago)
     Job.objects.filter(pk=enqueue("refit", project).pk).update(status="failed", traceback="Traceback")
@@ -142,3 +143,11 @@ def test_it_finds_sqlite_on_a_network_file_system(db, settings, monkeypatch, out
     rows = from_inside()
     assert says(rows, "database fault", f"network file system ({inner})", "local disk") == unsafe
     assert (says(rows, "database fault"), says(rows, "migrations ok")) == (unsafe, True)
+
+
+def test_the_checks_run_in_the_order_of_their_apps_however_they_were_imported(monkeypatch):
+    monkeypatch.setattr(checks, "CHECKS", dict(sorted(checks.CHECKS.items(), key=lambda item: item[1].look.__module__)))
+    assert [name for name, _ in checks.examine(skipped=checks.CHECKS)] == [
+        *("database", "migrations", "disk", "security", "secrets", "redis", "jobs", "webhooks"),
+        *("encoder", "models", "prices"),
+    ]

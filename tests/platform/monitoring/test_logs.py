@@ -1,11 +1,16 @@
 import io
 import json
 import logging
+import sys
+import threading
+import warnings
 
 import pytest
+from celery import signals
 from django.db import IntegrityError, transaction
 from django.test import Client
 
+import tiebreak.celery  # noqa: F401
 from annotations.models import Judgment
 from support.rows import row
 from tiebreak.errors import BadInput
@@ -120,3 +125,13 @@ def test_text_cannot_forge_a_line_even_unredacted(settings):
     [entry] = map(json.loads, JSONLines().format(record).splitlines())
     assert (entry["level"], entry["message"]) == ("WARNING", forged)
     assert TextLines().format(record).isprintable()
+
+
+def test_a_celery_that_was_started_directly_redacts_an_uncaught_error(monkeypatch, caplog):
+    for module, hook in ((sys, "excepthook"), (threading, "excepthook"), (warnings, "showwarning")):
+        monkeypatch.setattr(module, hook, getattr(module, hook))  # So that it is put back.
+    signals.setup_logging.send(sender=None)
+    sys.excepthook(ValueError, ValueError("a user's prompt"), None)
+    (line,) = map(JSONLines().format, caplog.records)
+    assert "ValueError" in line
+    assert "prompt" not in line

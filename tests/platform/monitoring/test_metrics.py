@@ -9,9 +9,9 @@ from learning.versions.models import ModelVersion
 from learning.versions.swapping import activate
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
-from tiebreak import health
 from tiebreak.jobs.models import Job
-from tiebreak.webhooks.events import book
+from tiebreak.monitoring import health
+from tiebreak.webhooks.events import queue_delivery
 
 TOKEN = "a-token-for-prometheus"
 
@@ -59,7 +59,7 @@ def test_the_state_of_the_study_is_reported(project, scrape, load, command, djan
     command("fit", "study")
     lease_next(new_annotator(project, "second"))
     activate(ModelVersion.objects.create(project=project, kind="toy", number=4, settings={}, metrics={}), actor="test")
-    book(project.webhooks.create(url="http://a.test/", events=[]), "webhook.test", {})
+    queue_delivery(project.webhooks.create(url="http://a.test/", events=[]), "webhook.test", {})
     project.webhooks.get().deliveries.update(last_attempt=timezone.now(), error="Refused.")
     Job.objects.filter(kind="deliver_webhooks").update(run_after=timezone.now() - timedelta(hours=2))
     found = scrape()
@@ -92,6 +92,6 @@ def test_a_scrape_reads_no_votes_and_outlasts_the_database(scrape, db, django_as
     def refuse():
         raise TimeoutError
 
-    monkeypatch.setattr(health, "_ask", refuse)
+    monkeypatch.setattr(health, "_query_database", refuse)
     with django_assert_max_num_queries(0):
         assert scrape()["database_up",] == 0

@@ -7,11 +7,10 @@ from django.utils import timezone
 
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects import invites
-from tiebreak.projects.configuring import find_or_create_project
-from tiebreak.projects.credentials import revoke
+from tiebreak.projects.configuration import find_or_create_project
+from tiebreak.projects.credentials import member_for_token, revoke
 from tiebreak.projects.members import add_member, change_member, curated_projects
 from tiebreak.projects.models import Token
-from tiebreak.projects.tokens import member_for_token
 
 
 def test_a_token_is_hashed_at_rest_and_revocable(project, command):

@@ -6,18 +6,18 @@ from types import SimpleNamespace
 import pytest
 
 from support.receiver import Receiver
-from tiebreak.jobs.queue import run_now
+from tiebreak import http
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
-from tiebreak.webhooks import addresses, posting
-from tiebreak.webhooks.delivering import DELIVER
-from tiebreak.webhooks.managing import add_webhook
+from tiebreak.webhooks.jobs import DELIVER
+from tiebreak.webhooks.subscriptions import add_webhook
 
 
 @pytest.fixture(autouse=True)
 def network(monkeypatch):
     """`names` is the resolver's table, and `dialled` what was asked for. Only what is in `open` gets a connection."""
     mock = SimpleNamespace(names={"receiver.test": ["127.0.0.1"]}, dialled=[], open=set())
-    real_connect = posting.connect
+    real_connect = socket.create_connection
 
     def resolve(host):
         if host in mock.names:
@@ -25,14 +25,14 @@ def network(monkeypatch):
         # Parses a written address as the system does, and asks nobody.
         return [found[4][0] for found in socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)]
 
-    def connect(address, port, seconds):
-        mock.dialled.append((address, port))
-        if (address, port) not in mock.open:
+    def connect(address, *arguments, **options):
+        mock.dialled.append(address)
+        if address not in mock.open:
             raise ConnectionRefusedError(111, "Connection refused")
-        return real_connect(address, port, seconds)
+        return real_connect(address, *arguments, **options)
 
-    monkeypatch.setattr(addresses, "resolve", resolve)
-    monkeypatch.setattr(posting, "connect", connect)
+    monkeypatch.setattr(http, "resolve", resolve)
+    monkeypatch.setattr(socket, "create_connection", connect)
     return mock
 
 

@@ -9,9 +9,9 @@ from learning.versions.swapping import activate, roll_back
 from support.crowd import new_annotator, vote_on_next
 from support.disputed import swayed_study
 from support.rows import row
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 from tiebreak.webhooks.models import Delivery, Event
 
 

@@ -7,10 +7,10 @@ import pytest
 import standardwebhooks
 from django.core.management import CommandError, call_command
 
-from tiebreak.monitoring.doctor.security import secrets as check_secrets
-from tiebreak.webhooks import managing
-from tiebreak.webhooks.diagnostics import webhooks as check_webhooks
+from tiebreak.monitoring.diagnostics import secrets as check_secrets
+from tiebreak.webhooks import subscriptions
 from tiebreak.webhooks.models import Delivery, Webhook
+from tiebreak.webhooks.monitoring import check_webhooks
 
 ANOTHER_KEY = "another key"
 
@@ -86,7 +86,7 @@ def test_the_doctor_warns_of_a_key_that_other_hosts_cannot_have(webhook, setting
 @pytest.mark.django_db(transaction=True)
 def test_a_restored_copy_posts_nothing_until_it_is_switched_on(webhook, command, receiver, deliver, tmp_path):
     secret, backup = webhook.secret, tmp_path / "study.zip"
-    managing.send_test(webhook)
+    subscriptions.send_test(webhook)
     assert command("backup", backup)["secrets_encrypted"]
     with zipfile.ZipFile(backup) as archive:
         assert not any(b"whsec_" in archive.read(name) for name in archive.namelist())

@@ -1,6 +1,7 @@
 from typing import Any
 
-from tiebreak import commands, encryption
+from tiebreak import encryption
+from tiebreak.cli import commands
 from tiebreak.errors import BadInput
 
 

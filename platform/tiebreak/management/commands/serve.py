@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from tiebreak.commands import StrictCommand
+from tiebreak.cli.commands import StrictCommand
+from tiebreak.cli.serve import serve
 from tiebreak.errors import BadInput
-from tiebreak.serving.startup import serve
 
 
 class Command(StrictCommand):

@@ -3,10 +3,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandError, CommandParser
 
-from tiebreak.commands import StrictCommand
-from tiebreak.schema import ensure_database
-from tiebreak.serving.embedded import dispatch
-from tiebreak.serving.workers import CONCURRENCY, run_celery
+from tiebreak.cli.commands import StrictCommand
+from tiebreak.db.schema import ensure_database
+from tiebreak.workers import CONCURRENCY, dispatch, run_celery
 
 
 class Command(StrictCommand):

@@ -2,9 +2,8 @@ from typing import Any
 
 from django.db import migrations, transaction
 
-from tiebreak.backups.sequences import last_key
+from tiebreak.db.schema import last_key, rewrite_files
 from tiebreak.encryption import EncryptedField, decrypt, encrypt
-from tiebreak.erasure.residue import rewrite_files
 
 COLUMNS = ("encrypted_secret", "encrypted_previous_secret")
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from tiebreak import commands
-from tiebreak.backups.saving import back_up
+from tiebreak.backups.backup import back_up
+from tiebreak.cli import commands
 
 
 class Command(commands.Command):

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from tiebreak import commands
-from tiebreak.backups.restoring import restore
+from tiebreak.backups.restore import restore
+from tiebreak.cli import commands
 from tiebreak.encryption import RECOVERY
 
 

@@ -3,16 +3,16 @@ from typing import Any, TypeVar
 from django.core.management import CommandError, CommandParser
 from django.db.models import Model, QuerySet
 
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.errors import BadInput
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 from tiebreak.projects.models import Project
-from tiebreak.webhooks import managing
-from tiebreak.webhooks.delivering import DELIVER
+from tiebreak.webhooks import subscriptions
+from tiebreak.webhooks.api import DeliverySerializer, WebhookSerializer, WebhookWithSecretSerializer
+from tiebreak.webhooks.jobs import DELIVER
 from tiebreak.webhooks.models import Delivery, Event, Webhook
-from tiebreak.webhooks.serializers import DeliverySerializer, WebhookSerializer, WebhookWithSecretSerializer
 
 Row = TypeVar("Row", bound=Model)
 LOG_LENGTH = 100
@@ -48,26 +48,26 @@ class Command(commands.Command):
         project = find_project(options["project"])
         webhooks = Webhook.objects.filter(project=project)
         if options["add"] is not None:
-            webhook = managing.add_webhook(project, options["add"], events, actor=COMMAND_LINE)
+            webhook = subscriptions.add_webhook(project, options["add"], events, actor=COMMAND_LINE)
             return dict(WebhookWithSecretSerializer(webhook).data)
         if options["retry"] is not None:
             delivery = _find(Delivery.objects.filter(webhook__project=project), options["retry"])
-            return self.send(project, managing.retry_delivery(delivery))
+            return self.send(project, subscriptions.retry_delivery(delivery))
         if options["test"] is not None:
-            return self.send(project, managing.send_test(_find(webhooks, options["test"])))
+            return self.send(project, subscriptions.send_test(_find(webhooks, options["test"])))
         if options["deliveries"] is not None:
             log = _find(webhooks, options["deliveries"]).deliveries.order_by("-pk")[:LOG_LENGTH]
             return {"deliveries": DeliverySerializer(log, many=True).data}
         if options["rotate"] is not None:
             webhook = _find(webhooks, options["rotate"])
-            managing.rotate_secret(webhook, actor=COMMAND_LINE)
+            subscriptions.rotate_secret(webhook, actor=COMMAND_LINE)
             return dict(WebhookWithSecretSerializer(webhook).data)
         if options["remove"] is not None:
-            managing.remove_webhook(_find(webhooks, options["remove"]), actor=COMMAND_LINE)
+            subscriptions.remove_webhook(_find(webhooks, options["remove"]), actor=COMMAND_LINE)
         for name, is_active in (("change", None), ("disable", False), ("enable", True)):
             if options[name] is not None:
                 webhook = _find(webhooks, options[name])
-                managing.change_webhook(webhook, url=url, events=events, is_active=is_active, actor=COMMAND_LINE)
+                subscriptions.change_webhook(webhook, url=url, events=events, is_active=is_active, actor=COMMAND_LINE)
         return {"webhooks": WebhookSerializer(webhooks.order_by("pk"), many=True).data}
 
     def send(self, project: Project, delivery: Delivery) -> dict[str, Any]:

@@ -1,0 +1,220 @@
+"""The admin's pages for who may get in: members, invite links, API tokens, and (for superusers) accounts.
+
+A link's or token's secret is in the answer to the form that made it, and nowhere else.
+"""
+
+from html import unescape
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
+from django.contrib.auth.models import Group, User
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+
+from tiebreak.admin.base import ReadOnlyProjectAdmin, SuperuserAdmin
+from tiebreak.admin.display import badge, list_url
+from tiebreak.admin.forms import EditForm, PageForm, form_page
+from tiebreak.admin.pages import Shortcut, project_page, secret_page, shortcuts
+from tiebreak.projects.credentials import issue_token, revoke
+from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
+from tiebreak.projects.members import change_member
+from tiebreak.projects.models import NAME_LENGTH, Invite, Member, Project, Role, Token
+
+ROLE_HELP = (
+    "Annotators vote. Curators run the project and see all of it. Services are programs that import and use the "
+    "trained models through the API. Viewers read results and exports through the API, and change nothing."
+)
+
+
+class MemberForm(EditForm):
+    role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP)
+    is_active = forms.BooleanField(
+        label="Active", required=False, help_text="Switch off to end their access, tokens too. Their votes stay."
+    )
+
+
+@admin.register(Member)
+class MemberAdmin(ReadOnlyProjectAdmin):
+    section, icon, position = "People", "group", 20
+    add_page, add_label = "invite", "Invite"
+    empty_text = "People become members when they open an invite link."
+    list_display = ("name", "role", "status", "signs_in_with", "created")
+    list_filter = ("role", "is_active")
+    list_select_related = ("user",)
+    search_fields = ("name",)
+    ordering = ("name",)
+
+    @admin.display(ordering="is_active")
+    def status(self, member: Member) -> str:
+        return badge("Active", "good") if member.is_active else badge("Deactivated")
+
+    def signs_in_with(self, member: Member) -> str:
+        if member.user is None:
+            return "API token"
+        return "Password" if member.user.has_usable_password() else "Personal link"
+
+    def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
+        member = self.row_or_404(request, object_id)
+
+        def save(**values: Any) -> HttpResponse:
+            change_member(member, actor=request.user.get_username(), **values)
+            messages.success(request, "The member is saved.")
+            return redirect(list_url(Member))
+
+        form = MemberForm(request, initial={"role": member.role, "is_active": member.is_active})
+        return form_page(request, form, save, button="Save", title=member.name, opts=self.opts, original=member)
+
+
+shortcuts.append(Shortcut(20, "Invite", "person_add", "invite"))
+
+
+class InviteForm(PageForm):
+    role = forms.ChoiceField(choices=[(role.value, role.label) for role in (Role.ANNOTATOR, Role.CURATOR)])
+    name = forms.CharField(
+        required=False,
+        max_length=NAME_LENGTH,
+        help_text="With a name, the link is that annotator's own and needs no password. "
+        "Without, anyone who has it can join.",
+    )
+    days = forms.IntegerField(label="Days until it expires", required=False, min_value=1, max_value=MAX_DAYS)
+    max_uses = forms.IntegerField(label="Times it can be used", required=False, min_value=1, max_value=MAX_USES)
+
+
+class TokenForm(PageForm):
+    name = forms.CharField(max_length=NAME_LENGTH, help_text="The member it acts as. A new name adds a member.")
+    role = forms.ChoiceField(choices=Role.choices, initial=Role.SERVICE, help_text=ROLE_HELP)
+
+
+@project_page("invite/", name="invite", title="Invite people")
+def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    def create(days: int | None, **values: Any) -> HttpResponse:
+        invite, secret = create_invite(project, actor=request.user.get_username(), expires=expiry_after(days), **values)
+        url = invite_url(secret, request.build_absolute_uri("/"))
+        return _show_once(request, invite, url, "Send it to those you invite.")
+
+    return form_page(request, InviteForm(request), create, button="Create link")
+
+
+@project_page("token/", name="token", title="New API token")
+def token_page(request: HttpRequest, project: Project) -> HttpResponseBase:
+    def create(name: str, role: str) -> HttpResponse:
+        token, secret = issue_token(project, name, role, actor=request.user.get_username())
+        url = request.build_absolute_uri(f"/api/v1/projects/{project.slug}/")
+        example = f'curl -H "Authorization: Bearer {secret}" {url}'
+        return _show_once(request, token, secret, "Send it with every request, as below.", example)
+
+    return form_page(request, TokenForm(request), create, button="Create token")
+
+
+def _show_once(
+    request: HttpRequest, credential: Invite | Token, secret: str, advice: str, example: str = ""
+) -> HttpResponse:
+    model = type(credential)
+    context = {"kind": model._meta.verbose_name, "secret": secret, "advice": advice, "back": list_url(model)}
+    return secret_page(request, {**context, "example": example}, credential, revoked=None)
+
+
+class CredentialAdmin(ReadOnlyProjectAdmin):
+    revoking = "It will stop working at once."
+    section = "People"
+    list_display_links = None
+    list_select_related = ("member",)
+    search_fields = ("prefix", "member__name")
+    ordering = ("-pk",)
+
+    @admin.display(description="starts with")
+    def start(self, credential: Invite | Token) -> str:
+        return format_html("<code>{}</code>", credential)
+
+    @admin.display(description="")
+    def revoke_button(self, credential: Invite | Token) -> str:
+        if credential.revoked:
+            return format_html("<span>{}</span>", "")
+        return format_html(
+            '<button class="tb-button tb-small" formaction="{}" aria-label="Revoke {}" '
+            "onclick=\"return confirm('{} Revoke it?')\">Revoke</button>",
+            reverse(f"admin:{self.opts.model_name}_revoke", args=[credential.pk]),
+            credential,
+            self.revoking,
+        )
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.button_url("revoke", self.revoke_view, str(self.opts.model_name)), *super().get_urls()]
+
+    def revoke_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        revoke(self.row_or_404(request, pk), actor=request.user.get_username())
+        messages.success(request, f"The {self.opts.verbose_name} is revoked.")
+        return redirect(list_url(self.model))
+
+
+@admin.register(Invite)
+class InviteAdmin(CredentialAdmin):
+    icon, position = "link", 30
+    add_page, add_label = "invite", "New link"
+    empty_text = "An invite link lets people join this project."
+    list_display = ("start", "who", "role", "status", "used", "expires", "created", "revoke_button")
+    list_filter = ("role", ("revoked", admin.EmptyFieldListFilter))
+
+    @admin.display(description="for")
+    def who(self, invite: Invite) -> str:
+        return invite.member.name if invite.member else "Anyone with the link"
+
+    def status(self, invite: Invite) -> str:
+        if invite.revoked:
+            return badge("Revoked", "bad")
+        if invite.expires and invite.expires <= timezone.now():
+            return badge("Expired")
+        return badge("Used up") if invite.uses == invite.max_uses else badge("Works", "good")
+
+    @admin.display(ordering="uses")
+    def used(self, invite: Invite) -> str:
+        return f"{invite.uses:,}" + (f" of {invite.max_uses:,}" if invite.max_uses else "")
+
+
+@admin.register(Token)
+class TokenAdmin(CredentialAdmin):
+    project_path = "member__project"
+    icon, position = "key", 40
+    add_page, add_label = "token", "New token"
+    empty_text = "A token lets a program use the API."
+    list_display = ("start", "member", "role", "status", "last_used", "created", "revoke_button")
+    list_filter = ("member__role", ("revoked", admin.EmptyFieldListFilter))
+
+    def role(self, token: Token) -> str:
+        return token.member.get_role_display()
+
+    def status(self, token: Token) -> str:
+        if token.revoked:
+            return badge("Revoked", "bad")
+        return badge("Works", "good") if token.member.is_active else badge("Member deactivated")
+
+
+# Roles in projects take the place of Django's groups and permissions.
+admin.site.unregister([User, Group])
+
+
+@admin.register(User)
+class UserAdmin(DjangoUserAdmin, SuperuserAdmin):  # type: ignore[type-arg,misc]
+    icon = "manage_accounts"
+    form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
+    list_display = ("username", "is_active", "is_staff", "is_superuser", "last_login")
+    list_filter = ("is_active", "is_staff", "is_superuser")
+    readonly_fields = ("last_login", "date_joined")
+    fieldsets = (
+        (None, {"fields": ("username", "password", "email", "last_login", "date_joined")}),
+        ("Access", {"fields": ("is_active", "is_staff", "is_superuser")}),
+    )
+
+    def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> Any:
+        response = super().user_change_password(request, id, form_url)
+        if isinstance(response, TemplateResponse) and response.context_data:
+            # Django escapes the name here, and the template escapes it again.
+            response.context_data["title"] = unescape(response.context_data["title"])
+        return response

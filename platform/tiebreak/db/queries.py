@@ -1,0 +1,126 @@
+"""Prepared queries, and subqueries that Django lacks.
+
+On the voting path, Django takes ten times longer to write SQL than to run it. A prepared queryset is compiled once:
+
+    @prepared
+    def _held_by(annotator: int) -> QuerySet[Assignment]:
+        return Assignment.objects.filter(annotator=annotator, state="open")
+
+    _held_by.first(annotator.pk)
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from django.db import connection
+from django.db.models import Expression, Func, IntegerField, QuerySet, Subquery
+from django.db.models import query as querysets
+
+P = ParamSpec("P")
+Row = TypeVar("Row")
+
+
+class _Placeholder(Expression):
+    """Stands for an argument while the query is compiled."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__()
+        self.position = position
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        return "%s", [self]
+
+
+class _Statement:
+    def __init__(self, queryset: QuerySet[Any, Any]) -> None:
+        compiler: Any = queryset.query.get_compiler(using=queryset.db)
+        self.sql, self.parameters = compiler.as_sql()
+        columns = [column for column, *_ in compiler.select[: compiler.col_count]]
+        self.converters = compiler.get_converters(columns).items()
+        self.make_row = _row_factory(queryset, compiler)
+
+    def run(self, arguments: Sequence[Any], wrapper: str = "{}") -> list[Any]:
+        adapt = connection.ops.adapt_datetimefield_value
+        given = [adapt(value) if isinstance(value, datetime) else value for value in arguments]
+        parameters = [given[each.position] if isinstance(each, _Placeholder) else each for each in self.parameters]
+        with connection.cursor() as cursor:
+            cursor.execute(wrapper.format(self.sql), parameters)
+            return list(cursor.fetchall())
+
+    def read(self, stored: Sequence[Any]) -> Any:
+        row = list(stored)
+        for position, (converters, column) in self.converters:
+            for convert in converters:
+                row[position] = convert(row[position], column, connection)
+        return self.make_row(row)
+
+
+def _row_factory(queryset: Any, compiler: Any) -> Callable[[list[Any]], Any]:
+    """Return a function that turns a row of values into what iterating over the queryset would give."""
+    if queryset._iterable_class is querysets.FlatValuesListIterable:
+        return lambda row: row[0]
+    if queryset._iterable_class is querysets.ValuesListIterable:
+        return tuple
+    if queryset._iterable_class is not querysets.ModelIterable or compiler.annotation_col_map:
+        raise TypeError("A prepared query gives a `values_list`, or models without annotations.")
+    own = compiler.klass_info["select_fields"]
+    names = [compiler.select[position][0].target.attname for position in own]
+    related = querysets.get_related_populators(compiler.klass_info, compiler.select, queryset.db)  # type: ignore[attr-defined]
+
+    def instance(row: list[Any]) -> Any:
+        model = queryset.model.from_db(queryset.db, names, row[own[0] : own[-1] + 1])
+        for populator in related:
+            populator.populate(row, model)
+        return model
+
+    return instance
+
+
+class Prepared(Generic[P, Row]):
+    """A function that builds a queryset, which is compiled on first use. The methods take that function's arguments.
+
+    It runs once, on placeholders, so all it may do with an argument is compare a column with it.
+    Arguments are numbers, text or times, never None or a model.
+    """
+
+    def __init__(self, build: Callable[P, QuerySet[Any, Row]]) -> None:
+        self.queryset = build
+        self._signature = inspect.signature(build)
+
+    @cached_property
+    def _statement(self) -> _Statement:
+        placeholders = {name: _Placeholder(position) for position, name in enumerate(self._signature.parameters)}
+        build: Any = self.queryset
+        return _Statement(build(**placeholders))
+
+    def all(self, *args: P.args, **kwargs: P.kwargs) -> list[Row]:
+        return [self._statement.read(row) for row in self._statement.run(self._in_order(args, kwargs))]
+
+    def first(self, *args: P.args, **kwargs: P.kwargs) -> Row | None:
+        """Return the first row, or None. Unlike `QuerySet.first`, it adds no ordering and no limit."""
+        return next(iter(self.all(*args, **kwargs)), None)
+
+    def get(self, *args: P.args, **kwargs: P.kwargs) -> Row:
+        (row,) = self.all(*args, **kwargs)
+        return row
+
+    def count(self, *args: P.args, **kwargs: P.kwargs) -> int:
+        return int(self._statement.run(self._in_order(args, kwargs), "SELECT COUNT(*) FROM ({}) counted")[0][0])
+
+    def _in_order(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+        if not kwargs and len(args) == len(self._signature.parameters):
+            return args  # Binding is slow, and the voting path never needs it.
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return list(bound.arguments.values())
+
+
+prepared = Prepared
+
+
+def count_of(rows: QuerySet[Any]) -> Subquery:
+    """Return a subquery that counts `rows`. Unlike `Count` it groups by nothing, so no rows give 0."""
+    return Subquery(rows.values(total=Func("pk", function="COUNT", output_field=IntegerField())))

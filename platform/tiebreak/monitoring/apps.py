@@ -1,0 +1,8 @@
+from django.apps import AppConfig
+
+
+class MonitoringConfig(AppConfig):
+    name = "tiebreak.monitoring"
+
+    def ready(self) -> None:
+        from tiebreak.monitoring import diagnostics  # noqa: F401

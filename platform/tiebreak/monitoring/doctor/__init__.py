@@ -1,1 +1,0 @@
-"""`tiebreak doctor`: what is misconfigured, and how to mend it. It changes nothing."""

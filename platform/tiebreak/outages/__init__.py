@@ -1,1 +1,0 @@
-"""What happens while the database is down or a disk is full."""

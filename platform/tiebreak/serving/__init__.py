@@ -1,1 +1,0 @@
-"""The processes behind `tiebreak serve` and `tiebreak worker`."""

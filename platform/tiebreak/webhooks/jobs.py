@@ -1,0 +1,130 @@
+"""The job that sends a project's due deliveries, signed in the Standard Webhooks format.
+
+Each delivery arrives at least once, and always under the same id.
+"""
+
+import hmac
+import json
+import logging
+import secrets
+import time
+from base64 import b64decode, b64encode
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+from http import HTTPStatus
+from typing import Any
+
+from django.db.models import Exists, OuterRef
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tiebreak.db.locks import exclusive
+from tiebreak.encryption import UnreadableSecret, decrypt, is_readable
+from tiebreak.http import Outcome, post
+from tiebreak.jobs import registry
+from tiebreak.jobs.registry import JobContext
+from tiebreak.projects import audit
+from tiebreak.webhooks.models import TEST, Delivery, DeliveryStatus, Webhook
+
+logger = logging.getLogger(__name__)
+
+DELIVER = "deliver_webhooks"
+# The waits between attempts: nine attempts in about 42 hours.
+BACKOFF = [timedelta(minutes=minutes) for minutes in (0.25, 1, 5, 30, 120, 300, 600, 1440)]
+AT_ONCE = 8
+# A job starts no new round after this long. The sweep queues another for what is left.
+TURN_SECONDS = 5.0
+KEEP = timedelta(days=30)
+SECRET_PREFIX = "whsec_"
+# After a rotation both secrets sign for this long, so that the receiver can change over and miss nothing.
+ROTATION_OVERLAP = timedelta(hours=24)
+
+
+class _AnotherIsSending(Exception):
+    pass
+
+
+def deliver(job: JobContext) -> dict[str, Any]:
+    """Send what is due. One project sends at a time, so slow receivers hold one worker process at most."""
+    deliveries = Delivery.objects.filter(webhook__project=job.project)
+    due = deliveries.due().select_related("webhook").order_by("next_attempt", "pk")
+    outcomes: list[Outcome] = []
+    end = time.monotonic() + TURN_SECONDS
+    with suppress(_AnotherIsSending), exclusive(DELIVER, _give_way), ThreadPoolExecutor(AT_ONCE) as threads:
+        while time.monotonic() < end and (batch := list(due[:AT_ONCE])):
+            job.progress(len(outcomes), None, "Sending")
+            for delivery, outcome in zip(batch, threads.map(_send, batch), strict=True):
+                with job.commit():
+                    _record(delivery, outcome)
+                outcomes.append(outcome)
+    with job.commit():
+        deliveries.filter(created__lt=timezone.now() - KEEP).exclude(status=DeliveryStatus.PENDING).delete()
+    failed = sum(bool(outcome.error) for outcome in outcomes)
+    job.progress(1, 1, f"{len(outcomes) - failed:,} delivered, {failed:,} not")
+    return {"delivered": len(outcomes) - failed, "failed": failed}
+
+
+def _give_way() -> None:
+    raise _AnotherIsSending
+
+
+def _send(delivery: Delivery) -> Outcome:
+    body = json.dumps(delivery.payload, sort_keys=True).encode()
+    headers = {"Content-Type": "application/json", "User-Agent": "Tiebreak", "Connection": "close"}
+    try:
+        headers |= _signed_headers(delivery.webhook, delivery.message_id, body)
+    except UnreadableSecret as error:
+        # Tried again like any failure: the key may be put back, or another host may have it.
+        return Outcome(None, f"Nothing was sent. {error}")
+    return post(delivery.webhook.url, body, headers)
+
+
+def new_secret() -> str:
+    return SECRET_PREFIX + b64encode(secrets.token_bytes(32)).decode()
+
+
+def _signed_headers(webhook: Webhook, message_id: str, body: bytes) -> dict[str, str]:
+    now, keys = timezone.now(), [webhook.secret]
+    if webhook.rotated and now - webhook.rotated < ROTATION_OVERLAP and is_readable(webhook.encrypted_previous_secret):
+        keys.append(decrypt(webhook.encrypted_previous_secret))
+    timestamp = str(int(now.timestamp()))
+    content = f"{message_id}.{timestamp}.".encode() + body
+    digests = (hmac.digest(b64decode(key.removeprefix(SECRET_PREFIX)), content, "sha256") for key in keys)
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": " ".join(f"v1,{b64encode(digest).decode()}" for digest in digests),
+    }
+
+
+def _record(delivery: Delivery, outcome: Outcome) -> None:
+    webhook, gone = delivery.webhook, outcome.status == HTTPStatus.GONE
+    status, next_attempt = DeliveryStatus.DELIVERED, None
+    if outcome.error:
+        logger.warning(
+            "Delivery %s to webhook %s failed on attempt %s.", delivery.pk, webhook.pk, delivery.attempts + 1
+        )
+        status = DeliveryStatus.FAILED
+        if delivery.attempts < len(BACKOFF) and delivery.event != TEST and not gone:
+            status, next_attempt = DeliveryStatus.PENDING, Now() + BACKOFF[delivery.attempts]
+    Delivery.objects.filter(pk=delivery.pk).update(
+        status=status,
+        attempts=delivery.attempts + 1,
+        last_attempt=Now(),
+        next_attempt=next_attempt,
+        response_status=outcome.status,
+        error=outcome.error,
+    )
+    if gone and Webhook.objects.filter(pk=webhook.pk, url=webhook.url, is_active=True).update(is_active=False):
+        audit.record(webhook.project, "receiver", "disabled webhook", webhook, reason="It answered 410 Gone.")
+
+
+# Retries wait in their rows and not in the broker: the sweep queues this job once one is due.
+registry.register(
+    DELIVER,
+    deliver,
+    label="Webhook delivery",
+    every=timedelta(seconds=5),
+    where=Exists(Delivery.objects.due().filter(webhook__project=OuterRef("pk"))),
+)
