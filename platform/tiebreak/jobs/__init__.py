@@ -1,4 +1,4 @@
 """Background work. The Job row is the truth; a broker, if there is one, carries only its id.
 
-An app defines a kind of job with `registry`, asks for one with `queue`, and `worker` runs it.
+An app registers its kinds of job and asks for them through `queue`. `worker` runs them.
 """

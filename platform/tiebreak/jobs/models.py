@@ -22,7 +22,7 @@ Queue = Literal["default", "training"]
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of job. `tiebreak.jobs.registry.register` explains the fields."""
+    """A kind of job. `tiebreak.jobs.queue.register` explains the fields."""
 
     name: str
     function: Callable[..., dict[str, Any]]

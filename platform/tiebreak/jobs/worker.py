@@ -22,8 +22,7 @@ from tiebreak.db.outages import outage_behind
 from tiebreak.db.threads import leave_pool
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import ACTIVE, FINISHED, KINDS, Job, JobQuerySet, Status, job_fields, lookup, storable_json
-from tiebreak.jobs.queue import announce, enqueue, send
-from tiebreak.jobs.registry import JobContext, JobStopped
+from tiebreak.jobs.queue import JobContext, JobStopped, announce, enqueue, send
 from tiebreak.monitoring.logs import log_context
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project

@@ -1,11 +1,12 @@
-"""The checks of `tiebreak doctor`: what they report, how an app adds one with `@check`, and how they are run."""
+"""The checks of `tiebreak doctor`: what they report, how an app adds one with `@check`, and how they are run.
+
+Django is imported only to run them, so that doctor can also report an installation in which it does not load.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from tiebreak.apps import app_position
-from tiebreak.db.threads import in_background
 from tiebreak.text import shorten
 
 OK, WARNING, FAULT, SKIPPED = "ok", "warning", "fault", "skipped"
@@ -74,11 +75,15 @@ def examine(skipped: Collection[str] = ()) -> Iterator[tuple[str, Finding]]:
 
 def _position(check: Check) -> tuple[bool, int, str]:
     """Put first the checks that others need, then order by app and module."""
+    from tiebreak.apps import app_position
+
     module = check.look.__module__
     return check.name not in ("database", "migrations"), app_position(module), module
 
 
 def _run(check: Check) -> list[Finding]:
+    from tiebreak.db.threads import in_background
+
     try:
         return in_background(lambda: list(check.look())).result(check.seconds)
     except TimeoutError:

@@ -5,4 +5,4 @@ class WebhooksConfig(AppConfig):
     name = "tiebreak.webhooks"
 
     def ready(self) -> None:
-        from tiebreak.webhooks import jobs, monitoring  # noqa: F401
+        from tiebreak.webhooks import jobs  # noqa: F401

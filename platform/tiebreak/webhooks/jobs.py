@@ -1,4 +1,4 @@
-"""The job that sends a project's due deliveries, signed in the Standard Webhooks format.
+"""Sending deliveries: the job that posts them in the Standard Webhooks format, and what monitoring shows of it.
 
 Each delivery arrives at least once, and always under the same id.
 """
@@ -9,21 +9,25 @@ import logging
 import secrets
 import time
 from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from http import HTTPStatus
 from typing import Any
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Count, Exists, OuterRef
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from tiebreak.db.locks import exclusive
 from tiebreak.encryption import UnreadableSecret, decrypt, is_readable
-from tiebreak.http import Outcome, post
-from tiebreak.jobs import registry
-from tiebreak.jobs.registry import JobContext
+from tiebreak.errors import BadInput
+from tiebreak.http import Outcome, allowed_networks, post
+from tiebreak.jobs import queue
+from tiebreak.jobs.queue import JobContext
+from tiebreak.monitoring.checks import Finding, check, fault, fine, warning
+from tiebreak.monitoring.metrics import gauge
 from tiebreak.projects import audit
 from tiebreak.webhooks.models import TEST, Delivery, DeliveryStatus, Webhook
 
@@ -121,10 +125,50 @@ def _record(delivery: Delivery, outcome: Outcome) -> None:
 
 
 # Retries wait in their rows and not in the broker: the sweep queues this job once one is due.
-registry.register(
+queue.register(
     DELIVER,
     deliver,
     label="Webhook delivery",
     every=timedelta(seconds=5),
     where=Exists(Delivery.objects.due().filter(webhook__project=OuterRef("pk"))),
 )
+
+
+@gauge("webhook_deliveries", "Deliveries in the log, which keeps 30 days.", "project", "status")
+def deliveries() -> Iterable[tuple[str, str, int]]:
+    return Delivery.objects.values_list("webhook__project__slug", "status").annotate(total=Count("pk"))
+
+
+@gauge("webhooks_failing", "Webhooks that are on, and whose last attempt failed.")
+def failing() -> Iterable[tuple[int]]:
+    return [(Webhook.objects.failing().count(),)]
+
+
+@check("webhooks", needs="migrations")
+def check_webhooks() -> Iterator[Finding]:
+    """Report from the delivery log. It calls no receiver."""
+    yield from [*_networks(), *_unsigned(), *_failing()] or [fine("None is failing.")]
+
+
+def _networks() -> Iterator[Finding]:
+    remedy = "List only your receivers' networks in TIEBREAK_WEBHOOK_NETWORKS, such as 10.1.2.0/24,10.3.0.7."
+    try:
+        if any(network.prefixlen == 0 for network in allowed_networks()):
+            yield warning("Any curator can make this server post to any private address.", remedy)
+    except BadInput as error:
+        yield fault(str(error), remedy)
+
+
+def _unsigned() -> Iterator[Finding]:
+    for webhook in Webhook.objects.select_related("project"):
+        if not is_readable(webhook.encrypted_secret):
+            slug = webhook.project.slug
+            remedy = f"If the key is lost, make a new secret: `tiebreak webhook {slug} --rotate {webhook.pk}`."
+            yield warning(f"{webhook}, in {slug}, cannot sign: its secret is under another key.", remedy)
+
+
+def _failing() -> Iterator[Finding]:
+    for webhook in Webhook.objects.failing().select_related("project"):
+        slug = webhook.project.slug
+        remedy = f"Mend the receiver and run `tiebreak webhook {slug} --test {webhook.pk}`, or switch it off."
+        yield warning(f"{webhook}, in {slug}, is failing. {vars(webhook)['last_error']}", remedy)

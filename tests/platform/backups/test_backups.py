@@ -23,7 +23,7 @@ from annotations.models import Judgment, Prompt
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
 from tiebreak.backups.backup import back_up
-from tiebreak.backups.models import Backup
+from tiebreak.backups.models import Backup, record_backup
 from tiebreak.errors import BadInput
 from tiebreak.files.models import Import, StoredChunk, StoredFile
 from tiebreak.jobs.models import Job
@@ -125,9 +125,12 @@ def test_a_backup_from_before_a_migration_opens_after_it(backup, command):
     before = everything()
     call_command("migrate", "files", "0001", verbosity=0)
     try:
-        command("backup", backup)
+        call_command("migrate", "backups", "zero", verbosity=0)
+        assert command("backup", backup)["recorded"] is False
         assert "files_storedfile" not in connection.introspection.table_names()
-        assert "files.0002_stored_files" in command("restore", backup, "--replace")["migrated"]
+        migrated = command("restore", backup, "--replace")["migrated"]
+        assert {"files.0002_stored_files", "backups.0001_initial"} <= set(migrated)
+        assert list(records()) == [str(backup)]
         # Going back brought a model that has since been deleted.
         call_command("remove_stale_contenttypes", interactive=False)
         assert everything() == before
@@ -216,21 +219,13 @@ def test_a_read_only_database_is_backed_up_without_a_record(backup):
     assert records() == {}
 
 
-def test_a_database_without_the_table_of_records_is_backed_up_and_replaced(backup, command):
-    call_command("migrate", "backups", "zero", verbosity=0)
-    try:
-        assert command("backup", backup)["recorded"] is False
-        assert "backups.0001_initial" in command("restore", backup, "--replace")["migrated"]
-        assert list(records()) == [str(backup)]
-    finally:
-        call_command("migrate", verbosity=0)
-
-
 def test_a_restore_keeps_every_record_and_adds_its_own_file(backup, command):
-    names = ("forgotten", "rewritten", "outdated", "later", "moved")
-    forgotten, rewritten, outdated, later, moved = (backup.with_name(name) for name in names)
-    for path in (forgotten, rewritten, outdated, backup, rewritten, later, moved):
-        back_up(path)
+    forgotten, rewritten, outdated, later, moved = map(backup.with_name, ("a", "b", "c", "d", "moved"))
+    for path in (forgotten, rewritten, outdated):
+        record_backup(path, timezone.now())
+    back_up(backup)
+    for path in (rewritten, later, moved):
+        record_backup(path, timezone.now())
     expected = records()
     # The backup knows better than the database in these two cases.
     Backup.objects.filter(file=forgotten).delete()

@@ -11,13 +11,13 @@ from django.core.management import CommandError, get_commands, load_command_clas
 
 from learning.logs.command import main as rank
 from support.rows import row
-from tiebreak.cli import PACKAGES
+from tiebreak.cli import PACKAGES, main
 
 MANAGE = Path(__file__).resolve().parents[3] / "manage.py"
 OURS = sorted(name for name, app in get_commands().items() if app.partition(".")[0] in PACKAGES)
 
 
-def test_a_fresh_home_is_migrated_and_exit_codes_tell_input_from_usage(tmp_path, jsonl):
+def test_a_fresh_home_is_migrated_and_bad_input_exits_1(tmp_path, jsonl):
     env = {key: value for key, value in os.environ.items() if key not in ("DATABASE_URL", "DJANGO_SETTINGS_MODULE")}
 
     def run(*arguments):
@@ -30,7 +30,13 @@ def test_a_fresh_home_is_migrated_and_exit_codes_tell_input_from_usage(tmp_path,
     assert (refused.returncode, json.loads(refused.stdout)["rejected"][0]["line"]) == (1, 1)
     assert "rows-1.jsonl, line 1: preference" in refused.stderr
     assert "Traceback" not in refused.stderr
-    assert [run(*arguments).returncode for arguments in (["export", "study"], ["no-such-command"])] == [2, 2]
+
+
+@pytest.mark.parametrize("line", ["export study", "no-such-command"])
+def test_wrong_usage_exits_2(monkeypatch, line):
+    monkeypatch.setattr(sys, "argv", ["tiebreak", *line.split()])
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main()
 
 
 @pytest.mark.parametrize("name", OURS)

@@ -52,24 +52,18 @@ def closes_an_idle_connection(server, within):
 
 
 @posix
-def test_it_keeps_idle_connections_shares_its_metrics_and_stops_on_sigterm(sandbox):
-    sandbox.env["TIEBREAK_METRICS_TOKEN"] = "token"
-    server = sandbox.serve()
-    # gunicorn's default is two seconds.
-    assert not closes_an_idle_connection(server, within=5)
-    # A scrape reads only the files that the processes share.
-    assert b'route="healthz"' in get(server, "/metrics", Authorization="Bearer token")[1]
-    assert stop(server, signal.SIGTERM) == 0
-
-
-@posix
 def test_start_work_crash_stop_and_start_again(sandbox):
+    sandbox.env["TIEBREAK_METRICS_TOKEN"] = "token"
     server = sandbox.serve()
     password = re.search(r"Password: +(\S+)", server.output())[1]
     (stored,) = sandbox.query("SELECT password FROM auth_user WHERE username = 'admin' AND is_superuser")
     assert PBKDF2PasswordHasher().verify(password, stored[0])
     for path in ("/healthz", "/admin/login/", "/static/admin/js/core.js"):
         assert get(server, path)[0] == 200
+    # A scrape reads only the files that the processes share.
+    assert b'route="healthz"' in get(server, "/metrics", Authorization="Bearer token")[1]
+    # gunicorn's default is two seconds.
+    assert not closes_an_idle_connection(server, within=5)
 
     slow, quick = sandbox.enqueue(("probe", {"name": "slow", "gated": True}), ("probe-other", {"name": "quick"}))
     sandbox.await_state(slow, "running")
@@ -91,7 +85,10 @@ def test_start_work_crash_stop_and_start_again(sandbox):
     assert sandbox.query("SELECT password FROM auth_user") == [stored]
     sandbox.await_state(slow, "succeeded", attempt=3)
     assert sandbox.written() == ["quick", "slow"]
-    stop(again, signal.SIGKILL)
+    assert stop(again, signal.SIGTERM) == 0
+
+    del sandbox.env["TIEBREAK_METRICS_TOKEN"]
+    stop(sandbox.serve(), signal.SIGKILL)
 
 
 def test_a_taken_port_is_named():

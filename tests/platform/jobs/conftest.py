@@ -1,6 +1,6 @@
 import pytest
 
-from tiebreak.jobs import models, registry
+from tiebreak.jobs import models, queue
 from tiebreak.jobs.queue import enqueue
 from tiebreak.jobs.worker import run
 
@@ -10,7 +10,7 @@ def only_test_kinds():
     """Hides the product's kinds, and registers `echo`, whose result is its arguments."""
     product = dict(models.KINDS)
     models.KINDS.clear()
-    registry.register("echo", lambda context: context.arguments, label="Echo")
+    queue.register("echo", lambda context: context.arguments, label="Echo")
     yield
     models.KINDS.clear()
     models.KINDS.update(product)
@@ -21,7 +21,7 @@ def ran(project):
     """Runs a function as a job, once, and returns the row."""
 
     def run_once(function):
-        registry.register("work", function, label="Work")
+        queue.register("work", function, label="Work")
         job = enqueue("work", project)
         run(job.pk)
         job.refresh_from_db()

@@ -1,6 +1,5 @@
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.registry import JobContext
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.jobs.worker import claim
 from tiebreak.projects.configuration import find_or_create_project
 

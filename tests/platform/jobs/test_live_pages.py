@@ -2,8 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser.conftest import browser, new_page  # noqa: F401
-from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.registry import JobContext
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.jobs.worker import claim, execute
 
 pytestmark = pytest.mark.browser

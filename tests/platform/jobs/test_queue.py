@@ -5,8 +5,7 @@ import pytest
 from django.db import connection, transaction
 
 from tiebreak.errors import Conflict
-from tiebreak.jobs.queue import cancel, enqueue, retry
-from tiebreak.jobs.registry import register
+from tiebreak.jobs.queue import cancel, enqueue, register, retry
 from tiebreak.jobs.worker import claim, execute, run
 from tiebreak.projects import audit
 from tiebreak.projects.configuration import find_or_create_project

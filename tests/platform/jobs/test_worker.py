@@ -11,8 +11,7 @@ from django.utils import timezone
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs import worker
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.queue import cancel, enqueue, retry
-from tiebreak.jobs.registry import JobContext, register
+from tiebreak.jobs.queue import JobContext, cancel, enqueue, register, retry
 from tiebreak.jobs.worker import claim, execute, put_back, run, run_now
 from tiebreak.progress import silent
 from tiebreak.projects import audit
@@ -83,7 +82,7 @@ def test_a_result_that_is_not_json_fails_the_job(ran):
 
 
 def test_progress_is_throttled(project, django_assert_num_queries, monkeypatch):
-    monkeypatch.setattr("tiebreak.jobs.registry.PROGRESS_SECONDS", 3600)
+    monkeypatch.setattr("tiebreak.jobs.queue.PROGRESS_SECONDS", 3600)
     context = JobContext(claim(enqueue("echo", project).pk))
     with django_assert_num_queries(1):
         for done in range(25, 100):

@@ -43,9 +43,8 @@ def test_hosts_count_together_in_redis_which_never_sees_a_secret(redis_server, p
     assert [on_another_host("secret", spend=spend) for spend in (False, True, False, True)] == [0, 0, 0, 0]
     assert all(3000 < on_another_host("secret", spend=spend) <= 3600 for spend in (False, True))
     assert on_another_host("someone else") == 0
-    assert [key.startswith(b"tiebreak:") and b"secret" not in key for key in redis_server.client.keys("*")] == [
-        True
-    ] * 2
+    keys = redis_server.client.keys()
+    assert [key.startswith(b"tiebreak:") and b"secret" not in key for key in keys] == [True, True]
 
 
 @pytest.mark.service

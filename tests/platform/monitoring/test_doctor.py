@@ -151,3 +151,9 @@ def test_the_checks_run_in_the_order_of_their_apps_however_they_were_imported(mo
         *("database", "migrations", "disk", "security", "secrets", "redis", "jobs", "webhooks"),
         *("encoder", "models", "prices"),
     ]
+
+
+def test_it_reports_an_installation_that_lacks_a_library(tmp_path):
+    (tmp_path / "django.py").write_text("raise ImportError('no Django here')")
+    ok, rows = from_outside(TIEBREAK_HOME=tmp_path, PYTHONPATH=tmp_path)
+    assert (ok, says(rows, "environment fault", "no Django here", "install Tiebreak again")) == (False, True)

@@ -5,12 +5,14 @@ import zipfile
 
 import pytest
 import standardwebhooks
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 
+from tiebreak.backups.management.commands import restore
+from tiebreak.encryption import count_secrets
 from tiebreak.monitoring.diagnostics import secrets as check_secrets
 from tiebreak.webhooks import subscriptions
+from tiebreak.webhooks.jobs import check_webhooks
 from tiebreak.webhooks.models import Delivery, Webhook
-from tiebreak.webhooks.monitoring import check_webhooks
 
 ANOTHER_KEY = "another key"
 
@@ -84,36 +86,27 @@ def test_the_doctor_warns_of_a_key_that_other_hosts_cannot_have(webhook, setting
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_restored_copy_posts_nothing_until_it_is_switched_on(webhook, command, receiver, deliver, tmp_path):
+def test_a_copy_restored_without_its_key_loses_no_secret_and_posts_nothing_until_it_is_switched_on(
+    webhook, command, receiver, deliver, settings, change_key, tmp_path
+):
     secret, backup = webhook.secret, tmp_path / "study.zip"
     subscriptions.send_test(webhook)
     assert command("backup", backup)["secrets_encrypted"]
     with zipfile.ZipFile(backup) as archive:
         assert not any(b"whsec_" in archive.read(name) for name in archive.namelist())
 
+    original = change_key()
     restored = command("restore", backup, "--replace")
-    assert (restored["paused_webhooks"], restored["unreadable_secrets"]) == (
-        [{"project": "study", "id": webhook.pk}],
-        0,
-    )
+    assert restored["paused_webhooks"] == [{"project": "study", "id": webhook.pk}]
+    restore.Command(stdout=(out := io.StringIO())).show(restored)
+    assert f"tiebreak webhook study --enable {webhook.pk}" in out.getvalue()
+    assert "TIEBREAK_OLD_SECRET_KEYS" in out.getvalue()
+
+    settings.OLD_SECRET_KEYS = [original]
+    assert (restored["unreadable_secrets"], count_secrets().unreadable) == (1, 0)
     deliver()
     assert (receiver.requests, Delivery.objects.get().status) == ([], "pending")
     command("webhook", "study", "--enable", webhook.pk)
     deliver()
     [request] = receiver.requests
     assert standardwebhooks.Webhook(secret).verify(request.body, request.headers)
-
-
-@pytest.mark.django_db(transaction=True)
-def test_a_backup_restores_without_its_key_and_loses_no_secret(
-    webhook, command, settings, change_key, signs_with, tmp_path
-):
-    secret, backup = webhook.secret, tmp_path / "study.zip"
-    command("backup", backup)
-    original = change_key()
-    call_command("restore", backup, "--replace", stdout=(out := io.StringIO()))
-    assert f"tiebreak webhook study --enable {webhook.pk}" in out.getvalue()
-    assert "TIEBREAK_OLD_SECRET_KEYS" in out.getvalue()
-    settings.OLD_SECRET_KEYS = [original]
-    command("webhook", "study", "--enable", webhook.pk)
-    assert signs_with(secret)
