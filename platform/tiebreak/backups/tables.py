@@ -35,7 +35,6 @@ class History:
     """The tables as they were after `migrations`, which need not be the newest. `of` names their source in errors."""
 
     def __init__(self, migrations: Collection[str], *, of: str) -> None:
-
         loader = MigrationLoader(None)
         known = {f"{app}.{name}": (app, name) for app, name in loader.disk_migrations}
         if unknown := sorted(set(migrations) - set(known)):

@@ -27,7 +27,6 @@ from tiebreak.webhooks.models import Delivery
 
 PAGE = 200
 
-
 register(
     Place(Project, "guidelines", remarks=["guidelines"], names=["name"], project_path="pk"),
     Place(Member, "members", names=["name"]),
