@@ -1,19 +1,19 @@
 import pytest
 
-from tiebreak.jobs import registry
+from tiebreak.jobs import models, queue
 from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 
 @pytest.fixture(autouse=True)
 def only_test_kinds():
     """Hides the product's kinds, and registers `echo`, whose result is its arguments."""
-    product = dict(registry.KINDS)
-    registry.KINDS.clear()
-    registry.register("echo", lambda context: context.arguments, label="Echo")
+    product = dict(models.KINDS)
+    models.KINDS.clear()
+    queue.register("echo", lambda context: context.arguments, label="Echo")
     yield
-    registry.KINDS.clear()
-    registry.KINDS.update(product)
+    models.KINDS.clear()
+    models.KINDS.update(product)
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def ran(project):
     """Runs a function as a job, once, and returns the row."""
 
     def run_once(function):
-        registry.register("work", function, label="Work")
+        queue.register("work", function, label="Work")
         job = enqueue("work", project)
         run(job.pk)
         job.refresh_from_db()
