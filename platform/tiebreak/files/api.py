@@ -1,4 +1,4 @@
-"""Imports: a file in a form, a file as the body, or rows in JSON. All three become the same job."""
+"""The API of imports. A file in a form, a file as the body and rows in JSON all become the same job."""
 
 import json
 from contextlib import suppress
@@ -28,25 +28,15 @@ from tiebreak.arguments import repeated, unique_keys
 from tiebreak.commands import assignment
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction
-from tiebreak.files.kinds import DEFAULT_KIND, IDENTICAL, importer_for, importers
+from tiebreak.files.kinds import importers
 from tiebreak.files.models import Import
-from tiebreak.files.options import (
-    DATES_HELP,
-    IDENTICAL_HELP,
-    KEEP_RETRIES_HELP,
-    MAX_ROWS_HELP,
-    PLAIN_OPTIONS,
-    WINNERS_HELP,
-    ImportOptions,
-)
-from tiebreak.files.reading import MAX_FILE_BYTES
+from tiebreak.files.options import DEFAULT_KIND, HELP, IDENTICAL, PLAIN_OPTIONS, VOUCHES, ImportOptions
+from tiebreak.files.readers import MAX_FILE_BYTES
 from tiebreak.files.uploads import rejects_response, start_import
 from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
-from tiebreak.files.verdict_options import SCALE_HELP, VOUCH_HELP, VOUCHES
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.projects.models import Role
 from tiebreak.projects.vocabulary import Vocabulary, stored
-from tiebreak.text import shorten
 
 FILE_TYPES = (
     "application/x-ndjson",
@@ -83,24 +73,17 @@ class ColumnMap(serializers.Field[dict[str, str], Any, Any, Any]):
 class ImportOptionsSerializer(Body):
     kind = serializers.CharField(default=DEFAULT_KIND)
     map = ColumnMap(required=False, help_text="Our field, and the column that holds it.")
-    annotator = serializers.CharField(required=False, max_length=200, help_text="Who cast the votes that name nobody.")
+    annotator = serializers.CharField(required=False, max_length=200, help_text=HELP["annotator"])
     annotator_kind = serializers.ChoiceField(ANNOTATOR_KINDS, required=False, help_text="model is for a judge model.")
-    winners = serializers.CharField(required=False, max_length=1000, help_text=WINNERS_HELP)
-    scale = serializers.CharField(required=False, max_length=200, help_text=SCALE_HELP)
-    vouch = serializers.ChoiceField(VOUCHES, required=False, help_text=VOUCH_HELP)
-    dates = serializers.ChoiceField(DATE_ORDERS, required=False, help_text=DATES_HELP)
-    max_rows = serializers.IntegerField(required=False, min_value=1, help_text=MAX_ROWS_HELP)
-    keep_retries = serializers.BooleanField(default=False, help_text=KEEP_RETRIES_HELP)
-    identical = serializers.ChoiceField(IDENTICAL, required=False, help_text=IDENTICAL_HELP)
-    skip_bad = serializers.BooleanField(default=False, help_text="Import the good rows even if some are bad.")
-    dry_run = serializers.BooleanField(default=False, help_text="Report what would happen and store nothing.")
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        known = importer_for(attrs["kind"]).fields
-        for name in attrs.get("map", ()):
-            if name not in known:
-                raise BadInput(f"{shorten(name)!r} is not one of {', '.join(known)}.", field="map")
-        return attrs
+    winners = serializers.CharField(required=False, max_length=1000, help_text=HELP["winners"])
+    scale = serializers.CharField(required=False, max_length=200, help_text=HELP["scale"])
+    vouch = serializers.ChoiceField(VOUCHES, required=False, help_text=HELP["vouch"])
+    dates = serializers.ChoiceField(DATE_ORDERS, required=False, help_text=HELP["dates"])
+    max_rows = serializers.IntegerField(required=False, min_value=1, help_text=HELP["max_rows"])
+    keep_retries = serializers.BooleanField(default=False, help_text=HELP["keep_retries"])
+    identical = serializers.ChoiceField(IDENTICAL, required=False, help_text=HELP["identical"])
+    skip_bad = serializers.BooleanField(default=False, help_text=HELP["skip_bad"])
+    dry_run = serializers.BooleanField(default=False, help_text=HELP["dry_run"])
 
 
 class FileImportSerializer(ImportOptionsSerializer):
@@ -180,7 +163,7 @@ class ImportDetail(Imports, RowDetail):
 
 
 class RestoreSerializer(Reasoned):
-    identical = serializers.ChoiceField(IDENTICAL, required=False, help_text=IDENTICAL_HELP)
+    identical = serializers.ChoiceField(IDENTICAL, required=False, help_text=HELP["identical"])
 
 
 class RetractionReportSerializer(Report):
@@ -240,6 +223,7 @@ class ImportRejects(ProjectView):
 
 
 def _single_values(data: dict[str, Any]) -> dict[str, Any]:
+    """Flatten a query or a form to one value for each name, but for `map`, which may be repeated."""
     if not isinstance(data, QueryDict):
         return data
     for name, values in data.lists():

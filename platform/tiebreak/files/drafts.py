@@ -1,4 +1,4 @@
-"""Unfinished and scratch files that do not outlast a killed process for good. It imports no Django.
+"""Unfinished and scratch files, which are cleared away even if their process is killed. It imports no Django.
 
 Each is in a folder of its own, whose writer holds a lock for as long as it lives:
 

@@ -1,4 +1,4 @@
-"""What an app provides so that the pipeline can import its kind of row."""
+"""The kinds of import. An app adds one by registering an `Importer`, with a `Retractor` if it needs one."""
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
@@ -13,6 +13,7 @@ from django.db.models import Q
 from tiebreak.erasure.memory import Erasures
 from tiebreak.errors import BadInput, Forbidden
 from tiebreak.files.models import Import, Imported
+from tiebreak.files.options import ImportOptions
 from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Member, Project, Role
@@ -24,24 +25,21 @@ if TYPE_CHECKING:
 Row = TypeVar("Row")
 # A row of a table, by column.
 StoredRow = dict[str, Any]
-DEFAULT_KIND = "comparisons"
-# The answers to whether votes that are identical to stored ones, and cannot be told from them, are the same votes.
-SAME, NEW = IDENTICAL = ("same", "new")
 CLEANED = "A text that was erased from the project was taken out"
 
 
 class Retractor:
-    """What a kind adds to retracting one of its imports, and to undoing that. As it stands, it adds nothing."""
+    """The hooks that a kind has in retracting one of its imports, and in undoing that. By default they do nothing."""
 
     def __init__(self, batch: Import, identical: str = "") -> None:
         self.batch, self.project, self.identical = batch, batch.project, identical
 
     def alone(self, progress: Progress) -> AbstractContextManager[None]:
-        """Keep out, while the import is being hidden, any job that stores references to its rows."""
+        """Return a lock, held while the import is being hidden, against jobs that store references to its rows."""
         return nullcontext()
 
     def keeps(self, model: type[Imported]) -> list[Q]:
-        """Give the conditions under which a row stays although no import or other row needs it."""
+        """Return the conditions under which a row stays although no import or other row needs it."""
         return []
 
     def prepare(self) -> dict[str, Any]:
@@ -66,7 +64,11 @@ class Retractor:
 
 
 class Importer(ABC, Generic[Row]):
-    """Made once per import. Each file is parsed twice, unless it `spools`: first to check it, then to write it."""
+    """Imports one kind of row. The pipeline makes one for each import.
+
+    It checks every file with `detect` and `parse`, whose rows it pickles. Then it calls `start_file` for each file,
+    `unseen` and `write` for each chunk of rows, and at last `finish` and `publish`.
+    """
 
     kind: ClassVar[str]
     # The names that --map may give a column to.
@@ -74,12 +76,10 @@ class Importer(ABC, Generic[Row]):
     # Those that the upload page always offers to map, and those that its preview shows (all, if there are none).
     essential: ClassVar[Sequence[str]] = ()
     previewed: ClassVar[Sequence[str]] = ()
-    # Whether parsed rows wait in a scratch file, so that the second pass need not parse them again.
-    spools: ClassVar[bool] = False
-    # Children first, so that an import can be removed.
+    # The tables that it writes to, children first, so that an import can be removed in this order.
     tables: ClassVar[Sequence[type[Imported]]]
     retractor: ClassVar[type[Retractor]] = Retractor
-    # Whether a service may import this kind. If so, its importer holds the rows to `from_service`.
+    # Whether a service may import this kind. If so, the importer must heed `from_service`.
     open_to_services: ClassVar[bool] = False
 
     def __init__(self, project: Project) -> None:
@@ -109,13 +109,13 @@ class Importer(ABC, Generic[Row]):
             self.seen.add(keys[0])
             if found := [stored[key] for key in keys if key in stored]:
                 self.brought_again[model] += found
-            elif (cleaned := self._cleaned(place, row)) is not None:
+            elif (cleaned := self._without_erased_texts(place, row)) is not None:
                 fresh.append(cleaned)
             else:
                 self.erased += 1
         return fresh
 
-    def _cleaned(self, place: "Place", row: Any) -> Any:
+    def _without_erased_texts(self, place: "Place", row: Any) -> Any:
         """Return a dataclass of the place's columns as the project's erasures leave it, or None if they delete it."""
 
         def columns() -> StoredRow:
@@ -130,12 +130,12 @@ class Importer(ABC, Generic[Row]):
         return row
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
-        """How this file's records become what `parse` takes. Raise `BadInput` if the file is not of this kind."""
+        """Return the shape that turns the file's records into what `parse` takes, or raise `BadInput` if none does."""
         return Shape(sample, hints, self.fields)
 
     @abstractmethod
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        """Raise `BadInput` with the cause; the pipeline adds the file and line. No query for each row."""
+        """Return a record's rows, with no query. Raise `BadInput` with the cause; the pipeline adds file and line."""
 
     def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
         """Say how a row was understood, as values by their labels. `record` is what `parse` was given.
@@ -145,28 +145,28 @@ class Importer(ABC, Generic[Row]):
         return {name: record.get(name) for name in self.previewed or self.fields}
 
     def totals(self) -> tuple[dict[str, int], list[str]]:
-        """Counts of this kind's own for the report, and notes that say them."""
+        """Return the kind's own counts for the report, and notes that state them."""
         return {}, []
 
     @abstractmethod
     def fingerprint(self, row: Row) -> bytes:
-        """The same for the same content, however the file was saved."""
+        """Return bytes that are the same for the same content, however the file was saved."""
 
     def particulars(self, row: Row) -> bytes:
-        """Give what tells apart rows with one fingerprint. If any row has some, the digest gets a second part."""
+        """Return what tells apart rows with one fingerprint. If any row has some, the digest gets a second part."""
         return b""
 
     @abstractmethod
     def start_file(self, digest: str) -> None:
-        """Called before a file's rows come to `unseen`. `digest` covers the fingerprints of them all."""
+        """Prepare for a file's rows, before they come to `unseen`. `digest` is a hash of all their fingerprints."""
 
     @abstractmethod
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
-        """Those not yet in the project or earlier in this import. It writes nothing: a dry run stops here."""
+        """Return the rows that are new to the project and to this import. Write nothing: a dry run stops here."""
 
     @abstractmethod
     def write(self, rows: Sequence[Row], batch: Import) -> None:
-        """Runs in a transaction. It must change nothing visible."""
+        """Store new rows, inside the caller's transaction. Change nothing that is visible before the import is."""
 
     def finish(self, batch: Import | None, progress: Progress) -> int:
         """Store the rows that `unseen` held back until every file was read, and count the new ones.
@@ -177,7 +177,7 @@ class Importer(ABC, Generic[Row]):
 
     @abstractmethod
     def publish(self, batch: Import) -> None:
-        """Runs in the transaction that makes the rows visible."""
+        """Update what follows from the rows, in the transaction that makes them visible."""
 
 
 importers: dict[str, type[Importer[Any]]] = {}
@@ -193,8 +193,22 @@ def importer_for(kind: str) -> type[Importer[Any]]:
     return importers[kind]
 
 
-def check_sender(kind: str, sender: Member | None) -> None:
-    """Raise `Forbidden` unless this member may import the kind. None stands for the admin and the command line."""
-    roles = (Role.CURATOR, Role.SERVICE) if importer_for(kind).open_to_services else (Role.CURATOR,)
-    if sender and sender.role not in roles:
+def check_options(options: ImportOptions, sender: Member | None = None) -> None:
+    """Refuse options that do not suit the kind, and a sender who may not import it.
+
+    The admin and the command line have no `sender`.
+    """
+    kind, importer = options.kind, importer_for(options.kind)
+    if unknown := [name for name in options.mapping if name not in importer.fields]:
+        known = ", ".join(importer.fields)
+        raise BadInput(f"Cannot map {shorten(unknown[0])!r}. The fields are: {known}.", field="map")
+    if unknown := [name for name in options.defaults if name not in importer.fields]:
+        raise BadInput(f"Rows of the kind {kind} have no {unknown[0]}.", field=unknown[0])
+    if "winner" not in importer.fields and (options.scale or options.vouch):
+        raise BadInput(f"Rows of the kind {kind} have no verdicts.", field="scale" if options.scale else "vouch")
+    if options.max_rows is not None and options.max_rows < 1:
+        raise BadInput("The number of rows to read must be 1 or more.", field="max_rows")
+    if options.keep_retries and "feature_id" not in importer.fields:
+        raise BadInput(f"Rows of the kind {kind} have no retries.", field="keep_retries")
+    if sender and sender.role != Role.CURATOR and not (sender.role == Role.SERVICE and importer.open_to_services):
         raise Forbidden(f"Only a curator may import {kind}.", field="kind")

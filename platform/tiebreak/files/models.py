@@ -1,3 +1,5 @@
+"""Imports and the rows that they bring, with what is kept to retract them; erased texts; stored files."""
+
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
@@ -52,7 +54,7 @@ class Imported(models.Model):
     """A row of a project that an import may have brought. `with_hidden` is for those who write or lock rows."""
 
     project = models.ForeignKey(Project, models.CASCADE)
-    # The import that it stands on: the first that brought it and is not retracted. `Provenance` has the others.
+    # The import that it belongs to: the first that brought it and is not retracted. `Provenance` has the others.
     batch = models.ForeignKey(Import, models.PROTECT, null=True, blank=True, editable=False, related_name="+")
 
     objects: ClassVar[VisibleManager[Self]] = VisibleManager()
@@ -118,7 +120,7 @@ class RetractedRow(models.Model):
 
 
 class Erasure(models.Model):
-    """What is kept of an erased text, so that no import brings it back. See `tiebreak.erasure.memory`."""
+    """The hash of an erased text, by which `Erasures` keeps imports from bringing it back."""
 
     class Scope(models.TextChoices):
         TEXT = "text", "Anywhere in a value"
@@ -131,6 +133,7 @@ class Erasure(models.Model):
     salt = models.CharField(max_length=32)
     digest = models.CharField(max_length=32)
     length = models.PositiveIntegerField(help_text="In bytes.")
+    # A short hash of the text's first bytes, which tells where in a value it could start.
     anchor = models.PositiveIntegerField()
     # Null if the rows that were about the text were deleted.
     replacement = models.TextField(null=True)  # noqa: DJ001

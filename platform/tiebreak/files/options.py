@@ -1,39 +1,35 @@
-"""What a user may say about an import, on the command line, in the admin or through the API."""
+"""What a user may say about an import, on the command line, in the admin or through the API. It imports no Django."""
 
+from argparse import ArgumentParser
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
-from tiebreak.errors import BadInput
-from tiebreak.files.kinds import DEFAULT_KIND, importer_for
 from tiebreak.files.shapes import Hints
-from tiebreak.text import shorten, storable
+from tiebreak.text import storable
 
-# Those that the command and the API know by the same names.
-PLAIN_OPTIONS = (
-    "kind",
-    "skip_bad",
-    "dry_run",
-    "annotator",
-    "annotator_kind",
-    "winners",
-    "scale",
-    "vouch",
-    "dates",
-    "max_rows",
-    "keep_retries",
-    "identical",
-)
+DEFAULT_KIND = "comparisons"
+# The answers to whether votes that are identical to stored ones, and cannot be told from them, are the same votes.
+SAME, NEW = IDENTICAL = ("same", "new")
+# What an export may leave unsaid: that its answers were submitted, that its rankings are in order, or both.
+VOUCHES = ("submitted", "order", "all")
 WINNERS_HELP = (
     "What unusual winners mean, as in 0=a,1=b,2=tie or great=3,poor=-3; "
     "or names or sides, where models are called A or 1."
 )
-DATES_HELP = "Whether the day or the month comes first in dates such as 01/02/2024."
-MAX_ROWS_HELP = "Read only this many rows, counted over all the files."
-IDENTICAL_HELP = (
-    "Whether votes that say too little to be told from identical stored ones, such as anonymous votes, "
-    "are the same votes or new ones."
-)
-KEEP_RETRIES_HELP = "Learn from every attempt at a feature, not only the latest."
+HELP = {
+    "annotator": "Who cast the votes that name nobody.",
+    "winners": WINNERS_HELP,
+    "scale": "The numbers that most favour the first and the second response, as in a=-3,b=3 or a=1,b=2,tie=0.",
+    "vouch": "What you know of an Argilla export that does not say it: that every answer was submitted, "
+    "that its rankings are in order, best first, or all of that.",
+    "dates": "Whether the day or the month comes first in dates such as 01/02/2024.",
+    "max_rows": "Read only this many rows, counted over all the files.",
+    "keep_retries": "Learn from every attempt at a feature, not only the latest.",
+    "identical": "Whether votes that say too little to be told from identical stored ones, such as anonymous votes, "
+    "are the same votes or new ones.",
+    "skip_bad": "Import the good rows even if some are bad.",
+    "dry_run": "Report what would happen and store nothing.",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,6 @@ class ImportOptions:
     mapping: Mapping[str, str] = field(default_factory=dict)
     skip_bad: bool = False
     dry_run: bool = False
-    # For the rows that leave these fields blank.
     annotator: str = ""
     annotator_kind: str = ""
     winners: str = ""
@@ -56,6 +51,7 @@ class ImportOptions:
 
     @property
     def defaults(self) -> dict[str, str]:
+        """Return the values for the rows that leave these fields blank."""
         given = {"annotator": self.annotator, "annotator_kind": self.annotator_kind}
         return {name: storable(value) for name, value in given.items() if value}
 
@@ -63,15 +59,12 @@ class ImportOptions:
     def hints(self) -> Hints:
         return Hints(self.mapping, self.winners, self.dates, self.keep_retries, self.scale, self.vouch)
 
-    def check(self) -> None:
-        fields = importer_for(self.kind).fields
-        if unknown := [name for name in self.mapping if name not in fields]:
-            raise BadInput(f"Cannot map {shorten(unknown[0])!r}. The fields are: {', '.join(fields)}.")
-        if unknown := [name for name in self.defaults if name not in fields]:
-            raise BadInput(f"Rows of the kind {self.kind} have no {unknown[0]}.", field=unknown[0])
-        if "winner" not in fields and (stray := [name for name in ("scale", "vouch") if getattr(self, name)]):
-            raise BadInput(f"Rows of the kind {self.kind} have no verdicts.", field=stray[0])
-        if self.max_rows is not None and self.max_rows < 1:
-            raise BadInput("The number of rows to read must be 1 or more.", field="max_rows")
-        if self.keep_retries and "feature_id" not in fields:
-            raise BadInput(f"Rows of the kind {self.kind} have no retries.", field="keep_retries")
+
+# The options that the command, the API and the admin's form all know by their own names.
+PLAIN_OPTIONS = [one.name for one in fields(ImportOptions) if one.name != "mapping"]
+
+
+def add_verdict_options(parser: ArgumentParser) -> None:
+    """Add the flags that every command that reads votes takes: `import`, `rank` and `reward`."""
+    parser.add_argument("--scale", default="", metavar="a=NUMBER,b=NUMBER", help=HELP["scale"])
+    parser.add_argument("--vouch", default="", choices=VOUCHES, help=HELP["vouch"])

@@ -1,4 +1,4 @@
-"""Which imports brought each row, and the removal of rows that no standing import brings any more."""
+"""Which imports brought each row, and the removal of rows that no import in force brings any more."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -56,7 +56,7 @@ def brought_by(batch: Import, model: type[Imported]) -> QuerySet[Any]:
 
 
 def inherit(model: type[Imported], merged: Mapping[int, int]) -> None:
-    """Have the imports that brought each key of `merged` bring its value, which is about to take its place."""
+    """Before rows are merged, link the imports that brought each key of `merged` to its value, the row that stays."""
     for chunk in bulk.chunks(merged):
         first = model.with_hidden.filter(pk__in=chunk).exclude(batch=None).values_list("batch", "pk")
         again = Provenance.objects.filter(table=model.table(), row__in=chunk)
@@ -65,7 +65,7 @@ def inherit(model: type[Imported], merged: Mapping[int, int]) -> None:
         _link((batch, model.table(), merged[row]) for batch, row in pairs)
 
 
-def hand_over(batch: Import, rows: QuerySet[Any]) -> int:
+def reassign_needed_rows(batch: Import, rows: QuerySet[Any]) -> int:
     """Move those of a hidden import's rows that are still needed out of it, and count them.
 
     A row passes to another import that brought it or a row that refers to it. If only what people did here refers
@@ -78,8 +78,8 @@ def hand_over(batch: Import, rows: QuerySet[Any]) -> int:
         if issubclass(field.model, Imported)
     ]
     moved = 0
-    for heirs in (standing_links(model.table()), *(each.exclude(batch=None) for each in children)):
-        moved += rows.filter(Exists(heirs)).update(batch=Subquery(heirs.order_by("batch").values("batch")[:1]))
+    for owners in (standing_links(model.table()), *(each.exclude(batch=None) for each in children)):
+        moved += rows.filter(Exists(owners)).update(batch=Subquery(owners.order_by("batch").values("batch")[:1]))
     for needed in (*map(Exists, children), *importer_for(batch.kind).retractor(batch).keeps(model)):
         moved += rows.filter(needed).update(batch=None)
     return moved
@@ -95,7 +95,7 @@ def discard_hidden(project: Project, progress: Progress = silent) -> None:
                 with bulk.short_write():
                     # A vote may have landed on one of them since the import was hidden.
                     done += len(rows.select_for_update().values("pk"))
-                    hand_over(batch, rows)
+                    reassign_needed_rows(batch, rows)
                     bulk.delete(rows.filter(batch=batch))
         _remove(Provenance.objects.filter(batch=batch))
         if batch.published is None:

@@ -1,4 +1,4 @@
-"""Taking an import back, and undoing that.
+"""Retracts an import, and undoes a retraction.
 
 A retraction copies the import's rows to `RetractedRow`, hides the import in one transaction, and then deletes the
 rows. The project's tables are then as if the import had never run, so a mended file can take its place.
@@ -19,6 +19,7 @@ from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import provenance
 from tiebreak.files.kinds import Retractor, StoredRow, importer_for
 from tiebreak.files.models import HIDDEN, Import, Imported, Provenance, RetractedRow
+from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
@@ -30,7 +31,7 @@ from tiebreak.text import shorten, tally
 JOB = "retract"
 PAGE = 500
 
-# Sent by `review_versions`, with its arguments. The floor that keeps trained versions answers it.
+# Sent by `review_versions`, with its arguments. `learning.versions` answers it.
 data_withdrawn = Signal()
 
 
@@ -64,7 +65,7 @@ def find_import(project: Project, number: int) -> Import:
 def list_imports(project: Project) -> list[dict[str, Any]]:
     return [
         {
-            **_name(batch),
+            **_identify(batch),
             **{name: batch.report.get(name, 0) for name in ("added", "duplicates")},
             **{"actor": batch.actor, "created": batch.created, "retracted": batch.retracted is not None},
         }
@@ -76,12 +77,11 @@ def preview(batch: Import, *, undo: bool = False) -> dict[str, Any]:
     """Say what `retract` or `restore` would do, and change nothing."""
     _check_state(batch, undo)
     if undo:
-        rows = {model: _archived(batch, model).exclude(row__in=model.objects.values("pk")) for model in _tables(batch)}
+        rows = {model: _copies(batch, model).exclude(row__in=model.objects.values("pk")) for model in _tables(batch)}
         return _report(batch, {model: each.count() for model, each in rows.items()}, undo=True, dry_run=True)
     # The real steps, rolled back, so that a preview cannot differ from the act.
     with transaction.atomic():
-        report = _hide(batch, _retractor(batch), dry_run=True)
-        report = _reviewed(batch, report)
+        report = _with_versions(batch, _hide(batch, _retractor(batch), dry_run=True))
         transaction.set_rollback(True)
     return report
 
@@ -91,11 +91,11 @@ def retract(batch: Import, *, actor: str, reason: str = "", progress: Progress =
     project, retractor = batch.project, _retractor(batch)
     with provenance.sole_importer(project, progress):
         _check_state(batch, undo=False)
-        _archive(batch, progress)
+        _copy_rows(batch, progress)
         with retractor.alone(progress), transaction.atomic():
             report = _hide(batch, retractor)
             retractor.retracted()
-            report = _reviewed(batch, report, actor)
+            report = _with_versions(batch, report, actor)
             _audit(batch, "retracted an import", report, actor, reason)
         provenance.discard_hidden(project, progress)
     return report
@@ -113,7 +113,7 @@ def restore(
             with transaction.atomic():
                 project.imports.filter(pk=batch.pk).update(retracted=None)
                 retractor.restored()
-                report = _reviewed(batch, report, actor)
+                report = _with_versions(batch, report, actor)
                 _audit(batch, "restored an import", report, actor, reason)
         finally:
             provenance.discard_hidden(project)
@@ -159,24 +159,22 @@ def rewrite_copy(copy: int, row: StoredRow) -> None:
 def change_copy(model: type[Any], copy: int, changes: StoredRow) -> None:
     """Change some columns of a copy, if it is still there."""
     for data in RetractedRow.objects.filter(pk=copy).values_list("data", flat=True):
-        rewrite_copy(copy, decode(model, data) | changes)
+        rewrite_copy(copy, decode_copy(model, data) | changes)
 
 
 def _encode(row: StoredRow) -> str:
     return orjson.dumps(row, default=lambda binary: b64encode(binary).decode()).decode()
 
 
-def decode(model: type[Imported], data: str) -> StoredRow:
+def decode_copy(model: type[Imported], data: str) -> StoredRow:
     """Read a `RetractedRow`. A column that is newer than the copy has its default."""
     stored = orjson.loads(data)
-    return {
-        field.attname: field.get_default()
-        if field.attname not in stored
-        else field.to_python(stored[field.attname])
-        if isinstance(field, models.DateTimeField | models.BinaryField)
-        else stored[field.attname]
-        for field in model._meta.concrete_fields
-    }
+    row = {}
+    for field in model._meta.concrete_fields:
+        row[field.attname] = stored[field.attname] if field.attname in stored else field.get_default()
+        if field.attname in stored and isinstance(field, models.DateTimeField | models.BinaryField):
+            row[field.attname] = field.to_python(stored[field.attname])
+    return row
 
 
 def _check_state(batch: Import, undo: bool) -> None:
@@ -188,17 +186,16 @@ def _check_state(batch: Import, undo: bool) -> None:
 
 
 def _hide(batch: Import, retractor: Retractor, *, dry_run: bool = False) -> dict[str, Any]:
+    """Mark the import as retracted, move the rows that must stay out of it, and return the report."""
     brought = {model: provenance.brought_by(batch, model).count() for model in _tables(batch)}
     facts = retractor.prepare()
     batch.project.imports.filter(pk=batch.pk).update(retracted=timezone.now())
     for model in _tables(batch):
-        provenance.hand_over(batch, model.with_hidden.all())
+        provenance.reassign_needed_rows(batch, model.with_hidden.all())
     removed = {model: model.with_hidden.filter(batch=batch).count() for model in brought}
     kept = _by_name({model: brought[model] - removed[model] for model in brought})
-    report: dict[str, Any] = _report(batch, removed, undo=False, dry_run=dry_run) | {
-        "kept": kept,
-        "notes": list(_untraced(batch)),
-    }
+    report = _report(batch, removed, undo=False, dry_run=dry_run)
+    report.update(kept=kept, notes=list(_warnings_of_unknown_repeats(batch)))
     if any(kept.values()):
         report["summary"].append(f"These stay, since another import or people's votes need them: {tally(kept)}.")
     if facts.get("votes_cast"):
@@ -206,12 +203,12 @@ def _hide(batch: Import, retractor: Retractor, *, dry_run: bool = False) -> dict
     return report | facts
 
 
-def _reviewed(batch: Import, report: dict[str, Any], actor: str = "") -> dict[str, Any]:
+def _with_versions(batch: Import, report: dict[str, Any], actor: str = "") -> dict[str, Any]:
     found = review_versions(batch.project, actor=actor, dry_run=report["dry_run"])
     return report | {"versions": found["versions"], "notes": report["notes"] + found["notes"]}
 
 
-def _untraced(batch: Import) -> Iterator[str]:
+def _warnings_of_unknown_repeats(batch: Import) -> Iterator[str]:
     """Warn of later imports whose repeated rows are unknown, since release 0.1.0 did not record them."""
     later = batch.project.imports.exclude(HIDDEN).filter(pk__gt=batch.pk, kind=batch.kind, digests=[])
     for other in later.exclude(pk__in=Provenance.objects.values("batch")):
@@ -222,7 +219,7 @@ def _untraced(batch: Import) -> Iterator[str]:
             )
 
 
-def _archive(batch: Import, progress: Progress) -> None:
+def _copy_rows(batch: Import, progress: Progress) -> None:
     """Copy the rows that the import brought and all that they refer to, which may be gone by the time of an undo."""
     referred: dict[type[Imported], set[int]] = defaultdict(set)
     done = 0
@@ -248,9 +245,9 @@ def _put_back(batch: Import, retractor: Retractor, progress: Progress) -> dict[t
     }
     done, total = 0, RetractedRow.objects.filter(batch=batch).count()
     for model in reversed(added):
-        for page in bulk.pages(_archived(batch, model), "data", size=PAGE):
+        for page in bulk.pages(_copies(batch, model), "data", size=PAGE):
             progress(done, total, "Putting rows back")
-            rows = [decode(model, data) for _, data in page]
+            rows = [decode_copy(model, data) for _, data in page]
             for column, parent in _parents(model).items():
                 # A parent that has been erased takes its children with it.
                 rows = [row for row in rows if row[column] in now[parent]]
@@ -290,19 +287,19 @@ def _parents(model: type[Imported]) -> dict[str, type[Imported]]:
     return {name: one for name, one in targets.items() if isinstance(one, type) and issubclass(one, Imported)}
 
 
-def _archived(batch: Import, model: type[Imported]) -> models.QuerySet[RetractedRow]:
+def _copies(batch: Import, model: type[Imported]) -> models.QuerySet[RetractedRow]:
     return RetractedRow.objects.filter(batch=batch, table=model.table())
 
 
-def _tables(batch: Import) -> list[type[Imported]]:
-    return list(importer_for(batch.kind).tables)
+def _tables(batch: Import) -> Sequence[type[Imported]]:
+    return importer_for(batch.kind).tables
 
 
 def _retractor(batch: Import, identical: str = "") -> Retractor:
     return importer_for(batch.kind).retractor(batch, identical)
 
 
-def _name(batch: Import) -> dict[str, Any]:
+def _identify(batch: Import) -> dict[str, Any]:
     return {"batch": batch.pk, "kind": batch.kind, "files": batch.files}
 
 
@@ -312,13 +309,15 @@ def _by_name(counts: dict[type[Imported], int]) -> dict[str, int]:
 
 def _report(batch: Import, rows: dict[type[Imported], int], *, undo: bool, dry_run: bool = False) -> dict[str, Any]:
     done, would = ("Restored", "Would restore") if undo else ("Retracted", "Would retract")
-    summary = [
-        f"{would if dry_run else done} import {batch.pk} ({shorten(batch.files, 200)}): {tally(_by_name(rows))}."
-    ]
-    counts = {"restored" if undo else "removed": _by_name(rows)}
-    return {**_name(batch), "undo": undo, "dry_run": dry_run, **counts, "versions": [], "summary": summary, "notes": []}
+    counts = _by_name(rows)
+    summary = f"{would if dry_run else done} import {batch.pk} ({shorten(batch.files, 200)}): {tally(counts)}."
+    facts = {"undo": undo, "dry_run": dry_run, "restored" if undo else "removed": counts}
+    return {**_identify(batch), **facts, "versions": [], "summary": [summary], "notes": []}
 
 
 def _audit(batch: Import, action: str, report: dict[str, Any], actor: str, reason: str) -> None:
     counts = {name: report[name] for name in ("batch", "removed", "kept", "restored") if name in report}
     audit.record_correction(batch.project, actor, action, batch.files, reason=reason, **counts)
+
+
+registry.register(JOB, run_retraction, label="Retract or restore an import")

@@ -8,16 +8,16 @@ from itertools import islice
 from typing import Any
 
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import Reader
+from tiebreak.files.readers import Reader
+from tiebreak.files.readers.records import Cleaner
 from tiebreak.files.values import bare
-from tiebreak.text import shorten, storable
+from tiebreak.text import shorten
 
 Fields = dict[str, Any]
 SAMPLE_ROWS = 200
 COLUMNS_NAMED = 30
 # The column that a file of rejects adds to each row.
-CAUSE = "rejected_because"
-MAX_CELL_DEPTH = 100
+CAUSE_COLUMN = "rejected_because"
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Hints:
     dates: str = ""
     keep_retries: bool = False
     scale: str = ""
-    # One of `verdict_options.VOUCHES`.
+    # One of `options.VOUCHES`.
     vouch: str = ""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A file's first records, which its shape is told from."""
+    """A file's first records, from which its shape is detected."""
 
     records: Sequence[Fields]
     # As `Reader.cells`.
@@ -48,7 +48,7 @@ class Sample:
 
 
 def take_sample(reader: Reader, hints: Hints) -> Sample:
-    """Also the first record to have each mapped column, wherever in the file that is."""
+    """Read a file's first records, and the first one that has each mapped column, wherever in the file that is."""
     records = iter(reader)
     first = list(islice(records, SAMPLE_ROWS))
     if not first:
@@ -59,21 +59,22 @@ def take_sample(reader: Reader, hints: Hints) -> Sample:
     if not good:
         cause = f"{first[0].problem}. No row can be read as {reader.format}."
         raise BadInput(f"{first[0].file}, line {first[0].line}: {cause}")
-    missing = {column for column in hints.mapping.values() if column and not any(_has(one, column) for one in good)}
+    mapped = filter(None, hints.mapping.values())
+    missing = {column for column in mapped if not any(_has_column(one, column) for one in good)}
     while missing and (record := next(records, None)):
-        if found := {column for column in missing if _has(record.fields, column)}:
+        if found := {column for column in missing if _has_column(record.fields, column)}:
             good.append(record.fields)
             missing -= found
     return Sample(good, reader.cells)
 
 
-def _has(record: Fields, column: str) -> bool:
-    """At the top, or one level down, where annotation tools keep their fields."""
+def _has_column(record: Fields, column: str) -> bool:
+    """Tell whether a record has a column, at the top or one level down, where tools keep their fields."""
     inner = (name for value in record.values() if isinstance(value, dict) for name in value)
-    return bare(column) in map(bare, (*record, *inner)) or follow(record, column) is not None
+    return bare(column) in map(bare, (*record, *inner)) or follow_path(record, column) is not None
 
 
-def follow(record: Fields, path: str, *, strict: bool = False) -> Any:
+def follow_path(record: Fields, path: str, *, strict: bool = False) -> Any:
     """Return what stands at a column, or at a path such as `answers.0.text`, which may lead into a cell of JSON.
 
     Broken JSON on the way holds nothing, or with `strict` raises `BadInput`.
@@ -88,9 +89,8 @@ def follow(record: Fields, path: str, *, strict: bool = False) -> Any:
                 value = decode_cell(value)
             except ValueError:
                 if strict:
-                    raise BadInput(
-                        f"the path {shorten(path)} leads into {shorten(value)!r}, which is not JSON"
-                    ) from None
+                    cause = f"the path {shorten(path)} leads into {shorten(value)!r}, which is not JSON"
+                    raise BadInput(cause) from None
                 return None
         value, steps = _step(value, steps)
     return value
@@ -110,24 +110,14 @@ def _step(value: Any, steps: list[str]) -> tuple[Any, list[str]]:
 def decode_cell(cell: str) -> Any:
     """Read a cell's JSON, with its texts made fit to store. Raises `ValueError` if it is not JSON."""
     try:
-        return _storable(json.loads(cell, strict=False, parse_constant=lambda _: None), MAX_CELL_DEPTH)
+        return Cleaner().clean(json.loads(cell, strict=False))
     except RecursionError:
         raise ValueError("nested too deeply") from None
 
 
-def _storable(value: Any, depth: int) -> Any:
-    if depth < 0:
-        raise ValueError("nested too deeply")
-    if isinstance(value, list):
-        return [_storable(item, depth - 1) for item in value]
-    if isinstance(value, dict):
-        return {storable(name): _storable(item, depth - 1) for name, item in value.items()}
-    return storable(value) if isinstance(value, str) else value
-
-
 def find_column(wanted: str, name: str, names: Sequence[str], records: Iterable[Fields]) -> str:
-    """The file's spelling of the column that the field `name` is mapped to."""
-    if wanted in names or any(follow(record, wanted) is not None for record in records):
+    """Return the file's spelling of the column `wanted`, to which the field `name` is mapped."""
+    if wanted in names or any(follow_path(record, wanted) is not None for record in records):
         return wanted
     if found := next((column for column in names if bare(column) == bare(wanted)), None):
         return found
@@ -135,15 +125,15 @@ def find_column(wanted: str, name: str, names: Sequence[str], records: Iterable[
 
 
 def list_columns(names: Sequence[str]) -> str:
-    return f"The columns are: {spell_names(names)}."
+    return f"The columns are: {join_names(names)}."
 
 
-def spell_names(names: Sequence[str]) -> str:
+def join_names(names: Sequence[str]) -> str:
     return ", ".join(shorten(name, 40) for name in names[:COLUMNS_NAMED]) + (", …" if names[COLUMNS_NAMED:] else "")
 
 
 class Shape:
-    """Made for one pass over one file. As it stands, it reads `fields` from the columns of their names."""
+    """Turns one file's records into our fields. This base class reads each of `fields` from the column of its name."""
 
     name = "rows"
 
@@ -159,10 +149,10 @@ class Shape:
         self.notes: Counter[str] = Counter()
 
     def rows(self, record: Fields) -> Sequence[Fields]:
-        """What `Importer.parse` is given. Raise `BadInput` with the cause; the pipeline adds the file and line."""
+        """Return what `Importer.parse` is given. Raise `BadInput` with the cause; the pipeline adds file and line."""
         moved = {name: column for name, column in self.columns.items() if name != column}
-        return [record | {name: follow(record, column) if column else None for name, column in moved.items()}]
+        return [record | {name: follow_path(record, column) if column else None for name, column in moved.items()}]
 
     def finish(self) -> list[str]:
-        """Notes on the whole file, after its last record. `BadInput` refuses the file."""
+        """Return notes on the whole file, after its last record. Raise `BadInput` to refuse the file."""
         return []

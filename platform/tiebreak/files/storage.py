@@ -1,4 +1,4 @@
-"""Stored files in the database, so that web hosts and workers need share no folder."""
+"""A Django storage that keeps files in the database, so that web hosts and workers need share no folder."""
 
 import errno
 import io
@@ -84,7 +84,7 @@ class _Chunks(io.RawIOBase):
         return len(data)
 
     def readall(self) -> bytes:
-        """The default would fetch a chunk for every 8 KB."""
+        """Read the rest a whole chunk at a time. The default would fetch a chunk for every 8 KB."""
         return b"".join(iter(lambda: self.read(CHUNK_BYTES), b""))
 
     def _rest_of_chunk(self) -> bytes:

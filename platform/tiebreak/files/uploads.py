@@ -1,13 +1,14 @@
-"""Imports that come through the admin or the API: the file is stored, and a job reads it."""
+"""Files that come through the admin or the API: each is stored, may be previewed, and is imported by a job."""
 
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,13 @@ from django.utils import timezone
 from tiebreak.erasure.residue import text_erased
 from tiebreak.errors import BadInput
 from tiebreak.files.drafts import scratch_folder
-from tiebreak.files.kinds import check_sender
+from tiebreak.files.kinds import check_options, importer_for
 from tiebreak.files.options import ImportOptions
-from tiebreak.files.pipeline import import_files
-from tiebreak.files.reading import Source
-from tiebreak.files.reading.sources import check_size
-from tiebreak.files.rejects import Rejects
+from tiebreak.files.pipeline import Examples, FileParser, Rejects, cell_text, import_files
+from tiebreak.files.readers import Reader, Source
+from tiebreak.files.readers.sources import check_size
+from tiebreak.files.shapes import Fields, Hints, Sample, take_sample
+from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
@@ -36,19 +38,26 @@ JOB = "import"
 FOLDER = "uploads"
 # How long rejects stay, and the file of an import that was not finished, so that it can be tried again.
 KEPT_FOR = timedelta(days=7)
+# The records that a preview reads, and the rows that its table shows.
+PREVIEW_RECORDS, PREVIEW_ROWS = 20, 5
 
 
 @dataclass(frozen=True)
 class Upload:
+    # Its name in the storage, and the name that the user gave it.
     stored: str
     name: str
 
     @classmethod
     def keep(cls, project: Project, file: "File[Any]") -> "Upload":
+        """Store a file, and delete those of any project that are older than KEPT_FOR."""
         name = shorten(file.name or "upload", 200)
         check_size(file.size, name)
         stored = default_storage.save(f"{FOLDER}/upload-{project.pk}-{secrets.token_hex(16)}", file)
-        _drop_old_uploads()
+        for old in (f"{FOLDER}/{name}" for name in default_storage.listdir(FOLDER)[1]):
+            with suppress(FileNotFoundError):
+                if timezone.now() - default_storage.get_modified_time(old) > KEPT_FOR:
+                    default_storage.delete(old)
         return cls(stored, name)
 
     @contextmanager
@@ -65,12 +74,61 @@ class Upload:
             yield Source(path, self.name)
 
 
+@dataclass
+class Preview:
+    format: str = ""
+    # The file's columns, and the one that each field is read from.
+    names: list[str] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)
+    header: list[str] = field(default_factory=list)
+    # Each has its `line`, its `cells` and the `problem` that would reject it.
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    examples: list[Fields] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Why the whole file would be refused. The rows are then the file's own.
+    problem: str = ""
+
+    def fill_table(self, header: Sequence[str], rows: Sequence[tuple[int, Fields, str]]) -> None:
+        """Show the first of `rows`, each a line, its fields and its problem, in the columns that they fill."""
+        rows = rows[:PREVIEW_ROWS]
+        self.header = [name for name in header if any(row.get(name) not in (None, "") for _, row, _ in rows)]
+        self.rows = [
+            {"line": line, "cells": [cell_text(row.get(name)) for name in self.header], "problem": problem}
+            for line, row, problem in rows
+        ]
+
+
+def preview(project: Project, source: Source, options: ImportOptions) -> Preview:
+    """Show what an import would make of a file's first rows. Raise `BadInput` only if no option could help."""
+    reader = Reader(source)
+    found = Preview(reader.format, take_sample(reader, Hints()).names)
+    records = list(islice(reader, PREVIEW_RECORDS))
+    try:
+        check_options(options)
+        importer = importer_for(options.kind)(project)
+        parser, examples, rows = FileParser(source, importer, options), Examples(importer), []
+        found.format, found.names, found.columns = parser.format, parser.shape.names, dict(parser.shape.columns)
+        for record in records:
+            shaped: Sequence[Fields] = []
+            try:
+                shaped = parser.shaped(record)
+                examples.add(record, shaped, parser.parse(shaped))
+                rows += [(record.line, row, "") for row in shaped]
+            except BadInput as error:
+                rows.append((record.line, shaped[0] if shaped else {}, str(error)))
+        found.notes, found.examples = [*parser.finish(), *parser.shape.notes], examples.chosen()
+        found.fill_table(importer.previewed or importer.fields, rows)
+    except BadInput as error:
+        found.problem, names = str(error), Sample([record.fields for record in records]).names
+        found.fill_table(names, [(record.line, record.fields, record.problem) for record in records])
+    return found
+
+
 def start_import(
     project: Project, upload: "File[Any] | Upload", options: ImportOptions, *, actor: str, sender: Member | None = None
 ) -> Job:
-    """The job's result is the import's report."""
-    options.check()
-    check_sender(options.kind, sender)
+    """Queue the import of an upload. The job's result is the import's report."""
+    check_options(options, sender)
     kept = upload if isinstance(upload, Upload) else Upload.keep(project, upload)
     who = {"actor": actor, "sender": sender and sender.pk}
     return enqueue(JOB, project, {**asdict(kept), **who, "options": asdict(options)})
@@ -93,7 +151,7 @@ def import_upload(job: JobContext) -> dict[str, Any]:
 
 
 def rejects_response(project: Project, name: str) -> FileResponse:
-    """`name` is a report's `rejects_file`."""
+    """Serve the rejected rows of an import. `name` is its report's `rejects_file`."""
     if len(name) > 100 or not default_storage.exists(path := _rejects_path(project, name)):
         raise Http404(f"There is no such file. Rejected rows are kept for {KEPT_FOR.days} days.")
     stream = default_storage.open(path)
@@ -119,15 +177,11 @@ def _rejects_path(project: Project, name: str) -> str:
     return f"{FOLDER}/rejects-{project.pk}-{name}"
 
 
-def _drop_old_uploads() -> None:
-    for name in default_storage.listdir(FOLDER)[1]:
-        with suppress(FileNotFoundError):
-            if timezone.now() - default_storage.get_modified_time(f"{FOLDER}/{name}") > KEPT_FOR:
-                default_storage.delete(f"{FOLDER}/{name}")
-
-
 @receiver(text_erased)
 def forget_examples(project: Project, **_: Any) -> None:
-    """Examples are cut short, so an erasure could not tell which of them hold the start of its text."""
+    """Clear the examples in import jobs' results. They are cut short, so an erasure cannot tell which hold its text."""
     for pk, result in project.jobs.filter(kind=JOB, result__has_key="examples").values_list("pk", "result"):
         project.jobs.filter(pk=pk).update(result={**(result or {}), "examples": []})
+
+
+registry.register(JOB, import_upload, label="Import a file")

@@ -17,6 +17,7 @@ ANNOTATOR_KINDS = ("person", "model")
 DATE_ORDERS = ("dmy", "mdy")
 # How R, pandas, SQL and Excel write a missing number or time. In a text, these are text.
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
+# Digits in groups of three, as in 1,234.5. It captures the separator of the groups, and the decimals.
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 EPOCH = re.compile(r"\d{9,13}(?:[.,]\d+)?")
 # A spreadsheet counts days from this one. Only counts from 1982 to 2064 are taken for dates.
@@ -31,7 +32,7 @@ SHORT_DATE = re.compile(r"(\d\d?)[/.-](\d\d?)[/.-]\d\d")
 
 
 def bare(name: str) -> str:
-    """A header or a label without its case, spaces and punctuation."""
+    """Return a header or a label without its case, spaces and punctuation, for comparing it."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
@@ -51,7 +52,7 @@ def truth(value: object) -> bool | None:
 
 
 def text(record: dict[str, Any], name: str) -> str | None:
-    """Exactly as written. A number or boolean in its place is taken as its JSON spelling."""
+    """Read a text exactly as it was written. A number or boolean in its place is taken as its JSON spelling."""
     value = record.get(name)
     if value is None or isinstance(value, str):
         return value
@@ -61,7 +62,7 @@ def text(record: dict[str, Any], name: str) -> str | None:
 
 
 def label(record: dict[str, Any], name: str, limit: int = 200) -> str:
-    """A name or an id: trimmed, and empty if missing."""
+    """Read a name or an id, trimmed. A missing one is ""."""
     value = record.get(name)
     if value is None:
         return ""
@@ -77,7 +78,7 @@ def label(record: dict[str, Any], name: str, limit: int = 200) -> str:
 
 
 def choice(record: dict[str, Any], name: str, choices: Sequence[str], *, required: bool = False) -> str:
-    """The first of `choices` if it is missing."""
+    """Read one of `choices`, whatever its case. A missing one is the first, unless it is `required`."""
     if record.get(name) is None and not required:
         return choices[0]
     found = label(record, name).lower() or ("" if required else choices[0])
@@ -103,7 +104,7 @@ def number(record: dict[str, Any], name: str, low: float, high: float, *, whole:
 
 
 def _plain_number(text: str, name: str, high: float, whole: bool) -> str:
-    """As `float` reads it, from a spreadsheet's 0,8 or 80% or 1,234.5."""
+    """Respell a spreadsheet's 0,8 or 80% or 1,234.5 so that `float` reads it. Refuse what could be two numbers."""
     text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
     if text.endswith("%") and high == 1:
         return text[:-1].strip().replace(",", ".") + "e-2"

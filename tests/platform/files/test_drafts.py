@@ -15,7 +15,7 @@ import pytest
 
 from services.sandbox import Sandbox, eventually
 from tiebreak.backups import archive
-from tiebreak.files.writing import replace_file
+from tiebreak.files.writers import replace_file
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It uses SIGKILL and POSIX permissions.")
 
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It uses SIGKILL
 START = "import os, sys\nfrom pathlib import Path\ntarget = Path(sys.argv[1]) / sys.argv[2]\n"
 WRITERS = {
     "export": """
-from tiebreak.files.writing import replace_file
+from tiebreak.files.writers import replace_file
 with replace_file(target) as file:
     file.write(b"private words" * 2**17)
     sys.stdin.read()
@@ -36,11 +36,11 @@ with archive.writing(target, archive.Manifest(datetime.now(), "sqlite", [])) as 
     sys.stdin.read()
 """,
     "standard input": """
-from tiebreak.files.reading.sources import Source
+from tiebreak.files.readers.sources import Source
 target.write_bytes(Source.named("-").path.read_bytes())
 """,
     "pipe": """
-from tiebreak.files.reading.sources import Source
+from tiebreak.files.readers.sources import Source
 target.write_bytes(Source.named("/dev/stdin").shards()[0].path.read_bytes())
 """,
 }

@@ -9,7 +9,7 @@ from django.core.files.storage import FileSystemStorage, default_storage
 from annotations.models import Judgment
 from support.rows import row
 from tiebreak.files.models import StoredFile
-from tiebreak.files.pipeline import ImportOptions
+from tiebreak.files.options import ImportOptions
 from tiebreak.files.uploads import import_upload, start_import
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.running import claim, put_back, run

@@ -8,21 +8,11 @@ from tiebreak import commands
 from tiebreak.arguments import unique_keys
 from tiebreak.errors import BadInput
 from tiebreak.files import kinds
-from tiebreak.files.options import (
-    DATES_HELP,
-    IDENTICAL_HELP,
-    KEEP_RETRIES_HELP,
-    MAX_ROWS_HELP,
-    PLAIN_OPTIONS,
-    WINNERS_HELP,
-    ImportOptions,
-)
-from tiebreak.files.pipeline import import_files
-from tiebreak.files.reading import Source
-from tiebreak.files.rejects import Rejects, summarise
+from tiebreak.files.options import DEFAULT_KIND, HELP, IDENTICAL, PLAIN_OPTIONS, ImportOptions, add_verdict_options
+from tiebreak.files.pipeline import Rejects, import_files, list_causes
+from tiebreak.files.readers import Source
 from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
-from tiebreak.files.verdict_options import add_verdict_options
-from tiebreak.files.writing import replace_file
+from tiebreak.files.writers import replace_file
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import check_slug
 from tiebreak.projects.models import Project
@@ -41,9 +31,9 @@ class Command(commands.Command):
             metavar="FILE",
             help="A file, a folder of shards, - for standard input, or hf:NAME:SPLIT.",
         )
-        parser.add_argument("--kind", default=kinds.DEFAULT_KIND, choices=list(kinds.importers))
+        parser.add_argument("--kind", default=DEFAULT_KIND, choices=list(kinds.importers))
         add_map(parser, "Read a field from another column, from a path such as answers.0.text, or from none.")
-        parser.add_argument("--annotator", default="", metavar="NAME", help="Who cast the votes that name nobody.")
+        parser.add_argument("--annotator", default="", metavar="NAME", help=HELP["annotator"])
         parser.add_argument(
             "--annotator-kind", default="", choices=ANNOTATOR_KINDS, help="Whether people or a judge model voted."
         )
@@ -55,20 +45,20 @@ class Command(commands.Command):
             default="",
             help="The same as --annotator-kind model.",
         )
-        parser.add_argument("--winners", default="", metavar="VALUE=SIDE,...", help=WINNERS_HELP)
+        parser.add_argument("--winners", default="", metavar="VALUE=SIDE,...", help=HELP["winners"])
         add_verdict_options(parser)
-        parser.add_argument("--dates", default="", choices=DATE_ORDERS, help=DATES_HELP)
-        parser.add_argument("--max-rows", type=int, metavar="N", help=MAX_ROWS_HELP)
-        parser.add_argument("--keep-retries", action="store_true", help=KEEP_RETRIES_HELP)
-        parser.add_argument("--identical", default="", choices=kinds.IDENTICAL, help=IDENTICAL_HELP)
+        parser.add_argument("--dates", default="", choices=DATE_ORDERS, help=HELP["dates"])
+        parser.add_argument("--max-rows", type=int, metavar="N", help=HELP["max_rows"])
+        parser.add_argument("--keep-retries", action="store_true", help=HELP["keep_retries"])
+        parser.add_argument("--identical", default="", choices=IDENTICAL, help=HELP["identical"])
         parser.add_argument(
             "--rejects",
             type=Path,
             metavar="FILE",
             help="With --skip-bad: write the bad rows here, as JSON Lines to mend and import.",
         )
-        parser.add_argument("--skip-bad", action="store_true", help="Import the good rows even if some are bad.")
-        parser.add_argument("--dry-run", action="store_true", help="Report what would happen and store nothing.")
+        parser.add_argument("--skip-bad", action="store_true", help=HELP["skip_bad"])
+        parser.add_argument("--dry-run", action="store_true", help=HELP["dry_run"])
 
     def run(self, **given: Any) -> dict[str, Any]:
         slug = check_slug(given["project"])
@@ -89,7 +79,7 @@ class Command(commands.Command):
     def show(self, result: dict[str, Any]) -> None:
         counts = "{added:,} added, {duplicates:,} already there, {rejected_count:,} rejected".format(**result)
         self.say(f"Read {result['read']:,} rows ({result['format']}): {counts}.")
-        for line in summarise(result["rejected"]):
+        for line in list_causes(result["rejected"]):
             self.say(f"  {line}")
         if result["rejects_file"]:
             self.say(f"The rejected rows are in {result['rejects_file']}. Mend them and import that file.")

@@ -4,8 +4,7 @@ from django.core.management import CommandParser
 
 from tiebreak import commands
 from tiebreak.files import retraction
-from tiebreak.files.kinds import IDENTICAL
-from tiebreak.files.options import IDENTICAL_HELP
+from tiebreak.files.options import HELP, IDENTICAL
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project
 
@@ -18,7 +17,7 @@ class Command(commands.Correction):
         parser.add_argument("batch", type=int, help="The import's id, from `tiebreak imports`.")
         parser.add_argument("--undo", action="store_true", help="Bring a retracted import back.")
         parser.add_argument("--dry-run", action="store_true", help="Report what would happen and change nothing.")
-        parser.add_argument("--identical", default="", choices=IDENTICAL, help=f"With --undo. {IDENTICAL_HELP}")
+        parser.add_argument("--identical", default="", choices=IDENTICAL, help=f"With --undo. {HELP['identical']}")
 
     def run(self, **given: Any) -> dict[str, Any]:
         batch = retraction.find_import(find_project(given["project"]), given["batch"])

@@ -1,7 +1,8 @@
-"""Rows as JSON Lines, JSON, CSV or Parquet, a block at a time, and the way back. It imports no Django."""
+"""Writes rows as JSON Lines, JSON, CSV or Parquet, a block at a time. It imports no Django."""
 
 import csv
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,7 +17,6 @@ import orjson
 
 from tiebreak.errors import BadInput
 from tiebreak.files.drafts import draft_of
-from tiebreak.files.spreadsheet_text import escape, unescape
 
 Row = dict[str, Any]
 Blocks = Iterator[bytes]
@@ -24,11 +24,14 @@ Blocks = Iterator[bytes]
 # Inside a list, "object" is one whose keys vary. Parquet holds it in its JSON type, which `datasets` decodes.
 Columns = Mapping[str, Any]
 
-# An extra column that says what a table cannot, such as "escaped json:prompt empty:response_a". See `restore`.
+# An extra column that tells `restore_row` how cells were encoded, as in "escaped json:prompt empty:response_a".
 MARK = "tiebreak_cells"
 BLOCK_ROWS = 200
 ROW_GROUP_BYTES = 16 << 20
 ROW_GROUP_BLOCKS = 100
+# A text that a spreadsheet would run, some even with the full-width signs. Apostrophes that are already before it get
+# one more, which makes the escape reversible.
+FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,17 @@ class Table:
         return iter(lambda: list(islice(rows, BLOCK_ROWS)), [])
 
 
-def restore(record: Row) -> Row:
-    """A row of our CSV or Parquet as it was before writing, except that CSV's numbers and times stay text.
+def escape_formula(text: str) -> str:
+    """Keep a text from running as a formula in a spreadsheet. Do not use it on numbers, which may be negative."""
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def unescape_formula(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def restore_row(record: Row) -> Row:
+    """Return a row of our CSV or Parquet as it was before writing, except that CSV's numbers and times stay text.
 
     Give it the cells as the file has them. A record without the mark is someone else's, and comes back untouched.
     """
@@ -53,7 +65,7 @@ def restore(record: Row) -> Row:
     notes = record[MARK].split()
     row = {name: cell for name, cell in record.items() if name != MARK}
     if "escaped" in notes:
-        row = {name: (unescape(cell) or None) if isinstance(cell, str) else cell for name, cell in row.items()}
+        row = {name: (unescape_formula(cell) or None) if isinstance(cell, str) else cell for name, cell in row.items()}
     for kind, _, name in (note.partition(":") for note in notes):
         if kind == "empty" and name in row and row[name] is None:
             row[name] = ""
@@ -100,12 +112,12 @@ def _cells(row: Row, columns: Columns) -> list[Any]:
             notes.append(f"empty:{name}")
         elif isinstance(value, datetime):
             value = value.isoformat()
-        cells.append(escape(value) if isinstance(value, str) else value)
+        cells.append(escape_formula(value) if isinstance(value, str) else value)
     return [*cells, " ".join(notes)]
 
 
-class _Pipe(io.RawIOBase):
-    """Takes what a library writes, to be passed on."""
+class _Buffer(io.RawIOBase):
+    """Collects what a library writes, until it is drained and passed on."""
 
     def __init__(self) -> None:
         self.parts: list[bytes] = []
@@ -122,15 +134,15 @@ class _Pipe(io.RawIOBase):
         return data
 
 
-def arrow_type(kind: Any, *, objects_as_text: bool = False) -> Any:
+def _arrow_type(kind: Any, *, objects_as_text: bool = False) -> Any:
     import pyarrow as pa
 
     if kind == "object":
         return pa.string() if objects_as_text else pa.json_()
     if isinstance(kind, list):
-        return pa.list_(arrow_type(kind[0], objects_as_text=objects_as_text))
+        return pa.list_(_arrow_type(kind[0], objects_as_text=objects_as_text))
     if isinstance(kind, Mapping):
-        return pa.struct({name: arrow_type(part, objects_as_text=objects_as_text) for name, part in kind.items()})
+        return pa.struct({name: _arrow_type(part, objects_as_text=objects_as_text) for name, part in kind.items()})
     return pa.timestamp("us", "UTC") if kind == "time" else pa.type_for_alias("string" if kind == "json" else kind)
 
 
@@ -146,28 +158,28 @@ def _parquet(table: Table) -> Blocks:
     import pyarrow as pa
     from pyarrow import parquet
 
-    free = [name for name, kind in table.columns.items() if kind == "json"]
-    mark = {MARK: " ".join(f"json:{name}" for name in free)} if free else {}
+    untyped = [name for name, kind in table.columns.items() if kind == "json"]
+    mark = {MARK: " ".join(f"json:{name}" for name in untyped)} if untyped else {}
     columns = {**table.columns, **dict.fromkeys(mark, "string")}
     # Arrow builds no nested JSON type from Python's values, but casts text to it.
-    schema, as_text = pa.schema(arrow_type(columns)), pa.schema(arrow_type(columns, objects_as_text=True))
+    schema, as_text = pa.schema(_arrow_type(columns)), pa.schema(_arrow_type(columns, objects_as_text=True))
     nested = [name for name in columns if schema.field(name) != as_text.field(name)]
 
     def typed(row: Row) -> Row:
         row = row | {name: _encode_objects(row.get(name), columns[name]) for name in nested}
-        return row | mark | {name: orjson.dumps(row[name]) for name in free if row.get(name) is not None}
+        return row | mark | {name: orjson.dumps(row[name]) for name in untyped if row.get(name) is not None}
 
-    pipe, group = _Pipe(), []
-    with parquet.ParquetWriter(pipe, schema, compression="zstd") as writer:
+    buffer, group = _Buffer(), []
+    with parquet.ParquetWriter(buffer, schema, compression="zstd") as writer:
         for block in table.blocks():
             group.append(pa.Table.from_pylist([typed(row) for row in block], as_text).cast(schema))
             if len(group) == ROW_GROUP_BLOCKS or sum(part.nbytes for part in group) >= ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(group))
                 group.clear()
-                yield pipe.drain()
+                yield buffer.drain()
         if group:
             writer.write_table(pa.concat_tables(group))
-    yield pipe.drain()
+    yield buffer.drain()
 
 
 def _gzipped(blocks: Blocks) -> Blocks:
@@ -178,14 +190,14 @@ def _gzipped(blocks: Blocks) -> Blocks:
 
 
 def zipped(files: Iterable[tuple[str, Blocks]]) -> Blocks:
-    pipe = _Pipe()
-    with zipfile.ZipFile(pipe, "w", zipfile.ZIP_DEFLATED) as archive:
+    buffer = _Buffer()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, blocks in files:
             with archive.open(name, "w", force_zip64=True) as member:
                 for block in blocks:
                     member.write(block)
-                    yield pipe.drain()
-    yield pipe.drain()
+                    yield buffer.drain()
+    yield buffer.drain()
 
 
 @dataclass(frozen=True)
@@ -208,7 +220,7 @@ CONTAINERS = {
 
 
 def container_of(name: str) -> str:
-    """JSON Lines, unless the file's name says otherwise."""
+    """Return the key of CONTAINERS that a file's name asks for. The default is JSON Lines."""
     name = name.lower()
     if name.endswith((".xlsx", ".xls", ".tsv", ".arrow", ".zip", ".parquet.gz")):
         raise BadInput(f"{name}: this kind of file is not written; end the name in .{', .'.join(CONTAINERS)}")
@@ -218,7 +230,7 @@ def container_of(name: str) -> str:
 
 @contextmanager
 def replace_file(path: Path) -> Iterator[BinaryIO]:
-    """A failure leaves the old file, never half of the new."""
+    """Open a file for writing, so that a failure leaves the old file and never half of the new one."""
     try:
         # A device or a pipe is written in place; renaming over it would destroy it.
         if path.exists() and not path.is_file():

@@ -11,8 +11,17 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from tiebreak.errors import BadInput
-from tiebreak.files import writing
-from tiebreak.files.writing import CONTAINERS, MARK, Table, container_of, restore, zipped
+from tiebreak.files import writers
+from tiebreak.files.writers import (
+    CONTAINERS,
+    MARK,
+    Table,
+    container_of,
+    escape_formula,
+    restore_row,
+    unescape_formula,
+    zipped,
+)
 
 AWKWARD = ["", " ", "=1+1", "'=1", "'", "-", "\t", "\r", "a\r\nb", "a;=1", "null", "[1]", '{"role": "user"}', '"']
 texts = st.none() | st.sampled_from(AWKWARD) | st.text(st.characters(codec="utf-8", exclude_characters="\0"))
@@ -36,8 +45,8 @@ def parquet_rows(data):
 
 @given(tables)
 def test_rows_come_back_whole_from_every_container(rows):
-    assert list(map(restore, csv_rows(encoded("csv", rows)))) == rows
-    assert list(map(restore, parquet_rows(encoded("parquet", rows)))) == rows
+    assert list(map(restore_row, csv_rows(encoded("csv", rows)))) == rows
+    assert list(map(restore_row, parquet_rows(encoded("parquet", rows)))) == rows
     assert json.loads(encoded("json", rows, key="pairs")) == {"pairs": rows}
     assert list(map(json.loads, gzip.decompress(encoded("jsonl.gz", rows)).splitlines())) == rows
 
@@ -49,11 +58,11 @@ def test_no_text_cell_starts_a_formula_and_numbers_stay_numbers():
 
 def test_a_foreign_row_keeps_its_apostrophes_and_brackets():
     foreign = {"a": "'=1", "b": "[1]", "c": ""}
-    assert restore(foreign) == {"a": "'=1", "b": "[1]", "c": ""}
+    assert restore_row(foreign) == {"a": "'=1", "b": "[1]", "c": ""}
 
 
 def test_a_column_keeps_its_type_however_late_its_first_value(monkeypatch):
-    monkeypatch.setattr(writing, "ROW_GROUP_BLOCKS", 1)
+    monkeypatch.setattr(writers, "ROW_GROUP_BLOCKS", 1)
     rows = [{"at": None}] * 450 + [{"at": datetime(2025, 1, 2, 3, 4, 5, 6, UTC)}]
     data = encoded("parquet", rows, {"at": "time"})
     assert parquet.ParquetFile(io.BytesIO(data)).num_row_groups == 3
@@ -63,7 +72,7 @@ def test_a_column_keeps_its_type_however_late_its_first_value(monkeypatch):
 
 @pytest.mark.parametrize("container", ["jsonl", "json", "csv", "parquet"])
 def test_bytes_leave_before_the_rows_end(container, monkeypatch):
-    monkeypatch.setattr(writing, "ROW_GROUP_BLOCKS", 1)
+    monkeypatch.setattr(writers, "ROW_GROUP_BLOCKS", 1)
     rows = iter([{"text": "x"}] * 2000)
     blocks = CONTAINERS[container].encode(Table(rows, {"text": "string"}))
     next(blocks), next(blocks)
@@ -80,3 +89,18 @@ def test_the_name_picks_the_container():
     assert {name: container_of(name) for name in names} == names
     with pytest.raises(BadInput, match="not written"):
         container_of("a.xlsx")
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "- a list", "@SUM(A1)", "\tx", "\rx", "  =1", "\uff1d1", "'=1"])
+def test_a_formula_gets_an_apostrophe(text):
+    assert escape_formula(text) == f"'{text}"
+
+
+@pytest.mark.parametrize("text", ["", "a=b", "'tis", "  indented"])
+def test_other_text_is_left_alone(text):
+    assert escape_formula(text) == unescape_formula(text) == text
+
+
+@given(st.text("'=-@ \t\na", max_size=5))
+def test_unescape_is_the_inverse(text):
+    assert unescape_formula(escape_formula(text)) == text

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from pyarrow import feather, parquet
 
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import Reader, Source, json_text, sources
-from tiebreak.files.reading.arrays import as_array, distinct
+from tiebreak.files.readers import Reader, Source, json_text, sources
+from tiebreak.files.readers.arrays import as_array, distinct
 
 ROWS = [
     {"model": "café", "text": '  two\nlines, "quoted"; déjà vu ', "id": "007"},
@@ -121,6 +121,22 @@ def test_every_way_of_saving_reads_alike_by_rows_and_by_columns(tmp_path, way):
     reader = open_file(tmp_path, SAVED[way])
     assert reader.format == way.split()[0]
     assert by_rows(reader) == by_columns(reader) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("shift", ["", "x"])
+@pytest.mark.parametrize("emoji", ["\U0001f600", "\U0001f4d8"])
+def test_utf_16_is_recognised_wherever_its_sample_ends(tmp_path, encoding, shift, emoji):
+    rows = [{"model": "m", "text": shift + "a " * 16_000 + emoji * 1000}]
+    assert by_rows(open_file(tmp_path, table(rows).encode(encoding))) == rows
+
+
+def test_the_last_accent_of_a_long_file_decides_its_encoding(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 64)
+    plain = b"model,text\n" + b"alder,plain\n" * 100
+    assert by_rows(open_file(tmp_path, plain + b"birch,caf\xe9\n"))[-1]["text"] == "café"
+    with pytest.raises(BadInput, match="line 103: the text stops being UTF-8"):
+        open_file(tmp_path, "é\n".encode() + plain + b"birch,caf\xe9\n")
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)

@@ -1,26 +1,31 @@
-"""JSON Lines, and JSON that is an array of rows or an object holding one."""
+"""Reads JSON Lines, and JSON that is an array of rows or an object that holds one.
+
+Files that were written by hand may have comments, trailing commas and an opening Markdown fence.
+"""
 
 import io
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import asides, sources
-from tiebreak.files.reading.containers import Container
-from tiebreak.files.reading.sources import Record
-from tiebreak.files.reading.streams import BLOCK_BYTES, File
+from tiebreak.files.readers import sources
+from tiebreak.files.readers.records import CLOSING_FENCE, MAX_NESTING, TOO_DEEP, Format, Record
+from tiebreak.files.readers.sources import BLOCK_BYTES, Batch, File, Wanted
 from tiebreak.text import shorten
 
-if TYPE_CHECKING:
-    from tiebreak.files.reading.arrays import Batch
-
-SUSPECT_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
-SPACE = re.compile(rf"(?:[ \t\r\n]++|{asides.COMMENT})*+")
+COMMENT = r"(?://|#)[^\r\n]*+|/\*(?:[^*/]++|\*(?!/)|/(?!\*))*+\*/"
+SPACE = re.compile(rf"(?:[ \t\r\n]++|{COMMENT})*+")
+# What may stand above the first row.
+PREAMBLE = re.compile(rf"(?:\s++|{COMMENT}|```[^\r\n]*+)*+")
+# A string, perhaps cut short, or else a comment or a trailing comma.
+STRING_OR_EXTRA = re.compile(rf'("(?:[^"\\]++|\\.?)*+"?)|{COMMENT}|,(?=(?:\s++|{COMMENT})*+[\]}}])', re.S)
+# NUL, or half of a surrogate pair.
+UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 # An object with one of these holds the rows under it.
 ROW_LISTS = ("pairs", "data", "rows", "records", "items", "examples", "votes", "comparisons", "battles", "results")
 # An object with one of these is itself a row, though it may hold lists of objects.
@@ -32,22 +37,27 @@ LARGEST_EXACT_FLOAT = 2**53
 
 
 def _finite(spelling: str) -> float | None:
-    """NaN and infinities are missing values: no export could write them."""
+    """Read a number. NaN and infinities become missing values, since no export could write them."""
     return number if math.isfinite(number := float(spelling)) else None
 
 
 DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 
-def _is_suspect(text: str) -> bool:
+def _strict_json(text: str) -> str:
+    """Blank out comments and trailing commas, so that everything else keeps its line and column."""
+    return STRING_OR_EXTRA.sub(lambda found: found[1] or re.sub(r"[^\r\n]", " ", found[0]), text)
+
+
+def _may_be_unstorable(text: str) -> bool:
     # Finding a character is far quicker than counting it.
-    if "\\" in text and SUSPECT_ESCAPE.search(text):
+    if "\\" in text and UNSTORABLE_ESCAPE.search(text):
         return True
     is_nested = "[" in text or text.rfind("{") > 0
-    return is_nested and text.count("[") + text.count("{") > sources.MAX_NESTING
+    return is_nested and text.count("[") + text.count("{") > MAX_NESTING
 
 
-def _invalid(error: ValueError) -> str:
+def _why_invalid(error: ValueError) -> str:
     return f"not valid JSON ({getattr(error, 'msg', 'a number is too long')})"
 
 
@@ -66,56 +76,54 @@ def _decode_line(line: str) -> Any:
         return DECODER.decode(line)
     except json.JSONDecodeError:
         # A line that was copied out of an array ends in a comma.
-        return DECODER.decode(re.sub(r"(?<=\}),(?=\s*\Z)", "", asides.strict_json(line)))
+        return DECODER.decode(re.sub(r"(?<=\}),(?=\s*\Z)", "", _strict_json(line)))
 
 
-def json_container(file: File) -> Container:
-    """JSON Lines if either of the first two lines is a row of its own, or if the first is past mending."""
+def json_format(file: File) -> Format:
+    """Choose JSON Lines if one of the first two lines is a whole row, or the first is broken. Otherwise choose JSON."""
     with file.text() as text:
         pieces = iter(lambda: text.readline(sources.MAX_ROW_CHARACTERS), "")
-        rows = (piece for piece in pieces if not asides.PREAMBLE.fullmatch(piece))
+        rows = (piece for piece in pieces if not PREAMBLE.fullmatch(piece))
         first, second = (*islice(rows, 2), "", "")[:2]
     if first.lstrip().startswith("{"):
         try:
             return Json(file) if _holds_rows(_decode_line(first), file.name) and not second else JsonLines(file)
         except (ValueError, RecursionError) as error:
-            if _starts_no_document(first, error, alone=not second):
-                return JsonLines(file)
-            if second.startswith("{") and first.rstrip()[-1] not in "[:" and first[-1] in "\r\n":
+            row_follows = second.startswith("{") and first.rstrip()[-1] not in "[:" and first[-1] in "\r\n"
+            if row_follows or _is_broken(first, error, alone=not second):
                 return JsonLines(file)
     return Json(file)
 
 
-def _starts_no_document(line: str, error: Exception, *, alone: bool) -> bool:
-    """Whether no later line could mend this one, which `json.loads` refused."""
+def _is_broken(line: str, error: Exception, *, alone: bool) -> bool:
+    """Tell whether a line that is not valid JSON would stay invalid, whatever lines followed it."""
     if not isinstance(error, json.JSONDecodeError) or error.msg == "Extra data":
         return False
     return alone or (line[-1] in "\r\n" and error.pos < len(line))
 
 
-class JsonLines(Container):
-    format = "jsonl"
+class JsonLines(Format):
+    name = "jsonl"
 
     def records(self) -> Iterator[Record]:
-        with self.file.text() as text:
-            yield from self._records(self.file.lines(text), 1)
+        return self._records(self.file.lines(), 1)
 
     def _records(self, lines: Iterable[str], start: int) -> Iterator[Record]:
         for number, line in enumerate(lines, start):
             if line.strip() == "```" and number > 1:
-                yield self.unreadable(number, asides.FENCE, line)
-            if not line.startswith("{") and asides.PREAMBLE.fullmatch(line):
+                yield self.unreadable(number, CLOSING_FENCE, line)
+            if not line.startswith("{") and PREAMBLE.fullmatch(line):
                 continue
             try:
                 value = _decode_line(line)
             except RecursionError:
-                yield self.too_deep(number, line)
+                yield self.unreadable(number, TOO_DEEP, line)
             except ValueError as error:
-                yield self.unreadable(number, _invalid(error), line)
+                yield self.unreadable(number, _why_invalid(error), line)
             else:
-                yield self.record(number, value, suspect=_is_suspect(line), raw=line)
+                yield self.record(number, value, clean=_may_be_unstorable(line), raw=line)
 
-    def batches(self, wanted: Callable[[str], bool]) -> Iterator["Batch"]:
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         line = 1
         with self.file.text() as text:
             while block := text.read(4 * BLOCK_BYTES):
@@ -129,20 +137,20 @@ class JsonLines(Container):
                 line += block.count("\n") or block.count("\r")
 
 
-def _read_with_arrow(block: str, wanted: Callable[[str], bool]) -> "Batch | None":
-    """None unless Arrow reads the lines just as `records` does."""
+def _read_with_arrow(block: str, wanted: Wanted) -> Batch | None:
+    """Read whole lines with Arrow, or return None if it would read them otherwise than `JsonLines.records`."""
     import numpy as np
     import pyarrow as pa
     from pyarrow import json as arrow_json
 
-    from tiebreak.files.reading.arrays import batch_of_table
+    from tiebreak.files.readers.arrays import batch_of_table
 
     data = block.encode()
     codes = np.frombuffer(data, np.uint8)
     ends = np.append(np.flatnonzero(codes == ord("\n")), len(data))
     # "[" and "{" differ in one bit.
     brackets = np.diff(np.searchsorted(np.flatnonzero(codes | 0x20 == ord("{")), ends), prepend=0)
-    if brackets.max() > sources.MAX_NESTING or b"\\u0000" in data:
+    if brackets.max() > MAX_NESTING or b"\\u0000" in data:
         return None
     try:
         options = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
@@ -167,20 +175,20 @@ class _Cursor:
         self.file, self.text = file, text
         self.window, self.at, self.line = "", 0, 1
         # The latest value, as it was written.
-        self.spelling = ""
-        self._widen()
-        self._move(asides.PREAMBLE.match(self.window).end())  # type: ignore[union-attr]
+        self.raw = ""
+        self._read_more()
+        self._move(PREAMBLE.match(self.window).end())  # type: ignore[union-attr]
 
-    def _widen(self) -> bool:
-        # To the end of a line, so that no comment is cut in two.
+    def _read_more(self) -> bool:
+        # Read to the end of a line, so that no comment is cut in two.
         more = self.text.read(max(BLOCK_BYTES, len(self.window) - self.at)) + self.text.readline(BLOCK_BYTES)
         self.window, self.at = self.window[self.at :] + more, 0
         return bool(more)
 
-    def _mend(self) -> bool:
+    def _make_strict(self) -> bool:
         """Take comments and trailing commas out of the window, and say whether it had any."""
         rest = self.window[self.at :]
-        self.window, self.at = asides.strict_json(rest), 0
+        self.window, self.at = _strict_json(rest), 0
         return self.window != rest
 
     def _move(self, to: int) -> None:
@@ -188,10 +196,10 @@ class _Cursor:
         self.at = to
 
     def peek(self) -> str:
-        """The next character that is not a space; empty at the end."""
+        """Return the next character that is not a space, or "" at the end."""
         while True:
             self._move(SPACE.match(self.window, self.at).end())  # type: ignore[union-attr]
-            if self.at < len(self.window) or not self._widen():
+            if self.at < len(self.window) or not self._read_more():
                 return self.window[self.at : self.at + 1]
 
     def take(self, allowed: str) -> str:
@@ -206,28 +214,28 @@ class _Cursor:
             try:
                 value, end = DECODER.raw_decode(self.window, self.at)
             except RecursionError:
-                raise self.error(f"nested over {sources.MAX_NESTING} levels deep") from None
+                raise self.error(TOO_DEEP) from None
             except ValueError as error:
                 fault = getattr(error, "pos", self.at) - self.at
                 # A value that the window cuts short fails within its last word, or at the start of its last string.
                 cut = len(self.window) - self.at - fault < len("-Infinity") or "Unterminated" in str(error)
                 if cut and len(self.window) - self.at > sources.MAX_ROW_CHARACTERS:
                     raise self.file.too_long(self.line) from None
-                if not (cut and self._widen()) and not self._mend():
+                if not (cut and self._read_more()) and not self._make_strict():
                     self._move(self.at + fault)
-                    raise self.error(_invalid(error)) from None
+                    raise self.error(_why_invalid(error)) from None
             else:
                 if end - self.at > sources.MAX_ROW_CHARACTERS:
                     raise self.file.too_long(self.line)
                 start = self.at
                 # A number may go on past the window.
-                if len(self.window) - end > len("e+") or not self._widen():
-                    self.spelling = self.window[self.at : self.at + end - start]
+                if len(self.window) - end > len("e+") or not self._read_more():
+                    self.raw = self.window[self.at : self.at + end - start]
                     self._move(self.at + end - start)
                     return value
 
     def members(self, brackets: str) -> Iterator[None]:
-        """Stops before each member of the array or object that comes next. The caller reads it."""
+        """Stop before each member of the array or object that comes next. The caller reads it."""
         self.take(brackets[0])
         while self.peek() != brackets[1]:
             yield
@@ -245,8 +253,8 @@ class _Cursor:
         return BadInput(f"{self.file.name}, line {self.line}: {cause}")
 
 
-class Json(Container):
-    format = "json"
+class Json(Format):
+    name = "json"
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
@@ -259,25 +267,23 @@ class Json(Container):
             yield record if self.unit == "line" else replace(record, line=number)
 
     def _records(self) -> Iterator[Record]:
-        holder = self._holder()
+        key_of_rows = self._key_of_rows()
         with self.file.text() as text:
             cursor = _Cursor(self.file, text)
             # Some tools write one indented value after another.
             while start := cursor.peek():
                 if start == "`":
-                    yield self.unreadable(
-                        cursor.line, asides.FENCE, cursor.take("`") + cursor.take("`") + cursor.take("`")
-                    )
+                    yield self.unreadable(cursor.line, CLOSING_FENCE, "".join(map(cursor.take, "```")))
                 elif start == "[":
                     yield from self._items(cursor)
-                elif holder is None:
+                elif key_of_rows is None:
                     yield self._row(cursor)
                 else:
                     for key in cursor.keys():  # noqa: SIM118
-                        if key == holder:
+                        if key == key_of_rows:
                             yield from self._items(cursor)
                         else:
-                            _pass_over(cursor)
+                            _skip_value(cursor)
 
     def _items(self, cursor: _Cursor) -> Iterator[Record]:
         for _ in cursor.members("[]"):
@@ -286,15 +292,15 @@ class Json(Container):
     def _row(self, cursor: _Cursor) -> Record:
         cursor.peek()
         line, value = cursor.line, cursor.value()
-        return self.record(line, value, suspect=_is_suspect(cursor.spelling))
+        return self.record(line, value, clean=_may_be_unstorable(cursor.raw))
 
-    def _holder(self) -> str | None:
-        """The key under which an object at the top holds the rows, if it does."""
+    def _key_of_rows(self) -> str | None:
+        """Return the key under which an object at the top holds the rows, if it does."""
         with self.file.text() as text:
             cursor = _Cursor(self.file, text)
             if cursor.peek() != "{":
                 return None
-            holds = {key: _pass_over(cursor) for key in cursor.keys()}  # noqa: SIM118
+            holds = {key: _skip_value(cursor) for key in cursor.keys()}  # noqa: SIM118
         lists = [key for key, rows in holds.items() if rows]
         known = [key for key in lists if key.lower() in ROW_LISTS]
         if not known and not (lists and ROW_FIELDS.isdisjoint(holds)):
@@ -305,7 +311,7 @@ class Json(Container):
         return found[0]
 
 
-def _pass_over(cursor: _Cursor) -> bool:
+def _skip_value(cursor: _Cursor) -> bool:
     """Skip a value, and say whether it was an array with objects in it."""
     if cursor.peek() != "[":
         cursor.value()

@@ -1,63 +1,38 @@
-"""Columns as Arrow arrays, whatever their values are."""
+"""Holds columns as Arrow arrays, whatever their values are, so that a large log is ranked without a loop over rows."""
 
 import json
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tiebreak.files.readers.sources import Batch, Wanted
 from tiebreak.text import storable
 
 # Marks a list or an object, kept as JSON in a column of text. Text that is read never holds NUL.
 NESTED = "\0"
-SAMPLE = 4096
-# Only there is an id an address.
-CPYTHON = sys.implementation.name == "cpython"
-# Some rows of a file: how many, and the name of each column with its array, or None if it is not wanted.
-Batch = tuple[int, dict[str, Any]]
-Wanted = Callable[[str], bool]
 
 
 def as_array(column: Any) -> Any:
-    """From a list, a numpy array, a series or an Arrow array. Numbers stay numbers if all are."""
+    """Convert a list, a numpy array, a series or an Arrow array. Numbers stay numbers if all values are."""
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         if not hasattr(column, "__len__"):
             column = list(column)
-        if (
-            CPYTHON
-            and isinstance(column, list | tuple)
-            and len({*map(id, column[:SAMPLE])}) < SAMPLE // 2 < len(column)
-        ):
-            return _by_identity(column)
         # Naming the type saves a pass over the values.
         kind = pa.string() if isinstance(next(iter(column), None), str) else None
         try:
             column = pa.array(column, kind, from_pandas=True)
         except (pa.ArrowException, UnicodeError, OverflowError):
-            return as_text(column)
+            return _text_array(column)
     if pa.types.is_dictionary(column.type):
         whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        tidy = not whole.null_count and len(whole.indices.unique()) == len(whole.dictionary)
-        return whole if tidy else whole.dictionary_decode()
-    return as_text(column.to_pylist()) if pa.types.is_nested(column.type) else column
+        all_in_use = not whole.null_count and len(whole.indices.unique()) == len(whole.dictionary)
+        return whole if all_in_use else whole.dictionary_decode()
+    return _text_array(column.to_pylist()) if pa.types.is_nested(column.type) else column
 
 
-def _by_identity(column: Sequence[Any]) -> Any:
-    """A long list often points at the same few objects. Their addresses tell them apart, with no text read."""
-    objects = tuple(column)
-    # A tuple's items follow its header. Reading them there is 6 times quicker than making a numpy array of objects.
-    addresses = pa.foreign_buffer(id(objects) + tuple.__basicsize__, len(objects) * tuple.__itemsize__, objects)
-    coded = pa.array(np.frombuffer(addresses, np.intp)).dictionary_encode()
-    codes, size = coded.indices.to_numpy(), len(coded.dictionary)
-    # Codes rise in order of appearance, so all but rare ones show early.
-    early = codes[: 64 * SAMPLE] if codes[: 64 * SAMPLE].max() == size - 1 else codes
-    first = np.searchsorted(np.maximum.accumulate(early), np.arange(size, dtype=codes.dtype))
-    return pa.DictionaryArray.from_arrays(coded.indices, as_text(objects[at] for at in first), safe=False)
-
-
-def as_text(column: Iterable[Any]) -> Any:
+def _text_array(column: Iterable[Any]) -> Any:
     return pa.array([_text(value) for value in column], pa.large_string())
 
 
@@ -75,7 +50,7 @@ def _text(value: Any) -> str | None:
 
 
 def distinct(array: Any) -> tuple[Any, list[Any]]:
-    """For an array from `as_array`: each value's place among the distinct ones, and those. Two may be equal."""
+    """Return a code for each cell of an array from `as_array`, and the value of each code. Two values may be equal."""
     if pa.types.is_null(array.type):
         array = array.cast(pa.string())
     coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode(null_encoding="encode")
@@ -97,7 +72,7 @@ def _value(cell: Any) -> Any:
 
 def batch_of_rows(rows: Sequence[dict[str, Any]], wanted: Wanted) -> Batch:
     names = dict.fromkeys(name for row in rows for name in row)
-    return len(rows), {name: as_text(row.get(name) for row in rows) if wanted(name) else None for name in names}
+    return len(rows), {name: _text_array(row.get(name) for row in rows) if wanted(name) else None for name in names}
 
 
 def batch_of_table(table: Any, wanted: Wanted) -> Batch:
@@ -105,8 +80,8 @@ def batch_of_table(table: Any, wanted: Wanted) -> Batch:
     return len(table), {name: as_array(column) if wanted(name) else None for name, column in columns}
 
 
-def join(batches: Sequence[Batch], wanted: Wanted) -> tuple[dict[str, Any], list[str]]:
-    """The wanted columns, whole, and the names of all. One whose type varies becomes text."""
+def join_batches(batches: Sequence[Batch], wanted: Wanted) -> tuple[dict[str, Any], list[str]]:
+    """Return the wanted columns whole, and the names of all. A column whose type varies becomes text."""
     names, columns = list(dict.fromkeys(name for _, batch in batches for name in batch)), {}
     for name in filter(wanted, names):
         parts = [batch.get(name, pa.nulls(size)) for size, batch in batches]

@@ -1,4 +1,4 @@
-"""Parquet, and Arrow's own file and stream."""
+"""Reads Parquet, and Arrow's own files and streams."""
 
 import json
 from collections.abc import Iterator
@@ -8,17 +8,18 @@ from typing import Any
 import pyarrow as pa
 
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import sources
-from tiebreak.files.reading.arrays import Batch, Wanted, batch_of_table
-from tiebreak.files.reading.containers import Container
-from tiebreak.files.reading.sources import Record
-from tiebreak.files.writing import MARK
+from tiebreak.files.readers.arrays import batch_of_table
+from tiebreak.files.readers.records import Format, Record
+from tiebreak.files.readers.sources import Batch, Wanted, check_size
+from tiebreak.files.writers import MARK
 
 ROWS_AT_ONCE = 256
+# A row group is unpacked into memory whole.
+MAX_ROW_GROUP_BYTES = 4 * 2**30
 
 
-class Arrow(Container):
-    format, unit = "arrow", "row"
+class Arrow(Format):
+    name, unit = "arrow", "row"
 
     def records(self) -> Iterator[Record]:
         number = 0
@@ -39,7 +40,7 @@ class Arrow(Container):
             yield size, dict.fromkeys(names) | columns
 
     def _tables(self, wanted: Wanted, rows: int) -> Iterator[tuple[list[str], Any]]:
-        """The names of all columns, and some rows with at least the wanted ones."""
+        """Yield the names of all columns, and some rows that have at least the wanted ones."""
         with self._opened() as stream:
             if self.file.head().startswith(b"ARROW1"):
                 opened = pa.ipc.open_file(stream)
@@ -56,11 +57,11 @@ class Arrow(Container):
             with self.file.open() as stream:
                 yield stream
         except pa.ArrowException as error:
-            raise BadInput(f"{self.file.name}: cannot be read as {self.format.title()} ({error})") from None
+            raise BadInput(f"{self.file.name}: cannot be read as {self.name.title()} ({error})") from None
 
 
 class Parquet(Arrow):
-    format = "parquet"
+    name = "parquet"
 
     def _tables(self, wanted: Wanted, rows: int) -> Iterator[tuple[list[str], Any]]:
         from pyarrow import parquet
@@ -68,9 +69,9 @@ class Parquet(Arrow):
         with self._opened() as stream:
             opened = parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
             sizes = [opened.metadata.row_group(group).total_byte_size for group in range(opened.num_row_groups)]
-            sources.check_size(sum(sizes), f"{self.file.name}, unpacked")
-            if max(sizes, default=0) > sources.MAX_ROW_GROUP_BYTES:
-                raise BadInput(f"{self.file.name}: a row group unpacks to over {sources.MAX_ROW_GROUP_BYTES >> 30} GiB")
+            check_size(sum(sizes), f"{self.file.name}, unpacked")
+            if max(sizes, default=0) > MAX_ROW_GROUP_BYTES:
+                raise BadInput(f"{self.file.name}: a row group unpacks to over {MAX_ROW_GROUP_BYTES >> 30} GiB")
             names = opened.schema_arrow.names
             for batch in opened.iter_batches(rows, columns=list(filter(wanted, names)), use_threads=False):
                 yield names, batch
@@ -93,7 +94,7 @@ def _decoded(value: Any, kind: Any) -> Any:
 
 
 def _in_microseconds(table: Any) -> Any:
-    """Python's times go no finer."""
+    """Round times to microseconds, since Python's go no finer."""
     fields = (
         field.with_type(pa.timestamp("us", field.type.tz)) if pa.types.is_timestamp(field.type) else field
         for field in table.schema
