@@ -1,13 +1,11 @@
-"""What the columns of a flat vote log mean, whatever it calls them. It imports no Django."""
+"""What the columns of a flat vote log mean, whatever it calls them."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from annotations.formats.phrases import Verdict
 from annotations.formats.rows import FIELDS
-from annotations.formats.scales import GRADES, as_number
-from annotations.formats.winners import CODE, Winners, is_tie, read_word
+from annotations.formats.verdicts import CODE, GRADES, Verdict, Winners, as_number, is_tie, read_word
 from annotations.votes import WINNERS
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -67,7 +65,7 @@ class Layout:
     winners: Winners
 
     def canonical(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """The record as `rows.parse_row` takes it."""
+        """Return the record as `rows.parse_row` takes it."""
         return complete({field: record.get(column) for field, column in self.columns.items()}, self.winners)
 
 
@@ -136,7 +134,7 @@ def _could_be_id(prompt: object) -> bool:
 
 
 def find_layout(names: Iterable[str], mapping: Mapping[str, str] | None = None, winners: str = "") -> Layout:
-    """`mapping` gives the columns of some fields. The rest go by our own names, and then by common ones."""
+    """Find each field's column: by `mapping`, then by our own names, and then by common ones."""
     names = list(names)
     free: dict[str, str] = {}
     # Of "Winner" and "winner", the one that is spelled as we spell it.
@@ -171,6 +169,6 @@ def find_layout(names: Iterable[str], mapping: Mapping[str, str] | None = None, 
 
 
 def names_for(fields: Collection[str]) -> set[str]:
-    """Every bare name under which `find_layout` may find one of the fields."""
+    """Return every bare name under which `find_layout` may find one of the fields."""
     paired = (name for sides, pairs in PAIRED_NAMES.items() if sides[0] in fields for pair in pairs for name in pair)
     return {*map(values.bare, fields), *paired, *(name for field in fields for name in NAMES.get(field, ()))}

@@ -1,6 +1,6 @@
-"""When two rows of votes are the same vote, and what one set of rows may not say twice. It imports no Django.
+"""When two rows of votes are the same vote, and what one set of rows may not say twice.
 
-An import and `rank` both read rows through here. `duplicates` adds what only a project's stored votes can tell.
+`annotations.imports.duplicates` adds what only a project's stored votes can tell.
 """
 
 from collections import Counter
@@ -34,7 +34,7 @@ OBJECTIONS: dict[str, Callable[[str, str], str]] = {
 
 
 def short(key: str) -> int:
-    """Stand in for a key, in less than half its memory. All of it counts, since a file may number its own."""
+    """Fold a key into an integer of half its memory. Every digit counts, since a file may number its own keys."""
     number = int(key, 16)
     return (number >> 88) ^ (number & (1 << 88) - 1)
 
@@ -46,7 +46,7 @@ def is_traceable(vote: VoteRow, row: Row) -> bool:
 
 
 def has_time_of_day(moment: datetime | None) -> bool:
-    """A prompt is shared by many votes, so beside it a bare date is too little to know one by."""
+    """Tell whether a time is more than a date. A prompt has many votes, so a date cannot tell them apart."""
     return moment is not None and moment.time() != time.min
 
 

@@ -1,4 +1,4 @@
-"""The canonical comparison row, checked and keyed by its content. It imports no Django."""
+"""The canonical comparison row, checked and keyed by its content."""
 
 import hashlib
 import re
@@ -107,7 +107,7 @@ class ResponseRow(Spooled):
 
 @dataclass
 class VoteRow(Spooled):
-    """In the row's own order of A and B."""
+    """A vote, in the row's own order of A and B."""
 
     preference: int
     graded: bool
@@ -127,7 +127,7 @@ class VoteRow(Spooled):
 
 @dataclass
 class GoldRow:
-    """In the row's own order of A and B."""
+    """A known answer, in the row's own order of A and B."""
 
     direction: int
     explanation: str
@@ -183,7 +183,7 @@ class Row(Spooled):
         self.pairs = {key: (a, b) for key, (a, b) in self.pairs.items() if gone.isdisjoint((a.key, b.key))}
 
     def vote_content(self) -> str:
-        """Equal for the same vote, whichever way round the row gives it."""
+        """Hash the vote, so that it is the same whichever way round the row gives it."""
         assert self.vote is not None
         vote, (a, b) = self.vote, self.responses
         preference = vote.preference if a.key <= b.key else -vote.preference
@@ -229,7 +229,7 @@ def parse_row(record: dict[str, Any]) -> Row:
 
 
 def parse_gold_row(record: dict[str, Any]) -> Row:
-    """The row's verdict is the known answer, not a vote."""
+    """Parse a row whose verdict is the known answer, and not a vote."""
     if values.is_blank(record.get("winner")) and values.is_blank(record.get("preference")):
         raise BadInput("gold needs its answer: a winner or a preference")
     row = parse_row({name: record.get(name) for name in GOLD_FIELDS})

@@ -1,4 +1,4 @@
-"""Names and prompts that are nearly the same, as pasting and typing leave them. It imports no Django.
+"""Names and prompts that are nearly the same, as pasting and typing leave them.
 
 Full-width letters and no-break spaces make no new name or prompt. Names that differ in case or punctuation may be
 meant to, so they stay apart and get a note.

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from annotations.formats.scales import as_number
-from annotations.formats.shapes.table import Task, objects
+from annotations.formats.shapes.table import ToolRecord, objects
+from annotations.formats.verdicts import as_number
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample, spell_names
@@ -33,7 +33,7 @@ NO_RANKS = (
 UNKNOWN_STATUS = "An answer has no status, so it is taken as submitted"
 
 
-class Argilla(Task):
+class Argilla(ToolRecord):
     name = "argilla"
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
@@ -89,7 +89,7 @@ class Argilla(Task):
                 yield answer
 
     def _deciding(self, answers: dict[str, list[Fields]], row: Fields) -> str:
-        """The question that says which response is better."""
+        """Return the question that says which response is better."""
         if "winner" in self.asked:
             return self.asked["winner"]
         answered = {name: given[0]["value"] for name, given in answers.items() if given}
@@ -131,7 +131,7 @@ class Argilla(Task):
         return votes
 
     def _column(self, word: Any, row: Fields) -> str:
-        """The field that an answer names: by its own name, its side or its model."""
+        """Return the field that an answer names: by its own name, its side or its model."""
         spelled = values.bare(str(word))
         if found := next((name for name in self.names if values.bare(name) == spelled), None):
             return found

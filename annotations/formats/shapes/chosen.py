@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from annotations.formats.columns import NAMES, find_layout
-from annotations.formats.shapes import cells, conversations
+from annotations.formats.shapes import conversations, table
 from annotations.formats.shapes.table import Table
 from tiebreak import chat
 from tiebreak.errors import BadInput
@@ -29,7 +29,7 @@ LOWER_SCORE = "The chosen response has the lower score. It still wins, and the s
 SHARED_START = "There is no prompt column, so the prompt is the start that both texts share"
 
 
-class ChosenFirst(Table):
+class ChosenRejected(Table):
     parts = {
         **Table.parts,
         "input": ("conversations", "input", "context", "messages"),
@@ -57,7 +57,7 @@ class ChosenFirst(Table):
 
     def _dialect(self, row: Fields) -> str:
         if self.cells:
-            cells.decode(row)
+            table.decode_cells(row)
         spelled = {name: values.bare(column) for name, column in self.columns.items()}
         if spelled.get("chosen") == "preferredoutput":
             return "openai-dpo"

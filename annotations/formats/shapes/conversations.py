@@ -23,7 +23,7 @@ TURN_LISTS = "The prompt and both responses are lists of equal length, so each i
 
 
 def whole_prompt(row: Fields) -> Any:
-    """From an `instruction` with its `input`, `system` and `history`, or from OpenAI's `input`."""
+    """Build the prompt from an `instruction` with its `input`, `system` and `history`, or from OpenAI's `input`."""
     prompt, extra = row.get("prompt"), row.get("input")
     if isinstance(extra, dict):
         extra = extra.get("messages", chat.to_json(extra))
@@ -50,7 +50,7 @@ def _history(history: Any) -> list[Any]:
 
 
 def _shared(a: Sequence[Any], b: Sequence[Any]) -> int:
-    """How many items both start with."""
+    """Count the items that both start with."""
     return next((at for at, (one, other) in enumerate(zip(a, b, strict=False)) if one != other), min(len(a), len(b)))
 
 

@@ -1,4 +1,4 @@
-"""A comparison to a record: our own rows, logs with other column names, and `pairs` files."""
+"""One comparison a record: our own rows, logs with other column names, `pairs` files and arena battles."""
 
 import re
 from collections.abc import Sequence
@@ -7,11 +7,22 @@ from shlex import quote
 from typing import Any
 
 from annotations.formats.columns import SCALAR
-from annotations.formats.phrases import Verdict
-from annotations.formats.scales import Scale, as_number, list_readings, numbers_in, review_grades
+from annotations.formats.shapes import conversations
 from annotations.formats.shapes.conversations import read_turn_lists
 from annotations.formats.shapes.table import Table
-from annotations.formats.winners import CODE, read_word, unwrap
+from annotations.formats.verdicts import (
+    CODE,
+    Scale,
+    Verdict,
+    as_number,
+    list_readings,
+    numbers_in,
+    read_word,
+    review_grades,
+    unwrap,
+)
+from tiebreak import chat
+from tiebreak.chat import Message
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample, spell_names
@@ -195,3 +206,37 @@ def _marked(row: Fields) -> str | None:
 
 def _is_set(cell: Any) -> bool:
     return str(cell).strip().lower() in ("1", "1.0", "1,0", "true", "yes")
+
+
+CHATS = ("conversation_a", "conversation_b")
+
+
+class Battles(Flat):
+    """Reads arena battles: two models' whole conversations, and a verdict on them."""
+
+    parts = {**Flat.parts, **{name: (values.bare(name),) for name in CHATS}}
+
+    def __init__(self, sample: Sample, hints: Hints) -> None:
+        super().__init__(sample, hints)
+        self.name = "arena"
+
+    @classmethod
+    def fits(cls, sample: Sample, hints: Hints) -> bool:
+        names = set(map(values.bare, sample.names))
+        return names.issuperset(map(values.bare, CHATS)) and not hints.mapping.get("response_a")
+
+    def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
+        if row.get(CHATS[0]) or row.get(CHATS[1]):
+            turns = values.whole_number(row, "turn", 0, 10**6)
+            chats = [_judged_turns(chat.read_messages(row.get(name), name), turns) for name in CHATS]
+            prompt, a, b = conversations.split_chats(*chats)
+            if len(prompt) + len(a) < len(chats[0]) or len(prompt) + len(b) < len(chats[1]):
+                self.notes[conversations.SEVERAL_TURNS] += 1
+            row |= {"prompt": prompt or row.get("prompt"), "response_a": a, "response_b": b}
+        return super().expand(row, flat, record)
+
+
+def _judged_turns(messages: list[Message], turns: int | None) -> list[Message]:
+    """Return the turns that the vote is on. MT-Bench gives both even where that is the first."""
+    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    return messages[: asked[turns]] if turns and turns < len(asked) else messages

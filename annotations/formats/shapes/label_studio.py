@@ -6,11 +6,9 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any
 
-from annotations.formats.phrases import Verdict, read_degree
-from annotations.formats.scales import as_number
 from annotations.formats.shapes.flat import Flat
-from annotations.formats.shapes.table import Task, objects
-from annotations.formats.winners import ANSWER_KEYS, unwrap
+from annotations.formats.shapes.table import ToolRecord, objects
+from annotations.formats.verdicts import ANSWER_KEYS, Verdict, as_number, read_degree, unwrap
 from annotations.votes import WINNERS
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -22,10 +20,10 @@ SKIPPED = "Skipped or empty annotations are not votes"
 QUALIFIER = re.compile(r"^tie|tie$|strength|margin|degree|howmuch|same|equal|both")
 PAIRWISE_CELL = re.compile(r'\s*\[?\s*\{\s*"selected"\s*:')
 # Each question, and the words that one annotation gave in answer to it.
-Answers = dict[str, list[str]]
+WordsByQuestion = dict[str, list[str]]
 
 
-class LabelStudio(Task):
+class LabelStudio(ToolRecord):
     name = "label-studio"
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
@@ -80,7 +78,7 @@ class LabelStudio(Task):
             votes.append(_with_id(row | facts | vote, annotation.get("id")))
         return votes or [row]
 
-    def _learn(self, answers: Answers) -> None:
+    def _learn(self, answers: WordsByQuestion) -> None:
         for question, words in answers.items():
             self.questions[question] = None
             if any((verdict := self._read(word)) and WINNERS[verdict.side] for word in words):
@@ -232,8 +230,8 @@ def _dicts(value: Any) -> list[Fields]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def _answers(results: list[Fields], kinds: Sequence[str]) -> Answers:
-    answers: Answers = {}
+def _answers(results: list[Fields], kinds: Sequence[str]) -> WordsByQuestion:
+    answers: WordsByQuestion = {}
     for result in results:
         if not isinstance(value := result.get("value"), dict):
             continue

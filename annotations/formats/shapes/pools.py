@@ -7,12 +7,21 @@ from typing import Any
 
 import orjson
 
-from annotations.formats import merits
+from annotations.formats import scores
 from annotations.formats.columns import find_layout
-from annotations.formats.merits import RANK, SCORE
+from annotations.formats.scores import (
+    KINDS,
+    MODELS,
+    RANK,
+    SCORE,
+    TEXTS,
+    column_question,
+    direction_question,
+    first_named,
+    unwrap_text,
+)
 from annotations.formats.shapes import conversations
 from annotations.formats.shapes.flat import Flat
-from annotations.formats.shapes.merit_names import KINDS, MODELS, TEXTS, first_of, inner, which_one, which_way
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample, follow
@@ -86,7 +95,7 @@ class Pools(Flat):
         voter = {"shown_left": row.get("shown_left") or "unknown", "preference": None}
         rows = [
             row | voter | _side("a", distinct[a]) | _side("b", distinct[b]) | {"winner": winner}
-            for a, b, winner in merits.verdicts(scored)
+            for a, b, winner in scores.pairwise_verdicts(scored)
         ]
         if rows and len(dict(scored)) == len(distinct):
             return rows
@@ -131,15 +140,15 @@ class Pools(Flat):
                 if not as_list(follow(flat, name)):
                     continue
                 given = self._beside(kind, name, flat, len(items))
-            if name not in self.asked.values() and merits.are_words(given):
+            if name not in self.asked.values() and scores.are_words(given):
                 continue
             if not kind:
-                raise which_way(name)
+                raise direction_question(name)
             self.beside.setdefault(kind, name)
-            readings[name, kind] = [merits.read_merit(one, kind, shorten(name)) for one in given]
+            readings[name, kind] = [scores.read_merit(one, kind, shorten(name)) for one in given]
         first, *others = [one for one in readings.values() if one.count(None) < len(one)] or [[]]
-        if any(merits.disagree(first, other) for other in others):
-            raise which_one(list(readings), "put the responses in different orders")
+        if any(scores.disagree(first, other) for other in others):
+            raise column_question(list(readings), "put the responses in different orders")
         return first
 
     def _beside(self, field: str, column: str, flat: Fields, size: int) -> list[Any]:
@@ -178,9 +187,9 @@ def find_list(sample: Sample, hints: Hints) -> str | None:
     if has & {"response_a", "response_b", "model_a", "model_b", "responses", "loser"}:
         return None
     several = (name for name in sample.names if any((as_list(one.get(name)) or [])[1:] for one in sample.records))
-    found = first_of(LISTS, several)
+    found = first_named(LISTS, several)
     # In a set of questions, `answers` lists the accepted answers, as bare texts with no models or scores.
-    if found and values.bare(found) == "answers" and not first_of((*MODEL_LISTS, *MERIT_LISTS), sample.names):
+    if found and values.bare(found) == "answers" and not first_named((*MODEL_LISTS, *MERIT_LISTS), sample.names):
         items = (item for one in sample.records for item in as_list(one.get(found)) or [])
         return found if any(isinstance(item, dict) for item in items) else None
     return found
@@ -188,7 +197,7 @@ def find_list(sample: Sample, hints: Hints) -> str | None:
 
 @lru_cache(maxsize=256)
 def _spelled(spellings: tuple[str, ...], names: tuple[str, ...]) -> str | None:
-    return first_of(spellings, names)
+    return first_named(spellings, names)
 
 
 @lru_cache(maxsize=256)
@@ -205,4 +214,4 @@ def _prompt(prompt: Any) -> Any:
     """Read Nectar's prompt, which is a transcript that ends where the assistant is to speak."""
     if conversations.is_transcript(prompt) and prompt.rstrip().endswith(conversations.ASSISTANT):
         return conversations.split_transcripts(prompt, prompt)[0]
-    return inner(prompt, "full_text", "text")
+    return unwrap_text(prompt, "full_text", "text")

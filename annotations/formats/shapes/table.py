@@ -1,4 +1,4 @@
-"""What every shape of preference data shares: finding columns, building the prompt, and noting what is left unread."""
+"""The base of every shape: finding columns, building the prompt, and noting what is left unread."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -6,9 +6,11 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any, ClassVar
 
+import orjson
+
 from annotations.formats.columns import LOG_FIELDS, complete, find_layout, restate
-from annotations.formats.shapes import cells, conversations
-from annotations.formats.winners import Winners
+from annotations.formats.shapes import conversations
+from annotations.formats.verdicts import Winners
 from tiebreak import chat
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -58,19 +60,19 @@ class Table(Shape):
 
     @property
     def is_plain(self) -> bool:
-        """Whether each field is just a column, so that the file can be read by columns."""
+        """Tell whether each field is just a column, so that the file can be read by columns."""
         return False
 
     def view(self, record: Fields) -> Fields:
-        """The part of a record that holds its columns."""
+        """Return the part of a record that holds its columns."""
         return record
 
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
-        """A record's rows, given the fields that its columns hold."""
+        """Return a record's rows, given the fields that its columns hold."""
         raise NotImplementedError
 
     def sides_of(self, given: dict[str, str]) -> dict[str, str]:
-        """Where --map turns the responses round, their models turn with them."""
+        """Complete the columns that --map gives. Where it swaps the responses, their models are swapped too."""
         usual = find_layout(self.names).columns
         (a, b), models = SIDES
         if a in usual and b in usual and (given.get(a) == usual[b] or given.get(b) == usual[a]):
@@ -105,7 +107,7 @@ class Table(Shape):
         """Raise `BadInput` if a column that is not read seems to hold the votes."""
 
     def _settle(self) -> None:
-        """Some rows show how to read the others: 31/01/2024, or a winner that can only be a model's name."""
+        """Learn from the unambiguous rows how to read the rest, as from 31/01/2024 or a winner that names a model."""
         rows = [self.pick(example) for example in self.examples]
         self.winners = self.winners.settled(self._verdicts(rows))
         # As a number, a spreadsheet's serial date looks like a time on the first day of 1970.
@@ -141,7 +143,7 @@ class Table(Shape):
             self.survey()
         row = self.pick(flat)
         if self.cells:
-            cells.decode(row)
+            decode_cells(row)
         if "input" in row or "system" in row or "history" in row:
             row["prompt"] = conversations.whole_prompt(row)
         return [self._complete(one) for one in self.expand(row, flat, record)]
@@ -169,13 +171,13 @@ class Table(Shape):
         return note_ignored(self.unread())
 
 
-class Task(Table):
+class ToolRecord(Table):
     """An annotation tool's record: the fields that were shown, and several people's answers."""
 
     supplied = ("winner", "preference", "loser", "annotator")
 
     def sides_of(self, given: dict[str, str]) -> dict[str, str]:
-        """Such a file does not say which field was on the left, so it is the first."""
+        """Take the first field for the left one, since such a file does not say which was."""
         given = super().sides_of(given)
         (a, b), _ = SIDES
         self.by_order = a not in given and b not in given
@@ -231,3 +233,35 @@ def objects(value: Any, place: str) -> list[Fields]:
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         raise BadInput(f"{place} must be a list of objects")
     return value
+
+
+MESSAGES = (
+    *("prompt", "response_a", "response_b", "chosen", "rejected", "input"),
+    *("conversation_a", "conversation_b"),
+)
+STRUCTURES = ("responses", "metadata", "gold", "history")
+
+
+def decode_cells(row: Fields) -> None:
+    """Decode in place the cells that hold JSON. A text stays a text unless it is unmistakably a chat or a response."""
+    for name, cell in row.items():
+        if isinstance(cell, str) and cell.startswith(("[", "{")) and (name in MESSAGES or name in STRUCTURES):
+            # What the library refuses to read or to write again, such as half an emoji or deep nesting, stays text.
+            with suppress(ValueError, TypeError):
+                value = orjson.loads(cell)
+                if b"\\u0000" not in orjson.dumps(value) and (name in STRUCTURES or _is_chat(value)):
+                    row[name] = value
+
+
+def _is_chat(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(map(_is_message, value))
+    return _is_message(value) or value.keys() == {"id", "text", "model_id"} or _is_chat_holder(value)
+
+
+def _is_chat_holder(value: Fields) -> bool:
+    return value.keys() <= {"messages", "tools"} and isinstance(value.get("messages"), list)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and (value.keys() >= {"role", "content"} or value.keys() == {"from", "value"})

@@ -6,8 +6,7 @@ import json
 import pytest
 from django.core.management import CommandError
 
-from annotations.formats.phrases import Verdict, read_phrase
-from annotations.formats.scales import Scale
+from annotations.formats.verdicts import Scale, Verdict, read_phrase
 from annotations.models import Judgment
 from learning import rank
 from tiebreak.admin.advice import for_page

@@ -1,14 +1,19 @@
-"""Turns the scores or ranks of one prompt's responses into votes. It imports no Django."""
+"""Scores and ranks of single responses: the names of their columns, and the votes that they imply.
+
+A merit is a score, or a rank with its sign turned, so that the better response always has the higher one.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
+from shlex import quote
 from statistics import fmean
 from typing import Any
 
 from tiebreak.errors import BadInput
 from tiebreak.files import values
+from tiebreak.files.values import bare
 
 # Every two make a vote, so 100 responses make 4,950.
 MAX_RANKED = 100
@@ -26,7 +31,7 @@ def read_merit(value: Any, kind: str, place: str) -> float | None:
     return -number if number is not None and kind == RANK else number
 
 
-def verdicts(merits: Iterable[tuple[Hashable, float]]) -> Iterator[tuple[Any, Any, str]]:
+def pairwise_verdicts(merits: Iterable[tuple[Hashable, float]]) -> Iterator[tuple[Any, Any, str]]:
     """Yield every two responses and the winner: a, b or tie. A response that comes twice has its mean merit."""
     given = defaultdict(list)
     for response, merit in merits:
@@ -57,3 +62,42 @@ def are_words(cells: Iterable[Any]) -> bool:
             read_merit(cell, SCORE, SCORE)
             return False
     return bool(filled)
+
+
+# The likeliest first.
+TEXTS = (
+    *("response", "answer", "output", "completion", "generation", "text", "modelresponse", "modeloutput"),
+    *("modelanswer", "generatedtext", "prediction", "reply", "candidate"),
+)
+MODELS = ("model", "modelname", "modelid", "generator", "generationmodel", "provider")
+SCORES = ("score", "overallscore", "rating", "reward", "grade", "rewardscore", "judgescore", "rmscore")
+RANKS = ("rank",)
+# These may be each response's place, a list of the responses in order, or marks of which the highest is best.
+DOUBTFUL = ("ranking",)
+KINDS = {**dict.fromkeys(RANKS, RANK), **dict.fromkeys(SCORES, SCORE), **dict.fromkeys(DOUBTFUL, "")}
+
+
+def first_named(spellings: Sequence[str], names: Iterable[str]) -> str | None:
+    spelled = {bare(name): name for name in reversed(list(names))}
+    return next((spelled[one] for one in spellings if one in spelled), None)
+
+
+def unwrap_text(value: Any, *keys: str) -> Any:
+    """Take a text or a name out of the object in which a tool such as promptfoo wraps it."""
+    if isinstance(value, dict) and "role" not in value:
+        return next((value[key] for key in keys if value.get(key) is not None), value)
+    return value
+
+
+def direction_question(column: str) -> BadInput:
+    return BadInput(
+        f"{column!r} does not say which end is best. Use --map rank={quote(column)} if each number is its response's "
+        f"place and the lowest is best, --map score={quote(column)} if the highest is best, or --map rank= to leave it"
+    )
+
+
+def column_question(found: Iterable[tuple[str, str]], trouble: str) -> BadInput:
+    """Ask which of several columns, each given with its kind, decides."""
+    kinds = dict(found)
+    options = " or ".join(f"--map {kind or RANK}={quote(column)}" for column, kind in kinds.items())
+    return BadInput(f"{' and '.join(map(repr, kinds))} {trouble}. Say which decides with {options}")

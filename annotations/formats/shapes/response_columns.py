@@ -6,13 +6,12 @@ from dataclasses import replace
 from shlex import quote
 from string import ascii_lowercase
 
-from annotations.formats import merits
+from annotations.formats import scores
 from annotations.formats.columns import find_layout
-from annotations.formats.merits import RANK, SCORE
-from annotations.formats.shapes import cells
-from annotations.formats.shapes.merit_names import KINDS, MODELS, TEXTS, inner, which_way
+from annotations.formats.scores import KINDS, MODELS, RANK, SCORE, TEXTS, direction_question, unwrap_text
+from annotations.formats.shapes import table
 from annotations.formats.shapes.pools import PER_RESPONSE, Pools
-from annotations.formats.winners import Winners
+from annotations.formats.verdicts import Winners
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample, find_column, follow, spell_names
@@ -45,7 +44,7 @@ MODEL_NAME = re.compile(
 SIDE_FIELDS = tuple(f"{field}_{side}" for field in PER_RESPONSE for side in "ab")
 
 
-class Spread(Pools):
+class ResponseColumns(Pools):
     name = "response-columns"
     supplied = ("response_a", "response_b", "model_a", "model_b", "responses", "loser")
 
@@ -72,7 +71,7 @@ class Spread(Pools):
         return {*self.series, *self.columns, *self.hints.mapping}.isdisjoint((SCORE, RANK, "winner"))
 
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
-        row["prompt"] = inner(row.get("prompt"), "full_text", "text")
+        row["prompt"] = unwrap_text(row.get("prompt"), "full_text", "text")
         given = {label: self._cells(label, record) for label in self.labels}
         # In a wide sheet, a prompt with fewer responses leaves cells empty.
         if len(given) > 2 and "response" in self.series:
@@ -85,11 +84,11 @@ class Spread(Pools):
         if winner := values.label(row, "winner"):
             return self._won(row, winner, dict(zip(given, members, strict=True)))
         readings = [
-            [merits.read_merit(one.get(kind), kind, self.series[kind].get(label, kind)) for label, one in given.items()]
+            [scores.read_merit(one.get(kind), kind, self.series[kind].get(label, kind)) for label, one in given.items()]
             for kind in (RANK, SCORE)
             if kind in self.series
         ]
-        if readings[1:] and merits.disagree(*readings):
+        if readings[1:] and scores.disagree(*readings):
             raise BadInput("the ranks and the scores disagree. Leave one of them out with --map score= or --map rank=")
         if not readings and len(members) == 1:
             return [row | {"response": members[0]["text"], "model": members[0]["model"], "response_a": None}]
@@ -98,7 +97,7 @@ class Spread(Pools):
     def _cells(self, label: str, record: Fields) -> Fields:
         found = {field: follow(record, each[label]) if label in each else None for field, each in self.series.items()}
         if self.cells and "response" in found:
-            cells.decode(cell := {"response_a": found["response"]})
+            table.decode_cells(cell := {"response_a": found["response"]})
             found["response"] = cell["response_a"]
         return found | {"model": label} if self.headers_name else found
 
@@ -137,7 +136,7 @@ class Spread(Pools):
         return [f"These columns were read as one response each{named}: {columns}.", *super().finish()]
 
 
-def find_series(sample: Sample, hints: Hints) -> Series:
+def find_response_columns(sample: Sample, hints: Hints) -> Series:
     """Find the columns of a file that is spread out. It is not if the usual two sides and a winner say all."""
     mapping, names = hints.mapping, sample.names
     layout = {**find_layout(names).columns, **mapping}
@@ -150,7 +149,7 @@ def find_series(sample: Sample, hints: Hints) -> Series:
         field: each
         for field, each in _by_header(NUMBERED, names).items()
         if field in ("response", "model")
-        or not merits.are_words(one.get(column) for one in sample.records for column in each.values())
+        or not scores.are_words(one.get(column) for one in sample.records for column in each.values())
     }
     if not has.isdisjoint(SIDE_FIELDS):
         # As a pair is read, so that models turn round with their responses.
@@ -260,7 +259,7 @@ def _decided(found: Series, listed: Series, mapping: Mapping[str, str]) -> Serie
             series[field] = dict(zip(labels, each.values(), strict=True))
     series = {field: each for field, each in series.items() if each.keys() >= set(labels)}
     if (doubtful := series.pop("", None)) and series.keys().isdisjoint((SCORE, RANK)):
-        raise which_way(",".join(doubtful.values()))
+        raise direction_question(",".join(doubtful.values()))
     return {field: {label: each[label] for label in labels} for field, each in series.items()}
 
 

@@ -85,3 +85,7 @@ def _insert_missing(batch: Import, wanted: dict[str, tuple[int, int, int]], *, o
     columns = ("key", "prompt", "response_a", "response_b", "priority")
     bulk.insert(Comparison, columns, new, project=project, batch=owner, wanted=CollectingOptions.of(project).overlap)
     return [key for key, *_ in new]
+
+
+# In `Provenance`, this table's rows are the prompts that an import brought as pools.
+POOL = "pool"

@@ -4,9 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from annotations.formats.columns import LOG_FIELDS, find_layout
-from annotations.formats.merits import RANK, SCORE
-from annotations.formats.shapes import cells
-from annotations.formats.shapes.merit_names import KINDS, MODELS, TEXTS, first_of, inner, which_one, which_way
+from annotations.formats.scores import (
+    KINDS,
+    MODELS,
+    RANK,
+    SCORE,
+    TEXTS,
+    column_question,
+    direction_question,
+    first_named,
+    unwrap_text,
+)
+from annotations.formats.shapes import table
 from annotations.formats.shapes.table import Table
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -32,13 +41,13 @@ FIRST_TURN = "Only the first turn was read, since each model's later turns follo
 FAILED = "Left out because the model or its judge gave an error"
 
 
-class Singles(Table):
+class OneResponse(Table):
     name = "one-response"
     supplied = tuple(name for name in LOG_FIELDS if name not in KEPT)
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         super().__init__(sample, hints)
-        self.criterion, self.criteria = first_of(CRITERIA, self.names), set[str]()
+        self.criterion, self.criteria = first_named(CRITERIA, self.names), set[str]()
         self.wrappers = WRAPPERS if self.known.difference(sample.names) else ()
         # MT-Bench's grades have these two columns, and -1 where the judge's reply held no grade.
         self.is_mt_bench = {"judgment", "user_prompt"} <= self.known
@@ -55,10 +64,10 @@ class Singles(Table):
         if has & {"winner", "preference"} or (has.isdisjoint(("prompt", "prompt_id")) and "input" not in names):
             return False
         # Thumbs, which are another kind of import.
-        if first_of(("signal", "ktotag"), names):
+        if first_named(("signal", "ktotag"), names):
             return False
-        scored = has & {SCORE, RANK} or first_of(tuple(KINDS), names)
-        if sum(map(bool, (first_of(TEXTS, names), first_of(MODELS, names), scored))) > 1:
+        scored = has & {SCORE, RANK} or first_named(tuple(KINDS), names)
+        if sum(map(bool, (first_named(TEXTS, names), first_named(MODELS, names), scored))) > 1:
             return True
         others = {values.bare(name) for name in names if name not in layout.values()}
         return "prompt" in has and others <= BESIDE_A_PROMPT | {"system", "input"}
@@ -70,7 +79,7 @@ class Singles(Table):
         mapping = self.hints.mapping
         free = [name for name in self.names if name not in self.columns.values()]
         for field, spellings in (("response", TEXTS), ("model", MODELS)):
-            if field not in self.columns and field not in mapping and (found := first_of(spellings, free)):
+            if field not in self.columns and field not in mapping and (found := first_named(spellings, free)):
                 self.columns[field] = found
         if {*self.columns, *mapping}.isdisjoint((SCORE, RANK)):
             self.columns |= _merit_column(free)
@@ -83,7 +92,7 @@ class Singles(Table):
             self.criteria.add(str(flat.get(self.criterion)))
         response = row.get("response")
         if self.cells:
-            cells.decode(cell := {"response_a": response})
+            table.decode_cells(cell := {"response_a": response})
             response = cell["response_a"]
         failed = (isinstance(response, dict) and response.get("error")) or (response is None and flat.get("error"))
         if failed or (self.is_mt_bench and row.get(SCORE) == -1):
@@ -92,8 +101,8 @@ class Singles(Table):
         if isinstance(judge := row.get("annotator"), list) and judge:
             # MT-Bench names the judge model and then its rubric.
             row["annotator"] = judge[0]
-        row["prompt"] = inner(row.get("prompt"), "raw", "full_text", "text")
-        row |= {"response": inner(response, "output", "answer", "text"), "model": _model(row.get("model"))}
+        row["prompt"] = unwrap_text(row.get("prompt"), "raw", "full_text", "text")
+        row |= {"response": unwrap_text(response, "output", "answer", "text"), "model": _model(row.get("model"))}
         # With this key, a prompt of one word is a text and not an id.
         return [row | {"response_a": None} if "response" in self.columns or self.name == "prompts" else row]
 
@@ -112,10 +121,10 @@ class Singles(Table):
 def _merit_column(names: Sequence[str]) -> dict[str, str]:
     found = [(name, KINDS[values.bare(name)]) for name in names if values.bare(name) in KINDS]
     if len(found) > 1:
-        raise which_one(found, "may put the responses in different orders")
+        raise column_question(found, "may put the responses in different orders")
     for name, kind in found:
         if not kind:
-            raise which_way(name)
+            raise direction_question(name)
     return {kind: name for name, kind in found}
 
 
@@ -127,12 +136,12 @@ def _unwrapped(record: Fields) -> Fields:
     """Give as columns the texts that MT-Bench and Arena-Hard keep in lists."""
     found = {}
     if (answer := follow(record, "choices.0.turns.0")) is not None:
-        found["response"] = inner(answer, "content")
+        found["response"] = unwrap_text(answer, "content")
     elif isinstance(turns := record.get("turns"), list) and turns:
-        found["prompt"] = inner(turns[0], "content")
+        found["prompt"] = unwrap_text(turns[0], "content")
     elif _ends_in_answer(chat := record.get("messages")):
         *prompt, last = chat or []
-        found = {"prompt": prompt, "response": last | {"content": inner(last.get("content"), "answer")}}
+        found = {"prompt": prompt, "response": last | {"content": unwrap_text(last.get("content"), "answer")}}
     return found | record if found else record
 
 

@@ -10,7 +10,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from annotations import demand, ledger
 from annotations.adjudicating import settle_twins
 from annotations.changes import REFIT, refit_lock
-from annotations.formats import duplicates, joined_pools
+from annotations.imports import duplicates, joined_pools
+from annotations.imports.joined_pools import POOL
 from annotations.keys import DERIVE
 from annotations.leasing import pause_voting
 from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
@@ -23,9 +24,6 @@ from tiebreak.files.models import Import, Imported
 from tiebreak.jobs.queue import enqueue
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
-
-# In `Provenance`, this table's rows are the prompts that an import brought as pools.
-POOL = "pool"
 
 
 def publish(batch: Import) -> None:
@@ -203,7 +201,7 @@ class ComparisonRetractor(Retractor):
         return Comparison.objects.filter(project=self.project, batch=None)
 
     def _outrank_rulings(self, rows: Sequence[StoredRow]) -> None:
-        """A ruling that was made meanwhile stands, and the import's comes back as superseded."""
+        """Mark the import's rulings as superseded where another was made meanwhile."""
         rulings = [row for row in rows if row["purpose"] == Purpose.RULING and not row["superseded"]]
         standing = Judgment.with_hidden.filter(ledger.IS_RULING, superseded=False)
         standing = standing.filter(comparison__in=[row["comparison_id"] for row in rulings])

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from annotations.formats import duplicates
 from annotations.formats.identity import Keys, VoteKeys, is_traceable, short
 from annotations.formats.rows import VOTE_ID, Row, VoteRow
+from annotations.imports import duplicates
 from annotations.models import Annotator, Judgment
 from annotations.votes import Purpose
 from tiebreak import bulk

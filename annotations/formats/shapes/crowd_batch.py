@@ -25,7 +25,7 @@ NOT_VOTES = {
 }
 
 
-class Batch(Flat):
+class CrowdBatch(Flat):
     name = "crowd-batch"
 
     @classmethod

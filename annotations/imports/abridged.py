@@ -1,4 +1,4 @@
-"""Knows a row again that release 0.1.0 stored without its tools, reasoning or models, so that it counts once."""
+"""Recognises a row that release 0.1.0 stored without its tools, reasoning or models, so that it counts once."""
 
 import json
 from collections import Counter
@@ -20,7 +20,7 @@ UNNAMED = (
 )
 
 
-class Abridged:
+class AbridgedRows:
     def __init__(self, project: Project, notes: Counter[str]) -> None:
         self.project, self.notes = project, notes
         # Whether the file in hand may name its models in a way which that release did not read.

@@ -1,21 +1,19 @@
-"""The `comparisons` and `gold` kinds of import: which rows are new, and how they are stored."""
+"""What both kinds of import share: checking a row, finding whether it is new, and storing it."""
 
 from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 from annotations import demand
-from annotations.formats import duplicates
-from annotations.formats.abridged import Abridged
-from annotations.formats.answers import Answer, is_answer, parse_answer
-from annotations.formats.corrected import Corrections
-from annotations.formats.examples import example_of
-from annotations.formats.gathering import Gathering
 from annotations.formats.identity import Claims, Repeats, short
-from annotations.formats.new_votes import NewVotes
-from annotations.formats.retraction import POOL, ComparisonRetractor, publish
-from annotations.formats.rows import FIELDS, GOLD_FIELDS, Row, parse_gold_row, parse_row
-from annotations.formats.shapes import SHAPE_FIELDS, detect
+from annotations.formats.rows import FIELDS, Row
+from annotations.formats.shapes import detect
+from annotations.imports import duplicates
+from annotations.imports.abridged import AbridgedRows
+from annotations.imports.corrections import Corrections
+from annotations.imports.joined_pools import POOL
+from annotations.imports.new_votes import NewVotes
+from annotations.imports.retraction import ComparisonRetractor, publish
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.comparisons import resting_priority
 from annotations.options import CollectingOptions
@@ -28,13 +26,10 @@ from tiebreak.files.kinds import Importer
 from tiebreak.files.models import Import, Imported
 from tiebreak.files.shapes import CAUSE, Hints, Sample, Shape
 from tiebreak.files.values import bare
-from tiebreak.progress import Progress
 from tiebreak.projects.models import VOTING_ROLES, Project
 
 
-class ComparisonImporter(Importer[Row]):
-    kind = "comparisons"
-    fields: ClassVar[Sequence[str]] = (*FIELDS, *SHAPE_FIELDS)
+class PairImporter(Importer[Row]):
     essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
     previewed = (
         *(name for name in FIELDS if name not in ("shown_left", "vote_id", "revises", "metadata")),
@@ -43,18 +38,14 @@ class ComparisonImporter(Importer[Row]):
     spools = True
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
     retractor = ComparisonRetractor
-    open_to_services = True
 
     def __init__(self, project: Project) -> None:
         super().__init__(project)
         self.holds_rejects = False
-        self.abridged = Abridged(project, self.notes)
+        self.abridged = AbridgedRows(project, self.notes)
         self.repeats, self.votes = Repeats(), NewVotes(self)
         # The comparisons that earlier rows have brought.
         self.handled: set[int] = set()
-        # The rows that have one response each, if there are any, and the digest of the file in hand.
-        self.gathering: Gathering | None = None
-        self.digest = ""
         # The keys of the responses that name their own model.
         self.self_naming: set[str] = set()
 
@@ -80,26 +71,14 @@ class ComparisonImporter(Importer[Row]):
         self.abridged.names_are_new = "responses" in shape.columns or named_by.startswith("generator")
         return shape
 
-    def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        if is_answer(record):
-            return [parse_answer(record)]
-        row = self.checked(parse_row(record))
-        if row.pairs and row.responses[0].key == row.responses[1].key:
-            self.notes["Both sides are the same response, which teaches nothing"] += 1
-        return [row]
-
-    def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
-        return example_of(row, record)
-
     def totals(self) -> tuple[dict[str, int], list[str]]:
-        counts, notes = self.gathering.totals() if self.gathering else ({}, [])
-        count, notes = len(self.self_naming), [*notes, *self.corrections.near_names()]
+        count, notes = len(self.self_naming), self.corrections.near_names()
         if count:
             where = "The admin lists them under Responses, with the filter “Names its own model”."
             notes.append(
                 f"Responses that name their own model, so that votes on them are not blind: {count:,}. {where}"
             )
-        return counts | {"self_naming": count}, notes
+        return {"self_naming": count}, notes
 
     def fingerprint(self, row: Row) -> bytes:
         return row.content.encode()
@@ -108,7 +87,7 @@ class ComparisonImporter(Importer[Row]):
         return row.particulars.encode()
 
     def start_file(self, digest: str) -> None:
-        self.repeats, self.digest = Repeats(), digest
+        self.repeats = Repeats()
         self.votes.start_file(digest)
         if self.project.pk is None:
             return
@@ -120,10 +99,6 @@ class ComparisonImporter(Importer[Row]):
         self.corrections.confirm(self.project)
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
-        if answers := [row for row in rows if isinstance(row, Answer)]:
-            self.gathering = self.gathering or Gathering(self)
-            self.gathering.add(answers, self.digest)
-            rows = [row for row in rows if not isinstance(row, Answer)]
         rows = self._usable(rows)
         self._note_categories(rows)
         self.self_naming.update(
@@ -166,9 +141,6 @@ class ComparisonImporter(Importer[Row]):
         )
         bulk.insert(Judgment, columns, judgments, project=self.project, batch=batch)
         demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)
-
-    def finish(self, batch: Import | None, progress: Progress) -> int:
-        return self.gathering.finish(batch, progress) if self.gathering else 0
 
     def publish(self, batch: Import) -> None:
         publish(batch)
@@ -306,17 +278,3 @@ def _insert(
     # Only this import adds to its batch, so they are the last rows there.
     latest = model.with_hidden.filter(batch=batch).order_by("-pk").values_list("pk", flat=True)[: len(missing)]
     return dict(zip(reversed(missing), latest, strict=True))
-
-
-class GoldImporter(ComparisonImporter):
-    kind = "gold"
-    fields = (*GOLD_FIELDS, *SHAPE_FIELDS)
-    open_to_services = False
-
-    def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        return [self.checked(parse_gold_row(record))]
-
-    def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
-        rows = self._usable(rows)
-        stored = self._stored_gold(rows)
-        return [row for row in rows if self._is_first(row.pair) and row.pair not in stored]

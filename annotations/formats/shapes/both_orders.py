@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from shlex import quote
 
 from annotations.formats.columns import find_layout, read_winner
-from annotations.formats.phrases import Verdict
 from annotations.formats.shapes.flat import Flat
-from annotations.formats.winners import read_word
+from annotations.formats.verdicts import Verdict, read_word
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample
 from tiebreak.text import shorten
 
 # The second verdict, in the row's own A and B, or as the judge saw them: there "A" is the row's B.
-SECOND, SWAPPED = GAME_FIELDS = ("second_winner", "swapped_winner")
+SECOND, SWAPPED = SECOND_VERDICT_FIELDS = ("second_winner", "swapped_winner")
 TAGS = (
     *(("g1", "g2"), ("game1", "game2"), ("order1", "order2"), ("ab", "ba"), ("forward", "backward")),
     *((first, second) for first in ("original", "forward", "normal") for second in ("swapped", "reverse", "reversed")),
@@ -32,13 +31,13 @@ def _find_pair(names: Sequence[str], nouns: Sequence[str]) -> tuple[str, str] | 
     return next(((spelled[a], spelled[b]) for a, b in pairs if a in spelled and b in spelled), None)
 
 
-class Games(Flat):
+class BothOrders(Flat):
     name = "both-orders"
     parts = {**Flat.parts, "annotator": ("judgemodel", "judgemodelname")}
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
-        self.is_stated = any(map(hints.mapping.get, GAME_FIELDS))
-        if all(map(hints.mapping.get, GAME_FIELDS)):
+        self.is_stated = any(map(hints.mapping.get, SECOND_VERDICT_FIELDS))
+        if all(map(hints.mapping.get, SECOND_VERDICT_FIELDS)):
             raise BadInput(f"map either {SECOND} or {SWAPPED}, not both")
         self.pair, self.reasons = _find_pair(sample.names, VERDICTS), _find_pair(sample.names, REASONS) or ()
         # A word of the second verdict that names a side, where nothing says in which order.
@@ -51,10 +50,12 @@ class Games(Flat):
 
     @classmethod
     def fits(cls, sample: Sample, hints: Hints) -> bool:
-        if any(map(hints.mapping.get, GAME_FIELDS)):
+        if any(map(hints.mapping.get, SECOND_VERDICT_FIELDS)):
             return True
         said = {*hints.mapping, *find_layout(sample.names).columns}
-        return said.isdisjoint(("winner", "preference", *GAME_FIELDS)) and bool(_find_pair(sample.names, VERDICTS))
+        return said.isdisjoint(("winner", "preference", *SECOND_VERDICT_FIELDS)) and bool(
+            _find_pair(sample.names, VERDICTS)
+        )
 
     def more_columns(self) -> dict[str, str]:
         if not self.pair or "preference" in self.columns:
@@ -108,7 +109,9 @@ class Games(Flat):
                 f"be either response. Use --map {SWAPPED}={name} if it is as the judge saw them, or "
                 f"--map {SECOND}={name} if it was turned back to the row's own order"
             )
-        first, second = (self.columns.get(a) or self.columns[b] for a, b in (("winner", "preference"), GAME_FIELDS))
+        first, second = (
+            self.columns.get(a) or self.columns[b] for a, b in (("winner", "preference"), SECOND_VERDICT_FIELDS)
+        )
         note = f"Each row is two votes: {shorten(first)} with A on the left, and {shorten(second)} with B on the left."
         if not self.is_judge and "annotator_kind" not in self.columns:
             note += " No column names a judge model; if one voted, import with --annotator-kind model."

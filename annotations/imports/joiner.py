@@ -1,15 +1,15 @@
-"""Stores an import's rows of one response each, once all its files are read."""
+"""Joins an import's rows of one response by prompt, and stores them once all its files are read."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import fields
-from typing import TYPE_CHECKING
 
-from annotations.formats import joined_pools
-from annotations.formats.answers import Answer, Answers, votes_among
-from annotations.formats.retraction import POOL
 from annotations.formats.rows import PromptRow, ResponseRow, Row, comparison_key, content_key, starting_pairs
+from annotations.formats.single_responses import ResponseSpool, SingleResponse, votes_among
+from annotations.imports import joined_pools
+from annotations.imports.joined_pools import POOL
+from annotations.imports.pairs import PairImporter
 from annotations.models import Comparison, Prompt, Response
 from tiebreak import bulk
 from tiebreak.errors import BadInput, Conflict
@@ -19,9 +19,6 @@ from tiebreak.files.pipeline import ROWS_PER_WRITE, store
 from tiebreak.progress import Progress
 from tiebreak.text import shorten
 
-if TYPE_CHECKING:
-    from annotations.formats.importing import ComparisonImporter
-
 UNOPPOSED = "No other response to the prompt is known yet. One in a later import will be compared with it"
 UNMATCHED = (
     "A score makes no vote without another for the same prompt, from the same annotator and in the same import. "
@@ -29,17 +26,17 @@ UNMATCHED = (
 )
 
 
-class Gathering:
-    def __init__(self, importer: "ComparisonImporter") -> None:
-        self.importer, self.answers = importer, Answers(importer.notes)
-        # Those of the files that brought answers.
+class PoolJoiner:
+    def __init__(self, importer: PairImporter) -> None:
+        self.importer, self.singles = importer, ResponseSpool(importer.notes)
+        # Those of the files that brought rows of one response.
         self.digests: set[str] = set()
         self.counts: Counter[str] = Counter(responses=0, comparisons=0, votes=0)
 
-    def add(self, answers: Sequence[Answer], digest: str) -> None:
+    def add(self, singles: Sequence[SingleResponse], digest: str) -> None:
         self.digests.add(digest)
-        for answer in answers:
-            self.answers.add(answer)
+        for single in singles:
+            self.singles.add(single)
 
     def totals(self) -> tuple[dict[str, int], list[str]]:
         said = ", ".join(f"{name} {count:,}" for name, count in self.counts.items())
@@ -50,7 +47,7 @@ class Gathering:
         added = done = 0
         # The votes are one more file, which is known again when the same files come together.
         self.importer.start_file(content_key(*sorted(self.digests)))
-        with closing(self.answers):
+        with closing(self.singles):
             try:
                 self._name_stored_prompts()
                 for pools in self._chunks():
@@ -67,13 +64,13 @@ class Gathering:
         if self.importer.project.pk is None:
             return
         stored = Prompt.with_hidden.filter(project=self.importer.project, has_text=True)
-        for ids in bulk.chunks(self.answers.unknown_ids()):
+        for ids in bulk.chunks(self.singles.unknown_ids()):
             for prompt in stored.filter(external_id__in=ids).values(*(one.name for one in fields(PromptRow))):
-                self.answers.name(PromptRow(**prompt))
+                self.singles.name(PromptRow(**prompt))
 
-    def _chunks(self) -> Iterator[list[list[Answer]]]:
+    def _chunks(self) -> Iterator[list[list[SingleResponse]]]:
         pools, size = [], 0
-        for pool in self.answers.by_prompt():
+        for pool in self.singles.by_prompt():
             pools.append(pool)
             if (size := size + len(pool)) >= ROWS_PER_WRITE:
                 yield pools
@@ -81,15 +78,15 @@ class Gathering:
         if pools:
             yield pools
 
-    def _store(self, pools: list[list[Answer]], batch: Import | None) -> int:
+    def _store(self, pools: list[list[SingleResponse]], batch: Import | None) -> int:
         importer = self.importer
-        # Before the answers are corrected, since a vote's key comes from the file's own names and texts.
+        # Before the rows are corrected, since a vote's key comes from the file's own names and texts.
         votes = [importer.checked(row) for pool in pools for row in self._votes(pool)]
-        answers = [answer for pool in pools for answer in pool if self._survives_corrections(answer)]
-        importer.corrections.join_prompts(answers)
-        importer.corrections.follow_reused_names(answers)
-        new = self._new(answers)
-        members = self._members(answers)
+        singles = [single for pool in pools for single in pool if self._survives_corrections(single)]
+        importer.corrections.join_prompts(singles)
+        importer.corrections.follow_reused_names(singles)
+        new = self._new(singles)
+        members = self._members(singles)
         if alone := sum(len(pool) == 1 for pool in members.values()):
             importer.notes[UNOPPOSED] += alone
         pairs = {comparison_key(a.key, b.key) for pool in members.values() for a, b in starting_pairs(pool)}
@@ -98,7 +95,7 @@ class Gathering:
         if batch:
             store(importer, new, batch)
         for chunk in bulk.chunks(votes, ROWS_PER_WRITE):
-            # An erased answer has been counted once, and is not counted again for each of its votes.
+            # An erased response has been counted once, and is not counted again for each of its votes.
             fresh = importer.unseen([row for row in chunk if row.pairs])
             self.counts["votes"] += len(fresh)
             if batch:
@@ -110,7 +107,7 @@ class Gathering:
                 joined_pools.join_hidden(batch, prompts)
         return len(new)
 
-    def _votes(self, pool: list[Answer]) -> Iterator[Row]:
+    def _votes(self, pool: list[SingleResponse]) -> Iterator[Row]:
         if unplaced := next((one for one in pool if one.lacks_prompt and one.merit is None), None):
             raise BadInput(
                 f"no prompt has the prompt_id {shorten(unplaced.prompt.external_id)!r}, which a response gives in "
@@ -121,20 +118,20 @@ class Gathering:
             self.importer.notes[UNMATCHED] += unmatched
         return votes_among(pool)
 
-    def _survives_corrections(self, answer: Answer) -> bool:
+    def _survives_corrections(self, single: SingleResponse) -> bool:
         # Corrections take a row that is left without pairs as erased, so the response meets itself meanwhile.
-        one = answer.responses[0] if answer.responses else ResponseRow("", "", "", "", has_text=False, text_hash=0)
-        row = Row(answer.prompt, [one], {"": (one, one)}, None, "", "")
+        one = single.responses[0] if single.responses else ResponseRow("", "", "", "", has_text=False, text_hash=0)
+        row = Row(single.prompt, [one], {"": (one, one)}, None, "", "")
         self.importer.corrections.apply(row)
         self.importer.erased += not row.pairs
         return bool(row.pairs)
 
-    def _new(self, answers: Sequence[Answer]) -> list[Answer]:
-        """Return the answers that bring a response, or else a prompt, which the project lacks."""
+    def _new(self, singles: Sequence[SingleResponse]) -> list[SingleResponse]:
+        """Return the rows that bring a response, or else a prompt, which the project lacks."""
         importer, new = self.importer, []
         for model, keyed in (
-            (Prompt, {one.prompt.key: one for one in reversed(answers) if not one.responses}),
-            (Response, {one.responses[0].key: one for one in reversed(answers) if one.responses}),
+            (Prompt, {one.prompt.key: one for one in reversed(singles) if not one.responses}),
+            (Response, {one.responses[0].key: one for one in reversed(singles) if one.responses}),
         ):
             stored = model.ids_by_identity(importer.project, keyed)
             importer.brought_again[model] += stored.values()
@@ -142,12 +139,12 @@ class Gathering:
         self.counts["responses"] += sum(len(one.responses) for one in new)
         return new
 
-    def _members(self, answers: Sequence[Answer]) -> dict[str, list[joined_pools.Member]]:
+    def _members(self, singles: Sequence[SingleResponse]) -> dict[str, list[joined_pools.Member]]:
         """Give the responses that each of these pools will have, by its prompt's key."""
         keys: dict[str, set[str]] = defaultdict(set)
-        for answer in answers:
-            if answer.prompt.has_text and any(one.has_text for one in answer.responses):
-                keys[answer.prompt.key].add(answer.responses[0].key)
+        for single in singles:
+            if single.prompt.has_text and any(one.has_text for one in single.responses):
+                keys[single.prompt.key].add(single.responses[0].key)
         prompts = Prompt.ids_by_identity(self.importer.project, keys).values()
         stored = Response.with_hidden.filter(prompt__in=bulk.listed(prompts), has_text=True).exclude(batch=None)
         for prompt, key in stored.values_list("prompt__key", "key"):

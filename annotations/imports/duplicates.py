@@ -260,7 +260,7 @@ def stored_facts(project: Project) -> Facts:
 
 
 def _ruling(ballot: Ballot) -> Ballot:
-    """A comparison has one ruling, so any two on it are the same. `Claims` has seen that they agree."""
+    """Make all rulings on a comparison equal, since it has only one. `Claims` has seen that they agree."""
     is_ruling = ballot.purpose == Purpose.RULING
     return Ballot(ballot.comparison, "", "", ballot.purpose, None) if is_ruling else ballot
 
