@@ -34,7 +34,10 @@ PAIRED_NAMES = {
         *(("a", "b"), ("first", "second"), ("modelx", "modely"), ("x", "y")),
         *_sides("generator{}"),
     ],
-    ("response_a", "response_b"): _sides("response{}", "{}response", "answer{}", "output{}", "completion{}", "text{}"),
+    ("response_a", "response_b"): [
+        *_sides("response{}", "{}response", "answer{}", "output{}", "completion{}", "text{}"),
+        ("response0", "response1"),
+    ],
 }
 NAMES = {
     "winner": (
@@ -52,7 +55,7 @@ NAMES = {
         )
         for ending in ("", "id", "name")
     ),
-    "images": ("imagepaths", "imageurls", "image", "imagepath", "imageurl"),
+    "images": ("imagepaths", "imageurls", "image", "imagepath", "imageurl", "img", "imgs", "videos", "audios"),
     "seconds": ("durationseconds", "timespent", "leadtime", "worktimeinseconds"),
     "time": ("timestamp", "tstamp", "createdat", "datetime", "date"),
 }

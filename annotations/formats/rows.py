@@ -266,8 +266,8 @@ def parse_prompt(record: dict[str, Any]) -> PromptRow:
         "false",
     ):
         raise BadInput(
-            "the prompt has images, which cannot be read. Without them, rows about different pictures would be "
-            "taken for one prompt. If the texts stand alone, leave the column out with --map images="
+            "the prompt has images or other media, which cannot be read. Without them, different prompts would be "
+            "taken for one. If the texts stand alone, leave the column out with --map images="
         )
     offered = record.get("tools") and chat.read_tool_definitions(record["tools"])
     tools = chat.to_json(offered) if offered else ""

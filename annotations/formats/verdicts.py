@@ -198,9 +198,9 @@ def review_grades(columns: Mapping[str, str], mapped: Collection[str], cells: It
         raise BadInput(f"{named} runs from {numbers[0]:g} to {numbers[-1]:g}, not from -3 to 3. {readings}")
     if values.bare(column) in OTHER_SIGN and not has_our_sides:
         raise BadInput(f"{named} does not say which response a negative grade favours. {readings}")
-    if CODES.issuperset(numbers) and "preference" not in mapped:
+    if numbers[0] >= 0 and numbers[-1] <= STRONGEST and "preference" not in mapped:
         holds = f"holds only {', '.join(f'{number:g}' for number in numbers)}"
-        if not has_our_sides:
+        if CODES.issuperset(numbers) and not has_our_sides:
             raise BadInput(f"{named} {holds}, which may be codes for the sides. {readings}")
         if 2 in numbers or len(numbers) > 1:
             return [f"No vote is for B: {named} {holds}, read as grades that favour A. {readings}."]

@@ -1,23 +1,22 @@
-"""Recognises a row that release 0.1.0 stored without its tools, reasoning or models, so that it counts once."""
+"""Finds a row that release 0.1.0 stored without its tools, reasoning, models or scores, so that it counts once."""
 
 import json
 from collections import Counter
 from copy import deepcopy
 from functools import cached_property
 
+from django.db.models import QuerySet
+
 from annotations.formats.rows import Row, chat_columns, response_columns
-from annotations.models import Prompt, Response
+from annotations.models import Judgment, Prompt, Response
+from annotations.votes import STRONGEST
 from tiebreak import chat
 from tiebreak.projects.models import Project
 
-NOTE = (
-    "The project has these responses from a release that kept no tools or reasoning, and they stay so. "
-    "To add those, retract that import first"
-)
-UNNAMED = (
-    "The project has these responses from a release that did not read their models' names, and they stay so. "
-    "To add those, retract that import first"
-)
+STAYS = "The project has these {} from a release that {}, and they stay so. To add those, retract that import first"
+NOTE = STAYS.format("responses", "kept no tools or reasoning")
+UNNAMED = STAYS.format("responses", "did not read their models' names")
+UNGRADED = STAYS.format("votes", "did not read their scores")
 
 
 class AbridgedRows:
@@ -25,12 +24,17 @@ class AbridgedRows:
         self.project, self.notes = project, notes
         # Whether the file in hand may name its models in a way which that release did not read.
         self.names_are_new = False
+        # Whether it grades its votes by scores, which that release did not read either.
+        self.grades_are_new = False
 
     def as_stored(self, row: Row) -> Row:
         """Return the row with as little as the project has of it, or else the row itself."""
         if not self._has_old_prompts:
             return row
         row = self._without_additions(row)
+        if self.grades_are_new and row.vote and self._first_votes.filter(comparison__key=row.pair).exists():
+            row.vote.preference, row.vote.graded = STRONGEST, False
+            self.notes[UNGRADED] += 1
         return self._without_names(row) if self.names_are_new and any(one.model for one in row.responses) else row
 
     def _without_names(self, row: Row) -> Row:
@@ -56,6 +60,12 @@ class AbridgedRows:
             return row
         self.notes[NOTE] += 1
         return plain
+
+    @cached_property
+    def _first_votes(self) -> QuerySet[Judgment]:
+        # That release recorded no digests.
+        imports = [pk for pk, digests in self.project.imports.values_list("pk", "digests") if not digests]
+        return Judgment.objects.filter(comparison__project=self.project, batch__in=imports, graded=False)
 
     @cached_property
     def _has_old_prompts(self) -> bool:

@@ -69,6 +69,7 @@ class PairImporter(Importer[Row]):
         shape = detect(sample, hints)
         named_by = bare(shape.columns.get("model_a", ""))
         self.abridged.names_are_new = "responses" in shape.columns or named_by.startswith("generator")
+        self.abridged.grades_are_new = "chosen_score" in shape.columns
         return shape
 
     def totals(self) -> tuple[dict[str, int], list[str]]:

@@ -150,10 +150,10 @@ class Argilla(ToolRecord):
         # Where the order never changes, it is the question's and not the annotators'.
         is_fixed = bool(self.orders) and len(self.orders) == len(set(map(frozenset, self.orders)))
         if is_fixed and vouch not in ("order", "all"):
-            order = spell_names(next(iter(self.orders)))
-            if self.orders.total() > len(self.orders):
-                raise BadInput(NO_RANKS.format(order, "all" if self.lacks_status else "order"))
-            notes.append(f"The ranks are missing, so the order {order} is taken as best first.")
+            first = next(iter(self.orders))
+            if self.orders.total() > len(self.orders) or first == tuple(sorted(first, key=self.names.index)):
+                raise BadInput(NO_RANKS.format(spell_names(first), "all" if self.lacks_status else "order"))
+            notes.append(f"The ranks are missing, so the order {spell_names(first)} is taken as best first.")
         if lacks_status:
             raise BadInput(NO_STATUS.format("all" if vouch else "submitted"))
         return notes

@@ -5,6 +5,7 @@ from shlex import quote
 
 from annotations.formats.columns import find_layout, read_winner
 from annotations.formats.shapes.flat import Flat
+from annotations.formats.shapes.table import JUDGE_COLUMNS
 from annotations.formats.verdicts import Verdict, read_word
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -16,8 +17,11 @@ SECOND, SWAPPED = SECOND_VERDICT_FIELDS = ("second_winner", "swapped_winner")
 TAGS = (
     *(("g1", "g2"), ("game1", "game2"), ("order1", "order2"), ("ab", "ba"), ("forward", "backward")),
     *((first, second) for first in ("original", "forward", "normal") for second in ("swapped", "reverse", "reversed")),
+    *(("", second) for second in ("swapped", "swap", "reversed", "flipped")),
 )
-VERDICTS = ("winner", "verdict", "decision", "result", "choice")
+# Two people's columns may be named so too, so these count only beside a column that names a judge.
+JUDGES_TAGS = (("round1", "round2"), ("pass1", "pass2"), ("first", "second"), ("1", "2"))
+VERDICTS = ("winner", "verdict", "decision", "result", "choice", "judgment", "judgement")
 REASONS = ("judgment", "judgement", "reason", "reasoning", "explanation")
 FAILURES = {"error", "invalid", "failed", "unknown", "unparsed", "parseerror"}
 FAILED = "A verdict that is an error, or is missing beside the other order's, is not a vote"
@@ -25,21 +29,23 @@ FAILED = "A verdict that is an error, or is missing beside the other order's, is
 
 def _find_pair(names: Sequence[str], nouns: Sequence[str]) -> tuple[str, str] | None:
     spelled = {values.bare(name): name for name in names}
+    tags = TAGS if spelled.keys().isdisjoint(("judge", *JUDGE_COLUMNS)) else (*TAGS, *JUDGES_TAGS)
     pairs = (
-        (form.format(a, noun), form.format(b, noun)) for noun in nouns for a, b in TAGS for form in ("{}{}", "{1}{0}")
+        (form.format(a, noun), form.format(b, noun)) for noun in nouns for a, b in tags for form in ("{}{}", "{1}{0}")
     )
     return next(((spelled[a], spelled[b]) for a, b in pairs if a in spelled and b in spelled), None)
 
 
 class BothOrders(Flat):
     name = "both-orders"
-    parts = {**Flat.parts, "annotator": ("judgemodel", "judgemodelname")}
+    parts = {**Flat.parts, "annotator": JUDGE_COLUMNS}
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         self.is_stated = any(map(hints.mapping.get, SECOND_VERDICT_FIELDS))
         if all(map(hints.mapping.get, SECOND_VERDICT_FIELDS)):
             raise BadInput(f"map either {SECOND} or {SWAPPED}, not both")
-        self.pair, self.reasons = _find_pair(sample.names, VERDICTS), _find_pair(sample.names, REASONS) or ()
+        self.pair = _find_pair(sample.names, VERDICTS)
+        self.reasons = _find_pair([name for name in sample.names if name not in (self.pair or ())], REASONS) or ()
         # A word of the second verdict that names a side, where nothing says in which order.
         self.doubt = ""
         super().__init__(sample, hints)
@@ -52,10 +58,9 @@ class BothOrders(Flat):
     def fits(cls, sample: Sample, hints: Hints) -> bool:
         if any(map(hints.mapping.get, SECOND_VERDICT_FIELDS)):
             return True
-        said = {*hints.mapping, *find_layout(sample.names).columns}
-        return said.isdisjoint(("winner", "preference", *SECOND_VERDICT_FIELDS)) and bool(
-            _find_pair(sample.names, VERDICTS)
-        )
+        pair = _find_pair(sample.names, VERDICTS) or ()
+        given = {*hints.mapping, *find_layout(name for name in sample.names if name not in pair).columns}
+        return given.isdisjoint(("winner", "preference", *SECOND_VERDICT_FIELDS)) and bool(pair)
 
     def more_columns(self) -> dict[str, str]:
         if not self.pair or "preference" in self.columns:

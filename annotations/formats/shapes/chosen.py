@@ -21,7 +21,7 @@ REJECTED = (
 )
 # Where only the rejected response has a column of its own, as in ms-swift's files, one of these has the chosen one.
 UNMARKED = ("response", "messages", "conversations")
-SCORES = ("score{}", "{}score", "rating{}", "{}rating", "{}avgrating")
+SCORES = ("score{}", "{}score", "rating{}", "{}rating", "{}avgrating", "{}reward", "reward{}")
 # The least gap between two scores, as a share of the higher one, for a plain and for a strong preference.
 GAPS = (0.15, 0.35)
 EQUAL_SCORES = "The chosen and the rejected response have equal scores, so the row is a tie"

@@ -6,10 +6,12 @@ from annotations.formats.columns import find_layout
 from annotations.formats.shapes.flat import Flat
 from annotations.formats.shapes.table import SIDES
 from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample
+from tiebreak.files.shapes import Fields, Hints, Sample, follow
 
 SHOWN, ANSWERED, RECORDED = ("Input.", "INPUT:"), ("Answer.", "OUTPUT:"), ("ASSIGNMENT:",)
 STATUSES = ("AssignmentStatus", "ASSIGNMENT:status")
+REVIEWS = ("status", "assignmentstatus", "submissionstatus", "reviewstatus", "approvalstatus")
+FORM = "Answer.taskAnswers"
 TIMES = ("SubmitTime", "ASSIGNMENT:submitted")
 # The fields that each group of columns may supply. So a known answer among the inputs is never taken for the vote.
 GROUPS = {
@@ -27,19 +29,29 @@ NOT_VOTES = {
 
 class CrowdBatch(Flat):
     name = "crowd-batch"
+    has_questions = True
+
+    def __init__(self, sample: Sample, hints: Hints) -> None:
+        self.statuses = _status_columns(sample)
+        super().__init__(sample, hints)
 
     @classmethod
     def fits(cls, sample: Sample, hints: Hints) -> bool:
-        return any(name.startswith(SHOWN) or name in STATUSES for name in sample.names)
+        return any(name.startswith(SHOWN) for name in sample.names) or bool(_status_columns(sample))
 
     def view(self, record: Fields) -> Fields:
-        """Add a column Answer.best for radio buttons, which are saved as Answer.best.a, Answer.best.b and so on."""
+        """Add a column Answer.best for radio buttons, which are saved as Answer.best.a, Answer.best.b and so on.
+
+        A crowd form's answers are all in one cell of JSON, and get a column each too.
+        """
         groups: dict[str, dict[str, bool]] = {}
         for name, cell in record.items():
             if name.startswith(ANSWERED) and name.count(".") > 1 and (said := str(cell).lower()) in ("true", "false"):
                 question, _, option = name.removesuffix(".on").rpartition(".")
                 groups.setdefault(question, {})[option] = said == "true"
         chosen = {name: ", ".join(one for one in options if options[one]) for name, options in groups.items()}
+        if isinstance(form := follow(record, f"{FORM}.0") if FORM in record else None, dict):
+            chosen |= {f"Answer.{name}": answer for name, answer in form.items()}
         return chosen | record if chosen else record
 
     def more_columns(self) -> dict[str, str]:
@@ -62,10 +74,10 @@ class CrowdBatch(Flat):
 
     def unread(self) -> list[str]:
         read = tuple(f"{name}." for name in (*self.columns.values(), *self.voters) if name.startswith("Answer"))
-        return [name for name in super().unread() if name not in STATUSES and not name.startswith(read)]
+        return [name for name in super().unread() if name not in self.statuses and not name.startswith(read)]
 
     def rows(self, record: Fields) -> Sequence[Fields]:
-        statuses = [values.label(record, name).lower() for name in STATUSES]
+        statuses = [values.label(record, name).lower() for name in self.statuses]
         # A requester who reviews in a spreadsheet writes the cause under Reject.
         if "submitted" in statuses and str(record.get("Reject")).strip().lower() not in values.MISSING:
             statuses.append("rejected")
@@ -73,3 +85,13 @@ class CrowdBatch(Flat):
             self.notes[note] += 1
             return []
         return super().rows(record)
+
+
+def _status_columns(sample: Sample) -> list[str]:
+    """Return the columns that say whether a worker's answer was accepted. A common name counts only by its cells."""
+    names = sample.names
+    is_work = find_layout(names).columns.keys() >= {"annotator", "winner"}
+
+    reviews = [name for name in names if is_work and values.bare(name) in REVIEWS]
+    cells = {name: {str(one.get(name)).strip().lower() for one in sample.records} for name in reviews}
+    return [name for name in names if name in STATUSES or cells.get(name, set()) & {"approved", "rejected"}]

@@ -7,11 +7,13 @@ from shlex import quote
 from typing import Any
 
 from annotations.formats.columns import SCALAR
+from annotations.formats.scores import first_named
 from annotations.formats.shapes import conversations
 from annotations.formats.shapes.conversations import read_turn_lists
-from annotations.formats.shapes.table import Table
+from annotations.formats.shapes.table import CRITERION_COLUMNS, JUDGE_COLUMNS, Table
 from annotations.formats.verdicts import (
     CODE,
+    SIDE_FIELDS,
     Scale,
     Verdict,
     as_number,
@@ -33,11 +35,13 @@ MARKS = {"winner_a": "a", "winner_b": "b", "winner_tie": "tie"}
 VOTE_NAME = re.compile(r"winn|^won|better|best$|prefer|vote$|verdict|choice|chosen|decision|judge?ment")
 VOTER_NAME = re.compile(r"annotator|rater|worker|judge|label|reviewer|voter|expert|human|user|vote|pick|select|result")
 PERSON_NAME = re.compile(r"annotator|rater|worker|judge|labell?er|reviewer|voter|expert|human|user")
+RATER_COLUMN = re.compile(rf"(?:{PERSON_NAME.pattern}|participant|respondent|email)(?:id|name|email|address)?")
 CRITERION_NAME = re.compile(
     r"(?<![a-z])(?:overall|accura|fluen|brevity|concis|helpful|harmless|honest|truthful|factual|faithful|relevan|coheren"
     r"|correct|safe(?:ty)?(?![a-z])|style|tone(?![a-z])|clarity|complete|quality|creativ|verbos|grammar|readab|informative|natural|adequa)"
 )
 COUNTER_NAME = re.compile(r"(?:|unnamed\d*|idx|index|row|n|no|number|round|batch|version|.*id)")
+VOTE_IDENTITY = ("prompt", "prompt_id", "turn", "id", "annotator", *SIDE_FIELDS)
 MAX_GRADES = 1000
 # AlpacaEval's annotations, whose `preference` runs from 1 to 2. In its older files 0 is a tie.
 ALPACA_EVAL = {"generator_1", "generator_2", "output_1", "output_2", "preference"}
@@ -52,6 +56,8 @@ class Flat(Table):
         "winner_tie": ("winnertie",),
         "both_bad": ("bothbad",),
     }
+    # Whether each column of verdicts answers a question of its own, so that no name gives one the lead.
+    has_questions = False
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         # Columns that each hold one annotator's votes, and those that may yet, since they have been blank so far.
@@ -60,6 +66,10 @@ class Flat(Table):
         self.grades: set[object] = set()
         self.is_alpaca_eval = _is_alpaca_eval(sample, hints)
         super().__init__(sample, replace(hints, scale=str(ALPACA_SCALE)) if self.is_alpaca_eval else hints)
+        # In a sheet with a row for each criterion: the column, and the criterion that each vote first came under.
+        self.criterion = first_named(CRITERION_COLUMNS, self.unread()) if not self.seeks_votes else None
+        self.criteria: dict[int, str] = {}
+        self.rival_criteria: tuple[str, ...] = ()
         if self.name != "rows":
             return
         first = self.pick(self.examples[0])
@@ -74,7 +84,7 @@ class Flat(Table):
     def is_plain(self) -> bool:
         graded = (str(one.get(self.columns.get("preference", ""), 0)) for one in self.examples)
         named = any(word[:1].isalpha() and word != "None" for word in graded)
-        simple = not (self.paths or named or self.columns.keys() & {"winner_a", "input", "both_bad"})
+        simple = not (self.paths or named or self.criterion or self.columns.keys() & {"winner_a", "input", "both_bad"})
         return simple and self.name in ("rows", "winner-loser")
 
     @property
@@ -119,6 +129,10 @@ class Flat(Table):
             if isinstance(response := row.get(f"response_{side}"), dict) and "text" in response:
                 model = response.get("model_id", response.get("model"))
                 row |= {f"response_{side}": response["text"], f"model_{side}": row.get(f"model_{side}") or model}
+        if self.criterion and not self.rival_criteria:
+            criterion, vote = shorten(flat.get(self.criterion)), hash(repr([row.get(name) for name in VOTE_IDENTITY]))
+            if (first := self.criteria.setdefault(vote, criterion)) != criterion:
+                self.rival_criteria = (first, criterion)
         if self.doubts_grades and isinstance(grade := row.get("preference"), SCALAR):
             self.grades.add(grade if len(self.grades) < MAX_GRADES else "")
         if "winner_a" in row and values.is_blank(row.get("winner")):
@@ -138,7 +152,37 @@ class Flat(Table):
             return (verdict := self.winners.as_verdict(word)) is not None and verdict.side == "tie"
         return self.winners.grade(row, "preference").side not in ("a", "b")
 
+    def _rivals(self) -> list[str]:
+        """Return the unread columns whose verdicts contradict those of the column that was taken for the winner."""
+        if "winner" not in self.columns or "winner" in self.hints.mapping or "loser" in self.columns:
+            return []
+
+        def side(example: Fields, column: str) -> str:
+            verdict = self.winners.as_verdict(shorten(unwrap(example.get(column)), 200))
+            return verdict.side if verdict else ""
+
+        return [
+            name
+            for name in filter(self.may_hold_votes, self.unread())
+            if any({side(one, name), side(one, self.columns["winner"])} == {"a", "b"} for one in self.examples)
+            and self._holds_votes(name)
+        ]
+
+    def _refuse_rivals(self) -> None:
+        if self.rival_criteria:
+            raise BadInput(
+                f"the column {self.criterion!r} says that one comparison has a verdict for each of several criteria, "
+                f"such as {spell_names(self.rival_criteria)}. Import the rows of one, or count them all with "
+                f"--map category={quote(shorten(self.criterion))}"
+            )
+        rivals = self._rivals()
+        has_overall = self.columns.get("winner") != "winner" and any("overall" in name.lower() for name in rivals)
+        if rivals and (self.has_questions or has_overall):
+            options = " or ".join(f"--map winner={quote(shorten(name))}" for name in (self.columns["winner"], *rivals))
+            raise BadInput(f"several columns hold verdicts, and they differ. Say which holds the vote with {options}")
+
     def refuse_unread_votes(self) -> None:
+        self._refuse_rivals()
         if not self.seeks_votes or len(self.voters) > 1:
             return
         unread = (name for name in self.unread() if name not in self.blank and self.may_hold_votes(name))
@@ -161,7 +205,8 @@ class Flat(Table):
         if len(self.voters) < 2:
             return []
         spaced = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in self.voters]
-        has_rater = "annotator" in self.columns and not all(map(PERSON_NAME.search, spaced))
+        named = "annotator" in self.columns or any(RATER_COLUMN.fullmatch(values.bare(name)) for name in self.unread())
+        has_rater = named and not all(map(PERSON_NAME.search, spaced))
         names_criterion = any(CRITERION_NAME.search(name) and not PERSON_NAME.search(name) for name in spaced)
         # Such as rater1_accuracy beside rater1_fluency.
         names_criterion |= len({found[0] for name in spaced if (found := CRITERION_NAME.search(name))}) > 1
@@ -180,6 +225,12 @@ class Flat(Table):
     def finish(self) -> list[str]:
         notes = review_grades(self.columns, self.hints.mapping, self.grades) if self.doubts_grades else []
         self.refuse_unread_votes()
+        if rivals := self._rivals():
+            taken = shorten(self.columns["winner"])
+            notes.append(f"The votes were read from {taken}. Other verdicts were not: {spell_names(rivals)}.")
+        if not self.seeks_votes and (judge := first_named(JUDGE_COLUMNS, self.unread())):
+            advice = f"--map annotator={quote(shorten(judge))} --annotator-kind model"
+            notes.append(f"If a judge model cast these votes, they count as people's unless you give {advice}.")
         if self.is_alpaca_eval:
             notes.append(f"The columns are AlpacaEval's, so preference is read with --scale {ALPACA_SCALE}.")
         return [*notes, *self._review_voters(), *super().finish()]
@@ -190,7 +241,9 @@ def _is_alpaca_eval(sample: Sample, hints: Hints) -> bool:
         return False
     if not ALPACA_EVAL.issubset(sample.names) or "winner" in sample.names:
         return False
-    return all(1 <= round(one, 4) <= 2 or one == 0 for one in numbers_in(r.get("preference") for r in sample.records))
+    # A failed annotation is -1, which is then a bad row.
+    numbers = numbers_in(record.get("preference") for record in sample.records)
+    return all(1 <= round(one, 4) <= 2 or one in (0, -1) for one in numbers)
 
 
 def _phrase_kind(verdict: Verdict | None) -> str:

@@ -151,6 +151,7 @@ class LabelStudio(ToolRecord):
 
 class LabelStudioRows(Flat):
     name = "label-studio"
+    has_questions = True
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         self.pairwise = _pairwise_columns(sample)
@@ -161,10 +162,10 @@ class LabelStudioRows(Flat):
         return {"annotation_id", "lead_time"} <= set(sample.names) or bool(_pairwise_columns(sample))
 
     def survey(self) -> None:
+        # A field of the task may be called `label`, or a second question `choice`.
+        if len(self.pairwise) == 1 and {*self.columns, *self.hints.mapping}.isdisjoint(("winner", "preference")):
+            [self.columns["winner"]] = self.pairwise
         super().survey()
-        if len(self.voters) == 1 and self.voters[0] in self.pairwise:
-            self.columns["winner"] = self.voters.pop()
-            self.blank = []
         if "strength" not in self.columns and self.columns.get("winner", "").partition(".")[0] in self.pairwise:
             degrees = list(filter(self._holds_degrees, self.unread()))
             self.columns |= {"strength": degrees[0]} if degrees else {}

@@ -16,13 +16,12 @@ from annotations.formats.scores import (
     unwrap_text,
 )
 from annotations.formats.shapes import table
-from annotations.formats.shapes.table import Table
+from annotations.formats.shapes.table import CRITERION_COLUMNS, JUDGE_COLUMNS, Table
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample, follow, spell_names
 
 KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind", "tools", "images")
-CRITERIA = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
 # A file is taken for prompts only if it has nothing else, since any other column may be a response.
 BESIDE_A_PROMPT = {
     "id",
@@ -36,6 +35,7 @@ BESIDE_A_PROMPT = {
     "tools",
     "metadata",
 }
+MAX_NAME = 80
 WRAPPERS = ("choices", "turns", "messages")
 FIRST_TURN = "Only the first turn was read, since each model's later turns follow its own answers"
 FAILED = "Left out because the model or its judge gave an error"
@@ -43,11 +43,12 @@ FAILED = "Left out because the model or its judge gave an error"
 
 class OneResponse(Table):
     name = "one-response"
+    parts = {**Table.parts, "annotator": JUDGE_COLUMNS}
     supplied = tuple(name for name in LOG_FIELDS if name not in KEPT)
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         super().__init__(sample, hints)
-        self.criterion, self.criteria = first_named(CRITERIA, self.names), set[str]()
+        self.criterion, self.criteria = first_named(CRITERION_COLUMNS, self.names), set[str]()
         self.wrappers = WRAPPERS if self.known.difference(sample.names) else ()
         # MT-Bench's grades have these two columns, and -1 where the judge's reply held no grade.
         self.is_mt_bench = {"judgment", "user_prompt"} <= self.known
@@ -81,6 +82,11 @@ class OneResponse(Table):
         for field, spellings in (("response", TEXTS), ("model", MODELS)):
             if field not in self.columns and field not in mapping and (found := first_named(spellings, free)):
                 self.columns[field] = found
+        if {*self.columns, *mapping}.isdisjoint(("model", "system")) and (column := first_named(("system",), free)):
+            # Evaluations call a model a system. A system prompt has several words.
+            said = {str(one.get(column)).strip() for one in self.examples}
+            if len(said) > 1 and all(0 < len(name) <= MAX_NAME and " " not in name for name in said):
+                self.columns["model"] = column
         if {*self.columns, *mapping}.isdisjoint((SCORE, RANK)):
             self.columns |= _merit_column(free)
         super().survey()
@@ -101,6 +107,8 @@ class OneResponse(Table):
         if isinstance(judge := row.get("annotator"), list) and judge:
             # MT-Bench names the judge model and then its rubric.
             row["annotator"] = judge[0]
+        if values.bare(self.columns.get("annotator", "")) in JUDGE_COLUMNS and row["annotator"]:
+            row["annotator_kind"] = row.get("annotator_kind") or "model"
         row["prompt"] = unwrap_text(row.get("prompt"), "raw", "full_text", "text")
         row |= {"response": unwrap_text(response, "output", "answer", "text"), "model": _model(row.get("model"))}
         # With this key, a prompt of one word is a text and not an id.

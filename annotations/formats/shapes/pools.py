@@ -1,11 +1,12 @@
 """A prompt and all its responses to a record, in a list. Their scores or ranks become votes."""
 
+import json
+from ast import literal_eval
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
-
-import orjson
 
 from annotations.formats import scores
 from annotations.formats.columns import find_layout
@@ -24,14 +25,15 @@ from annotations.formats.shapes import conversations
 from annotations.formats.shapes.flat import Flat
 from tiebreak.errors import BadInput
 from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, follow
+from tiebreak.files.shapes import Fields, Hints, Sample, decode_cell, follow
 from tiebreak.text import shorten
 
 LISTS = ("responses", "generations", "completions", "answers", "outputs", "candidates", "allgeneratedresponses")
-MODEL_LISTS = ("models", "generationmodels", "modelnames", "responsemodels", "generators")
+MODEL_LISTS = ("models", "generationmodels", "generationmodel", "modelnames", "responsemodels", "generators")
 MERIT_LISTS = {**KINDS, **{f"{name}s": kind for name, kind in KINDS.items()}, "allrmscores": SCORE}
 # With a list of responses, --map gives each of these a key of its objects, or a list that runs beside it.
 PER_RESPONSE = ("response", "model", SCORE, RANK)
+MAX_LITERAL = 2**20
 UNSCORED = "Some responses have no score or rank, so they are in no vote"
 NO_TEXT = "Some responses are null, and were left out"
 
@@ -172,12 +174,13 @@ class Pools(Flat):
 
 
 def as_list(cell: Any) -> list[Any] | None:
-    """Return a list, which a table's cell holds as JSON."""
+    """Return a list, which a table's cell holds as JSON, or as Python writes it if pandas saved the table."""
     if isinstance(cell, str) and cell.startswith("["):
         try:
-            cell = orjson.loads(cell) if "\\u0000" not in cell else None
+            cell = decode_cell(cell)
         except ValueError:
-            return None
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                cell = decode_cell(json.dumps(literal_eval(cell))) if len(cell) <= MAX_LITERAL else None
     return cell if isinstance(cell, list) else None
 
 

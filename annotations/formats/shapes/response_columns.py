@@ -143,7 +143,10 @@ def find_response_columns(sample: Sample, hints: Hints) -> Series:
     has = {field for field, column in layout.items() if column}
     if listed := _listed(sample, mapping):
         return _decided(_by_header(NAMED, names) | _by_header(NUMBERED, names), listed, mapping)
-    if has & {"responses", "loser"} or mapping.get("response") or ("preference" in has and not _maps_merits(mapping)):
+    if has & {"responses", "loser"} or mapping.get("response"):
+        return {}
+    if "preference" in has and not (_maps_merits(mapping) or mapping.get("winner")):
+        _refuse_grade_of_many(sample, layout["preference"], mapping)
         return {}
     found = {
         field: each
@@ -178,6 +181,18 @@ def find_response_columns(sample: Sample, hints: Hints) -> Series:
         return {}
     found = _decided(found, {}, mapping)
     return found if found.keys() & {"response", SCORE, RANK} else {}
+
+
+def _refuse_grade_of_many(sample: Sample, column: str, mapping: Mapping[str, str]) -> None:
+    """Refuse a `preference` beside three or more responses, where it more likely names the best than grades two."""
+    further = list(_by_header(NUMBERED, sample.names).get("response", {}).values())[2:]
+    is_filled = any(not values.is_blank(one.get(name)) for one in sample.records for name in further)
+    if is_filled and mapping.keys().isdisjoint(("preference", *SIDE_FIELDS)):
+        name = quote(shorten(column))
+        raise BadInput(
+            f"the rows have more than two responses. Use --map winner={name} if that column names the best one, "
+            f"or --map preference={name} if it grades the first two"
+        )
 
 
 def _maps_merits(mapping: Mapping[str, str]) -> bool:

@@ -20,6 +20,8 @@ MAX_COLUMNS = 10_000
 # Our exports add these, and an import works them out afresh.
 DERIVED = {"quality", "weight", CAUSE}
 SIDES = (("response_a", "response_b"), ("model_a", "model_b"))
+CRITERION_COLUMNS = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
+JUDGE_COLUMNS = ("judgemodel", "judgemodelname")
 NO_PROMPT = "There is no prompt text, so annotators cannot be asked and training exports leave them out"
 
 
