@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from annotations.formats.scales import as_number
-from annotations.formats.shapes.table import Task, objects
+from annotations.formats.shapes.table import ToolRecord, objects
+from annotations.formats.verdicts import as_number
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample, spell_names
@@ -33,7 +33,7 @@ NO_RANKS = (
 UNKNOWN_STATUS = "An answer has no status, so it is taken as submitted"
 
 
-class Argilla(Task):
+class Argilla(ToolRecord):
     name = "argilla"
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
@@ -89,7 +89,7 @@ class Argilla(Task):
                 yield answer
 
     def _deciding(self, answers: dict[str, list[Fields]], row: Fields) -> str:
-        """The question that says which response is better."""
+        """Return the question that says which response is better."""
         if "winner" in self.asked:
             return self.asked["winner"]
         answered = {name: given[0]["value"] for name, given in answers.items() if given}
@@ -131,7 +131,7 @@ class Argilla(Task):
         return votes
 
     def _column(self, word: Any, row: Fields) -> str:
-        """The field that an answer names: by its own name, its side or its model."""
+        """Return the field that an answer names: by its own name, its side or its model."""
         spelled = values.bare(str(word))
         if found := next((name for name in self.names if values.bare(name) == spelled), None):
             return found
@@ -150,10 +150,10 @@ class Argilla(Task):
         # Where the order never changes, it is the question's and not the annotators'.
         is_fixed = bool(self.orders) and len(self.orders) == len(set(map(frozenset, self.orders)))
         if is_fixed and vouch not in ("order", "all"):
-            order = spell_names(next(iter(self.orders)))
-            if self.orders.total() > len(self.orders):
-                raise BadInput(NO_RANKS.format(order, "all" if self.lacks_status else "order"))
-            notes.append(f"The ranks are missing, so the order {order} is taken as best first.")
+            first = next(iter(self.orders))
+            if self.orders.total() > len(self.orders) or first == tuple(sorted(first, key=self.names.index)):
+                raise BadInput(NO_RANKS.format(spell_names(first), "all" if self.lacks_status else "order"))
+            notes.append(f"The ranks are missing, so the order {spell_names(first)} is taken as best first.")
         if lacks_status:
             raise BadInput(NO_STATUS.format("all" if vouch else "submitted"))
         return notes

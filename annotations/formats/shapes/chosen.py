@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from annotations.formats.columns import NAMES, find_layout
-from annotations.formats.shapes import cells, conversations
+from annotations.formats.shapes import conversations, table
 from annotations.formats.shapes.table import Table
 from tiebreak import chat
 from tiebreak.errors import BadInput
@@ -21,7 +21,7 @@ REJECTED = (
 )
 # Where only the rejected response has a column of its own, as in ms-swift's files, one of these has the chosen one.
 UNMARKED = ("response", "messages", "conversations")
-SCORES = ("score{}", "{}score", "rating{}", "{}rating", "{}avgrating")
+SCORES = ("score{}", "{}score", "rating{}", "{}rating", "{}avgrating", "{}reward", "reward{}")
 # The least gap between two scores, as a share of the higher one, for a plain and for a strong preference.
 GAPS = (0.15, 0.35)
 EQUAL_SCORES = "The chosen and the rejected response have equal scores, so the row is a tie"
@@ -29,7 +29,7 @@ LOWER_SCORE = "The chosen response has the lower score. It still wins, and the s
 SHARED_START = "There is no prompt column, so the prompt is the start that both texts share"
 
 
-class ChosenFirst(Table):
+class ChosenRejected(Table):
     parts = {
         **Table.parts,
         "input": ("conversations", "input", "context", "messages"),
@@ -57,7 +57,7 @@ class ChosenFirst(Table):
 
     def _dialect(self, row: Fields) -> str:
         if self.cells:
-            cells.decode(row)
+            table.decode_cells(row)
         spelled = {name: values.bare(column) for name, column in self.columns.items()}
         if spelled.get("chosen") == "preferredoutput":
             return "openai-dpo"

@@ -1,28 +1,39 @@
 """A prompt and all its responses to a record, in a list. Their scores or ranks become votes."""
 
+import json
+from ast import literal_eval
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import orjson
-
-from annotations.formats import merits
+from annotations.formats import scores
 from annotations.formats.columns import find_layout
-from annotations.formats.merits import RANK, SCORE
+from annotations.formats.scores import (
+    KINDS,
+    MODELS,
+    RANK,
+    SCORE,
+    TEXTS,
+    column_question,
+    direction_question,
+    first_named,
+    unwrap_text,
+)
 from annotations.formats.shapes import conversations
 from annotations.formats.shapes.flat import Flat
-from annotations.formats.shapes.merit_names import KINDS, MODELS, TEXTS, first_of, inner, which_one, which_way
 from tiebreak.errors import BadInput
 from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, follow
+from tiebreak.files.shapes import Fields, Hints, Sample, decode_cell, follow
 from tiebreak.text import shorten
 
 LISTS = ("responses", "generations", "completions", "answers", "outputs", "candidates", "allgeneratedresponses")
-MODEL_LISTS = ("models", "generationmodels", "modelnames", "responsemodels", "generators")
+MODEL_LISTS = ("models", "generationmodels", "generationmodel", "modelnames", "responsemodels", "generators")
 MERIT_LISTS = {**KINDS, **{f"{name}s": kind for name, kind in KINDS.items()}, "allrmscores": SCORE}
 # With a list of responses, --map gives each of these a key of its objects, or a list that runs beside it.
 PER_RESPONSE = ("response", "model", SCORE, RANK)
+MAX_LITERAL = 2**20
 UNSCORED = "Some responses have no score or rank, so they are in no vote"
 NO_TEXT = "Some responses are null, and were left out"
 
@@ -86,7 +97,7 @@ class Pools(Flat):
         voter = {"shown_left": row.get("shown_left") or "unknown", "preference": None}
         rows = [
             row | voter | _side("a", distinct[a]) | _side("b", distinct[b]) | {"winner": winner}
-            for a, b, winner in merits.verdicts(scored)
+            for a, b, winner in scores.pairwise_verdicts(scored)
         ]
         if rows and len(dict(scored)) == len(distinct):
             return rows
@@ -131,15 +142,15 @@ class Pools(Flat):
                 if not as_list(follow(flat, name)):
                     continue
                 given = self._beside(kind, name, flat, len(items))
-            if name not in self.asked.values() and merits.are_words(given):
+            if name not in self.asked.values() and scores.are_words(given):
                 continue
             if not kind:
-                raise which_way(name)
+                raise direction_question(name)
             self.beside.setdefault(kind, name)
-            readings[name, kind] = [merits.read_merit(one, kind, shorten(name)) for one in given]
+            readings[name, kind] = [scores.read_merit(one, kind, shorten(name)) for one in given]
         first, *others = [one for one in readings.values() if one.count(None) < len(one)] or [[]]
-        if any(merits.disagree(first, other) for other in others):
-            raise which_one(list(readings), "put the responses in different orders")
+        if any(scores.disagree(first, other) for other in others):
+            raise column_question(list(readings), "put the responses in different orders")
         return first
 
     def _beside(self, field: str, column: str, flat: Fields, size: int) -> list[Any]:
@@ -163,12 +174,13 @@ class Pools(Flat):
 
 
 def as_list(cell: Any) -> list[Any] | None:
-    """Return a list, which a table's cell holds as JSON."""
+    """Return a list, which a table's cell holds as JSON, or as Python writes it if pandas saved the table."""
     if isinstance(cell, str) and cell.startswith("["):
         try:
-            cell = orjson.loads(cell) if "\\u0000" not in cell else None
+            cell = decode_cell(cell)
         except ValueError:
-            return None
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                cell = decode_cell(json.dumps(literal_eval(cell))) if len(cell) <= MAX_LITERAL else None
     return cell if isinstance(cell, list) else None
 
 
@@ -178,9 +190,9 @@ def find_list(sample: Sample, hints: Hints) -> str | None:
     if has & {"response_a", "response_b", "model_a", "model_b", "responses", "loser"}:
         return None
     several = (name for name in sample.names if any((as_list(one.get(name)) or [])[1:] for one in sample.records))
-    found = first_of(LISTS, several)
+    found = first_named(LISTS, several)
     # In a set of questions, `answers` lists the accepted answers, as bare texts with no models or scores.
-    if found and values.bare(found) == "answers" and not first_of((*MODEL_LISTS, *MERIT_LISTS), sample.names):
+    if found and values.bare(found) == "answers" and not first_named((*MODEL_LISTS, *MERIT_LISTS), sample.names):
         items = (item for one in sample.records for item in as_list(one.get(found)) or [])
         return found if any(isinstance(item, dict) for item in items) else None
     return found
@@ -188,7 +200,7 @@ def find_list(sample: Sample, hints: Hints) -> str | None:
 
 @lru_cache(maxsize=256)
 def _spelled(spellings: tuple[str, ...], names: tuple[str, ...]) -> str | None:
-    return first_of(spellings, names)
+    return first_named(spellings, names)
 
 
 @lru_cache(maxsize=256)
@@ -205,4 +217,4 @@ def _prompt(prompt: Any) -> Any:
     """Read Nectar's prompt, which is a transcript that ends where the assistant is to speak."""
     if conversations.is_transcript(prompt) and prompt.rstrip().endswith(conversations.ASSISTANT):
         return conversations.split_transcripts(prompt, prompt)[0]
-    return inner(prompt, "full_text", "text")
+    return unwrap_text(prompt, "full_text", "text")

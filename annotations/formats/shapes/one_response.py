@@ -4,16 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from annotations.formats.columns import LOG_FIELDS, find_layout
-from annotations.formats.merits import RANK, SCORE
-from annotations.formats.shapes import cells
-from annotations.formats.shapes.merit_names import KINDS, MODELS, TEXTS, first_of, inner, which_one, which_way
-from annotations.formats.shapes.table import Table
+from annotations.formats.scores import (
+    KINDS,
+    MODELS,
+    RANK,
+    SCORE,
+    TEXTS,
+    column_question,
+    direction_question,
+    first_named,
+    unwrap_text,
+)
+from annotations.formats.shapes import table
+from annotations.formats.shapes.table import CRITERION_COLUMNS, JUDGE_COLUMNS, Table
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample, follow, spell_names
 
 KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind", "tools", "images")
-CRITERIA = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
 # A file is taken for prompts only if it has nothing else, since any other column may be a response.
 BESIDE_A_PROMPT = {
     "id",
@@ -27,18 +35,20 @@ BESIDE_A_PROMPT = {
     "tools",
     "metadata",
 }
+MAX_NAME = 80
 WRAPPERS = ("choices", "turns", "messages")
 FIRST_TURN = "Only the first turn was read, since each model's later turns follow its own answers"
 FAILED = "Left out because the model or its judge gave an error"
 
 
-class Singles(Table):
+class OneResponse(Table):
     name = "one-response"
+    parts = {**Table.parts, "annotator": JUDGE_COLUMNS}
     supplied = tuple(name for name in LOG_FIELDS if name not in KEPT)
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         super().__init__(sample, hints)
-        self.criterion, self.criteria = first_of(CRITERIA, self.names), set[str]()
+        self.criterion, self.criteria = first_named(CRITERION_COLUMNS, self.names), set[str]()
         self.wrappers = WRAPPERS if self.known.difference(sample.names) else ()
         # MT-Bench's grades have these two columns, and -1 where the judge's reply held no grade.
         self.is_mt_bench = {"judgment", "user_prompt"} <= self.known
@@ -55,10 +65,10 @@ class Singles(Table):
         if has & {"winner", "preference"} or (has.isdisjoint(("prompt", "prompt_id")) and "input" not in names):
             return False
         # Thumbs, which are another kind of import.
-        if first_of(("signal", "ktotag"), names):
+        if first_named(("signal", "ktotag"), names):
             return False
-        scored = has & {SCORE, RANK} or first_of(tuple(KINDS), names)
-        if sum(map(bool, (first_of(TEXTS, names), first_of(MODELS, names), scored))) > 1:
+        scored = has & {SCORE, RANK} or first_named(tuple(KINDS), names)
+        if sum(map(bool, (first_named(TEXTS, names), first_named(MODELS, names), scored))) > 1:
             return True
         others = {values.bare(name) for name in names if name not in layout.values()}
         return "prompt" in has and others <= BESIDE_A_PROMPT | {"system", "input"}
@@ -70,8 +80,13 @@ class Singles(Table):
         mapping = self.hints.mapping
         free = [name for name in self.names if name not in self.columns.values()]
         for field, spellings in (("response", TEXTS), ("model", MODELS)):
-            if field not in self.columns and field not in mapping and (found := first_of(spellings, free)):
+            if field not in self.columns and field not in mapping and (found := first_named(spellings, free)):
                 self.columns[field] = found
+        if {*self.columns, *mapping}.isdisjoint(("model", "system")) and (column := first_named(("system",), free)):
+            # Evaluations call a model a system. A system prompt has several words.
+            said = {str(one.get(column)).strip() for one in self.examples}
+            if len(said) > 1 and all(0 < len(name) <= MAX_NAME and " " not in name for name in said):
+                self.columns["model"] = column
         if {*self.columns, *mapping}.isdisjoint((SCORE, RANK)):
             self.columns |= _merit_column(free)
         super().survey()
@@ -83,7 +98,7 @@ class Singles(Table):
             self.criteria.add(str(flat.get(self.criterion)))
         response = row.get("response")
         if self.cells:
-            cells.decode(cell := {"response_a": response})
+            table.decode_cells(cell := {"response_a": response})
             response = cell["response_a"]
         failed = (isinstance(response, dict) and response.get("error")) or (response is None and flat.get("error"))
         if failed or (self.is_mt_bench and row.get(SCORE) == -1):
@@ -92,8 +107,10 @@ class Singles(Table):
         if isinstance(judge := row.get("annotator"), list) and judge:
             # MT-Bench names the judge model and then its rubric.
             row["annotator"] = judge[0]
-        row["prompt"] = inner(row.get("prompt"), "raw", "full_text", "text")
-        row |= {"response": inner(response, "output", "answer", "text"), "model": _model(row.get("model"))}
+        if values.bare(self.columns.get("annotator", "")) in JUDGE_COLUMNS and row["annotator"]:
+            row["annotator_kind"] = row.get("annotator_kind") or "model"
+        row["prompt"] = unwrap_text(row.get("prompt"), "raw", "full_text", "text")
+        row |= {"response": unwrap_text(response, "output", "answer", "text"), "model": _model(row.get("model"))}
         # With this key, a prompt of one word is a text and not an id.
         return [row | {"response_a": None} if "response" in self.columns or self.name == "prompts" else row]
 
@@ -112,10 +129,10 @@ class Singles(Table):
 def _merit_column(names: Sequence[str]) -> dict[str, str]:
     found = [(name, KINDS[values.bare(name)]) for name in names if values.bare(name) in KINDS]
     if len(found) > 1:
-        raise which_one(found, "may put the responses in different orders")
+        raise column_question(found, "may put the responses in different orders")
     for name, kind in found:
         if not kind:
-            raise which_way(name)
+            raise direction_question(name)
     return {kind: name for name, kind in found}
 
 
@@ -127,12 +144,12 @@ def _unwrapped(record: Fields) -> Fields:
     """Give as columns the texts that MT-Bench and Arena-Hard keep in lists."""
     found = {}
     if (answer := follow(record, "choices.0.turns.0")) is not None:
-        found["response"] = inner(answer, "content")
+        found["response"] = unwrap_text(answer, "content")
     elif isinstance(turns := record.get("turns"), list) and turns:
-        found["prompt"] = inner(turns[0], "content")
+        found["prompt"] = unwrap_text(turns[0], "content")
     elif _ends_in_answer(chat := record.get("messages")):
         *prompt, last = chat or []
-        found = {"prompt": prompt, "response": last | {"content": inner(last.get("content"), "answer")}}
+        found = {"prompt": prompt, "response": last | {"content": unwrap_text(last.get("content"), "answer")}}
     return found | record if found else record
 
 
