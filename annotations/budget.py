@@ -1,6 +1,6 @@
 """The most votes that a project may collect. Checks count; imported votes, revisions and rulings do not.
 
-An open lease holds a part of the budget until it expires, so that nobody is shown work that cannot be paid for.
+An open lease reserves a vote of the budget until it expires, so that nobody is shown work that cannot be paid for.
 """
 
 from dataclasses import dataclass
@@ -20,13 +20,14 @@ from tiebreak.subqueries import count_of
 
 @dataclass(frozen=True)
 class Allowance:
-    """Votes that are not yet spent, and those of them that no lease holds."""
+    """The votes of the budget that are `left`, and those of them that are `free` because no lease reserves them."""
 
     left: int
     free: int
 
 
 def collected(project: Project) -> QuerySet[Assignment]:
+    """Return the assignments that were answered, each of which costs one vote."""
     return Assignment.objects.filter(annotator__project=project, state=Assignment.State.VOTED)
 
 
@@ -36,18 +37,18 @@ def _spent(project: int) -> QuerySet[Ledger, int]:
 
 
 @prepared
-def _ledger(project: int) -> QuerySet[Ledger]:
+def _ledger_for_update(project: int) -> QuerySet[Ledger]:
     return Ledger.objects.filter(project=project).select_for_update(no_key=True)
 
 
 @prepared
-def _held(project: int, now: datetime) -> QuerySet[Assignment, int]:
+def _open_leases(project: int, now: datetime) -> QuerySet[Assignment, int]:
     leases = Assignment.objects.filter(annotator__project=project, state=Assignment.State.OPEN, expires__gt=now)
     return leases.values_list("pk", flat=True)
 
 
 def votes_left(project: Project) -> int | None:
-    """None if there is no budget. It takes no lock."""
+    """Return the votes that the budget still allows, or None if there is no budget. It takes no lock."""
     limit = BudgetOptions.of(project).limit
     if limit is None:
         return None
@@ -56,12 +57,12 @@ def votes_left(project: Project) -> int | None:
 
 
 def lock_allowance(project: Project, now: datetime) -> Allowance | None:
-    """None if there is no budget. Take this lock after the annotator's, and before any comparison's."""
+    """Lock the budget, if there is one, and return what is left. Lock the annotator first, and comparisons after."""
     limit = BudgetOptions.of(project).limit
     if limit is None:
         return None
     left = limit - _locked_ledger(project).spent
-    return Allowance(left, left - _held.count(project.pk, now))
+    return Allowance(left, left - _open_leases.count(project.pk, now))
 
 
 def charge(project: Project, assignment: Assignment) -> None:
@@ -73,14 +74,14 @@ def charge(project: Project, assignment: Assignment) -> None:
     if ledger.spent >= limit:
         raise Conflict("This study has collected all the votes that its budget allows.")
     late = assignment.state != Assignment.State.OPEN or assignment.expires <= now
-    if late and ledger.spent + _held.count(project.pk, now) >= limit:
+    if late and ledger.spent + _open_leases.count(project.pk, now) >= limit:
         raise Conflict("Your time for this comparison ran out, and the rest of the budget has gone to others.")
     ledger.spent += 1
     ledger.save(update_fields=["spent"])
 
 
 def reconcile(project: Project) -> None:
-    """Count the votes again: the ledger is kept only while a budget is set, and misses any in flight as it is set."""
+    """Recount the votes spent, since the running count misses any that were in flight as the budget was set."""
     ledger = Ledger.objects.filter(project=project)
     if BudgetOptions.of(project).limit is None:
         ledger.delete()
@@ -93,7 +94,7 @@ def reconcile(project: Project) -> None:
 
 
 def _locked_ledger(project: Project) -> Ledger:
-    if ledger := _ledger.first(project.pk):
+    if ledger := _ledger_for_update.first(project.pk):
         return ledger
     first = {"spent": lambda: collected(project).count()}
     return Ledger.objects.select_for_update(no_key=True).get_or_create(project=project, defaults=first)[0]

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, Sum
+from django.db.models import Q
 
-from annotations import demand, keys, labels, ledger
-from annotations.changes import REFIT, refit_lock
+from annotations import demand, ledger, merges, vocabulary
+from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.crowds.models import Worker
-from annotations.leasing import lock_annotator, pause_voting, take_back
+from annotations.leasing import end_lease, lock_annotator
 from annotations.models import Alias, Annotator, Judgment, Response
 from annotations.options import CollectingOptions
 from tiebreak import bulk
@@ -18,6 +18,7 @@ from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import values
 from tiebreak.files.provenance import sole_importer
 from tiebreak.files.retraction import review_versions
+from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
@@ -30,10 +31,11 @@ JOB = "rename"
 NAMES_LISTED = 20
 # What a curator may call each kind of annotator.
 KINDS = {"human": Annotator.Kind.PERSON, "person": Annotator.Kind.PERSON, "model": Annotator.Kind.MODEL}
+DOUBLED_ADVICE = "They all stay. If one file came in under both names, retract one of its imports instead."
 
 
 def preview_rename(project: Project, old: str, new: str, *, annotator: bool = False) -> dict[str, Any]:
-    """Say what `rename` would do, or raise what it would raise."""
+    """Return the report that `rename` would give, or raise what it would raise, and change nothing."""
     old, new = (values.label({field: storable(name)}, field) for field, name in (("old", old), ("new", new)))
     kind = Alias.Kind.ANNOTATOR if annotator else Alias.Kind.MODEL
     if new == old and project.aliases.filter(kind=kind, old=old).exists():
@@ -41,8 +43,8 @@ def preview_rename(project: Project, old: str, new: str, *, annotator: bool = Fa
     elif not new or new == old:
         raise BadInput("Give a new name that differs from the old one.", field="new")
     else:
-        facts = (_about_annotators if annotator else _about_models)(project, old, new)
-    return _described({"kind": kind.value, "old": old, "new": new, "dry_run": True, **facts})
+        facts = (_preview_annotator_rename if annotator else _preview_model_rename)(project, old, new)
+    return _with_summary({"kind": kind.value, "old": old, "new": new, "dry_run": True, **facts})
 
 
 def rename(
@@ -72,7 +74,7 @@ def rename(
             else:
                 (_rename_annotator if annotator else _rename_model)(project, old, new)
                 aliases.filter(new=old).update(new=new)
-                # An annotator's votes are known by their keys, so nothing needs a name that has passed on.
+                # An annotator's votes are known by their keys, so no alias is needed for a name that another has taken.
                 aliases.filter(Q() if annotator else Q(new=new), old=new).delete()
                 aliases.filter(old=new).update(reused=True)
                 aliases.update_or_create(project=project, kind=kind, old=old, reused=False, defaults={"new": new})
@@ -82,7 +84,7 @@ def rename(
                 # The votes take on the weight of the new name, which may be 0.
                 report["notes"] += review_versions(project, actor=actor)["notes"]
             enqueue(REFIT, project)
-    return _described(report | {"dry_run": False})
+    return _with_summary(report | {"dry_run": False})
 
 
 def start_rename(project: Project, old: str, new: str, *, annotator: bool, actor: str, reason: str = "") -> Job:
@@ -101,14 +103,17 @@ def run_rename(job: JobContext) -> dict[str, Any]:
     return rename(job.project, progress=job.progress, **given)
 
 
+registry.register(JOB, run_rename, label="Rename or merge")
+
+
 def change_kind(
     project: Project, annotators: Sequence[Annotator], kind: str, *, actor: str, reason: str = "", dry_run: bool = False
 ) -> dict[str, Any]:
-    """Say that annotators are people or judge models, whatever their files say. Their votes are counted anew."""
+    """Set annotators to be people or judge models, whatever their files say, and recount their votes."""
     if kind not in KINDS:
         raise BadInput("The kind is human or model.", field="kind")
     changed = sorted((one for one in annotators if one.kind != KINDS[kind]), key=lambda one: one.pk)
-    votes = _count(Judgment.objects.votes().filter(annotator__in=changed))
+    votes = ledger.count_votes(Judgment.objects.votes().filter(annotator__in=changed))
     with transaction.atomic():
         for one in changed:
             lock_annotator(one)
@@ -140,23 +145,20 @@ def _has_name(project: Project, name: str, annotator: bool) -> bool:
     return bool(name) and rows.filter(project=project).exists()
 
 
-def _about_models(project: Project, old: str, new: str) -> dict[str, Any]:
+def _preview_model_rename(project: Project, old: str, new: str) -> dict[str, Any]:
     if not _has_name(project, old, annotator=False):
-        known = ", ".join(labels.model_names(project)[:NAMES_LISTED]) or "none yet"
+        known = ", ".join(vocabulary.model_names(project)[:NAMES_LISTED]) or "none yet"
         raise BadInput(f"{project.slug} has no model {shorten(old)!r} (models: {known}).", field="old")
     a, b, votes = "comparison__response_a__model", "comparison__response_b__model", ledger.standing(project)
     notes = []
-    if between := _count(votes.filter(Q(**{a: old, b: new}) | Q(**{a: new, b: old}))):
+    if between := ledger.count_votes(votes.filter(Q(**{a: old, b: new}) | Q(**{a: new, b: old}))):
         notes.append(f"Votes between the two stay stored, but no longer rank anything: {between:,}.")
     if doubled := _doubled_by_merging(project, old, new):
-        notes.append(
-            f"Votes that the same annotator also cast under the other name: {doubled:,}. They all stay. "
-            "If one file came in under both names, retract one of its imports instead."
-        )
+        notes.append(f"Votes that the same annotator also cast under the other name: {doubled:,}. {DOUBLED_ADVICE}")
     return {
         "merged": _has_name(project, new, annotator=False),
         "responses": Response.objects.filter(project=project, model=old).count(),
-        "votes": _count(votes.filter(Q(**{a: old}) | Q(**{b: old}))),
+        "votes": ledger.count_votes(votes.filter(Q(**{a: old}) | Q(**{b: old}))),
         "notes": notes,
     }
 
@@ -185,26 +187,24 @@ def _rename_model(project: Project, old: str, new: str) -> None:
     responses = Response.objects.filter(project=project, model=old)
     ids = list(responses.values_list("pk", flat=True))
     responses.update(model=new)
-    keys.rekey(project, responses=ids)
+    merges.rekey(project, responses=ids)
 
 
-def _about_annotators(project: Project, old: str, new: str) -> dict[str, Any]:
+def _preview_annotator_rename(project: Project, old: str, new: str) -> dict[str, Any]:
     leaving, staying = (Annotator.objects.filter(project=project, name=name).first() for name in (old, new))
     if leaving is None:
         raise BadInput(f"{project.slug} has no annotator called {shorten(old)!r}.", field="old")
     if refusal := next(_objections(leaving, staying, new), None):
         raise Conflict(refusal, field="new")
     theirs, notes = Judgment.objects.votes().filter(annotator=leaving), []
-    if staying and (both := _count(theirs.filter(comparison__in=staying.judgments.values("comparison")))):
-        notes.append(
-            f"Votes on comparisons that both voted on: {both:,}. They all stay. "
-            "If one file came in under both names, retract one of its imports instead."
-        )
-    return {"merged": staying is not None, "votes": _count(theirs), "notes": notes}
+    if staying and (both := ledger.count_votes(theirs.filter(comparison__in=staying.judgments.values("comparison")))):
+        notes.append(f"Votes on comparisons that both voted on: {both:,}. {DOUBLED_ADVICE}")
+    return {"merged": staying is not None, "votes": ledger.count_votes(theirs), "notes": notes}
 
 
 def _objections(leaving: Annotator, staying: Annotator | None, new: str) -> Iterator[str]:
-    members = {_member(leaving.project, leaving.name, leaving), _member(leaving.project, new, staying)} - {None}
+    """Yield the reasons why an annotator cannot take the name `new`, which `staying` may have."""
+    members = {_owner(leaving.project, leaving.name, leaving), _owner(leaving.project, new, staying)} - {None}
     if sum(member.is_active for member in members if member) > 1:
         yield "Both names belong to members who can vote. End the access of one of them first."
     if staying is None:
@@ -217,8 +217,8 @@ def _objections(leaving: Annotator, staying: Annotator | None, new: str) -> Iter
         yield "Both came through an entry link, and each has a record of work to be paid for."
 
 
-def _member(project: Project, name: str, annotator: Annotator | None) -> Member | None:
-    """Return whose votes these are. A member who has yet to vote owns those imported under their name."""
+def _owner(project: Project, name: str, annotator: Annotator | None) -> Member | None:
+    """Return the member whose votes these are. One who has yet to vote owns those imported under their name."""
     if annotator and annotator.member:
         return annotator.member
     return project.members.filter(name=name, annotator=None, role__in=VOTING_ROLES).first()
@@ -227,13 +227,13 @@ def _member(project: Project, name: str, annotator: Annotator | None) -> Member 
 def _rename_annotator(project: Project, old: str, new: str) -> None:
     leaving, staying = (Annotator.objects.filter(project=project, name=name).first() for name in (old, new))
     assert leaving is not None
-    members = [one for one in (_member(project, new, staying), _member(project, old, leaving)) if one]
+    members = [one for one in (_owner(project, new, staying), _owner(project, old, leaving)) if one]
     for one in sorted(filter(None, (leaving, staying)), key=lambda one: one.pk):
         lock_annotator(one)
     if staying:
-        take_back(leaving)
+        end_lease(leaving)
         Worker.objects.filter(annotator=leaving).update(annotator=staying)
-        keys.merge(Annotator, {leaving.pk: staying.pk})
+        merges.merge(Annotator, {leaving.pk: staying.pk})
         demand.recount_for(staying)
     survivor = Annotator.objects.filter(pk=(staying or leaving).pk)
     survivor.update(name=new)
@@ -242,11 +242,7 @@ def _rename_annotator(project: Project, old: str, new: str) -> None:
         survivor.update(member=max(members, key=lambda member: member.is_active), batch=None)
 
 
-def _count(votes: Any) -> int:
-    return int(votes.aggregate(total=Sum("count", default=0))["total"])
-
-
-def _described(report: dict[str, Any]) -> dict[str, Any]:
+def _with_summary(report: dict[str, Any]) -> dict[str, Any]:
     if report["old"] == report["new"]:
         freed = f"Imports {'would' if report['dry_run'] else 'now'} read {report['old']} as a name of its own."
         return report | {"summary": [freed, "Stored rows keep their names."]}

@@ -1,46 +1,27 @@
-"""How many votes each comparison has and wants."""
+"""How many votes each comparison has and wants, and whether the study as a whole has finished."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, When
+from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.functions import Coalesce, Least
+from django.dispatch import receiver
 
 from annotations import budget, ledger
-from annotations.changes import REFIT
+from annotations.changes import REFIT, data_revision
 from annotations.models import Annotator, Comparison, Gold, Judgment, Response
+from annotations.models.comparisons import WANTS_VOTES
 from annotations.options import CollectingOptions
 from tiebreak import bulk
 from tiebreak.jobs.queue import enqueue
+from tiebreak.projects.configuring import settings_changed
 from tiebreak.projects.models import Project
-
-
-@dataclass(frozen=True)
-class StudyProgress:
-    comparisons: int
-    open: int
-    # Places wanted and filled; votes beyond a comparison's places are in neither.
-    wanted: int
-    filled: int
-
-    @property
-    def percent(self) -> int:
-        return 100 * self.filled // self.wanted if self.wanted else 100
-
-
-def study_progress(project: Project) -> StudyProgress:
-    """Reads every comparison, so it is not for the voting path."""
-    totals = Comparison.objects.filter(project=project).aggregate(
-        total=Count("pk"),
-        short=Count("pk", filter=Q(votes__lt=F("wanted"))),
-        places=Sum("wanted", default=0),
-        filled=Sum(Least("votes", "wanted", output_field=Comparison._meta.get_field("votes")), default=0),
-    )
-    return StudyProgress(totals["total"], totals["short"], totals["places"], int(totals["filled"]))
+from tiebreak.webhooks import events
+from tiebreak.webhooks.models import Event
 
 
 def recount(project: Project, comparisons: QuerySet[Comparison], *, hidden_too: bool = False) -> None:
-    """Set `votes` from the judgments. The caller is in a transaction."""
+    """Set each comparison's `votes` from its judgments. The caller is in a transaction."""
     judgments = Judgment.with_hidden if hidden_too else Judgment.objects
     votes = judgments.filter(ledger.is_counted(project), superseded=False, comparison=OuterRef("pk"))
     total = votes.values("comparison").annotate(total=ledger.places_filled()).values("total")
@@ -51,12 +32,12 @@ def recount(project: Project, comparisons: QuerySet[Comparison], *, hidden_too: 
 
 
 def recount_for(annotator: Annotator) -> None:
-    """After their votes have left the results, or come back. The caller is in a transaction."""
+    """Recount the comparisons of an annotator whose votes have left the results or come back, in a transaction."""
     recount(annotator.project, Comparison.objects.filter(pk__in=annotator.judgments.values("comparison")))
 
 
 def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
-    """Have these want the usual number of votes, or none if they are gold, ruled on or left from a retracted import."""
+    """Set `wanted` to the overlap, or to 0 for those that are gold, ruled on or left from a retracted import."""
     # What came as gold, such as the starter set, does not join the study when it is retired.
     came_as_gold = Gold.objects.filter(comparison=OuterRef("pk"), batch=OuterRef("batch"))
     gold = ledger.has_active_gold("pk") | Exists(came_as_gold.exclude(source=Gold.Source.PROMOTED))
@@ -67,7 +48,9 @@ def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
     comparisons.update(wanted=Case(When(closed, then=0), default=CollectingOptions.of(project).overlap))
 
 
+@receiver(settings_changed)
 def follow_settings(project: Project, changed: set[str], **signal: Any) -> None:
+    """Bring the budget, the counts and the results into line with the settings that have changed."""
     if changed & {"budget_votes", "budget_money"}:
         budget.reconcile(project)
     if "max_overlap" in changed:
@@ -83,7 +66,59 @@ def follow_settings(project: Project, changed: set[str], **signal: Any) -> None:
         for judge in Annotator.objects.filter(project=project, kind=Annotator.Kind.MODEL):
             with bulk.short_write():
                 recount_for(judge)
-    # Many settings bear on results, and a refit that changes nothing is cheap.
+    # Many settings affect results, and a refit that changes nothing is cheap.
     steers_queue = changed & {"strategy", "random_share", "batch_size", "pool_depth"}
     if (Comparison if steers_queue else Judgment).objects.filter(project=project).exists():
         enqueue(REFIT, project)
+
+
+@dataclass(frozen=True)
+class StudyProgress:
+    comparisons: int
+    open: int
+    # Votes wanted, and those of them that are cast. Votes beyond what a comparison wants are in neither.
+    wanted: int
+    filled: int
+
+    @property
+    def percent(self) -> int:
+        return 100 * self.filled // self.wanted if self.wanted else 100
+
+
+def study_progress(project: Project) -> StudyProgress:
+    """Count the votes wanted and cast. It reads every comparison, so it is too slow for the voting path."""
+    totals = Comparison.objects.filter(project=project).aggregate(
+        total=Count("pk"),
+        short=Count("pk", filter=WANTS_VOTES),
+        places=Sum("wanted", default=0),
+        filled=Sum(Least("votes", "wanted", output_field=Comparison._meta.get_field("votes")), default=0),
+    )
+    return StudyProgress(totals["total"], totals["short"], totals["places"], int(totals["filled"]))
+
+
+def _why_finished(project: Project) -> str | None:
+    """Return why the study has finished, or None. A project that only imported its votes ran no study."""
+    if budget.votes_left(project) == 0:
+        reason = "budget_spent"
+    elif not Comparison.objects.filter(WANTS_VOTES, project=project).exists():
+        reason = "no_votes_wanted"
+    else:
+        return None
+    return reason if budget.collected(project).exists() else None
+
+
+def finish_is_awaited(project: Project) -> bool:
+    """Tell whether a webhook is due to hear that the study has finished, if a refit wants no more votes."""
+    if not events.listeners(project, Event.STUDY_FINISHED) or events.has_reached(project, Event.STUDY_FINISHED):
+        return False
+    return _why_finished(project) is not None
+
+
+def note_finish(project: Project, revision: str, figures: dict[str, int]) -> None:
+    """Tell webhooks if the study has finished. Call it in a refit's last transaction, once the queue is refreshed."""
+    reason = _why_finished(project)
+    if reason is None:
+        events.leave(project, Event.STUDY_FINISHED)
+    # Only the last vote's id is compared. A vote that the refit did not see has queued another.
+    elif data_revision(project).partition(".")[0] == revision.partition(".")[0]:
+        events.reach(project, Event.STUDY_FINISHED, {"reason": reason, **figures})

@@ -10,15 +10,14 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Model, Q
 
-from annotations import budget, keys, ledger
-from annotations.changes import REFIT, refit_lock
-from annotations.crowds.anonymising import anonymise
-from annotations.formats.exporting.messages import exported_prompt_keys
-from annotations.leasing import pause_voting
+from annotations import budget, ledger, merges
+from annotations.changes import REFIT, pause_voting, refit_lock
+from annotations.crowds.anonymisation import anonymise
+from annotations.exports.messages import exported_prompt_keys
 from annotations.models import Alias, Annotator, Comparison, Judgment, Prompt, Response
-from annotations.models.aliases import names_in_use
+from annotations.models.annotators import names_in_use
 from annotations.places import COMPARISONS, CONTROLLER, LEARNERS, PROMPTS, RESPONSES, VOTES
-from annotations.splits.erased import follow_erasure
+from annotations.splits.sides import follow_erasure
 from tiebreak import bulk, chat
 from tiebreak.erasure import places, residue
 from tiebreak.erasure.memory import Erasures
@@ -28,6 +27,7 @@ from tiebreak.errors import BadInput
 from tiebreak.files import retraction, uploads
 from tiebreak.files.models import Erasure, Imported
 from tiebreak.files.provenance import sole_importer
+from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job, Status
 from tiebreak.jobs.queue import enqueue
@@ -37,17 +37,17 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable, tally
 
 JOB = "erase"
-# A name that holds the text is not rewritten, but gives way to a pseudonym, so that no two names become one.
+# A name that holds the text is not rewritten, but replaced by a pseudonym, so that no two names become one.
 ANNOTATORS = Place(Annotator, "annotators", remarks=["name"])
 ALIASES = Place(Alias, "old names", remarks=["old", "new"])
 MODELS = Place(Response, "retracted models", remarks=["model"])
 NAMES = (ANNOTATORS, ALIASES, MODELS)
-HAVE_IDS = (Prompt, Comparison, Judgment)
+WITH_EXTERNAL_IDS = (Prompt, Comparison, Judgment)
 
 
 @dataclass(frozen=True)
-class Order:
-    """Either `containing` or `prompt` says what to erase."""
+class ErasureRequest:
+    """What to erase: either every text `containing` a phrase, or one `prompt`."""
 
     containing: str = ""
     # The `prompt_id` that the prompt came with, or its number here, as in `#12`.
@@ -56,31 +56,31 @@ class Order:
     replace: str | None = None
 
 
-def preview(project: Project, order: Order, progress: Progress = silent) -> dict[str, Any]:
+def preview(project: Project, request: ErasureRequest, progress: Progress = silent) -> dict[str, Any]:
     """Count what `erase` would reach, and change nothing."""
-    found = _Search(project, order, progress)
+    found = _Matches(project, request, progress)
     report, removed = found.report(erased=False), found.removed()
     with transaction.atomic():
-        report = _reviewed(project, report, removed)
+        report = _with_versions(project, report, removed)
         transaction.set_rollback(True)
     return report
 
 
 def erase(
-    project: Project, order: Order, *, actor: str, reason: str = "", progress: Progress = silent
+    project: Project, request: ErasureRequest, *, actor: str, reason: str = "", progress: Progress = silent
 ) -> dict[str, Any]:
     """Remove the text from every table, stored file and cache of the project. It cannot be undone."""
     with sole_importer(project, progress), refit_lock(project, progress):
-        found = _Search(project, order, progress)
+        found = _Matches(project, request, progress)
         report = found.report(erased=True)
         # First, since a folder cannot roll back: a failure then leaves no file that the next try would not find.
         uploads.delete_uploads(project)
         with transaction.atomic():
             pause_voting(project)
-            report = _reviewed(project, report, found.removed(), actor)
+            report = _with_versions(project, report, found.removed(), actor)
             found.remove(actor)
             counts = {name: report[name] for name in ("prompts", "responses", "votes", "others")}
-            action = "erased a text" if order.replace is None else "replaced a text"
+            action = "erased a text" if request.replace is None else "replaced a text"
             reason = found.needle.scrub(reason) if found.needle else reason
             audit.record_correction(project, actor, action, reason=reason, **counts)
             if ledger.standing(project).exists() or project.fits.exists():
@@ -90,9 +90,9 @@ def erase(
     return report
 
 
-def start_erasure(project: Project, order: Order, *, actor: str, reason: str = "") -> Job:
-    _needle_and_prompt(project, order)
-    return enqueue(JOB, project, {"order": asdict(order), "actor": actor, "reason": reason})
+def start_erasure(project: Project, request: ErasureRequest, *, actor: str, reason: str = "") -> Job:
+    _needle_and_prompt(project, request)
+    return enqueue(JOB, project, {"order": asdict(request), "actor": actor, "reason": reason})
 
 
 def run_erasure(job: JobContext) -> dict[str, Any]:
@@ -101,13 +101,18 @@ def run_erasure(job: JobContext) -> dict[str, Any]:
         # An earlier attempt removed the text, from this job too, and stopped before it had rewritten the files.
         residue.compact(job.progress)
         return {"summary": ["The text is erased."], "notes": []}
-    return erase(job.project, Order(**given.pop("order")), progress=job.progress, **given)
+    return erase(job.project, ErasureRequest(**given.pop("order")), progress=job.progress, **given)
 
 
-class _Search:
-    def __init__(self, project: Project, order: Order, progress: Progress) -> None:
-        self.project, self.order = project, order
-        self.needle, self.prompt = _needle_and_prompt(project, order)
+registry.register(JOB, run_erasure, label="Erase a text")
+
+
+class _Matches:
+    """The rows of a project that hold the text, found once for both the report and the removal."""
+
+    def __init__(self, project: Project, request: ErasureRequest, progress: Progress) -> None:
+        self.project, self.request = project, request
+        self.needle, self.prompt = _needle_and_prompt(project, request)
         found = list(self._whole_prompt(self.prompt)) if self.prompt else []
         self.names: Counter[str] = Counter()
         self.in_use = names_in_use(project)
@@ -117,33 +122,33 @@ class _Search:
         for done, place in enumerate(everywhere):
             progress(done, len(everywhere), f"Searching {place.label}")
             if self.needle:
-                found += filter(self._may_change, places.find(project, place, self.needle, self.in_use))
+                found += filter(self._is_erasable, places.find(project, place, self.needle, self.in_use))
                 self.names[place.label] += places.count_names(project, place, self.needle)
         # The jobs that ask for an erasure hold its text too.
-        self.requests = {hit.pk for hit in found if hit.place.model is Job and hit.row["kind"] == JOB}
-        self.hits = [hit for hit in found if not (hit.place.model is Job and hit.pk in self.requests)]
+        self.own_jobs = {hit.pk for hit in found if hit.place.model is Job and hit.row["kind"] == JOB}
+        self.hits = [hit for hit in found if not (hit.place.model is Job and hit.pk in self.own_jobs)]
 
     def remove(self, actor: str) -> None:
-        project, keep_rows = self.project, self.order.replace is not None
+        project, keep_rows = self.project, self.request.replace is not None
         erasures = self._remember()
         follow_erasure(project, self.hits, keep_rows=keep_rows)
         places.remove(project, [hit for hit in self.hits if hit.place not in NAMES], keep_rows=keep_rows)
         rewritten = [hit for hit in self.hits if keep_rows or not hit.is_content]
         prompts, responses = _ids(rewritten, PROMPTS), _ids(rewritten, RESPONSES)
         _drop_derived(Response.objects.filter(_among("pk", responses) | _among("prompt", prompts)))
-        keys.rekey(project, prompts=prompts, responses=responses)
+        merges.rekey(project, prompts=prompts, responses=responses)
         # Old names first, since anonymising forgets those of the annotator.
         for hit in reversed([hit for hit in self.hits if hit.place in NAMES]):
-            self._rename(hit, erasures, actor)
-        # One that has yet to start needs its text, and forgets it in its turn.
+            self._give_pseudonym(hit, erasures, actor)
+        # A job that has yet to start needs its text, and will forget it when it runs.
         for job in project.jobs.filter(kind=JOB).exclude(status=Status.WAITING):
-            is_this = job.arguments.get("order") == asdict(self.order)
-            if is_this or (job.pk in self.requests and not job.active):
+            is_this = job.arguments.get("order") == asdict(self.request)
+            if is_this or (job.pk in self.own_jobs and not job.active):
                 project.jobs.filter(pk=job.pk).update(arguments={}, error="", traceback="")
         residue.text_erased.send(Project, project=project, models={hit.place.model for hit in self.hits})
 
     def report(self, *, erased: bool) -> dict[str, Any]:
-        removes = self.order.replace is None
+        removes = self.request.replace is None
         stored = [hit for hit in self.hits if not hit.copy]
         about = [hit for hit in stored if hit.is_content]
         prompts, responses = _ids(about, PROMPTS), _ids(about, RESPONSES)
@@ -161,16 +166,16 @@ class _Search:
             "votes_removed": on_them.count() * removes,
             "others": dict(others),
             "uploads": len(uploads.stored_names(self.project)),
-            "backups": residue.backups_since(since) if (since := self._arrival(self.hits)) else [],
+            "backups": residue.backups_since(since) if (since := self._first_stored(self.hits)) else [],
         }
         collected = on_them.exclude(assignment=None).count() * removes
         summary = _summary(report, removes, only_names=bool(+self.names))
         if self.prompt and not erased:
-            summary.insert(0, f"The prompt is {_described(self.prompt)}.")
+            summary.insert(0, f"The prompt is {_describe_prompt(self.prompt)}.")
         return report | {"summary": summary, "notes": list(self._notes(report, collected))}
 
     def removed(self) -> list[retraction.Removed]:
-        """List for each kind of model the rows that go, or that lose something which it reads."""
+        """List, for each kind of trained model, the rows that go or that lose something which it reads."""
         found = []
         for kind in LEARNERS:
             rows: dict[type[Model], set[int]] = defaultdict(set)
@@ -183,10 +188,10 @@ class _Search:
         return found
 
     def _is_read_by(self, hit: Hit, kind: str) -> bool:
-        if hit.is_content and self.order.replace is None:
+        if hit.is_content and self.request.replace is None:
             return True
         if hit.place in (VOTES, COMPARISONS):
-            # It reads the tools on offer from there.
+            # The controller reads the tools on offer from their metadata.
             return kind == CONTROLLER and '"tools"' in hit.row["metadata"] and "metadata" in hit.changes
         return kind in hit.place.teaches and not hit.changes.keys().isdisjoint(hit.place.learned or hit.place.columns)
 
@@ -203,33 +208,34 @@ class _Search:
         return {*stored, *retraction.copies_pointing_at(self.project, Judgment, comparison_id=comparisons)}
 
     def _whole_prompt(self, prompt: Prompt) -> Iterator[Hit]:
-        changes = {"text": storable(self.order.replace or ""), "chat": "", "tools": ""} if prompt.has_text else {}
+        changes = {"text": storable(self.request.replace or ""), "chat": "", "tools": ""} if prompt.has_text else {}
         stored = Prompt.objects.filter(project=self.project, key=prompt.key)
         for row, copy in places.rows_with_copies(self.project, PROMPTS, stored, prompt.key):
             yield Hit(PROMPTS, row, changes, True, copy)
 
-    def _may_change(self, hit: Hit) -> bool:
+    def _is_erasable(self, hit: Hit) -> bool:
         """Tell whether a hit is more than a name that stays: a member's, or that of a model in use."""
         if hit.place is ANNOTATORS:
-            return hit.pk not in self._at_work and hit.row["name"] not in self._members
-        return hit.place not in NAMES or any(self._goes(hit, column) for column in hit.changes)
+            return hit.pk not in self._member_annotators and hit.row["name"] not in self._member_names
+        return hit.place not in NAMES or any(self._name_goes(hit, column) for column in hit.changes)
 
-    def _goes(self, hit: Hit, column: str) -> bool:
+    def _name_goes(self, hit: Hit, column: str) -> bool:
         return (column == "old" and not hit.row["reused"]) or hit.row[column] not in self.in_use
 
     @cached_property
-    def _at_work(self) -> set[int]:
+    def _member_annotators(self) -> set[int]:
         return {*Annotator.objects.filter(project=self.project).exclude(member=None).values_list("pk", flat=True)}
 
     @cached_property
-    def _members(self) -> set[str]:
+    def _member_names(self) -> set[str]:
         return {*self.project.members.values_list("name", flat=True)}
 
     def _remember(self) -> Erasures:
+        """Store the erasure, so that later imports repeat it."""
         erasures, prompt = Erasures(self.project), self.prompt
-        replacement = None if self.order.replace is None else storable(self.order.replace)
+        replacement = None if self.request.replace is None else storable(self.request.replace)
         if prompt is None:
-            erasures.remember(self.order.containing, replacement, Erasure.Scope.TEXT)
+            erasures.remember(self.request.containing, replacement, Erasure.Scope.TEXT)
         else:
             erasures.remember(prompt.key, replacement, Erasure.Scope.PROMPT)
             if prompt.chat:
@@ -241,8 +247,8 @@ class _Search:
         erasures.allow(replacement or "")
         return erasures
 
-    def _rename(self, hit: Hit, erasures: Erasures, actor: str) -> None:
-        columns = [name for name in hit.changes if hit.place is ANNOTATORS or self._goes(hit, name)]
+    def _give_pseudonym(self, hit: Hit, erasures: Erasures, actor: str) -> None:
+        columns = [name for name in hit.changes if hit.place is ANNOTATORS or self._name_goes(hit, name)]
         names = {name: erasures.pseudonym(hit.row[name]) for name in columns}
         if hit.place is ALIASES:
             self.project.aliases.filter(kind=hit.row["kind"], old=names.get("old"), reused=False).delete()
@@ -254,7 +260,7 @@ class _Search:
             alias = "" if names["name"] in self.in_use else names["name"]
             anonymise(Annotator.objects.get(pk=hit.pk), actor=actor, alias=alias)
 
-    def _arrival(self, hits: Collection[Hit]) -> datetime | None:
+    def _first_stored(self, hits: Collection[Hit]) -> datetime | None:
         """Return the earliest moment at which the project may have held the text in these rows."""
         imported = dict(self.project.imports.values_list("pk", "created"))
         moments = (imported.get(hit.row.get("batch_id", 0)) or hit.row.get("created") for hit in hits)
@@ -271,24 +277,24 @@ class _Search:
             yield f"These backups may hold it: {', '.join(one['file'] for one in report['backups'])}."
 
 
-def _reviewed(
+def _with_versions(
     project: Project, report: dict[str, Any], removed: list[retraction.Removed], actor: str = ""
 ) -> dict[str, Any]:
     found = retraction.review_versions(project, actor=actor, removed=removed, dry_run=not report["erased"])
     return report | {"versions": found["versions"], "notes": found["notes"] + report["notes"]}
 
 
-def _needle_and_prompt(project: Project, order: Order) -> tuple[Needle | None, Prompt | None]:
-    """Check the order. A prompt without a text gives no needle."""
-    if bool(order.containing) == bool(order.prompt):
+def _needle_and_prompt(project: Project, request: ErasureRequest) -> tuple[Needle | None, Prompt | None]:
+    """Check the request, and return the text to search for and the prompt that it names. Either may be None."""
+    if bool(request.containing) == bool(request.prompt):
         raise BadInput("Give either a text to erase or a prompt's id.", field="containing")
-    if order.containing:
-        return Needle.checked(order.containing, order.replace), None
-    prompt = _find_prompt(project, storable(order.prompt).strip())
-    if order.replace is not None and not (prompt.has_text and order.replace.strip()):
+    if request.containing:
+        return Needle.checked(request.containing, request.replace), None
+    prompt = _find_prompt(project, storable(request.prompt).strip())
+    if request.replace is not None and not (prompt.has_text and request.replace.strip()):
         raise BadInput("Only a prompt that has a text can be replaced, and not by nothing.", field="replace")
-    needle = Needle(prompt.text, order.replace, whole=True) if prompt.text.strip() else None
-    if needle and order.replace is not None and needle.pattern.search(order.replace):
+    needle = Needle(prompt.text, request.replace, whole=True) if prompt.text.strip() else None
+    if needle and request.replace is not None and needle.pattern.search(request.replace):
         raise BadInput("The replacement is the prompt itself.", field="replace")
     return needle, prompt
 
@@ -299,14 +305,14 @@ def _find_prompt(project: Project, name: str) -> Prompt:
     is_number = number.isdecimal() and len(number) < 19
     found = _prompts_with(project, "external_id", name) if name and not (is_number and name != number) else []
     if len(found) > 1:
-        listed = "; ".join(map(_described, found[:5]))
+        listed = "; ".join(map(_describe_prompt, found[:5]))
         raise BadInput(f"Several prompts came with that id. Name one by its number: {listed}.", field="prompt")
     if not found and is_number and (found := _prompts_with(project, "id", int(number))) and name == number:
-        numbered = (model.objects.filter(project=project, external_id__regex="^[0-9]+$") for model in HAVE_IDS)
+        numbered = (model.objects.filter(project=project, external_id__regex="^[0-9]+$") for model in WITH_EXTERNAL_IDS)
         if any(rows.exists() for rows in numbered):
             raise BadInput(
                 f"No prompt came with the prompt_id {name}, and the project's files have other ids that are numbers. "
-                f"To erase {_described(found[0])}, give '#{number}'.",
+                f"To erase {_describe_prompt(found[0])}, give '#{number}'.",
                 field="prompt",
             )
     if not found:
@@ -324,7 +330,7 @@ def _prompts_with(project: Project, column: str, value: str | int) -> list[Promp
     return list(by_key.values())
 
 
-def _described(prompt: Prompt) -> str:
+def _describe_prompt(prompt: Prompt) -> str:
     return f"#{prompt.pk}, {str(prompt)!r}"
 
 
@@ -338,7 +344,7 @@ def _summary(report: dict[str, Any], removes: bool, *, only_names: bool) -> list
 
 
 def _drop_derived(responses: Any) -> None:
-    """Delete what was worked out from these responses' texts, such as their style counts and rewards."""
+    """Delete what was computed from these responses' texts, such as their style counts and rewards."""
     for field in bulk.references(Response):
         if not issubclass(field.model, Imported):
             bulk.delete(field.model._base_manager.filter(**{f"{field.name}__in": responses}))

@@ -1,25 +1,31 @@
-"""Handing comparisons to annotators, never more often than votes are wanted."""
+"""Leasing comparisons to annotators, the most urgent first and never more often than votes are wanted.
+
+A comparison has room while its votes and open leases are fewer than the votes that it wants. Locks are taken in this
+order: the annotator, the budget, the comparison.
+"""
 
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import F, OuterRef, QuerySet, Subquery
+from django.dispatch import receiver
 from django.utils import timezone
 
-from annotations import queue
 from annotations.budget import lock_allowance
-from annotations.checks.choosing import Task, draw_check, qualification_task
-from annotations.checks.qualification import qualification_of
-from annotations.models import Annotator, Assignment
+from annotations.gold.checks import Task, draw_check, never_met, qualification_of, qualification_task
+from annotations.models import Annotator, Assignment, Comparison
+from annotations.models.comparisons import WANTS_VOTES
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from tiebreak.errors import Conflict
 from tiebreak.prepared import prepared
+from tiebreak.projects.invites import name_claimed
 from tiebreak.projects.models import Member, Project
+from tiebreak.subqueries import count_of
 
 # All that a page shows of an assignment.
-SHOWN = ("comparison__prompt", "comparison__response_a", "comparison__response_b")
+SHOWN_PARTS = ("comparison__prompt", "comparison__response_a", "comparison__response_b")
 
 
 @prepared
@@ -28,10 +34,10 @@ def _annotator_of(member: int) -> QuerySet[Annotator]:
 
 
 def annotator_for(member: Member) -> Annotator:
-    """A member's record as a voter. Votes imported under their name are theirs."""
+    """Return a member's annotator, and create it if need be. Votes imported under their name become theirs."""
     annotator = _annotator_of.first(member.pk)
     if annotator is None:
-        # Leaving its batch keeps the row if the import that brought it never finishes.
+        # Without a batch, the row stays even if the import that brought it never finishes.
         annotator, _ = Annotator.with_hidden.update_or_create(
             project=member.project, name=member.name, defaults={"member": member, "batch": None}
         )
@@ -39,19 +45,20 @@ def annotator_for(member: Member) -> Annotator:
     return annotator
 
 
+@receiver(name_claimed)
 def guard_imported_name(project: Project, name: str, **signal: Any) -> None:
-    """Only a curator may give someone the name, and so the votes, of an imported annotator."""
+    """Refuse a new member the name, and so the votes, of an imported annotator. Only a curator may give it."""
     if Annotator.with_hidden.filter(project=project, name=name).exists():
         raise Conflict(f"The name {name!r} is taken in this project.", field="name")
 
 
 def assignments_of(annotator: Annotator) -> QuerySet[Assignment]:
-    return annotator.assignments.select_related(*SHOWN)
+    return annotator.assignments.select_related(*SHOWN_PARTS)
 
 
 @prepared
 def _assignment(annotator: int, pk: int) -> QuerySet[Assignment]:
-    return Assignment.objects.filter(annotator=annotator, pk=pk).select_related(*SHOWN)
+    return Assignment.objects.filter(annotator=annotator, pk=pk).select_related(*SHOWN_PARTS)
 
 
 def own_assignment(annotator: Annotator, pk: int) -> Assignment | None:
@@ -59,41 +66,42 @@ def own_assignment(annotator: Annotator, pk: int) -> Assignment | None:
 
 
 @prepared
-def _locked(annotator: int) -> QuerySet[Annotator, int]:
+def _locked_annotator(annotator: int) -> QuerySet[Annotator, int]:
     return Annotator.with_hidden.filter(pk=annotator).select_for_update(no_key=True).values_list("pk", flat=True)
 
 
 def lock_annotator(annotator: Annotator) -> None:
-    """Puts one annotator's requests in a row. Take it before any comparison's lock."""
-    assert connection.in_atomic_block
+    """Make one annotator's requests take turns until the transaction ends. Take it before any comparison's lock."""
+    if not connection.in_atomic_block:
+        raise transaction.TransactionManagementError("An annotator can only be locked inside a transaction.")
     # A transaction on SQLite already holds the only write lock.
     if connection.features.has_select_for_update:
-        _locked.first(annotator.pk)
-
-
-def pause_voting(project: Project) -> None:
-    """Wait for the votes and leases under way, and hold up the next until the caller's transaction ends.
-
-    Call it before anything else is locked, in a transaction that moves or removes comparisons.
-    """
-    voters = Annotator.with_hidden.filter(project=project).exclude(member=None).order_by("pk")
-    list(voters.select_for_update(no_key=True).values_list("pk"))
+        _locked_annotator.first(annotator.pk)
 
 
 @prepared
-def _standing(annotator: int) -> QuerySet[Annotator, tuple[str, int | None]]:
+def _locked_comparison(comparison: int) -> QuerySet[Comparison, int]:
+    return Comparison.with_hidden.filter(pk=comparison).select_for_update(no_key=True).values_list("pk", flat=True)
+
+
+def lock_comparison(pk: int) -> None:
+    _locked_comparison.get(pk)
+
+
+@prepared
+def _status_and_lease(annotator: int) -> QuerySet[Annotator, tuple[str, int | None]]:
     holding = Assignment.objects.filter(annotator=OuterRef("pk"), state=Assignment.State.OPEN).values("pk")
     return Annotator.with_hidden.filter(pk=annotator).values_list("status", Subquery(holding))
 
 
 @transaction.atomic
 def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
-    """The annotator's open assignment, or else a new one, and whether it is new. None if there is nothing to do."""
+    """Return the annotator's open assignment or a new one, and whether it is new. It is None if there is no work."""
     lock_annotator(annotator)
     now = timezone.now()
     expires = now + timedelta(seconds=CollectingOptions.of(annotator.project).lease_seconds)
     # Read under the lock, since a curator may have decided just now.
-    if (standing := _standing.first(annotator.pk)) is None:
+    if (standing := _status_and_lease.first(annotator.pk)) is None:
         raise Conflict("A curator has just merged or removed your record. Try again.")
     annotator.status, held_pk = standing
     if not annotator.may_vote:
@@ -124,23 +132,25 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     return _assignment.get(annotator.pk, assignment.pk), True
 
 
-def take_back(annotator: Annotator) -> None:
-    """End the lease that they hold, if any. The caller holds their lock."""
+def end_lease(annotator: Annotator) -> None:
+    """End the annotator's open lease, if any. The caller holds their lock."""
     held = annotator.assignments.filter(state=Assignment.State.OPEN)
     held.update(state=Assignment.State.EXPIRED, closed=timezone.now())
 
 
 def _next_task(annotator: Annotator, now: datetime) -> Task | None:
+    """Choose a check if one is drawn, and otherwise the most urgent comparison."""
     check = draw_check(annotator)
     if check is not None:
-        # A check on someone with nothing real left to do would be work for nothing.
-        return check if queue.has_work(annotator, now) else None
-    comparison = queue.claim(annotator, now)
+        # It is pointless to check someone who has no real work left.
+        has_work = most_urgent.first(annotator.project_id, annotator.pk, now) is not None
+        return check if has_work else None
+    comparison = _claim(annotator, now)
     return None if comparison is None else Task(comparison, Purpose.VOTE)
 
 
 def _reopen_question(annotator: Annotator, now: datetime, expires: datetime) -> Assignment | None:
-    """The question of the qualification round that a suspension took away, if there is one."""
+    """Reopen and return the qualification question that a suspension took away, if there is one."""
     closed = assignments_of(annotator).filter(state=Assignment.State.EXPIRED, comparison__gold__is_active=True).first()
     if closed is not None:
         closed.state, closed.served, closed.expires, closed.closed = Assignment.State.OPEN, now, expires, None
@@ -150,9 +160,9 @@ def _reopen_question(annotator: Annotator, now: datetime, expires: datetime) -> 
 
 
 def _renew(lapsed: Assignment, now: datetime, expires: datetime) -> bool:
-    """Someone back from a break keeps their comparison, unless its place has gone to another. The clock runs on."""
+    """Renew an expired lease if its comparison still has room, and tell whether it did. Its clock keeps running."""
     attempt = transaction.savepoint()
-    renewed = lapsed.purpose != Purpose.VOTE or queue.lock_if_room(lapsed.comparison_id, now)
+    renewed = lapsed.purpose != Purpose.VOTE or _lock_if_room(lapsed.comparison_id, now)
     if renewed:
         lapsed.renewed, lapsed.expires = now, expires
     else:
@@ -160,3 +170,55 @@ def _renew(lapsed: Assignment, now: datetime, expires: datetime) -> bool:
         lapsed.state, lapsed.closed = Assignment.State.EXPIRED, now
     lapsed.save(update_fields=["renewed", "expires", "state", "closed"])
     return renewed
+
+
+def unseen_by(project: int, annotator: int) -> QuerySet[Comparison, int]:
+    """Select the comparisons that want votes and that the annotator has not met, even if others have leased them.
+
+    The most urgent come first, which is the order of the index `queue`.
+    """
+    short = Comparison.objects.filter(never_met(annotator, "pk"), WANTS_VOTES, project=project)
+    return short.order_by("-priority", "pk").values_list("pk", flat=True)
+
+
+def _with_room(comparisons: QuerySet[Comparison, int], now: datetime) -> QuerySet[Comparison, int]:
+    leases = Assignment.objects.filter(
+        comparison=OuterRef("pk"), state=Assignment.State.OPEN, purpose=Purpose.VOTE, expires__gt=now
+    )
+    return comparisons.filter(wanted__gt=F("votes") + count_of(leases))
+
+
+@prepared
+def most_urgent(project: int, annotator: int, now: datetime) -> QuerySet[Comparison, int]:
+    return _with_room(unseen_by(project, annotator), now)[:1]
+
+
+@prepared
+def _most_urgent_unlocked(project: int, annotator: int, now: datetime) -> QuerySet[Comparison, int]:
+    return _with_room(unseen_by(project, annotator), now).select_for_update(skip_locked=True, no_key=True)[:1]
+
+
+@prepared
+def _if_room(comparison: int, now: datetime) -> QuerySet[Comparison, int]:
+    return _with_room(Comparison.with_hidden.filter(pk=comparison).values_list("pk", flat=True), now)
+
+
+def _claim(annotator: Annotator, now: datetime) -> int | None:
+    """Lock the most urgent comparison that has room, and return its id. The caller holds the annotator's lock."""
+    asking = annotator.project_id, annotator.pk, now
+    if not connection.features.has_select_for_update:
+        return most_urgent.first(*asking)
+    while True:
+        attempt = transaction.savepoint()
+        # Pass over rows that others are claiming, unless those are all that is left.
+        pk = _most_urgent_unlocked.first(*asking) or most_urgent.first(*asking)
+        if pk is None or _lock_if_room(pk, now):
+            return pk
+        # Let go of the full one: waiting for another while holding it could deadlock.
+        transaction.savepoint_rollback(attempt)
+
+
+def _lock_if_room(pk: int, now: datetime) -> bool:
+    lock_comparison(pk)
+    # A statement of its own, since only one that starts after the lock sees every lease made before it.
+    return _if_room.first(pk, now) is not None

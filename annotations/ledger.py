@@ -3,7 +3,7 @@
 Each set lies within the one before:
 
 - `standing`: visible, and not replaced by a revision. Checks and rulings are among them.
-- `counted`: votes by annotators who are heard. They fill a comparison's places.
+- `counted`: votes by annotators who are not `left_out`. They count towards the votes that a comparison wants.
 - `weighed`: those that go into results, each with its `weight`, and the rulings that take the place of others.
 
 `annotations.votes` has the rules themselves, and `annotations.formats.identity` says when two votes are the same.
@@ -12,14 +12,13 @@ Each set lies within the one before:
 from datetime import datetime
 from typing import Any
 
+from django.db import models
 from django.db.models import (
     Case,
     Count,
     Exists,
     Expression,
     F,
-    FloatField,
-    IntegerField,
     Max,
     OuterRef,
     Q,
@@ -46,7 +45,7 @@ def standing(project: Project) -> QuerySet[Judgment]:
 
 
 def as_of_now(project: Project) -> Q:
-    """Return a filter that keeps to today's imports, so that a reader of many pages sees none in part."""
+    """Return a filter that keeps to the imports published so far, so that a paging reader sees none in part."""
     # A project's imports take turns, so any that is published from now on has a higher key.
     last = project.imports.aggregate(last=Max("pk", default=0))["last"]
     hidden = list(project.imports.filter(HIDDEN).values_list("pk", flat=True))
@@ -63,14 +62,14 @@ def left_out(project: Project) -> QuerySet[Annotator]:
 
 
 def struck_out(project: Project) -> QuerySet[Annotator]:
-    """Return those whose votes a curator has taken back: excluded, weighed at 0, or found to be an unheard judge."""
+    """Return those whose votes a curator has withdrawn: excluded, given weight 0, or relabelled as a judge model."""
     by_curator = Q(status=Annotator.Status.EXCLUDED) | Q(kind_corrected=True)
     unheard = left_out(project).filter(by_curator)
     return Annotator.with_hidden.filter(Q(pk__in=unheard.values("pk")) | Q(fixed_weight=0), project=project)
 
 
 def is_heard(annotator: Annotator) -> bool:
-    """Say what `left_out` does of one annotator, with no query."""
+    """Tell whether an annotator is not among `left_out`, without a query."""
     is_judge = annotator.kind == Annotator.Kind.MODEL
     if is_judge and not CollectingOptions.of(annotator.project).count_model_votes:
         return False
@@ -86,8 +85,8 @@ def counted(project: Project) -> QuerySet[Judgment]:
 
 
 def places_filled() -> Expression:
-    """Count one comparison's votes. A named annotator fills one place, however often a file has them vote."""
-    anonymous = Sum("count", filter=Q(annotator=None), default=0, output_field=IntegerField())
+    """Count one comparison's votes. A named annotator counts once, however often a file has them vote."""
+    anonymous = Sum("count", filter=Q(annotator=None), default=0, output_field=models.IntegerField())
     return Count("annotator", distinct=True) + anonymous
 
 
@@ -115,6 +114,7 @@ def ruling_times(project: Project, *, by: str, among: QuerySet[Comparison] | Non
 
 
 def is_marked() -> Q:
+    """Match the answers that are scored against gold."""
     promoted = has_active_gold(source=Gold.Source.PROMOTED)
     return votes.is_marked(is_vote=IS_VOTE, on_active_gold=has_active_gold(), on_promoted_gold=promoted)
 
@@ -125,16 +125,17 @@ def training_classes(project: Project) -> tuple[str, ...]:
 
 
 def trains(project: Project) -> Q:
+    """Match the votes whose quality class is good enough to go into results."""
     return Q(quality__in=training_classes(project))
 
 
 def trust() -> Expression:
-    """Give the weight of a vote's annotator at the last refit. Someone new, or anonymous, counts in full."""
+    """Return the weight of a vote's annotator at the last refit. Someone new, or anonymous, counts in full."""
     return Coalesce(F("annotator__profile__weight"), Value(1.0))
 
 
 def weight(project: Project) -> Expression:
-    """Give what a standing judgment weighs in results, before its count and confidence. The refit finds the same."""
+    """Return a standing judgment's weight in results, before its count and confidence. The refit finds the same."""
     evidence = votes.is_evidence(counted=is_counted(project), marked=is_marked())
     carries = votes.carries_weight(evidence=evidence, trains=trains(project), ruled=has_ruling())
     return Case(
@@ -143,9 +144,20 @@ def weight(project: Project) -> Expression:
         When(IS_RULING, then=1.0),
         When(carries, then=trust()),
         default=0.0,
-        output_field=FloatField(),
+        output_field=models.FloatField(),
     )
 
 
 def weighed(project: Project) -> QuerySet[Any]:
     return standing(project).annotate(weight=weight(project)).filter(weight__gt=0)
+
+
+def listed(project: Project, *, include_excluded: bool) -> QuerySet[Judgment]:
+    """Return the answers that the `judgments` export lists, whatever they weigh."""
+    excluded = Annotator.objects.filter(project=project, status=Annotator.Status.EXCLUDED)
+    return standing(project) if include_excluded else standing(project).exclude(annotator__in=excluded)
+
+
+def count_votes(judgments: QuerySet[Any]) -> int:
+    """Count the votes in these judgments, each of which may stand for several."""
+    return int(judgments.aggregate(total=Sum("count", default=0))["total"])

@@ -1,4 +1,4 @@
-"""Votes are counted as they come, because counting the stored ones would read them all at each scrape."""
+"""Prometheus metrics. Votes are counted as they come, since counting the stored ones would read them all."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -26,7 +26,7 @@ class CollectingOptions(Options):
 
     @property
     def ceiling(self) -> int:
-        """The most votes that one comparison may want."""
+        """Return the most votes that one comparison may want."""
         return max(self.overlap, self.max_overlap)
 
 
@@ -48,10 +48,10 @@ class BudgetOptions(Options):
 
     @property
     def limit(self) -> int | None:
-        """In votes; the lower of the two budgets."""
+        """Return the lower of the two budgets, in votes, or None if neither is set."""
         limits = [self.budget_votes] if self.budget_votes else []
         if self.budget_money:
-            # As decimals: in floats, 0.3 buys two votes at 0.1.
+            # As exact fractions: in floats, 0.3 would buy only two votes at 0.1.
             limits.append(Fraction(str(self.budget_money)) // Fraction(str(self.price_per_vote)))
         return min(limits, default=None)
 

@@ -1,9 +1,9 @@
-"""Where comparisons, votes and the records of annotators' work hold users' texts."""
+"""The columns of this app that hold users' texts, so that an erasure finds them."""
 
-from annotations.crowds.models import EntryLink, Worker
 from annotations.models import Assignment, Comparison, Gold, Judgment, Prompt, Response
 from tiebreak.erasure.places import Place, register
 
+# The kinds of trained model that learn from these texts.
 REWARD, _, CONTROLLER = LEARNERS = ("reward", "router", "controller")
 PROMPTS = Place(
     Prompt,
@@ -35,6 +35,4 @@ register(
     COMPARISONS,
     GOLD,
     Place(Assignment, "reasons for skipping", remarks=["skip_reason"], project_path="annotator__project"),
-    Place(EntryLink, "entry links", remarks=["name"], names=["consent"]),
-    Place(Worker, "workers", names=["worker_id", "study_id", "session_id"]),
 )

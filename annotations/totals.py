@@ -1,4 +1,4 @@
-"""Sums over a whole study, for the overview. A page works out a small study's; a job does a large one's."""
+"""Totals over a whole project, for the overview. A page computes a small project's, and a job a large one's."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -12,15 +12,16 @@ from django.utils import timezone
 from annotations import ledger
 from annotations.demand import study_progress
 from annotations.models import Comparison, Judgment, PreferencePair
+from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import ACTIVE, Job, Status
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 
 JOB = "totals"
-# With more votes or comparisons than this, a page would take too long.
-SUMMED_AT_ONCE = 20_000
-# A large study's totals are worked out again when they are older than this, and someone looks.
+# With more votes or comparisons than this, reading them all is too slow for a request, and is left to a job.
+LARGE_PROJECT_ROWS = 20_000
+# A large project's totals are computed again when someone looks at them and they are older than this.
 KEPT_FOR = timedelta(minutes=5)
 DAYS = 30
 
@@ -29,26 +30,26 @@ _totals: dict[str, Total] = {}
 
 
 def total(function: Total) -> Total:
-    """Registers a function whose result is JSON."""
+    """Register a function that computes a total of a project, as JSON."""
     _totals[function.__name__] = function
     return function
 
 
-def is_summed_by_job(project: Project) -> bool:
+def is_large(project: Project) -> bool:
     rows = (model.objects.filter(project=project) for model in (Judgment, Comparison))
-    return any(each[SUMMED_AT_ONCE:].exists() for each in rows)
+    return any(each[LARGE_PROJECT_ROWS:].exists() for each in rows)
 
 
 def recent(function: Total, project: Project) -> dict[str, Any] | None:
-    """None for a large study until the job has run."""
-    if not is_summed_by_job(project):
+    """Return the total, or None while a job is still computing it for a large project."""
+    if not is_large(project):
         return function(project)
     last = _last_run(project)
     return (last.result or {}).get(function.__name__) if last else None
 
 
 def keep_fresh(project: Project) -> datetime | None:
-    """Books the job if it is due. Gives the time of the totals that there are."""
+    """Queue the job if the totals are missing or old. Returns the time at which they were last computed."""
     last = _last_run(project)
     summed = last.started if last else None
     due = summed is None or timezone.now() - summed > KEPT_FOR
@@ -57,12 +58,15 @@ def keep_fresh(project: Project) -> datetime | None:
     return summed
 
 
-def sum_up(job: JobContext) -> dict[str, Any]:
+def run_totals(job: JobContext) -> dict[str, Any]:
     results = {}
     for done, (name, function) in enumerate(_totals.items()):
         job.progress(done, len(_totals), "Counting")
         results[name] = function(job.project)
     return results
+
+
+registry.register(JOB, run_totals, label="Totals")
 
 
 def _last_run(project: Project) -> Job | None:
@@ -71,6 +75,7 @@ def _last_run(project: Project) -> Job | None:
 
 @total
 def collected(project: Project) -> dict[str, Any]:
+    """Count the votes, ties, voters and pairs, and how far the study has come."""
     progress = study_progress(project)
     votes = ledger.counted(project).aggregate(
         votes=Sum("count", default=0),
@@ -84,7 +89,7 @@ def collected(project: Project) -> dict[str, Any]:
 
 @total
 def per_day(project: Project) -> dict[str, Any]:
-    """The votes on each of `DAYS` days, and those with no date."""
+    """Count the votes on each of `DAYS` days, and those with no date."""
     votes, today = ledger.counted(project), timezone.localdate()
     totals = votes.aggregate(
         latest=Max("time", filter=Q(time__lte=timezone.now())), undated=Sum("count", filter=Q(time=None), default=0)

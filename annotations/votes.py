@@ -1,21 +1,28 @@
-"""What a vote is, and the rule by which it counts. It imports no Django, so that `rank` follows the same rules."""
+"""What a vote is, what makes one valid, and the rule by which it counts.
+
+It imports no Django, so that `rank` applies the same rules to a file.
+"""
 
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, Protocol, Self, TypedDict, TypeVar
 
 from tiebreak.errors import BadInput
+from tiebreak.text import storable
 
 # A preference runs from -STRONGEST to STRONGEST, and a positive one favours A.
 STRONGEST = 3
 # Each word for a winner, and the preference that it stands for.
 WINNERS = {"a": STRONGEST, "b": -STRONGEST, "tie": 0, "both_bad": 0}
-# The form's "High". A vote weighs its confidence as a share of this, and at most 1, like one that gives none.
+# The word for each size of preference, from 1 to STRONGEST.
+STRENGTH_WORDS = {1: "slightly better", 2: "better", 3: "much better"}
+# The form's "High". A vote's weight is multiplied by min(confidence / FULL_CONFIDENCE, 1), or by 1 if it gives none.
 FULL_CONFIDENCE = 0.9
+MAX_REASON_LENGTH = 5000
 
 
 class Purpose(StrEnum):
-    """Why a comparison was put to someone. Gold, qualification and repeats are checks on the annotator."""
+    """Why a comparison was shown to someone. Gold, qualification and repeats are checks on the annotator."""
 
     VOTE = "vote"
     GOLD = "gold"
@@ -26,7 +33,7 @@ class Purpose(StrEnum):
 
 
 class Quality(StrEnum):
-    """A vote's class, best first, by the number of signals against it: none, one, two or more."""
+    """A vote's quality class, best first. The first three have no signal against the vote, one, and two or more."""
 
     HIGH = "high"
     MEDIUM = "medium"
@@ -39,12 +46,18 @@ PURPOSES = tuple(purpose.value for purpose in Purpose)
 CLASSES = tuple(quality.value for quality in Quality)
 
 
+def training_classes(worst: str) -> tuple[str, ...]:
+    """Return the classes that count when the setting `train_on` is `worst`."""
+    return CLASSES[: CLASSES.index(worst) + 1]
+
+
 def choices(words: type[StrEnum]) -> list[tuple[str, str]]:
     """Return each word with its label, for a form or a model field."""
     return [(word.value, word.replace("_", " ").title()) for word in words]
 
 
 def direction_of(preference: int) -> int:
+    """Return 1 if the preference favours A, -1 if it favours B, and 0 for a tie."""
     return (preference > 0) - (preference < 0)
 
 
@@ -64,6 +77,13 @@ def check_answer(preference: int, both_bad: bool, confidence: float | None) -> N
         raise BadInput("Confidence runs from 0 to 1.", field="confidence")
 
 
+def clean_reason(reason: str) -> str:
+    """Return a reason as it is stored, or raise `BadInput` if it is too long."""
+    if len(reason) > MAX_REASON_LENGTH:
+        raise BadInput(f"Keep the reason under {MAX_REASON_LENGTH:,} characters.", field="reason")
+    return storable(reason.replace("\r\n", "\n").strip())
+
+
 class _Logical(Protocol):
     def __and__(self, other: Any, /) -> Self: ...
     def __or__(self, other: Any, /) -> Self: ...
@@ -75,17 +95,17 @@ Fact = TypeVar("Fact", bound=_Logical)
 
 
 def is_marked(*, is_vote: Fact, on_active_gold: Fact, on_promoted_gold: Fact) -> Fact:
-    """Tell which answers are marked against gold. The votes that promoted a comparison would only meet themselves."""
+    """Tell which answers are scored against gold. The votes that promoted a comparison to gold are not."""
     return on_active_gold & ~(is_vote & on_promoted_gold)
 
 
 def is_counted(*, is_vote: Fact, is_heard: Fact) -> Fact:
-    """Tell which answers fill a comparison's places: votes, not checks, by annotators who are not left out."""
+    """Tell which answers count towards the votes wanted: votes, not checks, by annotators who are not left out."""
     return is_vote & is_heard
 
 
 def is_evidence(*, counted: Fact, marked: Fact) -> Fact:
-    """Tell which votes say something about the models. Keeping the right answers to gold would count our own view."""
+    """Tell which votes say something about the models. Answers to gold would only repeat our own view."""
     return counted & ~marked
 
 
@@ -108,8 +128,3 @@ class Omission(TypedDict):
 
 def list_omissions(left_out: Iterable[Omission]) -> str:
     return "; ".join(f"{one['votes']:,} {one['why']}" for one in left_out)
-
-
-def training_classes(worst: str) -> tuple[str, ...]:
-    """Return the classes that count when the setting `train_on` is `worst`."""
-    return CLASSES[: CLASSES.index(worst) + 1]

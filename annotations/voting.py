@@ -1,4 +1,4 @@
-"""Storing what an annotator answered. The form and the API both come here."""
+"""Storing an annotator's vote or skip. The page and the API both come here."""
 
 import secrets
 from dataclasses import dataclass
@@ -10,22 +10,19 @@ from django.utils import timezone
 
 from annotations import budget, ledger
 from annotations.changes import vote_cast
-from annotations.leasing import lock_annotator
+from annotations.leasing import lock_annotator, lock_comparison
 from annotations.models import Annotator, Assignment, Comparison, Judgment
 from annotations.options import CollectingOptions
-from annotations.queue import lock_comparison
-from annotations.votes import STRONGEST, Purpose, check_answer, direction_of
+from annotations.votes import STRONGEST, Purpose, check_answer, clean_reason, direction_of
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.prepared import prepared
-from tiebreak.text import storable
 
-MAX_REASON_LENGTH = 5000
 NO_VOTE = 0
 
 
 @dataclass(frozen=True)
 class Vote:
-    """As the annotator saw it: a positive `preference` favours the left."""
+    """An answer as the annotator gave it: a positive `preference` favours the left."""
 
     preference: int = 0
     both_bad: bool = False
@@ -64,10 +61,10 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
             raise Conflict("Only your last vote can be revised.")
         if vote.replaces not in (None, earlier.pk):
             raise StaleVote(earlier)
-        # Listeners may change the votes wanted, so they get the comparison's lock as after a new vote.
+        # Receivers of `vote_cast` may change the votes wanted, so lock the comparison as a new vote does.
         lock_comparison(assignment.comparison_id)
         Judgment.with_hidden.filter(pk=earlier.pk).update(superseded=True)
-        # The clock since then also covers whatever they looked at next.
+        # Keep the first timing: the time since then includes whatever they looked at next.
         judgment.seconds = earlier.seconds
         judgment.revises = earlier.revises or earlier.key
     else:
@@ -82,7 +79,7 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
 
 @transaction.atomic
 def skip(annotator: Annotator, assignment: Assignment, reason: str) -> bool:
-    """Give the comparison back, for good. False if it was skipped already."""
+    """Skip an assignment for good. Returns False if it was already skipped."""
     reason = clean_reason(reason)
     if not reason:
         raise BadInput("Say why you are skipping this one.", field="reason")
@@ -103,7 +100,7 @@ def _last_vote(annotator: int) -> QuerySet[Judgment]:
 
 
 def revisable_vote(annotator: Annotator) -> Judgment | None:
-    """Their last, unless it was in the qualification round."""
+    """Return the annotator's last vote, unless it was in the qualification round."""
     last = _last_vote.first(annotator.pk)
     return None if last is None or last.purpose == Purpose.QUALIFICATION else last
 
@@ -113,6 +110,7 @@ def standing_vote(assignment: Assignment) -> Judgment:
 
 
 def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> Judgment:
+    """Check a vote against the project's settings, and turn it from left and right to A and B."""
     options, reason = CollectingOptions.of(annotator.project), clean_reason(vote.reason)
     check_answer(vote.preference, vote.both_bad, vote.confidence)
     if vote.confidence is None and options.confidence == "required":
@@ -143,12 +141,6 @@ def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> 
     )
 
 
-def clean_reason(reason: str) -> str:
-    if len(reason) > MAX_REASON_LENGTH:
-        raise BadInput(f"Keep the reason under {MAX_REASON_LENGTH:,} characters.", field="reason")
-    return storable(reason.replace("\r\n", "\n").strip())
-
-
 def _answer(judgment: Judgment) -> tuple[object, ...]:
     return judgment.preference, judgment.both_bad, judgment.confidence, judgment.reason
 
@@ -160,6 +152,7 @@ def _state(annotator: int, assignment: int) -> QuerySet[Assignment, tuple[int, b
 
 
 def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
+    """Lock the annotator and return the assignment's stored state, or raise `Conflict` if they may not answer."""
     lock_annotator(annotator)
     stored = _state.first(annotator.pk, assignment.pk)
     # A correction may have removed or merged the comparison since the assignment was read.

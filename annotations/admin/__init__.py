@@ -1,3 +1,1 @@
-from annotations.admin import comparisons, corrections, export, gold, overview, texts, votes
-
-__all__ = ["comparisons", "corrections", "export", "gold", "overview", "texts", "votes"]
+from annotations.admin import corrections, export, gold, overview, records  # noqa: F401

@@ -1,4 +1,4 @@
-"""Renaming or merging, changing an annotator's kind, and erasing a text."""
+"""The admin's pages for renaming or merging, changing an annotator's kind, and erasing a text."""
 
 from functools import partial
 from typing import Any
@@ -81,11 +81,13 @@ def kind_page(request: HttpRequest, project: Project, pk: int, kind: str) -> Htt
 
 @project_page("erase/", name="erase", title="Erase a text", section="Data", icon="ink_eraser", position=94)
 def erase_page(request: HttpRequest, project: Project) -> HttpResponseBase:
-    def preview(**order: Any) -> dict[str, Any]:
-        return erasure.preview(project, erasure.Order(**order))
+    def preview(**answers: Any) -> dict[str, Any]:
+        return erasure.preview(project, erasure.ErasureRequest(**answers))
 
-    def start(reason: str, **order: Any) -> Job:
-        return erasure.start_erasure(project, erasure.Order(**order), actor=request.user.get_username(), reason=reason)
+    def start(reason: str, **answers: Any) -> Job:
+        return erasure.start_erasure(
+            project, erasure.ErasureRequest(**answers), actor=request.user.get_username(), reason=reason
+        )
 
     form = EraseForm(request, initial={"prompt": request.GET.get("prompt")})
     about = "This cannot be undone. Voting pauses while the database's files are rewritten."

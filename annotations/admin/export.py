@@ -1,11 +1,12 @@
+"""The admin's export page and its downloads."""
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
-from annotations.formats.download import export_response
-from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.files import Export, remarks
-from annotations.formats.exporting.options import REPEATABLE, ExportForm, Order, make_order, read_order
+from annotations.exports.files import Export, export_response, report_sentences
+from annotations.exports.formats import FORMATS
+from annotations.exports.options import REPEATABLE, ExportForm, ExportOptions, make_options, read_options
 from tiebreak.admin.advice import for_page
 from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm
@@ -19,7 +20,7 @@ shortcuts.append(Shortcut(30, "Export", "download", "export"))
 
 
 class ExportPageForm(PageForm, ExportForm):
-    headings = {"format": "A file made to order", "quality": "Filters", "sample": "Sample and split"}
+    headings = {"format": "A file made to options", "quality": "Filters", "sample": "Sample and split"}
 
 
 @project_page("export/", name="export", title="Export", section="Results", icon="download", position=90)
@@ -27,7 +28,7 @@ def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     form = ExportPageForm(request)
     if form.is_valid():
         try:
-            if response := _download(request, project, make_order(**form.cleaned_data)):
+            if response := _download(request, project, make_options(**form.cleaned_data)):
                 return response
         except BadInput as error:
             form.add_error(error.field, str(error))
@@ -43,22 +44,22 @@ def download(request: HttpRequest, project: Project, name: str) -> HttpResponseB
         given = request.GET.copy()
         given.appendlist("format", name)
         check_parameters(given.lists(), ExportForm.base_fields, REPEATABLE)
-        if response := _download(request, project, read_order(given)):
+        if response := _download(request, project, read_options(given)):
             return response
     except BadInput as error:
         messages.error(request, for_page(str(error)))
     return redirect(page_url("export", project))
 
 
-def _download(request: HttpRequest, project: Project, order: Order) -> HttpResponseBase | None:
+def _download(request: HttpRequest, project: Project, options: ExportOptions) -> HttpResponseBase | None:
     """Return the file, or None after a dry run, whose counts are left as a message."""
     # A browser would save an empty file without a word.
-    if (export := Export(project, order)).is_empty():
-        raise BadInput(f"The {order.format} file would be empty. {export.why_empty()}")
-    if order.dry_run:
+    if (export := Export(project, options)).is_empty():
+        raise BadInput(f"The {options.format} file would be empty. {export.why_empty()}")
+    if options.dry_run:
         report = export.count()
-        counted = f"The {order.format} export would have {report['rows']:,} rows."
-        messages.info(request, for_page(" ".join([counted, *remarks(report)])))
+        counted = f"The {options.format} export would have {report['rows']:,} rows."
+        messages.info(request, for_page(" ".join([counted, *report_sentences(report)])))
         return None
     if export.split and (warnings := list(export.split.warnings())):
         messages.warning(request, for_page(" ".join([export.split.summary, *warnings])))

@@ -1,4 +1,4 @@
-"""Gold comparisons: their pass rates, and writing, promoting, editing and retiring them."""
+"""The admin's pages for gold: its pass rates, and writing, promoting, editing and retiring it."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
 from annotations.admin.display import sides, snippet
-from annotations.checks import gold
+from annotations.gold import questions
 from annotations.models import Comparison, Gold
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.cells import badge, bar, link, list_url
@@ -22,7 +22,7 @@ from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
-ANSWERS = {"a": "A is better", "b": "B is better", "tie": "Neither is better"}
+ANSWERS = {questions.WINNERS[direction]: label for direction, label in questions.ANSWER_LABELS.items()}
 CANDIDATES_SHOWN = 100
 # Gold that most people fail is more likely wrong than they are.
 DOUBT_AFTER, DOUBT_BELOW = 5, 0.5
@@ -52,8 +52,7 @@ class GoldForm(AnswerForm, EditForm):
 
 
 def answer_badge(direction: int) -> str:
-    winner = gold.WINNERS[direction]
-    return badge(ANSWERS[winner], winner if direction else "plain")
+    return badge(questions.ANSWER_LABELS[direction], questions.WINNERS[direction] if direction else "plain")
 
 
 @admin.register(Gold)
@@ -72,7 +71,7 @@ class GoldAdmin(ReadOnlyProjectAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         rate = Cast("passed", FloatField()) / Cast(NullIf(F("answers"), 0), FloatField())
-        return gold.with_results(super().get_queryset(request)).alias(rate=rate)
+        return questions.with_results(super().get_queryset(request)).alias(rate=rate)
 
     @admin.display(description="prompt")
     def asked(self, row: Gold) -> str:
@@ -101,7 +100,7 @@ class GoldAdmin(ReadOnlyProjectAdmin):
         self._set_active(request, rows, True, "Back in use")
 
     def _set_active(self, request: HttpRequest, rows: QuerySet[Gold], is_active: bool, done: str) -> None:
-        changed = sum(gold.edit_gold(row, actor=request.user.get_username(), is_active=is_active) for row in rows)
+        changed = sum(questions.edit_gold(row, actor=request.user.get_username(), is_active=is_active) for row in rows)
         messages.success(request, f"{done}: {changed:,}.")
 
     def page_context(self, request: HttpRequest, row: Gold) -> dict[str, Any]:
@@ -126,7 +125,7 @@ def _show(row: Gold) -> HttpResponse:
 @project_page("gold/write/", name="gold_write", title="Write a gold comparison")
 def write_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def write(**answers: Any) -> HttpResponse:
-        return _show(gold.write_gold(project, actor=request.user.get_username(), **answers))
+        return _show(questions.write_gold(project, actor=request.user.get_username(), **answers))
 
     return form_page(request, WriteForm(request), write, button="Add gold")
 
@@ -136,10 +135,10 @@ def edit_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBa
     row = get_object_or_404(Gold.objects, project=project, pk=pk)
 
     def edit(**answers: Any) -> HttpResponse:
-        gold.edit_gold(row, actor=request.user.get_username(), **answers)
+        questions.edit_gold(row, actor=request.user.get_username(), **answers)
         return _show(row)
 
-    initial = {"winner": gold.WINNERS[row.direction], "explanation": row.explanation, "is_active": row.is_active}
+    initial = {"winner": questions.WINNERS[row.direction], "explanation": row.explanation, "is_active": row.is_active}
     form = GoldForm(request, initial=initial)
     form.headings = {"winner": str(row.comparison.prompt)}
     return form_page(request, form, edit, button="Save")
@@ -149,7 +148,7 @@ def edit_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBa
 def add_starter(request: HttpRequest, project: Project) -> HttpResponseBase:
     if request.method != "POST":
         return HttpResponseNotAllowed(["POST"])
-    added = gold.add_starter_gold(project, actor=request.user.get_username())
+    added = questions.add_starter_gold(project, actor=request.user.get_username())
     messages.success(request, f"Added {added} starter comparisons." if added else "You have the starter gold already.")
     return redirect(list_url(Gold))
 
@@ -159,18 +158,18 @@ def promote_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     if request.method == "POST":
         chosen = [int(pk) for pk in request.POST.getlist("comparisons") if pk.isdecimal() and len(pk) < 19]
         try:
-            promoted = gold.promote(project, chosen, actor=request.user.get_username())
+            promoted = questions.promote(project, chosen, actor=request.user.get_username())
         except BadInput as error:
             messages.error(request, str(error))
         else:
             messages.success(request, f"Promoted to gold: {len(promoted):,}.")
             return redirect(list_url(Gold))
-    found = list(gold.unanimous(project)[:CANDIDATES_SHOWN])
+    found = list(questions.unanimous(project)[:CANDIDATES_SHOWN])
     related = Comparison.objects.select_related("prompt", "response_a", "response_b")
     comparisons, candidates = related.in_bulk([row["comparison"] for row in found]), []
     for row in found:
         one = comparisons[row["comparison"]]
         ranked = [snippet(one.response_a), snippet(one.response_b)][:: 1 if row["low"] > 0 else -1]
         candidates.append((one, link(one, shorten(one.prompt, 60)), *ranked, row["voters"]))
-    context = {"candidates": candidates, "needed": gold.UNANIMOUS_VOTERS, "capped": len(found) == CANDIDATES_SHOWN}
+    context = {"candidates": candidates, "needed": questions.UNANIMOUS_VOTERS, "capped": len(found) == CANDIDATES_SHOWN}
     return render_page(request, "admin/annotations/gold_promote.html", context)

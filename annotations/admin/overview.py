@@ -1,11 +1,10 @@
-"""Collecting, as the overview shows it: progress, votes per day, and what to do next."""
+"""This app's part of a project's overview: progress, votes per day, shortcuts and the suggested next step."""
 
 from datetime import date
 from typing import Any, cast
 
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
@@ -13,6 +12,7 @@ from django.views.decorators.http import require_POST
 from annotations import totals
 from annotations.changes import REFIT
 from annotations.models import Comparison
+from annotations.models.comparisons import WANTS_VOTES
 from tiebreak.admin.current import page_url
 from tiebreak.admin.lists import capped_count
 from tiebreak.admin.pages import project_page
@@ -47,7 +47,7 @@ def vote_yourself(request: HttpRequest, project: Project) -> HttpResponse:
 
 @panel("admin/panels/totals.html", order=9, wide=True)
 def age_of_totals(request: HttpRequest, project: Project) -> dict[str, Any] | None:
-    return {"summed": totals.keep_fresh(project)} if totals.is_summed_by_job(project) else None
+    return {"summed": totals.keep_fresh(project)} if totals.is_large(project) else None
 
 
 @panel("admin/panels/progress.html", order=10, wide=True)
@@ -74,7 +74,7 @@ def import_something(project: Project) -> Suggestion | None:
 
 @next_action(rank=60)
 def collect_votes(project: Project) -> Suggestion | None:
-    waiting = capped_count(Comparison.objects.filter(project=project, votes__lt=F("wanted")))
+    waiting = capped_count(Comparison.objects.filter(WANTS_VOTES, project=project))
     if waiting == "0":
         return None
     title = "1 comparison wants votes." if waiting == "1" else f"{waiting} comparisons want votes."

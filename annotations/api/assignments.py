@@ -1,9 +1,10 @@
-"""Voting. Nothing here may tell an annotator a model's name, a comparison's identity or another's vote."""
+"""The API's routes for voting. None may tell an annotator a model's name, a comparison's id or another's vote."""
 
 from functools import cached_property
 from typing import Any
 
 from django.shortcuts import get_object_or_404
+from django.urls import path
 from drf_spectacular.utils import OpenApiResponse, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound
@@ -11,7 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from annotations.blinding import shown_messages
-from annotations.checks.qualification import Feedback, feedback_for
+from annotations.gold.checks import Feedback, feedback_for
 from annotations.leasing import annotator_for, assignments_of, lease_next
 from annotations.models import Annotator, Assignment, Judgment
 from annotations.voting import Vote, cast_vote, skip
@@ -148,3 +149,10 @@ class Skip(VoterView):
         assignment = self.own_assignment(pk)
         skip(self.annotator, assignment, self.checked(SkipSerializer)["reason"])
         return Response(status=204)
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/assignments/", NextAssignment.as_view(), name="assignments"),
+    path("assignments/<int:pk>/judgment/", CastVote.as_view(), name="assignment-judgment"),
+    path("assignments/<int:pk>/skip/", Skip.as_view(), name="assignment-skip"),
+]

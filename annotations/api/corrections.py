@@ -1,4 +1,4 @@
-"""Renaming or merging, changing an annotator's kind, and erasing a text. Each has a preview."""
+"""The API's routes for renaming or merging, changing an annotator's kind, and erasing a text, with previews."""
 
 from django.urls import path
 from drf_spectacular.utils import extend_schema
@@ -106,7 +106,7 @@ class Erase(ProjectView):
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(ErasureSerializer)
         who = {"actor": self.member.name, "reason": given.pop("reason")}
-        return accepted(request, erasure.start_erasure(self.project, erasure.Order(**given), **who))
+        return accepted(request, erasure.start_erasure(self.project, erasure.ErasureRequest(**given), **who))
 
 
 @extend_schema(tags=TAGS, request=ErasureSerializer)
@@ -117,7 +117,7 @@ class ErasePreview(ProjectView):
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(ErasureSerializer)
         del given["reason"]
-        return Response(erasure.preview(self.project, erasure.Order(**given)))
+        return Response(erasure.preview(self.project, erasure.ErasureRequest(**given)))
 
 
 urlpatterns = [

@@ -1,4 +1,4 @@
-"""Curators' routes for gold. A file of it goes to the imports route, with the kind gold."""
+"""The API's routes for gold. A file of gold goes to the imports route instead, with the kind `gold`."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from annotations.api.serializers import ComparisonSerializer
-from annotations.checks import gold
+from annotations.api.records import ComparisonSerializer
+from annotations.gold import questions
 from annotations.models import Gold
 from tiebreak import bulk
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
@@ -32,19 +32,19 @@ class GoldSerializer(serializers.ModelSerializer[Gold]):
         fields = ("id", "winner", "explanation", "source", "is_active", "answers", "passed", "comparison")
 
     def get_winner(self, row: Gold) -> str:
-        return gold.WINNERS[row.direction]
+        return questions.WINNERS[row.direction]
 
 
 class NewGoldSerializer(Body):
     prompt = serializers.JSONField(help_text="A string, or the messages of a chat.")
     response_a = serializers.CharField(allow_blank=True, trim_whitespace=False)
     response_b = serializers.CharField(allow_blank=True, trim_whitespace=False)
-    winner = serializers.ChoiceField(list(gold.DIRECTIONS))
+    winner = serializers.ChoiceField(list(questions.DIRECTIONS))
     explanation = serializers.CharField(default="", allow_blank=True)
 
 
 class GoldChangeSerializer(Body):
-    winner = serializers.ChoiceField(list(gold.DIRECTIONS), required=False)
+    winner = serializers.ChoiceField(list(questions.DIRECTIONS), required=False)
     explanation = serializers.CharField(required=False, allow_blank=True)
     is_active = serializers.BooleanField(required=False, help_text="False retires it.")
 
@@ -70,7 +70,7 @@ class GoldFilter(FilterSet):  # type: ignore[misc]
 
 
 class GoldRows(ProjectRows):
-    queryset = gold.with_results(Gold.objects.all()).select_related(
+    queryset = questions.with_results(Gold.objects.all()).select_related(
         "comparison__prompt", "comparison__response_a", "comparison__response_b"
     )
     serializer_class = GoldSerializer
@@ -87,7 +87,7 @@ class GoldList(GoldRows, RowList):
 
     @extend_schema(summary="Write a gold comparison", request=NewGoldSerializer, responses={201: GoldSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        row = gold.write_gold(self.project, actor=self.member.name, **self.checked(NewGoldSerializer))
+        row = questions.write_gold(self.project, actor=self.member.name, **self.checked(NewGoldSerializer))
         return Response(self.described(row), status=201)
 
 
@@ -99,7 +99,7 @@ class GoldDetail(GoldRows, RowDetail):
     @extend_schema(summary="Edit, retire or restore gold", request=GoldChangeSerializer, responses=GoldSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         row = self.get_object()
-        gold.edit_gold(row, actor=self.member.name, **self.checked(GoldChangeSerializer))
+        questions.edit_gold(row, actor=self.member.name, **self.checked(GoldChangeSerializer))
         return Response(self.described(row))
 
 
@@ -111,7 +111,7 @@ class Starter(GoldRows):
         responses=inline_serializer("StarterGold", {"added": serializers.IntegerField()}),
     )
     def post(self, request: Request, slug: str) -> Response:
-        return Response({"added": gold.add_starter_gold(self.project, actor=self.member.name)})
+        return Response({"added": questions.add_starter_gold(self.project, actor=self.member.name)})
 
 
 @extend_schema(tags=TAGS)
@@ -125,7 +125,7 @@ class Candidates(GoldRows):
         responses=CandidateSerializer(many=True),
     )
     def get(self, request: Request, slug: str) -> Response:
-        return Response(CandidateSerializer(gold.unanimous(self.project)[: bulk.CHUNK], many=True).data)
+        return Response(CandidateSerializer(questions.unanimous(self.project)[: bulk.CHUNK], many=True).data)
 
     @extend_schema(
         summary="Promote unanimous comparisons to gold",
@@ -133,7 +133,7 @@ class Candidates(GoldRows):
         responses={201: GoldSerializer(many=True)},
     )
     def post(self, request: Request, slug: str) -> Response:
-        rows = gold.promote(self.project, self.checked(PromotionSerializer)["comparisons"], actor=self.member.name)
+        rows = questions.promote(self.project, self.checked(PromotionSerializer)["comparisons"], actor=self.member.name)
         promoted = self.get_queryset().filter(pk__in=[row.pk for row in rows]).order_by("pk")
         return Response(GoldSerializer(promoted, many=True).data, status=201)
 

@@ -1,24 +1,168 @@
-"""Lists of records. A page takes the same number of queries however long it is."""
+"""The API's read-only lists, with their serializers and filters. A page takes the same queries however long it is."""
 
 from typing import Any
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
+from django.urls import path
+from django_filters import CharFilter, ChoiceFilter, FilterSet, NumberFilter
 from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
 
-from annotations.api import filters, serializers
-from annotations.models import Annotator, Comparison, Judgment, PreferencePair, Prompt
+from annotations.models import Annotator, AnnotatorProfile, Comparison, Judgment, PreferencePair, Prompt, Response
+from annotations.models.annotators import PROFILE_FIELDS
+from annotations.models.comparisons import WANTS_VOTES
+from annotations.models.votes import WON_BY
+from annotations.vocabulary import ANNOTATORS, CATEGORIES, FLAGS, MODELS
+from annotations.votes import Purpose, Quality, choices
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, RowDetail, RowList
+from tiebreak.api.fields import StoredJSON
+from tiebreak.api.filters import FlagFilter, IdFilter, NameFilter, SearchFilter, TimeFilter
 from tiebreak.files.models import HIDDEN, Provenance
 
 TAGS = ["records"]
 _VOTES_CAST = Judgment.objects.votes().filter(annotator=OuterRef("pk")).values("annotator").annotate(n=Sum("count"))
 
 
+class PromptSerializer(serializers.ModelSerializer[Prompt]):
+    messages = serializers.ListField(child=serializers.DictField(), help_text="The whole chat.")
+    tools = StoredJSON()
+
+    class Meta:
+        model = Prompt
+        fields: tuple[str, ...] = ("id", "external_id", "category", "has_text", "text", "messages", "tools")
+
+
+class ResponseSerializer(serializers.ModelSerializer[Response]):
+    tool_calls = StoredJSON()
+    steps = StoredJSON(help_text="All its messages, if there are several, or reasoning, or a refusal.")
+
+    class Meta:
+        model = Response
+        fields = ("id", "model", "has_text", "text", "tool_calls", "steps")
+
+
+class PromptWithResponsesSerializer(PromptSerializer):
+    responses = ResponseSerializer(many=True)
+
+    class Meta(PromptSerializer.Meta):
+        fields = (*PromptSerializer.Meta.fields, "responses")
+
+
+class ComparisonSerializer(serializers.ModelSerializer[Comparison]):
+    prompt = PromptSerializer()
+    response_a = ResponseSerializer()
+    response_b = ResponseSerializer()
+    metadata = StoredJSON()
+
+    class Meta:
+        model = Comparison
+        fields: tuple[str, ...] = (
+            *("id", "external_id", "prompt", "response_a", "response_b"),
+            *("askable", "votes", "wanted", "priority", "metadata"),
+        )
+
+
+class JudgmentSerializer(serializers.ModelSerializer[Judgment]):
+    annotator = serializers.CharField(source="annotator.name", allow_null=True)
+    winner = serializers.CharField(help_text="a, b, tie or both_bad.")
+    metadata = StoredJSON()
+
+    class Meta:
+        model = Judgment
+        fields = (
+            *("id", "external_id", "comparison", "annotator", "purpose", "preference", "winner", "graded", "flipped"),
+            *("count", "confidence", "seconds", "reason", "time", "created", "category", "superseded", "metadata"),
+            "quality",
+        )
+
+
+class ProfileSerializer(serializers.ModelSerializer[AnnotatorProfile]):
+    class Meta:
+        model = AnnotatorProfile
+        fields = PROFILE_FIELDS
+
+
+class AnnotatorSerializer(serializers.ModelSerializer[Annotator]):
+    votes = serializers.IntegerField()
+    profile = ProfileSerializer(allow_null=True, help_text="As of the last refit.")
+
+    class Meta:
+        model = Annotator
+        fields = ("id", "name", "member", "kind", "status", "fixed_weight", "reviewed", "votes", "profile")
+
+
+class PairSerializer(serializers.ModelSerializer[PreferencePair]):
+    prompt = PromptSerializer(source="comparison.prompt")
+    chosen = ResponseSerializer()
+    rejected = ResponseSerializer()
+
+    class Meta:
+        model = PreferencePair
+        fields = ("comparison", "prompt", "chosen", "rejected", "margin", "probability", "votes")
+
+
+class PromptFilter(FilterSet):  # type: ignore[misc]
+    category = NameFilter(CATEGORIES)
+    external_id = CharFilter()
+    search = SearchFilter("text")
+
+
+class ComparisonFilter(FilterSet):  # type: ignore[misc]
+    prompt = IdFilter()
+    category = NameFilter(CATEGORIES, "prompt__category")
+    external_id = CharFilter()
+    search = SearchFilter("prompt__text")
+    model = NameFilter(MODELS, method="with_model", help_text="On either side.")
+    open = FlagFilter(method="short_of_votes", help_text="Whether it still wants votes.")
+
+    def with_model(self, rows: QuerySet[Comparison], name: str, model: str) -> QuerySet[Comparison]:
+        return rows.filter(Q(response_a__model=model) | Q(response_b__model=model))
+
+    def short_of_votes(self, rows: QuerySet[Comparison], name: str, short: bool) -> QuerySet[Comparison]:
+        return rows.filter(WANTS_VOTES if short else ~WANTS_VOTES)
+
+
+class JudgmentFilter(FilterSet):  # type: ignore[misc]
+    comparison = IdFilter()
+    annotator = NameFilter(ANNOTATORS, "annotator__name")
+    category = NameFilter(CATEGORIES)
+    purpose = ChoiceFilter(choices=choices(Purpose))
+    quality = ChoiceFilter(choices=choices(Quality))
+    winner = ChoiceFilter(choices=[(name, name) for name in WON_BY], method="won_by")
+    superseded = FlagFilter(help_text="False leaves out votes that were revised.")
+    since = TimeFilter("time", "gte")
+    before = TimeFilter("time", "lt")
+
+    def won_by(self, rows: QuerySet[Judgment], name: str, winner: str) -> QuerySet[Judgment]:
+        return rows.filter(WON_BY[winner])
+
+
+class AnnotatorFilter(FilterSet):  # type: ignore[misc]
+    name = CharFilter()
+    search = SearchFilter("name")
+    kind = ChoiceFilter(choices=Annotator.Kind.choices)
+    status = ChoiceFilter(choices=Annotator.Status.choices)
+    reviewed = FlagFilter()
+    flag = NameFilter(FLAGS, method="with_flag", max_length=32, help_text="Such as one_sided or too_fast.")
+    min_risk = NumberFilter("profile__risk", "gte", min_value=0, max_value=1)
+
+    def with_flag(self, rows: QuerySet[Annotator], name: str, flag: str) -> QuerySet[Annotator]:
+        return rows.filter(profile__flags__icontains=f'"{flag}"')
+
+
+class PairFilter(FilterSet):  # type: ignore[misc]
+    category = NameFilter(CATEGORIES, "comparison__prompt__category")
+    chosen_model = NameFilter(MODELS, "chosen__model")
+    rejected_model = NameFilter(MODELS, "rejected__model")
+    min_margin = NumberFilter("margin", "gte", min_value=0, max_value=3)
+    min_probability = NumberFilter("probability", "gte", min_value=0, max_value=1)
+
+
 class Comparisons(ProjectRows):
     roles = READERS
     queryset = Comparison.objects.select_related("prompt", "response_a", "response_b")
-    serializer_class = serializers.ComparisonSerializer
+    serializer_class = ComparisonSerializer
 
     def get_queryset(self) -> QuerySet[Any]:
         rows = super().get_queryset()
@@ -33,40 +177,40 @@ class Comparisons(ProjectRows):
 class Judgments(ProjectRows):
     roles = CURATORS_AND_VIEWERS
     queryset = Judgment.objects.select_related("annotator")
-    serializer_class = serializers.JudgmentSerializer
+    serializer_class = JudgmentSerializer
 
 
 class Annotators(ProjectRows):
     queryset = Annotator.objects.select_related("profile").annotate(
         votes=Coalesce(Subquery(_VOTES_CAST.values("n")), 0)
     )
-    serializer_class = serializers.AnnotatorSerializer
+    serializer_class = AnnotatorSerializer
 
 
 class Pairs(ProjectRows):
     roles = CURATORS_AND_VIEWERS
     queryset = PreferencePair.objects.select_related("comparison__prompt", "chosen", "rejected")
-    serializer_class = serializers.PairSerializer
+    serializer_class = PairSerializer
 
 
 @extend_schema(tags=TAGS, summary="List prompts")
 class PromptList(RowList):
     roles = CURATORS_AND_VIEWERS
     queryset = Prompt.objects.all()
-    serializer_class = serializers.PromptSerializer
-    filterset_class = filters.PromptFilter
+    serializer_class = PromptSerializer
+    filterset_class = PromptFilter
 
 
 @extend_schema(tags=TAGS, summary="Read a prompt and its responses")
 class PromptDetail(RowDetail):
     roles = CURATORS_AND_VIEWERS
     queryset = Prompt.objects.all()
-    serializer_class = serializers.PromptWithResponsesSerializer
+    serializer_class = PromptWithResponsesSerializer
 
 
 @extend_schema(tags=TAGS, summary="List comparisons, with their texts; a service sees those that it imported")
 class ComparisonList(Comparisons, RowList):
-    filterset_class = filters.ComparisonFilter
+    filterset_class = ComparisonFilter
 
 
 @extend_schema(tags=TAGS, summary="Read a comparison")
@@ -76,7 +220,7 @@ class ComparisonDetail(Comparisons, RowDetail):
 
 @extend_schema(tags=TAGS, summary="List votes, revised ones included; a positive preference favours A")
 class JudgmentList(Judgments, RowList):
-    filterset_class = filters.JudgmentFilter
+    filterset_class = JudgmentFilter
 
 
 @extend_schema(tags=TAGS, summary="Read a vote")
@@ -86,7 +230,7 @@ class JudgmentDetail(Judgments, RowDetail):
 
 @extend_schema(tags=TAGS, summary="List annotators, with their trust profiles")
 class AnnotatorList(Annotators, RowList):
-    filterset_class = filters.AnnotatorFilter
+    filterset_class = AnnotatorFilter
 
 
 @extend_schema(tags=TAGS, summary="Read an annotator")
@@ -96,9 +240,23 @@ class AnnotatorDetail(Annotators, RowDetail):
 
 @extend_schema(tags=TAGS, summary="List the consensus pairs of the last fit")
 class PairList(Pairs, RowList):
-    filterset_class = filters.PairFilter
+    filterset_class = PairFilter
 
 
 @extend_schema(tags=TAGS, summary="Read the consensus on a comparison, by the comparison's id")
 class PairDetail(Pairs, RowDetail):
     pass
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/prompts/", PromptList.as_view(), name="prompts"),
+    path("prompts/<int:pk>/", PromptDetail.as_view(), name="prompt"),
+    path("projects/<slug:slug>/comparisons/", ComparisonList.as_view(), name="comparisons"),
+    path("comparisons/<int:pk>/", ComparisonDetail.as_view(), name="comparison"),
+    path("projects/<slug:slug>/judgments/", JudgmentList.as_view(), name="judgments"),
+    path("judgments/<int:pk>/", JudgmentDetail.as_view(), name="judgment"),
+    path("projects/<slug:slug>/annotators/", AnnotatorList.as_view(), name="annotators"),
+    path("annotators/<int:pk>/", AnnotatorDetail.as_view(), name="annotator"),
+    path("projects/<slug:slug>/pairs/", PairList.as_view(), name="pairs"),
+    path("pairs/<int:pk>/", PairDetail.as_view(), name="pair"),
+]

@@ -1,7 +1,8 @@
-"""How far a study is, and its exports."""
+"""The API's routes for a study's progress and its exports."""
 
 from django import forms
 from django.http import StreamingHttpResponse
+from django.urls import path
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
@@ -9,9 +10,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from annotations.demand import StudyProgress, study_progress
-from annotations.formats.download import export_response
-from annotations.formats.exporting import files
-from annotations.formats.exporting.options import REPEATABLE, ExportForm, Several, Switch, read_order
+from annotations.exports import files
+from annotations.exports.options import REPEATABLE, ChoicesField, ExportForm, YesNoField, read_options
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectView
 from tiebreak.files.writing import CONTAINERS
 from tiebreak.projects.models import Role
@@ -34,7 +34,7 @@ class Progress(ProjectView):
 
 
 def _export_parameters() -> list[OpenApiParameter]:
-    kinds = {forms.FloatField: float, forms.IntegerField: int, Switch: bool}
+    kinds = {forms.FloatField: float, forms.IntegerField: int, YesNoField: bool}
     return [
         OpenApiParameter(
             name,
@@ -42,7 +42,7 @@ def _export_parameters() -> list[OpenApiParameter]:
             required=field.required,
             description=str(field.help_text),
             enum=[value for value, _ in getattr(field, "choices", ()) if value] or None,
-            many=isinstance(field, Several) or None,
+            many=isinstance(field, ChoicesField) or None,
         )
         for name, field in ExportForm.base_fields.items()
     ]
@@ -64,6 +64,12 @@ class Export(ProjectView):
         },
     )
     def get(self, request: Request, slug: str) -> StreamingHttpResponse | Response:
-        order = read_order(request.query_params)
-        export = files.Export(self.project, order, read_only=self.member.role == Role.VIEWER)
-        return Response(export.count()) if order.dry_run else export_response(export)
+        options = read_options(request.query_params)
+        export = files.Export(self.project, options, read_only=self.member.role == Role.VIEWER)
+        return Response(export.count()) if options.dry_run else files.export_response(export)
+
+
+urlpatterns = [
+    path("projects/<slug:slug>/progress/", Progress.as_view(), name="progress"),
+    path("projects/<slug:slug>/export/", Export.as_view(), name="export"),
+]

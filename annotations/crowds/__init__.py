@@ -1,1 +1,0 @@
-"""Paid workers who come through an entry link, and anonymising."""

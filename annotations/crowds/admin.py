@@ -1,4 +1,4 @@
-"""Entry links and the work report."""
+"""The admin's pages for entry links and the work report."""
 
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,7 +8,7 @@ from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 
-from annotations.crowds.links import TERMS, create_link, entry_url
+from annotations.crowds.entry import TERMS, create_link, entry_url
 from annotations.crowds.models import EntryLink, Worker
 from annotations.crowds.report import csv_response, with_totals
 from tiebreak.admin.base import ReadOnlyProjectAdmin
@@ -94,17 +94,8 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
     empty_text = "Workers appear here once they consent through an entry link."
     rows_name = "workers"
     list_display = (
-        "who",
-        "entry_link",
-        "status",
-        "votes",
-        "skips",
-        "time",
-        "gold",
-        "qualification",
-        "code",
-        "study_id",
-        "session_id",
+        *("who", "entry_link", "status", "votes", "skips", "time"),
+        *("gold", "qualification", "code", "study_id", "session_id"),
     )
     list_display_links = None
     search_fields = ("worker_id", "study_id", "session_id", "annotator__name")

@@ -1,6 +1,5 @@
-"""Entry links, the work report and anonymising."""
+"""The API's routes for entry links, the work report and anonymising."""
 
-from dataclasses import asdict
 from typing import Any
 
 from django.http import HttpResponse
@@ -11,8 +10,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from annotations.crowds.anonymising import anonymise
-from annotations.crowds.links import TERMS, create_link, entry_url
+from annotations.crowds.anonymisation import anonymise
+from annotations.crowds.entry import TERMS, create_link, entry_url
 from annotations.crowds.models import EntryLink, Worker
 from annotations.crowds.report import csv_response, with_totals, work_of
 from annotations.models import Annotator
@@ -66,7 +65,7 @@ class WorkSerializer(serializers.Serializer[Any]):
     finished = serializers.DateTimeField(allow_null=True)
 
     def to_representation(self, instance: Worker) -> dict[str, Any]:
-        return super().to_representation(asdict(work_of(instance)))
+        return super().to_representation(work_of(instance))
 
 
 class AnonymisedSerializer(serializers.ModelSerializer[Annotator]):

@@ -1,15 +1,19 @@
+"""Entry links, through which paid workers come from a crowd platform, and the record of each one's work."""
+
 from functools import cached_property
 
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator, URLValidator
 from django.db import models
 from django.utils import timezone
 
-from annotations.checks.qualification import Qualification, qualification_of
-from annotations.crowds.platforms import ID_LENGTH, PROLIFIC_ID
+from annotations.gold.checks import Qualification, qualification_of
 from annotations.models import Annotator
+from tiebreak.erasure.places import Place, register
 from tiebreak.projects.models import NAME_LENGTH, Credential, Member, Project
 
 COUNT = [MinValueValidator(1), MaxValueValidator(100_000)]
+ID_LENGTH = 128
+PROLIFIC_ID = "PROLIFIC_PID"
 
 
 class EntryLink(Credential):
@@ -99,7 +103,7 @@ class Worker(models.Model):
 
     @property
     def status(self) -> Outcome:
-        """Return the outcome, with what has happened since they were last here: a suspension, or gold marked again."""
+        """Return the outcome, allowing for a suspension or for gold that was changed since their last visit."""
         if self.finished is None and not self.annotator.may_vote:
             return self.Outcome.SUSPENDED
         if self.finished is None and self.qualification.state == "failed":
@@ -112,3 +116,9 @@ class Worker(models.Model):
         if self.status in (self.Outcome.COMPLETED, self.Outcome.RAN_DRY):
             return self.link.completion_code
         return "" if self.status in (self.Outcome.WORKING, self.Outcome.NO_WORK) else self.link.screened_out_code
+
+
+register(
+    Place(EntryLink, "entry links", remarks=["name"], names=["consent"]),
+    Place(Worker, "workers", names=["worker_id", "study_id", "session_id"]),
+)

@@ -1,9 +1,10 @@
-"""The work report, to pay from."""
+"""The work report, from which workers are paid."""
 
 import csv
 import io
-from dataclasses import astuple, dataclass, fields
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any
 
 from django.db.models import DurationField, F, Func, OuterRef, QuerySet, Subquery
@@ -18,30 +19,30 @@ from tiebreak.files.spreadsheet_text import escape
 from tiebreak.projects.models import Project
 from tiebreak.subqueries import count_of
 
-
-@dataclass(frozen=True)
-class Work:
-    worker_id: str
-    study_id: str
-    session_id: str
-    annotator: str
-    link: str
-    status: str
-    code: str
+# Each column of the report, and the attribute that it takes from a worker `with_totals`.
+COLUMNS: dict[str, Callable[[Any], Any]] = {
+    "worker_id": attrgetter("worker_id"),
+    "study_id": attrgetter("study_id"),
+    "session_id": attrgetter("session_id"),
+    "annotator": attrgetter("annotator.name"),
+    "link": lambda worker: worker.link.name or str(worker.link),
+    "status": attrgetter("status.value"),
+    "code": attrgetter("code"),
     # Answers towards the quota, gold and repeats included.
-    votes: int
-    quota: int
-    skips: int
+    "votes": attrgetter("votes"),
+    "quota": attrgetter("link.quota"),
+    "skips": attrgetter("skips"),
     # Spent on answers, the qualification round included, while they held the lease.
-    seconds: float
-    gold_seen: int
-    gold_passed: int
-    qualification: str
-    qualification_answered: int
-    qualification_correct: int
-    annotator_status: str
-    consented: datetime
-    finished: datetime | None
+    "seconds": lambda worker: round(worker.time.total_seconds(), 1),
+    "gold_seen": attrgetter("gold_seen"),
+    "gold_passed": attrgetter("gold_passed"),
+    "qualification": attrgetter("qualification.state"),
+    "qualification_answered": attrgetter("qualification.answered"),
+    "qualification_correct": attrgetter("qualification.correct"),
+    "annotator_status": attrgetter("annotator.status"),
+    "consented": attrgetter("consented"),
+    "finished": attrgetter("finished"),
+}
 
 
 def with_totals(workers: QuerySet[Worker]) -> QuerySet[Any]:
@@ -63,41 +64,20 @@ def with_totals(workers: QuerySet[Worker]) -> QuerySet[Any]:
     )
 
 
-def work_of(worker: Any) -> Work:
-    """`worker` comes from `with_totals`."""
-    test = worker.qualification
-    return Work(
-        worker_id=worker.worker_id,
-        study_id=worker.study_id,
-        session_id=worker.session_id,
-        annotator=worker.annotator.name,
-        link=worker.link.name or str(worker.link),
-        status=worker.status.value,
-        code=worker.code,
-        votes=worker.votes,
-        quota=worker.link.quota,
-        skips=worker.skips,
-        seconds=round(worker.time.total_seconds(), 1),
-        gold_seen=worker.gold_seen,
-        gold_passed=worker.gold_passed,
-        qualification=test.state,
-        qualification_answered=test.answered,
-        qualification_correct=test.correct,
-        annotator_status=worker.annotator.status,
-        consented=worker.consented,
-        finished=worker.finished,
-    )
+def work_of(worker: Worker) -> dict[str, Any]:
+    """Return the report's line for a worker from `with_totals`."""
+    return {name: read(worker) for name, read in COLUMNS.items()}
 
 
-def work_report(project: Project) -> list[Work]:
+def work_report(project: Project) -> list[dict[str, Any]]:
     return [work_of(worker) for worker in with_totals(Worker.objects.filter(project=project)).order_by("pk")]
 
 
-def as_csv(report: list[Work]) -> bytes:
+def as_csv(report: list[dict[str, Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(field.name for field in fields(Work))
-    writer.writerows(map(_cell, astuple(work)) for work in report)
+    writer.writerow(COLUMNS)
+    writer.writerows(map(_cell, work.values()) for work in report)
     return text.getvalue().encode()
 
 

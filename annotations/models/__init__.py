@@ -1,8 +1,5 @@
-from annotations.models.aliases import Alias
-from annotations.models.annotators import Annotator, AnnotatorProfile
-from annotations.models.comparisons import Comparison, Ledger, Prompt, Response
-from annotations.models.gold import Gold
-from annotations.models.pairs import PreferencePair
+from annotations.models.annotators import Alias, Annotator, AnnotatorProfile
+from annotations.models.comparisons import Comparison, Gold, Ledger, PreferencePair, Prompt, Response
 from annotations.models.votes import Assignment, Judgment
 
 __all__ = [

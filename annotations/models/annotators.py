@@ -1,7 +1,9 @@
+"""Annotators, their trust profiles, and the former names of annotators and models."""
+
 from django.db import models
 from django.db.models import Q
 
-from annotations.models.comparisons import LABEL_LENGTH
+from annotations.models.comparisons import LABEL_LENGTH, Response
 from tiebreak.files.models import Imported
 from tiebreak.projects.models import Member, Project
 
@@ -14,7 +16,7 @@ class Annotator(Imported):
         MODEL = "model", "Model-labelled"
 
     class Status(models.TextChoices):
-        """Change it through `annotations.curating`."""
+        """Change it through `annotations.curation`."""
 
         ACTIVE = "active"
         TRUSTED = "trusted"  # Counts in full, whatever the trust model says.
@@ -47,7 +49,7 @@ class Annotator(Imported):
 
 
 class AnnotatorProfile(models.Model):
-    """An annotator's record and trust. Derived: the refit job rebuilds it. A rate with nothing behind it is null."""
+    """An annotator's statistics and trust, which each refit rebuilds. A rate with no data is null."""
 
     annotator = models.OneToOneField(Annotator, models.CASCADE, primary_key=True, related_name="profile")
     project = models.ForeignKey(Project, models.CASCADE)
@@ -76,3 +78,52 @@ class AnnotatorProfile(models.Model):
 
     def __str__(self) -> str:
         return f"Profile of {self.annotator}"
+
+
+# What the API and the command `annotators` show of a profile.
+PROFILE_FIELDS = (
+    *("votes", "weight", "flags", "reasons", "verdict", "model_weight", "risk", "score", "trusted", "agreement"),
+    *("compared", "gold_seen", "gold_rate", "repeats", "consistency", "confidence", "seconds", "spread", "kinds"),
+)
+
+
+class Alias(models.Model):
+    """A name that a model or an annotator once had. Imports read it as the current name."""
+
+    class Kind(models.TextChoices):
+        MODEL = "model"
+        ANNOTATOR = "annotator"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="aliases")
+    kind = models.CharField(max_length=16, choices=Kind)
+    old = models.CharField(max_length=LABEL_LENGTH)
+    new = models.CharField(max_length=LABEL_LENGTH)
+    # Another model has the old name now, so imports apply this alias only to responses already stored under `new`.
+    reused = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "kind", "old"], condition=models.Q(reused=False), name="alias_once"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.old} is now {self.new}"
+
+
+def aliases_of(project: Project) -> dict[str, dict[str, str]]:
+    """Return, for each kind, the old names and what each is now."""
+    found: dict[str, dict[str, str]] = {kind: {} for kind in Alias.Kind.values}
+    for kind, old, new in Alias.objects.filter(project=project.pk, reused=False).values_list("kind", "old", "new"):
+        found[kind][old] = new
+    return found
+
+
+def names_in_use(project: Project) -> set[str]:
+    """Return the current names of the project's models, annotators and members."""
+    return {
+        *Response.objects.filter(project=project).values_list("model", flat=True).distinct(),
+        *Annotator.objects.filter(project=project).values_list("name", flat=True),
+        *project.members.values_list("name", flat=True),
+    }

@@ -1,4 +1,7 @@
-"""What is judged. Each `key` is a hash of content; see `annotations.formats.rows`."""
+"""What is judged: prompts, responses and comparisons, with their gold answers and consensus pairs.
+
+Each `key` is a hash of the row's content, so that a file which is imported again finds its rows.
+"""
 
 import json
 
@@ -13,6 +16,8 @@ from tiebreak.text import shorten
 LABEL_LENGTH = 200
 # The columns that `response_messages` takes.
 RESPONSE_PARTS = ("text", "tool_calls", "steps")
+# The comparisons that are short of votes. The index `queue` holds them.
+WANTS_VOTES = Q(votes__lt=F("wanted"))
 
 
 class Prompt(Imported):
@@ -25,7 +30,7 @@ class Prompt(Imported):
     chat = models.TextField(blank=True)
     # JSON: the definitions of the tools on offer, if any are.
     tools = models.TextField(blank=True)
-    # Stored by a release that dropped tools and reasoning; see `annotations.formats.abridged`.
+    # Stored by release 0.1.0, which dropped tools and reasoning; see `annotations.formats.abridged`.
     predates_tools = models.BooleanField(default=False, editable=False)
     has_text = models.BooleanField(default=True)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
@@ -68,7 +73,7 @@ class Response(Imported):
     # The texts come last: SQLite reads through them to reach any later column.
     tool_calls = models.TextField(blank=True)
     text = models.TextField(blank=True)
-    # JSON: all its messages, if there are several, or reasoning, or a refusal. The two above then sum them up.
+    # JSON: all its messages, if there are several, or reasoning, or a refusal. The two above then summarise them.
     steps = models.TextField(blank=True)
 
     plural = "responses"
@@ -111,7 +116,7 @@ class Comparison(Imported):
     wanted = models.PositiveIntegerField("votes wanted", default=0)
     # Kept equal to `ledger.counted` by `annotations.demand`.
     votes = models.PositiveBigIntegerField(default=0, editable=False)
-    # Above zero in the batch that selection chose, and `resting_priority` elsewhere.
+    # Above zero in the batch that selection chose, and `default_priority` elsewhere.
     priority = models.FloatField(default=0)
     queue_reason = models.CharField(max_length=LABEL_LENGTH, blank=True, editable=False)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
@@ -122,7 +127,7 @@ class Comparison(Imported):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="comparison_once")]
         indexes = [
-            models.Index(fields=["project", "-priority", "id"], condition=Q(votes__lt=F("wanted")), name="queue"),
+            models.Index(fields=["project", "-priority", "id"], condition=WANTS_VOTES, name="queue"),
             models.Index(fields=["project", "priority"], condition=Q(priority__gt=0), name="chosen_batch"),
         ]
 
@@ -130,13 +135,61 @@ class Comparison(Imported):
         return f"Comparison {self.pk}"
 
 
-def resting_priority(key: str) -> float:
-    """A shuffle of the file's order. Below zero, so that rows still hidden queue behind the chosen ones."""
+def default_priority(key: str) -> float:
+    """Return a priority that shuffles the file's order. It is below zero, so those that selection chose come first."""
     return -(int(key[:8], 16) + 0.5) / 16**8
 
 
+class Gold(Imported):
+    """The known answer to a comparison, which is then used to check annotators and never asked for votes."""
+
+    class Source(models.TextChoices):
+        IMPORTED = "imported"
+        WRITTEN = "written"
+        STARTER = "starter"
+        # The votes that made it gold are not scored against it.
+        PROMOTED = "promoted"
+
+    comparison = models.OneToOneField(Comparison, models.CASCADE, related_name="gold")
+    direction = models.SmallIntegerField(choices=[(1, "A"), (0, "Neither"), (-1, "B")])
+    explanation = models.TextField(blank=True, help_text="Shown after the answer in the qualification round.")
+    source = models.CharField(max_length=16, choices=Source, default=Source.IMPORTED)
+    is_active = models.BooleanField("active", default=True, help_text="Retired gold is neither served nor marked.")
+
+    identity, plural = "comparison_id", "gold"
+
+    class Meta:
+        verbose_name = "gold comparison"
+        constraints = [models.CheckConstraint(condition=models.Q(direction__range=(-1, 1)), name="gold_direction")]
+
+    def __str__(self) -> str:
+        return f"Gold for comparison {self.comparison_id}"
+
+
+class PreferencePair(models.Model):
+    """The consensus on a comparison that has a winner. Each refit rebuilds it from the votes.
+
+    Comparisons of the same two texts share one pair, so that no export says both A > B and B > A.
+    """
+
+    comparison = models.OneToOneField(Comparison, models.CASCADE, primary_key=True, related_name="pair")
+    project = models.ForeignKey(Project, models.CASCADE)
+    chosen = models.ForeignKey(Response, models.CASCADE, related_name="+")
+    rejected = models.ForeignKey(Response, models.CASCADE, related_name="+")
+    margin = models.FloatField(help_text="The weighted mean preference for the chosen one, from 0 to 3.")
+    probability = models.FloatField(help_text="That the chosen one is truly the better.")
+    votes = models.PositiveBigIntegerField()
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=~models.Q(chosen=models.F("rejected")), name="pair_differs")]
+        indexes = [models.Index(fields=["project", "comparison"], name="pairs_in_order")]
+
+    def __str__(self) -> str:
+        return f"Pair for comparison {self.pk}"
+
+
 class Ledger(models.Model):
-    """A running count of collected votes, kept by `annotations.budget` while the project has a budget."""
+    """The number of votes paid for so far, kept by `annotations.budget` while the project has a budget."""
 
     project = models.OneToOneField(Project, models.CASCADE, primary_key=True, related_name="+")
     spent = models.PositiveBigIntegerField()

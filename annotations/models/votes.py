@@ -1,3 +1,5 @@
+"""Assignments, which ask an annotator for an answer, and judgments, which store the answers."""
+
 from typing import Any, ClassVar, NoReturn
 
 from django.db import models
@@ -11,7 +13,7 @@ from tiebreak.files.models import Imported, VisibleManager
 
 
 class Assignment(models.Model):
-    """A lease of one comparison to one annotator. An open one holds a place only until `expires`."""
+    """A lease of one comparison to one annotator. An open one reserves a wanted vote until `expires`."""
 
     class State(models.TextChoices):
         OPEN = "open"
@@ -33,7 +35,7 @@ class Assignment(models.Model):
     worker = models.ForeignKey(
         "crowds.Worker", models.SET_NULL, null=True, editable=False, related_name="assignments", db_index=False
     )
-    # Its own key once a merge has moved it, since it may then stand beside another of the same annotator.
+    # Its own id once a merge has moved it, so that `assigned_once` allows it beside the annotator's other one.
     merged = models.BigIntegerField(default=0, editable=False)
 
     class Meta:
@@ -63,7 +65,7 @@ class JudgmentManager(VisibleManager["Judgment"]):
         return self.filter(superseded=False)
 
     def votes(self) -> models.QuerySet["Judgment"]:
-        """Without checks and rulings."""
+        """Return the current votes, without checks and rulings."""
         return self.current().filter(purpose=Purpose.VOTE)
 
     def rulings(self) -> models.QuerySet["Judgment"]:
@@ -91,7 +93,7 @@ class Judgment(Imported):
     superseded = models.BooleanField(default=False)
     # On a revision, the key of the vote's first version. An export carries it, so that another project can follow.
     revises = models.CharField(max_length=32, null=True, blank=True, editable=False)  # noqa: DJ001
-    # On a ruling that only repeats the one on a twin, that one's primary key. See `adjudicating.settle_twins`.
+    # On a ruling that is copied from a twin comparison, the original's id. See `adjudication.settle_twins`.
     copy_of = models.BigIntegerField(null=True, blank=True, editable=False)
     time = models.DateTimeField(null=True, blank=True, help_text="When it was cast. Unknown for some imports.")
     created = models.DateTimeField(default=timezone.now)
@@ -112,7 +114,7 @@ class Judgment(Imported):
                 name="one_vote_per_assignment",
             ),
             models.UniqueConstraint(
-                fields=["comparison"], condition=Q(superseded=False, purpose="ruling"), name="one_ruling"
+                fields=["comparison"], condition=Q(superseded=False, purpose=Purpose.RULING.value), name="one_ruling"
             ),
             models.CheckConstraint(condition=Q(preference__range=(-3, 3)), name="preference_in_range"),
             models.CheckConstraint(condition=Q(both_bad=False) | Q(preference=0), name="both_bad_favours_neither"),
@@ -136,7 +138,7 @@ class Judgment(Imported):
 
     @property
     def shown_preference(self) -> int:
-        """As the voter saw it: positive favours the left."""
+        """Return the preference as the voter saw it: positive favours the left."""
         return -self.preference if self.flipped else self.preference
 
 

@@ -13,14 +13,14 @@ class TooCostlyError(Exception):
 
 
 class Budget:
-    """Counts this thread's CPU time, so a busy machine does not change what is shown."""
+    """An allowance of this thread's CPU time, so that a busy machine does not change what is shown."""
 
     def __init__(self) -> None:
         self._deadline = time.thread_time() + SECONDS
         self._steps = 0
 
     def step(self) -> None:
-        """For cheap, frequent work: reading the clock costs more than one step does."""
+        """Count a small piece of work, and now and then check the clock, which costs more than a step."""
         self._steps += 1
         if self._steps % STEPS_PER_CHECK == 0:
             self.check()
@@ -35,7 +35,7 @@ class Budget:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For one-off work, such as compiling a lexer, that is not the text's fault."""
+        """Leave out one-off work that is not the text's fault, such as compiling a lexer."""
         start = time.thread_time()
         yield
         self._deadline += time.thread_time() - start

@@ -6,9 +6,10 @@ from html import escape
 from itertools import groupby
 
 from django.utils.safestring import SafeString
+from rapidfuzz.distance import LCSseq
 
 from annotations.rendering.direction import direct_lines
-from annotations.rendering.text import render_source
+from annotations.rendering.messages import render_source
 
 # Time and memory are MAX_WORDS² bits at worst. difflib is cubic on repetitive text.
 MAX_WORDS = 10_000
@@ -24,8 +25,8 @@ class WordDiff:
 
     left: SafeString
     right: SafeString
+    # False if the texts were too long to compare, and so carry no marks.
     compared: bool
-    """False if the texts were too long to compare, and so carry no marks."""
 
 
 def word_diff(left: str, right: str) -> WordDiff:
@@ -33,7 +34,7 @@ def word_diff(left: str, right: str) -> WordDiff:
         ours, theirs = _WORD.findall(left.rstrip()), _WORD.findall(right.rstrip())
         if max(len(ours), len(theirs)) <= MAX_WORDS:
             pairs = _common([word for _, word in ours], [word for _, word in theirs])
-            pairs = [*_without_strays(pairs, len(ours), len(theirs)), (len(ours), len(theirs))]
+            pairs = [*_without_chance_matches(pairs, len(ours), len(theirs)), (len(ours), len(theirs))]
             # An empty last word holds the space that ends each text.
             ours.append((left[len(left.rstrip()) :], ""))
             theirs.append((right[len(right.rstrip()) :], ""))
@@ -46,34 +47,13 @@ def word_diff(left: str, right: str) -> WordDiff:
 
 
 def _common(left: list[str], right: list[str]) -> list[tuple[int, int]]:
-    """Index pairs of a longest common subsequence, by the bit-parallel method.
-
-    Bit i of rows[j] is 0 where LCS(left[:i+1], right[:j]) exceeds LCS(left[:i], right[:j]).
-    """
-    places: dict[str, int] = {}
-    for i, word in enumerate(left):
-        places[word] = places.get(word, 0) | 1 << i
-    ones = (1 << len(left)) - 1
-    rows = [ones]
-    for word in right:
-        row = rows[-1]
-        hits = row & places.get(word, 0)
-        rows.append(((row + hits) | (row - hits)) & ones)
-    pairs = []
-    i, j = len(left), len(right)
-    while i and j:
-        if left[i - 1] == right[j - 1]:
-            i, j = i - 1, j - 1
-            pairs.append((i, j))
-        elif rows[j] >> (i - 1) & 1:
-            i -= 1
-        else:
-            j -= 1
-    return pairs[::-1]
+    """Return the index pairs of a longest common subsequence."""
+    blocks = LCSseq.editops(left, right).as_matching_blocks()
+    return [(block.a + step, block.b + step) for block in blocks for step in range(block.size)]
 
 
-def _without_strays(pairs: list[tuple[int, int]], left: int, right: int) -> list[tuple[int, int]]:
-    """Drop a lone shared "the" or comma amid long changes: it is chance, and reads as confetti."""
+def _without_chance_matches(pairs: list[tuple[int, int]], left: int, right: int) -> list[tuple[int, int]]:
+    """Drop a lone shared "the" or comma amid long changes: it matches by chance, and only breaks up the marks."""
     padded = [(-1, -1), *pairs, (left, right)]
     return [
         pair

@@ -47,7 +47,7 @@ _COLOURS = (
 
 
 def code_block(code: str, language: str, budget: Budget, caption: str = "") -> str:
-    """A scrollable block that the keyboard can reach, under an optional plain-text caption."""
+    """Return a scrollable block that the keyboard can reach, under an optional plain-text caption."""
     head = f'<div class="code-caption">{escape(caption)}</div>' if caption else ""
     body = _highlight(code.rstrip("\n"), language.lower(), budget)
     return f'<div class="code" dir="ltr">{head}<pre tabindex="0"><code>{body}</code></pre></div>\n'

@@ -1,24 +1,52 @@
-"""Find TeX in Markdown, and tell it from money, shell variables and regular expressions."""
+"""Find TeX in Markdown, tell it from money, shell variables and regular expressions, and turn it into MathML."""
 
 import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from html import escape, unescape
+from xml.etree.ElementTree import Element, tostring
 
+from latex2mathml.converter import convert_to_element
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
 from annotations.rendering.budget import Budget
-from annotations.rendering.lines import CODE_SPAN, line_at
-from annotations.rendering.mathml import MAX_CHARACTERS, Formula
 
+MAX_CHARACTERS = 3_000
+# MathML does not wrap, so a longer inline formula gets its own scroll bar.
+LONG_INLINE = 50
+
+# A formula may hold this many lines together.
 MAX_LINES = 60
+CODE_SPAN = re.compile(r"(?<!`)(`++).{1,1000}?(?<!`)\1(?!`)")
 
-_SOME = f"{{1,{MAX_CHARACTERS}}}"
+
+# Converting formulas. Macros can expand exponentially.
+_MACRO = re.compile(r"\\(?:[gex]?def|let|(?:re)?new(?:command|environment)|DeclareMathOperator)\b")
+_ALIGNED = re.compile(r"(\\(?:begin|end))\{(?:aligned|align)\}")
+_EQUATION = re.compile(r"\\(?:begin|end)\{equation\*?\}")
+# TeX would take "50% of x" for 50 and a comment.
+_PERCENT = re.compile(r"(?<!\\)%")
+_BLANK_LINE = re.compile(r"\n\s*\n")
+_ESCAPED_IN_TEXT = re.compile(r"\\([%$&#_{}])")
+# Commands, and those of their arguments that set the layout and are not drawn.
+_NOT_DRAWN = re.compile(
+    r"""\\begin\{(?:array|alignat\*?)\}\s*\{[^{}]*\}
+    | \\(?:begin|end|(?:text)?color|[hv]space\*?|[hv]?phantom)\s*\{[^{}]*\}
+    | \\\\\[[^\]]*\] | \\[A-Za-z]+ | \\.""",
+    re.VERBOSE,
+)
+
+# Finding formulas.
+_UP_TO_MAX = f"{{1,{MAX_CHARACTERS}}}"
 _DELIMITED = re.compile(
-    rf"""(?<!\$)\$\$(?P<dollars>(?:[^$`\\]|\\.){_SOME}+)\$\$(?!\$)
-    | \\\[(?![\w ,]*\w\\\])(?P<brackets>[^`]{_SOME}?)\\\]
-    | \\\((?P<parentheses>[^`]{_SOME}?)\\\)
-    | (?<!\s\$)(?<!^\$)\$(?P<dollar>(?:[^$`\\\n]|\\.){_SOME}+)\$(?!\{{|\$(?![^\s$]))
+    rf"""(?<!\$)\$\$(?P<dollars>(?:[^$`\\]|\\.){_UP_TO_MAX}+)\$\$(?!\$)
+    | \\\[(?![\w ,]*\w\\\])(?P<brackets>[^`]{_UP_TO_MAX}?)\\\]
+    | \\\((?P<parentheses>[^`]{_UP_TO_MAX}?)\\\)
+    | (?<!\s\$)(?<!^\$)\$(?P<dollar>(?:[^$`\\\n]|\\.){_UP_TO_MAX}+)\$(?!\{{|\$(?![^\s$]))
     | (?P<environment>\\begin\{{(?P<name>(?:align|gather)(?:ed|\*)?|equation\*?|cases|array|[pbBvV]?matrix)\}}
-      [^`]{_SOME}?\\end\{{(?P=name)\}})""",
+      [^`]{_UP_TO_MAX}?\\end\{{(?P=name)\}})""",
     re.VERBOSE | re.DOTALL,
 )
 # Commands that models write with no delimiters around them.
@@ -26,7 +54,6 @@ _BARE = re.compile(r"\\(?:boxed|fbox|[dt]?frac|binom|sqrt(?:\[\w+\])?|overline|v
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _OPENER = re.compile(r"\$\$|(?<!\\)\\\[")
 _OPENER_CODE_OR_BREAK = re.compile(rf"{_OPENER.pattern}|{CODE_SPAN.pattern}|\n")
-
 _COMMAND = re.compile(r"\\[A-Za-z]{2}")
 _COMMAND_OR_LABEL = re.compile(r"\\(?:text|math|operatorname|mbox|begin|end)[a-z]*\s*\{[^{}]*\}|\\[A-Za-z]+")
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -39,6 +66,18 @@ _BACK_REFERENCE = re.compile(r"\S{0,80}\\[1-9]")
 _ENDING = re.compile(r"(?:st|nd|rd|th|s)\b")
 _AFFIX = re.compile(r"\\[A-Za-z]{2}|\^|_[\d{]")
 _LATIN = re.compile(r"[A-Za-z0-9]")
+
+
+@dataclass(frozen=True)
+class Formula:
+    opener: str
+    tex: str
+    closer: str
+    display: bool
+
+    @property
+    def source(self) -> str:
+        return self.opener + self.tex + self.closer
 
 
 def formula_at(text: str, start: int, end: int) -> Formula | None:
@@ -105,6 +144,11 @@ def inline_rule(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def line_at(state: StateBlock, number: int) -> str:
+    """Return a line without the indentation and markers of the lists and quotes that hold it."""
+    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].rstrip()
+
+
 def block_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """Keep a formula's lines in one paragraph, though they be blank or look like list items or rules."""
     if state.is_code_block(start) or not _OPENER.search(line_at(state, start)):
@@ -134,3 +178,45 @@ def _lines_held_together(text: str, budget: Budget) -> int:
         else:
             position = found.end()
     return text.count("\n", 0, position) + 1
+
+
+def formula_html(formula: Formula) -> str:
+    """Return MathML, or the source with its delimiters where it cannot all be converted."""
+    html = _convert(formula.tex.strip(), formula.display)
+    html = html or f"{formula.opener}<code>{escape(formula.tex)}</code>{formula.closer}"
+    if formula.display or len(formula.tex) > LONG_INLINE:
+        return f'<span class="{"formula" if formula.display else "long-formula"}" dir="ltr" tabindex="0">{html}</span>'
+    return html
+
+
+def _convert(tex: str, display: bool) -> str | None:
+    if len(tex) > MAX_CHARACTERS or _MACRO.search(tex):
+        return None
+    tex = _PERCENT.sub(r"\\%", _EQUATION.sub("", _ALIGNED.sub(r"\1{align*}", tex)))
+    if r"\begin" not in tex and r"\\" not in tex:
+        tex = _BLANK_LINE.sub(r" \\\\ ", tex)  # Or "x = 1" and "y = 2" would read "x = 1y = 2".
+    mode = "block" if display else "inline"
+    try:
+        root = convert_to_element(tex, display=mode)
+        if root.find("mrow/mspace[@linebreak='newline']") is not None:
+            # Chromium ignores the break, and would run the end of one line into the next.
+            root = convert_to_element(rf"\begin{{matrix}}{tex}\end{{matrix}}", display=mode)
+        # The library's own serialiser unescapes everything, which lets HTML through \text{}.
+        for element in root.iter():
+            element.text = element.text and unescape(element.text)
+            if element.tag == "mtext" and element.text:
+                element.text = _ESCAPED_IN_TEXT.sub(r"\1", element.text)
+        return tostring(root, encoding="unicode") if _is_whole(tex, root) else None
+    except Exception:  # Its errors share no base class, and deep braces overflow the stack.
+        return None
+
+
+def _is_whole(tex: str, root: Element) -> bool:
+    """Say whether every command was understood, and every letter and digit is drawn."""
+    if any(re.match(r"\\[A-Za-z]", element.text or "") for element in root.iter("mi")):
+        return False
+    return _letters(_NOT_DRAWN.sub("", tex)) <= _letters("".join(root.itertext()))
+
+
+def _letters(text: str) -> Counter[str]:
+    return Counter(filter(str.isalnum, unicodedata.normalize("NFKC", text)))

@@ -1,22 +1,94 @@
-"""Render a chat message in OpenAI's shape: its reasoning, its text, then its tool calls."""
+"""Render texts and chat messages as sanitised HTML, or as plain text where formatting would cost too much.
+
+A message is in OpenAI's shape. Its reasoning comes first, then its text, then its tool calls.
+"""
 
 import json
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
+import nh3
+from cachetools import LRUCache, cached
 from django.utils.safestring import SafeString
 
 from annotations.rendering.budget import Budget, TooCostlyError
+from annotations.rendering.direction import direct_lines
 from annotations.rendering.highlight import MAX_CHARACTERS, code_block
-from annotations.rendering.sanitise import sanitise
-from annotations.rendering.text import render_text
+from annotations.rendering.markdown import markdown_html
 
+MAX_FORMATTED_CHARACTERS = 100_000
+# The cache is bounded by size, because one text can be a thousand times as long as another.
+CACHE_CHARACTERS = 4_000_000
+ENTRY_OVERHEAD = 200
+# Longer JSON is indented.
 ONE_LINE = 60
+
+_HTML = """
+    a blockquote br code div em h3 h4 h5 h6 hr li ol p pre s span strong table tbody td th thead tr
+    ul
+"""
+_MATHML = """
+    math menclose mfrac mi mmultiscripts mn mo mover mpadded mphantom mprescripts mroot mrow mspace
+    msqrt mstyle msub msubsup msup mtable mtd mtext mtr munder munderover
+"""
+# No colours or offsets: a formula must not hide its text or draw over the page.
+_MATHML_ATTRIBUTES = """
+    accent accentunder columnalign display displaystyle fence form largeop linebreak linethickness
+    mathvariant maxsize minsize movablelimits notation scriptlevel separator stretchy width
+"""
+
+_CLEANER = nh3.Cleaner(
+    tags={*_HTML.split(), *_MATHML.split()},
+    attributes={
+        **{tag: {"class", "dir", "tabindex"} for tag in _HTML.split()},
+        **{tag: set(_MATHML_ATTRIBUTES.split()) for tag in _MATHML.split()},
+        "a": {"href", "title"},
+        "ol": {"start", "dir", "class"},
+        "li": {"value", "dir", "class"},
+    },
+    url_schemes={"http", "https", "mailto"},
+    url_relative="deny",
+    link_rel="noopener noreferrer nofollow",
+    set_tag_attribute_values={"a": {"target": "_blank"}},
+)
+
+
+def render_text(text: str) -> SafeString:
+    """Return safe HTML for untrusted Markdown, inside its own `<div class="rendered">`."""
+    return SafeString(_render(text)[1])
+
+
+def render_source(text: str) -> SafeString:
+    """Escape a text for showing as it is stored, with its lines in their own directions."""
+    return SafeString(direct_lines(text, escape(text)))
+
+
+@cached(LRUCache(CACHE_CHARACTERS, lambda texts: sum(map(len, texts)) + ENTRY_OVERHEAD), lock=threading.Lock())
+def _render(text: str) -> tuple[str, str]:
+    """Return the text and its HTML. The cache keeps both, and measures only what is returned."""
+    return text, sanitise(f'<div class="rendered">{_body(text)}</div>')
+
+
+def _body(text: str) -> str:
+    if not text.strip():
+        return '<p class="remark">Empty: there is no text here.</p>'
+    if len(text) > MAX_FORMATTED_CHARACTERS:
+        return _plain(text, "long")
+    try:
+        return markdown_html(text)
+    except TooCostlyError:
+        return _plain(text, "complex")
+
+
+def _plain(text: str, cause: str) -> str:
+    remark = f'<p class="remark">Too {cause} to format, so shown as plain text.</p>'
+    return f'{remark}<div class="plain">{render_source(text)}</div>'
 
 
 def render_message(message: Mapping[str, Any]) -> SafeString:
-    """Safe HTML for the body of a message. The caller labels it with the role."""
+    """Return safe HTML for the body of a message. The caller labels it with the role."""
     if reasoning := message.get("reasoning_content"):
         thought = f'<div class="reasoning">{_caption("Reasoning")}{render_text(reasoning)}</div>'
         return SafeString(thought + render_message({**message, "reasoning_content": ""}))
@@ -62,7 +134,7 @@ def response_source(messages: Sequence[Mapping[str, Any]]) -> str:
 
 
 def message_source(message: Mapping[str, Any]) -> str:
-    """The message as the model wrote it, for the raw view and the diff."""
+    """Return a message as the model wrote it, for the raw view and the diff."""
     calls = [f"{name}({arguments})" for name, arguments in _calls(message)]
     thought = f"<think>{message['reasoning_content']}</think>" if message.get("reasoning_content") else ""
     return "\n\n".join(filter(None, [thought, message.get("content") or message.get("refusal"), *calls]))
@@ -87,10 +159,16 @@ def _data_block(caption: str, text: str, budget: Budget) -> str:
 
 
 def _indent_json(text: str) -> str:
-    """Raises ValueError unless indenting changes only white space: `1.10` must stay `1.10`."""
+    """Indent JSON, or raise ValueError if that would change more than white space: `1.10` must stay `1.10`."""
     if len(text) > MAX_CHARACTERS:
         raise ValueError("too long to indent")
     indented = json.dumps(json.loads(text), indent=2 if len(text) > ONE_LINE else None, ensure_ascii=False)
     if "".join(indented.split()) != "".join(text.split()):
         raise ValueError("indenting would change the text")
     return indented
+
+
+def sanitise(html: str) -> str:
+    """Remove every tag and attribute that is not listed above. It is the last step of all rendering."""
+    # Half an emoji cannot cross into the sanitiser, or out to a browser.
+    return _CLEANER.clean(html.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))

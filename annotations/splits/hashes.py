@@ -1,4 +1,4 @@
-"""What a split knows a prompt by. These hashes are part of stored data, and cannot change. It imports no Django."""
+"""The hashes by which a split knows a prompt. They are stored, so they cannot change. It imports no Django."""
 
 import json
 from collections.abc import Iterable
@@ -7,13 +7,13 @@ from annotations.formats.rows import content_key
 from tiebreak.chat import Message, bare, to_json
 
 
-def spelled(text: str, chat: str) -> str:
+def stored_chat_json(text: str, chat: str) -> str:
     """Return a stored prompt as the JSON of a chat."""
-    return spelled_messages(json.loads(chat) if chat else [{"role": "user", "content": text}])
+    return chat_json(json.loads(chat) if chat else [{"role": "user", "content": text}])
 
 
-def spelled_messages(messages: Iterable[Message]) -> str:
-    """Leave out reasoning, which release 0.1.0 did not keep, so that a prompt has one side with it and without."""
+def chat_json(messages: Iterable[Message]) -> str:
+    """Return a chat's JSON without reasoning, which release 0.1.0 dropped, so that it has one side either way."""
     return to_json([bare(message) for message in messages])
 
 
@@ -22,8 +22,8 @@ def prompt_hash(turns: str) -> int:
     return int(content_key(turns)[:15], 16)
 
 
-def place_of(turns: str, seed: int) -> float:
-    """Give a chat's JSON its place, from 0 to 1, in the random order of this seed."""
+def random_position(turns: str, seed: int) -> float:
+    """Return a chat's position, from 0 to 1, in the random order of this seed."""
     return int(content_key(str(seed), turns)[:13], 16) / 16**13
 
 

@@ -1,4 +1,7 @@
-"""Prompts are known here by `prompt_hash`, so that one which is retracted and comes back finds its side again."""
+"""The record of which side of a split each prompt is on.
+
+Prompts are known by `prompt_hash`, so that one which is retracted and comes back finds its side again.
+"""
 
 from django.db import models
 
@@ -6,7 +9,7 @@ from tiebreak.projects.models import Project
 
 
 class Side(models.Model):
-    """An export put a prompt in the test set or in the training set."""
+    """The side on which an export put a prompt: the test set or the training set."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
     # A hash of the options that name the split, since a seed may be too large for a column.

@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from annotations import budget
-from annotations.crowds.links import create_link
+from annotations.crowds.entry import create_link
 from annotations.leasing import lease_next
 from annotations.models import Assignment, Judgment, Ledger
 from annotations.options import BudgetOptions

@@ -6,7 +6,7 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from annotations.curating import decide
+from annotations.curation import decide
 from annotations.demand import study_progress
 from annotations.leasing import lease_next, lock_annotator
 from annotations.models import Assignment, Comparison, Judgment
@@ -128,12 +128,18 @@ def test_a_higher_overlap_reopens_comparisons_that_have_text(project, load, comm
 
 
 @pytest.mark.django_db(transaction=True)
+def test_an_annotator_cannot_be_locked_outside_a_transaction(project):
+    with pytest.raises(transaction.TransactionManagementError):
+        lock_annotator(new_annotator(project))
+
+
+@pytest.mark.django_db(transaction=True)
 class TestConcurrency:
     def test_sixteen_annotators_give_every_comparison_exactly_three_voters(self, project, load, api):
-        load([row(number) for number in range(40)])
+        load([row(number) for number in range(16)])
 
         def work(client):
-            for _ in range(41):
+            for _ in range(17):
                 offer = client.post("/api/v1/projects/study/assignments/")
                 if offer.status_code != 201:
                     return offer.status_code

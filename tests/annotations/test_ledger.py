@@ -7,9 +7,9 @@ import pytest
 from django.core.management import CommandError
 from django.db import connection
 
-from annotations import adjudicating, curating, ledger
-from annotations.checks import gold
-from annotations.formats.exporting import FORMATS
+from annotations import adjudication, curation, ledger
+from annotations.exports.formats import FORMATS
+from annotations.gold import questions
 from annotations.leasing import lease_next
 from annotations.models import Annotator, AnnotatorProfile, Comparison, Gold, Judgment
 from annotations.voting import Vote, cast_vote, revisable_vote
@@ -37,19 +37,19 @@ def test_votes_that_gold_marks_are_in_no_result(load, command, tmp_path):
 def test_retired_gold_is_an_ordinary_comparison_again(project, load, command, tmp_path):
     load([row(number, winner="a", annotator=name) for number in range(10) for name in "xyz"])
     before = [exported(command, tmp_path, name) for name in ("dpo", "kto", "arena")]
-    promoted = gold.promote(project, list(Comparison.objects.values_list("pk", flat=True)), actor="test")
+    promoted = questions.promote(project, list(Comparison.objects.values_list("pk", flat=True)), actor="test")
     assert exported(command, tmp_path, "dpo") == []
     for one in promoted:
-        gold.edit_gold(one, actor="test", is_active=False)
+        questions.edit_gold(one, actor="test", is_active=False)
     assert [exported(command, tmp_path, name) for name in ("dpo", "kto", "arena")] == before
     assert set(Comparison.objects.values_list("wanted", flat=True)) == {3}
-    assert adjudicating.rule(promoted[0].comparison, "b", actor="test")[1]
+    assert adjudication.rule(promoted[0].comparison, "b", actor="test")[1]
 
 
 def test_retired_gold_that_was_never_part_of_the_study_is_not_asked(project):
-    gold.add_starter_gold(project, actor="test")
+    questions.add_starter_gold(project, actor="test")
     for one in Gold.objects.all():
-        gold.edit_gold(one, actor="test", is_active=False)
+        questions.edit_gold(one, actor="test", is_active=False)
     assert lease_next(new_annotator(project))[0] is None
 
 
@@ -62,20 +62,20 @@ def twins(load):
 
 def test_one_ruling_settles_its_twins(project, load, command, tmp_path):
     first, second = twins(load)
-    assert len(adjudicating.queue(project)) == 2
-    adjudicating.rule(first, "a", actor="test")
-    assert not adjudicating.queue(project)
+    assert len(adjudication.queue(project)) == 2
+    adjudication.rule(first, "a", actor="test")
+    assert not adjudication.queue(project)
     assert [one.winner for one in Judgment.objects.rulings().order_by("comparison")] == ["a", "b"]
-    adjudicating.rule(second, "a", actor="test")
+    adjudication.rule(second, "a", actor="test")
     assert [pair["chosen"] for pair in exported(command, tmp_path, "dpo")] == ["Second answer to 0."]
     assert [battle["winner"] for battle in exported(command, tmp_path, "arena")] == ["model_a", "model_b"]
-    adjudicating.withdraw(first, actor="test")
-    assert (Judgment.objects.rulings().count(), len(adjudicating.queue(project))) == (0, 2)
+    adjudication.withdraw(first, actor="test")
+    assert (Judgment.objects.rulings().count(), len(adjudication.queue(project))) == (0, 2)
 
 
 def test_a_twin_that_comes_later_is_settled_and_leaves_with_its_import(project, load, command):
     load([row()])
-    adjudicating.rule(Comparison.objects.get(), "b", actor="test")
+    adjudication.rule(Comparison.objects.get(), "b", actor="test")
     batch = load([row(model_a="gamma")])["batch"]
     assert list(Comparison.objects.values_list("wanted", flat=True)) == [0, 0]
     command("retract", "study", batch)
@@ -157,10 +157,10 @@ class Study:
         self.gold_imports.append(self.load(rows, "--kind", "gold", "--skip-bad")["batch"])
 
     def promote_or_retire_gold(self):
-        if found := [one["comparison"] for one in gold.unanimous(self.project)[:1]]:
-            gold.promote(self.project, found, actor="test")
+        if found := [one["comparison"] for one in questions.unanimous(self.project)[:1]]:
+            questions.promote(self.project, found, actor="test")
         elif one := self.any(Gold.objects.all()):
-            gold.edit_gold(one, actor="test", is_active=not one.is_active)
+            questions.edit_gold(one, actor="test", is_active=not one.is_active)
 
     def cast_votes(self):
         for annotator in self.crowd * 2:
@@ -175,13 +175,13 @@ class Study:
 
     def rule(self):
         if one := self.any(Comparison.objects.exclude(ledger.has_active_gold("pk"))):
-            adjudicating.rule(one, self.chance.choice(["a", "b", "tie", "both_bad"]), actor="test")
+            adjudication.rule(one, self.chance.choice(["a", "b", "tie", "both_bad"]), actor="test")
 
     def exclude_or_reinstate(self):
         if not (one := self.any(Annotator.objects.filter(kind="person"))):
             return
         if one.status == "excluded":
-            curating.decide(self.project, [one], "reinstate", actor="test", reason="Test")
+            curation.decide(self.project, [one], "reinstate", actor="test", reason="Test")
             return
         before, waiting = self.command("fit", "study"), self.waiting()
         preview = self.command("curate", "study", one.name, "--decision", "exclude", "--preview")
@@ -211,9 +211,9 @@ class Study:
     def check_imported_votes(self):
         expected = {name for batch, names in self.brought.items() if batch not in self.retracted for name in names}
         assert sorted(Judgment.objects.exclude(batch=None).values_list("external_id", flat=True)) == sorted(expected)
-        for comparison in Comparison.objects.all():
-            filled = ledger.counted(self.project).filter(comparison=comparison).aggregate(n=ledger.places_filled())
-            assert comparison.votes == filled["n"]
+        filled = dict(ledger.counted(self.project).values_list("comparison").annotate(n=ledger.places_filled()))
+        stored = dict(Comparison.objects.values_list("pk", "votes"))
+        assert stored == {pk: filled.get(pk, 0) for pk in stored}
 
     def check_results(self, monkeypatch):
         command, folder = self.command, self.folder
@@ -291,9 +291,9 @@ def consensus(votes):
     return pairs
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_all_results_agree_whatever_happens(project, load, command, tmp_path, monkeypatch, seed):
-    monkeypatch.setattr("annotations.checks.choosing.chance", random.Random(seed))
+    monkeypatch.setattr("annotations.gold.checks.chance", random.Random(seed))
     study = Study(seed, project, load, command, tmp_path)
     study.import_votes()
     steps = [

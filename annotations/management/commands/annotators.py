@@ -1,11 +1,14 @@
 from typing import Any
 
 from django.core.management import CommandParser
+from django.db.models import F
 
 from annotations.changes import refit_if_stale
-from annotations.profiles import annotator_report
+from annotations.models import AnnotatorProfile
+from annotations.models.annotators import PROFILE_FIELDS
 from tiebreak import commands
 from tiebreak.projects.configuring import find_project
+from tiebreak.projects.models import Project
 
 
 class Command(commands.Command):
@@ -33,3 +36,10 @@ class Command(commands.Command):
         ]
         columns = ("Annotator", "Status", "Votes", "Weight", "Agreement", "Gold", "Why")
         self.table(columns, rows, left=("Annotator", "Status", "Why"))
+
+
+def annotator_report(project: Project) -> list[dict[str, Any]]:
+    """Return each annotator's profile as of the last refit, the riskiest first."""
+    own = {name: F(f"annotator__{name}") for name in ("name", "kind", "status")}
+    rows = AnnotatorProfile.objects.filter(project=project).values(*PROFILE_FIELDS, **own)
+    return sorted(({"name": row["name"], **row} for row in rows), key=lambda row: (-row["risk"], row["name"]))

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations import ledger
-from annotations.formats.exporting.messages import as_text
+from annotations.exports.messages import as_text
 from annotations.models import Comparison, Response
 from annotations.votes import winner_name
 from tiebreak import commands

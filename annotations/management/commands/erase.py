@@ -23,10 +23,10 @@ class Command(commands.Correction):
 
     def run(self, **given: Any) -> dict[str, Any]:
         project = find_project(given["project"])
-        order = erasure.Order(given["containing"], given["prompt"], given["replace"])
+        request = erasure.ErasureRequest(given["containing"], given["prompt"], given["replace"])
         if given["yes"]:
-            return erasure.erase(project, order, actor=COMMAND_LINE, reason=given["reason"], progress=self.progress)
-        return erasure.preview(project, order, self.progress)
+            return erasure.erase(project, request, actor=COMMAND_LINE, reason=given["reason"], progress=self.progress)
+        return erasure.preview(project, request, self.progress)
 
     def show(self, result: dict[str, Any]) -> None:
         super().show(result)

@@ -4,9 +4,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.files import Export, remarks
-from annotations.formats.exporting.options import ExportForm, Order, Several, Switch, read_order
+from annotations.exports.files import Export, report_sentences
+from annotations.exports.formats import FORMATS
+from annotations.exports.options import ChoicesField, ExportForm, ExportOptions, YesNoField, read_options
 from tiebreak import commands
 from tiebreak.errors import BadInput
 from tiebreak.files.writing import CONTAINERS, container_of
@@ -28,18 +28,22 @@ class Command(commands.Command):
         for name, field in ExportForm.base_fields.items():
             if name not in ("format", "container"):
                 action = (
-                    "store_true" if isinstance(field, Switch) else "append" if isinstance(field, Several) else "store"
+                    "store_true"
+                    if isinstance(field, YesNoField)
+                    else "append"
+                    if isinstance(field, ChoicesField)
+                    else "store"
                 )
                 parser.add_argument(flag(name), action=action, help=str(field.help_text))
 
     def run(self, **options: Any) -> dict[str, Any] | None:
         path = None if str(options["output"]) == "-" else options["output"]
-        order = self._order(options, path)
-        export = self.export = Export(find_project(options["project"]), order, self.progress)
-        if order.dry_run or path is not None:
-            return export.save(path) if path and not order.dry_run else export.count()
+        chosen = self._export_options(options, path)
+        export = self.export = Export(find_project(options["project"]), chosen, self.progress)
+        if chosen.dry_run or path is not None:
+            return export.save(path) if path and not chosen.dry_run else export.count()
         sys.stdout.buffer.writelines(next(export.files(""))[1])
-        for remark in remarks(export.report()):
+        for remark in report_sentences(export.report()):
             print(remark, file=sys.stderr)
         return None
 
@@ -50,10 +54,10 @@ class Command(commands.Command):
             self.say("Wrote {rows:,} rows to {file}.".format(**written))
         if result["card"]:
             self.say("Wrote the dataset card to {card}.".format(**result))
-        for remark in remarks(result) if result["rows"] else [self.export.why_empty()]:
+        for remark in report_sentences(result) if result["rows"] else [self.export.why_empty()]:
             self.say(remark)
 
-    def _order(self, options: dict[str, Any], path: Path | None) -> Order:
+    def _export_options(self, options: dict[str, Any], path: Path | None) -> ExportOptions:
         given = {name: options[name] for name in ExportForm.base_fields}
         if path is not None:
             given["container"] = given["container"] or container_of(path.name)
@@ -63,6 +67,6 @@ class Command(commands.Command):
             # One document was asked for.
             given["container"] = "json"
         try:
-            return read_order(given)
+            return read_options(given)
         except BadInput as error:
             raise BadInput(f"{flag(error.field or '')}: {error}") from None

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from annotations.checks.gold import WINNERS, add_starter_gold, with_results
+from annotations.gold.questions import WINNERS, add_starter_gold, with_results
 from annotations.models import Gold
 from tiebreak import commands
 from tiebreak.projects.audit import COMMAND_LINE

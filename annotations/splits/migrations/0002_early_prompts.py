@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import migrations
 
-from annotations.splits.hashes import prompt_hash, spelled
+from annotations.splits.hashes import prompt_hash, stored_chat_json
 from tiebreak import bulk
 
 
@@ -12,7 +12,7 @@ def mark(apps: Any, editor: Any) -> None:
     prompts, early = apps.get_model("annotations", "Prompt"), apps.get_model("splits", "EarlyPrompt")
     for page in bulk.pages(prompts._base_manager.all(), "project", "has_text", "text", "chat", "external_id", size=500):
         early.objects.bulk_create(
-            early(project_id=project, prompt=prompt_hash(spelled(text if has_text else name, chat)))
+            early(project_id=project, prompt=prompt_hash(stored_chat_json(text if has_text else name, chat)))
             for _, project, has_text, text, chat, name in page
         )
 

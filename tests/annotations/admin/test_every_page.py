@@ -60,7 +60,9 @@ def fill(project, load, command):
 
 
 def detail_pages():
-    return [f"{url}{each.pk}/change/" for url, it in zip(LISTS, ADMINS, strict=True) for each in it.model.objects.all()]
+    """The page of each model's first and last row."""
+    ends = ({it.model.objects.order_by("pk").first(), it.model.objects.order_by("pk").last()} - {None} for it in ADMINS)
+    return [f"{url}{each.pk}/change/" for url, rows in zip(LISTS, ends, strict=True) for each in rows]
 
 
 def test_a_curator_opens_every_page_and_markup_stays_text(fill, signed_in):

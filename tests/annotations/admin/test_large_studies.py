@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from annotations import labels, totals
+from annotations import totals, vocabulary
 from support.rows import row
 from tiebreak.admin import lists
 from tiebreak.jobs.models import Job
@@ -10,7 +10,7 @@ from tiebreak.jobs.running import run
 
 
 def test_labels_are_those_of_the_projects_published_rows(project, load, command, jsonl):
-    assert labels.model_names(project) == labels.categories(project) == []
+    assert vocabulary.model_names(project) == vocabulary.categories(project) == []
     load(
         [
             row(1, model_a="b", model_b="a", category="maths"),
@@ -21,7 +21,7 @@ def test_labels_are_those_of_the_projects_published_rows(project, load, command,
     command("import", "other", jsonl([row(4, model_a="foreign", category="foreign")]))
     load([row(5, model_a="hidden", category="hidden")])
     project.imports.filter(pk=project.imports.latest("pk").pk).update(published=None)
-    assert (labels.model_names(project), labels.categories(project)) == (["a", "b", "c"], ["maths"])
+    assert (vocabulary.model_names(project), vocabulary.categories(project)) == (["a", "b", "c"], ["maths"])
 
 
 def test_a_job_gives_a_large_study_the_totals_that_a_page_gives_a_small_one(load, signed_in, monkeypatch):
@@ -36,7 +36,7 @@ def test_a_job_gives_a_large_study_the_totals_that_a_page_gives_a_small_one(load
     small, jobs = panels(), Job.objects.filter(kind=totals.JOB)
     assert not jobs.exists()
 
-    monkeypatch.setattr(totals, "SUMMED_AT_ONCE", 4)
+    monkeypatch.setattr(totals, "LARGE_PROJECT_ROWS", 4)
     assert "when you reload" in panels()["admin/panels/totals.html"]
     assert panels().keys().isdisjoint(summed)
     run(jobs.get().pk)

@@ -175,7 +175,7 @@ def test_no_file_holds_the_text_afterwards(project, load, command, api, jsonl, t
 
 def test_a_job_that_is_run_again_does_not_erase_the_replacement(project, load):
     load(VOTES)
-    job = erasure.start_erasure(project, erasure.Order(ADDRESS, replace="someone"), actor="test")
+    job = erasure.start_erasure(project, erasure.ErasureRequest(ADDRESS, replace="someone"), actor="test")
     for _ in range(2):
         project.jobs.filter(pk=job.pk).update(status="waiting")
         run(job.pk)

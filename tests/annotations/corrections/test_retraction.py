@@ -2,7 +2,7 @@ import pytest
 from django.core.management import CommandError
 from django.db import connection
 
-from annotations import adjudicating
+from annotations import adjudication
 from annotations.leasing import lease_next
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from learning.feedback.jobs import UPDATE
@@ -149,7 +149,7 @@ def test_an_undo_fits_its_votes_to_a_comparison_that_has_come_the_other_way_roun
             )
         ]
     )
-    adjudicating.rule(Comparison.objects.get(), "a", actor="test")
+    adjudication.rule(Comparison.objects.get(), "a", actor="test")
     retract(batch, "--undo")
     assert list(Judgment.objects.votes().values_list("preference", "flipped")) == [(-2, True)]
     assert (Gold.objects.get().direction, Judgment.objects.rulings().get().winner, Response.objects.count()) == (

@@ -1,6 +1,6 @@
 import pytest
 
-from annotations.crowds.links import create_link
+from annotations.crowds.entry import create_link
 from annotations.models import Comparison, Gold
 from support.rows import row
 from support.workers import TERMS

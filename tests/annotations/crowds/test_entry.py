@@ -9,10 +9,9 @@ from django.core.management import CommandError
 from django.db.models import F
 from django.test import Client
 
-from annotations.crowds.entering import admit
-from annotations.crowds.links import create_link, find_link
+from annotations.crowds.entry import admit, create_link, find_link
 from annotations.crowds.models import EntryLink, Worker
-from annotations.curating import decide
+from annotations.curation import decide
 from annotations.leasing import lease_next
 from annotations.models import Annotator, Assignment, Comparison, Judgment
 from support.crowd import at_once, new_annotator

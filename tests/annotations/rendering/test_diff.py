@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from annotations.rendering import word_diff
-from annotations.rendering.diff import MAX_WORDS, _common
+from annotations.rendering.diff import MAX_WORDS, _common, word_diff
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None)
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from annotations.crowds.anonymising import anonymise, find_annotator
+from annotations.crowds.anonymisation import anonymise, find_annotator
 from tiebreak import commands
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from annotations.crowds.links import TERMS, create_link, entry_url
+from annotations.crowds.entry import TERMS, create_link, entry_url
 from annotations.crowds.models import EntryLink
 from tiebreak import commands
 from tiebreak.errors import BadInput

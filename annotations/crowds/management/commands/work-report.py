@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ class Command(commands.Command):
         if options["output"]:
             with replace_file(options["output"]) as file:
                 file.write(as_csv(report))
-        return {"workers": [asdict(work) for work in report]}
+        return {"workers": report}
 
     def show(self, result: dict[str, Any]) -> None:
         rows = [

@@ -1,1 +1,0 @@
-"""Checks on annotators while they work: gold, the qualification round and repeats."""

@@ -1,0 +1,198 @@
+"""The dataset card: what an export holds, counted as its rows go by, how it was chosen and who labelled it."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import PurePath
+from typing import Any
+
+from django.db.models import Case, Count, QuerySet, Sum, Value, When
+
+from annotations import ledger
+from annotations.exports.formats import FORMATS
+from annotations.exports.options import ExportOptions
+from annotations.exports.selection import Item, Selection
+from annotations.models import Annotator
+from annotations.splits.sides import Split
+from annotations.votes import Omission, Purpose, list_omissions
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+STRENGTHS = ("Tied", "Slight", "Clear", "Strong")
+LABELLER = Case(
+    When(metadata__contains='"simulated":true', then=Value("Simulated")),
+    When(purpose=Purpose.RULING, then=Value("Curators' rulings")),
+    When(annotator__kind=Annotator.Kind.MODEL, then=Value("Model-labelled")),
+    When(annotator=None, then=Value("Not stated")),
+    default=Value("People"),
+)
+
+
+@dataclass
+class DroppedRows:
+    """The numbers of rows that were dropped for an empty response."""
+
+    chosen: int = 0
+    rejected: int = 0
+
+    def without(self, items: Iterable[Item], selection: Selection) -> Iterator[Item]:
+        """Yield the rows that stay, and count the others. An empty chosen response would teach a model silence."""
+        for item in items:
+            if item.chosen == 0:
+                self.chosen += 1
+            elif item.rejected == 0 and selection.drop_empty_rejected:
+                self.rejected += 1
+            else:
+                yield item
+
+    def reasons(self) -> list[str]:
+        counts = {"with an empty chosen response": self.chosen, "with an empty rejected response": self.rejected}
+        return [f"{rows:,} {why}" for why, rows in counts.items() if rows]
+
+
+@dataclass
+class Contents:
+    """Counts of the rows in one file."""
+
+    # Prompts, models and lengths are counted only for a card, since a set of prompts grows with the export.
+    for_card: bool = False
+    strengths: Counter[int] = field(default_factory=Counter)
+    prompts: set[int] = field(default_factory=set)
+    # Responses, by their model and by whether they are "chosen", "rejected" or "listed" in a vote.
+    models: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # Pairs, by their longer side: "chosen", "rejected" or "neither".
+    longer: Counter[str] = field(default_factory=Counter)
+    empty_rejected: int = 0
+
+    def add(self, item: Item) -> None:
+        self.strengths[item.strength] += 1
+        self.empty_rejected += item.rejected == 0
+        if not self.for_card:
+            return
+        if item.has_prompt:
+            self.prompts.add(hash(repr(item.chat)))
+        roles = [role for role, size in (("chosen", item.chosen), ("rejected", item.rejected)) if size is not None]
+        for model, role in zip(item.models, roles or ("listed", "listed"), strict=False):
+            self.models[model or "", role] += 1
+        if item.chosen is not None and item.rejected is not None:
+            lead = item.chosen - item.rejected
+            self.longer["chosen" if lead > 0 else "rejected" if lead < 0 else "neither"] += 1
+
+
+@dataclass(frozen=True)
+class WrittenFile:
+    name: str
+    split: str
+    contents: Contents
+    sha256: str
+
+    @property
+    def rows(self) -> int:
+        return self.contents.strengths.total()
+
+
+def dataset_card(
+    project: Project,
+    options: ExportOptions,
+    fit: Mapping[str, Any],
+    files: Sequence[WrittenFile],
+    left_out: Sequence[Omission],
+    dropped: DroppedRows,
+    split: Split | None,
+) -> str:
+    """Return the card as Markdown, with the header by which Hugging Face finds the splits in a README.md."""
+    splits = [{"split": one.split or "train", "path": one.name} for one in files]
+    counts = [(_escaped(one.name), *(f"{count:,}" for count in _counts(one)), f"`{one.sha256}`") for one in files]
+    chosen = [(each.name, getattr(options.selection, each.name)) for each in fields(options.selection)]
+    filters = [
+        (f"`{name}`", _escaped(", ".join(value) if isinstance(value, list) else value))
+        for name, value in chosen
+        if value or name == "seed"
+    ]
+    if options.format == "judgments":
+        votes = ledger.listed(project, include_excluded=options.selection.include_excluded)
+    else:
+        votes = ledger.weighed(project)
+    alphas = (_alpha(fit["crowd"].get(name)) for name in ("alpha", "trusted_alpha"))
+    parts = [
+        f"---\nconfigs: {json.dumps([{'config_name': 'default', 'data_files': splits}])}\n---",
+        f"# {_escaped(project.name)}: {options.format}",
+        f"{FORMATS[options.format].description}. Exported by Tiebreak at data revision `{fit['revision']}`.",
+        "## Files",
+        _table(("File", "Rows", "Prompts", *STRENGTHS, "SHA-256"), counts),
+        *([" ".join([split.summary, *split.warnings()])] if split else []),
+        *(["Each row's `comparison_id` is the id of its comparison in the project."] if options.with_ids else []),
+        "## Filters and sampling",
+        _table(("Option", "Value"), filters),
+        "## Dropped",
+        f"Votes left out: {list_omissions(left_out) or 'none'}.",
+        *([] if FORMATS[options.format].lists_votes else _training_facts(files, dropped)),
+        "## Models",
+        _table(("Model", "Responses in the rows", "Chosen", "Rejected"), _models(files)),
+        "## Who labelled",
+        "The votes that this format draws on, before filters and sampling, as the data describes them.",
+        _table(("Labels", "Votes", "Annotators"), _labellers(votes)),
+        "## Imports",
+        "Where those votes came from. A vote that several imports brought counts for the first.",
+        _table(("Import", "Files", "Date", "Votes"), _imports(project, votes)),
+        "## Agreement",
+        "Krippendorff's alpha (ordinal, on A, neither or B) over the whole project is {} for the votes that count, "
+        "and {} for those with a trust weight of a half or more.".format(*alphas),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _counts(file: WrittenFile) -> list[int]:
+    return [file.rows, len(file.contents.prompts), *(file.contents.strengths[at] for at in range(len(STRENGTHS)))]
+
+
+def _training_facts(files: Sequence[WrittenFile], dropped: DroppedRows) -> Iterator[str]:
+    """Yield the paragraphs on empty responses and on length, which a trainer may learn in place of quality."""
+    yield f"Rows dropped before sampling and splitting: {'; '.join(dropped.reasons()) or 'none'}."
+    yield f"Rows kept with an empty rejected response: {sum(one.contents.empty_rejected for one in files):,}."
+    longer = sum((one.contents.longer for one in files), Counter[str]())
+    if pairs := longer.total():
+        yield "## Length"
+        yield (
+            f"The chosen response is the longer, in characters, in {longer['chosen']:,} of {pairs:,} pairs "
+            f"({longer['chosen'] / pairs:.1%}). It is the shorter in {longer['rejected']:,}, "
+            f"and as long in {longer['neither']:,}."
+        )
+
+
+def _models(files: Sequence[WrittenFile]) -> Iterator[tuple[str, ...]]:
+    found = sum((one.contents.models for one in files), Counter[tuple[str, str]]())
+    for model in sorted({model for model, _ in found}):
+        chosen, rejected, listed = (found[model, role] for role in ("chosen", "rejected", "listed"))
+        yield _escaped(model) or "Not stated", f"{chosen + rejected + listed:,}", f"{chosen:,}", f"{rejected:,}"
+
+
+def _imports(project: Project, votes: QuerySet[Any]) -> Iterator[tuple[str, ...]]:
+    cast = dict(votes.order_by().values_list("batch").annotate(cast=Sum("count")))
+    for pk, files, published in project.imports.order_by("pk").values_list("pk", "files", "published"):
+        if pk in cast and published:
+            # A card is passed on, and folders tell of the machine that the files were on.
+            names = ", ".join(PurePath(name).name for name in files.split(", "))
+            yield str(pk), _escaped(shorten(names, 200)), f"{published:%Y-%m-%d}", f"{cast[pk]:,}"
+    if None in cast:
+        yield "None", "Cast in the project", "", f"{cast[None]:,}"
+
+
+def _labellers(votes: QuerySet[Any]) -> list[tuple[str, str, str]]:
+    groups = votes.values(labeller=LABELLER).annotate(cast=Sum("count"), named=Count("annotator", distinct=True))
+    return [(one["labeller"], f"{one['cast']:,}", f"{one['named']:,}") for one in groups.order_by("-cast", "labeller")]
+
+
+def _alpha(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
+def _escaped(value: object) -> str:
+    """Escape users' text, so that it stays text in Markdown."""
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(str(value).split()))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))

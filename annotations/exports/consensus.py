@@ -1,0 +1,151 @@
+"""Reading the consensus for the training formats, a page at a time: as pairs, or as a score for each response."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+from django.db.models import QuerySet
+
+from annotations import ledger
+from annotations.exports.selection import Selection
+from annotations.models import Comparison, PreferencePair, Prompt, Response
+from annotations.models.comparisons import RESPONSE_PARTS, response_messages
+from annotations.votes import STRONGEST
+from tiebreak import bulk
+from tiebreak.chat import Message, ToolDefinition
+from tiebreak.projects.models import Project
+
+PAGE = 500
+PROMPT_PARTS = ("text", "chat", "tools")
+# A prompt and two texts: what the votes of a pair are pooled by.
+POOL = ("comparison__prompt", "chosen__text_hash", "rejected__text_hash")
+MODELS = ("chosen__model", "rejected__model")
+VOTE_POOL = ("comparison__prompt", "comparison__response_a__text_hash", "comparison__response_b__text_hash")
+
+
+class Pair(NamedTuple):
+    prompt: str | list[Message]
+    tools: list[ToolDefinition]
+    chosen: list[Message]
+    rejected: list[Message]
+    margin: float
+    comparison: int
+    # Those of the chosen and the rejected response.
+    models: tuple[str, str]
+
+
+class ResponseScore(NamedTuple):
+    """One text among the responses to a prompt. `lead` is its mean margin, with losses negative."""
+
+    tools: list[ToolDefinition]
+    response: list[Message]
+    lead: float
+    # The comparison that it won most clearly or, if its lead is negative, lost most clearly.
+    comparison: int
+    model: str
+
+
+class _Result(NamedTuple):
+    margin: float
+    response: int
+    comparison: int
+
+
+def pairs(project: Project, selection: Selection) -> Iterator[Pair]:
+    """Yield the preference pairs that pass the filters."""
+    sides = [f"{side}__{part}" for side in ("chosen", "rejected") for part in RESPONSE_PARTS]
+    columns = (*POOL, "margin", *(f"comparison__prompt__{part}" for part in PROMPT_PARTS), *sides, *MODELS)
+    for page in bulk.pages(_pairs(project, selection), *columns, size=PAGE):
+        for row in _supported(project, selection, page):
+            responses = response_messages(*row[8:11]), response_messages(*row[11:14])
+            yield Pair(_prompt(*row[5:7]), _tools(row[7]), *responses, row[4], comparison=row[0], models=row[-2:])
+
+
+def response_scores(
+    project: Project, selection: Selection
+) -> Iterator[tuple[str | list[Message], list[ResponseScore]]]:
+    """Yield each prompt with its responses that won, lost or were judged bad, best first. A text comes once."""
+    for prompts in bulk.pages(Prompt.objects.filter(project=project, has_text=True), *PROMPT_PARTS, size=PAGE):
+        ids = [row[0] for row in prompts]
+        results: dict[int, dict[int, list[_Result]]] = defaultdict(lambda: defaultdict(list))
+        stored = _pairs(project, selection).filter(comparison__prompt__in=ids).order_by("pk")
+        for page in bulk.chunks(stored.values_list("pk", *POOL, "margin", "chosen", "rejected"), PAGE):
+            for comparison, prompt, winning, losing, margin, chosen, rejected in _supported(project, selection, page):
+                results[prompt][winning].append(_Result(margin, chosen, comparison))
+                results[prompt][losing].append(_Result(-margin, rejected, comparison))
+        for prompt, text, response, comparison in _judged_both_bad(project, selection, ids):
+            results[prompt][text].append(_Result(-STRONGEST, response, comparison))
+        firsts = (each[0].response for texts in results.values() for each in texts.values())
+        responses = {
+            pk: (response_messages(*said), model)
+            for chunk in bulk.chunks(firsts)
+            for pk, model, *said in Response.objects.filter(pk__in=chunk).values_list("pk", "model", *RESPONSE_PARTS)
+        }
+        for pk, text, turns, stored_tools in prompts:
+            tools = _tools(stored_tools)
+            if found := [_score(each, tools, *responses[each[0].response]) for each in results[pk].values()]:
+                yield _prompt(text, turns), sorted(found, key=lambda score: -score.lead)
+
+
+def _score(results: list[_Result], tools: list[ToolDefinition], response: list[Message], model: str) -> ResponseScore:
+    lead = round(sum(one.margin for one in results) / len(results), 6)
+    return ResponseScore(tools, response, lead, max(results, key=lambda one: one.margin * lead).comparison, model)
+
+
+def _prompt(text: str, turns: str) -> str | list[Message]:
+    return list(orjson.loads(turns)) if turns else text
+
+
+def _tools(stored: str) -> list[ToolDefinition]:
+    return list(orjson.loads(stored)) if stored else []
+
+
+def _pairs(project: Project, selection: Selection) -> QuerySet[PreferencePair]:
+    return PreferencePair.objects.filter(
+        project=project,
+        comparison__askable=True,
+        margin__gte=selection.min_margin or 0,
+        probability__gte=selection.min_probability or 0,
+    )
+
+
+def _weighed_votes(
+    project: Project, selection: Selection, among: QuerySet[Comparison], *more: str
+) -> Iterator[dict[str, Any]]:
+    """Yield what the filters ask of each vote on these comparisons that carries weight."""
+    times = ledger.ruling_times(project, by="key", among=among) if selection.has_period else {}
+    votes = ledger.weighed(project).filter(comparison__in=among).order_by("comparison")
+    for vote in votes.values(*VOTE_POOL, "key", "quality", "confidence", "weight", "category", "time", *more):
+        yield vote | {"time": times.get(vote["key"], vote["time"])}
+
+
+def _supported(project: Project, selection: Selection, page: list[Any]) -> list[Any]:
+    """Keep those pairs, given as (pk, *POOL, ...), with a vote for the chosen response that passes the filters."""
+    if not selection.filters_votes:
+        return page
+    texts = {text for row in page for text in row[2:4]}
+    pooled = Comparison.objects.filter(prompt__in={row[1] for row in page}, response_a__text_hash__in=texts)
+    supported = set()
+    for vote in _weighed_votes(project, selection, pooled, "preference"):
+        if vote["preference"] and selection.admits(vote):
+            prompt, a, b = (vote[name] for name in VOTE_POOL)
+            supported.add((prompt, a, b) if vote["preference"] > 0 else (prompt, b, a))
+    return [row for row in page if row[1:4] in supported]
+
+
+def _judged_both_bad(project: Project, selection: Selection, prompts: list[int]) -> Iterator[tuple[int, ...]]:
+    """Yield each side's prompt, text, response and comparison, where a ruling or most weight calls both bad."""
+    if selection.min_margin or selection.min_probability:
+        return
+    candidates = Comparison.objects.filter(prompt__in=prompts, askable=True, judgments__both_bad=True)
+    candidates = candidates.exclude(ledger.has_active_gold("pk"))
+    sides = ("comparison__response_a", "comparison__response_b")
+    by_comparison = defaultdict(list)
+    for vote in _weighed_votes(project, selection, candidates, "comparison", "both_bad", "count", *sides):
+        by_comparison[vote["comparison"]].append(vote)
+    for comparison, cast in by_comparison.items():
+        lead = sum(vote["weight"] * vote["count"] * (1 if vote["both_bad"] else -1) for vote in cast)
+        if lead > 0 and any(vote["both_bad"] and selection.admits(vote) for vote in cast):
+            for side in sides:
+                yield cast[0]["comparison__prompt"], cast[0][f"{side}__text_hash"], cast[0][side], comparison

@@ -1,0 +1,226 @@
+"""Writing an export: its rows, or the two sides of a split, and a card, to disk or as a download."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from django.apps import apps
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from annotations import ledger
+from annotations.changes import data_revision, refit_if_stale
+from annotations.exports.card import Contents, DroppedRows, WrittenFile, dataset_card
+from annotations.exports.formats import FORMATS
+from annotations.exports.messages import TextSchema
+from annotations.exports.options import ExportOptions
+from annotations.exports.selection import Item, Selection
+from annotations.splits.sides import Split
+from annotations.vocabulary import CATEGORIES
+from annotations.votes import Omission, list_omissions
+from tiebreak.files.writing import CONTAINERS, Blocks, Row, Table, replace_file, zipped
+from tiebreak.progress import Progress, silent
+from tiebreak.projects.models import Project
+from tiebreak.projects.vocabulary import Vocabulary
+
+REPORT_EVERY = 1000
+ID_COLUMN = "comparison_id"
+
+
+class Export:
+    """One export of a project. Making it first fits any new votes. Rows are streamed, so none is held in memory.
+
+    The project remembers the sides of a split, unless the export is `read_only` or a dry run.
+    """
+
+    def __init__(
+        self, project: Project, options: ExportOptions, progress: Progress = silent, *, read_only: bool = False
+    ) -> None:
+        self.project, self.options, self.progress = project, options, progress
+        self.remembers = not (read_only or options.dry_run)
+        categories = Vocabulary("category", *CATEGORIES.sources, *FORMATS[options.format].categories)
+        categories.check(project, options.selection.category, field="category")
+        self.fit = _current_fit(project, progress)
+        self.schema = TextSchema(project)
+        self.written: list[WrittenFile] = []
+        # As of the latest reading of the rows.
+        self.dropped = DroppedRows()
+        selection = options.selection
+        self.splits = ["train", "test"] if selection.test_share and not selection.split else [selection.split]
+
+    @property
+    def is_one_file(self) -> bool:
+        return len(self.splits) == 1 and not self.options.card
+
+    def files(self, name: str) -> Iterator[tuple[str, Blocks]]:
+        """Yield each file's name and content. Read each to its end before the next, since the card describes them."""
+        ending = f".{self.options.container}"
+        stem = name[: -len(ending)] if name.lower().endswith(ending) else name
+        for split in self.splits:
+            part = f"{stem}.{split}{ending}" if len(self.splits) > 1 else name
+            yield part, self._blocks(part, split)
+        if self.options.card:
+            card = dataset_card(
+                self.project, self.options, self.fit, self.written, self.left_out, self.dropped, self.split
+            )
+            yield f"{stem}.card.md", iter([card.encode()])
+
+    def save(self, path: Path) -> dict[str, Any]:
+        """Write the files and return a report. No file is replaced until all are whole."""
+        with ExitStack() as drafts:
+            for name, blocks in self.files(path.name):
+                file = drafts.enter_context(replace_file(path.parent / name))
+                file.writelines(blocks)
+                file.flush()
+        files = [
+            {"file": str(path.parent / one.name), "split": one.split or None, "rows": one.rows, "sha256": one.sha256}
+            for one in self.written
+        ]
+        card = str(path.parent / name) if self.options.card else None
+        return self.report() | {"file": files[0]["file"], "files": files, "card": card}
+
+    def count(self) -> dict[str, Any]:
+        """Read the rows without writing them, and report on them."""
+        for split in self.splits:
+            contents = Contents()
+            for item in self._rows_of(split):
+                contents.add(item)
+            self.written.append(WrittenFile("", split, contents, ""))
+        return self.report() | {"file": None, "files": [], "card": None}
+
+    def report(self) -> dict[str, Any]:
+        """Describe the rows that have been written or counted."""
+        empty_rejected = sum(one.contents.empty_rejected for one in self.written)
+        notes = [f"Rows dropped: {reason}." for reason in self.dropped.reasons()]
+        if empty_rejected:
+            notes.append(
+                f"Rows with an empty rejected response: {empty_rejected:,}. "
+                "To leave them out, give --drop-empty-rejected."
+            )
+        return {
+            "format": self.options.format,
+            "rows": sum(one.rows for one in self.written),
+            "revision": self.fit["revision"],
+            "left_out": self.left_out,
+            "dropped": {"empty_chosen": self.dropped.chosen, "empty_rejected": self.dropped.rejected},
+            "empty_rejected": empty_rejected,
+            "dry_run": self.options.dry_run,
+            "notes": [*notes, self.split.summary, *self.split.warnings()] if self.split else notes,
+        }
+
+    def is_empty(self) -> bool:
+        return next(self._usable(), None) is None
+
+    def why_empty(self) -> str:
+        if self.dropped.chosen or self.dropped.rejected:
+            return f"Every row was dropped: {'; '.join(self.dropped.reasons())}."
+        if self.split and self.split.rows:
+            return "Every row is on the other side of the split."
+        said = "No vote passes the filters, or this format needs texts and a winner that the project lacks."
+        if not self.left_out:
+            return said
+        return f"{said} Votes left out: {list_omissions(self.left_out)}. {self.left_out[0]['remedy']}"
+
+    @cached_property
+    def left_out(self) -> list[Omission]:
+        return _votes_left_out(self.project, self.options, self.fit)
+
+    @cached_property
+    def split(self) -> Split | None:
+        selection = self.options.selection
+        if not (share := selection.test_share):
+            return None
+        seed, fresh = selection.seed, selection.fresh_split
+        return Split(self.project, self._sampled(), share=share, seed=seed, fresh=fresh, remember=self.remembers)
+
+    def _usable(self) -> Iterator[Item]:
+        self.dropped, selection = DroppedRows(), self.options.selection
+        return self.dropped.without(FORMATS[self.options.format].items(self.schema, selection), selection)
+
+    def _sampled(self) -> Iterator[Item]:
+        for done, item in enumerate(self.options.selection.take(self._usable), 1):
+            if done % REPORT_EVERY == 0:
+                self.progress(done, None, f"Exporting: {done:,} rows")
+            yield item
+
+    def _rows_of(self, side: str) -> Iterator[Item]:
+        split = self.split
+        return (item for item in self._sampled() if split.side(item) == side) if split else self._sampled()
+
+    def _blocks(self, name: str, split: str) -> Blocks:
+        shape, contents, digest = FORMATS[self.options.format], Contents(for_card=self.options.card), hashlib.sha256()
+        columns, with_ids = shape.columns(self.schema), self.options.with_ids
+
+        def rows() -> Iterator[Row]:
+            for item in self._rows_of(split):
+                contents.add(item)
+                yield {**item.row, ID_COLUMN: item.comparison} if with_ids else item.row
+
+        table = Table(rows(), {**columns, ID_COLUMN: "int64"} if with_ids else columns, shape.key)
+        for block in CONTAINERS[self.options.container].encode(table):
+            digest.update(block)
+            yield block
+        self.written.append(WrittenFile(name, split, contents, digest.hexdigest()))
+
+
+def export_response(export: Export) -> StreamingHttpResponse:
+    """Return the file as a download, or a zip of the files if there is a card or both sides of a split."""
+    project, options = export.project, export.options
+    stem = "-".join(filter(None, (project.slug, options.format, options.selection.split)))
+    files = export.files(f"{stem}.{options.container}")
+    if export.is_one_file:
+        (name, blocks), media_type = next(files), CONTAINERS[options.container].media_type
+    else:
+        name, blocks, media_type = f"{stem}.zip", zipped(files), "application/zip"
+    disposition = content_disposition_header(as_attachment=True, filename=name) or ""
+    headers = {"Content-Disposition": disposition}
+    if export.split:
+        headers["X-Tiebreak-Split"] = " ".join([export.split.summary, *export.split.warnings()])
+    return StreamingHttpResponse(blocks, content_type=media_type, headers=headers)
+
+
+def report_sentences(report: Mapping[str, Any]) -> list[str]:
+    """Return an export's report as sentences for the user."""
+    omitted = [f"Votes left out: {list_omissions(report['left_out'])}."] if report["left_out"] else []
+    return [*omitted, *report["notes"]]
+
+
+def _current_fit(project: Project, progress: Progress) -> dict[str, Any]:
+    """Return the `revision` and `crowd` of an up-to-date fit. A higher floor owns it, so it is found by name."""
+    fits = apps.get_model("ranking", "Fit").objects.filter(project=project).order_by("pk").values("revision", "crowd")
+    fit = fits.last()
+    # Even a refit that has nothing to do loads the numerical libraries, which takes longer than most exports.
+    if fit is None or fit["revision"] != data_revision(project):
+        refit_if_stale(project, progress)
+        fit = fits.last()
+    return dict(fit)
+
+
+def _votes_left_out(project: Project, options: ExportOptions, fit: Mapping[str, Any]) -> list[Omission]:
+    """Return the project's votes that the format does not draw on, by reason. The user's own filters are no reason."""
+    omissions: list[Omission] = [*_undated(project, options.selection), *fit["crowd"].get("left_out", [])]
+    if options.format == "judgments":
+        reasons = ("undated",) if options.selection.include_excluded else ("undated", "excluded")
+        return [one for one in omissions if one["reason"] in reasons]
+    if not FORMATS[options.format].lists_votes:
+        without_texts = ledger.weighed(project).filter(comparison__response_a__has_text=False)
+        if textless := ledger.count_votes(without_texts):
+            why, remedy = "on comparisons without texts", "The formats arena, pairs and judgments need none."
+            omissions = [*omissions, Omission(reason="no_text", votes=textless, why=why, remedy=remedy)]
+    floor = FORMATS[options.format].floor(options.selection)
+    if floor and (underweight := ledger.count_votes(ledger.weighed(project).filter(weight__lt=floor))):
+        why, remedy = f"with a weight under {floor}", "To keep them, lower --min-weight."
+        omissions = [*omissions, Omission(reason="low_weight", votes=underweight, why=why, remedy=remedy)]
+    return sorted(omissions, key=lambda one: -one["votes"])
+
+
+def _undated(project: Project, selection: Selection) -> list[Omission]:
+    """Return the votes that a period leaves out for want of a time."""
+    if not selection.has_period:
+        return []
+    count = ledger.count_votes(ledger.standing(project).filter(ledger.IS_VOTE, time=None))
+    why, remedy = "without a time, which are in no period", "To keep them, give no period."
+    return [Omission(reason="undated", votes=count, why=why, remedy=remedy)] if count else []

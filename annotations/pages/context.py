@@ -1,0 +1,212 @@
+"""What the annotators' templates are given: who is visiting, their progress, and the comparison to show.
+
+Templates get no model of a comparison, so they cannot leak a model's name or another's vote.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest
+from django.utils.safestring import SafeString
+
+from annotations.blinding import shown_messages
+from annotations.budget import votes_left
+from annotations.crowds.models import Worker
+from annotations.crowds.quota import towards_quota
+from annotations.gold.checks import qualification_of
+from annotations.leasing import annotator_for, unseen_by
+from annotations.models import Annotator, Assignment, Comparison
+from annotations.options import CheckOptions, CollectingOptions
+from annotations.pages.forms import keymap
+from annotations.rendering.budget import Budget
+from annotations.rendering.diff import word_diff
+from annotations.rendering.messages import (
+    message_source,
+    render_message,
+    render_response,
+    render_source,
+    render_text,
+    render_tools,
+    response_source,
+)
+from annotations.votes import Purpose
+from tiebreak.chat import Message
+from tiebreak.prepared import prepared
+from tiebreak.projects.members import voting_memberships
+from tiebreak.projects.models import Member
+
+# Every page shows the count, and counting a large queue to its end would cost more than the vote.
+MAX_COUNTED = 500
+# So that it does not stand out, a check lowers `left` like any task. The count catches up once in this many answers.
+CATCH_UP_EVERY = 10
+
+
+def user_of(request: HttpRequest) -> User:
+    """Return the user of a view that is behind `login_required`."""
+    assert isinstance(request.user, User)
+    return request.user
+
+
+def memberships_of(user: User | int) -> QuerySet[Member]:
+    """Select a user's voting memberships, with the entry link so that recognising a worker costs no query."""
+    return voting_memberships(user).select_related("worker__link")
+
+
+@prepared
+def _member(user: int, slug: str) -> QuerySet[Member]:
+    return memberships_of(user).filter(project__slug=slug)
+
+
+def display_name(user: User) -> str:
+    """Return the name to show. An account made by a personal link has a random username, so use its member's."""
+    member = None if user.has_usable_password() else user.memberships.first()
+    return member.name if member else user.username
+
+
+@dataclass(frozen=True)
+class Visitor:
+    annotator: Annotator
+    # Set for someone who came through an entry link.
+    worker: Worker | None
+
+
+def visitor_of(request: HttpRequest, slug: str) -> Visitor:
+    """Return who is visiting. A project that is not theirs looks the same as one that does not exist."""
+    if (member := _member.first(user_of(request).pk, slug)) is None:
+        raise Http404
+    annotator, worker = annotator_for(member), getattr(member, "worker", None)
+    if worker:
+        worker.annotator = annotator
+    return Visitor(annotator, worker)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far one annotator has come. The counter must not tell gold and repeats from other tasks."""
+
+    done: int
+    left: int
+    # There are more than `left`.
+    more: bool = False
+    budget_spent: bool = False
+
+    @property
+    def total(self) -> int:
+        return self.done + self.left
+
+
+def progress_of(annotator: Annotator, worker: Worker | None = None) -> Progress:
+    progress, affordable = _progress_ignoring_budget(annotator, worker), votes_left(annotator.project)
+    if affordable is None or affordable > progress.left:
+        return progress
+    return Progress(progress.done, affordable, budget_spent=not affordable)
+
+
+@prepared
+def _answered(annotator: int) -> QuerySet[Assignment, int]:
+    voted = Assignment.objects.filter(annotator=annotator, state=Assignment.State.VOTED)
+    return voted.exclude(purpose=Purpose.QUALIFICATION).values_list("pk", flat=True)
+
+
+@prepared
+def _recent(annotator: int) -> QuerySet[Assignment, tuple[str, str]]:
+    tasks = Assignment.objects.filter(annotator=annotator, state__in=(Assignment.State.OPEN, Assignment.State.VOTED))
+    return tasks.exclude(purpose=Purpose.QUALIFICATION).order_by("-pk").values_list("state", "purpose")[:CATCH_UP_EVERY]
+
+
+@prepared
+def _queued(project: int, annotator: int) -> QuerySet[Comparison, int]:
+    return unseen_by(project, annotator)[: MAX_COUNTED + 1]
+
+
+def _progress_ignoring_budget(annotator: Annotator, worker: Worker | None) -> Progress:
+    if worker:
+        done = towards_quota.count(worker.pk)
+        return Progress(done, 0 if worker.finished else max(worker.link.quota - done, 0))
+    done, recent = _answered.count(annotator.pk), _recent.all(annotator.pk)
+    held = [purpose for state, purpose in recent if state == Assignment.State.OPEN]
+    answered = [purpose for state, purpose in recent if state == Assignment.State.VOTED]
+    checks = sum(purpose != Purpose.VOTE for purpose in answered[: done % CATCH_UP_EVERY])
+    queued = _queued.count(annotator.project_id, annotator.pk) + held.count(Purpose.VOTE)
+    if queued > MAX_COUNTED:
+        return Progress(done, MAX_COUNTED, more=True)
+    return Progress(done, max(queued - checks, 1 if queued or held else 0))
+
+
+def frame(visitor: Visitor, progress: Progress, *, in_round: bool = False) -> dict[str, Any]:
+    """Return the context of `pages/compare/frame.html`, which surrounds a comparison and the pages in its place."""
+    project = visitor.annotator.project
+    guidelines = render_text(project.guidelines) if project.guidelines.strip() else ""
+    return {
+        "project": project,
+        "signed_in_as": str(visitor.worker or visitor.annotator),
+        "guidelines": guidelines,
+        "progress": progress,
+        "keymap": keymap(CollectingOptions.of(project), in_round=in_round, has_guidelines=bool(guidelines)),
+    }
+
+
+def round_frame(visitor: Visitor) -> dict[str, Any]:
+    """Return the same context for the qualification round, with the number of right answers `needed`."""
+    qualification = qualification_of(visitor.annotator)
+    mark = CheckOptions.of(visitor.annotator.project).qualification_pass
+    needed = next(
+        (right for right in range(qualification.total) if right / qualification.total >= mark), qualification.total
+    )
+    progress = Progress(qualification.answered, qualification.total - qualification.answered)
+    return frame(visitor, progress, in_round=True) | {"round": qualification, "needed": needed}
+
+
+@dataclass(frozen=True)
+class Turn:
+    speaker: str
+    html: SafeString | None
+    source: SafeString
+
+
+@dataclass(frozen=True)
+class Side:
+    letter: str
+    html: SafeString
+    source: SafeString
+
+
+@dataclass(frozen=True)
+class Task:
+    earlier: list[Turn]
+    # The last question, and the calls and results that came between it and the responses.
+    latest: Turn | None
+    steps: list[Turn]
+    tools: SafeString | None
+    sides: tuple[Side, Side]
+    compared: bool
+    identical: bool
+
+
+def task_of(assignment: Assignment) -> Task:
+    """Render an assignment's prompt and responses, blinded."""
+    left, right = (shown_messages(side.messages, assignment) for side in (assignment.left, assignment.right))
+    sources = response_source(left), response_source(right)
+    diff = word_diff(*sources)
+    # Newest first: if a huge chat uses up the allowance, its oldest turns are the ones left plain.
+    budget = Budget()
+    prompt = assignment.comparison.prompt
+    messages = shown_messages(prompt.messages, assignment)
+    turns = [_turn(message, budget) for message in reversed(messages)][::-1]
+    question = max((i for i, message in enumerate(messages) if message["role"] == "user"), default=len(turns) - 1)
+    return Task(
+        earlier=turns[:question],
+        latest=turns[question] if turns else None,
+        steps=turns[question + 1 :],
+        tools=render_tools(prompt.tool_definitions) if prompt.tools else None,
+        sides=(Side("A", render_response(left), diff.left), Side("B", render_response(right), diff.right)),
+        compared=diff.compared,
+        identical=sources[0] == sources[1],
+    )
+
+
+def _turn(message: Message, budget: Budget) -> Turn:
+    html = None if budget.spent else render_message(message)
+    return Turn(message["role"].title(), html, render_source(message_source(message)))
