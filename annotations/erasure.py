@@ -129,6 +129,7 @@ class _Matches:
         self.hits = [hit for hit in found if not (hit.place.model is Job and hit.pk in self.own_jobs)]
 
     def remove(self, actor: str) -> None:
+        """Delete or rewrite the rows. The caller holds the locks, in a transaction."""
         project, keep_rows = self.project, self.request.replace is not None
         erasures = self._remember()
         follow_erasure(project, self.hits, keep_rows=keep_rows)
@@ -148,6 +149,7 @@ class _Matches:
         residue.text_erased.send(Project, project=project, models={hit.place.model for hit in self.hits})
 
     def report(self, *, erased: bool) -> dict[str, Any]:
+        """Count what the erasure reaches, with a summary and notes for the curator."""
         removes = self.request.replace is None
         stored = [hit for hit in self.hits if not hit.copy]
         about = [hit for hit in stored if hit.is_content]

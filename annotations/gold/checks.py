@@ -15,6 +15,7 @@ from annotations.votes import Purpose, direction_of
 from tiebreak.prepared import prepared
 
 chance: random.Random = random.SystemRandom()
+# A watched annotator gets this many times as much gold.
 WATCHED_FACTOR = 2
 # A repeat is drawn from the WINDOW answers before the last GAP, so that the first one is no longer fresh in mind.
 REPEAT_GAP = 20

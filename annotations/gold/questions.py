@@ -117,7 +117,10 @@ def promote(project: Project, comparisons: Collection[int], *, actor: str) -> li
 
 
 def with_results(gold: QuerySet[Gold]) -> QuerySet[Gold]:
-    """Annotate gold with `answers` and `passed`, by people who are not excluded, less the votes that promoted it."""
+    """Annotate gold with its `answers` by people who are not excluded, and how many `passed`.
+
+    The votes that promoted a comparison are not answers to it.
+    """
     marked = (
         Judgment.objects.current()
         .filter(comparison=OuterRef("comparison"))

@@ -117,6 +117,7 @@ def _next_page(request: HttpRequest, visitor: Visitor) -> HttpResponse:
 
 
 def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
+    """Store the posted vote and go on to the next comparison, or show this one again with the error."""
     annotator, slug = visitor.annotator, visitor.annotator.project.slug
     assignment, replaces = _posted(request, annotator)
     form = VoteForm(CollectingOptions.of(annotator.project), request.POST)
@@ -167,6 +168,7 @@ def _page(
     replaces: int = voting.NO_VOTE,
     status: int = 200,
 ) -> HttpResponse:
+    """Render a comparison and its ballot, which is blank unless `form` is given."""
     if assignment.purpose == Purpose.QUALIFICATION:
         context = round_frame(visitor)
     else:

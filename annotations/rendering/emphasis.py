@@ -110,7 +110,7 @@ def _is_quoted(text: str, run: Run) -> bool:
 
 
 def _is_single(run: Run) -> bool:
-    """Underscores count as single however many they are, since names hold any number."""
+    """Say whether a run is one marker. Any run of underscores is, since names hold any number of them."""
     return run.end - run.start == 1 or run.markers[0] == "_"
 
 

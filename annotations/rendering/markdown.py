@@ -60,6 +60,7 @@ def markdown_html(text: str) -> str:
 
 
 def _adapt(token: Token, lines: list[str]) -> None:
+    """Change a token in place, so that headings, list markers and indentation show as they should."""
     if token.type.startswith("heading"):
         # A response's headings rank below the page's own.
         token.tag = f"h{min(int(token.tag[1]) + 2, 6)}"

@@ -21,7 +21,6 @@ LONG_INLINE = 50
 MAX_LINES = 60
 CODE_SPAN = re.compile(r"(?<!`)(`++).{1,1000}?(?<!`)\1(?!`)")
 
-
 # Converting formulas. Macros can expand exponentially.
 _MACRO = re.compile(r"\\(?:[gex]?def|let|(?:re)?new(?:command|environment)|DeclareMathOperator)\b")
 _ALIGNED = re.compile(r"(\\(?:begin|end))\{(?:aligned|align)\}")
@@ -190,6 +189,7 @@ def formula_html(formula: Formula) -> str:
 
 
 def _convert(tex: str, display: bool) -> str | None:
+    """Return MathML for this TeX, or None unless all of it can be converted safely."""
     if len(tex) > MAX_CHARACTERS or _MACRO.search(tex):
         return None
     tex = _PERCENT.sub(r"\\%", _EQUATION.sub("", _ALIGNED.sub(r"\1{align*}", tex)))
