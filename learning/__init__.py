@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from learning.logs.ranking import rank
+    from learning.offline.ranking import rank
 
 __all__ = ["rank"]
 
@@ -14,7 +14,7 @@ def __getattr__(name: str) -> Any:
         import tiebreak  # noqa: F401  It limits BLAS threads, which must happen before numpy loads.
 
         # isort: split
-        from learning.logs.ranking import rank
+        from learning.offline.ranking import rank
 
         return rank
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,31 +1,34 @@
-"""When learning runs. The mathematics is imported inside each job, so that other processes start without it."""
+"""The refit, which takes a project's votes to its results, and when it runs.
 
+Each job imports its mathematics itself, so that other processes start without numpy and scipy.
+"""
+
+import time
 from typing import Any
 
-from annotations.changes import REFIT
-from annotations.finishing import finish_is_awaited
+from django.dispatch import receiver
+
+from annotations.adjudicating import settle_twins
+from annotations.changes import REFIT, data_revision, refit_lock, vote_cast
+from annotations.finishing import finish_is_awaited, note_finish
 from annotations.models import Judgment
-from learning.ranking.models import Tally
-from learning.ranking.options import FULL_BATCH, MINI_BATCH, RankingOptions
-from learning.ranking.query import Query
-from tiebreak.errors import BadInput
+from annotations.totals import is_summed_by_job
+from learning.options import FULL_BATCH, MINI_BATCH, RankingOptions
+from learning.ranking.models import Tally, current_fit, store_fit
+from learning.simulation.study import Study
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs.registry import register
 from tiebreak.projects.models import Project
 
-UPDATE, REPORT = "update_ranking", "leaderboard"
+UPDATE, SIMULATE = "update_ranking", "simulate"
 # Votes that arrive within this time share one update.
 UPDATE_DELAY_SECONDS = 1
-# With more judgments than this, a full refit is too dear to run for each vote or request.
-SMALL_PROJECT = 20_000
 # A large project's next refit waits this many times as long as its last one took.
-REST = 10
+REFIT_WAIT_FACTOR = 10
 
 
-def is_large(project: Project) -> bool:
-    return Judgment.objects.filter(project=project)[SMALL_PROJECT:].exists()
-
-
+@receiver(vote_cast)
 def update_after_vote(project: Project, **signal: Any) -> None:
     options = RankingOptions.of(project)
     if options.update_mode != FULL_BATCH:
@@ -35,7 +38,7 @@ def update_after_vote(project: Project, **signal: Any) -> None:
 
 
 def run_update(job: JobContext) -> dict[str, Any]:
-    """Once a batch is full, refit a small project. Update a large one, and book its next refit."""
+    """Take in new votes: refit a small project, or update a large one's ranking and book its next refit."""
     project, options = job.project, RankingOptions.of(job.project)
     # A study's last votes may never fill a batch.
     if finish_is_awaited(project):
@@ -45,25 +48,61 @@ def run_update(job: JobContext) -> dict[str, Any]:
         new = Judgment.objects.filter(project=project, pk__gt=last["last_vote"] if last else 0)
         if (waiting := new[: options.batch_votes].count()) < options.batch_votes:
             return {"waiting": waiting}
-    if last is None or not is_large(project):
+    if last is None or not is_summed_by_job(project):
         return run_refit(job)
-    from learning.ranking.updating import update_ranking
+    from learning.ranking.updates import update_ranking
 
-    enqueue(REFIT, project, delay=REST * last["refit_seconds"])
+    enqueue(REFIT, project, delay=REFIT_WAIT_FACTOR * last["refit_seconds"])
     return {"added": update_ranking(job)}
 
 
 def run_refit(job: JobContext) -> dict[str, Any]:
-    from learning.refit import refit
+    """Rebuild all that derives from the votes: trust, the queue, the preference pairs and the ranking.
 
-    return refit(job, if_stale=bool(job.arguments.get("if_stale")))
+    It computes outside any transaction, so voting goes on. Running it twice changes nothing.
+    """
+    from learning.ranking.updates import rebuild_ranking
+    from learning.refit import fit, load, store
+    from learning.selection.priorities import refresh_queue
+
+    project = job.project
+    with refit_lock(project, job.progress):
+        if job.arguments.get("if_stale") and (current := current_fit(project)):
+            return {**current.summary(), "pairs_changed": 0, "strengths_changed": 0, "skipped": True}
+        settle_twins(project)
+        # Read before the votes, so that a vote that arrives during the load leaves this fit marked as stale.
+        revision, started = data_revision(project), time.monotonic()
+        loaded = load.load_votes(project, job.progress)
+
+        trust = fit.assess_project(project, loaded, job.progress)
+        flagged = store.store_trust(job, loaded, trust)
+
+        refresh_queue(job, loaded, trust)
+
+        job.progress(0, None, "Finding the consensus")
+        pairs = fit.find_pairs(loaded, trust.weights)
+        pairs_changed = store.store_pairs(job, loaded, pairs)
+
+        result, tally, strengths_changed = rebuild_ranking(job, loaded, trust, flagged)
+        result.revision, result.pairs, tally.refit_seconds = revision, len(pairs), time.monotonic() - started
+        # Last, since a stored revision says that all the steps above are done.
+        with job.commit():
+            result = store_fit(result)
+            tally.save()
+            counts = {"votes": result.judgments, "comparisons": result.comparisons, "pairs": result.pairs}
+            note_finish(project, revision, counts)
+        job.progress(1, 1, f"Fitted {result.judgments:,} votes")
+    changes = {"pairs_changed": pairs_changed, "strengths_changed": strengths_changed}
+    return {**result.summary(), **changes, "skipped": False}
 
 
-def run_report(job: JobContext) -> dict[str, Any]:
-    from learning.ranking.current import current_report
+def run_simulation(job: JobContext) -> dict[str, Any]:
+    from learning.simulation.report import simulate
 
-    try:
-        return current_report(job.project, Query(**job.arguments["query"]), job.progress)
-    except BadInput as error:
-        # Kept like any other answer, so that asking again does not read all the votes again.
-        return {"refused": str(error), "field": error.field}
+    return simulate(Study(**job.arguments), job.progress)
+
+
+register(REFIT, run_refit, label="Refit")
+register(UPDATE, run_update, label="Ranking update")
+# It can take minutes, and no refit should wait behind it.
+register(SIMULATE, run_simulation, label="Simulation", queue="training")

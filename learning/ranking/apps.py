@@ -3,4 +3,6 @@ from django.apps import AppConfig
 
 class RankingConfig(AppConfig):
     name = "learning.ranking"
-    label = "ranking"
+
+    def ready(self) -> None:
+        from learning.ranking import reports  # noqa: F401

@@ -1,41 +1,63 @@
-"""Fits and stores the strengths of a project's responses."""
+"""Ranks a prompt's responses by their stored strengths."""
 
-import numpy as np
+import math
+from dataclasses import dataclass
 
-from learning.columns import Table
-from learning.loading import LoadedVotes
-from learning.ranking.models import Strength
-from learning.stats.bradley_terry import count_pairs
-from learning.stats.standings import Leaderboard
-from learning.stats.strengths import Strengths, fit_strengths
-from learning.stats.votes import Floats, sum_by
-from learning.syncing import sync_rows
-from tiebreak.jobs.context import JobContext
+from django.db.models import QuerySet
 
-# One vote nudges every model's score, and with it every strength. Smaller changes are not written.
-NOTICEABLE = 0.01
-DECIMALS = 4
+from annotations.changes import refit_if_stale
+from annotations.models import Prompt, Response
+from annotations.totals import is_summed_by_job
+from learning.options import FULL_BATCH, RankingOptions
+from learning.ranking.models import Strength, current_fit, latest_fit
+from tiebreak.errors import BadInput
+from tiebreak.projects.models import Project
 
 
-def find_strengths(loaded: LoadedVotes, weight: Floats, board: Leaderboard) -> Strengths:
-    """For each of `loaded.response_ids`. One whose model is unnamed or unranked is shrunk toward 0."""
-    votes, scores = loaded.votes, {model["name"]: model["score"] for model in board["models"]}
-    prior = np.array([*(scores.get(name, 0.0) for name in votes.models), 0.0])[loaded.response_models]
-    return fit_strengths(
-        count_pairs(votes.response_a, votes.response_b, votes.soft_labels(), weight, len(prior)), prior
-    )
+@dataclass(frozen=True)
+class RatedResponse:
+    response: Response
+    strength: float
+    variance: float
+    votes: int
+    reward: float
+
+    def beats(self, other: "RatedResponse") -> float:
+        """Return the probability that this response is preferred: sigmoid(r_self - r_other)."""
+        return (1 + math.tanh((self.strength - other.strength) / 2)) / 2
 
 
-def store_strengths(job: JobContext, loaded: LoadedVotes, weight: Floats, strengths: Strengths) -> int:
-    """Returns how many rows were written. The caller holds the project's refit lock."""
-    votes, size = loaded.votes, len(loaded.response_ids)
-    count = votes.count * ((weight > 0) & (votes.response_a != votes.response_b))
-    played = sum_by(votes.response_a, count, size) + sum_by(votes.response_b, count, size)
-    columns: Table = {
-        "pk": loaded.response_ids,
-        "value": strengths.strength.round(DECIMALS),
-        "variance": strengths.variance.round(DECIMALS),
-        "votes": played.astype(np.int64),
-    }
-    wanted = {name: column[played > 0] for name, column in columns.items()}
-    return sync_rows(job, Strength, wanted, "Storing strengths", NOTICEABLE)
+def refit_if_cheap(project: Project) -> None:
+    """Refit a small project whose fit is stale, unless it refits on a schedule of its own."""
+    on_schedule = RankingOptions.of(project).update_mode == FULL_BATCH
+    if not (on_schedule or is_summed_by_job(project) or current_fit(project)):
+        refit_if_stale(project)
+
+
+def ranked_responses(prompt: Prompt) -> list[RatedResponse]:
+    """Return the prompt's responses, best first, as of the last refit."""
+    rated = _rated(prompt.project, Response.objects.filter(prompt=prompt))
+    return sorted(rated, key=lambda one: (-one.strength, one.response.pk))
+
+
+def two_responses(project: Project, a: int, b: int) -> tuple[RatedResponse, RatedResponse]:
+    found = {one.response.pk: one for one in _rated(project, Response.objects.filter(project=project, pk__in=[a, b]))}
+    for field, key in (("a", a), ("b", b)):
+        if key not in found:
+            raise BadInput(f"This project has no response {key}.", field=field)
+    return found[a], found[b]
+
+
+def _rated(project: Project, responses: QuerySet[Response]) -> list[RatedResponse]:
+    """Look up each response's strength. One without votes stands at its model's score."""
+    # Imported here, so that a process that only serves forms never loads scipy.
+    from learning.stats.ranking.strengths import SPREAD
+
+    fit, beta = latest_fit(project), RankingOptions.of(project).reward_beta
+    scores = {model["name"]: model["score"] for model in fit.leaderboard["models"]} if fit else {}
+    rated = []
+    for response in responses.select_related("strength"):
+        prior = Strength(value=scores.get(response.model, 0.0), variance=SPREAD**2, votes=0)
+        row: Strength = getattr(response, "strength", prior)
+        rated.append(RatedResponse(response, row.value, row.variance, row.votes, beta * row.value))
+    return rated

@@ -1,1 +1,0 @@
-"""Which comparisons to ask next, how often, and what that costs."""

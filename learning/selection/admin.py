@@ -10,9 +10,9 @@ from annotations.admin.comparisons import more_facts
 from annotations.admin.display import matchup
 from annotations.budget import votes_left
 from annotations.models import Comparison
-from learning.selection.options import SelectionOptions
-from learning.selection.outlook import outlook_from, spending_sums
-from learning.selection.reasons import EXPLANATIONS, SHUFFLED, UNSETTLED, queued, reason_for
+from learning.options import SelectionOptions
+from learning.selection.queue import EXPLANATIONS, SHUFFLED, UNSETTLED, queued, reason_for
+from learning.selection.spending import outlook_from, spending_sums
 from tiebreak.admin.cells import badge, bar
 from tiebreak.admin.current import page_url
 from tiebreak.admin.lists import capped_count

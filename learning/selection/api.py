@@ -1,4 +1,5 @@
-from dataclasses import Field, asdict, fields
+"""The routes that show a project's queue and its spending."""
+
 from typing import Any
 
 from django.urls import path
@@ -8,15 +9,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from annotations.models import Comparison
-from learning.selection.jobs import SIMULATE
-from learning.selection.options import SelectionOptions
-from learning.selection.outlook import outlook_of
-from learning.selection.reasons import EXPLANATIONS, queued, reason_for
-from learning.simulation.study import Study
+from learning.options import SelectionOptions
+from learning.selection.queue import EXPLANATIONS, queued, reason_for
+from learning.selection.spending import outlook_of
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
-from tiebreak.api.fields import Body
-from tiebreak.jobs.api import JobSerializer, accepted
-from tiebreak.jobs.queue import enqueue
 
 
 class QueueQuerySerializer(serializers.Serializer[Any]):
@@ -24,7 +20,7 @@ class QueueQuerySerializer(serializers.Serializer[Any]):
 
 
 class NextComparisonSerializer(serializers.Serializer[Any]):
-    id = serializers.IntegerField(help_text="The comparison's.")
+    id = serializers.IntegerField(help_text="The comparison's id.")
     model_a = serializers.CharField(source="response_a.model")
     model_b = serializers.CharField(source="response_b.model")
     votes = serializers.IntegerField()
@@ -66,20 +62,6 @@ class OutlookSerializer(serializers.Serializer[Any]):
     hours = serializers.FloatField(allow_null=True, help_text="Until the study or its budget ends, at that pace.")
 
 
-class StudySerializer(Body):
-    def get_fields(self) -> dict[str, Any]:
-        return {field.name: _study_field(field) for field in fields(Study)}
-
-
-def _study_field(field: Field[Any]) -> Any:
-    facts = field.metadata
-    shared: dict[str, Any] = {"default": field.default, "help_text": facts["help"]}
-    if "choices" in facts:
-        return serializers.ChoiceField(facts["choices"], **shared)
-    number = serializers.IntegerField if field.type is int else serializers.FloatField
-    return number(min_value=facts["low"], max_value=facts["high"], **shared)
-
-
 class QueueView(ProjectView):
     serializer_class = QueueSerializer
     query = tuple(QueueQuerySerializer().fields)
@@ -100,17 +82,7 @@ class BudgetView(ProjectView):
         return Response(self.get_serializer(outlook_of(self.project)).data)
 
 
-class SimulateView(ProjectView):
-    serializer_class = StudySerializer
-
-    @extend_schema(tags=["selection"], summary="Size a study on a simulated crowd", responses={202: JobSerializer})
-    def post(self, request: Request, slug: str) -> Response:
-        study = Study(**self.checked(StudySerializer))
-        return accepted(request, enqueue(SIMULATE, self.project, asdict(study)))
-
-
 urlpatterns = [
-    path("projects/<slug:slug>/simulate/", SimulateView.as_view(), name="simulate"),
     path("projects/<slug:slug>/queue/", QueueView.as_view(), name="queue"),
     path("projects/<slug:slug>/budget/", BudgetView.as_view(), name="budget"),
 ]

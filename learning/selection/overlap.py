@@ -1,17 +1,32 @@
-"""Adaptive overlap as votes arrive. `settling` decides again at each refit, when trust has moved."""
+"""Adaptive overlap: a comparison wants more votes until they settle it.
 
-from typing import Any
+This is decided after each vote, and again at each refit, when trust has moved. numpy is imported only where it is
+used, so that projects with a fixed overlap serve forms without it.
+"""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+from django.dispatch import receiver
 
 from annotations import ledger
+from annotations.changes import vote_cast
 from annotations.models import Comparison, Judgment
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
-from learning.trust.options import TrustOptions
+from learning.options import TrustOptions
+from tiebreak import bulk
+from tiebreak.jobs.context import JobContext
 from tiebreak.projects.models import Project
 
+if TYPE_CHECKING:
+    from learning.refit.load import LoadedVotes
+    from learning.stats.trust.assessment import Assessment
 
+
+@receiver(vote_cast)
 def decide_after_vote(project: Project, judgment: Judgment, **signal: Any) -> None:
-    """Runs in the vote's transaction, which holds the comparison's lock."""
+    """Set how many votes the comparison wants. It runs in the vote's transaction, which holds its lock."""
     options = CollectingOptions.of(project)
     if options.ceiling == options.overlap or judgment.purpose != Purpose.VOTE:
         return
@@ -29,11 +44,10 @@ def decide_after_vote(project: Project, judgment: Judgment, **signal: Any) -> No
 
 
 def _is_settled(project: Project, comparison: int, probability: float) -> bool:
-    """At the weights of the last refit."""
-    # Imported here, so that projects with a fixed overlap serve forms without numpy.
-    from learning.stats.stopping import is_settled
+    """Tell whether a comparison's votes settle it, at the weights of the last refit."""
+    from learning.stats.consensus import is_settled
 
-    heard = ledger.training_classes(project)
+    classes = ledger.training_classes(project)
     unknown = None if TrustOptions.of(project).trust_model else 1.0
     votes = ledger.counted(project).filter(comparison=comparison)
     columns = ("preference", "count", "quality", "annotator", "annotator__profile__weight")
@@ -43,5 +57,48 @@ def _is_settled(project: Project, comparison: int, probability: float) -> bool:
         # As in the refit, an anonymous vote counts in full.
         known = 1.0 if voter is None else unknown if weight is None else weight
         preferences += [preference] * count
-        weights += [known if quality in heard else 0.0] * count
+        weights += [known if quality in classes else 0.0] * count
     return is_settled(preferences, weights, probability)
+
+
+def settle_comparisons(job: JobContext, loaded: "LoadedVotes", trust: "Assessment") -> None:
+    """Set how many votes each comparison wants, at the weights of the refit under way."""
+    import numpy as np
+
+    from learning.stats.consensus import settle, wants_vote
+    from learning.stats.votes import sum_by
+    from learning.tables import read_table
+
+    # Read afresh, since a change of settings since the refit began has already been through the rows.
+    options = CollectingOptions.of(Project.objects.get(pk=job.project.pk))
+    if options.ceiling == options.overlap:
+        _reset_to_fixed(job, options.overlap)
+        return
+    votes, size = loaded.votes, len(loaded.comparison_ids)
+    cast = sum_by(votes.comparison, votes.count * trust.counted, size).astype(np.int64)
+    heard = np.flatnonzero(trust.counted & (cast[votes.comparison] < options.ceiling))
+    each = np.repeat(heard, votes.count[heard])
+    settled = settle(
+        votes.comparison[each], votes.preference[each], trust.weights[each], size, options.consensus_probability
+    ).settled
+    wanted = (cast + wants_vote(cast, settled, options.overlap, options.ceiling)).clip(options.overlap, options.ceiling)
+
+    stored = read_table(Comparison.objects.filter(project=job.project, wanted__gt=0), {"wanted": np.int64})
+    ids, ours, theirs = np.intersect1d(loaded.comparison_ids, stored["pk"], assume_unique=True, return_indices=True)
+    table = np.stack([ids, cast[ours], stored["wanted"][theirs], wanted[ours]], axis=1)
+    moves: defaultdict[tuple[int, int, int], list[int]] = defaultdict(list)
+    for pk, count, before, after in table[table[:, 2] != table[:, 3]].tolist():
+        moves[count, before, after].append(pk)
+    for (count, before, after), keys in moves.items():
+        for chunk in bulk.chunks(keys):
+            with bulk.short_write(), job.commit():
+                # A vote or a ruling since the load has decided on newer facts, and stands.
+                Comparison.objects.filter(pk__in=chunk, votes=count, wanted=before).update(wanted=after)
+
+
+def _reset_to_fixed(job: JobContext, overlap: int) -> None:
+    """Mend the rows that a vote or a refit left at another number, because it was under way as settings changed."""
+    stray = Comparison.objects.filter(project=job.project).exclude(wanted__in=(0, overlap))
+    for page in bulk.pages(stray):
+        with bulk.short_write(), job.commit():
+            stray.filter(pk__in=[pk for (pk,) in page]).update(wanted=overlap)

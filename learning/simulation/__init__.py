@@ -1,1 +1,0 @@
-"""Studies played against a simulated crowd. `report.simulate` is the way in."""

@@ -1,12 +1,14 @@
-"""Quality against votes for a strategy and for random selection, averaged over simulated studies."""
+"""Quality against votes spent, for a strategy and for random selection: averaged over simulated studies, and drawn."""
 
 import math
 from dataclasses import asdict, replace
+from html import escape
 from typing import Any
 
 import numpy as np
 
-from learning.simulation.running import Run
+from learning.plots.charts import line_chart
+from learning.simulation.run import Run
 from learning.simulation.study import Study
 from learning.stats.votes import Floats
 from tiebreak.progress import Progress, silent
@@ -14,10 +16,23 @@ from tiebreak.progress import Progress, silent
 NOTE = "Simulated votes. A real crowd differs, so take this as a guide to a study's size."
 # Below this tau an order is too poor for reaching it sooner to be a saving.
 LEAST_TAU = 0.2
+HEIGHT, WIDTH = 12, 60
+MARKS = "*o"
+TITLES = {
+    "tau": "Order of the models (Kendall's tau against the truth)",
+    "accuracy": "Share of comparisons whose consensus is right",
+}
+STYLE = """
+:root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; }
+body { max-width: 52rem; margin: 2rem auto; padding: 0 1rem; }
+h1 { font-size: 1.5rem; } h2 { font-size: 1rem; margin-top: 2rem; } small, dt { opacity: 0.72; }
+dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(10rem, 1fr)); gap: 0.5rem; font-size: 0.85rem; }
+dd { margin: 0; font-weight: 600; }
+"""
 
 
 def simulate(study: Study, progress: Progress = silent) -> dict[str, Any]:
-    """A JSON document. `curves` has the strategy first, and then `random` unless that is the strategy."""
+    """Run the study, and return JSON. `curves` has the strategy first, then `random` unless that is the strategy."""
     strategies = list(dict.fromkeys([study.strategy, "random"]))
     marks = np.unique(np.linspace(0, study.votes, study.rounds + 1).round())[1:]
     curves, total = {}, len(strategies) * study.runs * study.votes
@@ -25,7 +40,7 @@ def simulate(study: Study, progress: Progress = silent) -> dict[str, Any]:
         runs = []
         for number in range(study.runs):
             run = Run(replace(study, strategy=strategy), study.seed + number)
-            points = [(run.ledger.spent, 0.0, 0.5, 0)]
+            points = [(run.fieldwork.spent, 0.0, 0.5, 0)]
             for spent in run.rounds():
                 points.append((spent, run.tau(), run.accuracy(), run.comparisons()))
                 done = (place * study.runs + number) * study.votes + spent
@@ -47,7 +62,7 @@ def simulate(study: Study, progress: Progress = silent) -> dict[str, Any]:
 
 
 def votes_to_reach(goal: float, votes: Floats, quality: Floats) -> float | None:
-    """Where a curve first reaches the goal, by a straight line between its points."""
+    """Return the votes at which a curve first reaches the goal, interpolating between its points."""
     if not (quality >= goal).any():
         return None
     at = int((quality >= goal).argmax())
@@ -55,7 +70,7 @@ def votes_to_reach(goal: float, votes: Floats, quality: Floats) -> float | None:
 
 
 def _beats_chance(study: Study, tau: float) -> bool:
-    """By two standard errors of the mean tau of orders drawn at random."""
+    """Tell whether `tau` is two standard errors above the mean tau of orders drawn at random."""
     variance = 2 * (2 * study.models + 5) / (9 * study.models * (study.models - 1))
     return tau >= max(LEAST_TAU, 2 * math.sqrt(variance / study.runs))
 
@@ -92,3 +107,42 @@ def _verdict(study: Study, curves: dict[str, Any], needed: float | None) -> str:
         return f"{text} Random selection did better in these runs; more runs give a steadier answer."
     about = min(round(needed, -1 if needed >= 100 else 0), study.votes)
     return f"{text} It needs about {_votes(about)} to do as well as random does with all of them."
+
+
+def terminal_curve(result: dict[str, Any]) -> str:
+    """Draw tau against votes in ASCII."""
+    series = {name: curve["tau"] for name, curve in result["curves"].items()}
+    values = [value for taus in series.values() for value in taus]
+    high, most = max(values), result["votes"][-1]
+    if high == min(values):
+        # A flat curve still needs an axis, and tau ends at -1.
+        high = max(high, -0.9)
+        values.append(high - 0.1)
+    span = high - min(values)
+    grid = [[" "] * (WIDTH + 1) for _ in range(HEIGHT + 1)]
+    for mark, taus in zip(MARKS, series.values(), strict=False):
+        for votes, tau in zip(result["votes"], taus, strict=True):
+            row, column = grid[round(HEIGHT * (high - tau) / span)], round(WIDTH * votes / most)
+            row[column] = mark if row[column] in (" ", mark) else "#"
+    lines = [f"{high - span * at / HEIGHT:6.3f} |{''.join(row)}".rstrip() for at, row in enumerate(grid)]
+    keys = [f"{mark} {name}" for mark, name in zip(MARKS, series, strict=False)] + ["# both"] * (len(series) - 1)
+    axis = [f"{'+':>8}{'-' * (WIDTH + 1)}", f"{0:>9}{f'{most:,} votes':>{WIDTH}}", f"{'':8}{'   '.join(keys)}"]
+    return "\n".join([TITLES["tau"], *lines, *axis])
+
+
+def html_page(result: dict[str, Any]) -> str:
+    """Draw the curves as a page that stands alone and loads nothing."""
+    labels, charts = [f"{votes:,}" for votes in result["votes"]], ""
+    for key, title in TITLES.items():
+        chart = line_chart(title, labels, {name: curve[key] for name, curve in result["curves"].items()})
+        charts += f"<h2>{escape(title)}, by votes spent</h2>{chart}"
+    settings = "".join(
+        f"<div><dt>{escape(name)}</dt><dd>{escape(str(value))}</dd></div>" for name, value in result["study"].items()
+    )
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>Simulated study</title><style>{STYLE}</style><h1>Simulated study</h1>"
+        f"<p>{escape(result['verdict'])}</p><small>{escape(result['note'])}</small>"
+        f"{charts}<h2>Settings</h2><dl>{settings}</dl></html>"
+    )

@@ -1,9 +1,9 @@
-"""What to simulate. The command and the API both build their options from these fields; no mathematics is imported."""
+"""The settings of a simulated study. The command and the API build their options from them, so it has no numpy."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from learning.stats.selection import DEFAULT_STRATEGY, RANDOM_SHARE, STRATEGIES
+from learning.stats.selection.strategies import DEFAULT_STRATEGY, RANDOM_SHARE, STRATEGIES
 from tiebreak.errors import BadInput
 
 MAX_RESPONSES = 1_000_000
@@ -65,6 +65,7 @@ class Study:
 
     @property
     def pool(self) -> int:
+        """Return how many models answer each prompt."""
         return self.responses or self.models
 
     def _check_number(self, name: str, whole: bool, low: float, high: float) -> None:

@@ -1,6 +1,6 @@
-"""Bradley-Terry scores: i beats j with probability sigmoid(s_i - s_j + coefficients·leads).
+"""The Bradley-Terry model: i beats j with probability sigmoid(s_i - s_j + coefficients·covariates).
 
-Parameters are the scores, then one coefficient for each row of `leads`. Only large fits import scipy, which is slow.
+The parameters are the scores, then a coefficient for each covariate. Only large fits import scipy, which loads slowly.
 """
 
 from dataclasses import dataclass, field
@@ -25,57 +25,57 @@ MAX_SOLVER_STEPS, SOLVER_TOLERANCE = 1000, 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """The matrix X with a row per entry: 1 for its first item, -1 for its second, then its leads."""
+    """The design matrix X, with a row per entry: 1 for its first item, -1 for its second, then its covariates."""
 
-    size: int
+    size: int  # how many items there are: models, or responses
     first: Ints
     second: Ints
-    leads: Floats = field(default_factory=lambda: np.empty((0, 0)), kw_only=True)  # (features, entries)
+    covariates: Floats = field(default_factory=lambda: np.empty((0, 0)), kw_only=True)  # (features, entries)
 
     @property
     def width(self) -> int:
-        return self.size + len(self.leads)
+        return self.size + len(self.covariates)
 
-    def times(self, parameters: Floats) -> Floats:
-        """X·parameters: each entry's log-odds."""
-        lead = parameters[self.first] - parameters[self.second]
-        return lead + parameters[self.size :] @ self.leads if len(self.leads) else lead
+    def dot(self, parameters: Floats) -> Floats:
+        """Return X·parameters: the log-odds that each entry's first item wins."""
+        gap = parameters[self.first] - parameters[self.second]
+        return gap + parameters[self.size :] @ self.covariates if len(self.covariates) else gap
 
-    def pull(self, values: Floats) -> Floats:
-        """Xᵀ·values."""
+    def transpose_dot(self, values: Floats) -> Floats:
+        """Return Xᵀ·values, where `values` is (entries,)."""
         scores = sum_by(self.first, values, self.size) - sum_by(self.second, values, self.size)
-        return np.concatenate([scores, [lead @ values for lead in self.leads]])
+        return np.concatenate([scores, [row @ values for row in self.covariates]])
 
     def diagonal(self, values: Floats) -> Floats:
-        """The diagonal of `gram`."""
+        """Return the diagonal of Xᵀ·diag(values)·X."""
         scores = sum_by(self.first, values, self.size) + sum_by(self.second, values, self.size)
-        return np.concatenate([scores, [np.square(lead) @ values for lead in self.leads]])
+        return np.concatenate([scores, [np.square(row) @ values for row in self.covariates]])
 
     def gram(self, values: Floats) -> Floats:
-        """Xᵀ·diag(values)·X."""
+        """Return Xᵀ·diag(values)·X, as a dense matrix."""
         size, matrix = self.size, np.empty((self.width, self.width))
         edges = sum_by(self.first * size + self.second, values, size**2).reshape(size, size)
         edges = edges + edges.T
         matrix[:size, :size] = np.diag(edges.sum(axis=1)) - edges
-        for place, lead in enumerate(self.leads, size):
-            matrix[place] = matrix[:, place] = self.pull(values * lead)
+        for place, row in enumerate(self.covariates, size):
+            matrix[place] = matrix[:, place] = self.transpose_dot(values * row)
         return matrix
 
 
 @dataclass(frozen=True, eq=False)
 class PairCounts(Design):
-    """What each side of each entry won. Wins may be fractions."""
+    """A design with the wins of each side of each entry. Wins may be fractions."""
 
     first_wins: Floats
     second_wins: Floats
 
 
-def sigmoid(lead: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-np.maximum(lead, -700))))
+def sigmoid(log_odds: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-np.maximum(log_odds, -700))))
 
 
 def compact(key: Ints, span: int) -> tuple[Ints, Ints]:
-    """The distinct values of a key below `span`, in order, and each entry's place among them."""
+    """Return the sorted distinct values of `key`, which are below `span`, and each entry's index among them."""
     if span > 4 * len(key):
         return np.unique(key, return_inverse=True)
     # A table of all values saves a sort.
@@ -95,41 +95,44 @@ def count_pairs(a: Ints, b: Ints, label: Floats, weight: Floats, size: int) -> P
 
 
 def objective(parameters: Floats, pairs: PairCounts, precision: float) -> float:
-    """Σ wins·log(1 + e^-d) + losses·log(1 + e^d) + precision·|parameters|²/2, where d is the entry's log-odds."""
-    lead = pairs.times(parameters)
-    shared = (pairs.first_wins + pairs.second_wins) @ np.log1p(np.exp(-np.abs(lead)))
-    upsets = pairs.first_wins @ np.maximum(-lead, 0) + pairs.second_wins @ np.maximum(lead, 0)
+    """Return Σ wins·log(1 + e^-d) + losses·log(1 + e^d) + precision·|parameters|²/2, for the log-odds d."""
+    log_odds = pairs.dot(parameters)
+    shared = (pairs.first_wins + pairs.second_wins) @ np.log1p(np.exp(-np.abs(log_odds)))
+    upsets = pairs.first_wins @ np.maximum(-log_odds, 0) + pairs.second_wins @ np.maximum(log_odds, 0)
     return float(shared + upsets + precision * (parameters @ parameters) / 2)
 
 
 def gradient(parameters: Floats, pairs: PairCounts, precision: float) -> Floats:
-    lead = pairs.times(parameters)
-    return pairs.pull(pairs.second_wins * sigmoid(lead) - pairs.first_wins * sigmoid(-lead)) + precision * parameters
+    log_odds = pairs.dot(parameters)
+    return (
+        pairs.transpose_dot(pairs.second_wins * sigmoid(log_odds) - pairs.first_wins * sigmoid(-log_odds))
+        + precision * parameters
+    )
 
 
-def curves(parameters: Floats, pairs: PairCounts) -> Floats:
-    """Each entry's n·p·(1 - p)."""
-    odds = np.exp(-np.abs(pairs.times(parameters)))
+def hessian_weights(parameters: Floats, pairs: PairCounts) -> Floats:
+    """Return each entry's n·p·(1 - p), for n votes that the first item wins with probability p."""
+    odds = np.exp(-np.abs(pairs.dot(parameters)))
     return np.asarray((pairs.first_wins + pairs.second_wins) * odds / np.square(1 + odds))
 
 
 def hessian(parameters: Floats, pairs: PairCounts, precision: float) -> "sparse.csr_array":
-    """Xᵀ·diag(curves)·X + precision·I. Without leads, that is the Laplacian of the graph of pairs, plus the prior."""
+    """Return Xᵀ·diag(hessian_weights)·X + precision·I. Without covariates, the first term is a graph Laplacian."""
     from scipy import sparse
 
-    curve, size = curves(parameters, pairs), pairs.size
-    edges = sparse.csr_array((curve, (pairs.first, pairs.second)), shape=(size, size))
+    weights, size = hessian_weights(parameters, pairs), pairs.size
+    edges = sparse.csr_array((weights, (pairs.first, pairs.second)), shape=(size, size))
     edges = edges + edges.T
     matrix = sparse.diags_array(edges.sum(axis=1) + precision) - edges
-    if len(pairs.leads):
-        rows = np.array([pairs.pull(curve * lead) for lead in pairs.leads])
+    if len(pairs.covariates):
+        rows = np.array([pairs.transpose_dot(weights * row) for row in pairs.covariates])
         corner = rows[:, size:] + precision * np.eye(len(rows))
         matrix = sparse.block_array([[matrix, rows[:, :size].T], [rows[:, :size], corner]])
     return sparse.csr_array(matrix)
 
 
 def fit_scores(pairs: PairCounts, precision: float = PRIOR_PRECISION, start: Floats | None = None) -> Floats:
-    """The most probable parameters, by damped Newton steps from `start`. The scores have mean 0."""
+    """Return the posterior mode of the parameters, by damped Newton steps from `start`. The scores have mean 0."""
     parameters = np.zeros(pairs.width)
     if not len(pairs.first):
         return parameters
@@ -151,14 +154,14 @@ def fit_scores(pairs: PairCounts, precision: float = PRIOR_PRECISION, start: Flo
     return parameters
 
 
-def solve_hessian(parameters: Floats, pairs: PairCounts, precision: float, slope: Floats) -> Floats:
-    """Return H⁻¹·slope, for a slope whose entries for the scores sum to 0."""
+def solve_hessian(parameters: Floats, pairs: PairCounts, precision: float, target: Floats) -> Floats:
+    """Return H⁻¹·target, for a target whose entries for the scores sum to 0."""
     if pairs.size <= DENSE_LIMIT:
-        dense = pairs.gram(curves(parameters, pairs)) + precision * np.eye(pairs.width)
-        # Stiffened against a common shift alone, so that it stays well conditioned at any count.
+        dense = pairs.gram(hessian_weights(parameters, pairs)) + precision * np.eye(pairs.width)
+        # This penalises only a common shift of the scores, and keeps H well conditioned at any count.
         dense[: pairs.size, : pairs.size] += dense.diagonal().mean() / pairs.size
-        return np.asarray(np.linalg.solve(dense, slope))
-    return solve_sparse(hessian(parameters, pairs, precision), slope)
+        return np.asarray(np.linalg.solve(dense, target))
+    return solve_sparse(hessian(parameters, pairs, precision), target)
 
 
 def solve_sparse(matrix: "sparse.csr_array", target: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The gate: whether a candidate beats what is serving, on the same held-out rows."""
+"""The gate: a test of whether a newly trained candidate beats the version that serves, on the same held-out rows."""
 
 from dataclasses import dataclass, replace
 
@@ -29,7 +29,7 @@ class Verdict:
     rows: int = 0
 
     def overruled(self, decision: str, reason: str) -> "Verdict":
-        """The same figures, with another check's decision."""
+        """Return the same figures with another check's decision."""
         return replace(self, decision=decision, reason=reason)
 
 
@@ -42,9 +42,10 @@ def judge(
     metric: str = "score",
     against: str = "the active version",
 ) -> Verdict:
-    """A paired t-test on a score for each row, higher being better. Rows of one cluster may move together.
+    """Decide by a paired t-test whether the candidate should serve. Each row has a score, higher being better.
 
-    It swaps when the gain reaches `margin` and its lower bound is above 0. An upper bound under 0 is a regression.
+    It swaps if the mean gain reaches `margin` and its lower bound is above 0. An upper bound under 0 is a regression.
+    Rows with the same entry in `clusters` are not taken to be independent.
     """
     candidate, baseline = np.asarray(candidate, np.float64), np.asarray(baseline, np.float64)
     if candidate.shape != baseline.shape:
@@ -58,8 +59,8 @@ def judge(
         return Verdict(BELOW_THRESHOLD, reason, rows=len(gains))
     gain = float(gains.mean())
     error = np.sqrt(np.square(sum_by(cluster, gains - gain, groups)).sum() * groups / (groups - 1)) / len(gains)
-    reach = float(stdtrit(groups - 1, CONFIDENCE) * error)
-    low, high = gain - reach, gain + reach
+    half_width = float(stdtrit(groups - 1, CONFIDENCE) * error)
+    low, high = gain - half_width, gain + half_width
     if high < -ROUNDING:
         decision, summary = REGRESSION, f"Worse than {against}"
     elif low <= ROUNDING:

@@ -1,4 +1,4 @@
-"""The votes of a study as arrays: the input of every model that learns from them."""
+"""The votes of a study as arrays, which every model reads, and the reasons why a result leaves a vote out."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annotations.votes import FULL_CONFIDENCE, PURPOSES, STRONGEST
+from annotations.votes import FULL_CONFIDENCE, PURPOSES, STRONGEST, Omission
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -14,13 +14,27 @@ Bools = NDArray[np.bool_]
 
 UNKNOWN = -1
 VOTE, GOLD, QUALIFICATION, REPEAT, RULING = range(len(PURPOSES))
+# Why a vote is left out of a result, and what would bring it back. The first reason that holds is the one given.
+OMISSION_REASONS = {
+    "judge": ("by judge models", "To count them, turn on the setting count_model_votes."),
+    "excluded": ("by excluded annotators", "To count them, reinstate their annotators."),
+    "gold": ("on gold comparisons", "To count them, retire the gold."),
+    "ruled": ("replaced by a ruling", "A plain ranking counts them."),
+    "swarm": ("by a swarm of accounts", "To count them, trust their annotators, or rank plainly (--plain)."),
+    "distrusted": ("by annotators of weight 0", "To count them, trust their annotators, or rank plainly (--plain)."),
+    "too_quick": ("cast too quickly", "To count them, lower the setting min_seconds (for rank, --min-seconds)."),
+    "low_class": ("of too low a class", "To count them, lower the setting train_on, or rank plainly (--plain)."),
+    "no_confidence": ("with a confidence of 0", "A plain ranking (--plain) counts them."),
+    "no_rivals": ("not between two different named models", "Give model_a and model_b when you import."),
+}
+OMISSION_CODES = {reason: code for code, reason in enumerate(OMISSION_REASONS, 1)}
 
 
 @dataclass(frozen=True, eq=False)
 class Votes:
-    """Each array has one entry per vote, in its comparison's own order of A and B.
+    """Each array has one entry per vote, with A and B in the order of its comparison.
 
-    Things are numbered from 0, so that their numbers can index arrays. A number need not occur.
+    Prompts, responses, models and so on are numbered from 0, so that their numbers index arrays. Some may not occur.
     """
 
     comparison: Ints
@@ -42,7 +56,7 @@ class Votes:
     seconds: Floats
     time: Floats  # seconds since 1970
     purpose: NDArray[np.int8]  # into PURPOSES
-    truth: NDArray[np.int8]  # the right one of `answers`, on gold; else UNKNOWN
+    truth: NDArray[np.int8]  # on gold, the correct answer, coded as in `answers`; else UNKNOWN
     unexplained: Bools  # a required reason is missing
 
     models: tuple[str, ...] = ()
@@ -51,7 +65,7 @@ class Votes:
 
     @classmethod
     def of(cls, preference: ArrayLike, **given: Any) -> Self:
-        """From the columns and names at hand. The rest is unknown, and each vote is on a comparison of its own."""
+        """Build votes from the given columns. The rest is unknown, and each vote is on a comparison of its own."""
         size = np.size(preference)
         own = np.arange(size)
         columns: dict[str, tuple[type, Any]] = {
@@ -74,14 +88,18 @@ class Votes:
         return len(self.preference)
 
     def take(self, mask: Bools | Ints) -> Self:
-        """Some of the votes, by mask or by position. Numbers and names stay as they are."""
+        """Return some of the votes, by mask or by position. Numbers and names stay as they are."""
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
         chosen: dict[str, Any] = {name: value[mask] for name, value in values if isinstance(value, np.ndarray)}
         return replace(self, **chosen)
 
     def answers(self) -> Ints:
-        """0 for A, 1 for neither and 2 for B."""
+        """Return 0 where A won, 1 where neither did and 2 where B did."""
         return 1 - np.sign(self.preference).astype(np.int64)
+
+    def left_signs(self) -> Floats:
+        """Return 1 where A was shown on the left, -1 where B was, and 0 where that is unknown."""
+        return np.select([self.flipped == 0, self.flipped == 1], [1.0, -1.0], 0)
 
     def in_category(self, name: str) -> Bools:
         if name not in self.categories:
@@ -89,11 +107,11 @@ class Votes:
         return np.equal(self.category, self.categories.index(name))
 
     def soft_labels(self) -> Floats:
-        """A's share of each vote: (preference/3 + 1)/2."""
+        """Return A's share of each vote: (preference/3 + 1)/2."""
         return (self.preference.astype(np.float64) / STRONGEST + 1) / 2
 
     def hard_labels(self) -> Floats:
-        """1 if A won, 0 if B did, and a half if neither."""
+        """Return 1 where A won, 0 where B did, and a half where neither did."""
         return (np.sign(self.preference).astype(np.float64) + 1) / 2
 
     def weighted_counts(self, weights: Floats | None) -> Floats:
@@ -101,15 +119,36 @@ class Votes:
         return counts if weights is None else counts * weights
 
     def trusted_counts(self, trust: Floats | None) -> Floats:
-        """What each entry weighs: count, times trust, times confidence. A high or missing one counts in full."""
+        """Return each entry's count times trust times confidence. A high or missing confidence counts as 1."""
         return self.weighted_counts(trust) * np.fmin(self.confidence / FULL_CONFIDENCE, 1)
 
 
 def sum_by(group: Ints, values: ArrayLike, size: int) -> Floats:
-    """The total of `values` in each of `size` groups."""
+    """Return the total of `values` in each group, for at least `size` groups."""
     return np.bincount(group, np.asarray(values, np.float64), size).astype(np.float64, copy=False)
 
 
+def group_totals(group: Ints, values: ArrayLike) -> Floats:
+    """Return for each entry the total of `values` in its group."""
+    return sum_by(group, values, 0)[group]
+
+
 def are_rivals(model_a: Ints, model_b: Ints) -> Bools:
-    """Where the two are different named models. No other vote can rank them."""
+    """Tell which votes are between two different named models. No other vote can rank models."""
     return np.asarray((model_a != UNKNOWN) & (model_b != UNKNOWN) & (model_a != model_b))
+
+
+def omission_codes(votes: Votes, **holds: Bools) -> NDArray[np.int8]:
+    """Return for each vote the code of the first reason that holds, or 0. Checks and rulings have none."""
+    codes = np.select(list(holds.values()), [OMISSION_CODES[reason] for reason in holds], 0)
+    return np.asarray(codes * (votes.purpose == VOTE), np.int8)
+
+
+def count_omissions(votes: Votes, omitted: NDArray[np.int8]) -> list[Omission]:
+    """Return each reason that left votes out, the commonest first."""
+    counts = sum_by(omitted.astype(np.int64), votes.count, len(OMISSION_REASONS) + 1)[1:].astype(int).tolist()
+    found = [
+        Omission(reason=reason, votes=count, why=why, remedy=remedy)
+        for (reason, (why, remedy)), count in zip(OMISSION_REASONS.items(), counts, strict=True)
+    ]
+    return sorted((one for one in found if one["votes"]), key=lambda one: -one["votes"])

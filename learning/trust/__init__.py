@@ -1,1 +1,0 @@
-"""Annotator trust in a project: its settings, its stored profiles and its pages."""

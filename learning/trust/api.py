@@ -1,6 +1,5 @@
-"""Curation: decisions about annotators, previews, the adjudication queue and rulings."""
+"""The routes of curation: decisions about annotators, their previews, the adjudication queue and rulings."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import QuerySet
@@ -13,28 +12,16 @@ from rest_framework.response import Response
 from annotations import adjudicating, curating
 from annotations.api.serializers import ComparisonSerializer, JudgmentSerializer
 from annotations.models import Comparison
-from annotations.vocabulary import FLAGS
 from annotations.voting import MAX_REASON_LENGTH
-from learning.trust.jobs import PREVIEW
-from learning.trust.selecting import find_annotators
+from learning.trust.decisions import PREVIEW, find_annotators
 from tiebreak.api.base import ProjectRows, RowList
 from tiebreak.api.fields import Body
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.api.log import AuditEntrySerializer
-from tiebreak.projects.models import AuditEntry, Project
+from tiebreak.projects.models import AuditEntry
 
 TAGS = ["curation"]
-
-
-def _flags(project: Project) -> Iterable[str]:
-    # Here, so that the server starts without the mathematics.
-    from learning.stats.trust import findings
-
-    return findings.FLAGS
-
-
-FLAGS.sources.append(_flags)
 
 
 class NamesSerializer(Body):

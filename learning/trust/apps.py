@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
@@ -7,6 +5,4 @@ class TrustConfig(AppConfig):
     name = "learning.trust"
 
     def ready(self) -> None:
-        import_module("learning.trust.options")
-        import_module("learning.trust.disputes")
-        import_module("learning.trust.jobs")
+        from learning.trust import conduct, decisions  # noqa: F401

@@ -1,4 +1,4 @@
-"""An annotator's latest votes, set against the others': trends, timing and disputes."""
+"""Votes set against other people's, at the last refit's weights: disputed comparisons, and an annotator's conduct."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import mean, median
 
-from django.db.models import F, Q
+from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Sum
+from django.db.models.functions import Greatest
 
 from annotations import ledger
+from annotations.adjudicating import cause
 from annotations.models import Annotator, Judgment
-from learning.trust.disputes import weight_of
 from tiebreak.bulk import chunks
+from tiebreak.projects.models import Project
 
+# The losing side needs this share of the weight that took a side, and half a vote. Two against one is a dispute.
+MINORITY_SHARE = 0.3
+MINORITY_WEIGHT = 0.5
 LATEST = 2000
 MAX_STRETCHES = 12
 MIN_STRETCH = 5
@@ -20,8 +25,34 @@ SECONDS = (1, 3, 5, 10, 30, 60, 300)
 ROUNDING = 1e-9
 
 
+def _weight_of(condition: Q | None = None, times: F | int = 1) -> Sum:
+    """Return an aggregate: the total weight of the judgments that meet `condition`."""
+    weight = ledger.trust() * F("count") * times
+    return Sum(weight, filter=condition, default=0.0, output_field=FloatField())
+
+
+def weights_by_answer() -> dict[str, Sum]:
+    """Return aggregates for the weight of the judgments for A, for neither and for B."""
+    answers = {"a": Q(preference__gt=0), "neither": Q(preference=0), "b": Q(preference__lt=0)}
+    return {name: _weight_of(condition) for name, condition in answers.items()}
+
+
+def training_votes(project: Project) -> QuerySet[Judgment]:
+    return ledger.counted(project).filter(ledger.trains(project))
+
+
+@cause("disputed", "Disputed")
+def disputed(project: Project) -> Q:
+    votes = training_votes(project).filter(comparison=OuterRef("pk")).values("comparison")
+    sides = votes.annotate(a=_weight_of(Q(preference__gt=0)), b=_weight_of(Q(preference__lt=0)))
+    least = Greatest((F("a") + F("b")) * MINORITY_SHARE, MINORITY_WEIGHT)
+    return Q(votes__gte=2) & Q(Exists(sides.filter(a__gte=least, b__gte=least)))
+
+
 @dataclass(frozen=True)
-class Cast:
+class ComparedVote:
+    """One of an annotator's votes, beside the others' on its comparison."""
+
     pk: int
     count: int
     time: datetime | None
@@ -42,29 +73,24 @@ class Trend:
     points: list[tuple[float, float]]
 
 
-def latest_votes(annotator: Annotator) -> list[Cast]:
-    """Oldest first. Agreement is with the others' consensus, by the rule that makes pairs."""
+def latest_votes(annotator: Annotator) -> list[ComparedVote]:
+    """Return their latest votes, oldest first. Agreement is with the others' consensus, by the rule for pairs."""
     theirs = Judgment.objects.votes().filter(annotator=annotator).order_by(F("time").desc(nulls_last=True), "-pk")
     votes = list(theirs.defer("reason", "metadata")[:LATEST])
     rest = ledger.counted(annotator.project).exclude(annotator=annotator).values_list("comparison")
-    sums = [
-        *(weight_of(Q(**{f"preference__{side}": 0})) for side in ("gt", "exact", "lt")),
-        weight_of(times=F("preference")),
-    ]
+    sums = {**weights_by_answer(), "preference_sum": _weight_of(times=F("preference"))}
     tallies = {
         comparison: tally
         for chunk in chunks({vote.comparison_id for vote in votes}, 500)
-        for comparison, *tally in rest.filter(comparison__in=chunk).annotate(
-            **dict(zip(("a", "neither", "b", "lean"), sums, strict=True))
-        )
+        for comparison, *tally in rest.filter(comparison__in=chunk).annotate(**sums)
     }
-    return [_cast(vote, *tallies.get(vote.comparison_id, (0, 0, 0, 0))) for vote in reversed(votes)]
+    return [_compare(vote, *tallies.get(vote.comparison_id, (0, 0, 0, 0))) for vote in reversed(votes)]
 
 
-def _cast(vote: Judgment, a: float, neither: float, b: float, lean: float) -> Cast:
+def _compare(vote: Judgment, a: float, neither: float, b: float, preference_sum: float) -> ComparedVote:
     total, side = a + neither + b, (vote.preference > 0) - (vote.preference < 0)
-    consensus = 0 if neither > total / 2 - ROUNDING else (lean > ROUNDING) - (lean < -ROUNDING)
-    return Cast(
+    consensus = 0 if neither > total / 2 - ROUNDING else (preference_sum > ROUNDING) - (preference_sum < -ROUNDING)
+    return ComparedVote(
         pk=vote.pk,
         count=vote.count,
         time=vote.time,
@@ -76,8 +102,8 @@ def _cast(vote: Judgment, a: float, neither: float, b: float, lean: float) -> Ca
     )
 
 
-def trends(votes: Sequence[Cast]) -> list[Trend]:
-    """Over stretches of equally many votes. A measure needs two stretches."""
+def trends(votes: Sequence[ComparedVote]) -> list[Trend]:
+    """Return how agreement, side and time moved over stretches of equally many votes. Each needs two stretches."""
     parts = min(MAX_STRETCHES, len(votes) // MIN_STRETCH)
     if parts < 2:
         return []
@@ -96,8 +122,8 @@ def trends(votes: Sequence[Cast]) -> list[Trend]:
     return [trend for trend in found if trend.points[1:]]
 
 
-def timing(votes: Sequence[Cast]) -> list[int]:
-    """Votes under the first of `SECONDS`, between each two, and from the last on."""
+def timing(votes: Sequence[ComparedVote]) -> list[int]:
+    """Count the votes under the first of `SECONDS`, between each two, and from the last on."""
     counts = [0] * (len(SECONDS) + 1)
     for vote in votes:
         if vote.seconds is not None:
@@ -105,7 +131,7 @@ def timing(votes: Sequence[Cast]) -> list[int]:
     return counts
 
 
-def most_disputed(votes: Sequence[Cast], limit: int) -> list[Cast]:
-    """Those with most of the others' weight on the opposite side, by how far it leads the rest."""
+def most_disputed(votes: Sequence[ComparedVote], limit: int) -> list[ComparedVote]:
+    """Return the votes with most of the others' weight on the opposite side, the clearest first."""
     outvoted = [vote for vote in votes if vote.against > vote.others / 2 + ROUNDING]
     return sorted(outvoted, key=lambda vote: (vote.others - 2 * vote.against, -vote.pk))[:limit]

@@ -1,4 +1,4 @@
-"""What excluding some annotators would change. It takes the refit's steps, with and without them."""
+"""What excluding some annotators would change. It takes the refit's steps with and without them, and writes nothing."""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,14 +9,12 @@ from django.db.models import F, OuterRef, Subquery
 from annotations import ledger
 from annotations.curating import versions_stopped
 from annotations.models import Comparison
-from learning.loading import LoadedVotes, load_votes
-from learning.pairs import find_pairs
-from learning.ranking.fading import ranking_weights
+from learning.refit.fit import assess_project, find_pairs, ranking_weights
+from learning.refit.load import LoadedVotes, load_votes
 from learning.stats.consensus import Consensus
-from learning.stats.leaderboard import rank_models
+from learning.stats.ranking.leaderboard import rank_models
+from learning.stats.ranking.standings import compare_boards, moved
 from learning.stats.votes import Ints
-from learning.trust.assessing import assess_project
-from learning.trust.moves import compare_boards, moved
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -25,7 +23,7 @@ EXAMPLES = 3
 
 
 def preview_exclusion(project: Project, annotators: Collection[int], progress: Progress = silent) -> dict[str, Any]:
-    """Writes nothing. Trust is fitted again, since the others are judged against those who remain."""
+    """Compare the pairs and ranks. Trust is fitted again, since the others are judged against those who remain."""
     loaded = load_votes(project, progress)
     votes = loaded.votes
     now, then = (assess_project(project, loaded, progress, excluding=out) for out in ((), annotators))
@@ -37,7 +35,7 @@ def preview_exclusion(project: Project, annotators: Collection[int], progress: P
         "pairs_before": len(before),
         "pairs_after": len(after),
         **_pair_changes(loaded, before, after),
-        "reopened": _reopened(project, annotators),
+        "reopened": _count_reopened(project, annotators),
         "ranks_moved": len(moved(models)),
         "models": models,
         "notes": versions_stopped(project, annotators) if project.versions.exists() else [],
@@ -45,7 +43,7 @@ def preview_exclusion(project: Project, annotators: Collection[int], progress: P
 
 
 def _pair_changes(loaded: LoadedVotes, before: Consensus, after: Consensus) -> dict[str, Any]:
-    """Pairs are matched by prompt and texts, since a pool of votes can pass to another of its comparisons."""
+    """Find the flipped, lost and gained pairs. They are matched by prompt and texts, as their votes are pooled."""
     prompts = np.zeros(len(loaded.comparison_ids), np.int64)
     prompts[loaded.votes.comparison] = loaded.votes.prompt
     texts = loaded.texts
@@ -63,7 +61,7 @@ def _pair_changes(loaded: LoadedVotes, before: Consensus, after: Consensus) -> d
 
 
 def _describe(loaded: LoadedVotes, pairs: Consensus, places: Ints) -> dict[str, Any]:
-    """The examples are the surest of them."""
+    """Count the pairs at `places`, and give the surest as examples."""
     surest = places[np.argsort(-pairs.probability[places], kind="stable")[:EXAMPLES]]
     keys = loaded.comparison_ids[pairs.comparison[surest]].tolist()
     comparisons = Comparison.objects.select_related("prompt", "response_a", "response_b").in_bulk(keys)
@@ -76,7 +74,7 @@ def _describe(loaded: LoadedVotes, pairs: Consensus, places: Ints) -> dict[str, 
     return {"count": len(places), "examples": examples}
 
 
-def _reopened(project: Project, annotators: Collection[int]) -> int:
+def _count_reopened(project: Project, annotators: Collection[int]) -> int:
     theirs = ledger.counted(project).filter(annotator__in=annotators)
     on_each = theirs.filter(comparison=OuterRef("pk")).values("comparison")
     lost = on_each.annotate(total=ledger.places_filled()).values("total")

@@ -3,9 +3,8 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations.votes import list_omissions
-from learning.plots.intervals import rank_range
-from learning.ranking.current import current_report
-from learning.ranking.query import HELP, Query
+from learning.plots.charts import rank_range
+from learning.ranking.reports import HELP, Query, current_report
 from tiebreak import commands
 from tiebreak.projects.configuring import find_project
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from learning.logs import command
+from learning.offline import command
 from tiebreak.commands import StrictCommand
 from tiebreak.errors import BadInput
 from tiebreak.terminal import printable

@@ -4,7 +4,6 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from learning.simulation.drawing import html_page, terminal_curve
 from learning.simulation.study import Study
 from tiebreak import commands
 from tiebreak.errors import BadInput
@@ -28,7 +27,7 @@ class Command(commands.Command):
         parser.add_argument("--html", type=Path, metavar="FILE", help="Also write the curves as a page.")
 
     def run(self, **options: Any) -> dict[str, Any]:
-        from learning.simulation.report import simulate
+        from learning.simulation.report import html_page, simulate
 
         study, page = Study(**{one.name: options[one.name] for one in fields(Study)}), options["html"]
         # Tried first, so that a bad path costs no wait.
@@ -38,6 +37,8 @@ class Command(commands.Command):
         return result
 
     def show(self, result: dict[str, Any]) -> None:
+        from learning.simulation.report import terminal_curve
+
         (strategy, own), *others = result["curves"].items()
         cells = {
             "Votes": [f"{votes:,}" for votes in result["votes"]],

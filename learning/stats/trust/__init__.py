@@ -1,1 +1,0 @@
-"""Whose votes to believe. `assessment.assess` is the way in."""

@@ -1,19 +1,38 @@
 """What other people would answer on each vote. An annotator is judged only against this forecast.
 
-It is two logistic regressions over the whole crowd: one for the side, among votes that take one, and one for a tie.
-Since they are fitted, a crowd whose votes do not foretell each other has a flat forecast, which convicts nobody.
+`Observations` says what each vote can show, and who else could bear it out. The forecast is two logistic regressions
+over the whole crowd: one for the side, among votes that take one, and one for a tie. Since they are fitted, a crowd
+whose votes do not predict each other has a flat forecast, which counts against nobody.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from learning.stats import bradley_terry
-from learning.stats.trust.testimony import Testimony
-from learning.stats.votes import UNKNOWN, Floats, Ints, sum_by
+from learning.stats.votes import (
+    GOLD,
+    RULING,
+    UNKNOWN,
+    VOTE,
+    Bools,
+    Floats,
+    Ints,
+    Votes,
+    are_rivals,
+    group_totals,
+    sum_by,
+)
 
-# Stronger than the leaderboard's, since a wild score would convict whoever disagrees with it.
+# Sides come from a file's layout when this share of votes is by people who lean one way, mostly in the stored order.
+WHOLE_CROWD, LEAN, STORED_ORDER = 0.8, 0.7, 2 / 3
+MIN_DECISIVE = 5
+# Someone is isolated if they met at most this many models, and nobody else saw this share of their prompts.
+FEW_MODELS, OWN_PROMPTS = 3, 0.9
+# A stronger prior than the leaderboard's, since a wild score would count against whoever disagrees with it.
 SCORE_PRECISION = 1.0
 # The log-odds that a known answer gives to its own side, and to a tie if it is one or is not.
 GOLD_SIDE, GOLD_TIE = 2.5, (1.0, -2.0)
@@ -21,13 +40,141 @@ GOLD_SIDE, GOLD_TIE = 2.5, (1.0, -2.0)
 COMPARISON_PRIOR, PAIR_PRIOR = 2.0, 4.0
 # For each feature: the mean and the standard deviation of its coefficient's prior, and the least that it may be.
 SIDE_FEATURES = {
-    "lead": (1.0, 0.5, 0.3),
+    "score_gap": (1.0, 0.5, 0.3),
     "others": (1.5, 1.0, 0.3),
     "longer": (0.0, 2.0, -np.inf),
     "first": (0.0, 2.0, -np.inf),
 }
 TIE_FEATURES = {"crowd": (0.0, 0.5, -np.inf), "pair": (1.0, 0.5, 0.5), "others": (2.0, 1.0, 0.0)}
 NEWTON_STEPS = 3
+
+
+class OtherVoters:
+    """Sums, for each vote, over the votes that other annotators cast on the same comparison."""
+
+    def __init__(self, votes: Votes) -> None:
+        # Without a prompt, two votes on the same models were cast on different texts.
+        alone = votes.comparison.max(initial=0) + 1 + np.arange(len(votes))
+        self.item = np.where(votes.prompt == UNKNOWN, alone, votes.comparison)
+        self.own = _numbered(self.item * (len(votes.annotators) + 1) + votes.annotator + 1)
+
+    def total(self, values: Floats) -> Floats:
+        return group_totals(self.item, values) - group_totals(self.own, values)
+
+    def final_counts(self, votes: Votes, among: Bools) -> Ints:
+        """Return the counts of the votes `among`. Only a person's last vote on a comparison counts, and once."""
+        count = votes.count * among
+        personal = np.flatnonzero((count > 0) & (votes.annotator != UNKNOWN) & (votes.prompt != UNKNOWN))
+        last = np.full(self.own.max(initial=0) + 1, UNKNOWN)
+        np.maximum.at(last, self.own[personal], personal)
+        count[personal] = last[self.own[personal]] == personal
+        return count
+
+
+class ModelCells(NamedTuple):
+    """Some votes between two named models, grouped into cells: one annotator's votes on one model."""
+
+    rows: Ints  # those votes
+    cell: Ints  # (2·rows,): the cell of each one's A, and then of each one's B
+    who: Ints  # (cells,)
+    model: Ints  # (cells,)
+    discount: Floats  # (2·rows,): 1/√k for k votes on one response, since an honest voter may simply like it
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Each array is (votes,). A sign is 1 for A, -1 for B, and 0 for neither or unknown."""
+
+    votes: Votes  # with a count of 0 for those that show nothing, and with rulings among the known answers
+    others: OtherVoters
+    people: int  # the annotators, and one more who stands for all anonymous votes
+    who: Ints
+    influence: Floats  # what the vote counts for in forecasts of others' votes
+    side: Floats  # the sign of the vote
+    longer: Floats  # of the longer response
+    left: Floats  # of the response that was shown on the left
+    unverifiable: Bools  # no known answer, other voter or model's name can confirm or contradict it
+    model_cells: ModelCells  # of the votes that take a side
+    isolated: Bools  # (people,): their prompts may simply favour another model than other people's do
+
+    def is_verifiable(self, record: Bools | None = None) -> Bools:
+        """Tell which votes have a known answer, another voter on their comparison, or others on both their models.
+
+        The voter's own votes among `record` stand in for others on a model, if there are enough of them.
+        """
+        cells = self.model_cells
+        own = sum_by(cells.cell, np.tile(self.influence[cells.rows], 2), len(cells.who))
+        known = group_totals(cells.model, own) > own
+        if record is not None:
+            known |= sum_by(cells.cell, np.tile((self.influence * record)[cells.rows], 2), len(own)) >= MIN_DECISIVE
+        shared = known[cells.cell].reshape(2, -1).all(axis=0)
+        found = (self.votes.truth != UNKNOWN) | (self.others.total(self.influence) > 0)
+        found[cells.rows] |= shared
+        return np.asarray(found)
+
+
+def build_observations(votes: Votes, heard: Bools, ignored: Bools) -> Observations:
+    """Prepare the votes. `heard` is (annotators,); `ignored` is (votes,), for those that must not bear on others."""
+    others, people = OtherVoters(votes), len(heard) + 1
+    # A repeat is not a second opinion, and the qualification round gives its answers away.
+    count = others.final_counts(votes, (votes.purpose == VOTE) | (votes.purpose == GOLD))
+    truth = np.where(votes.truth == UNKNOWN, ruled_answers(votes), votes.truth).astype(np.int8)
+    who, side = votes.annotator % people, np.sign(votes.preference).astype(np.float64)
+    influence = count * (np.append(heard, True)[who] & (truth == UNKNOWN) & ~ignored).astype(np.float64)
+    rivals = are_rivals(votes.model_a, votes.model_b)
+    unverifiable = ~rivals & (truth == UNKNOWN) & (others.total(influence) == 0)
+    left = votes.left_signs()
+    in_order, winner_first = _layouts(who, np.abs(side * left) * count, side, left, heard)
+    cells = model_cells(votes, np.flatnonzero(rivals & (side != 0)), people)
+    return Observations(
+        votes=replace(votes, count=count, truth=truth),
+        others=others,
+        people=people,
+        who=who,
+        influence=influence,
+        side=side,
+        longer=np.nan_to_num(np.sign(votes.length_a - votes.length_b)) * ~unverifiable,
+        # Where the sides were shuffled, the better response cannot always have been on one of them.
+        left=left * ~(in_order[who] & (winner_first | unverifiable)),
+        unverifiable=unverifiable,
+        model_cells=cells,
+        isolated=_isolated(votes, who, count, truth, cells, people),
+    )
+
+
+def ruled_answers(votes: Votes) -> Ints:
+    """Return for each vote a curator's answer to its comparison, or UNKNOWN."""
+    answers, ruling = np.full(votes.comparison.max(initial=0) + 1, UNKNOWN), votes.purpose == RULING
+    answers[votes.comparison[ruling]] = votes.answers()[ruling]
+    return answers[votes.comparison]
+
+
+def model_cells(votes: Votes, rows: Ints, people: int) -> ModelCells:
+    ends, prompt = np.concatenate([votes.model_a[rows], votes.model_b[rows]]), np.tile(votes.prompt[rows], 2)
+    cells, cell = np.unique(ends * people + np.tile(votes.annotator[rows] % people, 2), return_inverse=True)
+    _, response, times = np.unique(prompt * len(cells) + cell, return_inverse=True, return_counts=True)
+    discount = np.where(prompt == UNKNOWN, 1, times[response] ** -0.5)
+    return ModelCells(rows, cell, cells % people, cells // people, discount)
+
+
+def _isolated(votes: Votes, who: Ints, count: Ints, truth: NDArray[np.int8], cells: ModelCells, people: int) -> Bools:
+    prompt = votes.prompt + 1
+    theirs = group_totals(_numbered(prompt * people + who), count)
+    own = (theirs == group_totals(prompt, count)) & (votes.prompt != UNKNOWN)
+    alone, unmarked = (sum_by(who, count * among, people) for among in (own, truth == UNKNOWN))
+    models = np.bincount(cells.who, minlength=people)
+    checked = sum_by(who, count, people) - unmarked >= MIN_DECISIVE
+    return np.asarray((alone > OWN_PROMPTS * unmarked) & ~checked & (models <= FEW_MODELS))
+
+
+def _layouts(who: Ints, count: Floats, side: Floats, left: Floats, heard: Bools) -> tuple[Bools, bool]:
+    """Tell who saw the responses in their stored order, and whether all lean one way, as in a winner-first file."""
+    people = len(heard) + 1
+    total, lefts = sum_by(who, count, people), sum_by(who, count * (side == left), people)
+    in_order = sum_by(who, count * (left > 0), people) >= STORED_ORDER * total
+    crowd = np.append(heard, False) & (total >= MIN_DECISIVE)
+    leaning = max(total @ (crowd & in_order & (picks >= LEAN * total)) for picks in (lefts, total - lefts))
+    return in_order, bool(leaning and leaning >= WHOLE_CROWD * (total @ crowd))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,107 +189,107 @@ class Regression:
     """A logistic regression with a normal prior. Each fit starts from the last."""
 
     def __init__(self, features: dict[str, tuple[float, float, float]]) -> None:
-        self.usual, self.spread, self.least = np.array(list(features.values())).T
-        self.coefficients = self.usual.copy()
+        self.prior_mean, self.prior_sd, self.least = np.array(list(features.values())).T
+        self.coefficients = self.prior_mean.copy()
 
     def fit_predict(self, features: Floats, outcome: Floats, weight: Floats, offset: float = 0) -> Floats:
         """Return the log-odds. `features` is (features, votes)."""
         for _ in range(NEWTON_STEPS):
             chance = expit(offset + self.coefficients @ features)
-            slope = features @ (weight * (outcome - chance)) - (self.coefficients - self.usual) / self.spread**2
-            hessian = (features * (weight * chance * (1 - chance))) @ features.T + np.diag(self.spread**-2)
-            free = (self.coefficients > self.least) | (slope > 0)
-            step = np.linalg.solve(hessian[np.ix_(free, free)], slope[free])
+            penalty = (self.coefficients - self.prior_mean) / self.prior_sd**2
+            gradient = features @ (weight * (outcome - chance)) - penalty
+            hessian = (features * (weight * chance * (1 - chance))) @ features.T + np.diag(self.prior_sd**-2)
+            free = (self.coefficients > self.least) | (gradient > 0)
+            step = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
             self.coefficients[free] += step / max(1, np.abs(step).max())
             self.coefficients = np.maximum(self.coefficients, self.least)
         return np.asarray(offset + self.coefficients @ features)
 
 
 class Forecaster:
-    """On a comparison, only other people's votes count. A pair of models' record also takes in the voter's own other
-    votes, as it must if they are honest: someone who alone rates a model may be right about it.
+    """Forecasts each vote from other people's votes on its comparison, and from the record of its pair of models.
+
+    That record includes the voter's own other votes: someone who alone rates a model may be right about it.
     """
 
-    def __init__(self, testimony: Testimony) -> None:
-        self.testimony = testimony
-        votes = testimony.votes
+    def __init__(self, data: Observations) -> None:
+        self.data, votes = data, data.votes
         self.scores = np.zeros(len(votes.models))
         self.sides, self.ties = Regression(SIDE_FEATURES), Regression(TIE_FEATURES)
         self.unnamed = (votes.model_a == UNKNOWN) | (votes.model_b == UNKNOWN)
         # Votes that nothing links to anyone else's are a pair of their own for each annotator.
         low, high = np.minimum(votes.model_a, votes.model_b), np.maximum(votes.model_a, votes.model_b)
-        pair = np.where(testimony.unwitnessed, -1 - testimony.who, (low + 1) * (len(votes.models) + 1) + high + 1)
+        pair = np.where(data.unverifiable, -1 - data.who, (low + 1) * (len(votes.models) + 1) + high + 1)
         self.pair = _numbered(pair)
-        self.own_pair = _numbered(self.pair * testimony.people + testimony.who)
+        self.own_pair = _numbered(self.pair * data.people + data.who)
 
-    def forecast(self, credit: Floats) -> Forecast:
-        """`credit` is (people,): how far each is believed as a witness."""
-        testimony = self.testimony
-        truth = testimony.votes.truth
+    def forecast(self, credibility: Floats) -> Forecast:
+        """Forecast every vote. `credibility` is (people,): how much each one's votes weigh in the forecast."""
+        data = self.data
+        truth = data.votes.truth
         gold = truth != UNKNOWN
-        weight = credit[testimony.who] * testimony.voice
+        weight = credibility[data.who] * data.influence
         return Forecast(
-            side=np.where(gold, GOLD_SIDE * (1 - truth), self._side(weight, credit)),
-            tie=np.where(gold, np.where(truth == 1, *GOLD_TIE), self._tie(weight, credit)),
+            side=np.where(gold, GOLD_SIDE * (1 - truth), self._side(weight, credibility)),
+            tie=np.where(gold, np.where(truth == 1, *GOLD_TIE), self._tie(weight, credibility)),
         )
 
-    def _side(self, weight: Floats, credit: Floats) -> Floats:
-        testimony = self.testimony
-        side, others = testimony.side, testimony.others
-        lead, decisive = self.leads(credit), weight * np.abs(side)
-        surprise = others.total(weight * side) - others.total(decisive) * np.tanh(lead / 2)
-        surprise /= others.total(weight) + COMPARISON_PRIOR
-        features = np.stack([lead, surprise, testimony.longer, self.unnamed & ~testimony.unwitnessed])
+    def _side(self, weight: Floats, credibility: Floats) -> Floats:
+        data = self.data
+        side, others = data.side, data.others
+        gap, decisive = self.leave_one_out_gaps(credibility), weight * np.abs(side)
+        residual = others.total(weight * side) - others.total(decisive) * np.tanh(gap / 2)
+        residual /= others.total(weight) + COMPARISON_PRIOR
+        features = np.stack([gap, residual, data.longer, self.unnamed & ~data.unverifiable])
         return self.sides.fit_predict(features, (side + 1) / 2, decisive)
 
-    def leads(self, credit: Floats) -> Floats:
-        """Return A's Bradley-Terry lead without the vote itself, and with its voter's others at full weight.
+    def leave_one_out_gaps(self, credibility: Floats) -> Floats:
+        """Return A's Bradley-Terry score minus B's without the vote itself, its voter's other votes counting in full.
 
         Scores are fitted once. From there, each vote takes one Newton step in its two models' scores.
         """
-        testimony, size = self.testimony, len(self.scores)
-        rows, cell = testimony.model_cells.rows, testimony.model_cells.cell
-        a, b, won = testimony.votes.model_a[rows], testimony.votes.model_b[rows], (testimony.side[rows] + 1) / 2
-        voice = testimony.voice[rows]
-        weight = credit[testimony.who[rows]] * voice
+        data, size = self.data, len(self.scores)
+        rows, cell = data.model_cells.rows, data.model_cells.cell
+        a, b, won = data.votes.model_a[rows], data.votes.model_b[rows], (data.side[rows] + 1) / 2
+        influence = data.influence[rows]
+        weight = credibility[data.who[rows]] * influence
         pairs = bradley_terry.count_pairs(a, b, won, weight, size)
         self.scores = bradley_terry.fit_scores(pairs, SCORE_PRECISION, start=self.scores)
         chance = expit(self.scores[a] - self.scores[b])
-        miss, spread = won - chance, chance * (1 - chance)
-        withheld, own = voice - weight, np.minimum(voice, 1)
+        residual, variance = won - chance, chance * (1 - chance)
+        withheld, own = influence - weight, np.minimum(influence, 1)
 
         def at_ends(group: Ints, for_a: Floats, for_b: Floats) -> Floats:
-            return _totals(group, np.concatenate([for_a, for_b])).reshape(2, -1)
+            return group_totals(group, np.concatenate([for_a, for_b])).reshape(2, -1)
 
-        slope_a, slope_b = at_ends(cell, withheld * miss, -withheld * miss) - [own * miss, -own * miss]
-        curves = at_ends(np.concatenate([a, b]), weight * spread, weight * spread)
-        curves += at_ends(cell, withheld * spread, withheld * spread)
-        curve_a, curve_b = curves - own * spread + SCORE_PRECISION
-        shared = _totals(self.pair[rows], weight * spread) + _totals(self.own_pair[rows], withheld * spread)
-        shared -= own * spread
-        step = (slope_a * (curve_b - shared) - slope_b * (curve_a - shared)) / (curve_a * curve_b - shared**2)
-        lead = np.zeros(len(testimony.side))
-        lead[rows] = self.scores[a] - self.scores[b] + step
-        return lead
+        gradients = at_ends(cell, withheld * residual, -withheld * residual)
+        gradient_a, gradient_b = gradients - [own * residual, -own * residual]
+        hessians = at_ends(np.concatenate([a, b]), weight * variance, weight * variance)
+        hessians += at_ends(cell, withheld * variance, withheld * variance)
+        hessian_a, hessian_b = hessians - own * variance + SCORE_PRECISION
+        shared = group_totals(self.pair[rows], weight * variance)
+        shared += group_totals(self.own_pair[rows], withheld * variance)
+        shared -= own * variance
+        determinant = hessian_a * hessian_b - shared**2
+        step = (gradient_a * (hessian_b - shared) - gradient_b * (hessian_a - shared)) / determinant
+        gap = np.zeros(len(data.side))
+        gap[rows] = self.scores[a] - self.scores[b] + step
+        return gap
 
-    def _tie(self, weight: Floats, credit: Floats) -> Floats:
-        testimony = self.testimony
-        tied, others, own = (testimony.side == 0).astype(np.float64), testimony.others, np.minimum(testimony.voice, 1)
+    def _tie(self, weight: Floats, credibility: Floats) -> Floats:
+        data = self.data
+        tied, others, own = (data.side == 0).astype(np.float64), data.others, np.minimum(data.influence, 1)
         crowd = (weight @ tied + 0.5) / (weight.sum() + 1)
-        withheld = (1 - credit[testimony.who]) * testimony.voice
+        withheld = (1 - credibility[data.who]) * data.influence
 
         def on_pair(values: Floats) -> Floats:
-            return _totals(self.pair, weight * values) + _totals(self.own_pair, withheld * values) - own * values
+            total = group_totals(self.pair, weight * values) + group_totals(self.own_pair, withheld * values)
+            return total - own * values
 
         pair = (on_pair(tied) + PAIR_PRIOR * crowd) / (on_pair(np.ones(len(tied))) + PAIR_PRIOR)
-        surprise = others.total(weight * (tied - pair)) / (others.total(weight) + COMPARISON_PRIOR)
-        features = np.stack([np.ones(len(tied)), logit(pair) - logit(crowd), surprise])
+        residual = others.total(weight * (tied - pair)) / (others.total(weight) + COMPARISON_PRIOR)
+        features = np.stack([np.ones(len(tied)), logit(pair) - logit(crowd), residual])
         return self.ties.fit_predict(features, tied, weight, logit(crowd))
-
-
-def _totals(group: Ints, values: Floats) -> Floats:
-    """Return for each entry the total of its group."""
-    return sum_by(group, values, 0)[group]
 
 
 def _numbered(key: Ints) -> Ints:

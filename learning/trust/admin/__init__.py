@@ -1,3 +1,1 @@
-from learning.trust.admin import adjudication, annotators, decisions, overview
-
-__all__ = ["adjudication", "annotators", "decisions", "overview"]
+from learning.trust.admin import adjudication, annotators, decisions  # noqa: F401

@@ -1,7 +1,6 @@
 """The adjudication queue, and the page on which a curator rules."""
 
 from django.contrib import messages
-from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
@@ -10,7 +9,7 @@ from annotations.admin.comparisons import comparison_context
 from annotations.admin.display import matchup
 from annotations.models import Comparison
 from learning.trust.admin.decisions import keys_in
-from learning.trust.disputes import training_votes, weight_of
+from learning.trust.conduct import training_votes, weights_by_answer
 from tiebreak.admin.current import page_url
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.errors import BadInput
@@ -79,12 +78,10 @@ def _labels(causes: list[str]) -> list[str]:
 
 
 def _splits(project: Project, comparisons: list[Comparison]) -> dict[int, list[tuple[str, str, float]]]:
-    """For each comparison, the tone, label and weight of each answer that has some."""
+    """Return for each comparison the colour, label and weight of each answer that has some weight."""
     votes = training_votes(project).filter(comparison__in=comparisons).values_list("comparison")
-    sums = votes.annotate(
-        a=weight_of(Q(preference__gt=0)), neither=weight_of(Q(preference=0)), b=weight_of(Q(preference__lt=0))
-    )
+
     return {
         pk: [part for part in (("a", "A", a), ("plain", "Neither", neither), ("b", "B", b)) if part[2] >= 0.05]
-        for pk, a, neither, b in sums
+        for pk, a, neither, b in votes.annotate(**weights_by_answer())
     }

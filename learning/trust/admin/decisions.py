@@ -1,25 +1,26 @@
-"""Deciding about annotators: the form with its preview, what came of it, and undoing."""
+"""The pages on which a curator decides about annotators, sees what came of it, and undoes it."""
 
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
+from django.utils.safestring import SafeString
 
 from annotations import curating
 from annotations.changes import REFIT
 from annotations.crowds.anonymising import anonymise
 from annotations.models import Annotator, Judgment
 from annotations.voting import MAX_REASON_LENGTH
-from learning.ranking.history import latest_fit
-from learning.ranking.models import Fit
-from learning.trust.admin import words
-from learning.trust.jobs import PREVIEW
-from learning.trust.moves import compare_boards, moved
-from learning.trust.selecting import MAX_ANNOTATORS
+from learning.ranking.models import Fit, latest_fit
+from learning.stats.ranking.standings import compare_boards, moved
+from learning.trust.decisions import MAX_ANNOTATORS, PREVIEW
+from tiebreak.admin.cells import badge
 from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm, form_page
 from tiebreak.admin.pages import project_page, render_page
@@ -27,8 +28,44 @@ from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
+
+class Decision(NamedTuple):
+    label: str
+    icon: str
+    effect: str
+
+
+DECISIONS = {
+    "trust": Decision("Trust", "verified", "Their votes count in full, whatever the trust model says."),
+    "watch": Decision(
+        "Watch", "visibility", "They keep working and get more gold. The trust model weighs their votes."
+    ),
+    "weigh": Decision("Set a weight", "balance", "Your weight takes the place of the trust model's."),
+    "suspend": Decision("Suspend", "pause_circle", "They get no more work. The votes they have cast stand."),
+    "exclude": Decision("Exclude", "block", "They get no more work, and their votes leave every result."),
+    "reinstate": Decision("Reinstate", "undo", "Lifts a suspension or exclusion; otherwise, leaves them to the model."),
+}
+TONES = {"trusted": "good", "watched": "warn", "suspended": "warn", "excluded": "bad"}
+# SQLite cannot ask what a JSON list contains, so these read its text.
+FLAGGED = Q(profile__flags__icontains='"')
+TO_REVIEW = FLAGGED & Q(reviewed=False, kind=Annotator.Kind.PERSON)
 # With more judgments than this, a preview is a job that shows its progress.
 INLINE_JUDGMENTS = 30_000
+
+
+def status_badge(annotator: Annotator) -> SafeString:
+    return badge(annotator.get_status_display(), TONES.get(annotator.status, "plain"))
+
+
+def decision_url(project: Project, decision: str, keys: Iterable[int]) -> str:
+    return f"{page_url('decide', project, decision)}?ids={','.join(map(str, keys))}"
+
+
+def undo_url(project: Project, annotators: list[int]) -> str:
+    """Return the page that undoes each one's last decision, or "" if none has any."""
+    entries = curating.decisions_of(project).filter(details__annotator__in=annotators).order_by("pk")
+    last = dict(entries.values_list("details__annotator", "pk"))
+    return f"{page_url('undo_decision', project)}?entries={','.join(map(str, last.values()))}" if last else ""
 
 
 class ReasonForm(PageForm):
@@ -56,9 +93,9 @@ def keys_in(request: HttpRequest, name: str) -> list[int]:
 def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpResponseBase:
     chosen = Annotator.objects.filter(project=project, pk__in=keys_in(request, "ids")).select_related("profile")
     annotators = list(chosen.order_by("pk"))
-    if decision not in words.DECISIONS or not annotators:
+    if decision not in DECISIONS or not annotators:
         raise Http404
-    about, keys = words.DECISIONS[decision], [one.pk for one in annotators]
+    about, keys = DECISIONS[decision], [one.pk for one in annotators]
     who = annotators[0].name if len(annotators) == 1 else f"{len(annotators)} annotators"
 
     def submit(**answers: Any) -> HttpResponse:
@@ -74,7 +111,7 @@ def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpRe
             preview = {"job": job, "preview": None if job.active or job.error else job.result}
         elif Judgment.objects.filter(project=project)[INLINE_JUDGMENTS:].exists():
             job = enqueue(PREVIEW, project, {"annotators": keys})
-            return redirect(f"{words.decision_url(project, decision, keys)}&job={job.pk}")
+            return redirect(f"{decision_url(project, decision, keys)}&job={job.pk}")
         else:
             from learning.trust.preview import preview_exclusion
 
@@ -102,10 +139,8 @@ def undo_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     if len(entries) == 1:
         status, weight = (entries[0].details["before"][name] for name in ("status", "fixed_weight"))
         at = "with no fixed weight" if weight is None else f"at weight {weight:g}"
-        title, effect = (
-            f"Undo “{entries[0].action}” for {shorten(annotators[0])}",
-            f"They will be {status} again, {at}.",
-        )
+        title = f"Undo “{entries[0].action}” for {shorten(annotators[0])}"
+        effect = f"They will be {status} again, {at}."
     page = form_page(request, ReasonForm(request), submit, button="Undo", title=title, effect=effect)
     return _about(page, annotators)
 
@@ -130,20 +165,20 @@ def outcome_page(request: HttpRequest, project: Project) -> HttpResponse:
     models = compare_boards(before.leaderboard, after.leaderboard) if before and after else []
     context = {
         "title": "Decision saved",
-        "annotators": [(one, words.status_badge(one)) for one in annotators],
+        "annotators": [(one, status_badge(one)) for one in annotators],
         "job": project.jobs.filter(kind=REFIT, pk__in=keys_in(request, "job")).first(),
-        "undo": words.undo_url(project, [one.pk for one in annotators]),
+        "undo": undo_url(project, [one.pk for one in annotators]),
         "before": before,
         "after": after,
         "models": models,
         "ranks_moved": len(moved(models)),
-        "to_review": Annotator.objects.filter(words.TO_REVIEW, project=project).count(),
+        "to_review": Annotator.objects.filter(TO_REVIEW, project=project).count(),
     }
     return render_page(request, "admin/trust/outcome.html", context)
 
 
 def _about(page: HttpResponseBase, annotators: list[Annotator]) -> HttpResponseBase:
-    """Show a form page with whom it concerns."""
+    """Add to a form page the annotators whom it concerns."""
     if isinstance(page, TemplateResponse):
         page.template_name = "admin/trust/decide.html"
         page.context_data = {**(page.context_data or {}), "annotators": annotators}

@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 from django.core.management import CommandError, call_command
 
-from learning.simulation.drawing import terminal_curve
-from learning.simulation.report import _verdict, simulate, votes_to_reach
-from learning.simulation.running import Run
+from learning.simulation.report import _verdict, simulate, terminal_curve, votes_to_reach
+from learning.simulation.run import HONEST, Run
 from learning.simulation.study import Study
-from learning.simulation.world import HONEST
 from tiebreak.errors import BadInput
 
 SMALL = Study(votes=300, models=5, prompts=40, annotators=6, rounds=2, runs=1, model_spread=2)
@@ -24,12 +22,12 @@ def played(study):
 
 def test_the_budget_is_spent_exactly_and_nobody_votes_twice():
     run, spent = played(replace(SMALL, overlap=2, max_overlap=5, qualification_size=3, prompts=100))
-    ledger = run.ledger
+    fieldwork = run.fieldwork
     assert spent[-1] == 300
-    assert 240 < len(ledger.comparison) < len(run.votes) <= 300 - 18
-    assert len(set(zip(ledger.comparison, ledger.annotator, strict=True))) == len(ledger.comparison)
-    assert len(set(zip(ledger.a, ledger.b, strict=True))) == len(ledger.a)
-    assert 2 < ledger.cast().max() <= 5
+    assert 240 < len(fieldwork.comparison) < len(run.votes) <= 300 - 18
+    assert len(set(zip(fieldwork.comparison, fieldwork.annotator, strict=True))) == len(fieldwork.comparison)
+    assert len(set(zip(fieldwork.a, fieldwork.b, strict=True))) == len(fieldwork.a)
+    assert 2 < fieldwork.cast().max() <= 5
 
 
 def test_trust_finds_the_bad_voters_and_the_ranking_is_learned():
@@ -41,9 +39,9 @@ def test_trust_finds_the_bad_voters_and_the_ranking_is_learned():
 
 
 def test_a_study_is_repeatable_and_reports_progress():
-    steps = []
-    result = simulate(SMALL, lambda done, total, _: steps.append(done / total))
-    assert result == simulate(SMALL) != simulate(replace(SMALL, seed=1))
+    steps, study = [], replace(SMALL, votes=100)
+    result = simulate(study, lambda done, total, _: steps.append(done / total))
+    assert result == simulate(study) != simulate(replace(study, seed=1))
     assert steps == sorted(steps)
     assert steps[-1] == 1
 

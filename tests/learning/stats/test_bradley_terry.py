@@ -31,9 +31,9 @@ def test_votes_are_summed_by_pair_whichever_side_they_name_first(size):
 def test_derivatives_match_finite_differences(features):
     rng = np.random.default_rng(0)
     pairs, at = simulated(rng.normal(size=6), 80, rng), rng.normal(size=6 + features)
-    pairs = replace(pairs, leads=rng.normal(size=(features, len(pairs.first))))
+    pairs = replace(pairs, covariates=rng.normal(size=(features, len(pairs.first))))
     assert bt.gradient(at, pairs, 0.3) == pytest.approx(approx_fprime(at, bt.objective, 1e-7, pairs, 0.3), abs=1e-4)
-    expected, curves = approx_fprime(at, bt.gradient, 1e-7, pairs, 0.3), bt.curves(at, pairs)
+    expected, curves = approx_fprime(at, bt.gradient, 1e-7, pairs, 0.3), bt.hessian_weights(at, pairs)
     assert bt.hessian(at, pairs, 0.3).toarray() == pytest.approx(expected, abs=1e-4)
     assert pairs.gram(curves) + 0.3 * np.eye(len(at)) == pytest.approx(expected, abs=1e-4)
     assert pairs.diagonal(curves) + 0.3 == pytest.approx(expected.diagonal(), abs=1e-4)

@@ -5,7 +5,7 @@ from django.core.management import CommandError
 
 from annotations import curating
 from annotations.models import Annotator, Comparison, PreferencePair
-from learning.ranking.history import latest_fit
+from learning.ranking.models import latest_fit
 from learning.trust import conduct
 from learning.trust.admin import decisions
 from support.disputed import swayed_study

@@ -5,8 +5,8 @@ from django.core.management import CommandParser
 from annotations.changes import refit_if_stale
 from annotations.corrections import KINDS, change_kind
 from annotations.curating import DECISIONS, decide
-from learning.trust.moves import moved
-from learning.trust.selecting import find_annotators
+from learning.stats.ranking.standings import moved
+from learning.trust.decisions import find_annotators
 from tiebreak import commands
 from tiebreak.errors import BadInput
 from tiebreak.projects.audit import COMMAND_LINE

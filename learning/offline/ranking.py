@@ -1,0 +1,142 @@
+"""`learning.rank`: from a vote log to a leaderboard and its annotators."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from learning.offline.log import USED, open_log
+from learning.offline.rich_log import Study
+from learning.stats.ranking.games import FEATURES, style_features
+from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranking
+from learning.stats.ranking.standings import Leaderboard
+from learning.stats.trust.rules import Rules
+from learning.stats.votes import Floats
+from tiebreak.errors import BadInput
+from tiebreak.files.shapes import Hints
+from tiebreak.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from learning.stats.trust.assessment import Assessment
+
+
+@dataclass(frozen=True)
+class RankedLog:
+    ranking: Ranking
+    board: Leaderboard
+    annotators: list[dict[str, Any]]
+    # The column that each field was read from.
+    columns: dict[str, str]
+    notes: list[str]
+
+    def report(self) -> dict[str, Any]:
+        return {**self.board, "annotators": self.annotators, "columns": self.columns, "notes": self.notes}
+
+
+def rank(
+    data: Any = None,
+    /,
+    *,
+    plain: bool = False,
+    style_control: bool = False,
+    mapping: Mapping[str, str] | None = None,
+    winners: str = "",
+    scale: str = "",
+    vouch: str = "",
+    min_seconds: float = Rules.min_seconds,
+    **columns: Any,
+) -> dict[str, Any]:
+    """Rank the models in a vote log with 95% intervals, weighing each annotator by how far they can be trusted.
+
+        rank("votes.csv")
+        rank(frame, mapping={"winner": "better"})
+        rank(model_a=["x", "y"], model_b=["y", "z"], winner=["a", "tie"], plain=True)
+
+    Args:
+        data: A path to a file or folder, an Arrow table, a data frame, a dict of columns or a list of rows.
+        plain: Count every vote alike, and ties as half wins.
+        style_control: Take the effects of length, lists, headers and bold out of the scores. It needs the texts.
+        mapping: The column that holds a field, where its name does not say.
+        winners: What unusual winners mean, such as "0=a,1=b,2=tie"; or "names" or "sides".
+        scale: The numbers that most favour the first and the second response, such as "a=-3,b=3".
+        vouch: What an Argilla export leaves unsaid: "submitted", "order" or "all".
+        min_seconds: The least time in which a vote on long responses counts, unless its voter has a good record.
+        columns: Instead of `data`, equally long lists or arrays: `model_a`, `model_b`, and `winner` or `preference`;
+            optionally `prompt`, `annotator`, `count`, `confidence`, `seconds`, `response_a` and `response_b`.
+
+    Returns:
+        What `tiebreak rank --json` prints: `models`, best first, each with `name`, `score`, `low`, `high`, `rating`,
+        `rank` and `votes`; `annotators`, riskiest first, each with `name`, `votes`, `weight`, `flags` and `reasons`;
+        and `votes`, `left_out`, `verdict`, `method`, `warnings` and `notes`, which names the columns that were ignored.
+
+    Raises:
+        BadInput: A `ValueError` that names the row and the cause.
+    """
+    if unknown := [name for name in columns if name not in USED]:
+        raise TypeError(f"rank() has no column or option {unknown[0]!r}. The columns are: {', '.join(USED)}.")
+    columns = {name: column for name, column in columns.items() if column is not None}
+    if (data is None) != bool(columns):
+        raise TypeError("rank() takes either a path or a table, or columns such as model_a, model_b and winner")
+    settings: dict[str, Any] = {"plain": plain, "style_control": style_control, "min_seconds": min_seconds}
+    return rank_log(columns or data, Hints(mapping or {}, winners, scale=scale, vouch=vouch), **settings).report()
+
+
+def rank_log(
+    data: Any,
+    hints: Hints,
+    *,
+    plain: bool,
+    style_control: bool,
+    min_seconds: float,
+    progress: Progress = silent,
+) -> RankedLog:
+    """Rank a log as a refit would rank a project into which it was imported."""
+    if not min_seconds >= 0:
+        raise BadInput("The least time for a vote is 0 seconds or more.", field="min_seconds")
+    log = open_log(data, hints, progress)
+    study = log.study
+    votes, weights, omitted = study.votes, None, None
+    annotators: list[dict[str, Any]] = []
+    if study.needs_trust:
+        trust, annotators = _assess_annotators(study, Rules(min_seconds=min_seconds), progress)
+        omitted = trust.omitted
+        votes, weights = (votes.take(trust.evidence), None) if plain else (votes, trust.weights)
+    progress(0, None, "Ranking the models")
+    ranking = fit_ranking(votes, weights, plain=plain, style=_styles(study) if style_control else None)
+    board = add_omissions(ranking.board(), study.votes, omitted, plain=plain)
+    return RankedLog(ranking, board, annotators, log.columns, log.notes)
+
+
+def _assess_annotators(study: Study, rules: Rules, progress: Progress) -> tuple["Assessment", list[dict[str, Any]]]:
+    """Return the trust in the votes, and the annotators, riskiest first."""
+    # Logs without annotators do not wait for these to load.
+    from learning.stats.trust.assessment import Decisions, assess
+    from learning.stats.trust.findings import find_faults, json_number
+
+    votes, judges = study.votes, study.judges
+    # As in a project, judge models do not outvote people. A log of nothing else is there to be ranked.
+    people = np.append(~judges, True)[votes.annotator].any()
+    decisions = Decisions(~(judges & people), np.full(len(judges), np.nan), judges)
+    trust = assess(votes, rules, decisions, lambda done: progress(done, None, f"Fitting trust: round {done + 1}"))
+    findings = find_faults(votes, trust)
+    annotators = [
+        {
+            "name": name,
+            "kind": "model" if judges[who] else "person",
+            "votes": int(trust.records.votes[who]),
+            "weight": float(trust.weight[who]),
+            "agreement": json_number(trust.records.agreement[who]),
+            **vars(findings[who]),
+        }
+        for who, name in enumerate(votes.annotators)
+    ]
+    return trust, sorted(annotators, key=lambda one: (-one["risk"], one["name"]))
+
+
+def _styles(study: Study) -> Floats:
+    if not any(one.text for one in study.responses):
+        return np.empty((0, len(FEATURES)))
+    styles = style_features([one.text for one in study.responses])
+    styles[[not one.has_text for one in study.responses]] = np.nan
+    return styles

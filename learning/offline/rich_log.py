@@ -1,0 +1,143 @@
+"""A rich log's parsed rows as arrays, numbered and oriented as importing them into a project would leave them."""
+
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from annotations.formats.identity import ruling_fact
+from annotations.formats.rows import GoldRow, ResponseRow, Row, VoteRow
+from annotations.votes import PURPOSES, Purpose, is_marked
+from learning.stats.votes import UNKNOWN, VOTE, Bools, Votes
+
+# What is gathered of each vote, in this order.
+COLUMNS = (
+    *("comparison", "annotator", "preference", "graded", "both_bad", "flipped"),
+    *("count", "confidence", "seconds", "purpose"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    votes: Votes
+    # For each annotator, whether they are a judge model.
+    judges: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))
+    # By their numbers in `votes`. A bare log has none.
+    responses: list[ResponseRow] = field(default_factory=list)
+
+    @property
+    def needs_trust(self) -> bool:
+        """Tell whether the checks of trust have anything to go on."""
+        votes = self.votes
+        if not self.responses or not len(votes):
+            return False
+        measured = ~np.isnan(votes.confidence) | ~np.isnan(votes.seconds)
+        return bool(votes.annotators or (measured | (votes.purpose != VOTE) | (votes.truth != UNKNOWN)).any())
+
+
+class _Comparison(NamedTuple):
+    number: int
+    prompt: str
+    a: int
+    b: int
+
+
+class _Gatherer:
+    """Numbers things as they first come. A comparison keeps the order of A and B that its first row gave it."""
+
+    def __init__(self) -> None:
+        self.prompts: dict[str, int] = {}
+        self.places: dict[str, int] = {}
+        self.responses: list[ResponseRow] = []
+        self.comparisons: dict[str, _Comparison] = {}
+        self.annotators: dict[str, int] = {}
+        self.judges: set[str] = set()
+        self.gold: dict[int, tuple[int, GoldRow]] = {}
+        self.rulings: dict[_Comparison, tuple[VoteRow, int]] = {}
+        self.votes = array("d")
+
+    def add(self, row: Row) -> None:
+        if row.prompt.has_text or row.prompt.external_id:
+            self.prompts.setdefault(row.prompt.key, len(self.prompts))
+        for key, (a, b) in row.pairs.items():
+            if key not in self.comparisons:
+                self.comparisons[key] = _Comparison(len(self.comparisons), row.prompt.key, *map(self._place, (a, b)))
+        if row.vote is None:
+            return
+        comparison = self.comparisons[row.pair]
+        side = 1 if comparison.a == self.places[row.responses[0].key] else -1
+        self._add_vote(comparison, row.vote, side)
+        if row.gold:
+            self.gold.setdefault(comparison.number, (side * row.gold.direction, row.gold))
+        if row.vote.purpose == Purpose.RULING:
+            self.rulings[comparison] = row.vote, side
+
+    def settle_twins(self) -> None:
+        """Give the last ruling on two texts to the other comparisons of those texts, as a project does."""
+        last = {self._texts(ruled): ruled for ruled in self.rulings}
+        for twin in self.comparisons.values() if last else ():
+            if twin not in self.rulings and (ruled := last.get(self._texts(twin))):
+                vote, side = self.rulings[ruled]
+                facing = self.responses[twin.a].text_hash == self.responses[ruled.a].text_hash
+                self._add_vote(twin, vote, side if facing else -side)
+
+    def study(self) -> Study:
+        table = np.frombuffer(self.votes).reshape(-1, len(COLUMNS))
+        columns: dict[str, Any] = dict(zip(COLUMNS, table.T, strict=True))
+        comparison = columns["comparison"].astype(np.int64)
+        about = [(self.prompts.get(one.prompt, UNKNOWN), one.a, one.b) for one in self.comparisons.values()]
+        prompt, a, b = np.array(about, np.int64).reshape(-1, 3)[comparison].T
+        models, model = number_names([one.model for one in self.responses])
+        annotators, annotator = number_names([*self.annotators, ""])
+        columns["annotator"] = annotator[columns["annotator"].astype(np.int64)]
+        sides = {"response_a": a, "response_b": b, "model_a": model[a], "model_b": model[b]}
+        lengths = np.array([len(one.text) + len(one.tool_calls) if one.has_text else np.nan for one in self.responses])
+        sides |= {"length_a": lengths[a], "length_b": lengths[b]}
+        truth = self._truths(comparison, columns["purpose"] == VOTE)
+        votes = Votes.of(**columns, **sides, prompt=prompt, truth=truth, models=models, annotators=annotators)
+        return Study(votes, np.array([name in self.judges for name in annotators], np.bool_), self.responses)
+
+    def _place(self, response: ResponseRow) -> int:
+        if response.key not in self.places:
+            self.places[response.key] = len(self.responses)
+            self.responses.append(response)
+        return self.places[response.key]
+
+    def _add_vote(self, comparison: _Comparison, vote: VoteRow, side: int) -> None:
+        annotator = self.annotators.setdefault(vote.annotator, len(self.annotators)) if vote.annotator else UNKNOWN
+        if vote.annotator_kind == "model":
+            self.judges.add(vote.annotator)
+        flipped = UNKNOWN if vote.flipped is None else vote.flipped != (side < 0)
+        measures = (np.nan if value is None else value for value in (vote.confidence, vote.seconds))
+        answer = (side * vote.preference, vote.graded, vote.both_bad, flipped, vote.count, *measures)
+        self.votes.extend((comparison.number, annotator, *answer, PURPOSES.index(vote.purpose)))
+
+    def _texts(self, comparison: _Comparison) -> object:
+        a, b = (self.responses[side] for side in (comparison.a, comparison.b))
+        return next(iter(ruling_fact(comparison.prompt, (a.key, a.text_hash), (b.key, b.text_hash), 0)))
+
+    def _truths(self, comparison: Any, is_vote: Bools) -> Any:
+        """Return the answer that each vote is marked against, or UNKNOWN."""
+        known = np.zeros((len(self.comparisons), 3), np.int64)
+        for number, (direction, gold) in self.gold.items():
+            known[number] = direction, gold.is_active, gold.source == "promoted"
+        direction, active, promoted = known[comparison].T
+        marked = is_marked(is_vote=is_vote, on_active_gold=active > 0, on_promoted_gold=promoted > 0)
+        return np.where(marked, 1 - direction, UNKNOWN)
+
+
+def read_study(rows: Iterable[Row]) -> Study:
+    gatherer = _Gatherer()
+    for row in rows:
+        gatherer.add(row)
+    gatherer.settle_twins()
+    return gatherer.study()
+
+
+def number_names(labels: list[str]) -> tuple[tuple[str, ...], Any]:
+    """Return the distinct names, sorted as a project's are, and each label's index among them, or UNKNOWN if blank."""
+    names = tuple(sorted(set(labels) - {""}))
+    places = {"": UNKNOWN} | {name: place for place, name in enumerate(names)}
+    return names, np.array([places[label] for label in labels], np.int64)

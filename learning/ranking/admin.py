@@ -1,0 +1,186 @@
+"""The Leaderboard page with its panel on the overview, and the lists of fits and of responses' strengths."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.utils.safestring import mark_safe
+
+from annotations import labels
+from annotations.formats.exporting.options import Switch
+from annotations.models import Judgment, Response
+from annotations.models.comparisons import LABEL_LENGTH
+from annotations.totals import is_summed_by_job
+from learning.options import RankingOptions
+from learning.plots.charts import COLOURS, heat_map, interval_plot, line_chart
+from learning.ranking.models import Fit, Strength, latest_fit, newest_tally
+from learning.ranking.reports import Query, quick_report
+from learning.ranking.strengths import ranked_responses
+from tiebreak.admin.base import ReadOnlyProjectAdmin
+from tiebreak.admin.cells import bar, link
+from tiebreak.admin.current import page_url
+from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.panels import panel
+from tiebreak.arguments import check_parameters
+from tiebreak.errors import BadInput
+from tiebreak.jobs.models import Job
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+MAX_CHOICES = 500
+MAX_ROWS = 200
+
+
+class QueryForm(forms.Form):
+    plain = Switch(required=False)
+    style_control = Switch(required=False)
+    category = forms.CharField(required=False, max_length=LABEL_LENGTH)
+    since = forms.CharField(required=False, max_length=LABEL_LENGTH)
+    until = forms.CharField(required=False, max_length=LABEL_LENGTH)
+    a = forms.CharField(required=False, max_length=LABEL_LENGTH)
+    b = forms.CharField(required=False, max_length=LABEL_LENGTH)
+
+
+@project_page("leaderboard/", name="leaderboard", title="Leaderboard", section="Results", icon="trophy", position=5)
+def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
+    form = QueryForm(request.GET)
+    errors = [f"{name}: {message}" for name, messages in form.errors.items() for message in messages]
+    try:
+        check_parameters(request.GET.lists(), form.fields)
+    except BadInput as error:
+        errors.append(str(error))
+    asked = {} if errors else form.cleaned_data
+    context: dict[str, Any] = {"asked": asked, "errors": errors, "categories": _categories(project)}
+    # A head to head that is refused should not take the leaderboard with it.
+    for attempt in (asked, {**asked, "a": "", "b": ""}, {}):
+        try:
+            report = quick_report(project, Query(**attempt, win_rates=True))
+        except BadInput as error:
+            errors += [] if str(error) in errors else [str(error)]
+        else:
+            context |= {"job": report} if isinstance(report, Job) else _draw_board(report)
+            if errors and not attempt:
+                errors[-1] += " The leaderboard below is for all votes."
+            break
+    names = [model["name"] for model in context["board"]["models"][:MAX_CHOICES]] if "board" in context else []
+    if names:
+        context |= {"names": names, "a": asked.get("a") or names[0], "b": asked.get("b") or names[1]}
+    context |= {"history": _draw_history(project), "options": RankingOptions.of(project)}
+    return render_page(request, "admin/ranking/leaderboard.html", context)
+
+
+@panel("admin/ranking/panel.html", order=30, wide=True)
+def leaderboard_panel(request: HttpRequest, project: Project) -> dict[str, Any]:
+    tally = newest_tally(project)
+    drawn = {"updated": tally.updated, **_draw_board(tally.leaderboard)} if tally else {}
+    return {"url": page_url("leaderboard", project), **drawn}
+
+
+@admin.register(Fit)
+class FitAdmin(ReadOnlyProjectAdmin):
+    section, icon, position = "Results", "history", 10
+    list_display = ("__str__", "created", "leader", "models", "judgments", "comparisons", "pairs", "held_out")
+    list_filter = ("created",)
+    search_fields = ("=id",)
+    search_help_text = "A fit's number"
+    ordering = ("-pk",)
+
+    def leader(self, fit: Fit) -> str:
+        best = [model["name"] for model in fit.leaderboard["models"] if model["rank"] == 1]
+        return f"{len(best)} models are level" if best[1:] else "".join(best) or "–"
+
+    def models(self, fit: Fit) -> int:
+        return len(fit.leaderboard["models"])
+
+    def held_out(self, fit: Fit) -> str:
+        if fit.holdout.get("accuracy") is None:
+            return "–"
+        return "{accuracy:.0%} right, loss {loss:.3f}".format(**fit.holdout)
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        fit, plain = context["original"], "plain" in request.GET
+        context.update(_draw_board(fit.plain_leaderboard if plain else fit.leaderboard), fit=fit, plain=plain)
+        context["is_latest"] = latest_fit(fit.project) == fit
+        return super().render_change_form(request, context, *args, **kwargs)
+
+
+@admin.register(Strength)
+class StrengthAdmin(ReadOnlyProjectAdmin):
+    section, icon, position = "Results", "format_list_numbered", 12
+    empty_text = "A response gets a strength at the first refit after a vote on it."
+    change_form_template = "admin/ranking/responses.html"
+    list_display = ("reply", "written_by", "asked", "strength", "votes")
+    list_select_related = ("response__prompt",)
+    search_fields = ("response__prompt__text", "response__model", "response__text")
+    ordering = ("-value", "pk")
+
+    @admin.display(description="response")
+    def reply(self, row: Strength) -> str:
+        return shorten(row.response, 48)
+
+    @admin.display(description="model")
+    def written_by(self, row: Strength) -> str:
+        return row.response.model
+
+    @admin.display(description="prompt")
+    def asked(self, row: Strength) -> str:
+        return shorten(row.response.prompt, 32)
+
+    @admin.display(ordering="value")
+    def strength(self, row: Strength) -> str:
+        return f"{row.value:+.2f} ± {row.variance**0.5:.2f}"
+
+    def page_context(self, request: HttpRequest, row: Strength) -> dict[str, object]:
+        opened: Response = row.response
+        ranked = ranked_responses(opened.prompt)
+        this = next(one for one in ranked if one.response == opened)
+        rows = [
+            {
+                "rated": one,
+                "link": link(one.response, shorten(one.response, 90)),
+                "error": one.variance**0.5,
+                "chance": None if one is this else bar(one.beats(this), 1, f"{one.beats(this):.0%}"),
+            }
+            for one in ranked[:MAX_ROWS]
+        ]
+        beta = RankingOptions.of(row.project).reward_beta
+        return {"prompt": link(opened.prompt), "rows": rows, "total": len(ranked), "beta": beta}
+
+
+def _categories(project: Project) -> list[str]:
+    """List the categories to offer. A vote carries its own, but a large project has too many to look through."""
+    if is_summed_by_job(project):
+        return labels.categories(project)
+    rows = Judgment.objects.filter(project=project).exclude(category="")
+    return list(rows.order_by("category").values_list("category", flat=True).distinct()[: labels.MOST])
+
+
+def _draw_board(board: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a board with its plots, for a template. The plots escape the names in them."""
+    plot = interval_plot(board["models"]) if board["models"] else ""
+    rates = heat_map(board["win_rates"]) if board.get("win_rates") else ""
+    return {"board": board, "plot": mark_safe(plot), "heat_map": mark_safe(rates)}
+
+
+def _draw_history(project: Project) -> dict[str, Any]:
+    """Return charts of the ratings and the held-out scores, with a step for each fit."""
+    fits = list(Fit.objects.filter(project=project).order_by("pk").values("judgments", "ratings", "holdout"))
+    fits = [fit for fit in fits if fit["ratings"]]
+    if not fits:
+        return {}
+    labels, last = [f"{fit['judgments']:,}" for fit in fits], fits[-1]["ratings"]
+    leaders = sorted(last, key=lambda name: (-last[name], name))[: len(COLOURS)]
+    ratings = {name: [fit["ratings"].get(name) for fit in fits] for name in leaders}
+    loss, training, right = (
+        [fit["holdout"].get(name) for fit in fits] for name in ("loss", "training_loss", "accuracy")
+    )
+    percent = [None if share is None else 100 * share for share in right]
+    return {
+        "fits": len(fits),
+        "holdout": fits[-1]["holdout"],
+        "ratings": mark_safe(line_chart("Ratings at each refit", labels, ratings)),
+        "loss": mark_safe(line_chart("Loss at each refit", labels, {"Held out": loss, "Fitted on": training})),
+        "accuracy": mark_safe(line_chart("Accuracy at each refit", labels, {"Held out": percent}, "%")),
+    }

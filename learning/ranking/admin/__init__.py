@@ -1,3 +1,0 @@
-from learning.ranking.admin import fits, leaderboard, responses
-
-__all__ = ["fits", "leaderboard", "responses"]

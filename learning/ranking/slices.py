@@ -1,0 +1,97 @@
+"""Ranks a slice of a project's votes afresh, such as a category or a period. It stores no fit."""
+
+import numpy as np
+
+from annotations import ledger
+from annotations.models import Response
+from learning.ranking.models import Style
+from learning.refit.fit import assess_project, ranking_weights
+from learning.refit.load import LoadedVotes, load_votes
+from learning.stats.ranking.games import FEATURES, style_features
+from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranking
+from learning.stats.ranking.standings import Leaderboard, empty_board
+from learning.stats.votes import VOTE, Bools, Floats, Ints
+from learning.tables import read_table
+from tiebreak import bulk
+from tiebreak.locks import exclusive
+from tiebreak.progress import Progress
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+TEXTS_AT_ONCE = 500
+# A start and an end in seconds since 1970, both included.
+Period = tuple[float, float]
+
+
+def rank_slice(
+    project: Project, category: str, period: Period | None, progress: Progress, *, plain: bool, style_control: bool
+) -> tuple[Ranking, Leaderboard]:
+    """Return the ranking and its board. Trust is fitted on all the votes, whatever the slice."""
+    loaded = load_votes(project, progress)
+    votes, trust = loaded.votes, assess_project(project, loaded, progress)
+    chosen, why_empty, undated = _choose(project, loaded, category, period)
+    if why_empty:
+        return Ranking(why_empty), empty_board(why_empty)
+    asked, omitted = votes.take(chosen), trust.omitted[chosen]
+    if plain:
+        chosen = chosen & trust.evidence
+    weights, votes = ranking_weights(project, loaded, trust.weights * chosen)[chosen], votes.take(chosen)
+    style = None
+    if style_control:
+        style = _load_styles(project, loaded.response_ids, np.union1d(votes.response_a, votes.response_b), progress)
+    progress(0, None, "Ranking the models")
+    ranking = fit_ranking(votes, weights, plain=plain, style=style)
+    board = add_omissions(ranking.board(), asked, omitted, plain=plain)
+    if undated:
+        board["warnings"] = [undated, *board["warnings"]]
+    return ranking, board
+
+
+def _choose(project: Project, loaded: LoadedVotes, category: str, period: Period | None) -> tuple[Bools, str, str]:
+    """Return which votes are in the slice, why there are none if so, and a warning about undated votes."""
+    votes = loaded.votes
+    chosen, undated = np.ones(len(votes), np.bool_), ""
+    if category:
+        chosen = votes.in_category(category)
+        if not chosen.any():
+            return chosen, f"No vote is in the category {shorten(category)!r} yet.", ""
+    if period and len(votes):
+        (start, end), times, is_vote = period, _times(project, loaded), votes.purpose == VOTE
+        if count := int(votes.count[chosen & is_vote & np.isnan(times)].sum()):
+            undated = f"Votes that were imported without a time are in no period, and are left out: {count:,}."
+        chosen = chosen & (times >= start) & (times <= end)
+        if not (chosen & is_vote).any():
+            return chosen, f"No vote was cast in that period. {undated}".strip(), ""
+    return chosen, "", undated
+
+
+def _times(project: Project, loaded: LoadedVotes) -> Floats:
+    """Return the time that places each answer in a period, or NaN if it is in none."""
+    times, ruled = loaded.votes.time.copy(), ledger.ruling_times(project, by="pk")
+    for at in np.flatnonzero(np.isin(loaded.judgment_ids, list(ruled))):
+        moment = ruled[int(loaded.judgment_ids[at])]
+        times[at] = moment.timestamp() if moment else np.nan
+    return times
+
+
+def _load_styles(project: Project, response_ids: Ints, needed: Ints, progress: Progress) -> Floats:
+    """Return (responses, FEATURES) for the ascending `response_ids`, with NaN where a response has no text.
+
+    A text is read only the first time that it is `needed`, and its counts are stored. Until then, its row is NaN too.
+    """
+    styles = np.full((len(response_ids), len(FEATURES)), np.nan)
+    with exclusive(f"styles {project.pk}", lambda: progress(0, None, "Waiting for the styles")):
+        known = read_table(Style.objects.filter(project=project), dict.fromkeys(FEATURES, np.float64))
+        _, places, rows = np.intersect1d(response_ids, known["pk"], assume_unique=True, return_indices=True)
+        styles[places] = np.column_stack([known[name][rows] for name in FEATURES])
+        missing = response_ids[np.setdiff1d(needed, places)].tolist()
+        for number, keys in enumerate(bulk.chunks(missing, TEXTS_AT_ONCE)):
+            progress(number * TEXTS_AT_ONCE, len(missing), "Counting lists, headers and bold")
+            texts = dict(Response.objects.filter(pk__in=keys, has_text=True).values_list("pk", "text"))
+            if texts:
+                counts = style_features(list(texts.values()))
+                styles[np.searchsorted(response_ids, list(texts))] = counts
+                new = np.column_stack([counts.astype(np.int64), list(texts)]).tolist()
+                with bulk.short_write():
+                    bulk.insert(Style, [*FEATURES, "response"], new, project=project)
+    return styles

@@ -1,0 +1,167 @@
+"""The first step of a refit: load a project's standing judgments as arrays. No text is read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from django.db.models import Case, Q, Value, When
+from django.db.models.functions import Coalesce, Least, Length
+from django.db.models.lookups import LessThan
+
+from annotations import ledger
+from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
+from annotations.options import CollectingOptions
+from annotations.votes import CLASSES, PURPOSES, is_marked
+from learning.options import RankingOptions
+from learning.stats.votes import UNKNOWN, VOTE, Bools, Floats, Ints, Votes
+from learning.tables import Epoch, Labels, Table, read_table
+from tiebreak.progress import Progress, silent
+from tiebreak.projects import audit
+from tiebreak.projects.models import Project
+
+# Columns that go into `Votes` as they are.
+VOTE_COLUMNS = {
+    "preference": np.int8,
+    "graded": np.bool_,
+    "both_bad": np.bool_,
+    "count": np.int64,
+    "confidence": np.float64,
+    "seconds": np.float64,
+}
+# A shorter reason, such as ".", is as good as missing.
+MIN_REASON_LENGTH = 3
+# The time from which a vote decays: when it was cast or, if that is unknown or in the future, when it was stored.
+DECAY_START = Epoch(Least(Coalesce("time", "created"), "created"))
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedVotes:
+    """The votes, and the primary keys behind their numbers."""
+
+    votes: Votes
+    judgment_ids: Ints
+    comparison_ids: Ints
+    prompt_ids: Ints
+    response_ids: Ints
+    annotator_ids: Ints
+    # Each response's `text_hash`.
+    texts: Ints
+    # Each response's place in `votes.models`, or UNKNOWN.
+    response_models: Ints
+    # For each vote, `DECAY_START` if the project's votes decay, and otherwise 0.
+    decay_start: Floats
+    # Each vote's stored class, and whether its comparison is active gold.
+    classes: Ints
+    on_gold: Bools
+
+
+def known_length(path: str = "") -> Case:
+    """Give the length of the response that `path` leads to, or null in a log without texts."""
+    return Case(When(**{f"{path}has_text": True}, then=f"{path}length"))
+
+
+def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
+    """Read the votes with no lock or transaction. An import is wholly in or out, and a revised vote is there once."""
+    while True:
+        if loaded := _load(project, progress):
+            return loaded
+
+
+def _load(project: Project, progress: Progress) -> LoadedVotes | None:
+    """Read the tables once. Return None if a correction moved or removed rows meanwhile."""
+    corrections, scope = audit.count_corrections(project), ledger.as_of_now(project)
+    categories, models, annotators = Labels(), Labels(), Labels()
+    judgments = _read_judgments(project, scope, categories, progress)
+    on_gold, truth = _gold_answers(scope, judgments)
+
+    # Each table is read after those that point at it, so it has every row that they need.
+    comparisons = read_table(
+        Comparison.objects.filter(project=project),
+        dict.fromkeys(("prompt", "response_a", "response_b"), np.int64),
+        lambda rows: progress(rows, None, f"Reading comparisons: {rows:,}"),
+    )
+    responses = read_table(
+        Response.objects.filter(project=project).annotate(size=known_length()),
+        {"model": models, "text_hash": np.int64, "size": np.float64},
+        lambda rows: progress(rows, None, f"Reading responses: {rows:,}"),
+    )
+    prompt_ids = read_table(Prompt.objects.filter(project=project).exclude(has_text=False, external_id=""), {})["pk"]
+    voters = read_table(Annotator.objects.filter(project=project), {"name": annotators})
+    if audit.count_corrections(project) != corrections:
+        return None
+
+    comparison = np.searchsorted(comparisons["pk"], judgments["comparison"])
+    a, b = (np.searchsorted(responses["pk"], comparisons[side])[comparison] for side in ("response_a", "response_b"))
+    model_names, model = models.in_order(responses["model"])
+    category_names, category = categories.in_order(judgments["category"])
+    annotator_names, annotator = annotators.in_order(voters["name"])
+    votes = Votes(
+        comparison=comparison,
+        prompt=_positions(prompt_ids, comparisons["prompt"])[comparison],
+        response_a=a,
+        response_b=b,
+        model_a=model[a],
+        model_b=model[b],
+        annotator=np.append(annotator, UNKNOWN)[_positions(voters["pk"], judgments["annotator"])],
+        category=category,
+        flipped=np.nan_to_num(judgments["flipped"], nan=UNKNOWN).astype(np.int8),
+        length_a=responses["size"][a],
+        length_b=responses["size"][b],
+        time=judgments["epoch"],
+        purpose=judgments["purpose"].astype(np.int8),
+        truth=truth.astype(np.int8),
+        unexplained=judgments["short_reason"] & ~np.isnan(judgments["assignment"]),
+        models=model_names,
+        annotators=annotator_names,
+        categories=category_names,
+        **{name: judgments[name] for name in VOTE_COLUMNS},
+    )
+    return LoadedVotes(
+        votes=votes,
+        judgment_ids=judgments["pk"],
+        comparison_ids=comparisons["pk"],
+        prompt_ids=prompt_ids,
+        response_ids=responses["pk"],
+        annotator_ids=voters["pk"][np.argsort(annotator)],
+        texts=responses["text_hash"],
+        response_models=model,
+        decay_start=judgments["decay_start"],
+        classes=judgments["quality"],
+        on_gold=on_gold,
+    )
+
+
+def _read_judgments(project: Project, scope: Q, categories: Labels, progress: Progress) -> Table:
+    nullable = dict.fromkeys(("annotator", "assignment", "flipped", "epoch", "decay_start"), np.float64)
+    labels = {"category": categories, "purpose": Labels(PURPOSES), "quality": Labels(CLASSES)}
+    needs_reason = CollectingOptions.of(project).reason == "required"
+    short_reason = LessThan(Length("reason"), MIN_REASON_LENGTH) if needs_reason else Value(False)
+    decay_start = DECAY_START if RankingOptions.of(project).half_life else Value(0.0)
+    standing = Judgment.objects.current().filter(scope)
+    judgments = read_table(
+        standing.annotate(epoch=Epoch("time"), short_reason=short_reason, decay_start=decay_start),
+        {"comparison": np.int64, "short_reason": np.bool_, **labels, **nullable, **VOTE_COLUMNS},
+        lambda rows: progress(rows, None, f"Reading votes: {rows:,}"),
+    )
+    # A vote that was revised between two pages has been read twice. The later one stands.
+    keep = np.isnan(judgments["assignment"])
+    newest_first = np.flatnonzero(~keep)[::-1]
+    keep[newest_first[np.unique(judgments["assignment"][newest_first], return_index=True)[1]]] = True
+    return judgments if keep.all() else {name: column[keep] for name, column in judgments.items()}
+
+
+def _gold_answers(scope: Q, judgments: Table) -> tuple[Bools, Ints]:
+    """Tell for each vote whether its comparison is active gold, and the answer that it is marked against or UNKNOWN."""
+    active = Gold.objects.filter(scope, is_active=True).annotate(promoted=Q(source=Gold.Source.PROMOTED))
+    gold = read_table(active, {"comparison": np.int64, "direction": np.int64, "promoted": np.bool_})
+    order = np.argsort(gold["comparison"])
+    place = _positions(gold["comparison"][order], judgments["comparison"])
+    direction, promoted = (np.append(gold[name][order], 0)[place] for name in ("direction", "promoted"))
+    on_gold = place != UNKNOWN
+    marked = is_marked(is_vote=judgments["purpose"] == VOTE, on_active_gold=on_gold, on_promoted_gold=promoted > 0)
+    return on_gold, np.where(marked, 1 - direction, UNKNOWN)
+
+
+def _positions(ids: Ints, wanted: Ints | Floats) -> Ints:
+    """Return the index of each of `wanted` in the ascending `ids`, or UNKNOWN."""
+    place = np.searchsorted(ids, wanted)
+    return np.where(np.append(ids, UNKNOWN)[place] == wanted, place, UNKNOWN)

@@ -1,0 +1,117 @@
+"""The last step of a refit: store the annotators' profiles, the votes' classes and the preference pairs.
+
+Only rows that differ are written. The caller holds the project's refit lock.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from annotations.curating import suspend_automatically
+from annotations.ledger import left_out
+from annotations.models import Annotator, AnnotatorProfile, Judgment, PreferencePair
+from annotations.votes import CLASSES
+from learning.options import TrustOptions
+from learning.refit.load import LoadedVotes
+from learning.stats.consensus import Consensus
+from learning.stats.trust.assessment import Assessment
+from learning.stats.trust.findings import Finding, find_faults, json_number
+from learning.stats.trust.mixture import KINDS
+from learning.tables import Table, sync_rows
+from tiebreak import bulk
+from tiebreak.jobs.context import JobContext
+from tiebreak.projects.models import Project
+from tiebreak.webhooks.events import emit, listeners
+from tiebreak.webhooks.models import Event
+
+COUNTS = ("votes", "compared", "gold_seen", "repeats")
+RATES = ("agreement", "gold_rate", "consistency", "confidence", "seconds")
+ANNOUNCED = ("flags", "reasons", "votes", "weight", "risk")
+# So that the order of a sum never makes a row count as changed.
+PAIR_DECIMALS = 9
+
+
+def store_trust(job: JobContext, loaded: LoadedVotes, trust: Assessment) -> int:
+    """Store the profiles and classes, suspend annotators if the settings say so, and return how many are flagged."""
+    options = TrustOptions.of(job.project)
+    findings = find_faults(loaded.votes, trust)
+    profiles = {pk: _profile(trust, who, findings[who]) for who, pk in enumerate(loaded.annotator_ids.tolist())}
+    _store_profiles(job, profiles)
+    _store_classes(job, loaded, trust)
+    if options.auto_suspend:
+        judged = {pk: one for pk, one in profiles.items() if one["verdict"] != "uncertain"}
+        suspects = {pk: one for pk, one in judged.items() if one["model_weight"] < options.suspend_below}
+        with job.commit():
+            suspend_automatically(job.project, {pk: "; ".join(one["reasons"]) for pk, one in suspects.items()})
+    return sum(bool(finding.flags) for finding, heard in zip(findings, trust.decisions.heard, strict=True) if heard)
+
+
+def store_pairs(job: JobContext, loaded: LoadedVotes, consensus: Consensus) -> int:
+    """Store the preference pairs, which exports read, and return how many rows changed."""
+    wanted: Table = {
+        "pk": loaded.comparison_ids[consensus.comparison],
+        "chosen": loaded.response_ids[consensus.chosen],
+        "rejected": loaded.response_ids[consensus.rejected],
+        "margin": consensus.margin.round(PAIR_DECIMALS),
+        "probability": consensus.probability.round(PAIR_DECIMALS),
+        "votes": consensus.votes,
+    }
+    return sync_rows(job, PreferencePair, wanted, "Storing pairs")
+
+
+def _profile(trust: Assessment, who: int, finding: Finding) -> dict[str, Any]:
+    records = trust.records
+    return {
+        **{name: int(getattr(records, name)[who]) for name in COUNTS},
+        **{name: json_number(getattr(records, name)[who]) for name in RATES},
+        "spread": records.spread[who].astype(int).tolist(),
+        "score": json_number(trust.score[who]),
+        "trusted": bool(trust.trusted[who]),
+        "vouched": bool(trust.vouched[who]),
+        "kinds": dict(zip(KINDS, trust.mixture.kinds[who].round(2).tolist(), strict=True)),
+        "model_weight": float(trust.model_weight[who]),
+        "weight": float(trust.weight[who]),
+        **vars(finding),
+    }
+
+
+def _store_profiles(job: JobContext, profiles: dict[int, dict[str, Any]]) -> None:
+    if not profiles:
+        return
+    names = list(next(iter(profiles.values())))
+    rows = AnnotatorProfile.objects.filter(project=job.project).values("pk", *names)
+    stored = {row.pop("pk"): row for row in rows}
+    changed = [pk for pk, profile in profiles.items() if stored.get(pk) != profile]
+    flagged_before = {pk for pk, profile in stored.items() if profile["flags"]}
+    for chunk in bulk.chunks(changed, 200):
+        newly_flagged = {pk: profiles[pk] for pk in chunk if profiles[pk]["flags"] and pk not in flagged_before}
+        with bulk.short_write(), job.commit():
+            AnnotatorProfile.objects.bulk_create(
+                [AnnotatorProfile(pk=pk, project=job.project, **profiles[pk]) for pk in chunk],
+                update_conflicts=True,
+                unique_fields=["annotator"],
+                update_fields=names,
+            )
+            _announce_flagged(job.project, newly_flagged)
+
+
+def _store_classes(job: JobContext, loaded: LoadedVotes, trust: Assessment) -> None:
+    changed = trust.classes != loaded.classes
+    done, total = 0, int(changed.sum())
+    for number, name in enumerate(CLASSES):
+        for chunk in bulk.chunks(loaded.judgment_ids[np.flatnonzero(changed & (trust.classes == number))].tolist()):
+            job.progress(done, total, "Storing the votes' classes")
+            with bulk.short_write(), job.commit():
+                Judgment.objects.filter(pk__in=chunk).update(quality=name)
+            done += len(chunk)
+
+
+def _announce_flagged(project: Project, profiles: Mapping[int, Mapping[str, Any]]) -> None:
+    """Tell webhooks of newly flagged annotators whose votes still count, in the transaction that stores them."""
+    if not profiles or not listeners(project, Event.ANNOTATOR_FLAGGED):
+        return
+    heard = Annotator.objects.filter(pk__in=list(profiles)).exclude(pk__in=left_out(project))
+    for pk, name in heard.order_by("pk").values_list("pk", "name"):
+        facts = {fact: profiles[pk][fact] for fact in ANNOUNCED}
+        emit(project, Event.ANNOTATOR_FLAGGED, {"annotator": {"id": pk, "name": name}, **facts})

@@ -1,0 +1,169 @@
+import random
+from datetime import timedelta
+from itertools import combinations
+
+import pytest
+from django.utils import timezone
+
+from annotations.changes import REFIT
+from annotations.leasing import annotator_for, lease_next
+from annotations.voting import Vote, cast_vote
+from learning import jobs
+from learning.ranking import slices
+from learning.ranking.models import Tally
+from support.rows import row
+from tiebreak.jobs.models import Job, Status
+from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.running import run
+from tiebreak.progress import silent
+from tiebreak.projects.configuring import configure
+from tiebreak.projects.members import add_member
+
+ROUTE = "/api/v1/projects/study/leaderboard/"
+
+
+@pytest.fixture
+def study(project, load, command, monkeypatch):
+    """Fits a project that counts as large under some settings, and returns a way to vote in it."""
+
+    def start(**settings):
+        monkeypatch.setattr("annotations.totals.SUMMED_AT_ONCE", 10)
+        configure(project, {"min_seconds": 0, "overlap": 5, "gold_rate": 0, **settings}, actor="test")
+        chance, now = random.Random(0), timezone.now()
+        load(
+            row(number, model_a=f"m{a}", model_b=f"m{b}", annotator=f"annotator-{who}")
+            | {"preference": max(-3, min(3, b - a + chance.randint(-2, 1))), "confidence": 0.8}
+            | {"time": (now - timedelta(days=chance.uniform(1, 9))).isoformat()}
+            for number, (a, b) in enumerate(list(combinations(range(4), 2)) * 8)
+            for who in range(3)
+        )
+        command("fit", "study")
+        Job.objects.all().delete()
+        voter, last = annotator_for(add_member(project, "voter", "annotator", actor="test")), []
+
+        def vote(preference, *, revise=False):
+            if not revise:
+                last[:] = [lease_next(voter)[0]]
+            cast_vote(voter, last[0], Vote(-preference if last[0].flipped else preference))
+
+        return vote
+
+    return start
+
+
+def update(project):
+    return run_now(jobs.UPDATE, project, progress=silent)
+
+
+def column(key):
+    return {model["name"]: model[key] for model in Tally.objects.get().leaderboard["models"]}
+
+
+@pytest.mark.parametrize("mode", ["online", "streaming"])
+def test_updates_land_on_the_full_fit_when_trust_stands_still(study, project, command, mode):
+    vote = study(update_mode=mode, half_life_days=2, trust_model=False)
+    vote(3)
+    command("fit", "study")
+    before = column("score")
+    vote(-3, revise=True)
+    vote(3)
+    vote(-1, revise=True)
+    assert update(project) == {"added": 2}
+    vote(2, revise=True)
+    vote(-3, revise=True)
+    for _ in range(6):
+        vote(-3)
+    assert (update(project), update(project)) == ({"added": 7}, {"added": 0})
+    scores, votes = column("score"), column("votes")
+    assert (Tally.objects.get().leaderboard["votes"], scores != pytest.approx(before, abs=0.05)) == (152, True)
+    command("fit", "study")
+    assert (scores, votes) == (pytest.approx(column("score"), abs=1e-4), column("votes"))
+
+
+def test_updates_land_near_the_full_fit_at_the_last_trust(study, project, command):
+    vote = study()
+    vote(1)
+    command("curate", "study", "voter", "--decision=weigh", "--weight", "0.5", "--reason", "A test")
+    for _ in range(12):
+        vote(3)
+    update(project)
+    scores = column("score")
+    command("fit", "study")
+    assert scores == pytest.approx(column("score"), abs=0.01)
+
+
+@pytest.mark.parametrize(("trusted", "counted"), [(False, 0), (True, 1)])
+def test_an_update_judges_a_quick_vote_as_a_refit_does(study, project, command, trusted, counted):
+    vote = study(min_seconds=600)
+    if trusted:
+        command("curate", "study", "voter", "--decision", "trust", "--reason", "An expert")
+        command("fit", "study")
+    before = Tally.objects.get().leaderboard["votes"]
+    vote(3)
+    update(project)
+    assert Tally.objects.get().leaderboard["votes"] == command("leaderboard", "study")["votes"] == before + counted
+
+
+def test_a_large_projects_refit_waits_in_proportion_to_its_cost(study, project):
+    vote = study()
+    Tally.objects.update(refit_seconds=60)
+    vote(1)
+    assert Job.objects.get().kind == jobs.UPDATE
+    update(project)
+    assert (Job.objects.get(kind=REFIT).run_after - timezone.now()).total_seconds() == pytest.approx(600, abs=30)
+
+
+def test_a_mini_batch_waits_until_it_is_full(study, project):
+    vote, results = study(update_mode="mini-batch", batch_votes=3), []
+    for _ in range(4):
+        vote(1)
+        results.append(update(project))
+    assert results == [{"waiting": 1}, {"waiting": 2}, {"added": 3}, {"waiting": 1}]
+
+
+@pytest.mark.parametrize(("minutes", "booked"), [(0, []), (90, [(REFIT, 90)])])
+def test_a_full_batch_keeps_to_its_schedule(study, command, minutes, booked):
+    study(update_mode="full-batch", refit_minutes=minutes)(1)
+    assert [
+        (job.kind, round((job.run_after - job.created) / timedelta(minutes=1))) for job in Job.objects.all()
+    ] == booked
+    assert command("leaderboard", "study")["votes"] == 145
+
+
+def test_in_streaming_mode_a_vote_halves_in_one_half_life(project, load, command):
+    load([row(winner="a", count=4, time="2020-01-01T00:00Z"), row(winner="b", time="2020-01-21T00:00Z")])
+    assert command("leaderboard", "study")["models"][0]["score"] > 0.5
+    configure(project, {"update_mode": "streaming", "half_life_days": 10}, actor="test")
+    assert command("leaderboard", "study")["models"][0]["score"] == 0
+
+
+def test_polling_a_large_project_never_reads_its_votes(study, project, api, command, signed_in, monkeypatch):
+    vote, service = study(), api("service")
+    vote(1)
+    update(project)
+    query = {"a": "m0", "b": "m3"}
+    with monkeypatch.context() as patch:
+        patch.setattr(slices, "load_votes", None)
+        board = service.get(ROUTE).json()
+        assert (board["votes"], board["stale"]) == (145, True)
+        first, second = service.get(ROUTE, query), service.get(ROUTE, query)
+        assert (first.status_code, first.json()["id"]) == (202, second.json()["id"])
+        assert service.get(ROUTE, {"a": "m0", "b": "m9"}).status_code == 400
+        assert "Working out" in signed_in("curator").get("/admin/p/study/leaderboard/?style_control=on").text
+    run(first.json()["id"])
+    assert (
+        service.get(ROUTE, query).json()["matchup"]
+        == command("leaderboard", "study", "--versus", "m0", "m3")["matchup"]
+    )
+    command("fit", "study")
+    assert service.get(ROUTE, query).status_code == 202
+    assert Job.objects.filter(status=Status.FAILED).count() == 0
+
+
+def test_a_refusal_that_took_a_job_to_find_is_remembered(study, load, command, api):
+    study()
+    load([row(99, winner="a", category="code")])
+    command("fit", "study")
+    service, query = api("service"), {"a": "m0", "b": "m3", "category": "code"}
+    run(service.get(ROUTE, query).json()["id"])
+    assert service.get(ROUTE, query).status_code == 400
