@@ -1,1 +1,0 @@
-"""A project to try Tiebreak on: invented models, and votes from simulated annotators."""

@@ -1,1 +1,0 @@
-"""The text encoder that every learned model shares, and its cache."""

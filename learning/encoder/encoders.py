@@ -1,4 +1,4 @@
-"""Texts to vectors of length 1. It imports no Django, and loads a model only when asked for one."""
+"""Text encoders, which turn texts into unit vectors. This imports no Django, and loads a model only on first use."""
 
 import hashlib
 import os
@@ -18,10 +18,10 @@ Vectors = NDArray[np.float32]
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 LEXICAL = "lexical"
-# The default model's commit on the Hugging Face Hub, and a count of the changes to the lexical encoder.
+# The default model's commit on the Hugging Face Hub, and the lexical encoder's version.
 REVISIONS = {DEFAULT: "751bff37182d3f1213fa05d7196b954e230abad9", LEXICAL: "1"}
 TOKENIZER, NETWORK = "tokenizer.json", "onnx/model.onnx"
-# Read at each end of a text.
+# The most tokens that are read at each end of a text.
 MAX_TOKENS = 256
 # Far more than MAX_TOKENS tokens, so the tokenizer never works through text that is then cut.
 MAX_CHARACTERS = 4000
@@ -29,7 +29,7 @@ TOKENS_PER_BATCH = 1024
 
 
 class Pin(NamedTuple):
-    """Exactly which encoder: equal pins give equal vectors.
+    """An encoder at an exact revision, so that equal pins give equal vectors.
 
     The revision is a commit on the Hub, or the hash of a folder's files. Versions that release 0.1.0 trained have
     none. They learned from the start of each text alone, so that is all that their encoder reads.
@@ -43,6 +43,7 @@ class Pin(NamedTuple):
 
     @property
     def reads_ends(self) -> bool:
+        """Tell whether it reads both ends of a long text, and looks for the request in a long prompt."""
         return bool(self.revision)
 
     def visible(self, text: str) -> str:
@@ -56,11 +57,11 @@ class Encoder(Protocol):
     size: int
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        """(texts, size). A text with nothing to go on may give zeros."""
+        """Return a vector for each text, (texts, size). A text without words may give zeros."""
 
 
-def wanted(name: str = "") -> Pin:
-    """Read an encoder's name, by default TIEBREAK_ENCODER. `NAME@REVISION` chooses a revision on the Hub."""
+def requested_pin(name: str = "") -> Pin:
+    """Parse `NAME` or `NAME@REVISION`, by default TIEBREAK_ENCODER. Unlike `pin`, it looks up no revision."""
     name = name or os.environ.get("TIEBREAK_ENCODER", "").strip() or DEFAULT
     if name not in REVISIONS and Path(name).is_dir():
         return Pin(str(Path(name).resolve()), "")
@@ -69,11 +70,11 @@ def wanted(name: str = "") -> Pin:
 
 
 def pin(name: str = "") -> Pin:
-    """Fix the encoder for a new version, at the revision that its name stands for today."""
-    found = wanted(name)
+    """Return the encoder for a new version, at the revision that its name stands for today."""
+    found = requested_pin(name)
     if found in REVISIONS.items():
         return found
-    with _loading(found.name):
+    with _loading_errors(found.name):
         if Path(found.name).is_dir():
             return Pin(found.name, _digest(_files(found)))
         # The Hub's cache keeps each file in a folder that is named after its commit.
@@ -84,16 +85,16 @@ def pin(name: str = "") -> Pin:
 def load_encoder(pinned: Pin) -> Encoder:
     if pinned.name == LEXICAL:
         return LexicalEncoder(pinned)
-    with _loading(pinned.name):
+    with _loading_errors(pinned.name):
         return OnnxEncoder(pinned)
 
 
-def unit(vectors: NDArray[np.floating]) -> Vectors:
+def normalise(vectors: NDArray[np.floating]) -> Vectors:
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12), np.float32)
 
 
 class LexicalEncoder:
-    """Hashed words and word pairs. It needs no download."""
+    """Hashed counts of words and word pairs. It needs no download."""
 
     size = 1024
 
@@ -110,7 +111,7 @@ class LexicalEncoder:
             return np.zeros((0, self.size), np.float32)
         counts = self.hasher.transform(map(self.pinned.visible, texts))
         counts.data = np.sign(counts.data) * np.log1p(np.abs(counts.data))
-        return unit(counts.toarray())
+        return normalise(counts.toarray())
 
 
 class OnnxEncoder:
@@ -133,7 +134,7 @@ class OnnxEncoder:
         self.size = int(self._run(self._windows("size")).shape[1])
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        # Longest first and in batches of like length, so that little is padding.
+        # Longest first and in batches of similar length, so that little is padding.
         windows = [(window, at) for at, text in enumerate(texts) for window in self._windows(text)]
         windows.sort(key=lambda window: -len(window[0]))
         sums, start = np.zeros((len(texts), self.size), np.float32), 0
@@ -141,10 +142,10 @@ class OnnxEncoder:
             batch = windows[start : start + max(1, TOKENS_PER_BATCH // max(1, len(windows[start][0])))]
             np.add.at(sums, [at for _, at in batch], self._run([tokens for tokens, _ in batch]))
             start += len(batch)
-        return unit(sums)
+        return normalise(sums)
 
     def _windows(self, text: str) -> list[list[int]]:
-        """Return a text's first tokens, and the last of those that are left over."""
+        """Return a text's first tokens and, if it has more, its last tokens as a second window."""
         from tokenizers import Truncation
 
         text = self.pinned.visible(text)
@@ -153,12 +154,12 @@ class OnnxEncoder:
             return [whole]
         cuts = [Truncation(MAX_TOKENS)]
         if self.pinned.reads_ends:
-            marks = len(self.tokenizer.encode("").ids)
-            cuts.append(Truncation(min(len(whole) - MAX_TOKENS + marks, MAX_TOKENS), direction="left"))
+            special_tokens = len(self.tokenizer.encode("").ids)
+            cuts.append(Truncation(min(len(whole) - MAX_TOKENS + special_tokens, MAX_TOKENS), direction="left"))
         return [self.tokenizer.encode(text, truncation=cut).ids for cut in cuts]
 
     def _run(self, tokens: list[list[int]]) -> Vectors:
-        """Return the sum of each window's states."""
+        """Return the sum of each window's token states, (windows, size)."""
         ids, mask = np.zeros((2, len(tokens), max(1, *map(len, tokens))), np.int64)
         for row, one in enumerate(tokens):
             ids[row, : len(one)], mask[row, : len(one)] = one, 1
@@ -168,17 +169,17 @@ class OnnxEncoder:
 
 
 def needs_download(pinned: Pin) -> bool:
-    """Raises ValueError if the name is no folder and could be no model's name."""
+    """Tell whether a file is missing from the cache. Raises ValueError if the name can be no folder or model."""
     if pinned.name == LEXICAL or Path(pinned.name).is_dir():
         return False
-    return not all(_cached_file(pinned, place) for place in (TOKENIZER, NETWORK))
+    return not all(_cached_file(pinned, filename) for filename in (TOKENIZER, NETWORK))
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # The hub, the tokenizer and the runtime each have their own kinds.
+    except Exception as error:  # The hub, the tokenizer and the runtime each raise their own exceptions.
         raise BadInput(
             f"Cannot load the encoder {name!r}: {shorten(error, 200)}. Set TIEBREAK_ENCODER to a model or folder "
             "with tokenizer.json and onnx/model.onnx, or train with TIEBREAK_ENCODER=lexical, which needs none."
@@ -200,18 +201,18 @@ def _digest(paths: Sequence[str]) -> str:
     return "".join(digests)
 
 
-def _hub_file(pinned: Pin, place: str) -> str:
-    """A copy at hand is used as it is, so that serving never waits for the network."""
+def _hub_file(pinned: Pin, filename: str) -> str:
+    """Return the path of a Hub file. A cached copy is used unchecked, so serving never waits for the network."""
     from huggingface_hub import hf_hub_download
 
     revision = pinned.revision or REVISIONS.get(pinned.name)
-    return _cached_file(pinned, place) or hf_hub_download(pinned.name, place, revision=revision)
+    return _cached_file(pinned, filename) or hf_hub_download(pinned.name, filename, revision=revision)
 
 
-def _cached_file(pinned: Pin, place: str) -> str | None:
-    """Without a revision: the copy of the main branch that was downloaded last, or else the default's."""
+def _cached_file(pinned: Pin, filename: str) -> str | None:
+    """Return the path of a cached file, if any. Without a revision, try the main branch and then the default's."""
     from huggingface_hub import try_to_load_from_cache
 
     revisions = [pinned.revision] if pinned.revision else ["main", REVISIONS.get(pinned.name)]
-    found = (try_to_load_from_cache(pinned.name, place, revision=revision) for revision in revisions)
+    found = (try_to_load_from_cache(pinned.name, filename, revision=revision) for revision in revisions)
     return next((path for path in found if isinstance(path, str)), None)

@@ -1,1 +1,0 @@
-"""Thumbs from production: where each model can be relied on, which to pick, and what keeps going wrong."""

@@ -1,4 +1,4 @@
-"""A project's categories: the starter set, and replacing them from a config."""
+"""A project's feedback categories: the starter set, and reading and replacing them as a config."""
 
 import json
 from importlib.resources import files
@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
+from django.db.models.signals import post_save
+from django.dispatch import receiver
 
 from learning.feedback.jobs import request_update
-from learning.feedback.keywords import UNCATEGORIZED, Definition, Sorter, compiled, words
+from learning.feedback.keywords import UNCATEGORIZED, lines, words
 from learning.feedback.models import Category, Event
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -25,39 +27,31 @@ MAX_CONFIG_BYTES = 2**20
 CATEGORIES = Vocabulary("category", stored(Category, "name"), stored(Event, "category"), fixed(UNCATEGORIZED))
 
 
-def lines(text: str) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, text.splitlines())))
-
-
-def sorter_of(project: Project) -> Sorter:
-    rows = project.feedback_categories.order_by("name").values_list("name", "keywords", "tools")
-    return compiled(tuple(Definition(name, lines(keywords), lines(tools)) for name, keywords, tools in rows))
+@receiver(post_save, sender=Project)
+def add_starter_set(instance: Project, created: bool, raw: bool, **_: Any) -> None:
+    if created and not raw:
+        starter = parse_config(json.loads(files("learning.feedback").joinpath("starter.json").read_bytes()))
+        Category.objects.bulk_create(Category(project=instance, name=name, **one) for name, one in starter.items())
 
 
 def describe_categories(project: Project) -> dict[str, Any]:
-    """In the shape of a config."""
+    """Return the categories in the shape of a config."""
     return {
         one.name: {"keywords": lines(one.keywords), "tools": lines(one.tools), "action": one.action}
         for one in project.feedback_categories.order_by("name")
     }
 
 
-def add_starter_set(instance: Project, created: bool, raw: bool, **signal: Any) -> None:
-    if created and not raw:
-        starter = parse_config(json.loads(files("learning.feedback").joinpath("starter.json").read_bytes()))
-        Category.objects.bulk_create(Category(project=instance, name=name, **one) for name, one in starter.items())
-
-
 def replace_categories(project: Project, config: dict[str, dict[str, str]], *, actor: str) -> None:
-    """Takes what `parse_config` gives. A category that stays keeps its action unless the config has one."""
+    """Replace the categories by a parsed config. One that stays keeps its action unless the config gives another."""
     with transaction.atomic():
         project.feedback_categories.exclude(name__in=config).delete()
         for name, fields in config.items():
             Category.objects.update_or_create(project=project, name=name, defaults=fields)
-        note_change(project, actor, ", ".join(config))
+        record_change(project, actor, ", ".join(config))
 
 
-def carry_rule(project: Project, old: str, new: str) -> None:
+def rename_rule(project: Project, old: str, new: str) -> None:
     """Move a renamed category's rule, and so its edited action, to the new name."""
     rules = project.feedback_rules
     if rule := rules.filter(category=old).first():
@@ -67,7 +61,8 @@ def carry_rule(project: Project, old: str, new: str) -> None:
             rules.filter(pk=rule.pk).update(category=new)
 
 
-def note_change(project: Project, actor: str, names: str) -> None:
+def record_change(project: Project, actor: str, names: str) -> None:
+    """Write a change of categories to the audit log, and have the events sorted again."""
     audit.record(project, actor, "changed feedback categories", shorten(names, 200))
     request_update(project, delay=0)
 
@@ -77,7 +72,7 @@ def read_config(name: str) -> dict[str, dict[str, str]]:
 
 
 def parse_config(config: object) -> dict[str, dict[str, str]]:
-    """From `{NAME: {keywords, tools, action}}` to the fields of each category."""
+    """Check `{NAME: {keywords, tools, action}}`, and return the model fields of each category."""
     if isinstance(config, dict) and isinstance(inner := config.get("categories"), dict):
         config = inner if all(isinstance(value, dict) for value in inner.values()) else config
     if not isinstance(config, dict) or len(config) > MAX_CATEGORIES:

@@ -1,4 +1,4 @@
-"""Events and choices are the truth. Posteriors, the policy and the facts of rules can be rebuilt from them."""
+"""Thumbs from production and logged model choices. Posteriors, the policy and rules' facts are rebuilt from them."""
 
 import json
 
@@ -11,6 +11,10 @@ from tiebreak.chat import Message
 from tiebreak.files.models import Imported
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
+
+# DPO's β: the higher it is, the nearer a policy stays to its reference.
+DEFAULT_BETA, MIN_BETA, MAX_BETA = 0.1, 0.001, 100
+MAX_ACTION = 5000
 
 
 class Signal(models.IntegerChoices):
@@ -27,7 +31,7 @@ class Event(Imported):
     signal = models.SmallIntegerField(choices=Signal.choices)
     intensity = models.FloatField(null=True, blank=True)
     model = models.CharField(max_length=LABEL_LENGTH, blank=True)
-    # A JSON list of names, and a digest of the category definitions that gave it.
+    # A JSON list of names, and a digest of the category definitions that produced it.
     categories = models.TextField(editable=False)
     sorted_by = models.CharField(max_length=16, editable=False)
     category = models.CharField("given category", max_length=LABEL_LENGTH, blank=True)
@@ -70,7 +74,7 @@ class Event(Imported):
 
     @property
     def gist(self) -> str:
-        """One line on what happened."""
+        """Return one line on what happened."""
         remarks = json.loads(self.remarks or "{}")
         said = [self.context or remarks.get("message"), remarks.get("whatWentWrong"), remarks.get("whatToChange")]
         return shorten(" – ".join(filter(None, said)) or remarks.get("last_action") or self.prompt, 300)
@@ -92,7 +96,7 @@ class Category(models.Model):
 
 
 class Summary(models.Model):
-    """The latest report, for pages. Writers of events take turns by locking this row."""
+    """The latest reliability report, for pages. Writers of events take turns by locking this row."""
 
     project = models.OneToOneField(Project, models.CASCADE, primary_key=True, related_name="+")
     report = models.JSONField(default=dict)
@@ -104,7 +108,7 @@ class Summary(models.Model):
 
 
 class Posterior(models.Model):
-    """One model in one category, as of the last update. `choose` reads nothing else."""
+    """The Beta posterior of one model in one category, as of the last update. Thompson sampling reads only these."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+")
     category = models.CharField(max_length=LABEL_LENGTH)
@@ -122,7 +126,7 @@ class Posterior(models.Model):
 class Policy(models.Model):
     project = models.OneToOneField(Project, models.CASCADE, primary_key=True, related_name="+")
     beta = models.FloatField()
-    # By category and model: the policy's logit less the reference's.
+    # By category and model: the policy's logit minus the reference's.
     shifts = models.JSONField(default=dict)
     report = models.JSONField(default=dict)
     trained = models.DateTimeField(default=timezone.now)
@@ -171,14 +175,16 @@ class Snapshot(models.Model):
 
 
 class Rule(models.Model):
-    """The row outlives its rule, so that an edited action is still there if the failures come back."""
+    """Advice for a category that keeps failing. The row stays when the failures stop, to keep an edited action."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="feedback_rules")
     category = models.CharField(max_length=LABEL_LENGTH)
     is_current = models.BooleanField(default=True, editable=False)
     confidence = models.FloatField(editable=False)
     facts = models.JSONField(editable=False)
-    action = models.TextField(blank=True, max_length=5000, help_text="Leave it empty to use the category's action.")
+    action = models.TextField(
+        blank=True, max_length=MAX_ACTION, help_text="Leave it empty to use the category's action."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "category"], name="rule_once")]

@@ -1,3 +1,5 @@
+"""The admin's page for the reward model: its figures, a form to try it, and the votes that it doubts."""
+
 from typing import Any
 
 from django import forms
@@ -11,12 +13,10 @@ from django.views.decorators.http import require_POST
 from annotations.admin.display import matchup, verdict
 from annotations.models import Judgment
 from learning.plots.lines import line_chart
-from learning.reward.doubts import standing_doubts
-from learning.reward.jobs import TRAIN
+from learning.reward.evaluation import latest_figures
 from learning.reward.models import KIND
-from learning.reward.reports import FORCE_HINT
-from learning.reward.rows import parse_query
-from learning.reward.serving import score_rows
+from learning.reward.serving import parse_query, score_rows
+from learning.reward.training import FORCE_HINT, TRAIN, standing_doubts
 from learning.versions.admin import outcome_badge, withdrawal_notice
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
@@ -71,6 +71,7 @@ def train_page(request: HttpRequest, project: Project) -> HttpResponse:
 
 
 def _trial(project: Project, form: TrialForm) -> dict[str, Any] | None:
+    """Return the scores of the form's responses, if it was sent."""
     if not form.is_valid():
         return None
     row = form.cleaned_data
@@ -84,9 +85,7 @@ def _trial(project: Project, form: TrialForm) -> dict[str, Any] | None:
 
 
 def _figures(project: Project, version: ModelVersion) -> dict[str, Any]:
-    # Here, so that the server starts without the mathematics.
-    from learning.reward.evaluating import latest_figures
-
+    """Return the page's context for the loss curves and the held-out figures."""
     curves = version.metrics["curves"]
     epochs = [str(epoch + 1) for epoch in range(len(curves["training_loss"]))]
     series = {"Training": curves["training_loss"], "Validation": curves["validation_loss"]}
@@ -101,6 +100,7 @@ def _figures(project: Project, version: ModelVersion) -> dict[str, Any]:
 
 
 def _doubts(project: Project, number: str | None) -> dict[str, Any]:
+    """Return the context for one page of the doubts that no curator has ruled on."""
     ruled = Judgment.objects.rulings().filter(comparison=OuterRef("judgment__comparison"))
     unruled = standing_doubts(project).filter(~Exists(ruled))
     parts = (f"judgment__comparison__{part}" for part in ("prompt", "response_a", "response_b"))

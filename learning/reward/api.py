@@ -1,3 +1,6 @@
+"""The API's routes that score responses, and that train and evaluate the reward model."""
+
+from functools import partial
 from typing import Any
 
 from django.urls import path
@@ -6,10 +9,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.reward import rows
-from learning.reward.jobs import EVALUATE, TRAIN
+from learning.reward.dataset import request_votes
+from learning.reward.evaluation import EVALUATE
 from learning.reward.models import KIND
-from learning.reward.serving import reward_model, score_rows
+from learning.reward.serving import parse_query, reward_model, score_rows
+from learning.reward.training import TRAIN
 from learning.versions.api import KINDS
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.fields import Body
@@ -19,11 +23,13 @@ from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.vocabulary import fixed
 
-# They are encoded while the caller waits.
+# Responses are encoded while the caller waits.
 MAX_RESPONSES = 128
 MAX_VOTES = 10_000
 
 KINDS.sources.append(fixed(KIND))
+
+document = partial(extend_schema, tags=["reward"])
 
 
 class RewardRowsSerializer(Body):
@@ -64,12 +70,10 @@ class Score(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = {"prompt": "What is 17 times 3?", "response": "51"}
 
-    @extend_schema(
-        tags=["reward"], summary="Score responses", request=RewardQuerySerializer, responses=RewardSerializer
-    )
+    @document(summary="Score responses", request=RewardQuerySerializer, responses=RewardSerializer)
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(RewardRowsSerializer)["rows"] if "rows" in request.data else [request.data]
-        queries = request_rows(given, rows.parse_query)
+        queries = request_rows(given, parse_query)
         if sum(len(query.replies) for query in queries) > MAX_RESPONSES:
             raise BadInput(f"A request scores at most {MAX_RESPONSES} responses.")
         result = score_rows(self.project, queries)
@@ -77,28 +81,18 @@ class Score(ProjectView):
 
 
 class Train(ProjectView):
-    @extend_schema(
-        tags=["reward"],
-        summary="Train a reward model",
-        request=RewardTrainingSerializer,
-        responses={202: JobSerializer},
-    )
+    @document(summary="Train a reward model", request=RewardTrainingSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         arguments = {name: value for name, value in self.checked(RewardTrainingSerializer).items() if value}
         return accepted(request, enqueue(TRAIN, self.project, arguments))
 
 
 class Evaluate(ProjectView):
-    @extend_schema(
-        tags=["reward"],
-        summary="Evaluate the reward model",
-        request=RewardRowsSerializer,
-        responses={202: JobSerializer},
-    )
+    @document(summary="Evaluate the reward model", request=RewardRowsSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(RewardRowsSerializer).get("rows")
-        arguments = {"votes": rows.request_votes(given)} if given else {}
-        reward_model(self.project)
+        arguments = {"votes": request_votes(given)} if given else {}
+        reward_model(self.project)  # Refuses at once if no version serves.
         return accepted(request, enqueue(EVALUATE, self.project, arguments))
 
 

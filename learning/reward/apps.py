@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
@@ -7,5 +5,4 @@ class RewardConfig(AppConfig):
     name = "learning.reward"
 
     def ready(self) -> None:
-        for module in ("options", "jobs", "prior", "doubts"):
-            import_module(f"learning.reward.{module}")
+        from learning.reward import evaluation, options, serving, training  # noqa: F401

@@ -1,18 +1,24 @@
-"""A project's trusted votes as examples."""
+"""The reward model's examples: from a project's trusted votes, or from the rows of a file or request."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypedDict
 
 import numpy as np
 
+from annotations.formats.rows import parse_row
+from annotations.formats.shapes import detect
 from annotations.models import Response
-from learning.columns import read_table
-from learning.loading import load_votes
-from learning.reward.network.examples import Examples, pool, prompt_hash
-from learning.reward.network.features import Reply
-from learning.reward.rows import wording
-from learning.stats.votes import RULING, Ints
-from learning.trust.assessing import assess_project
+from annotations.votes import FULL_CONFIDENCE, PURPOSES
+from learning.reward.network.scoring import Examples, Reply, pool_votes, prompt_hash
+from learning.stats.votes import RULING, Ints, Votes
+from learning.versions.lineage import keys_of
 from tiebreak import bulk
+from tiebreak.errors import BadInput
+from tiebreak.files.reading import Reader, Source
+from tiebreak.files.rows import faults_at, file_rows, request_rows
+from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, take_sample
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 
@@ -21,10 +27,17 @@ MAX_COMPARISONS = 100_000
 TEXT_COLUMNS = ("prompt__text", "text", "tool_calls")
 
 
+def response_text(text: str, tool_calls: str) -> str:
+    """Return a response as the model reads it. Outer white space is invisible on a page, so it must not count."""
+    return f"{text}\n{tool_calls}".strip()
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A project's examples, and the votes that they were pooled from."""
+
     examples: Examples
-    # For each vote: its key, its example, and 1 if it chose that example's A, -1 if B, or 0.
+    # For each vote: its primary key, its example, and 1 if it chose that example's A, -1 if B, or 0.
     judgment: Ints
     example: Ints
     side: Ints
@@ -33,36 +46,96 @@ class Dataset:
 
 
 def load_dataset(project: Project, progress: Progress) -> Dataset:
-    """Without gold, votes of no weight, and votes whose texts are missing or equal."""
+    """Pool a project's votes, without gold, votes of no weight, and votes whose texts are missing or equal."""
+    # These load scipy.
+    from learning.loading import load_votes
+    from learning.trust.assessing import assess_project
+
     loaded = load_votes(project, progress)
     votes = loaded.votes
     weight = votes.trusted_counts(assess_project(project, loaded, progress).weights * ~loaded.on_gold)
-    known = np.isin(loaded.response_ids, read_table(Response.objects.filter(project=project, has_text=True), {})["pk"])
-    usable = (weight > 0) & known[votes.response_a] & known[votes.response_b]
+    has_text = np.isin(loaded.response_ids, keys_of(Response.objects.filter(project=project, has_text=True)))
+    usable = (weight > 0) & has_text[votes.response_a] & has_text[votes.response_b]
     comparisons = np.unique(votes.comparison[usable])
     usable &= np.isin(votes.comparison, comparisons[-MAX_COMPARISONS:])
 
-    places: dict[Reply, int] = {}
-    place = np.zeros(len(known), np.int64)
+    indices: dict[Reply, int] = {}
+    index = np.zeros(len(has_text), np.int64)
     wanted = np.union1d(votes.response_a[usable], votes.response_b[usable])
     for number, keys in enumerate(bulk.chunks(loaded.response_ids[wanted].tolist())):
         progress(number * bulk.CHUNK, len(wanted), "Reading texts")
         rows = Response.objects.filter(pk__in=keys).order_by("pk").values_list(*TEXT_COLUMNS)
-        found = [places.setdefault((prompt, wording(text, calls)), len(places)) for prompt, text, calls in rows]
-        place[np.searchsorted(loaded.response_ids, keys)] = found
-    replies, a, b = list(places), place[votes.response_a], place[votes.response_b]
+        found = [indices.setdefault((prompt, response_text(text, calls)), len(indices)) for prompt, text, calls in rows]
+        index[np.searchsorted(loaded.response_ids, keys)] = found
+    replies, a, b = list(indices), index[votes.response_a], index[votes.response_b]
     usable &= a != b
     votes, a, b = votes.take(usable), a[usable], b[usable]
-    # Without a prompt's text, each pair of responses stands alone.
+    # Without a prompt's text, each pair of responses counts as a prompt of its own.
     prompts = np.array([prompt_hash(prompt) if prompt else -1 for prompt, _ in replies], np.int64)[a]
-    alone = (loaded.texts[votes.response_a] + loaded.texts[votes.response_b]) // 2
-    votes = replace(votes, response_a=a, response_b=b, prompt=np.where(prompts < 0, alone, prompts))
-    examples, example, facing = pool(replies, votes, weight[usable])
+    pair_hashes = (loaded.texts[votes.response_a] + loaded.texts[votes.response_b]) // 2
+    votes = replace(votes, response_a=a, response_b=b, prompt=np.where(prompts < 0, pair_hashes, prompts))
+    examples, example, orientation = pool_votes(replies, votes, weight[usable])
     return Dataset(
         examples=examples.trimmed(),
         judgment=loaded.judgment_ids[usable],
         example=example,
-        side=np.sign(votes.preference) * facing,
+        side=np.sign(votes.preference) * orientation,
         ruled=example[votes.purpose == RULING],
         left_out=max(len(comparisons) - MAX_COMPARISONS, 0),
     )
+
+
+class Vote(TypedDict):
+    """A vote to evaluate on. It is plain JSON, so that it can be a job's argument."""
+
+    prompt: str
+    a: str
+    b: str
+    preference: int
+    weight: float
+    purpose: int
+
+
+def file_votes(source: Source, hints: Hints) -> Iterator[Vote]:
+    """Return the votes of a file, in any shape that an import reads."""
+    return _detected_votes(source.name, take_sample(Reader(source), hints), hints, partial(file_rows, source))
+
+
+def request_votes(rows: Sequence[dict[str, Any]]) -> list[Vote]:
+    return list(_detected_votes("rows", Sample(rows[:SAMPLE_ROWS]), Hints(), partial(request_rows, rows)))
+
+
+def _detected_votes(
+    name: str, sample: Sample, hints: Hints, each_record: Callable[..., Iterable[list[Vote]]]
+) -> Iterator[Vote]:
+    with faults_at(name):
+        shape = detect(sample, hints)
+    for votes in each_record(lambda record: [parse_vote(row) for row in shape.rows(record)]):
+        yield from votes
+    with faults_at(name):
+        shape.finish()
+
+
+def parse_vote(fields: dict[str, Any]) -> Vote:
+    row = parse_row(fields)
+    if row.vote is None:
+        raise BadInput("a row to evaluate on needs a winner or a preference")
+    if not row.responses[0].has_text:
+        raise BadInput("a row to evaluate on needs the texts response_a and response_b")
+    a, b = (response_text(response.text, response.tool_calls) for response in row.responses)
+    weight = row.vote.count * (1 if row.vote.confidence is None else min(row.vote.confidence / FULL_CONFIDENCE, 1))
+    purpose = PURPOSES.index(row.vote.purpose)
+    return Vote(prompt=row.prompt.text, a=a, b=b, preference=row.vote.preference, weight=weight, purpose=purpose)
+
+
+def examples_of(votes: Iterable[Vote]) -> Examples:
+    """Pool parsed votes. Those between two equal texts are left out."""
+    indices: dict[Reply, int] = {}
+    table = []
+    for vote in votes:
+        if vote["a"] != vote["b"] and vote["weight"] > 0:
+            a, b = (indices.setdefault((vote["prompt"], text), len(indices)) for text in (vote["a"], vote["b"]))
+            table.append((a, b, prompt_hash(vote["prompt"]), vote["preference"], vote["purpose"], vote["weight"]))
+    a_side, b_side, prompts, preference, purpose, weight = zip(*table, strict=True) if table else [()] * 6
+    arrays = Votes.of(preference, response_a=a_side, response_b=b_side, prompt=prompts, purpose=purpose)
+    return pool_votes(list(indices), arrays, np.array(weight, np.float64))[0]

@@ -1,10 +1,12 @@
+"""What a reward model leaves in the database besides its versions: responses' scores, and the votes it doubts."""
+
 from django.db import models
 
 from annotations.models import Judgment, Response
 from learning.versions.models import ModelVersion
 from tiebreak.projects.models import Project
 
-# Its name among model versions.
+# Its kind among model versions.
 KIND = "reward"
 
 
@@ -25,7 +27,7 @@ class Doubt(models.Model):
 
     version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="+", db_index=False)
     judgment = models.ForeignKey(Judgment, models.CASCADE, related_name="+")
-    # What the model gives the side that the voter chose.
+    # The model's probability for the side that the voter chose.
     probability = models.FloatField()
     # The other votes have overruled it, so a curator need not.
     outvoted = models.BooleanField()

@@ -1,3 +1,5 @@
+"""The admin's lists of model versions and gate decisions, and the buttons that swap a version."""
+
 import json
 from typing import Any
 
@@ -33,9 +35,9 @@ def outcome_badge(decision: GateDecision) -> str:
 
 
 def withdrawal_notice(project: Project, kind: str) -> str:
-    """Say what a withdrawal of data means for the version that serves, for `admin/versions/withdrawal.html`."""
+    """Return what withdrawn data means for the version that serves, for `admin/versions/withdrawal.html`."""
     fallback, decisions = fallback_in_force(project, kind), project.gate_decisions.filter(kind=kind)
-    # Once a retrain has had its say, a clean version that took over is no news.
+    # A fallback to a clean version is shown only until the next decision.
     if fallback and (fallback.version_id is None or not decisions.filter(pk__gt=fallback.pk).exists()):
         return fallback.reason
     if (active := active_version(project, kind)) and active.withdrawn:
@@ -43,8 +45,8 @@ def withdrawal_notice(project: Project, kind: str) -> str:
     return ""
 
 
-def plain_values(document: dict[str, Any]) -> dict[str, str]:
-    """The entries that fit in a few words."""
+def _scalar_entries(document: dict[str, Any]) -> dict[str, str]:
+    """Return the entries of a JSON document that are single values, formatted for a page."""
     return {
         name.replace("_", " ").capitalize(): f"{value:.4g}" if isinstance(value, float) else str(value)
         for name, value in sorted(document.items())
@@ -68,11 +70,9 @@ class VersionAdmin(ReadOnlyProjectAdmin):
         return with_states(super().get_queryset(request))
 
     def state(self, version: Any) -> str:
-        return (
-            badge("Active, tainted", "bad")
-            if version.active and version.withdrawn
-            else badge(*STATES[state_of(version)])
-        )
+        if version.active and version.withdrawn:
+            return badge("Active, tainted", "bad")
+        return badge(*STATES[state_of(version)])
 
     def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         documents = {"Metrics": row.metrics, "Settings": row.settings}
@@ -82,7 +82,7 @@ class VersionAdmin(ReadOnlyProjectAdmin):
             "rejectable": not row.served and not row.rejected,
             "decisions": [(outcome_badge(one), one) for one in row.decisions.order_by("-pk")],
             "documents": [
-                (name, plain_values(one), json.dumps(one, indent=2, ensure_ascii=False))
+                (name, _scalar_entries(one), json.dumps(one, indent=2, ensure_ascii=False))
                 for name, one in documents.items()
             ],
         }
@@ -107,9 +107,8 @@ class VersionAdmin(ReadOnlyProjectAdmin):
         except BadInput as error:
             messages.error(request, str(error))
         else:
-            messages.success(
-                request, f"Version {result['version']} {'now serves' if result['swapped'] else 'is rejected'}."
-            )
+            outcome = "now serves" if result["swapped"] else "is rejected"
+            messages.success(request, f"Version {result['version']} {outcome}.")
         return redirect("admin:versions_modelversion_changelist")
 
 

@@ -1,3 +1,6 @@
+"""The API's routes that list model versions and gate decisions, and that activate, reject or roll back a version."""
+
+from functools import partial
 from typing import Any
 
 from django.urls import path
@@ -7,16 +10,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.versions.models import (
-    ACTIVATION,
-    FALLBACK,
-    REINSTATEMENT,
-    REJECTION,
-    ROLLBACK,
-    WITHDRAWN,
-    GateDecision,
-    ModelVersion,
-)
+from learning.versions.models import OTHER_DECISIONS, GateDecision, ModelVersion
 from learning.versions.serving import state_of, with_states
 from learning.versions.swapping import activate, reject, roll_back
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, ProjectView, RowList
@@ -29,13 +23,14 @@ from tiebreak.projects.vocabulary import Vocabulary, stored
 # Each kind of model adds its name, in its own `api` module.
 KINDS = Vocabulary("kind of model", stored(ModelVersion, "kind"))
 
+document = partial(extend_schema, tags=["versions"])
+
 
 def _decisions(project: Project) -> list[str]:
-    # Here, so that the server starts without the mathematics.
-    from learning.stats import gate
+    from learning.stats import gate  # It loads scipy.
 
     verdicts = [gate.SWAP, gate.NO_IMPROVEMENT, gate.REGRESSION, gate.NO_DATA, gate.BELOW_THRESHOLD, gate.ERROR]
-    return [*verdicts, WITHDRAWN, ROLLBACK, ACTIVATION, REJECTION, FALLBACK, REINSTATEMENT]
+    return [*verdicts, *OTHER_DECISIONS]
 
 
 class VersionFilter(FilterSet):  # type: ignore[misc]
@@ -92,7 +87,7 @@ class ReviewSerializer(serializers.Serializer[Any]):
     notes = serializers.ListField(child=serializers.CharField(), help_text="What that means for serving, in sentences.")
 
 
-@extend_schema(tags=["versions"], summary="List trained versions")
+@document(summary="List trained versions")
 class Versions(RowList):
     roles = READERS
     queryset = with_states()
@@ -101,7 +96,7 @@ class Versions(RowList):
     filterset_class = VersionFilter
 
 
-@extend_schema(tags=["versions"], summary="List the gate's decisions")
+@document(summary="List the gate's decisions")
 class Decisions(RowList):
     roles = CURATORS_AND_VIEWERS
     queryset = GateDecision.objects.all()
@@ -114,9 +109,7 @@ class Activate(ProjectRows):
     queryset = ModelVersion.objects.all()
     filter_backends = ()
 
-    @extend_schema(
-        tags=["versions"], summary="Serve this version", request=ActivationSerializer, responses=SwapSerializer
-    )
+    @document(summary="Serve this version", request=ActivationSerializer, responses=SwapSerializer)
     def post(self, request: Request, pk: int) -> Response:
         return Response(activate(self.get_object(), actor=self.member.name, **self.checked(ActivationSerializer)))
 
@@ -125,9 +118,7 @@ class Reject(ProjectRows):
     queryset = ModelVersion.objects.all()
     filter_backends = ()
 
-    @extend_schema(
-        tags=["versions"], summary="Reject a held version", request=SwapReasonSerializer, responses=SwapSerializer
-    )
+    @document(summary="Reject a held version", request=SwapReasonSerializer, responses=SwapSerializer)
     def post(self, request: Request, pk: int) -> Response:
         return Response(reject(self.get_object(), actor=self.member.name, **self.checked(SwapReasonSerializer)))
 
@@ -135,9 +126,7 @@ class Reject(ProjectRows):
 class RollBack(ProjectView):
     example = {"kind": "reward"}
 
-    @extend_schema(
-        tags=["versions"], summary="Go back one version", request=RollbackSerializer, responses=SwapSerializer
-    )
+    @document(summary="Go back one version", request=RollbackSerializer, responses=SwapSerializer)
     def post(self, request: Request, slug: str) -> Response:
         return Response(roll_back(self.project, actor=self.member.name, **self.checked(RollbackSerializer)))
 

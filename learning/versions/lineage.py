@@ -30,9 +30,9 @@ NO_KEYS: Ints = np.zeros(0, np.int64)
 
 @dataclass(frozen=True, eq=False)
 class Lineage:
-    """The rows that a training run has read. Call `begin` before it reads the first."""
+    """The rows that a training run has read. Call `begin` before it reads any."""
 
-    # The project's latest `Removal` at that moment. A text that was replaced before it never reached this run.
+    # The project's latest `Removal` when the run began. A text that was replaced before it never reached this run.
     last_removal: int = 0
     rows: Rows = field(default_factory=dict)
 
@@ -43,7 +43,7 @@ class Lineage:
     @classmethod
     def of(cls, version: ModelVersion) -> Self:
         stored = StoredLineage.objects.filter(version=version).first()
-        return cls(stored.last_removal, unpack(stored.rows)) if stored else cls()
+        return cls(stored.last_removal, _unpack(stored.rows)) if stored else cls()
 
     def plus(self, rows: Mapping[type[Model], Iterable[int]]) -> Self:
         """Return a lineage that has these rows too."""
@@ -56,9 +56,9 @@ class Lineage:
 
 @dataclass(frozen=True, eq=False)
 class Withdrawal:
-    """Rows that no version may serve with."""
+    """Rows that a serving version may not have learned from."""
 
-    # Tells it from the project's other withdrawals.
+    # Identifies it among the project's withdrawals.
     cause: str
     # A clause, such as "import 7 was retracted". It goes to services and webhooks, so it has ids and no names.
     reason: str
@@ -67,12 +67,12 @@ class Withdrawal:
 
 @dataclass(frozen=True)
 class Learner:
-    """What a kind of model tells this package, beside the lineage of each candidate."""
+    """How a kind of model is retrained, and which withdrawals of data are its own."""
 
     # The job that trains it, and that job's arguments for a run with a given encoder.
     job: str
     arguments: Callable[[str], dict[str, Any]] = lambda encoder: {"encoder": encoder}
-    # What is withdrawn from this kind alone.
+    # Finds the withdrawals that concern only this kind.
     withdrawals: Callable[[Project], Iterable[Withdrawal]] = lambda project: ()
 
 
@@ -80,7 +80,7 @@ LEARNERS: dict[str, Learner] = {}
 
 
 class Withdrawals:
-    """All that is withdrawn in a project now. Each table is read once, and only if a lineage has rows in it."""
+    """Everything that is withdrawn in a project now. Each table is read once, and only if a lineage has rows in it."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -89,16 +89,16 @@ class Withdrawals:
         self._retracted: dict[type[Model], dict[int, Ints]] = {}
 
     def taints(self, kind: str, lineage: Lineage) -> list[Taint]:
-        """Return an unsaved taint for each withdrawal that reaches the lineage."""
+        """Return an unsaved taint for each withdrawal that has rows in the lineage."""
         removed = [one for removal, one in self._removals if removal.kind == kind and removal.pk > lineage.last_removal]
-        unheard = self._unheard if len(lineage.keys(Judgment)) else []
+        excluded = self._excluded_votes if len(lineage.keys(Judgment)) else []
         found = []
-        for one in [*removed, *self._own(kind), *unheard, *self._missing(lineage, removed)]:
-            if count := sum(int(_among(keys, lineage.keys(model)).sum()) for model, keys in one.rows.items()):
+        for one in [*removed, *self._kind_withdrawals(kind), *excluded, *self._missing(lineage, removed)]:
+            if count := sum(int(_is_in(keys, lineage.keys(model)).sum()) for model, keys in one.rows.items()):
                 found.append(Taint(cause=one.cause, reason=one.reason, rows=count))
         return found
 
-    def _own(self, kind: str) -> list[Withdrawal]:
+    def _kind_withdrawals(self, kind: str) -> list[Withdrawal]:
         if kind not in self._of_kind:
             self._of_kind[kind] = list(LEARNERS[kind].withdrawals(self.project)) if kind in LEARNERS else []
         return self._of_kind[kind]
@@ -106,10 +106,10 @@ class Withdrawals:
     @cached_property
     def _removals(self) -> list[tuple[Removal, Withdrawal]]:
         stored = Removal.objects.filter(project=self.project).order_by("pk")
-        return [(one, Withdrawal(f"removal {one.pk}", one.reason, unpack(one.rows))) for one in stored]
+        return [(one, Withdrawal(f"removal {one.pk}", one.reason, _unpack(one.rows))) for one in stored]
 
     @cached_property
-    def _unheard(self) -> list[Withdrawal]:
+    def _excluded_votes(self) -> list[Withdrawal]:
         votes = Judgment.objects.filter(ledger.IS_VOTE, project=self.project)
         return [
             Withdrawal(
@@ -129,10 +129,10 @@ class Withdrawals:
                 continue
             if model not in self._visible:
                 self._visible[model] = keys_of(model.objects.filter(project=self.project))
-            if len(gone := keys[~_among(keys, self._visible[model])]):
+            if len(gone := keys[~_is_in(keys, self._visible[model])]):
                 retracted = self._retracted_from(model)
                 for pk, taken in retracted.items():
-                    by_import[pk][model] = gone[_among(gone, taken)]
+                    by_import[pk][model] = gone[_is_in(gone, taken)]
                 explained = [*retracted.values(), *(one.rows.get(model, NO_KEYS) for one in removed)]
                 unexplained[model] = np.setdiff1d(gone, np.concatenate([NO_KEYS, *explained]))
         for pk, rows in sorted(by_import.items()):
@@ -169,12 +169,8 @@ def update_taints(project: Project) -> list[ModelVersion]:
     return gained
 
 
-def store_lineage(version: ModelVersion, lineage: Lineage) -> None:
-    StoredLineage.objects.create(version=version, last_removal=lineage.last_removal, rows=pack(lineage.rows))
-
-
 def original_votes(project: Project, keys: Ints) -> Ints:
-    """Leave out the rulings that repeat a twin's, since those come and go with no withdrawal."""
+    """Return `keys` without the rulings copied from a twin comparison, which come and go with no withdrawal."""
     return np.setdiff1d(keys, keys_of(Judgment.objects.filter(ledger.IS_RULING, project=project).exclude(copy_of=None)))
 
 
@@ -183,16 +179,16 @@ def keys_of(rows: QuerySet[Any]) -> Ints:
 
 
 def pack(rows: Rows) -> bytes:
-    """Write the gaps between keys, which are mostly 1 and so compress to almost nothing."""
+    """Encode keys as the gaps between them, which are mostly 1 and so compress to almost nothing."""
     gaps = {model._meta.label_lower: np.diff(keys, prepend=0) for model, keys in rows.items()}
     np.savez_compressed(archive := io.BytesIO(), allow_pickle=False, **gaps)
     return archive.getvalue()
 
 
-def unpack(data: bytes | memoryview) -> Rows:
+def _unpack(data: bytes | memoryview) -> Rows:
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         return {apps.get_model(label): np.cumsum(gaps, dtype=np.int64) for label, gaps in archive.items()}
 
 
-def _among(keys: Ints, ascending: Ints) -> Bools:
+def _is_in(keys: Ints, ascending: Ints) -> Bools:
     return np.searchsorted(ascending, keys, "right") > np.searchsorted(ascending, keys)

@@ -1,3 +1,5 @@
+"""Trained models as immutable versions, and the record of which one serves and why."""
+
 import io
 from typing import Any
 
@@ -9,10 +11,11 @@ from numpy.typing import NDArray
 from learning.encoder.encoders import Pin
 from tiebreak.projects.models import NAME_LENGTH, Project
 
-# The decisions that are not the gate's verdicts. A curator's:
+# Values of `GateDecision.decision` besides the gate's verdicts. These are a curator's:
 ROLLBACK, ACTIVATION, REJECTION = "rollback", "activation", "rejection"
-# A version stops serving since its data was withdrawn, serves again since the data is back, or is never stored.
+# These follow withdrawn data: a version stops serving, serves again once the data is back, or is never stored.
 FALLBACK, REINSTATEMENT, WITHDRAWN = "fallback", "reinstatement", "withdrawn"
+OTHER_DECISIONS = (WITHDRAWN, ROLLBACK, ACTIVATION, REJECTION, FALLBACK, REINSTATEMENT)
 
 
 class VersionManager(models.Manager["ModelVersion"]):
@@ -21,7 +24,7 @@ class VersionManager(models.Manager["ModelVersion"]):
 
 
 class ModelVersion(models.Model):
-    """A trained model. Never changed once stored."""
+    """A trained model, which never changes once it is stored."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="versions")
     kind = models.CharField(max_length=32)
@@ -58,7 +61,7 @@ class ModelVersion(models.Model):
 
     @property
     def withdrawn(self) -> list[str]:
-        """List why it is tainted. The list is empty for a clean version."""
+        """Return the reasons why it is tainted. A clean version has none."""
         return list(dict.fromkeys(taint.reason for taint in self.taints.all()))
 
 
@@ -67,7 +70,7 @@ class StoredLineage(models.Model):
 
     version = models.OneToOneField(ModelVersion, models.CASCADE, primary_key=True, related_name="+")
     last_removal = models.BigIntegerField(default=0)
-    # As `lineage.pack` writes them.
+    # Primary keys, as `lineage.pack` writes them.
     rows = models.BinaryField()
 
     def __str__(self) -> str:
@@ -75,13 +78,13 @@ class StoredLineage(models.Model):
 
 
 class Removal(models.Model):
-    """Rows that were erased, rewritten or deleted for good. Their tables cannot tell that afterwards."""
+    """A record of rows that were erased, rewritten or deleted for good, which their own tables no longer show."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+")
-    # The kind of model that reads what they lost.
+    # The kind of model that learns from the removed content.
     kind = models.CharField(max_length=32)
     reason = models.CharField(max_length=100)
-    # As `lineage.pack` writes them.
+    # Primary keys, as `lineage.pack` writes them.
     rows = models.BinaryField()
 
     def __str__(self) -> str:
@@ -89,10 +92,10 @@ class Removal(models.Model):
 
 
 class Taint(models.Model):
-    """A version learned from rows that have been withdrawn. It serves only if a curator forces it to."""
+    """A mark that a version learned from rows that were since withdrawn. It then serves only if a curator forces it."""
 
     version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="taints", db_index=False)
-    # Those of a `lineage.Withdrawal`.
+    # Copied from the `lineage.Withdrawal`.
     cause = models.CharField(max_length=32)
     reason = models.CharField(max_length=100)
     rows = models.PositiveBigIntegerField()
@@ -107,7 +110,7 @@ class Taint(models.Model):
 
 
 class ActiveVersion(models.Model):
-    """Which version of a kind serves. A swap changes this one row."""
+    """The version of a kind that serves. A swap changes this one row."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="active_versions")
     kind = models.CharField(max_length=32)
@@ -121,7 +124,7 @@ class ActiveVersion(models.Model):
 
 
 class GateDecision(models.Model):
-    """What became of a training run, or what a curator or a withdrawal of data did to a version."""
+    """The outcome of a training run, or a change that a curator or a withdrawal of data made to a version."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="gate_decisions")
     kind = models.CharField(max_length=32)

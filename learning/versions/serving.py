@@ -1,22 +1,27 @@
-"""Each version's state, and the active one ready to use.
+"""Which version serves, the state of the others, loading the active one, and the doctor's checks that it loads.
 
-Every call checks which one that is, so a swap reaches all processes at once.
+Every call asks the database which version is active, so a swap reaches all processes at once.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from learning.encoder.encoders import Pin, load_encoder, needs_download, requested_pin
 from learning.versions.models import FALLBACK, REINSTATEMENT, REJECTION, ActiveVersion, GateDecision, ModelVersion
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.monitoring.doctor.findings import OK, Finding, check, fault, fine, warning
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 T = TypeVar("T")
 VERSIONS_IN_MEMORY = 8
+# By kind, how `doctor` builds a model from a version. Of other kinds it only reads the arrays.
+BUILDERS: dict[str, Callable[[ModelVersion], object]] = {}
 
 
 def active_version(project: Project, kind: str) -> ModelVersion | None:
@@ -24,7 +29,7 @@ def active_version(project: Project, kind: str) -> ModelVersion | None:
 
 
 def find_version(project: Project, name: str) -> ModelVersion:
-    """Find the version that a name such as `router:2` means."""
+    """Return the version that a name such as `router:2` stands for."""
     parts = re.fullmatch(r"([a-z_-]+):([0-9]{1,9})", name)
     if parts and (version := project.versions.filter(kind=parts[1], number=parts[2]).first()):
         return version
@@ -49,10 +54,10 @@ def fallback_in_force(project: Project, kind: str) -> GateDecision | None:
 
 
 def active_model(project: Project, kind: str, build: Callable[[ModelVersion], T]) -> T:
-    """`build(version)` runs once per process and version."""
+    """Return `build(version)` for the active version. Each process builds a version once."""
     active = ActiveVersion.objects.filter(project=project, kind=kind).exclude(version=None)
     for pk, created in active.values_list("version", "version__created"):
-        return cast(T, _built(build, pk, created))
+        return cast(T, _cached_model(build, pk, created))
     if fallback := fallback_in_force(project, kind):
         advice = "If the retrain brings none, train one, or have a curator force a version under Model versions."
         raise Conflict(f"No {kind} model serves in the project {project.slug!r}. {fallback.reason} {advice}")
@@ -71,7 +76,7 @@ def with_states(versions: QuerySet[ModelVersion] | None = None) -> QuerySet[Any]
 
 
 def state_of(version: Any) -> str:
-    """Name the state of a version that comes from `with_states`."""
+    """Return the state of a version that comes from `with_states`."""
     if version.active:
         return "active"
     if version.rejected and not version.served:
@@ -80,7 +85,7 @@ def state_of(version: Any) -> str:
 
 
 def objection_to(version: Any) -> str:
-    """Say why a version from `with_states` must be forced to serve, as a clause. Empty if it need not be."""
+    """Return, as a clause, why a version from `with_states` serves only if forced. It is empty if nothing objects."""
     if version.withdrawn:
         return f"learned from data that was withdrawn: {'; '.join(version.withdrawn)}"
     return "was rejected" if state_of(version) == "rejected" else ""
@@ -106,6 +111,45 @@ def _last_swap(project: Project, kind: str) -> GateDecision | None:
 
 
 @lru_cache(VERSIONS_IN_MEMORY)
-def _built(build: Callable[[ModelVersion], object], pk: int, created: object) -> object:
-    """`created` is in the key because a restored database may use a primary key again."""
+def _cached_model(build: Callable[[ModelVersion], object], pk: int, created: object) -> object:
+    """Build a version's model. `created` is in the cache's key because a restored database may reuse a primary key."""
     return build(ModelVersion.objects.get(pk=pk))
+
+
+@check("encoder", seconds=120)
+def check_encoder() -> Iterator[Finding]:
+    yield _try_encoder(requested_pin(), "Set TIEBREAK_ENCODER to a model, a folder or lexical.")
+
+
+@check("models", needs="migrations", seconds=300)
+def check_active_versions() -> Iterator[Finding]:
+    active = list(ModelVersion.objects.filter(serving__isnull=False).values_list("pk", flat=True))
+    # One at a time, since each keeps its artifact in memory.
+    found = [finding for pk in active for finding in _try_version(ModelVersion.objects.get(pk=pk))]
+    yield from found or [fine(f"Every active version loads ({len(active)})." if active else "None is active yet.")]
+
+
+def _try_version(version: ModelVersion) -> Iterator[Finding]:
+    name = f"{version} of {version.project.slug}"
+    try:
+        BUILDERS.get(version.kind, ModelVersion.arrays)(version)
+    except Exception as error:  # A damaged archive fails in many ways.
+        yield fault(f"{name} does not load: {shorten(error, 200)}", "Roll it back, or train it again.")
+    if version.encoder:
+        finding = _try_encoder(version.pin, "Bring that encoder back, or train again.")
+        if finding.status != OK:
+            yield replace(finding, message=f"{name}: {finding.message}")
+
+
+def _try_encoder(pinned: Pin, remedy: str) -> Finding:
+    """Report whether an encoder loads, without downloading it."""
+    try:
+        if needs_download(pinned):
+            advice = "Its first use fetches it. Without a network, copy the Hugging Face cache here."
+            return warning(f"The encoder {pinned.name} is not on this machine yet.", advice)
+        load_encoder(pinned)
+    except BadInput as error:
+        return fault(str(error), remedy)
+    except ValueError:
+        return fault(f"The encoder {pinned.name} is neither a folder nor a model's name.", remedy)
+    return fine(f"The encoder {pinned.name} loads.")

@@ -1,1 +1,0 @@
-"""The reward model's mathematics. It imports no Django, and only `training` imports torch."""

@@ -23,7 +23,8 @@ def start():
     return out.getvalue()
 
 
-def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client):
+def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client, vector_size):
+    vector_size(256)
     first = re.fullmatch(r"Demo annotator: http://localhost:8123(/\S+)\n", start())[1]
     assert (Prompt.objects.count(), Comparison.objects.count(), Judgment.objects.count()) == (20, 146, 752)
     assert ledger.counted(Project.objects.get()).filter(assignment=None).count() == 540

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from learning.encoder.encoders import LEXICAL, load_encoder, pin
-from learning.encoder.prompts import encode_prompts, ends, request_of
+from learning.encoder.encoders import LEXICAL, Pin, load_encoder, pin
+from learning.encoder.prompts import encode_prompts, request_of, start_and_end
 
 PARAGRAPH = "The harbour board met in spring and went over the dredging accounts. " * 6
 DOCUMENT = "\n\n".join([PARAGRAPH.strip()] * 30)
@@ -70,11 +70,17 @@ def test_a_vector_is_mostly_the_request_s_and_sees_the_start_too():
         f"{DOCUMENT}\n\nExplain tides",
         f"Salt and tar and rope.\n\n{DOCUMENT}\n\nExplain tides",
     ]
-    alone, beside, other_start = encode_prompts(prompts, encode)
+    alone, beside, other_start = encode_prompts(prompts, encode, pin(LEXICAL))
     assert alone == pytest.approx(encode(prompts[:1])[0])
     assert alone @ beside == pytest.approx(3 / np.sqrt(10), abs=0.01)
     assert beside @ other_start < 0.9999
 
 
+def test_a_version_without_a_revision_reads_a_prompt_as_any_text():
+    old, prompts = Pin(LEXICAL, ""), [f"{DOCUMENT}\n\nExplain tides"]
+    encode = load_encoder(old).encode
+    assert np.array_equal(encode_prompts(prompts, encode, old), encode(prompts))
+
+
 def test_ends_keep_to_their_length():
-    assert [ends("0123456789", size) for size in (10, 7)] == ["0123456789", "012\n789"]
+    assert [start_and_end("0123456789", size) for size in (10, 7)] == ["0123456789", "012\n789"]

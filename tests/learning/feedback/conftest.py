@@ -9,3 +9,9 @@ def send(load):
 @pytest.fixture
 def feedback(command, project):
     return lambda *flags: command("feedback", project.slug, *flags)
+
+
+@pytest.fixture
+def post(api):
+    client = api("service")
+    return lambda body, route="": client.post(f"/api/v1/projects/study/feedback/{route}", body, format="json")

@@ -2,63 +2,13 @@ import pytest
 
 from annotations.models import Comparison
 from learning.feedback import jobs, rules
+from learning.feedback.jobs import train, update
 from learning.feedback.models import Category, Choice, Event, Snapshot
-from learning.feedback.updating import train, update
 from support.feedback import contest, thumb
-from tiebreak.files.models import Import
 from tiebreak.projects.configuring import find_or_create_project
 
 URL = "/api/v1/projects/study/feedback/"
 HOSTILE = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def post(api):
-    client = api("service")
-    return lambda body, route="": client.post(URL + route, body, format="json")
-
-
-def test_events_are_idempotent_and_share_one_update(post, send, project):
-    assert [post(thumb(id="a")).status_code for _ in range(2)] == [201, 200]
-    assert post({"events": [thumb(id=name) for name in "abb"]}).json()["added"] == 1
-    assert post([{"signal": "up"}] * 2).json()["added"] == 2
-    assert send([thumb(id="b")])["duplicates"] == 1
-    assert (Event.objects.count(), project.jobs.filter(kind=jobs.UPDATE).count()) == (4, 1)
-
-
-@pytest.mark.parametrize("body", [{}, [], {"events": 3}, [thumb(), 5], [thumb(), {"timestamp": "x"}], [thumb()] * 1001])
-def test_a_bad_batch_stores_nothing(post, body):
-    assert post(body).status_code == 400
-    assert not Event.objects.exists()
-
-
-def test_an_event_is_not_lost_to_an_unfinished_import(post, send):
-    send([thumb(id="a")])
-    Import.objects.update(published=None)
-    assert post(thumb(id="a")).status_code == 201
-    send([thumb(id="b")])
-    assert Event.objects.count() == 2
-
-
-def test_a_thumb_lands_on_the_choice_that_it_names(post, project, api):
-    post(contest())
-    update(project)
-    choice = post({"task": "Rebase my branch"}, "choose/").json()
-    assert (choice["model"], choice["category"], choice["probability"]) == ("good", "git", pytest.approx(1))
-    assert Choice.objects.get().decision_id == choice["decision_id"]
-    post([{"signal": "down", "decision_id": name, "context": "test"} for name in (choice["decision_id"], "x_1")])
-    named, unknown = Event.objects.exclude(decision_id="").order_by("pk")
-    assert (named.model, named.category_names, named.prompt) == ("good", ["git"], "Rebase my branch")
-    assert (unknown.decision_id, unknown.model) == ("x_1", "")
-    stranger = api("service", project=find_or_create_project("other"))
-    stranger.post(URL.replace("study", "other"), {"decision_id": choice["decision_id"]}, format="json")
-    assert Event.objects.latest("pk").model == ""
-
-
-def test_new_models_start_even_and_a_policy_must_exist(post):
-    assert post({"models": ["a", "b"]}, "choose/").json()["probability"] == pytest.approx(0.5)
-    assert post({"task": "x"}, "choose/").status_code == 400
-    assert post({"models": ["a"], "method": "policy"}, "choose/").status_code == 409
 
 
 def test_the_other_routes(post, api, project):

@@ -2,17 +2,17 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from learning.feedback import categories, reliability, rules, snapshots, updating
-from learning.feedback.api.serializers import ChoiceSerializer
-from learning.feedback.choosing import choose
-from learning.feedback.jobs import DEFAULT_BETA, update_is_due
-from learning.feedback.queueing import queue_event
+from learning.feedback import categories, jobs, reliability, rules
+from learning.feedback.api import ChoiceSerializer
+from learning.feedback.comparisons import queue_event
+from learning.feedback.decisions import choose
+from learning.feedback.models import DEFAULT_BETA
 from tiebreak import commands
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project
 from tiebreak.projects.models import Project
 
-SWITCHES = {
+MODES = {
     "train": "Sort every event again, rebuild the posteriors and rules, and train the DPO policy.",
     "incremental": "The same posteriors and rules, without reading old texts again or training the policy.",
     "reliability": "Report each category's reliability as of now.",
@@ -23,7 +23,7 @@ SWITCHES = {
     "dpo_train": "Train the DPO policy and the recency adjustment.",
 }
 # Options, and the modes that they go with.
-COMPANIONS = {
+MODE_OPTIONS = {
     "name": ("snapshot",),
     "seed": ("sample", "choose"),
     "category": ("choose",),
@@ -47,7 +47,7 @@ class Command(commands.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
         modes = parser.add_mutually_exclusive_group()
-        for name, text in SWITCHES.items():
+        for name, text in MODES.items():
             modes.add_argument(_flag(name), action="store_const", const=True, help=text)
         modes.add_argument("--lift", nargs=2, type=int, metavar=("BEFORE", "AFTER"), help="Compare two snapshots.")
         modes.add_argument("--choose", metavar="TASK", help="Pick a model for a task, and log the choice.")
@@ -64,10 +64,10 @@ class Command(commands.Command):
         parser.add_argument("--response", help="The other response for --queue. Default: one that the project has.")
 
     def run(self, **options: Any) -> dict[str, Any]:
-        mode = next((name for name in (*SWITCHES, "lift", "choose", "queue") if options[name] is not None), "")
+        mode = next((name for name in (*MODES, "lift", "choose", "queue") if options[name] is not None), "")
         if not mode and options["config"] is None:
-            raise CommandError(f"Give one of {', '.join(map(_flag, SWITCHES))}; see --help for more.", returncode=2)
-        for name, modes in COMPANIONS.items():
+            raise CommandError(f"Give one of {', '.join(map(_flag, MODES))}; see --help for more.", returncode=2)
+        for name, modes in MODE_OPTIONS.items():
             if options[name] is not None and mode not in modes:
                 raise CommandError(f"{_flag(name)} goes with {' or '.join(map(_flag, modes))}.", returncode=2)
         if mode == "queue" and len(options["model"] or ()) > 1:
@@ -76,28 +76,28 @@ class Command(commands.Command):
         if options["config"] is not None:
             categories.replace_categories(project, categories.read_config(options["config"]), actor=COMMAND_LINE)
         # These read stored results, and there may be no server to run the job that keeps them current.
-        if mode in ("show_rules", "choose") and update_is_due(project):
-            updating.update(project, self.progress)
-        return self._do(mode, project, options)
+        if mode in ("show_rules", "choose") and jobs.update_is_due(project):
+            jobs.update(project, self.progress)
+        return self._run_mode(mode, project, options)
 
-    def _do(self, mode: str, project: Project, options: dict[str, Any]) -> dict[str, Any]:
+    def _run_mode(self, mode: str, project: Project, options: dict[str, Any]) -> dict[str, Any]:
         models = options["model"] or [""]
         match mode:
             case "train" | "dpo_train":
                 beta = DEFAULT_BETA if options["dpo_beta"] is None else options["dpo_beta"]
-                return updating.train(project, self.progress, beta=beta, sort_again=mode == "train")
+                return jobs.train(project, self.progress, beta=beta, sort_again=mode == "train")
             case "reliability":
                 return reliability.current_reliability(project, self.progress)
             case "sample":
                 return reliability.sample(project, self.progress, options["seed"])
             case "snapshot":
-                snapshot = snapshots.take_snapshot(project, options["name"] or "", self.progress)
-                return snapshots.describe_snapshot(snapshot, snapshots.previous(snapshot))
+                snapshot = reliability.take_snapshot(project, options["name"] or "", self.progress)
+                return reliability.describe_snapshot(snapshot, reliability.previous_snapshot(snapshot))
             case "lift":
-                return {"lift": snapshots.lift(*(snapshots.find_snapshot(project, pk) for pk in options["lift"]))}
+                return {"lift": reliability.lift(*(reliability.find_snapshot(project, pk) for pk in options["lift"]))}
             case "extract_rules" | "show_rules":
                 if mode == "extract_rules":
-                    updating.update(project, self.progress)
+                    jobs.update(project, self.progress)
                 return {"rules": rules.list_rules(project)}
             case "choose":
                 method, category = "policy" if options["policy"] else "thompson", options["category"] or ""
@@ -107,7 +107,7 @@ class Command(commands.Command):
             case "queue":
                 event, response = options["queue"], options["response"]
                 return queue_event(project, event, response=response, model=models[0], actor=COMMAND_LINE)
-        return updating.update(project, self.progress)
+        return jobs.update(project, self.progress)
 
     def show(self, result: dict[str, Any]) -> None:
         if "rules" in result:
@@ -123,14 +123,9 @@ class Command(commands.Command):
             super().show(result)
         if lift := result.get("lift"):
             self.say(f"Lift from snapshot {lift['before']} to {lift['after']}:")
+            formats = {"before": ".1%", "after": ".1%", "lift": "+.1%", "probability": ".1%"}
             changes = [
-                (
-                    name,
-                    f"{one['before']:.1%}",
-                    f"{one['after']:.1%}",
-                    f"{one['lift']:+.1%}",
-                    f"{one['probability']:.1%}",
-                )
+                (name, *(format(one[key], spec) for key, spec in formats.items()))
                 for name, one in [("All", lift["overall"]), *lift["categories"].items()]
             ]
             self.table(["Category", "Before", "After", "Lift", "Chance of a rise"], changes, left=["Category"])

@@ -2,13 +2,11 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from learning.reward import rows
-from learning.reward.evaluating import evaluate
-from learning.reward.jobs import SCORE, TRAIN
+from learning.reward.dataset import file_votes
+from learning.reward.evaluation import evaluate, summary
 from learning.reward.models import KIND
-from learning.reward.reports import summary
-from learning.reward.serving import score_rows
-from learning.reward.storing import project_scores
+from learning.reward.serving import SCORE, parse_query, project_scores, score_rows
+from learning.reward.training import TRAIN
 from learning.versions.swapping import roll_back
 from tiebreak import commands
 from tiebreak.arguments import unique_keys
@@ -22,7 +20,7 @@ from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuring import find_project
 from tiebreak.terminal import add_map
 
-TRAINING = ("encoder", "dry_run", "force")
+TRAINING_OPTIONS = ("encoder", "dry_run", "force")
 
 
 class Command(commands.Command):
@@ -47,7 +45,7 @@ class Command(commands.Command):
         action, file = options["action"], options["file"]
         if file is not None and action in ("train", "rollback"):
             raise CommandError("--in is for score and evaluate. To train on a file, import it first.", returncode=2)
-        if action != "train" and any(options[name] for name in TRAINING):
+        if action != "train" and any(options[name] for name in TRAINING_OPTIONS):
             raise CommandError("--encoder, --dry-run and --force are for train.", returncode=2)
         hints = Hints(
             unique_keys(options["map"], field="map"), options["winners"], scale=options["scale"], vouch=options["vouch"]
@@ -58,12 +56,12 @@ class Command(commands.Command):
         if action == "rollback":
             return roll_back(project, KIND, actor=COMMAND_LINE)
         if action == "evaluate":
-            return evaluate(project, rows.file_votes(source, hints) if source else None, self.progress)
+            return evaluate(project, file_votes(source, hints) if source else None, self.progress)
         if action == "score" and source:
-            return score_rows(project, file_rows(source, rows.parse_query), self.progress)
+            return score_rows(project, file_rows(source, parse_query), self.progress)
         if action == "score":
             return project_scores(project, self.progress)
-        arguments = {name: options[name] for name in TRAINING if options[name]}
+        arguments = {name: options[name] for name in TRAINING_OPTIONS if options[name]}
         result = run_now(TRAIN, project, arguments, progress=self.progress)
         if result["swapped"]:
             run_now(SCORE, project, progress=self.progress)

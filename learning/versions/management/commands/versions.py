@@ -37,13 +37,8 @@ class Command(commands.Command):
             self.say("No version has been trained.")
         else:
             columns = ("Version", "State", "Trained", "Withdrawn data")
-            rows = [
-                (
-                    f"{one['kind']}:{one['number']}",
-                    one["state"],
-                    f"{one['created']:%Y-%m-%d %H:%M}",
-                    "; ".join(one["withdrawn"]),
-                )
-                for one in result["versions"]
-            ]
+            rows = []
+            for one in result["versions"]:
+                name, trained = f"{one['kind']}:{one['number']}", f"{one['created']:%Y-%m-%d %H:%M}"
+                rows.append((name, one["state"], trained, "; ".join(one["withdrawn"])))
             self.table(columns, rows, left=columns)

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learning.stats.feedback import dpo, policy, posteriors, recency, rules
-from learning.stats.feedback.decay import DAY, Decay
+from learning.stats import feedback
+from learning.stats.feedback import DAY, Decay
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_decay(decay, days, expected):
 
 def test_the_interval_is_exact():
     # Beta(3, 1) has the distribution function x³.
-    found = posteriors.estimate(3, 1, 2)
+    found = feedback.estimate(3, 1, 2)
     assert (found["reliability"], found["low"], found["high"]) == pytest.approx(
         (0.75, 0.025 ** (1 / 3), 0.975 ** (1 / 3))
     )
@@ -33,16 +33,16 @@ def test_the_interval_is_exact():
 
 def test_the_chance_of_being_best_by_hand():
     # Beta(a, 1) is the largest of a uniform draws.
-    assert posteriors.chance_of_best(np.array([1.0, 2, 5]), np.ones(3)) == pytest.approx(
+    assert feedback.probability_of_best(np.array([1.0, 2, 5]), np.ones(3)) == pytest.approx(
         [1 / 8, 2 / 8, 5 / 8], abs=2e-4
     )
-    assert posteriors.chance_of_best(np.array([1, 9e5]), np.array([1, 1e5])) == pytest.approx([0.1, 0.9], abs=2e-4)
+    assert feedback.probability_of_best(np.array([1, 9e5]), np.array([1, 1e5])) == pytest.approx([0.1, 0.9], abs=2e-4)
 
 
 def test_thompson_picks_as_often_as_is_logged():
     alpha, beta, chance = np.array([30.0, 4, 1]), np.array([12.0, 3, 1]), np.random.default_rng(0)
-    picks = np.bincount([posteriors.thompson(alpha, beta, chance) for _ in range(5000)]) / 5000
-    assert picks == pytest.approx(posteriors.chance_of_best(alpha, beta), abs=0.025)
+    picks = np.bincount([feedback.thompson(alpha, beta, chance) for _ in range(5000)]) / 5000
+    assert picks == pytest.approx(feedback.probability_of_best(alpha, beta), abs=0.025)
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.booleans()), max_size=30))
@@ -53,14 +53,14 @@ def test_pairing_matches_the_plain_search(events):
     for moment in time[up][: len(unused)]:
         unused.remove(nearest := min(unused, key=lambda other: abs(other - moment)))
         expected.append((moment, nearest))
-    ups, downs = recency.nearest_pairs(time, up)
+    ups, downs = feedback.nearest_pairs(time, up)
     assert list(zip(time[ups], time[downs], strict=True)) == expected
     assert len(set(downs)) == len(downs)
 
 
 def test_the_adjustment_is_the_stated_formula():
     expected = 2 * (1 / (1 + math.exp(-0.1 * math.log(4))) - 0.5)
-    assert recency.adjustment(np.array([1.0]), np.array([0.25]), 0.1) == pytest.approx(expected)
+    assert feedback.recency_adjustment(np.array([1.0]), np.array([0.25]), 0.1) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -75,18 +75,18 @@ def test_the_adjustment_is_the_stated_formula():
     ],
 )
 def test_trend(ups, downs, trend):
-    assert rules.trend(ups, downs) == trend
+    assert feedback.rule_trend(ups, downs) == trend
 
 
 def test_confidence_by_hand():
     up, weight, intensity = np.array([False, False, True]), np.array([1, 0.5, 1]), np.array([np.nan, 5, 1])
-    assert rules.confidence(up, weight, intensity) == pytest.approx(1.3 / 2.3)
-    assert rules.confidence(up[:2], weight[:2], intensity[:2]) == 0.95
+    assert feedback.rule_confidence(up, weight, intensity) == pytest.approx(1.3 / 2.3)
+    assert feedback.rule_confidence(up[:2], weight[:2], intensity[:2]) == 0.95
 
 
 def test_the_dpo_loss_by_hand():
     logits, reference = torch.tensor([0.8, 0.2]).log(), torch.tensor([0.5, 0.5]).log()
-    found = dpo.loss(logits + 3, reference, torch.tensor([[0], [1]]), torch.ones(1), 0.5)
+    found = feedback.dpo_loss(logits + 3, reference, torch.tensor([[0], [1]]), torch.ones(1), 0.5)
     assert float(found) == pytest.approx(math.log(1.5))
 
 
@@ -95,11 +95,13 @@ def test_dpo_reaches_its_closed_form_optimum(beta):
     reward, reference = np.array([0.1, 0, -0.2, 0.05]), np.array([0.1, 0.2, 0.3, 0.4])
     chosen, rejected = np.nonzero(1 - np.eye(4))
     wins = 100 / (1 + np.exp(reward[rejected] - reward[chosen]))
-    found = policy.shifted(reference, dpo.train(reference, chosen, rejected, wins - dpo.PSEUDO_WINS, beta))
+    found = feedback.shifted_policy(
+        reference, feedback.fit_dpo(reference, chosen, rejected, wins - feedback.PSEUDO_WINS, beta)
+    )
     optimum = reference * np.exp(reward / beta)
     assert found == pytest.approx(optimum / optimum.sum(), rel=1e-4)
 
 
 def test_an_unbeaten_model_moves_a_finite_way_and_a_bystander_stays():
-    shift = dpo.train(np.full(3, 1 / 3), np.array([0]), np.array([1]), np.array([4.0]), 1)
+    shift = feedback.fit_dpo(np.full(3, 1 / 3), np.array([0]), np.array([1]), np.array([4.0]), 1)
     assert shift == pytest.approx([math.log(3), -math.log(3), 0], abs=1e-6)

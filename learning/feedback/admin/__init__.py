@@ -1,3 +1,0 @@
-from learning.feedback.admin import dashboard, events, results
-
-__all__ = ["dashboard", "events", "results"]

@@ -1,1 +1,0 @@
-"""The mathematics of thumbs: decay, Beta posteriors, Thompson sampling, DPO and rules."""

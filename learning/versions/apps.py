@@ -1,0 +1,8 @@
+from django.apps import AppConfig
+
+
+class VersionsConfig(AppConfig):
+    name = "learning.versions"
+
+    def ready(self) -> None:
+        from learning.versions import serving, swapping  # noqa: F401
