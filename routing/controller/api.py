@@ -1,3 +1,6 @@
+"""The controller's API: predictions, training, evaluation and the replay buffer."""
+
+from functools import partial
 from typing import Any
 
 from django.urls import path
@@ -7,11 +10,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from learning.versions.api import KINDS, ReviewSerializer
-from routing.controller import rows
+from routing.controller import replay, serving
 from routing.controller.jobs import EVALUATE, TRAIN
 from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
-from routing.controller.replay import buffer
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.fields import Body
 from tiebreak.errors import BadInput
@@ -20,16 +22,16 @@ from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.vocabulary import fixed
 
-# These are encoded while the caller waits.
+# Chats and tools are encoded while the caller waits.
 MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
 MAX_LABELLED_ROWS = 10_000
+TAGS = ["controller"]
 ROWS = "Conversations, in any shape that can be imported."
 EXAMPLE_CHAT: dict[str, Any] = {
     "messages": [{"role": "user", "content": "Will it rain in Oslo?"}],
     "tools": [{"type": "function", "function": {"name": "get_weather", "description": "Get a town's forecast."}}],
 }
-
-KINDS.sources.append(fixed(KIND))
+_rows_field = partial(serializers.ListField, required=False, allow_empty=False, max_length=MAX_LABELLED_ROWS)
 
 
 class ControllerChatsSerializer(serializers.Serializer[Any]):
@@ -37,9 +39,7 @@ class ControllerChatsSerializer(serializers.Serializer[Any]):
 
     messages = serializers.JSONField(required=False, help_text="In OpenAI's chat shape.")
     tools = serializers.JSONField(required=False)
-    rows = serializers.ListField(
-        child=serializers.DictField(), required=False, allow_empty=False, max_length=MAX_LABELLED_ROWS, help_text=ROWS
-    )
+    rows = _rows_field(child=serializers.DictField(), help_text=ROWS)
 
 
 class ControllerQuerySerializer(ControllerChatsSerializer):
@@ -63,13 +63,7 @@ class ControllerTrainingSerializer(Body):
 
 
 class ControllerEvaluationSerializer(Body):
-    rows = serializers.ListField(
-        child=serializers.DictField(),
-        required=False,
-        allow_empty=False,
-        max_length=MAX_LABELLED_ROWS,
-        help_text=f"{ROWS} Default: the project's held-out ones.",
-    )
+    rows = _rows_field(child=serializers.DictField(), help_text=f"{ROWS} Default: the project's held-out ones.")
 
 
 class ReplayAddedSerializer(serializers.Serializer[Any]):
@@ -88,41 +82,36 @@ class Predict(ProjectView):
     example = EXAMPLE_CHAT
 
     @extend_schema(
-        tags=["controller"],
+        tags=TAGS,
         summary="Predict an agent's next step",
         request=ControllerQuerySerializer,
         responses=ControllerPredictionsSerializer,
     )
     def post(self, request: Request, slug: str) -> Response:
-        from routing.controller.serving import predict
-
         body = self.checked(ControllerQuerySerializer)
         if len(given := body.get("rows", [request.data])) > MAX_CHATS:
             raise BadInput(f"A request holds at most {MAX_CHATS} chats.", field="rows")
-        queries = request_rows(given, rows.parse_query)
+        queries = request_rows(given, serving.parse_query)
         if len({repr(tool) for _, sample in queries for tool in sample.tools}) > MAX_DISTINCT_TOOLS:
             raise BadInput(f"A request holds at most {MAX_DISTINCT_TOOLS:,} different tools.", field="tools")
-        result = predict(self.project, queries, body["top_k"])
+        result = serving.predict(self.project, queries, body["top_k"])
         return Response(result if "rows" in body else {**result["predictions"][0], **result})
 
 
 class Train(ProjectView):
     @extend_schema(
-        tags=["controller"],
-        summary="Train a controller",
-        request=ControllerTrainingSerializer,
-        responses={202: JobSerializer},
+        tags=TAGS, summary="Train a controller", request=ControllerTrainingSerializer, responses={202: JobSerializer}
     )
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(ControllerTrainingSerializer)
-        # Without the defaults, so that equal requests join one job.
+        # Defaults are left out, so that equal requests share one job.
         arguments = {name: value for name, value in given.items() if value is not False}
         return accepted(request, enqueue(TRAIN, self.project, arguments))
 
 
 class Evaluate(ProjectView):
     @extend_schema(
-        tags=["controller"],
+        tags=TAGS,
         summary="Evaluate the controller",
         request=ControllerEvaluationSerializer,
         responses={202: JobSerializer},
@@ -130,7 +119,7 @@ class Evaluate(ProjectView):
     def post(self, request: Request, slug: str) -> Response:
         if arguments := self.checked(ControllerEvaluationSerializer):
             # A bad row is refused now, not in the job.
-            rows.labelled_in_request(arguments["rows"])
+            serving.parse_labelled_rows(arguments["rows"])
         return accepted(request, enqueue(EVALUATE, self.project, arguments))
 
 
@@ -139,27 +128,26 @@ class Samples(ProjectView):
     example = EXAMPLE_CHAT | {"target_tool": "get_weather"}
 
     @extend_schema(
-        tags=["controller"],
+        tags=TAGS,
         summary="Add live samples to the replay buffer",
         request=ControllerChatsSerializer,
         responses={201: ReplayAddedSerializer, 200: ReplayAddedSerializer},
     )
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(ControllerChatsSerializer).get("rows", [request.data])
-        report = buffer.add(self.project, rows.live_in_request(given))
+        report = replay.add(self.project, replay.parse_live_samples(given))
         return Response(report, status=201 if report["added"] else 200)
 
 
 class ClearSamples(ProjectView):
     roles = CURATORS
 
-    @extend_schema(
-        tags=["controller"], summary="Empty the replay buffer", request=None, responses=ReplayClearedSerializer
-    )
+    @extend_schema(tags=TAGS, summary="Empty the replay buffer", request=None, responses=ReplayClearedSerializer)
     def post(self, request: Request, slug: str) -> Response:
-        return Response(buffer.clear(self.project, actor=self.member.name))
+        return Response(replay.clear(self.project, actor=self.member.name))
 
 
+KINDS.sources.append(fixed(KIND))
 urlpatterns = [
     path("projects/<slug:slug>/controller/predict/", Predict.as_view(), name="controller-predict"),
     path("projects/<slug:slug>/controller/train/", Train.as_view(), name="train-controller"),

@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
@@ -7,5 +5,4 @@ class ControllerConfig(AppConfig):
     name = "routing.controller"
 
     def ready(self) -> None:
-        for module in ("importing", "options", "jobs", "demo"):
-            import_module(f"routing.controller.{module}")
+        from routing.controller import checkpoints, demo, imports, jobs, options, replay, serving  # noqa: F401

@@ -1,4 +1,4 @@
-"""What a training run leaves behind: a checkpoint in the database, and scratch files on its host."""
+"""Manages what a training run leaves behind: a checkpoint in the database, and scratch files on its host."""
 
 import io
 import math
@@ -12,19 +12,23 @@ from typing import Any
 
 import numpy as np
 from django.conf import settings
+from django.dispatch import receiver
 from numpy.typing import NDArray
 
-from routing.controller.models import Checkpoint
+from routing.controller.models import KIND, Checkpoint
+from tiebreak.erasure.places import all_places
+from tiebreak.erasure.residue import text_erased
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job, Status
+from tiebreak.projects.models import Project
 
 Arrays = dict[str, NDArray[Any]]
 # A checkpoint is some megabytes, and an epoch may take a tenth of a second.
-SECONDS_APART = 5.0
+MIN_SECONDS_APART = 5.0
 
 
 def earlier_draw(job: JobContext) -> list[int] | None:
-    """The replay samples of this job's last attempt. Without them, any live traffic would void its checkpoint."""
+    """Return the replay samples of this job's last attempt. A new draw would invalidate its checkpoint."""
     return Checkpoint.objects.filter(project=job.project, job=job.job_id).values_list("drawn", flat=True).first()
 
 
@@ -33,7 +37,7 @@ class Checkpoints:
         self.job, self.fingerprint, self.drawn, self.saved = job, fingerprint, drawn, -math.inf
 
     def load(self) -> Arrays | None:
-        """One made from other data or settings is dropped."""
+        """Return the stored state, or None. A checkpoint from other data or settings is deleted."""
         stored = Checkpoint.objects.filter(project=self.job.project)
         with self.job.commit():
             stored.exclude(fingerprint=self.fingerprint).delete()
@@ -43,7 +47,7 @@ class Checkpoints:
             return dict(archive)
 
     def save(self, arrays: Arrays) -> None:
-        if time.monotonic() - self.saved < SECONDS_APART:
+        if time.monotonic() - self.saved < MIN_SECONDS_APART:
             return
         np.savez(state := io.BytesIO(), allow_pickle=False, **arrays)
         fields = {"fingerprint": self.fingerprint, "job": self.job.job_id, "drawn": self.drawn}
@@ -59,12 +63,12 @@ class Checkpoints:
 @contextmanager
 def scratch_folder(job: JobContext) -> Iterator[Path]:
     """Yield a folder on disk, since /tmp may be memory."""
-    home = remove_dead_scratch(job.job_id)
+    home = _remove_dead_scratch(job.job_id)
     with tempfile.TemporaryDirectory(prefix=f"{job.job_id}-", dir=home, ignore_cleanup_errors=True) as name:
         yield Path(name)
 
 
-def remove_dead_scratch(starting_job: int = 0) -> Path:
+def _remove_dead_scratch(starting_job: int = 0) -> Path:
     """Remove the folders of runs that were killed, and return the folder that holds them all."""
     home = Path(settings.TIEBREAK_HOME) / "controller-scratch"
     home.mkdir(parents=True, exist_ok=True)
@@ -76,3 +80,11 @@ def remove_dead_scratch(starting_job: int = 0) -> Path:
         if not folder.name.startswith(in_use):
             shutil.rmtree(folder, ignore_errors=True)
     return home
+
+
+@receiver(text_erased)
+def drop_unfinished_training(project: Project, models: set[type], **_: Any) -> None:
+    """Remove the scratch files and the checkpoint that may still hold an erased text."""
+    _remove_dead_scratch()
+    if any(KIND in place.teaches and place.model in models for place in all_places()):
+        Checkpoint.objects.filter(project=project).delete()

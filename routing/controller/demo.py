@@ -1,4 +1,4 @@
-"""The demo's controller, from simulated conversations. Its encoder needs no download."""
+"""Trains the demo's controller on simulated conversations, with an encoder that needs no download."""
 
 import random
 from typing import Any
@@ -6,12 +6,11 @@ from typing import Any
 from learning.demo import steps
 from learning.demo.calling import command
 from learning.encoder.encoders import LEXICAL
-from routing.controller import rows
+from routing.controller import replay
 from routing.controller.models import KIND
-from routing.controller.replay import buffer
 from tiebreak.projects.models import Project
 
-# Each tool's description, its parameter, and requests for it, of which few use its words.
+# Each tool's description, its parameter, and requests for it, few of which use the description's words.
 TOOLS = {
     "get_weather": (
         "Get the weather forecast for a city",
@@ -39,7 +38,7 @@ TOOLS = {
         ("Add my trip to {} to the calendar", "Block out Friday for {}", "Remind me about the meeting in {}"),
     ),
 }
-# On offer, and never needed.
+# Tools that are on offer and never needed.
 SPARE = {"send_email": "Send an email", "play_music": "Play a song", "translate": "Translate a text"}
 SMALL_TALK = ("Thanks, the hotel in {} was lovely", "Write a haiku about the weather in {}", "How do you spell {}?")
 CITIES = ("Oslo", "Lima", "Kyoto", "Accra", "Porto", "Hanoi", "Quito", "Tunis", "Perth", "Turin", "Leeds", "Delhi")
@@ -49,7 +48,7 @@ IMPORTED, LIVE = 200, 16
 
 
 def simulated_rows(seed: int = 0) -> list[dict[str, Any]]:
-    """Every request about every city, shuffled."""
+    """Return a chat for every request about every city, shuffled."""
     draw = random.Random(seed)
     requests = [(name, text) for name, (*_, texts) in TOOLS.items() for text in texts]
     requests += [("", text) for text in SMALL_TALK]
@@ -81,7 +80,7 @@ def _chat(name: str, request: str, city: str, draw: random.Random) -> dict[str, 
 
 
 def train_controller(project: Project) -> None:
-    buffer.add(project, rows.live_in_request(simulated_rows()[-LIVE:]))
+    replay.add(project, replay.parse_live_samples(simulated_rows()[-LIVE:]))
     command("controller", "train", project.slug, "--encoder", LEXICAL, "--epochs", "4")
 
 

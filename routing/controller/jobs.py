@@ -1,8 +1,9 @@
-"""The mathematics is imported inside the jobs, so that other processes start without it."""
+"""The jobs that train and evaluate the controller."""
 
 from typing import Any
 
 from learning.versions.lineage import LEARNERS, Learner
+from routing.controller import serving
 from routing.controller.models import KIND
 from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
@@ -11,16 +12,15 @@ TRAIN, EVALUATE = "train_controller", "evaluate_controller"
 
 
 def run_training(job: JobContext) -> dict[str, Any]:
-    from routing.controller.retraining import retrain
+    # Imported here, to keep scipy out of start-up.
+    from routing.controller.training import retrain
 
     return retrain(job, **job.arguments)
 
 
 def run_evaluation(job: JobContext) -> dict[str, Any]:
-    from routing.controller import evaluating, rows
-
     given = job.arguments.get("rows")
-    return evaluating.evaluate(job.project, given and rows.labelled_in_request(given), job.progress)
+    return serving.evaluate(job.project, given and serving.parse_labelled_rows(given), job.progress)
 
 
 registry.register(TRAIN, run_training, label="Controller training", queue="training")

@@ -1,5 +1,3 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
@@ -7,5 +5,4 @@ class RouterConfig(AppConfig):
     name = "routing.router"
 
     def ready(self) -> None:
-        for module in ("options", "jobs", "importing", "batches", "thumbs", "retention", "demo"):
-            import_module(f"routing.router.{module}")
+        from routing.router import batches, demo, diagnostics, imports, jobs, options, outcomes, retention  # noqa: F401

@@ -1,11 +1,12 @@
-"""Which batch a row belongs to, and what the gate and curators make of batches."""
+"""Keeps track of batches: which one a row is in, what the gate finds of each, and how a curator overrules it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 from django.db import transaction
+from django.db.models import QuerySet
 from django.dispatch import receiver
 from numpy.typing import ArrayLike, NDArray
 
@@ -14,7 +15,7 @@ from learning.feedback.models import Event
 from learning.versions.lineage import Lineage, Rows, Withdrawal, keys_of
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
-from learning.versions.swapping import lock_versions, review, version_swapped
+from learning.versions.swapping import GATE, lock_versions, review, version_swapped
 from routing.router.models import KIND, Batch, StoredLine
 from tiebreak.errors import Conflict
 from tiebreak.projects import audit
@@ -23,43 +24,76 @@ from tiebreak.projects.models import Project
 State = Batch.State
 
 
-class Batches(list[Batch]):
-    """A project's batches. The unsaved ones hold what has come in since the last retrain."""
+class BatchList(list[Batch]):
+    """A project's batches. The unsaved ones at its end hold the rows that have arrived since the last retrain."""
 
     def __init__(self, project: Project) -> None:
         super().__init__(Batch.objects.filter(project=project.pk).select_related("file").order_by("pk"))
         self.project = project
 
-    def add(self, **facts: Any) -> int:
-        self.append(Batch(project=self.project, **facts))
+    def add(self, **fields: Any) -> int:
+        self.append(Batch(project=self.project, **fields))
         return len(self) - 1
 
-    def places(self, origin: str, keys: ArrayLike) -> NDArray[np.int64]:
-        """The batch of each outcome, feedback event or judgment, from its primary key. Call it once per origin."""
+    def indexes_of(self, origin: str, keys: ArrayLike) -> NDArray[np.int64]:
+        """Return the batch of each outcome, feedback event or judgment, by primary key. Call it once per origin."""
         keys = np.asarray(keys, np.int64)
-        own = [place for place, batch in enumerate(self) if batch.origin == origin]
+        own = [index for index, batch in enumerate(self) if batch.origin == origin]
         last = self[own[-1]].until if own else 0
         if fresh := int((keys > last).sum()):
             own.append(self.add(origin=origin, after=last, until=int(keys.max()), size=fresh))
-        return np.array(own, np.int64)[np.searchsorted([self[place].until for place in own], keys)]
+        return np.array(own, np.int64)[np.searchsorted([self[index].until for index in own], keys)]
 
     def quarantined(self) -> set[int]:
-        return {place for place, batch in enumerate(self) if batch.state == State.QUARANTINED}
+        return {index for index, batch in enumerate(self) if batch.state == State.QUARANTINED}
 
-    def on_trial(self, places: Iterable[int]) -> list[int]:
-        """Return those that the gate may quarantine: production batches that no version has been swapped in with."""
-        return sorted(at for at in set(places) if self[at].state != State.ACCEPTED and not self[at].reference)
+    def suspects(self, indexes: Iterable[int]) -> list[int]:
+        """Return the batches that the gate may quarantine: production batches that are not yet accepted."""
+        return sorted(at for at in set(indexes) if self[at].state != State.ACCEPTED and not self[at].reference)
 
-    def is_new(self, places: Iterable[int], source: str) -> bool:
-        return any(self[place].state == State.NEW and source not in self[place].judged_sources for place in places)
+    def is_new(self, indexes: Iterable[int], source: str) -> bool:
+        return any(self[index].state == State.NEW and source not in self[index].judged_sources for index in indexes)
+
+    def settle(
+        self,
+        used: Iterable[int],
+        faults: Mapping[int, str],
+        filtered: Collection[int],
+        source: str,
+        result: Mapping[str, Any] | None,
+    ) -> None:
+        """Store what a retrain found of the batches that it `used`. Call it in the transaction of the gate's decision.
+
+        `faults` says why each bad batch is bad. Of those in `filtered`, only the rows from `source` were judged, so
+        they stay new. `result` is the gate's decision on the others, or None if no candidate was judged.
+        """
+        version = self.project.versions.filter(kind=KIND, number=result["version"]).first() if result else None
+        for index in used:
+            batch = self[index]
+            if index in faults and index in filtered:
+                batch.judged_sources = sorted({*batch.judged_sources, source})
+                _mark(batch, State.NEW, f"Its rows from {source} were left out. {faults[index]}")
+            elif index in faults:
+                _mark(batch, State.QUARANTINED, faults[index])
+            elif result and index in filtered and batch.state == State.NEW:
+                batch.judged_sources = sorted({*batch.judged_sources, source})
+                _mark(batch, State.NEW, f"Only its rows from {', '.join(batch.judged_sources)} have been judged.")
+            elif result and batch.state != State.ACCEPTED:
+                _mark(batch, State.ACCEPTED if result["swapped"] else State.TRIED, result["reason"], version)
+        if faults:
+            review(self.project, actor=GATE)
 
 
-def mark(batch: Batch, state: str, reason: str, version: ModelVersion | None = None) -> None:
-    """Record the gate's finding, unless a curator has quarantined the batch meanwhile. Call it in a transaction."""
-    facts = {"state": state, "reason": reason, "version": version, "judged_sources": batch.judged_sources}
+def _mark(batch: Batch, state: str, reason: str, version: ModelVersion | None = None) -> None:
+    """Store the gate's finding, unless a curator has quarantined the batch meanwhile."""
+    fields = {"state": state, "reason": reason, "version": version, "judged_sources": batch.judged_sources}
     if batch.pk is None:
         batch.save()
-    Batch.objects.filter(pk=batch.pk).exclude(state=State.QUARANTINED).update(**facts)
+    Batch.objects.filter(pk=batch.pk).exclude(state=State.QUARANTINED).update(**fields)
+
+
+def reference_batches(project: Project) -> QuerySet[Batch]:
+    return Batch.objects.filter(project=project.pk, reference=True).exclude(state=State.QUARANTINED)
 
 
 @receiver(version_swapped)
@@ -87,7 +121,7 @@ def _rows_of(batch: Batch) -> Rows:
 
 @transaction.atomic
 def release(batch: Batch, *, actor: str, reason: str = "", reference: bool = False) -> dict[str, Any]:
-    """Make its rows new again, to face the gate, or with `reference` to be trusted. Returns what `review` does."""
+    """Let a batch face the gate again, or with `reference` trust its rows. Returns the report of `review`."""
     _lock(batch)
     if not reference and batch.state != State.QUARANTINED:
         raise Conflict(f"{batch} is not quarantined.")
@@ -96,11 +130,11 @@ def release(batch: Batch, *, actor: str, reason: str = "", reference: bool = Fal
     was_quarantined = batch.state == State.QUARANTINED
     batch.reference, batch.judged_sources = reference or batch.reference, []
     batch.released |= was_quarantined
-    _by_hand(batch, State.NEW, "trusted" if reference else "released", actor, reason)
+    _record_change(batch, State.NEW, "trusted" if reference else "released", actor, reason)
     report = review(batch.project, actor=actor)
     if was_quarantined and (active := active_version(batch.project, KIND)):
         learned = Lineage.of(active)
-        # Were it left new, the next bad batch would be put down to it too, and stop this version again.
+        # If it stayed new, it would share the blame for the next bad batch, and stop this version again.
         if any(np.isin(keys, learned.keys(table)).any() for table, keys in _rows_of(batch).items()):
             batch.state = State.ACCEPTED
             batch.save()
@@ -109,17 +143,17 @@ def release(batch: Batch, *, actor: str, reason: str = "", reference: bool = Fal
 
 @transaction.atomic
 def quarantine(batch: Batch, *, actor: str, reason: str = "") -> dict[str, Any]:
-    """Keep it from every retrain, and stop the versions that learned from it. Returns what `review` does."""
+    """Keep a batch from every retrain, and stop the versions that learned from it. Returns the report of `review`."""
     _lock(batch)
     if batch.state == State.QUARANTINED:
         raise Conflict(f"{batch} is quarantined already.")
-    _by_hand(batch, State.QUARANTINED, "quarantined", actor, reason)
+    _record_change(batch, State.QUARANTINED, "quarantined", actor, reason)
     return review(batch.project, actor=actor)
 
 
 @transaction.atomic
 def preview_quarantine(project: Project, chosen: Iterable[Batch]) -> dict[str, Any]:
-    """Say which versions a quarantine of these batches would stop, and change nothing."""
+    """Report which versions a quarantine of these batches would stop, and change nothing."""
     lock_versions(project)
     Batch.objects.filter(pk__in=[batch.pk for batch in chosen]).update(state=State.QUARANTINED)
     report = review(project, actor="", dry_run=True)
@@ -132,7 +166,7 @@ def _lock(batch: Batch) -> None:
     batch.refresh_from_db()
 
 
-def _by_hand(batch: Batch, state: str, action: str, actor: str, reason: str) -> None:
+def _record_change(batch: Batch, state: str, action: str, actor: str, reason: str) -> None:
     entry = audit.record(batch.project, actor, f"{action} a router batch", batch, reason=reason)
     batch.state, batch.reason = state, f"{action.capitalize()} by {actor}. {entry.reason}".strip()
     batch.save()

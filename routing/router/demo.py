@@ -1,4 +1,4 @@
-"""The demo's router, from simulated scores. Its encoder needs no download."""
+"""Trains the demo's router on simulated scores, with an encoder that needs no download."""
 
 import json
 import random
@@ -31,7 +31,7 @@ REFERENCE_ROWS, ROUTED_ROWS = 360, 60
 
 
 def simulated_rows(seed: int = 0) -> list[dict[str, Any]]:
-    """A model gets a task right more often the further its skill is above the task's difficulty."""
+    """Return score rows in which a model passes more often the further its skill is above the task's difficulty."""
     draw, rows = random.Random(seed), []
     for task, difficulty in TASKS.items():
         for topic in (f"{subject} at {customer}" for subject in SUBJECTS for customer in CUSTOMERS):

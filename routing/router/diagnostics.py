@@ -1,14 +1,15 @@
+"""The router's checks for `doctor`. Each imports the engine itself, to keep scipy out of start-up."""
+
 from collections.abc import Iterator
 
 from learning.versions.diagnostics import BUILDERS
+from learning.versions.models import ModelVersion
 from routing.router.jobs import HAS_ROUTER
 from routing.router.models import KIND
-from routing.router.serving import Desk, build
 from tiebreak.errors import Conflict
 from tiebreak.monitoring.doctor.findings import Finding, check, fault, fine, warning
 from tiebreak.projects.models import Project
 
-BUILDERS[KIND] = build
 REMEDY = "Set the price under Model prices, or retire the model by listing the others in the setting router_models."
 
 
@@ -19,12 +20,23 @@ def prices() -> Iterator[Finding]:
 
 
 def _try_prices(project: Project) -> Iterator[Finding]:
+    from routing.router.serving import ActiveRouter
+
     try:
-        desk = Desk(project, {})
+        router = ActiveRouter(project, {})
     except Conflict as error:
         yield fault(f"The router of {project.slug} cannot route. {error}", REMEDY)
     except Exception:  # The check "models" reports a version that does not load.
         return
     else:
-        if desk.warning:
-            yield warning(f"The router of {project.slug} lacks a price. {desk.warning}", REMEDY)
+        if router.warning:
+            yield warning(f"The router of {project.slug} lacks a price. {router.warning}", REMEDY)
+
+
+def _load(version: ModelVersion) -> object:
+    from routing.router.serving import load_router
+
+    return load_router(version)
+
+
+BUILDERS[KIND] = _load

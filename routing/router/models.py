@@ -1,3 +1,7 @@
+"""The router's tables: prices, the scores that it learns from, their batches, and the log of its decisions."""
+
+from typing import TYPE_CHECKING
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -8,8 +12,12 @@ from tiebreak.files.models import HIDDEN, Import, Imported
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
-# Its name among model versions.
-KIND = "router"
+if TYPE_CHECKING:
+    pass
+
+
+# The router's kind among model versions, and the kinds of its jobs.
+KIND, RETRAIN, EVALUATE = "router", "retrain_router", "evaluate_router"
 DECISION_PREFIX = "r_"
 
 
@@ -31,7 +39,7 @@ class Price(models.Model):
 
 
 class StoredLine(Imported):
-    """A `lines.Line`, never changed. One without a `batch` is an outcome that came through the API."""
+    """A stored `formats.Line`, which never changes. One without a `batch` is an outcome that came through the API."""
 
     key = models.CharField(max_length=32)
     type = models.CharField(max_length=8)
@@ -66,7 +74,7 @@ class BatchManager(models.Manager["Batch"]):
 
 
 class Batch(models.Model):
-    """Rows that arrived together, and that the gate takes in or quarantines together."""
+    """Rows that arrived together, and that the gate accepts or quarantines together."""
 
     class Origin(models.TextChoices):
         FILE = "file"
@@ -85,14 +93,14 @@ class Batch(models.Model):
     created = models.DateTimeField(default=timezone.now)
     origin = models.CharField(max_length=8, choices=Origin)
     file = models.OneToOneField(Import, models.CASCADE, null=True, related_name="+")
-    # Unless it is a file: the keys of its outcomes, feedback events or judgments are in (after, until].
+    # A batch that is no file holds the outcomes, feedback events or judgments with primary keys in (after, until].
     after = models.BigIntegerField(default=0)
     until = models.BigIntegerField(default=0)
     reference = models.BooleanField(default=False, help_text="Trusted: the gate checks other batches against it.")
     size = models.PositiveBigIntegerField("lines", default=0)
     state = models.CharField(max_length=12, choices=State, default=State.NEW)
     reason = models.TextField(blank=True)
-    # While a filter keeps its other rows from the gate: the sources that have been judged.
+    # The sources whose rows the gate has judged, while `filter_source` hides the batch's other rows.
     judged_sources = models.JSONField(default=list)
     released = models.BooleanField(default=False, help_text="A curator has let it out of quarantine.")
     # The first stored version that learned from it.
@@ -105,15 +113,13 @@ class Batch(models.Model):
         verbose_name_plural = "router batches"
 
     def __str__(self) -> str:
-        return (
-            shorten(self.file.files, 100)
-            if self.file
-            else f"{self.origin.capitalize()} to {self.created:%Y-%m-%d %H:%M}"
-        )
+        if self.file:
+            return shorten(self.file.files, 100)
+        return f"{self.origin.capitalize()} to {self.created:%Y-%m-%d %H:%M}"
 
 
 class Route(models.Model):
-    """One decision, with all that is needed to explain it and to weigh its outcome."""
+    """A logged routing decision, with all that is needed to explain it and to weigh its outcome."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+")
     decision_id = models.CharField(max_length=32, unique=True)

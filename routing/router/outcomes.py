@@ -1,4 +1,4 @@
-"""How well a model did on a task, as reported after the fact."""
+"""Records how well a model did on a task, and lets a thumb cite a routing decision."""
 
 import secrets
 from collections.abc import Sequence
@@ -7,15 +7,15 @@ from typing import Any
 
 from django.db import transaction
 
-from routing.router.lines import MAX_COST, TASK_NAMES, Line, by_model, model_name, parse_rows, task_fields
-from routing.router.models import Route, StoredLine
-from routing.router.storing import Sizes, columns_of
+from learning.feedback import decisions
+from routing.router.formats import MAX_COST, TASK_NAMES, Line, model_name, numbers_by_model, parse_rows, parse_task
+from routing.router.imports import EmbeddingSize, columns_of
+from routing.router.models import DECISION_PREFIX, Route, StoredLine
 from tiebreak.errors import BadInput
 from tiebreak.files import values
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
-SOURCE = "api"
 ADDED, DUPLICATE = "added", "duplicate"
 TOO_LATE = (
     "The decisions under too_late have no stored prompt (see the setting decision_prompt_days). Their scores are "
@@ -25,14 +25,14 @@ TOO_LATE = (
 
 @transaction.atomic
 def record_outcomes(project: Project, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """All of them or none. A repeat adds nothing, and another outcome for a decision replaces its last.
+    """Store all the outcomes or none. A repeat adds nothing, and a decision's new outcome replaces its last.
 
-    An outcome for a decision whose prompt has expired is no error, so that it does not take the others with it.
+    An outcome for a decision whose prompt has expired is no error, so that the others are still stored.
     """
-    sizes = Sizes(project)
-    fates = parse_rows(rows, lambda row: _record(project, row, sizes))
-    late = [fate.decision_id for fate in fates if isinstance(fate, Route)]
-    counts = {"added": fates.count(ADDED), "duplicates": fates.count(DUPLICATE)}
+    sizes = EmbeddingSize(project)
+    results = parse_rows(rows, lambda row: _record(project, row, sizes))
+    late = [result.decision_id for result in results if isinstance(result, Route)]
+    counts = {"added": results.count(ADDED), "duplicates": results.count(DUPLICATE)}
     return {**counts, "too_late": late, "notes": [TOO_LATE] if late else []}
 
 
@@ -41,19 +41,19 @@ def line_of(route: Route) -> Line:
     return Line(task_hash=route.decision_id, task=route.task, embedding=embedding, tier=route.tier, model=route.model)
 
 
-def _record(project: Project, row: dict[str, Any], sizes: Sizes) -> str | Route:
+def _record(project: Project, row: dict[str, Any], sizes: EmbeddingSize) -> str | Route:
     """Store one outcome. Returns ADDED or DUPLICATE, or the decision if the outcome is too late to learn from."""
-    route = _route(project, values.label(row, "decision_id"))
-    line = sizes.check(_scored(_decided(route, row) if route else Line(**task_fields(row)), row))
+    route = _lock_route(project, values.label(row, "decision_id"))
+    line = sizes.check(_with_scores(_decision_line(route, row) if route else parse_task(row), row))
     if route and not route.retained_since and not (line.task or line.embedding):
         route.score = line.scores.get(route.model)
         route.save(update_fields=["score"])
         return route
     key = replace(line, task_hash=values.label(row, "id")).key()
     if route:
-        standing = StoredLine.objects.filter(project=project, key=route.outcome_key).values_list("scores", "costs")
+        current = StoredLine.objects.filter(project=project, key=route.outcome_key).values_list("scores", "costs")
         columns = columns_of(line)
-        if (columns["scores"], columns["costs"]) in standing:
+        if (columns["scores"], columns["costs"]) in current:
             return DUPLICATE
         # An outcome may go back to what it once was, so its content cannot be its key.
         key = route.outcome_key = secrets.token_hex(16)
@@ -63,7 +63,7 @@ def _record(project: Project, row: dict[str, Any], sizes: Sizes) -> str | Route:
     return ADDED if created else DUPLICATE
 
 
-def _decided(route: Route, row: dict[str, Any]) -> Line:
+def _decision_line(route: Route, row: dict[str, Any]) -> Line:
     """Return the decision as a line. If its prompt has expired, that of its last outcome or of `row` stands in."""
     line = line_of(route)
     if route.retained_since:
@@ -72,11 +72,11 @@ def _decided(route: Route, row: dict[str, Any]) -> Line:
         return replace(line, task=last.task, embedding=bytes(last.embedding) if last.embedding else None)
     if all(row.get(name) is None for name in (*TASK_NAMES, "messages", "embedding")):
         return line
-    given = task_fields(row)
-    return replace(line, task=given["task"], embedding=given["embedding"])
+    given = parse_task(row)
+    return replace(line, task=given.task, embedding=given.embedding)
 
 
-def _route(project: Project, decision_id: str) -> Route | None:
+def _lock_route(project: Project, decision_id: str) -> Route | None:
     if not decision_id:
         return None
     if route := Route.objects.select_for_update().filter(project=project, decision_id=decision_id).first():
@@ -84,8 +84,8 @@ def _route(project: Project, decision_id: str) -> Route | None:
     raise BadInput(f"this project has no decision {shorten(decision_id)!r}")
 
 
-def _scored(line: Line, row: dict[str, Any]) -> Line:
-    scores, costs = by_model(row, "scores", 1), by_model(row, "costs", MAX_COST)
+def _with_scores(line: Line, row: dict[str, Any]) -> Line:
+    scores, costs = numbers_by_model(row, "scores", 1), numbers_by_model(row, "costs", MAX_COST)
     model = line.model if row.get("model") is None else model_name(row["model"])
     score = values.number(row, "quality" if row.get("score") is None else "score", 0, 1)
     if score is not None and not model:
@@ -94,5 +94,14 @@ def _scored(line: Line, row: dict[str, Any]) -> Line:
         scores[model] = score
     if not scores:
         raise BadInput("give a score from 0 to 1, or scores for one model or more")
-    source = values.label(row, "source") or SOURCE
+    source = values.label(row, "source") or "api"
     return replace(line, scores=scores, costs=costs, source=source, category=values.label(row, "category"))
+
+
+def _origin_of(project: Project, decision_id: str) -> decisions.Origin | None:
+    routes = Route.objects.filter(project=project, decision_id=decision_id)
+    route = routes.only("model", "task", "retained_since").first()
+    return decisions.Origin(route.model, "", route.task, not route.retained_since) if route else None
+
+
+decisions.register(DECISION_PREFIX, _origin_of)

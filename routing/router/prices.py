@@ -1,10 +1,10 @@
-"""What each model charges."""
+"""Parses, stores and looks up what each model charges."""
 
 from collections.abc import Mapping
 
 from django.db import transaction
 
-from routing.router.lines import MAX_COST, model_name
+from routing.router.formats import MAX_COST, model_name
 from routing.router.models import Price
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -15,14 +15,14 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable
 
 Prices = dict[str, dict[str, float]]
-SHAPE = '{"MODEL": {"input": 0.15, "output": 0.6}}, in USD per million tokens'
+EXAMPLE = '{"MODEL": {"input": 0.15, "output": 0.6}}, in USD per million tokens'
 MAX_PRICES = 5000
 MAX_FILE_BYTES = 4 * 2**20
 
 
 def parse_prices(given: object) -> Prices:
     if not isinstance(given, dict) or not 0 < len(given) <= MAX_PRICES:
-        raise BadInput(f"prices must be like {SHAPE}, for 1 to {MAX_PRICES:,} models")
+        raise BadInput(f"prices must be like {EXAMPLE}, for 1 to {MAX_PRICES:,} models")
     prices: Prices = {}
     for model, price in given.items():
         name = model_name(storable(model))
@@ -31,7 +31,7 @@ def parse_prices(given: object) -> Prices:
             place = f"the {side} price of {shorten(name)!r}"
             found = values.number({place: price.get(side)}, place, 0, MAX_COST) if isinstance(price, dict) else None
             if found is None:
-                raise BadInput(f"{place} is missing; prices are like {SHAPE}")
+                raise BadInput(f"{place} is missing; prices are like {EXAMPLE}")
             prices[name][side] = found
     return prices
 
@@ -47,7 +47,7 @@ def prices_of(project: Project) -> Prices:
 
 @transaction.atomic
 def set_prices(project: Project, prices: Mapping[str, dict[str, float]], *, actor: str) -> Prices:
-    """Other models keep theirs. The next request is routed by them."""
+    """Set these models' prices, which apply from the next request, and return the prices of all models."""
     before = prices_of(project)
     if changed := {model: price for model, price in sorted(prices.items()) if before.get(model) != price}:
         Price.objects.bulk_create(

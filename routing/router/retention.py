@@ -1,4 +1,4 @@
-"""Removes production prompts from the router's records once no outcome or thumb may use them."""
+"""Limits how long the router keeps users' texts: tells `erase` where they are, and expires old prompts."""
 
 from typing import Any
 
@@ -7,24 +7,33 @@ from django.db.models import Exists, OuterRef
 from learning.feedback.models import Event, Signal
 from learning.feedback.retention import EVERY, blank_expired, cutoff
 from learning.versions.models import ModelVersion
-from routing.router.jobs import EVALUATE
-from routing.router.models import KIND, Route
+from routing.router.models import EVALUATE, KIND, Batch, Price, Route, StoredLine
+from tiebreak.erasure.places import Place, register
 from tiebreak.jobs import registry
 from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import ACTIVE
-from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 
+# In lines and in routes, erasing a task also clears its embedding, and stops the versions that learned from it.
+BOTH: dict[str, Any] = {"names": ["model"], "cleared": {"embedding": None}, "teaches": [KIND]}
+LINES = Place(StoredLine, "router rows", content=["task"], remarks=["task_hash", "tier", "category", "source"], **BOTH)
+register(
+    LINES,
+    Place(Route, "routing decisions", remarks=["task", "reason", "tier"], **BOTH),
+    Place(Batch, "router batches", remarks=["reason", "judged_sources"]),
+    Place(Price, "prices", names=["model"]),
+)
 
-def expire_prompts(project: Project, progress: Progress) -> dict[str, int]:
+
+def expire_prompts(job: JobContext) -> dict[str, Any]:
     """Blank the tasks of old routes, and the rows that old evaluations were given.
 
-    An outcome is a row with its own copy of the task. A thumb is read with its route, which therefore keeps it.
+    An outcome has its own copy of the task. A thumb does not, so a route with a thumb keeps its task.
     """
-    thumbs = Event.with_hidden.filter(project=project, decision_id=OuterRef("decision_id"))
+    thumbs = Event.with_hidden.filter(project=job.project, decision_id=OuterRef("decision_id"))
     unthumbed = Route.objects.filter(~Exists(thumbs.exclude(signal=Signal.NEUTRAL)))
-    routes = blank_expired(project, unthumbed, progress, task="", embedding=None)
-    return {"routes": routes, "evaluations": _empty_evaluations(project)}
+    routes = blank_expired(job.project, unthumbed, job.progress, task="", embedding=None)
+    return {"routes": routes, "evaluations": _empty_evaluations(job.project)}
 
 
 def _empty_evaluations(project: Project) -> int:
@@ -38,10 +47,6 @@ def _empty_evaluations(project: Project) -> int:
     return count
 
 
-def run_expiry(job: JobContext) -> dict[str, Any]:
-    return expire_prompts(job.project, job.progress)
-
-
-# Whether or not a version serves, or is retrained.
+# Prompts expire even in a project where no version serves any longer.
 HAS_VERSIONS = Exists(ModelVersion.objects.filter(project=OuterRef("pk"), kind=KIND))
-registry.register("expire_routes", run_expiry, label="Expiry of routed prompts", every=EVERY, where=HAS_VERSIONS)
+registry.register("expire_routes", expire_prompts, label="Expiry of routed prompts", every=EVERY, where=HAS_VERSIONS)

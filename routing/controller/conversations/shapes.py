@@ -1,13 +1,19 @@
-"""Tells a row's shape, and rewrites it as `{messages, tools, ...}`."""
+"""Recognises the shapes in which conversations and lists of tools come, and rewrites them in one shape.
+
+Rows may be chats, Glaive or xLAM records, preference pairs or feature outcomes. Tools may be spelled as by OpenAI,
+Anthropic, xLAM, MCP or Hermes.
+"""
 
 import os
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from routing.controller.conversations.labels import read_label
+from routing.controller.engine.samples import LARGEST_NUMBER, NO_TOOL, Tool
+from tiebreak.chat import SCHEMA_KEYS
 from tiebreak.embedded_json import calls_in, decode, leading_values, structure
 from tiebreak.errors import BadInput
 from tiebreak.files import values
@@ -20,29 +26,36 @@ FEATURE, PAIR = "feature-outcome", "preference-pair"
 GLAIVE_TURN = re.compile(r"(?:^|(?<=\n)|(?<=<\|endoftext\|>)) ?(USER|ASSISTANT|FUNCTION RESPONSE):")
 GLAIVE_ROLES = {"USER": "user", "ASSISTANT": "assistant", "FUNCTION RESPONSE": "tool"}
 
+YES_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
+
+MAX_TOOLS = 5000
+BULLET = re.compile(r"(?:[-*•]|\d+[.)])\s+")
+QUOTES = "\"'`“”‘’"
+
 
 def reshape(record: Fields) -> tuple[str, Fields]:
-    """The shape's name is empty where only the messages can tell it."""
+    """Return the name of a row's shape, or "" if only its messages can tell, and the row as {messages, tools}."""
     # In a table of several shapes, each row has the others' columns as blanks.
-    row = {name: value for name, value in _custom(record).items() if not values.is_blank(value)}
+    row = {name: value for name, value in _apply_custom_parser(record).items() if not values.is_blank(value)}
     if "feature_text" in row:
-        return FEATURE, _feature(row)
+        return FEATURE, _from_feature_outcome(row)
     if "chosen" in row or "preferred_output" in row:
-        return PAIR, _pair(row)
+        return PAIR, _from_pair(row)
     if name := next((name for name in CHAT_FIELDS if name in row), None):
         return "", row | {"messages": row[name]}
     if "chat" in row:
-        return "glaive", _glaive(row)
+        return "glaive", _from_glaive(row)
     if "query" in row:
-        return "xlam", _xlam(row)
+        return "xlam", _from_xlam(row)
     known = "messages, conversations, chat, query, chosen or feature_text"
     raise BadInput(f"this is not a conversation: it has no {known}. {list_columns(list(record))}")
 
 
-def _custom(record: Fields) -> Fields:
+def _apply_custom_parser(record: Fields) -> Fields:
     if not (name := os.environ.get(PARSER_VARIABLE, "").strip()):
         return record
-    parser = _parser(name)
+    parser = _custom_parser(name)
     try:
         row = parser(record)
     except BadInput:
@@ -55,7 +68,7 @@ def _custom(record: Fields) -> Fields:
 
 
 @cache
-def _parser(name: str) -> Callable[[Fields], Any]:
+def _custom_parser(name: str) -> Callable[[Fields], Any]:
     try:
         parser: Callable[[Fields], Any] = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -63,7 +76,7 @@ def _parser(name: str) -> Callable[[Fields], Any]:
     return parser
 
 
-def _feature(row: Fields) -> Fields:
+def _from_feature_outcome(row: Fields) -> Fields:
     success = read_label(row.get("success"), "success")
     if success not in (0, 1):
         raise BadInput(f"success must be true or false, not {shorten(row.get('success'))!r}")
@@ -75,14 +88,14 @@ def _feature(row: Fields) -> Fields:
     }
 
 
-def _xlam(row: Fields) -> Fields:
+def _from_xlam(row: Fields) -> Fields:
     messages: list[Fields] = [{"role": "user", "content": values.text(row, "query")}]
     if "answers" in row:
         messages.append({"role": "assistant", "content": "", "tool_calls": structure(row["answers"], "answers")})
     return row | {"messages": messages}
 
 
-def _glaive(row: Fields) -> Fields:
+def _from_glaive(row: Fields) -> Fields:
     if not isinstance(row["chat"], str):
         return row | {"messages": row["chat"]}
     _, *pieces = GLAIVE_TURN.split(row["chat"])
@@ -100,8 +113,8 @@ def _glaive(row: Fields) -> Fields:
     return {"tools": tools} | row | {"system": (opening + rest).strip(), "messages": messages}
 
 
-def _pair(row: Fields) -> Fields:
-    """TRL's, OpenAI's and LLaMA-Factory's pairs. `rejected` becomes a list of messages."""
+def _from_pair(row: Fields) -> Fields:
+    """Rewrite a preference pair of TRL, OpenAI or LLaMA-Factory. `rejected` becomes a list of messages."""
     given: Any = next(filter(None, map(row.get, (*CHAT_FIELDS, "prompt", "input", "question", "instruction"))), [])
     if isinstance(given, dict) and "messages" in given:
         row, given = given | row, given["messages"]
@@ -127,3 +140,106 @@ def _messages(value: Any, role: str) -> list[Any]:
             return [{"role": "function_call", "content": inner}]
         value = inner if {"role", "from"} & keys else {"role": role, "content": value}
     return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def read_label(value: Any, place: str) -> float | int | str | None:
+    if isinstance(value, str):
+        if (word := value.strip().lower()) in values.MISSING:
+            return None
+        value = YES_NO.get(word, word)
+        with suppress(ValueError):
+            value = float(value)
+    if value is None or isinstance(value, str):
+        return value
+    if not isinstance(value, int | float) or not abs(value) <= LARGEST_NUMBER:
+        raise BadInput(f"{place} must be true, false, a number or a name, not {shorten(value)!r}")
+    return int(value) if value == int(value) else value
+
+
+def read_tools(value: Any) -> tuple[Tool, ...]:
+    listed = structure(value, "tools") or []
+    if isinstance(listed, dict):
+        listed = [listed]
+    if not isinstance(listed, list):
+        raise BadInput(f"tools must be a list, not {shorten(listed)!r}")
+    if len(listed) > MAX_TOOLS:
+        raise BadInput(f"tools has {len(listed):,} entries; the limit is {MAX_TOOLS:,}")
+    found: dict[str, Tool] = {}
+    for number, entry in enumerate(listed, 1):
+        tool = _tool(entry, f"tool {number}")
+        found.setdefault(tool.name, tool)
+    found.pop(NO_TOOL, None)
+    return tuple(found.values())
+
+
+def typed_tools(text: str) -> Any:
+    """Read tools as a person types them: JSON, a Python list, lines like "name: description", or a run of names."""
+    text = text.strip()
+    if isinstance(found := decode(text), list | dict):
+        return found["tools"] if isinstance(found, dict) and "tools" in found else found
+    if text.lstrip("[ \t\r\n").startswith("{"):
+        several, rest = leading_values(text)
+        if rest.strip(", \t\r\n"):
+            raise BadInput(f"The list of tools is not valid JSON, from {shorten(rest.strip())!r} on.")
+        return several
+    if text[:1] + text[-1:] in ("[]", "()"):
+        text = text[1:-1]
+    tools = []
+    for line in map(str.strip, text.splitlines()):
+        names, _, description = (line[bullet.end() :] if (bullet := BULLET.match(line)) else line).partition(":")
+        # A name that has a description may have spaces in it.
+        gaps = r"[,;]" if description else r"[,;\s]"
+        listed = [name for part in re.split(gaps, names) if (name := part.strip(f"{QUOTES} \t"))]
+        tools += [{"name": name, "description": description.strip() * (name == listed[-1])} for name in listed]
+    return tools
+
+
+def with_called_tools(tools: tuple[Tool, ...], names: Iterable[str]) -> tuple[Tool, ...]:
+    """Add the tools that were called but not listed, since they must have been on offer."""
+    missing = set(names) - {NO_TOOL, *(tool.name for tool in tools)}
+    return (*tools, *map(Tool, sorted(missing)))
+
+
+def _tool(entry: Any, place: str) -> Tool:
+    if isinstance(entry, str):
+        entry = decode(entry) if entry.lstrip().startswith("{") else {"name": entry}
+    if isinstance(entry, dict) and isinstance(entry.get("function"), dict):
+        entry = entry["function"]
+    if not isinstance(entry, dict):
+        raise BadInput(f"{place} must be an object with a name, not {shorten(entry)!r}")
+    try:
+        # A provider's built-in tool has only a type.
+        name = values.label(entry, "name") or values.label(entry, "type")
+        description = values.text(entry, "description") or ""
+        schema = _schema(structure(next(filter(None, map(entry.get, SCHEMA_KEYS)), None), "parameters"))
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from None
+    if not name or (name == "function" and not entry.get("name")):
+        raise BadInput(f"{place} has no name")
+    return Tool(name, description, schema)
+
+
+def _schema(given: Any) -> dict[str, Any]:
+    if not given:
+        return {}
+    if isinstance(given, list):
+        given = {str(item["name"]): item for item in given if isinstance(item, dict) and "name" in item}
+    if not isinstance(given, dict):
+        raise BadInput(f"parameters must be an object, not {shorten(given)!r}")
+    inner = given.get("properties")
+    if given.get("type") in ("object", "dict") or (isinstance(inner, dict) and not isinstance(inner.get("type"), str)):
+        # Parquet gives each tool the parameters of all, as nulls.
+        properties = _properties(inner if isinstance(inner, dict) else {})
+        return given | {"type": "object", "properties": properties}
+    # xLAM lists the parameters themselves.
+    properties = _properties(given)
+    required = [name for name, about in properties.items() if about.get("required") is True]
+    return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+
+
+def _properties(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {
+        name: about if isinstance(about, dict) else {"description": str(about)}
+        for name, about in given.items()
+        if about is not None
+    }

@@ -1,20 +1,19 @@
-"""A predictor's figures on labelled samples, as JSON. Only counts are kept, so any number of samples will do."""
+"""Works out and words a predictor's figures on labelled samples. Only counts are kept, so any number will do."""
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from routing.controller.conversations.samples import NO_TOOL, Sample, Tool
-from routing.controller.engine.heads import HEADS
-from routing.controller.engine.predictions import Prediction, Predictor
-from routing.controller.engine.texts import Embed
+from routing.controller.engine.predictions import Prediction, Predictor, SimilarityBaseline
+from routing.controller.engine.samples import HEADS, NO_TOOL, Sample, chunked
+from routing.controller.engine.text import Embed
+from tiebreak.progress import Progress
 
 TOP, BINS, CONFUSIONS = 5, 10, 10
 CHARACTERS_PER_TOKEN = 4
-UNKNOWN_SOURCE = "unknown"
 
 
 class Means:
@@ -32,14 +31,14 @@ class Means:
 
 class Reliability:
     def __init__(self) -> None:
-        # Rows, summed confidence and hits, by tenth of confidence.
+        # For each tenth of confidence: the count, the summed confidence, and the right answers.
         self.sums = np.zeros((BINS, 3))
 
     def add(self, confidence: float, hit: bool) -> None:
         self.sums[min(int(confidence * BINS), BINS - 1)] += (1, confidence, hit)
 
     def error(self) -> float | None:
-        """Expected calibration error: the gap between confidence and accuracy, averaged over the bins by size."""
+        """Return the expected calibration error: the gap between confidence and accuracy, weighted by bin size."""
         rows, confidence, hits = self.sums.T
         return float(np.abs(confidence - hits).sum() / rows.sum()) if rows.any() else None
 
@@ -49,11 +48,11 @@ class Reliability:
 
 
 def evaluate(predictor: Predictor, samples: Iterable[Sample], embed: Embed) -> dict[str, Any]:
-    """A figure that no sample bears on is None. `by_head` holds the heads with both a label and an answer."""
     return summarise(predictor.paired(samples, embed))
 
 
 def summarise(pairs: Iterable[tuple[Sample, Prediction]]) -> dict[str, Any]:
+    """Return the figures as JSON, with None for one that no sample bears on. `by_head` has the answered heads."""
     overall, count, offered, kept = Means(), 0, 0, 0
     sources: defaultdict[str, Means] = defaultdict(Means)
     heads: defaultdict[str, Means] = defaultdict(Means)
@@ -71,7 +70,7 @@ def summarise(pairs: Iterable[tuple[Sample, Prediction]]) -> dict[str, Any]:
         if not sample.correct or prediction.tool is None:
             continue
         hit, top = prediction.tool in sample.correct, [name for name, _ in prediction.top[:TOP]]
-        for means in overall, sources[sample.source or UNKNOWN_SOURCE], heads["tool"]:
+        for means in overall, sources[sample.source or "unknown"], heads["tool"]:
             means.add("accuracy", hit)
             if NO_TOOL in sample.correct:
                 means.add("no_tool_recall", prediction.tool == NO_TOOL)
@@ -84,7 +83,7 @@ def summarise(pairs: Iterable[tuple[Sample, Prediction]]) -> dict[str, Any]:
         if not hit:
             confusions[min(sample.correct), prediction.tool] += 1
         for tool in sample.tools:
-            size = _length(tool)
+            size = len(json.dumps(vars(tool), ensure_ascii=False))
             offered, kept = offered + size, kept + size * (tool.name in top)
     return {
         "samples": count,
@@ -110,5 +109,31 @@ def summarise(pairs: Iterable[tuple[Sample, Prediction]]) -> dict[str, Any]:
     }
 
 
-def _length(tool: Tool) -> int:
-    return len(json.dumps(vars(tool), ensure_ascii=False))
+def evaluate_with_baseline(
+    predictor: Predictor, samples: Iterable[Sample], embed: Embed, progress: Progress
+) -> dict[str, Any]:
+    """Return the predictor's figures and the baseline's accuracy, reading `samples` only once."""
+    baseline = Means()
+
+    def pairs() -> Iterator[tuple[Sample, Prediction]]:
+        for chunk in chunked(with_progress(samples, progress, "Evaluating")):
+            for sample, guess in SimilarityBaseline().paired((one for one in chunk if one.correct), embed):
+                baseline.add("baseline_accuracy", guess.tool in (sample.correct or ()))
+            yield from predictor.paired(chunk, embed)
+
+    return summarise(pairs()) | baseline.of("baseline_accuracy")
+
+
+def with_progress(samples: Iterable[Sample], progress: Progress, doing: str, total: int = 0) -> Iterator[Sample]:
+    for done, sample in enumerate(samples):
+        progress(done, total or None, doing if total else f"{doing}: {done:,} samples")
+        yield sample
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def head_figure(figures: dict[str, Any]) -> str:
+    """Word an entry of `by_head`: its accuracy, or for a number its mean error."""
+    return f"off by {figures['mean_error']:.3g}" if figures["accuracy"] is None else percent(figures["accuracy"])

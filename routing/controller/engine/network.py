@@ -1,58 +1,69 @@
-"""Three small networks: `fit` judges any tool, `habits` corrects it for known tools, `heads` answers the rest.
+"""The trained controller and its three small networks.
 
-`fit` never sees a raw vector or a name, so it cannot learn a source by heart, and it alone decides on new tools.
+`fit` scores how well any tool matches a request. It never sees a raw vector or a name, so it cannot memorise a source,
+and it alone decides on new tools. `habits` corrects it for known tools, and `heads` answers everything else. The names
+of the networks' attributes are the keys of a stored version's arrays.
 """
 
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid, smooth_l1_loss
 
-from routing.controller.engine import matching, rows, texts
-from routing.controller.engine.heads import HEADS
-from routing.controller.engine.rows import Rows
-from routing.controller.engine.vocabulary import MAX_SOURCES, UNKNOWN, Vocabulary
+from routing.controller.engine import features, matching, text
+from routing.controller.engine.features import MAX_SOURCES, UNKNOWN, Featuriser, Records, Vocabulary, pad_and_join
+from routing.controller.engine.predictions import Answer, Prediction, Predictor, choose
+from routing.controller.engine.samples import HEADS, TOOL, Sample, chunked
+from routing.controller.engine.text import Embed
 
 Batch = dict[str, Tensor]
+Arrays = dict[str, NDArray[Any]]
 PARTS = ("fit", "habits", "heads")
-# Stands for minus infinity, whose gradients are not numbers.
-NEVER = -1e4
+# Used in place of minus infinity, whose gradients are NaN.
+MASKED_LOGIT = -1e4
 UNITS, HABIT_UNITS, HEAD_UNITS = 48, 16, 96
-# The most, in logits, by which having parameters moves the bar for a call. Unbounded, it learns one source's style.
-STYLE = 1.0
+# The most by which having parameters moves the logit of a call. Without a bound, it learns one source's style.
+MAX_STYLE_LOGIT = 1.0
+CPU = torch.device("cpu")
+# Few, since each record is padded to the longest list of tools among them.
+ROWS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
-class Choice:
-    """Logits: (rows, tools) for which tool, given a call, and (rows,) for calling at all."""
+class ToolLogits:
+    """The logits of `which` tool given a call, (rows, tools), and of making a `call` at all, (rows,)."""
 
     which: Tensor
     call: Tensor
 
-    def plus(self, other: "Choice") -> "Choice":
-        return Choice(self.which + other.which, self.call + other.call)
+    def plus(self, other: "ToolLogits") -> "ToolLogits":
+        return ToolLogits(self.which + other.which, self.call + other.call)
 
-    def times(self, factors: Tensor) -> "Choice":
-        return Choice(self.which * factors[0], self.call * factors[1])
+    def times(self, factors: Tensor) -> "ToolLogits":
+        return ToolLogits(self.which * factors[0], self.call * factors[1])
 
-    def log_chances(self, offered: Tensor) -> Tensor:
-        """(rows, 1 + tools), with no tool first."""
-        call = self.call.masked_fill(~offered.any(1), NEVER)[:, None]
-        which = self.which.masked_fill(~offered, NEVER).log_softmax(1)
+    def log_probabilities(self, offered: Tensor) -> Tensor:
+        """Return (rows, 1 + tools), where the first column is for calling no tool."""
+        call = self.call.masked_fill(~offered.any(1), MASKED_LOGIT)[:, None]
+        which = self.which.masked_fill(~offered, MASKED_LOGIT).log_softmax(1)
         return torch.cat([logsigmoid(-call), logsigmoid(call) + which], 1)
 
     def losses(self, batch: Batch) -> Tensor:
-        """(rows,): minus the log of the chance of any right answer, and 0 without a label."""
-        right = torch.cat([(batch["choice"] == rows.ANSWERS)[:, None], batch["right"]], 1)
-        return -self.log_chances(batch["offered"]).masked_fill(~right, NEVER).logsumexp(1) * right.any(1)
+        """Return (rows,): minus the log of the probability of any right answer, or 0 for a row without a label."""
+        right = torch.cat([(batch["choice"] == features.ANSWERS)[:, None], batch["right"]], 1)
+        return -self.log_probabilities(batch["offered"]).masked_fill(~right, MASKED_LOGIT).logsumexp(1) * right.any(1)
 
 
-def tensors(batch: Rows, device: torch.device) -> Batch:
+def tensors(batch: Records, device: torch.device) -> Batch:
     found = {name: torch.from_numpy(batch[name].copy()).to(device) for name in batch.dtype.names or ()}
     found = {name: one.float() if one.is_floating_point() else one for name, one in found.items()}
-    return found | {"offered": found["place"] == rows.OFFERED}
+    return found | {"offered": found["place"] == features.OFFERED}
 
 
 class Standardised(nn.Module):
@@ -74,9 +85,9 @@ class Standardised(nn.Module):
 
 
 class Fit(nn.Module):
-    """Weighted sums of the evidence. The weights are positive and start equal, so a better match never scores less.
+    """Scores tools by weighted sums of their features. The weights are positive, so a better match never scores less.
 
-    A free network fitted the training sources better, and other sources worse.
+    An unconstrained network did better on the sources that it was trained on, and worse on others.
     """
 
     def __init__(self) -> None:
@@ -84,37 +95,34 @@ class Fit(nn.Module):
         self.scale = Standardised(matching.FEATURES)
         # Row or column 0 is for which tool, and 1 for whether to call.
         self.own, self.shared = nn.Parameter(torch.zeros(matching.EVIDENCE, 2)), nn.Parameter(torch.zeros(2))
-        self.history = nn.Parameter(torch.zeros(matching.FEATURES - matching.HAS_PARAMETERS - 1 + rows.TURN, 2))
+        self.history = nn.Parameter(torch.zeros(matching.FEATURES - matching.HAS_PARAMETERS - 1 + features.TURN, 2))
         self.bias, self.style = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
 
-    def forward(self, batch: Batch) -> Choice:
+    def forward(self, batch: Batch) -> ToolLogits:
         pairs = batch["pairs"]
-        history = torch.cat([pairs[..., matching.HAS_PARAMETERS + 1 :], _turns(batch)], 2)
+        turns = batch["turn"][:, None].expand(-1, pairs.shape[1], -1)
+        history = torch.cat([pairs[..., matching.HAS_PARAMETERS + 1 :], turns], 2)
         # The factors let a few hundred steps of Adam carry each parameter as far as it needs to go.
         evidence = self.scale(pairs)[..., : matching.EVIDENCE] @ (2 * self.own + 5 * self.shared - 3).exp()
-        which, worth = (evidence + 8 * history @ self.history).unbind(2)
-        worth = worth + 8 * self.bias + STYLE * torch.tanh(8 * self.style) * pairs[..., matching.HAS_PARAMETERS]
-        return Choice(which, _of_the_best(worth, which, batch))
+        which, call_logits = (evidence + 8 * history @ self.history).unbind(2)
+        style = MAX_STYLE_LOGIT * torch.tanh(8 * self.style) * pairs[..., matching.HAS_PARAMETERS]
+        return ToolLogits(which, _call_logit(call_logits + 8 * self.bias + style, which, batch))
 
 
-def _of_the_best(worth: Tensor, which: Tensor, batch: Batch) -> Tensor:
-    """Whether to call is judged on the best match. The narrower its margin, the more its rivals count."""
-    return (which.detach().masked_fill(~batch["offered"], NEVER).softmax(1) * worth).sum(1)
-
-
-def _turns(batch: Batch) -> Tensor:
-    return batch["turn"][:, None].expand(-1, batch["pairs"].shape[1], -1)
+def _call_logit(call_logits: Tensor, which: Tensor, batch: Batch) -> Tensor:
+    """Average the tools' logits for a call by their probabilities, so that the best match counts most."""
+    return (which.detach().masked_fill(~batch["offered"], MASKED_LOGIT).softmax(1) * call_logits).sum(1)
 
 
 class Context(nn.Module):
-    """The chat, the tools called so far, the mood and the source model, as one vector."""
+    """Encodes the chat, the tools called so far, the mood and the source model as one vector."""
 
     def __init__(self, size: int, tools: int, units: int) -> None:
         super().__init__()
-        self.scale, self.noise = Standardised(rows.STATE), nn.Dropout(0.2)
-        self.chat, self.state = nn.Linear(3 * size, units), nn.Linear(rows.STATE + rows.TURN, units)
-        self.called, self.calls = _zeros(tools + 1, 8), nn.Linear(8 * texts.CALLS, units)
-        self.source = _zeros(MAX_SOURCES + 1, units)
+        self.scale, self.noise = Standardised(features.STATE), nn.Dropout(0.2)
+        self.chat, self.state = nn.Linear(3 * size, units), nn.Linear(features.STATE + features.TURN, units)
+        self.called, self.calls = _zero_embedding(tools + 1, 8), nn.Linear(8 * text.CALLS, units)
+        self.source = _zero_embedding(MAX_SOURCES + 1, units)
 
     def forward(self, batch: Batch) -> Tensor:
         chat = self.chat(self.noise(batch["chat"].flatten(1)))
@@ -123,27 +131,27 @@ class Context(nn.Module):
         return torch.tanh(chat + state / 4 + calls + self.source(batch["source"]))
 
 
-def _zeros(count: int, units: int) -> nn.Embedding:
+def _zero_embedding(count: int, units: int) -> nn.Embedding:
     return nn.Embedding(count, units, padding_idx=UNKNOWN, _weight=torch.zeros(count, units))
 
 
 class Habits(nn.Module):
-    """What one agent does with its own tools, whatever their descriptions say. It is 0 for an unknown tool."""
+    """Learns what one agent does with its own tools, whatever their descriptions say. It is 0 for a new tool."""
 
     def __init__(self, size: int, tools: int) -> None:
         super().__init__()
-        self.context, self.tools = Context(size, tools, HABIT_UNITS), _zeros(tools + 1, 2 * HABIT_UNITS)
+        self.context, self.tools = Context(size, tools, HABIT_UNITS), _zero_embedding(tools + 1, 2 * HABIT_UNITS)
         self.scale, last = Standardised(matching.FEATURES), nn.Linear(UNITS, 2)
-        self.free = nn.Sequential(nn.Linear(matching.FEATURES + rows.TURN, UNITS), nn.GELU(), last)
+        self.free = nn.Sequential(nn.Linear(matching.FEATURES + features.TURN, UNITS), nn.GELU(), last)
         nn.init.zeros_(last.weight)
 
-    def forward(self, batch: Batch, fit: Choice) -> Choice:
+    def forward(self, batch: Batch, fit: ToolLogits) -> ToolLogits:
         tools = self.tools(batch["ids"]).unflatten(2, (2, HABIT_UNITS))
         known = ((batch["ids"] != UNKNOWN) & batch["offered"]).nonzero(as_tuple=True)
         free = self.free(torch.cat([self.scale(batch["pairs"][known]), batch["turn"][known[0]]], 1))
         logits = (tools * self.context(batch)[:, None, None]).sum(3)
-        which, worth = logits.index_put(known, free, accumulate=True).unbind(2)
-        return Choice(which, _of_the_best(worth, fit.which + which, batch))
+        which, call_logits = logits.index_put(known, free, accumulate=True).unbind(2)
+        return ToolLogits(which, _call_logit(call_logits, fit.which + which, batch))
 
 
 class Heads(nn.Module):
@@ -151,16 +159,16 @@ class Heads(nn.Module):
         super().__init__()
         self.context = Context(size, len(vocabulary.tools), HEAD_UNITS)
         self.output, self.tiers = nn.Linear(HEAD_UNITS, sum(head.outputs for head in HEADS)), vocabulary.tiers
-        # Of the labels of number heads.
+        # The mean and spread of the labels of the heads that predict a number.
         self.scale = Standardised(len(HEADS))
 
     def forward(self, batch: Batch) -> list[Tensor]:
-        """For each head, (rows, choices) logits or (rows, 1) standardised numbers."""
+        """Return, for each head, (rows, choices) logits or (rows, 1) standardised numbers."""
         parts = self.output(self.context(batch)).split([head.outputs for head in HEADS], 1)
         return [part[:, : len(head.choices(self.tiers)) or 1] for head, part in zip(HEADS, parts, strict=True)]
 
     def losses(self, outputs: list[Tensor], labels: Tensor) -> Tensor:
-        """(rows,): the sum over the heads for which a row has a label."""
+        """Return (rows,): the sum of the losses of the heads for which a row has a label."""
         total, known = labels.new_zeros(len(labels)), ~labels.isnan()
         for at in np.flatnonzero(known.any(0).tolist()):
             if HEADS[at].kind == "number":
@@ -173,7 +181,7 @@ class Heads(nn.Module):
 
 
 class Network(nn.Module):
-    # What `calibration` sets: how far to trust the logits of fit and habits, and each head's.
+    # The inverse temperatures that `training.calibrate` sets: of fit and habits, and of each head.
     trust: Tensor
     sharpness: Tensor
 
@@ -183,6 +191,68 @@ class Network(nn.Module):
         self.register_buffer("trust", torch.ones(2, 2))
         self.register_buffer("sharpness", torch.ones(len(HEADS)))
 
-    def log_chances(self, batch: Batch) -> Tensor:
-        fit: Choice = self.fit(batch)
-        return fit.times(self.trust[0]).plus(self.habits(batch, fit).times(self.trust[1])).log_chances(batch["offered"])
+    def log_probabilities(self, batch: Batch) -> Tensor:
+        fit: ToolLogits = self.fit(batch)
+        logits = fit.times(self.trust[0]).plus(self.habits(batch, fit).times(self.trust[1]))
+        return logits.log_probabilities(batch["offered"])
+
+
+@dataclass(frozen=True)
+class Controller(Predictor):
+    network: Network
+    featuriser: Featuriser
+    size: int
+    # How many training rows had a label, by head, `tool` included.
+    labelled: dict[str, int]
+
+    def _predict(self, samples: Sequence[Sample], embed: Embed) -> Iterator[Prediction]:
+        for some in chunked(zip(samples, self.featuriser.records(samples, embed), strict=True), ROWS_AT_ONCE):
+            batch = tensors(pad_and_join([row for _, row in some]), CPU)
+            with torch.no_grad():
+                probabilities = self.network.log_probabilities(batch).exp().tolist()
+                outputs = enumerate(self.network.heads(batch))
+                answers = {HEADS[at].name: self._answers(at, output) for at, output in outputs}
+            for at, (sample, _) in enumerate(some):
+                choice = choose(sample, probabilities[at]) if self.labelled[TOOL] else Prediction()
+                yield replace(choice, heads={name: column[at] for name, column in answers.items()})
+
+    def _answers(self, at: int, output: torch.Tensor) -> Sequence[Answer | None]:
+        head, scale = HEADS[at], self.network.heads.scale
+        if not self.labelled[head.name]:
+            return [None] * len(output)
+        if head.kind == "number":
+            return [Answer(head.from_scale(one)) for one in (output[:, 0] * scale.spread[at] + scale.mean[at]).tolist()]
+        choices = head.choices(self.featuriser.vocabulary.tiers)
+        rows = (output * self.network.sharpness[at]).softmax(1).tolist()
+        return [Answer(choices[row.index(max(row))], max(row), dict(zip(choices, row, strict=True))) for row in rows]
+
+    def to_arrays(self) -> Arrays:
+        about = {"size": self.size, "labelled": self.labelled, "vocabulary": asdict(self.featuriser.vocabulary)}
+        about["finds_requests"] = self.featuriser.finds_requests
+        weights = as_arrays(self.network.state_dict(), "weights.")
+        return {"about": json_to_array(about), "rarity": self.featuriser.rarity, **weights}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Controller":
+        about = json_from_array(arrays["about"])
+        vocabulary = Vocabulary(**{name: tuple(names) for name, names in about["vocabulary"].items()})
+        network = Network(about["size"], vocabulary)
+        network.load_state_dict(as_tensors(arrays, "weights."))
+        featuriser = Featuriser(vocabulary, arrays["rarity"], about.get("finds_requests", False))
+        return cls(network.eval(), featuriser, about["size"], about["labelled"])
+
+
+def json_to_array(value: object) -> NDArray[np.uint8]:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def json_from_array(array: NDArray[np.uint8]) -> Any:
+    return json.loads(array.tobytes())
+
+
+def as_arrays(state: Mapping[str, torch.Tensor], prefix: str) -> Arrays:
+    return {prefix + name: value.detach().cpu().numpy().copy() for name, value in state.items()}
+
+
+def as_tensors(arrays: Arrays, prefix: str) -> dict[str, torch.Tensor]:
+    return {name.removeprefix(prefix): torch.tensor(arrays[name]) for name in arrays if name.startswith(prefix)}

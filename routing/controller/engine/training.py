@@ -1,35 +1,50 @@
-"""The training loop. Each epoch draws its own seed, so a resumed run ends where an unbroken one does."""
+"""Trains and calibrates the controller. Each epoch has its own seed, so a resumed run ends as an unbroken one."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.lib.recfunctions import repack_fields
-from numpy.typing import NDArray
+from scipy.optimize import minimize
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from learning.reward.network.training import best_device
-from routing.controller.engine import rows
-from routing.controller.engine.calibration import calibrate
-from routing.controller.engine.controller import CPU, Arrays, Controller, as_arrays, as_tensors, packed, unpacked
-from routing.controller.engine.heads import HEADS, TOOL
-from routing.controller.engine.negatives import made_up
-from routing.controller.engine.network import PARTS, Choice, Network, tensors
-from routing.controller.engine.rows import Rows
-from routing.controller.engine.store import TRAIN, VALIDATION, Store
+from routing.controller.engine import features
+from routing.controller.engine.dataset import TRAIN, VALIDATION, Dataset, synthetic_lists
+from routing.controller.engine.features import Records
+from routing.controller.engine.network import (
+    CPU,
+    PARTS,
+    Arrays,
+    Batch,
+    Controller,
+    Network,
+    ToolLogits,
+    as_arrays,
+    as_tensors,
+    json_from_array,
+    json_to_array,
+    tensors,
+)
+from routing.controller.engine.samples import BY_NAME, HEADS, TOOL
 from tiebreak.errors import BadInput
 from tiebreak.progress import Progress, silent
 
-# Rows for measuring scales, for validation and for calibration.
-SAMPLED = 2048
-# A small corpus is gone through several times in an epoch.
-LEAST_STEPS = 12
-LEAST_GAIN = 1e-4
-_LISTS = ["turn", "pairs", "place", "right", "choice"]
+# The most records that are used for fitting scales, for validation and for calibration.
+MAX_SAMPLED = 2048
+# A small data set is repeated until an epoch has this many steps.
+MIN_STEPS = 12
+MIN_GAIN = 1e-4
+# The fields of a record that `synthetic_lists` and the `fit` network need.
+LIST_FIELDS = ["turn", "pairs", "place", "right", "choice"]
+# Pulls each inverse temperature towards 1, so that a few right answers cannot bring certainty.
+CALIBRATION_PRIOR = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +56,7 @@ class Plan:
     batch: int = 128
     rate: float = 0.01
     decay: float = 0.05
-    # How much made-up lists count beside real ones, and from what share of them the right tool is withheld.
+    # The weight of synthetic lists of tools beside real ones, and the share of them that lack the right tool.
     made_up: float = 1.0
     withheld: float = 0.4
 
@@ -55,20 +70,20 @@ class Trained:
 
 
 def train(
-    store: Store,
+    dataset: Dataset,
     plan: Plan | None = None,
     *,
     progress: Progress = silent,
     checkpoint: Callable[[Arrays], None] | None = None,
-    resume: Mapping[str, NDArray[Any]] | None = None,
+    resume: Arrays | None = None,
 ) -> Trained:
-    """`resume` is what `checkpoint` was last given. It is ignored if the samples or the plan have changed."""
+    """Train a controller. `resume` is the last state given to `checkpoint`; it is ignored if data or plan differ."""
     plan = plan or Plan()
-    labelled = _count_labels(store)
+    labelled = _count_labels(dataset)
     if not any(labelled.values()):
         raise BadInput("No training sample has a label, so there is nothing to learn.")
     with _one_thread():
-        run = _Run(store, plan)
+        run = _Run(dataset, plan)
         if resume is not None:
             run.restore(resume)
         while len(run.curve) < plan.epochs and run.stale < plan.patience:
@@ -78,13 +93,13 @@ def train(
                 checkpoint(run.arrays())
         network = run.network.to(CPU).eval()
         network.load_state_dict(run.best)
-        calibrate(network, (tensors(batch, CPU) for batch in store.batches(VALIDATION, SAMPLED)))
-    return Trained(Controller(network, store.reader, store.size, labelled), run.curve, run.device.type)
+        calibrate(network, (tensors(batch, CPU) for batch in dataset.batches(VALIDATION, MAX_SAMPLED)))
+    return Trained(Controller(network, dataset.featuriser, dataset.size, labelled), run.curve, run.device.type)
 
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """Steps this small are slower on several threads, and one thread gives the same sums on every run."""
+    """Run torch on one thread, which is faster for steps this small, and gives the same sums on every run."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -93,32 +108,32 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _count_labels(store: Store) -> dict[str, int]:
+def _count_labels(dataset: Dataset) -> dict[str, int]:
     counts = np.zeros(1 + len(HEADS), int)
-    for batch in store.batches(TRAIN):
-        known = np.column_stack([batch["choice"] != rows.UNLABELLED, ~np.isnan(batch["labels"])])
+    for batch in dataset.batches(TRAIN):
+        known = np.column_stack([batch["choice"] != features.UNLABELLED, ~np.isnan(batch["labels"])])
         counts += known[batch["weight"] > 0].sum(0)
-    return dict(zip((TOOL, *(head.name for head in HEADS)), counts.tolist(), strict=True))
+    return dict(zip((TOOL, *BY_NAME), counts.tolist(), strict=True))
 
 
 class _Run:
-    def __init__(self, store: Store, plan: Plan) -> None:
-        self.store, self.plan, self.device = store, plan, best_device()
+    def __init__(self, dataset: Dataset, plan: Plan) -> None:
+        self.dataset, self.plan, self.device = dataset, plan, best_device()
         torch.manual_seed(plan.seed)
-        self.network = Network(store.size, store.reader.vocabulary)
-        self._measure()
+        self.network = Network(dataset.size, dataset.featuriser.vocabulary)
+        self._fit_scales()
         self.network.to(self.device)
         self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=plan.decay, fused=True)
         self.best = {name: value.clone() for name, value in self.network.state_dict().items()}
         self.lowest = dict.fromkeys(PARTS, math.inf)
         self.curve: list[dict[str, Any]] = []
-        self.stale, self.fingerprint = 0, f"{store.fingerprint} {store.size} {plan}"
+        self.stale, self.fingerprint = 0, f"{dataset.fingerprint} {dataset.size} {plan}"
 
-    def _measure(self) -> None:
+    def _fit_scales(self) -> None:
         network = self.network
         some = [
-            (one["pairs"][one["place"] != rows.EMPTY], one["state"].copy())
-            for one in self.store.batches(TRAIN, SAMPLED)
+            (one["pairs"][one["place"] != features.EMPTY], one["state"].copy())
+            for one in self.dataset.batches(TRAIN, MAX_SAMPLED)
         ]
         pairs, state = (torch.tensor(np.concatenate(part), dtype=torch.float32) for part in zip(*some, strict=True))
         for scale in network.fit.scale, network.habits.scale:
@@ -127,7 +142,7 @@ class _Run:
             context.scale.measure(state, 0.25)
         # Over every row, since few may have a given label.
         count, total, squares = np.zeros((3, len(HEADS)))
-        for batch in self.store.batches(TRAIN):
+        for batch in self.dataset.batches(TRAIN):
             labels = batch["labels"][batch["weight"] > 0].astype(np.float64)
             count += (~np.isnan(labels)).sum(0)
             total += np.nansum(labels, 0)
@@ -136,31 +151,31 @@ class _Run:
         network.heads.scale.mean.copy_(torch.tensor(mean))
         network.heads.scale.spread.copy_(torch.tensor(np.sqrt((mean_square - mean**2).clip(1e-8))))
 
-    def _losses(self, batch: Rows, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """The weighted loss of each of PARTS, summed over the rows; and (rows,) whether the choice was right."""
+    def _losses(self, batch: Records, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Return the weighted loss of each of PARTS, summed over the rows, and whether each row's choice was right."""
         network, real = self.network, tensors(batch, self.device)
-        made = tensors(made_up(repack_fields(batch[_LISTS]), self.plan.withheld, random), self.device)
+        synthetic = tensors(synthetic_lists(repack_fields(batch[LIST_FIELDS]), self.plan.withheld, random), self.device)
         fit = network.fit(real)
-        both = Choice(fit.which.detach(), fit.call.detach()).plus(network.habits(real, fit))
+        both = ToolLogits(fit.which.detach(), fit.call.detach()).plus(network.habits(real, fit))
         heads = torch.zeros_like(real["weight"])
         if not np.isnan(batch["labels"]).all():
             heads = network.heads.losses(network.heads(real), real["labels"])
-        fitting = fit.losses(real) + self.plan.made_up * network.fit(made).losses(made)
-        right = torch.cat([(real["choice"] == rows.ANSWERS)[:, None], real["right"]], 1)
-        hits = right.gather(1, both.log_chances(real["offered"]).argmax(1, keepdim=True))[:, 0]
-        return torch.stack([fitting, both.losses(real), heads]) @ real["weight"], hits
+        fit_loss = fit.losses(real) + self.plan.made_up * network.fit(synthetic).losses(synthetic)
+        right = torch.cat([(real["choice"] == features.ANSWERS)[:, None], real["right"]], 1)
+        hits = right.gather(1, both.log_probabilities(real["offered"]).argmax(1, keepdim=True))[:, 0]
+        return torch.stack([fit_loss, both.losses(real), heads]) @ real["weight"], hits
 
     def epoch(self) -> None:
-        plan, count, number = self.plan, self.store.counts[TRAIN], len(self.curve)
+        plan, count, number = self.plan, self.dataset.counts[TRAIN], len(self.curve)
         random = np.random.default_rng([plan.seed, number])
         torch.manual_seed(int(random.integers(2**62)))
         self.optimiser.param_groups[0]["lr"] = plan.rate * 0.85**number
-        passes = math.ceil(LEAST_STEPS / math.ceil(count / plan.batch))
+        passes = math.ceil(MIN_STEPS / math.ceil(count / plan.batch))
         total, weight = 0.0, 0.0
         self.network.train()
         for _ in range(passes):
-            for places in np.array_split(random.permutation(count), math.ceil(count / plan.batch)):
-                batch = self.store.take(TRAIN, places)
+            for indexes in np.array_split(random.permutation(count), math.ceil(count / plan.batch)):
+                batch = self.dataset.take(TRAIN, indexes)
                 losses, _ = self._losses(batch, random)
                 self.optimiser.zero_grad()
                 torch.autograd.backward(losses.sum() / len(batch))
@@ -170,19 +185,19 @@ class _Run:
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float | None]:
-        """Each part of the network keeps the weights of its own best epoch: they overfit at different speeds."""
+        """Measure the validation loss. Each part keeps its own best epoch, since they overfit at different speeds."""
         self.network.eval()
         random, totals, weight, right, labelled = np.random.default_rng(self.plan.seed), np.zeros(3), 0.0, 0, 0
-        for batch in self.store.batches(VALIDATION if self.store.counts[VALIDATION] else TRAIN, SAMPLED):
+        for batch in self.dataset.batches(VALIDATION if self.dataset.counts[VALIDATION] else TRAIN, MAX_SAMPLED):
             losses, hits = self._losses(batch, random)
             totals += losses.tolist()
             weight, right = weight + float(batch["weight"].sum()), right + int(hits.sum())
-            labelled += int((batch["choice"] != rows.UNLABELLED).sum())
+            labelled += int((batch["choice"] != features.UNLABELLED).sum())
         totals /= weight or 1
         self.stale += 1
         for part, loss in zip(PARTS, totals.tolist(), strict=True):
             # A loss of 0 means that no validation row has such a label, and then the latest weights are kept.
-            if loss < self.lowest[part] - LEAST_GAIN or loss == 0:
+            if loss < self.lowest[part] - MIN_GAIN or loss == 0:
                 state = self.network.state_dict()
                 self.best |= {name: value.clone() for name, value in state.items() if name.startswith(part)}
                 self.lowest[part], self.stale = loss, 0 if loss else self.stale
@@ -194,10 +209,10 @@ class _Run:
         arrays = as_arrays(self.network.state_dict(), "weights.") | as_arrays(self.best, "best.")
         for at, state in self.optimiser.state_dict()["state"].items():
             arrays |= as_arrays(state, f"optimiser.{at}.")
-        return arrays | {"about": packed(about)}
+        return arrays | {"about": json_to_array(about)}
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        about = unpacked(arrays["about"])
+    def restore(self, arrays: Arrays) -> None:
+        about = json_from_array(arrays["about"])
         if about["fingerprint"] != self.fingerprint:
             return
         self.curve, self.lowest, self.stale = about["curve"], about["lowest"], about["stale"]
@@ -205,3 +220,43 @@ class _Run:
         self.best, saved = as_tensors(arrays, "best."), self.optimiser.state_dict()
         states = {at: as_tensors(arrays, f"optimiser.{at}.") for at in saved["param_groups"][0]["params"]}
         self.optimiser.load_state_dict(saved | {"state": {at: state for at, state in states.items() if state}})
+
+
+def calibrate(network: Network, batches: Iterable[Batch]) -> None:
+    """Fit temperatures on validation records, so that a confidence of 0.8 is right about 8 times in 10."""
+    kept: list[list[Tensor]] = []
+    with torch.no_grad():
+        for batch in batches:
+            fit = network.fit(batch)
+            habits, truth = network.habits(batch, fit), (batch[key] for key in ("choice", "right", "offered", "labels"))
+            kept.append([fit.which, fit.call, habits.which, habits.call, *truth, *network.heads(batch)])
+    if not kept:
+        return
+    columns = map(torch.cat, zip(*kept, strict=True))
+    which, call, habit_which, habit_call, choice, right, offered, labels, *outputs = columns
+    fit, habits = ToolLogits(which, call), ToolLogits(habit_which, habit_call)
+    answers = {"choice": choice, "right": right, "offered": offered}
+    # `fit` is calibrated by itself first, since it alone decides on unknown tools.
+    network.trust[0] = _fit_factors(lambda factors: fit.times(factors).losses(answers).sum(), 2)
+    fit = fit.times(network.trust[0])
+    network.trust[1] = _fit_factors(lambda factors: fit.plus(habits.times(factors)).losses(answers).sum(), 2)
+    for at, head in enumerate(HEADS):
+        known = ~labels[:, at].isnan()
+        if head.kind != "number" and known.any():
+            loss = partial(_class_loss, outputs[at][known], labels[known, at].long())
+            network.sharpness[at] = _fit_factors(loss, 1)[0]
+
+
+def _class_loss(logits: Tensor, labels: Tensor, factor: Tensor) -> Tensor:
+    return cross_entropy(logits * factor, labels, reduction="sum")
+
+
+def _fit_factors(loss: Callable[[Tensor], Tensor], count: int) -> Tensor:
+    """Return the `count` inverse temperatures that minimise `loss` plus their prior."""
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        factors = torch.tensor(values, requires_grad=True)
+        total = loss(factors) + CALIBRATION_PRIOR * (factors - 1).square().sum()
+        return total.item(), torch.autograd.grad(total, factors)[0].numpy()
+
+    return torch.tensor(minimize(objective, np.ones(count), jac=True, bounds=[(0.01, 5)] * count).x)

@@ -1,4 +1,4 @@
-"""What the predictors see of a task: its vector, its words and its length."""
+"""Turns a task into the features that scores are predicted from: its vector, its words and its length."""
 
 import math
 import re
@@ -10,89 +10,91 @@ from itertools import chain
 
 import numpy as np
 
-from learning.encoder.prompts import request_of
-from routing.router.engine.arrays import Array, chunks
+from routing.prompts import PromptReader
+from routing.router.engine.dataset import Array, chunks
 
 MAX_CHARACTERS = 4000
 MAX_AXES = 384
 MAX_WORDS = 20_000
-SAMPLE = 10_000
-# A standardised measure of length counts this much beside a vector of length 1.
-SHAPE_WEIGHT = 0.1
+MAX_FITTED_ROWS = 10_000
+# The weight of a standardised length feature, beside a vector of norm 1.
+LENGTH_WEIGHT = 0.1
 WORD = re.compile(r"[^\W\d_]{1,24}|[^\w\s]")
 NUMBER = re.compile(r"\d+")
 
 
 def words_of(task: str) -> list[str]:
-    """Each once."""
+    """Return the distinct words of a task, in order."""
     return list(dict.fromkeys(WORD.findall(task[:MAX_CHARACTERS].lower())))
 
 
-def shape_of(request: str) -> list[float]:
+def lengths_of(request: str) -> list[float]:
+    """Return the log counts of a request's characters, words, numbers, lines, sentences and commas."""
     head = request[:MAX_CHARACTERS]
     marks = head.count(" "), len(NUMBER.findall(head)), head.count("\n"), head.count(". "), head.count(",")
     return [math.log1p(count) for count in (len(request), *marks)]
 
 
-def shapes_of(tasks: Sequence[str] | Array, requests: Sequence[str]) -> Array:
-    """(tasks, measures). The last is how much text stands beside the request."""
+def _length_features(tasks: Sequence[str] | Array, requests: Sequence[str]) -> Array:
+    """Return (tasks, 7): `lengths_of` each request, then the log of the task's length over the request's."""
     pairs = zip(tasks, requests, strict=True)
-    return np.array([[*shape_of(one), math.log((len(task) + 1) / (len(one) + 1))] for task, one in pairs], np.float32)
+    return np.array([[*lengths_of(one), math.log((len(task) + 1) / (len(one) + 1))] for task, one in pairs], np.float32)
 
 
 def unit(vectors: Array) -> Array:
-    lengths = np.sqrt(np.square(vectors, dtype=np.float64).sum(1, keepdims=True))
-    return np.asarray(vectors / np.maximum(lengths, 1e-30), np.float32)
+    """Scale each vector to norm 1. The squares are summed in float64, since a caller's embedding may be huge."""
+    norms = np.sqrt(np.square(vectors, dtype=np.float64).sum(1, keepdims=True))
+    return np.asarray(vectors / np.maximum(norms, 1e-30), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
     axes: Array  # (n, axes): the vector on its principal axes, the largest first
-    shape: Array  # (n, measures)
+    lengths: Array  # (n, length features)
     # Row i has the words words[starts[i]:starts[i + 1]].
     words: Array
     starts: Array
 
     @cached_property
     def dense(self) -> Array:
-        return np.concatenate([self.axes, self.shape], 1)
+        return np.concatenate([self.axes, self.lengths], 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
-    """Fitted without the scores, on a bounded sample."""
+class FeatureSpace:
+    """The principal axes, the scales of the length features, and the vocabulary. It is fitted without scores."""
 
     centre: Array
     basis: Array  # (size, axes)
+    # The mean and the scale of the length features. Stored versions use these names.
     shape_centre: Array
     shape_scale: Array
     vocabulary: tuple[str, ...]
-    # Versions that release 0.1.0 trained take all of a task for its request, and lack the last measure.
+    # See `PromptReader`. False in versions from release 0.1.0, which also lack the last length feature.
     finds_requests: bool = False
 
     @classmethod
-    def fit(cls, tasks: Array, vectors: Array) -> "Space":
-        tasks, vectors = tasks[:SAMPLE], unit(vectors[:SAMPLE])
+    def fit(cls, tasks: Array, vectors: Array) -> "FeatureSpace":
+        tasks, vectors = tasks[:MAX_FITTED_ROWS], unit(vectors[:MAX_FITTED_ROWS])
         centre = vectors.mean(0)
         vectors -= centre
         basis = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :MAX_AXES]
-        requests = [request_of(task) for task in tasks]
-        shapes = shapes_of(tasks, requests)
+        requests = list(map(PromptReader().request, tasks))
+        lengths = _length_features(tasks, requests)
         counts = Counter(chain.from_iterable(map(words_of, requests)))
         # NumPy's strings cannot hold a NUL.
         vocabulary = tuple(word for word, count in counts.most_common(MAX_WORDS) if count > 1 and word != "\0")
-        scale = SHAPE_WEIGHT / np.maximum(shapes.std(0), 0.1)
-        return cls(centre, np.ascontiguousarray(basis), shapes.mean(0), scale, vocabulary, finds_requests=True)
+        scale = LENGTH_WEIGHT / np.maximum(lengths.std(0), 0.1)
+        return cls(centre, np.ascontiguousarray(basis), lengths.mean(0), scale, vocabulary, finds_requests=True)
 
     @cached_property
-    def places(self) -> dict[str, int]:
+    def word_ids(self) -> dict[str, int]:
         return {word: at for at, word in enumerate(self.vocabulary)}
 
     def features(self, tasks: Sequence[str] | Array, vectors: Array) -> Features:
         axes = np.concatenate([(unit(vectors[part]) - self.centre) @ self.basis for part in chunks(len(vectors))])
-        requests = [request_of(task) if self.finds_requests else task for task in tasks]
-        shape = (shapes_of(tasks, requests)[:, : len(self.shape_centre)] - self.shape_centre) * self.shape_scale
-        places = self.places
-        bags = [np.array([places[word] for word in words_of(one) if word in places], np.int32) for one in requests]
-        starts = np.cumsum([0, *map(len, bags)])
-        return Features(axes, shape.clip(-4 * SHAPE_WEIGHT, 4 * SHAPE_WEIGHT), np.concatenate(bags), starts)
+        requests, ids = list(map(PromptReader(self.finds_requests).request, tasks)), self.word_ids
+        lengths = _length_features(tasks, requests)[:, : len(self.shape_centre)]
+        lengths = ((lengths - self.shape_centre) * self.shape_scale).clip(-4 * LENGTH_WEIGHT, 4 * LENGTH_WEIGHT)
+        bags = [np.array([ids[word] for word in words_of(one) if word in ids], np.int32) for one in requests]
+        return Features(axes, lengths, np.concatenate(bags), np.cumsum([0, *map(len, bags)]))

@@ -4,7 +4,8 @@ from support.agent import IMPORTED
 
 
 @pytest.fixture
-def controller(project, command):
+def controller(project, command, vector_size):
+    vector_size(256)
     command("project", "study", "--set", "controller_epochs=3")
     return lambda action, *flags: command("controller", action, "study", *flags)
 

@@ -3,11 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from routing.controller import rows
-from routing.controller.conversations.parsing import samples_of
-from routing.controller.engine.store import TRAIN, part_of
-from routing.controller.replay import buffer
-from routing.controller.replay.priorities import draw, surprise_of
+from routing.controller import replay
+from routing.controller.conversations.transcripts import samples_of
+from routing.controller.engine.dataset import TRAIN, part_of
+from routing.controller.replay import draw_indexes, surprise_of
 from support.agent import API, FRESH, IMPORTED, chat, poison
 from tiebreak.projects.configuring import find_or_create_project
 
@@ -20,10 +19,10 @@ def send(api):
 
 def test_draws_follow_surprise_down_to_the_floor():
     surprise = np.array([0, 0.05, 0.2, 0.7])
-    shares = np.bincount([draw(surprise, 1, seed)[0] for seed in range(4000)]) / 4000
+    shares = np.bincount([draw_indexes(surprise, 1, seed)[0] for seed in range(4000)]) / 4000
     assert shares == pytest.approx([0.05, 0.05, 0.2, 0.7], abs=0.02)
-    assert len(set(draw(surprise, 3, 0))) == 3
-    assert (list(draw(surprise, 9, 0)), list(draw(surprise, 0, 0))) == ([0, 1, 2, 3], [])
+    assert len(set(draw_indexes(surprise, 3, 0))) == 3
+    assert (list(draw_indexes(surprise, 9, 0)), list(draw_indexes(surprise, 0, 0))) == ([0, 1, 2, 3], [])
 
 
 def test_surprise_is_the_chance_given_to_wrong_answers():
@@ -32,7 +31,7 @@ def test_surprise_is_the_chance_given_to_wrong_answers():
 
 def test_the_oldest_leave_first_and_other_projects_keep_theirs(send, command, project):
     other = find_or_create_project("other")
-    buffer.add(other, rows.live_in_request(FRESH[:2]))
+    replay.add(other, replay.parse_live_samples(FRESH[:2]))
     assert command("project", "study")["controller_replay_size"] == 8192
     command("project", "study", "--set", "controller_replay_size=3")
     send({"rows": [chat(text, "get_weather") for text in "ab"]})
@@ -52,8 +51,8 @@ def test_a_chat_sent_again_as_it_grows_adds_only_its_new_turn(send):
 
 def test_a_sample_comes_back_as_it_went_in(project):
     [sample] = samples_of(chat("Ünï 😀", "book_hotel", mood=[0, 1, 2, 3], image_paths=["a.png"], target_tier="big"))
-    buffer.add(project, [sample])
-    assert [one for _, one in buffer.read(buffer.drawn(project, 5, 0))] == [sample]
+    replay.add(project, [sample])
+    assert [one for _, one in replay.read(replay.draw_ids(project, 5, 0))] == [sample]
 
 
 @pytest.mark.parametrize(

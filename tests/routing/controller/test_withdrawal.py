@@ -2,10 +2,9 @@
 
 import pytest
 
-from routing.controller import rows
+from routing.controller import replay
 from routing.controller.jobs import TRAIN
-from routing.controller.replay import buffer
-from routing.controller.serving import restore
+from routing.controller.serving import load_controller
 from support.agent import API, FRESH, chat
 from tiebreak.jobs.running import run
 
@@ -16,18 +15,18 @@ def answer(controller, jsonl):
 
 
 def test_removing_live_samples_stops_it_and_the_next_inherits_nothing(project, imported, controller, answer, api):
-    buffer.add(project, rows.live_in_request([chat("Wipe the disk", "wipe_disk"), *FRESH[:2]]))
+    replay.add(project, replay.parse_live_samples([chat("Wipe the disk", "wipe_disk"), *FRESH[:2]]))
     controller("train")
-    assert "wipe_disk" in restore(project.versions.get()).vocabulary.tools
-    buffer.add(project, rows.live_in_request(FRESH[2:3]))
-    buffer.clear(project, actor="curator", ids=[project.replay_samples.latest("pk").pk])
+    assert "wipe_disk" in load_controller(project.versions.get()).featuriser.vocabulary.tools
+    replay.add(project, replay.parse_live_samples(FRESH[2:3]))
+    replay.clear(project, actor="curator", ids=[project.replay_samples.latest("pk").pk])
     assert answer()["version"] == 1
     api("curator").post(API + "samples/clear/")
     assert answer()["predictor"] == "baseline"
     assert "replay samples were removed" in answer()["note"]
     run(project.jobs.get(kind=TRAIN, status="waiting").pk)
     assert answer()["version"] == 2
-    assert "wipe_disk" not in restore(project.versions.get(number=2)).vocabulary.tools
+    assert "wipe_disk" not in load_controller(project.versions.get(number=2)).featuriser.vocabulary.tools
 
 
 def test_its_imports_and_votes_are_traced_and_eviction_is_no_withdrawal(
@@ -38,9 +37,9 @@ def test_its_imports_and_votes_are_traced_and_eviction_is_no_withdrawal(
     load([one | {"annotator": "ann"} for one in votes])
     command("project", "study", "--set", "controller_replay_size=1")
     project.refresh_from_db()
-    buffer.add(project, rows.live_in_request(FRESH[:1]))
+    replay.add(project, replay.parse_live_samples(FRESH[:1]))
     controller("train")
-    assert buffer.add(project, rows.live_in_request(FRESH[1:2]))["evicted"]
+    assert replay.add(project, replay.parse_live_samples(FRESH[1:2]))["evicted"]
     later = load(FRESH[2:9], "--kind", "conversations")
     assert command("retract", "study", later["batch"])["versions"] == []
     command("retract", "study", imported["batch"])

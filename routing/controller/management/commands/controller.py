@@ -1,15 +1,15 @@
+from itertools import chain
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from learning.versions.models import ModelVersion
 from learning.versions.swapping import roll_back
-from routing.controller import reports, rows
-from routing.controller.evaluating import evaluate
+from routing.controller.conversations.transcripts import samples_of
+from routing.controller.engine.evaluation import head_figure, percent
 from routing.controller.jobs import TRAIN
 from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
-from routing.controller.serving import predict
+from routing.controller.serving import evaluate, parse_query, predict
 from tiebreak import commands
 from tiebreak.files.reading import Source
 from tiebreak.files.rows import file_rows
@@ -49,21 +49,22 @@ class Command(commands.Command):
         project = find_project(options["project"])
         if action == "rollback":
             back = roll_back(project, KIND, actor=COMMAND_LINE)
-            metrics = ModelVersion.objects.get(project=project, kind=KIND, number=back["version"]).metrics
+            metrics = project.versions.get(kind=KIND, number=back["version"]).metrics
             return {**back, "samples": metrics["samples"], "metrics": metrics}
         if action == "train":
             return run_now(TRAIN, project, given, progress=self.progress)
         source = Source.named(given["in"]) if "in" in given else None
         if action == "evaluate":
-            return evaluate(project, rows.labelled_in_file(source) if source else None, self.progress)
+            samples = chain.from_iterable(file_rows(source, samples_of)) if source else None
+            return evaluate(project, samples, self.progress)
         assert source is not None
-        return predict(project, file_rows(source, rows.parse_query), given.get("top_k", TOP_K), self.progress)
+        return predict(project, file_rows(source, parse_query), given.get("top_k", TOP_K), self.progress)
 
     def show(self, result: dict[str, Any]) -> None:
         if "decision" in result:
             self.say("{decision}: {reason}".format(**result))
             if result["metrics"]:
-                self.say(reports.summary(result["metrics"], "held-out "))
+                self.say(_summary(result["metrics"], "held-out "))
             if result["swapped"]:
                 self.say(f"Version {result['version']} now serves.")
         elif "predictions" in result:
@@ -74,11 +75,11 @@ class Command(commands.Command):
                 self.say(f"{shorten(answer['tool'], 200)}\t{answer['confidence']:.3f}" if answer["tool"] else "\t")
         else:
             self.say(result.get("note") or f"Version {result['version']}.")
-            self.say(reports.summary(result))
+            self.say(_summary(result))
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given, once they fit the action."""
+    """Return the options that were given, or raise if one does not fit the action."""
     action, given = options["action"], {}
     for flag, actions in OPTIONS.items():
         if (value := options[name := flag[2:].replace("-", "_")]) is None:
@@ -94,3 +95,13 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
     if given.get("top_k", TOP_K) < 1:
         raise CommandError("--top-k is at least 1.", returncode=2)
     return given
+
+
+def _summary(figures: dict[str, Any], scope: str = "") -> str:
+    lines = [f"On {figures['samples']:,} {scope}samples:"]
+    if figures["accuracy"] is not None:
+        shares = ("accuracy", "baseline_accuracy", "no_tool_recall", "ranking_accuracy")
+        text = "  tool: accuracy {}, where the baseline gets {}; no-tool recall {}; ranking accuracy {}"
+        lines.append(text.format(*(percent(figures[name]) for name in shares)))
+    lines += [f"  {name}: {head_figure(one)}" for name, one in figures["by_head"].items() if name != "tool"]
+    return "\n".join(lines)

@@ -6,13 +6,11 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from learning.versions.swapping import roll_back
-from routing.router.from_files import retrain_from_files
-from routing.router.jobs import cause_of
-from routing.router.lines import POLICIES, parse_line, parse_task
+from routing.router.formats import POLICIES, parse_line, parse_task
 from routing.router.models import KIND
 from routing.router.prices import read_prices
-from routing.router.retraining import Plan
-from routing.router.serving import Desk
+from routing.router.serving import ActiveRouter
+from routing.router.training import Plan, cause_of, retrain_from_files
 from tiebreak import commands
 from tiebreak.errors import BadInput
 from tiebreak.files.reading import Source
@@ -24,9 +22,9 @@ from tiebreak.text import storable
 
 logger = logging.getLogger(__name__)
 
-PLAN = ("margin", "min_new_rows", "filter_source", "encoder", "no_calibrator_update", "dry_run")
-TAKES = {
-    "retrain": ("in", "seed_rows", "prices", *PLAN),
+PLAN_OPTIONS = ("margin", "min_new_rows", "filter_source", "encoder", "no_calibrator_update", "dry_run")
+OPTIONS_BY_ACTION = {
+    "retrain": ("in", "seed_rows", "prices", *PLAN_OPTIONS),
     "route": ("text", "in", "explore", "exclude", *POLICIES),
     "evaluate": ("in", "exclude", *POLICIES),
     "rollback": (),
@@ -55,7 +53,7 @@ class Command(commands.Command):
         return parser
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("action", choices=list(TAKES))
+        parser.add_argument("action", choices=list(OPTIONS_BY_ACTION))
         parser.add_argument("project")
         parser.add_argument("text", nargs="?", metavar="TEXT", help="The task to route.")
         parser.add_argument(
@@ -86,10 +84,10 @@ class Command(commands.Command):
 
     def run(self, **options: Any) -> dict[str, Any]:
         action = options["action"]
-        for name in {name for names in TAKES.values() for name in names} - set(TAKES[action]):
+        for name in {name for names in OPTIONS_BY_ACTION.values() for name in names} - set(OPTIONS_BY_ACTION[action]):
             if options[name] is not None and options[name] is not False:
-                spelled = "TEXT" if name == "text" else f"--{name.replace('_', '-')}"
-                raise CommandError(f"router {action} does not take {spelled}.", returncode=2)
+                flag = "TEXT" if name == "text" else f"--{name.replace('_', '-')}"
+                raise CommandError(f"router {action} does not take {flag}.", returncode=2)
         if action == "route" and (options["text"] is None) == (options["in"] is None):
             raise CommandError("Give either TEXT or --in FILE.", returncode=2)
         if action == "retrain":
@@ -97,18 +95,18 @@ class Command(commands.Command):
         project = find_project(options["project"])
         if action == "rollback":
             return roll_back(project, KIND, actor=COMMAND_LINE)
-        desk, source = Desk(project, options), _source(options["in"])
+        router, source = ActiveRouter(project, options), _source(options["in"])
         if action == "evaluate":
-            return desk.evaluate(list(file_rows(source, parse_line)) if source else None, self.progress)
+            return router.evaluate(list(file_rows(source, parse_line)) if source else None, self.progress)
         tasks = list(file_rows(source, parse_task)) if source else [parse_task({"task": storable(options["text"])})]
-        return desk.route(tasks, options["explore"] or 0, self.progress, repeatable=not options["explore"])
+        return router.route(tasks, options["explore"] or 0, self.progress, repeatable=not options["explore"])
 
     def _retrain(self, options: dict[str, Any]) -> dict[str, Any]:
         try:
             slug = check_slug(options["project"])
             project = Project.objects.filter(slug=slug).first() or Project(slug=slug, name=slug)
             seed, production, prices = (_source(options[name]) for name in ("seed_rows", "in", "prices"))
-            plan = Plan(prices=read_prices(prices) if prices else {}, **{name: options[name] for name in PLAN})
+            plan = Plan(prices=read_prices(prices) if prices else {}, **{name: options[name] for name in PLAN_OPTIONS})
             return retrain_from_files(project, plan, seed, production, actor=COMMAND_LINE, progress=self.progress)
         except Exception as error:
             # Scripts read the decision, whatever went wrong.

@@ -1,18 +1,22 @@
 import io
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from learning.encoder.encoders import LEXICAL, load_encoder, pin
 from learning.stats.gate import NO_IMPROVEMENT, REGRESSION, SWAP, judge
-from routing.controller.conversations.samples import NO_TOOL, Sample, Tool
-from routing.controller.engine.baseline import Similarity
-from routing.controller.engine.controller import Controller, packed, unpacked
+from routing.controller.engine import features
+from routing.controller.engine.dataset import GATE, TRAIN, VALIDATION, featurise
 from routing.controller.engine.evaluation import evaluate
-from routing.controller.engine.store import GATE, TRAIN, VALIDATION, featurise
+from routing.controller.engine.features import Vocabulary
+from routing.controller.engine.gate import score_samples
+from routing.controller.engine.network import Controller, ToolLogits, json_from_array, json_to_array
+from routing.controller.engine.predictions import SimilarityBaseline
+from routing.controller.engine.samples import NO_TOOL, Sample, Tool
 from routing.controller.engine.training import Plan, train
-from routing.controller.engine.vocabulary import Vocabulary
 from tiebreak.errors import BadInput
 
 embed = load_encoder(pin(LEXICAL)).encode
@@ -81,6 +85,13 @@ def figures(trained):
     return evaluate(trained.controller, made_up(200, seed=1, labelled=1), embed)
 
 
+def verdict(candidate, other, store):
+    (ours, clusters), (theirs, _) = (
+        score_samples(one, store.samples(GATE), embed).of("tool") for one in (candidate, other)
+    )
+    return judge(ours, theirs, clusters=clusters).decision
+
+
 @pytest.mark.parametrize("head", ["tool", "think", "difficulty", "tier"])
 def test_choices_are_learnt_from_some_labelled_rows(figures, head):
     assert figures["by_head"][head]["accuracy"] > 0.9
@@ -95,17 +106,17 @@ def test_numbers_are_learnt_from_some_labelled_rows(figures):
 
 def test_an_absent_label_is_not_a_no_and_a_head_without_labels_answers_null(trained):
     for prediction in trained.controller.predict(made_up(20, seed=2), embed):
-        assert prediction.heads["cache_hit"].chances[True] > 0.95
+        assert prediction.heads["cache_hit"].probabilities[True] > 0.95
         assert [prediction.heads[name] for name in ("refusal", "token_budget")] == [None, None]
 
 
 def test_unseen_tools_work_and_leave_the_vocabulary_alone(trained):
-    before = replace(trained.controller.vocabulary)
+    before = replace(trained.controller.featuriser.vocabulary)
     samples = [replace(one, source="new-model") for one in made_up(100, UNSEEN)]
     figures = evaluate(trained.controller, samples, embed)
     assert min(figures["accuracy"], figures["no_tool_recall"]) > 0.9
-    assert trained.controller.vocabulary == before
-    assert trained.controller.vocabulary.tool_id("get_volcano") == 0
+    assert trained.controller.featuriser.vocabulary == before
+    assert trained.controller.featuriser.vocabulary.tool_id("get_volcano") == 0
 
 
 def test_the_right_tool_is_found_at_the_end_of_a_long_list(trained):
@@ -124,8 +135,8 @@ def test_a_request_after_a_long_document_is_read_except_by_versions_that_never_d
     ]
     assert evaluate(trained.controller, samples, embed)["accuracy"] > 0.9
     arrays = trained.controller.to_arrays()
-    about = {name: value for name, value in unpacked(arrays["about"]).items() if name != "finds_requests"}
-    assert evaluate(Controller.from_arrays(arrays | {"about": packed(about)}), samples, embed)["accuracy"] < 0.6
+    about = {name: value for name, value in json_from_array(arrays["about"]).items() if name != "finds_requests"}
+    assert evaluate(Controller.from_arrays(arrays | {"about": json_to_array(about)}), samples, embed)["accuracy"] < 0.6
 
 
 def test_an_empty_chat_with_no_tools_needs_no_tool(trained):
@@ -163,13 +174,8 @@ def test_a_wrong_label_has_the_higher_loss(trained):
     assert losses[2] == 0
 
 
-def verdict(candidate, other, store):
-    (ours, clusters), (theirs, _) = (one.scores(store.samples(GATE), embed).of("tool") for one in (candidate, other))
-    return judge(ours, theirs, clusters=clusters).decision
-
-
 def test_the_gate_prefers_training_to_the_baseline(store, trained):
-    assert verdict(trained.controller, Similarity(), store) == SWAP
+    assert verdict(trained.controller, SimilarityBaseline(), store) == SWAP
 
 
 def test_a_version_trained_on_poison_does_not_pass_the_gate(store, trained, tmp_path):
@@ -189,7 +195,7 @@ def test_a_sample_counts_by_its_weight(tmp_path):
     samples = [Sample(str(at), "g", [], labels={"think": at}) for at in (0, 1)]
     store = featurise([], embed, tmp_path, replay=samples, weight=lambda one: 1 + 3 * one.labels["think"])
     (prediction,) = train(store, Plan(epochs=3)).controller.predict(samples[:1], embed)
-    assert prediction.heads["think"].chances[True] == pytest.approx(0.8, abs=0.05)
+    assert prediction.heads["think"].probabilities[True] == pytest.approx(0.8, abs=0.05)
 
 
 def test_habits_learn_what_descriptions_do_not_say(tmp_path):
@@ -215,6 +221,16 @@ def test_nothing_to_learn_is_an_error(tmp_path):
         train(featurise([], embed, tmp_path))
 
 
+def test_parallel_calls_are_all_right_and_an_unlabelled_row_has_no_loss():
+    batch = {
+        "offered": torch.tensor([[True, True, True, False]] * 3),
+        "right": torch.tensor([[True, True, False, False], [False] * 4, [False] * 4]),
+        "choice": torch.tensor([features.CALLS, features.ANSWERS, features.UNLABELLED]),
+    }
+    losses = ToolLogits(torch.zeros(3, 4), torch.zeros(3)).losses(batch)
+    assert losses.tolist() == pytest.approx([math.log(3), math.log(2), 0])
+
+
 def test_groups_stay_together_and_samples_come_back_whole(tmp_path):
     samples = [replace(one, group=str(at // 3)) for at, one in enumerate(made_up(150))]
     store = featurise(samples, embed, tmp_path)
@@ -227,14 +243,6 @@ def test_groups_stay_together_and_samples_come_back_whole(tmp_path):
 def test_vocabularies_only_grow_and_sources_past_sixteen_are_unknown(tmp_path):
     samples = [replace(one, source=f"model-{at}") for at, one in enumerate(made_up(20))]
     previous = Vocabulary(("retired", "get_stock"), ("old-model",), ("tiny",))
-    grown = featurise(samples, embed, tmp_path, previous=previous, split=lambda group: TRAIN).reader.vocabulary
+    grown = featurise(samples, embed, tmp_path, previous=previous, split=lambda group: TRAIN).featuriser.vocabulary
     assert (grown.tools[:2], len(grown.tools), grown.tiers[0]) == (previous.tools, 9, "tiny")
     assert [grown.source_id(name) for name in ("old-model", "model-14", "model-15")] == [1, 16, 0]
-
-
-def test_a_long_list_keeps_its_right_tool_for_training(tmp_path):
-    tools = (*(Tool(f"weather_{at}", "weather") for at in range(40)), Tool("other"))
-    sample = Sample("k", "g", [{"role": "user", "content": "weather"}], tools, frozenset({"other"}))
-    store = featurise([sample], embed, tmp_path, split=lambda group: TRAIN)
-    (row,) = store.take(TRAIN, [0])
-    assert row["ids"][row["right"]].tolist() == [41]

@@ -1,3 +1,0 @@
-from routing.controller.admin import conversations, page, replay
-
-__all__ = ["conversations", "page", "replay"]

@@ -1,0 +1,158 @@
+"""Imports conversations, as the kind of import `conversations`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from annotations.formats.rows import content_key
+from routing.controller.conversations.shapes import FEATURE
+from routing.controller.conversations.transcripts import Transcript, read_transcript
+from routing.controller.engine.samples import BY_NAME
+from routing.controller.models import KIND, Conversation
+from tiebreak import bulk
+from tiebreak.erasure.places import Place, register
+from tiebreak.errors import BadInput
+from tiebreak.files import kinds
+from tiebreak.files.models import Import
+from tiebreak.files.shapes import Hints, Sample, Shape
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
+
+CONVERSATIONS = Place(
+    Conversation,
+    "conversations",
+    content=["body"],
+    remarks=["opening", "external_id", "source"],
+    as_json=["body"],
+    teaches=[KIND],
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    """The fields of a `Conversation`, while it waits to be written."""
+
+    key: str
+    shape: str
+    source: str
+    external_id: str
+    opening: str
+    samples: int
+    calls: int
+    tools: int
+    series: str
+    time: float
+    body: str
+
+
+class ConversationImporter(kinds.Importer[Row]):
+    kind = "conversations"
+    fields = (
+        *("messages", "tools", "target_tool", "acceptable_tools", "system", "id", "group", "source_model", "mood"),
+        *("conversations", "chat", "query", "answers", "prompt", "chosen", "rejected", "image_paths"),
+        *("feature_text", "model_used", "success", "project_id", "feature_id", "ts"),
+    )
+    essential = ("messages", "tools", "target_tool")
+    spools = True
+    tables = (Conversation,)
+    open_to_services = True
+
+    def __init__(self, project: Project) -> None:
+        super().__init__(project)
+        self.hints = Hints()
+        self.occurrences: Counter[str] = Counter()
+        self.shapes: Counter[str] = Counter()
+        self.samples = self.calls = self.images = 0
+        # The time, samples and calls of the latest row in each series.
+        self.latest: dict[str, tuple[float, int, int]] = {}
+
+    def detect(self, sample: Sample, hints: Hints) -> Shape:
+        self.hints, shape = hints, super().detect(sample, hints)
+        names = set()
+        for record in sample.records:
+            with suppress(BadInput):
+                names.add(read_transcript(shape.rows(record)[0], hints.dates).shape)
+        shape.name = "+".join(sorted(names)) or shape.name
+        return shape
+
+    def parse(self, record: dict[str, Any]) -> Sequence[Row]:
+        transcript = read_transcript(record, self.hints.dates)
+        if not transcript.decisions:
+            self.notes["Left out preference pairs whose chosen response calls no tool"] += 1
+            return []
+        if transcript.unlisted:
+            self.notes["Tools that were called but not listed are offered by name alone"] += 1
+        if unknown := {head for one in transcript.decisions for head in one.labels} - BY_NAME.keys():
+            self.notes[f"No head has the name of target_{shorten(min(unknown))}, so it is unused"] += 1
+        row = _row(transcript)
+        if self.hints.keep_retries and row.shape == FEATURE:
+            row = replace(row, series="")
+        self.shapes[row.shape] += 1
+        self.images += len(transcript.image_paths)
+        self._count(row)
+        return [row]
+
+    def _count(self, row: Row) -> None:
+        samples, calls = 0, 0
+        if row.series in self.latest:
+            self.notes["Earlier attempts are stored, but only the latest of each is a sample"] += 1
+            time, samples, calls = self.latest[row.series]
+            if row.time < time:
+                return
+        if row.series:
+            self.latest[row.series] = row.time, row.samples, row.calls
+        self.samples += row.samples - samples
+        self.calls += row.calls - calls
+
+    def totals(self) -> tuple[dict[str, int], list[str]]:
+        remarks = [f"Samples: {self.samples:,}. Tool calls: {self.calls:,}."]
+        if len(self.shapes) > 1:
+            remarks.append(f"Shapes: {', '.join(f'{name} {rows:,}' for name, rows in self.shapes.most_common())}.")
+        if self.images:
+            remarks.append(f"Images kept but unused, since the controller reads only text: {self.images:,}.")
+        return {"samples": self.samples, "calls": self.calls, "unused_images": self.images}, remarks
+
+    def fingerprint(self, row: Row) -> bytes:
+        return row.key.encode()
+
+    def start_file(self, digest: str) -> None:
+        self.occurrences.clear()
+
+    def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
+        return self.with_new_keys(CONVERSATIONS, [([row.key], row) for row in map(self._numbered, rows)])
+
+    def _numbered(self, row: Row) -> Row:
+        """Give each repeat of a row its own key, so that equal rows in a file all count, but only once."""
+        self.occurrences[row.key] += 1
+        count = self.occurrences[row.key]
+        return row if count == 1 else replace(row, key=content_key(row.key, str(count)))
+
+    def write(self, rows: Sequence[Row], batch: Import) -> None:
+        columns = [tuple(vars(row).values()) for row in rows]
+        bulk.insert(Conversation, list(vars(rows[0])), columns, project=self.project, batch=batch)
+
+    def publish(self, batch: Import) -> None:
+        """Do nothing, since training starts only when it is asked for."""
+
+
+def _row(transcript: Transcript) -> Row:
+    body = transcript.dumps()
+    return Row(
+        key=content_key(body),
+        shape=transcript.shape,
+        source=transcript.source,
+        external_id=transcript.external_id,
+        opening=shorten(transcript.opening, 120),
+        samples=len(transcript.decisions),
+        calls=transcript.calls,
+        tools=len(transcript.tools),
+        series=transcript.series,
+        time=transcript.time,
+        body=body,
+    )
+
+
+register(CONVERSATIONS)
+kinds.register(ConversationImporter)

@@ -1,1 +1,0 @@
-"""The replay buffer: live samples, kept for the next training."""

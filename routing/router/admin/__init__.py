@@ -1,3 +1,0 @@
-from routing.router.admin import page, records
-
-__all__ = ["page", "records"]
