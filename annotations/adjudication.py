@@ -16,10 +16,10 @@ from django.utils import timezone
 
 from annotations import demand, ledger
 from annotations.changes import REFIT
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from annotations.models import Assignment, Comparison, Gold, Judgment, Response
 from annotations.votes import WINNERS, Purpose, clean_reason, direction_of
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit

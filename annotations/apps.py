@@ -6,8 +6,4 @@ class AnnotationsConfig(AppConfig):
 
     def ready(self) -> None:
         from annotations import adjudication, corrections, demand, erasure, leasing, metrics, options, places, totals  # noqa: F401
-        from annotations.formats.importing import ComparisonImporter, GoldImporter
-        from tiebreak.files import kinds
-
-        kinds.register(ComparisonImporter)
-        kinds.register(GoldImporter)
+        from annotations.imports import kinds  # noqa: F401

@@ -9,8 +9,8 @@ from django.db.models import QuerySet
 
 from annotations.models import Assignment, Response
 from annotations.options import CollectingOptions
-from tiebreak import bulk
 from tiebreak.chat import Message, separate_reasoning
+from tiebreak.db import bulk
 
 # Names, and parts of names, that are ordinary words in a response.
 GENERIC = re.compile(

@@ -12,10 +12,9 @@ from django.utils import timezone
 
 from annotations.models import Assignment, Ledger
 from annotations.options import BudgetOptions
+from tiebreak.db.queries import count_of, prepared
 from tiebreak.errors import Conflict
-from tiebreak.prepared import prepared
 from tiebreak.projects.models import Project
-from tiebreak.subqueries import count_of
 
 
 @dataclass(frozen=True)

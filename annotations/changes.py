@@ -9,8 +9,8 @@ from django.db.models import Max
 from django.dispatch import Signal
 
 from annotations.models import Annotator, Judgment
-from tiebreak.jobs.queue import run_now
-from tiebreak.locks import exclusive
+from tiebreak.db.locks import exclusive
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 

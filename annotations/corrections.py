@@ -13,15 +13,14 @@ from annotations.crowds.models import Worker
 from annotations.leasing import end_lease, lock_annotator
 from annotations.models import Alias, Annotator, Judgment, Response
 from annotations.options import CollectingOptions
-from tiebreak import bulk
+from tiebreak import values
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.files import values
 from tiebreak.files.provenance import sole_importer
 from tiebreak.files.retraction import review_versions
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import VOTING_ROLES, Member, Project
@@ -103,7 +102,7 @@ def run_rename(job: JobContext) -> dict[str, Any]:
     return rename(job.project, progress=job.progress, **given)
 
 
-registry.register(JOB, run_rename, label="Rename or merge")
+queue.register(JOB, run_rename, label="Rename or merge")
 
 
 def change_kind(

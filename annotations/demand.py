@@ -12,9 +12,9 @@ from annotations.changes import REFIT, data_revision
 from annotations.models import Annotator, Comparison, Gold, Judgment, Response
 from annotations.models.comparisons import WANTS_VOTES
 from annotations.options import CollectingOptions
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.configuring import settings_changed
+from tiebreak.projects.configuration import settings_changed
 from tiebreak.projects.models import Project
 from tiebreak.webhooks import events
 from tiebreak.webhooks.models import Event

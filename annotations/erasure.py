@@ -18,22 +18,22 @@ from annotations.models import Alias, Annotator, Comparison, Judgment, Prompt, R
 from annotations.models.annotators import names_in_use
 from annotations.places import COMPARISONS, CONTROLLER, LEARNERS, PROMPTS, RESPONSES, VOTES
 from annotations.splits.sides import follow_erasure
-from tiebreak import bulk, chat
-from tiebreak.erasure import places, residue
-from tiebreak.erasure.memory import Erasures
-from tiebreak.erasure.needle import Needle
-from tiebreak.erasure.places import Hit, Place
+from tiebreak import chat
+from tiebreak.db import bulk
+from tiebreak.erasure import texts
+from tiebreak.erasure.texts import Hit
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction, uploads
+from tiebreak.files.erasures import Erasures
 from tiebreak.files.models import Erasure, Imported
 from tiebreak.files.provenance import sole_importer
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job, Status
-from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import Needle, Place, all_places, text_erased
 from tiebreak.text import shorten, storable, tally
 
 JOB = "erase"
@@ -86,7 +86,7 @@ def erase(
             if ledger.standing(project).exists() or project.fits.exists():
                 enqueue(REFIT, project)
     budget.reconcile(project)
-    residue.compact(progress)
+    texts.compact(progress)
     return report
 
 
@@ -99,12 +99,12 @@ def run_erasure(job: JobContext) -> dict[str, Any]:
     given = dict(job.arguments)
     if not given:
         # An earlier attempt removed the text, from this job too, and stopped before it had rewritten the files.
-        residue.compact(job.progress)
+        texts.compact(job.progress)
         return {"summary": ["The text is erased."], "notes": []}
     return erase(job.project, ErasureRequest(**given.pop("order")), progress=job.progress, **given)
 
 
-registry.register(JOB, run_erasure, label="Erase a text")
+queue.register(JOB, run_erasure, label="Erase a text")
 
 
 class _Matches:
@@ -117,13 +117,13 @@ class _Matches:
         self.names: Counter[str] = Counter()
         self.in_use = names_in_use(project)
         # Another prompt or a response may say the same as one prompt, and was not asked for.
-        everywhere = [one for one in places.all_places() if not (self.prompt and one in (PROMPTS, RESPONSES))]
+        everywhere = [one for one in all_places() if not (self.prompt and one in (PROMPTS, RESPONSES))]
         everywhere += [] if self.prompt else NAMES
         for done, place in enumerate(everywhere):
             progress(done, len(everywhere), f"Searching {place.label}")
             if self.needle:
-                found += filter(self._is_erasable, places.find(project, place, self.needle, self.in_use))
-                self.names[place.label] += places.count_names(project, place, self.needle)
+                found += filter(self._is_erasable, texts.find(project, place, self.needle, self.in_use))
+                self.names[place.label] += texts.count_names(project, place, self.needle)
         # The jobs that ask for an erasure hold its text too.
         self.own_jobs = {hit.pk for hit in found if hit.place.model is Job and hit.row["kind"] == JOB}
         self.hits = [hit for hit in found if not (hit.place.model is Job and hit.pk in self.own_jobs)]
@@ -133,7 +133,7 @@ class _Matches:
         project, keep_rows = self.project, self.request.replace is not None
         erasures = self._remember()
         follow_erasure(project, self.hits, keep_rows=keep_rows)
-        places.remove(project, [hit for hit in self.hits if hit.place not in NAMES], keep_rows=keep_rows)
+        texts.remove(project, [hit for hit in self.hits if hit.place not in NAMES], keep_rows=keep_rows)
         rewritten = [hit for hit in self.hits if keep_rows or not hit.is_content]
         prompts, responses = _ids(rewritten, PROMPTS), _ids(rewritten, RESPONSES)
         _drop_derived(Response.objects.filter(_among("pk", responses) | _among("prompt", prompts)))
@@ -146,7 +146,7 @@ class _Matches:
             is_this = job.arguments.get("order") == asdict(self.request)
             if is_this or (job.pk in self.own_jobs and not job.active):
                 project.jobs.filter(pk=job.pk).update(arguments={}, error="", traceback="")
-        residue.text_erased.send(Project, project=project, models={hit.place.model for hit in self.hits})
+        text_erased.send(Project, project=project, models={hit.place.model for hit in self.hits})
 
     def report(self, *, erased: bool) -> dict[str, Any]:
         """Count what the erasure reaches, with a summary and notes for the curator."""
@@ -168,7 +168,7 @@ class _Matches:
             "votes_removed": on_them.count() * removes,
             "others": dict(others),
             "uploads": len(uploads.stored_names(self.project)),
-            "backups": residue.backups_since(since) if (since := self._first_stored(self.hits)) else [],
+            "backups": texts.backups_since(since) if (since := self._first_stored(self.hits)) else [],
         }
         collected = on_them.exclude(assignment=None).count() * removes
         summary = _summary(report, removes, only_names=bool(+self.names))
@@ -212,7 +212,7 @@ class _Matches:
     def _whole_prompt(self, prompt: Prompt) -> Iterator[Hit]:
         changes = {"text": storable(self.request.replace or ""), "chat": "", "tools": ""} if prompt.has_text else {}
         stored = Prompt.objects.filter(project=self.project, key=prompt.key)
-        for row, copy in places.rows_with_copies(self.project, PROMPTS, stored, prompt.key):
+        for row, copy in texts.rows_with_copies(self.project, PROMPTS, stored, prompt.key):
             yield Hit(PROMPTS, row, changes, True, copy)
 
     def _is_erasable(self, hit: Hit) -> bool:
@@ -325,7 +325,7 @@ def _find_prompt(project: Project, name: str) -> Prompt:
 def _prompts_with(project: Project, column: str, value: str | int) -> list[Prompt]:
     stored = Prompt.objects.filter(project=project, **{column: value})
     clue = f'"{column}":{chat.to_json(value)}'
-    rows = (row for row, _ in places.rows_with_copies(project, PROMPTS, stored, clue) if row[column] == value)
+    rows = (row for row, _ in texts.rows_with_copies(project, PROMPTS, stored, clue) if row[column] == value)
     by_key: dict[str, Prompt] = {}
     for row in rows:
         by_key.setdefault(row["key"], Prompt(**row))

@@ -18,11 +18,10 @@ from annotations.models import Annotator, Assignment, Comparison
 from annotations.models.comparisons import WANTS_VOTES
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
+from tiebreak.db.queries import count_of, prepared
 from tiebreak.errors import Conflict
-from tiebreak.prepared import prepared
-from tiebreak.projects.invites import name_claimed
+from tiebreak.projects.members import name_claimed
 from tiebreak.projects.models import Member, Project
-from tiebreak.subqueries import count_of
 
 # All that a page shows of an assignment.
 SHOWN_PARTS = ("comparison__prompt", "comparison__response_a", "comparison__response_b")

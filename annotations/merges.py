@@ -11,10 +11,10 @@ from django.db.models import Case, F, Q, When
 
 from annotations import demand, ledger
 from annotations.adjudication import settle_twins
-from annotations.formats.rows import comparison_key, prompt_key, response_keys
+from annotations.keys import comparison_key, prompt_key, response_keys
 from annotations.models import Assignment, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.comparisons import default_priority
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.files import provenance
 from tiebreak.files.kinds import StoredRow
 from tiebreak.files.models import Imported

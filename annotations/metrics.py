@@ -11,8 +11,7 @@ from prometheus_client import Counter
 
 from annotations.changes import vote_cast
 from annotations.models import Assignment
-from tiebreak.monitoring.counting import COUNTERS
-from tiebreak.monitoring.gauges import gauge
+from tiebreak.monitoring.metrics import COUNTERS, gauge
 from tiebreak.projects.models import Project
 
 VOTES = Counter("tiebreak_votes", "Votes stored, with checks and revisions.", ("project",), registry=COUNTERS)

@@ -12,10 +12,9 @@ from django.utils import timezone
 from annotations import ledger
 from annotations.demand import study_progress
 from annotations.models import Comparison, Judgment, PreferencePair
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import ACTIVE, Job, Status
-from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.projects.models import Project
 
 JOB = "totals"
@@ -35,9 +34,12 @@ def total(function: Total) -> Total:
     return function
 
 
+def has_many_votes(project: Project) -> bool:
+    return Judgment.objects.filter(project=project)[LARGE_PROJECT_ROWS:].exists()
+
+
 def is_large(project: Project) -> bool:
-    rows = (model.objects.filter(project=project) for model in (Judgment, Comparison))
-    return any(each[LARGE_PROJECT_ROWS:].exists() for each in rows)
+    return has_many_votes(project) or Comparison.objects.filter(project=project)[LARGE_PROJECT_ROWS:].exists()
 
 
 def recent(function: Total, project: Project) -> dict[str, Any] | None:
@@ -66,7 +68,7 @@ def run_totals(job: JobContext) -> dict[str, Any]:
     return results
 
 
-registry.register(JOB, run_totals, label="Totals")
+queue.register(JOB, run_totals, label="Totals")
 
 
 def _last_run(project: Project) -> Job | None:

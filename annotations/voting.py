@@ -14,8 +14,8 @@ from annotations.leasing import lock_annotator, lock_comparison
 from annotations.models import Annotator, Assignment, Comparison, Judgment
 from annotations.options import CollectingOptions
 from annotations.votes import STRONGEST, Purpose, check_answer, clean_reason, direction_of
+from tiebreak.db.queries import prepared
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.prepared import prepared
 
 NO_VOTE = 0
 

@@ -23,14 +23,13 @@ import numpy as np
 from controller_vectors import TimedVectors
 from harness import Targets, data_folder, show_table
 
-from routing.controller.conversations.parsing import samples_of
-from routing.controller.conversations.samples import NO_TOOL
+from routing.controller.conversations.transcripts import samples_of
+from routing.controller.engine.dataset import GATE, featurise
 from routing.controller.engine.evaluation import evaluate, summarise
 from routing.controller.engine.predictions import choose
-from routing.controller.engine.store import GATE, featurise
-from routing.controller.engine.texts import Table, read_request, read_tool, tool_sentence
+from routing.controller.engine.samples import NO_TOOL
+from routing.controller.engine.text import EmbeddingTable, bucket, read_request, read_tool, tool_sentence
 from routing.controller.engine.training import Plan, train
-from routing.controller.engine.words import bucket
 
 HELD_OUT = ("glaive", "reason", "toolalpaca", "apibank")
 FIGURES = {
@@ -80,7 +79,7 @@ class Bm25:
 def cosines(samples, embed):
     for sample in samples:
         texts = [read_request(sample).query, *map(tool_sentence, sample.tools)]
-        vectors = Table(texts, embed).of(texts)
+        vectors = EmbeddingTable(texts, embed).of(texts)
         yield (vectors[1:] @ vectors[0]).tolist()
 
 

@@ -10,8 +10,7 @@ from datetime import timedelta
 import numpy as np
 from harness import Targets, show_table
 
-from learning.stats.feedback.decay import DAY, Decay
-from learning.stats.feedback.posteriors import tally, thompson
+from learning.stats.feedback import DAY, Decay, beta_parameters, thompson
 from learning.stats.votes import Bools, Floats, Ints
 
 SEEDS, DAYS, CHOICES_A_DAY = 50, 120, 50
@@ -38,7 +37,7 @@ def ours(decay: Decay, seed: int) -> Picker:
     chance = np.random.default_rng([seed, 1])
 
     def pick(models: Ints, up: Bools) -> list[int]:
-        alpha, beta = tally(up, decay.weights(TIMES[len(up)] - TIMES[: len(up)]), models, len(RATES))
+        alpha, beta = beta_parameters(up, decay.weights(TIMES[len(up)] - TIMES[: len(up)]), models, len(RATES))
         return [thompson(alpha, beta, chance) for _ in range(BATCH)]
 
     return pick
@@ -87,12 +86,12 @@ def training_seconds(size: int) -> tuple[float, float]:
     """CPU time of `--train` and of `--incremental`, on a new project of `size` events over 120 days."""
     from django.utils import timezone
 
-    from learning.feedback.categories import sorter_of
+    from learning.feedback.jobs import train, update
+    from learning.feedback.keywords import sorter_of
     from learning.feedback.models import Event
-    from learning.feedback.updating import train, update
-    from tiebreak import bulk
     from tiebreak.chat import to_json
-    from tiebreak.projects.configuring import find_or_create_project
+    from tiebreak.db import bulk
+    from tiebreak.projects.configuration import find_or_create_project
 
     project, chance, now = find_or_create_project(f"events-{size}"), np.random.default_rng(0), timezone.now()
     sorter, models = sorter_of(project), chance.integers(len(RATES), size=size)
@@ -121,7 +120,7 @@ def compare_sizes(targets: Targets) -> None:
         import django
 
         django.setup()
-        from tiebreak.schema import ensure_database
+        from tiebreak.db.schema import ensure_database
 
         ensure_database()
         # Loading torch would otherwise be charged to the smaller run, and flatter the ratio.

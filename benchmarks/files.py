@@ -71,7 +71,7 @@ def run_timed(arguments: list[str]) -> None:
     import django
     from django.core.management import call_command
 
-    from tiebreak.schema import ensure_database
+    from tiebreak.db.schema import ensure_database
 
     django.setup()
     ensure_database()

@@ -9,7 +9,7 @@ def store(model: Any, shared: dict[str, Any], /, **columns: Any) -> None:
     """Each column is an array or an iterable. The database is new, so the rows get the keys 1, 2, 3 and so on."""
     from django.db import transaction
 
-    from tiebreak import bulk
+    from tiebreak.db import bulk
 
     values = (column.tolist() if isinstance(column, np.ndarray) else column for column in columns.values())
     with transaction.atomic():

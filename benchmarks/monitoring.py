@@ -24,9 +24,9 @@ def fill() -> None:
     from django.utils import timezone
 
     from annotations.models import Annotator, Assignment, Comparison, Judgment, Prompt, Response
+    from tiebreak.db.schema import ensure_database
     from tiebreak.jobs.models import Job
-    from tiebreak.projects.configuring import find_or_create_project
-    from tiebreak.schema import ensure_database
+    from tiebreak.projects.configuration import find_or_create_project
 
     ensure_database()
     own, now = {"project": find_or_create_project("study")}, timezone.now()
@@ -64,7 +64,7 @@ def main() -> None:
     from django.test import RequestFactory
     from django.urls import resolve
 
-    from tiebreak.monitoring.gauges import scrape
+    from tiebreak.monitoring.metrics import scrape
     from tiebreak.monitoring.middleware import answer_probes, observe
 
     request, response, targets = RequestFactory().post("/p/study/"), HttpResponse(), Targets()

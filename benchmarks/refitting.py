@@ -53,7 +53,7 @@ def _run(size: int) -> dict[str, Any]:
     from annotations.leasing import annotator_for, lease_next
     from annotations.voting import Vote, cast_vote
     from learning.jobs import UPDATE
-    from tiebreak.jobs.queue import run_now
+    from tiebreak.jobs.worker import run_now
     from tiebreak.progress import silent
     from tiebreak.projects.members import add_member
 
@@ -95,7 +95,9 @@ def _fit() -> dict[str, Any]:
     import scipy.stats  # noqa: F401
     from django.core.management import call_command
 
-    import learning.refit  # noqa: F401
+    import learning.ranking.updates
+    import learning.refit.store
+    import learning.selection.priorities  # noqa: F401
 
     started = time.process_time()
     call_command("fit", "study", stdout=sys.stderr)
@@ -105,8 +107,8 @@ def _fit() -> dict[str, Any]:
 def fill(size: int) -> Any:
     """Every two responses to a prompt are compared. One annotator in ten votes at random."""
     from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
-    from tiebreak.projects.configuring import configure, find_or_create_project
-    from tiebreak.schema import ensure_database
+    from tiebreak.db.schema import ensure_database
+    from tiebreak.projects.configuration import configure, find_or_create_project
 
     print(f"Storing {size:,} judgments", file=sys.stderr)
     ensure_database()

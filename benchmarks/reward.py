@@ -14,13 +14,11 @@ from harness import Targets, data_folder, show_table
 from sklearn.linear_model import LogisticRegression
 
 from learning.encoder.encoders import DEFAULT, load_encoder, pin
-from learning.reward import rows
+from learning.reward import dataset
 from learning.reward.network import scoring
-from learning.reward.network.examples import measure
-from learning.reward.network.features import STYLES, describe
-from learning.reward.network.training import Plan, folds_of, train
-from tiebreak.files.reading import Source
-from tiebreak.files.rows import file_rows
+from learning.reward.network.scoring import STYLES, extract_features, measure
+from learning.reward.network.training import Hyperparameters, folds_of, train
+from tiebreak.files.readers import Source, file_rows
 
 MODEL, LONGER = "Reward model", "The longer one wins"
 
@@ -29,7 +27,7 @@ def read_inputs(replies, kept):
     """Encodes once; `kept` saves that on later runs."""
     if kept and kept.exists():
         return np.load(kept)["inputs"]
-    inputs = describe(replies, load_encoder(pin(DEFAULT)).encode)
+    inputs = extract_features(replies, load_encoder(pin(DEFAULT)).encode, pin(DEFAULT))
     if kept:
         np.savez(kept, inputs=inputs)
     return inputs
@@ -49,7 +47,7 @@ def cross_validate(inputs, examples, seed, curriculum):
     fold, leads = folds_of(examples.prompt, seed), {}
     for number in range(fold.max() + 1):
         known, test = examples.take(fold != number), fold == number
-        trained = train(inputs, known.take(~known.held_out()), Plan(seed=seed, curriculum=curriculum))
+        trained = train(inputs, known.take(~known.held_out()), Hyperparameters(seed=seed, curriculum=curriculum))
         scores = {
             MODEL: scoring.score(trained.arrays, inputs),
             "Linear probe: vector": probe(inputs[:, :size], known),
@@ -57,7 +55,7 @@ def cross_validate(inputs, examples, seed, curriculum):
             "Linear probe: all the model's inputs": probe(scoring.scaled(trained.arrays, inputs), known),
         }
         for name, values in scores.items():
-            leads.setdefault(name, np.zeros(len(examples)))[test] = examples.leads(values)[test]
+            leads.setdefault(name, np.zeros(len(examples)))[test] = examples.logits(values)[test]
     return {name: measure(examples, values) for name, values in leads.items()}
 
 
@@ -69,7 +67,7 @@ def main():
     parser.add_argument("--vectors", type=Path, help="A .npz file that keeps this data set's vectors between runs.")
     given = parser.parse_args()
     path = data_folder() / "preferences" / given.data / "votes.jsonl.gz"
-    examples = rows.examples_of(file_rows(Source(path, path.name), rows.parse_vote))
+    examples = dataset.examples_of(file_rows(Source(path, path.name), dataset.parse_vote))
     inputs, started = read_inputs(examples.replies, given.vectors), time.process_time()
     runs = [cross_validate(inputs, examples, seed, given.curriculum) for seed in range(given.seeds)]
     table, first = [], runs[0][MODEL]

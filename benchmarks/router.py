@@ -12,7 +12,7 @@ from router_gate import SUBJECTS, gate
 from router_speed import speed
 
 from routing.router.engine import Policy, evaluate, train
-from routing.router.engine.frontier import apgr, cost_of_quality
+from routing.router.engine.evaluation import apgr, cost_of_quality
 
 APGR = {"mmlu": 0.68, "gsm8k": 0.63}
 SPLITS = 10

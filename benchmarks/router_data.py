@@ -27,7 +27,7 @@ def read_lines(name, part):
 
 
 def encoded(tasks):
-    return encode_prompts(tasks, through_cache)
+    return encode_prompts(tasks, through_cache, pin())
 
 
 def through_cache(texts):

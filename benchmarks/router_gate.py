@@ -12,8 +12,9 @@ from rich.progress import track
 from router_data import load
 
 from learning.stats.gate import judge
+from routing import prompts
 from routing.router.engine import Policy, Settings, features, retrain, train
-from routing.router.engine.comparison import exchange_rate, serve, squared_errors, utilities
+from routing.router.engine.gate import choices_of, shared_cost_weight, squared_errors, utilities
 
 REFERENCE, BAD_BATCH, CLEAN_BATCH = 500, 300, 1000
 # How many subjects the reference rows have, where a batch brings new ones.
@@ -49,9 +50,9 @@ def through_gate(rows, active, prices):
 
 def strict_gate(candidate, active, rows, prices):
     """Whether release 0.1.0's gate quarantines or swaps: the paired test, and any significant rise in error."""
-    new = serve(candidate, candidate.record.predictions.astype(np.float64), rows, prices, Policy())
-    old = serve(active, active.out_of_sample(rows), rows, prices, Policy())
-    rate = exchange_rate(new, old, Policy())
+    new = choices_of(candidate, candidate.record.predictions.astype(np.float64), rows, prices, Policy())
+    old = choices_of(active, active.out_of_sample(rows), rows, prices, Policy())
+    rate = shared_cost_weight(new, old, Policy())
     decision = judge(*utilities(new, old, rows, prices, rate), margin=Settings().margin).decision
     after, before = squared_errors(new, old, np.where(rows.reference[:, None], rows.scores, np.nan))
     quarantined = "regression" in (decision, judge(-after, -before).decision)
@@ -60,7 +61,7 @@ def strict_gate(candidate, active, rows, prices):
 
 def true_gain(routers, unseen, prices, rate):
     """On all the rows that neither router nor the gate has seen."""
-    both = [serve(one, one.out_of_sample(unseen), unseen, prices, Policy()) for one in routers]
+    both = [choices_of(one, one.out_of_sample(unseen), unseen, prices, Policy()) for one in routers]
     return np.subtract(*utilities(*both, unseen, prices, rate)).mean()
 
 
@@ -93,7 +94,8 @@ def trial(pool, prices, subjects, seed, spoilers):
 
 
 # The same tasks are read in every trial.
-@patch.multiple(features, **{name: cache(getattr(features, name)) for name in ("words_of", "shape_of", "request_of")})
+@patch.multiple(features, **{name: cache(getattr(features, name)) for name in ("words_of", "lengths_of")})
+@patch.object(prompts, "request_of", cache(prompts.request_of))
 def gate(targets, options):
     pool, prices = load(options.gate_set, "train")
     pool, outcomes = pool.merged(), defaultdict(list)

@@ -97,9 +97,9 @@ def served(router, prices):
     from learning.versions.models import ActiveVersion, ModelVersion
     from routing.router.models import KIND
     from routing.router.prices import set_prices
-    from tiebreak.projects.configuring import find_or_create_project
-    from tiebreak.projects.tokens import issue_token
-    from tiebreak.schema import ensure_database
+    from tiebreak.db.schema import ensure_database
+    from tiebreak.projects.configuration import find_or_create_project
+    from tiebreak.projects.credentials import issue_token
 
     ensure_database()
     project, artifact = find_or_create_project("study"), io.BytesIO()

@@ -23,14 +23,13 @@ from rich.console import Console
 from rich.progress import track
 
 from learning.simulation.report import votes_to_reach
-from learning.simulation.running import Run
+from learning.simulation.run import Run
 from learning.simulation.study import Study
-from learning.stats.leaderboard import rank_models
-from learning.stats.selection import STRATEGIES
-from learning.stats.selection.candidates import Candidates
-from learning.stats.selection.choosing import prioritise
-from learning.stats.selection.drawing import draw_pairs
-from learning.stats.stopping import settle, wants_vote
+from learning.stats.consensus import settle, wants_vote
+from learning.stats.ranking.leaderboard import rank_models
+from learning.stats.selection.candidates import Candidates, draw_pairs
+from learning.stats.selection.priorities import prioritise
+from learning.stats.selection.strategies import STRATEGIES
 from learning.stats.trust.assessment import assess
 from learning.stats.votes import Votes, sum_by
 

@@ -48,8 +48,8 @@ class Writer:
 def fill(size: int) -> None:
     from django.db import connection
 
-    from tiebreak.projects.configuring import configure, find_or_create_project
-    from tiebreak.schema import ensure_database
+    from tiebreak.db.schema import ensure_database
+    from tiebreak.projects.configuration import configure, find_or_create_project
 
     ensure_database(migrate_shared=True)
     project = find_or_create_project(SLUG)

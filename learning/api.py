@@ -13,7 +13,7 @@ from annotations.changes import REFIT
 from learning.jobs import SIMULATE
 from learning.simulation.study import Study
 from tiebreak.api.base import ProjectView
-from tiebreak.api.fields import Body
+from tiebreak.api.bodies import Body
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 

@@ -8,17 +8,15 @@ from typing import Any
 
 from django.dispatch import receiver
 
-from annotations.adjudicating import settle_twins
+from annotations.adjudication import settle_twins
 from annotations.changes import REFIT, data_revision, refit_lock, vote_cast
-from annotations.finishing import finish_is_awaited, note_finish
+from annotations.demand import finish_is_awaited, note_finish
 from annotations.models import Judgment
-from annotations.totals import is_summed_by_job
+from annotations.totals import has_many_votes
 from learning.options import FULL_BATCH, MINI_BATCH, RankingOptions
 from learning.ranking.models import Tally, current_fit, store_fit
 from learning.simulation.study import Study
-from tiebreak.jobs.context import JobContext
-from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.registry import register
+from tiebreak.jobs.queue import JobContext, enqueue, register
 from tiebreak.projects.models import Project
 
 UPDATE, SIMULATE = "update_ranking", "simulate"
@@ -48,7 +46,7 @@ def run_update(job: JobContext) -> dict[str, Any]:
         new = Judgment.objects.filter(project=project, pk__gt=last["last_vote"] if last else 0)
         if (waiting := new[: options.batch_votes].count()) < options.batch_votes:
             return {"waiting": waiting}
-    if last is None or not is_summed_by_job(project):
+    if last is None or not has_many_votes(project):
         return run_refit(job)
     from learning.ranking.updates import update_ranking
 

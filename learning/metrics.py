@@ -4,7 +4,7 @@ from django.db.models import Max
 
 from learning.ranking.models import Fit
 from learning.versions.models import ActiveVersion
-from tiebreak.monitoring.gauges import gauge
+from tiebreak.monitoring.metrics import gauge
 
 
 @gauge("fitted_votes", "Votes that the last refit counted, imported ones too.", "project")

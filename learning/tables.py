@@ -10,8 +10,8 @@ from django.db.models import FloatField, Func, Model, QuerySet
 from numpy.typing import DTypeLike, NDArray
 
 from learning.stats.votes import UNKNOWN, Ints
-from tiebreak import bulk
-from tiebreak.jobs.context import JobContext
+from tiebreak.db import bulk
+from tiebreak.jobs.queue import JobContext
 
 PAGE = 20_000
 Table = dict[str, NDArray[Any]]

@@ -4,11 +4,9 @@ A version must read prompts as it did in training. New ones find the request in 
 describes. Those that release 0.1.0 trained take the whole prompt for the request, and cut it from its start.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from learning.encoder.encoders import Vectors
-from learning.encoder.prompts import encode_prompts, ends, request_of
+from learning.encoder.prompts import request_of, start_and_end
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,4 @@ class PromptReader:
         return request_of(prompt) if self.finds_requests else prompt
 
     def cut(self, text: str, characters: int) -> str:
-        return ends(text, characters) if self.finds_requests else text[:characters]
-
-    def encode(self, prompts: Sequence[str], encode: Callable[[Sequence[str]], Vectors]) -> Vectors:
-        return encode_prompts(prompts, encode) if self.finds_requests else encode(prompts)
+        return start_and_end(text, characters) if self.finds_requests else text[:characters]

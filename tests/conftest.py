@@ -16,10 +16,10 @@ from learning.encoder.encoders import DEFAULT, LexicalEncoder, load_encoder, pin
 from tiebreak.cli import PACKAGES
 from tiebreak.errors import BadInput
 from tiebreak.limits import allowances
-from tiebreak.limits.counters import Counters
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.limits.allowances import Counters
+from tiebreak.projects.configuration import find_or_create_project
+from tiebreak.projects.credentials import issue_token
 from tiebreak.projects.members import add_member
-from tiebreak.projects.tokens import issue_token
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHED_FUNCTION = type(cache(len))

@@ -3,15 +3,14 @@
 import pytest
 
 from learning.encoder.encoders import LEXICAL, pin
-from routing.controller.serving import recent
-from tiebreak.limits.allowances import seconds_to_wait
-from tiebreak.limits.rates import Rate
+from routing.controller.serving import embedding_cache
+from tiebreak.limits.allowances import Rate, seconds_to_wait
 
 
 @pytest.mark.parametrize("size", [8, 16])
 def test_vectors_of_another_size_are_forgotten(size, vector_size):
     vector_size(size)
-    assert recent(pin(LEXICAL))(["the same text"]).shape == (1, size)
+    assert embedding_cache(pin(LEXICAL))(["the same text"]).shape == (1, size)
 
 
 @pytest.mark.parametrize("turn", ["first", "second"])

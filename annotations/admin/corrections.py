@@ -11,12 +11,12 @@ from django.shortcuts import get_object_or_404, redirect
 from annotations import corrections, erasure
 from annotations.models import Annotator
 from annotations.models.comparisons import LABEL_LENGTH
-from tiebreak.admin.corrections import correction_page, reason_field
-from tiebreak.admin.forms import PageForm
+from tiebreak.admin.forms import PageForm, reason_field
 from tiebreak.admin.pages import project_page
-from tiebreak.erasure.needle import MAX_LENGTH
+from tiebreak.jobs.admin import correction_page
 from tiebreak.jobs.models import Job
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import MAX_LENGTH
 from tiebreak.text import shorten
 
 

@@ -17,10 +17,10 @@ from annotations.models.comparisons import WANTS_VOTES
 from annotations.models.votes import WON_BY
 from annotations.rendering.messages import render_message, render_response, render_tools
 from annotations.votes import STRENGTH_WORDS
-from tiebreak import bulk
-from tiebreak.admin.cells import badge
 from tiebreak.admin.current import current_project
+from tiebreak.admin.display import badge
 from tiebreak.chat import separate_reasoning
+from tiebreak.db import bulk
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable
 

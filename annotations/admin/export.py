@@ -7,13 +7,11 @@ from django.shortcuts import redirect
 from annotations.exports.files import Export, export_response, report_sentences
 from annotations.exports.formats import FORMATS
 from annotations.exports.options import REPEATABLE, ExportForm, ExportOptions, make_options, read_options
-from tiebreak.admin.advice import for_page
 from tiebreak.admin.current import page_url
+from tiebreak.admin.display import for_page
 from tiebreak.admin.forms import PageForm
-from tiebreak.admin.pages import project_page, render_page
-from tiebreak.admin.panels import Shortcut, shortcuts
-from tiebreak.arguments import check_parameters
-from tiebreak.errors import BadInput
+from tiebreak.admin.pages import Shortcut, project_page, render_page, shortcuts
+from tiebreak.errors import BadInput, check_parameters
 from tiebreak.projects.models import Project
 
 shortcuts.append(Shortcut(30, "Export", "download", "export"))

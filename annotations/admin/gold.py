@@ -14,8 +14,8 @@ from annotations.admin.display import sides, snippet
 from annotations.gold import questions
 from annotations.models import Comparison, Gold
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge, bar, link, list_url
 from tiebreak.admin.current import page_url
+from tiebreak.admin.display import badge, bar, link, list_url
 from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.errors import BadInput

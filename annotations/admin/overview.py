@@ -13,13 +13,12 @@ from annotations import totals
 from annotations.changes import REFIT
 from annotations.models import Comparison
 from annotations.models.comparisons import WANTS_VOTES
+from tiebreak.admin.base import capped_count
 from tiebreak.admin.current import page_url
-from tiebreak.admin.lists import capped_count
-from tiebreak.admin.pages import project_page
-from tiebreak.admin.panels import Shortcut, Suggestion, next_action, panel, shortcuts
+from tiebreak.admin.pages import Shortcut, Suggestion, next_action, panel, project_page, shortcuts
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.admin.operations import join_as_curator
+from tiebreak.projects.members import join_as_curator
 from tiebreak.projects.models import Project, Role
 
 shortcuts.append(Shortcut(40, "Refit", "refresh", "refit", post=True))

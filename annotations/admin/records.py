@@ -30,8 +30,8 @@ from annotations.admin.display import (
 from annotations.models import Annotator, Assignment, Comparison, Judgment, PreferencePair, Prompt, Response
 from annotations.votes import Purpose, Quality
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge, bar, link, list_link, list_url
 from tiebreak.admin.current import page_url
+from tiebreak.admin.display import badge, bar, link, list_link, list_url
 from tiebreak.text import shorten
 
 VOTES_SHOWN = 50

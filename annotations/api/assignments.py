@@ -18,7 +18,7 @@ from annotations.models import Annotator, Assignment, Judgment
 from annotations.voting import Vote, cast_vote, skip
 from tiebreak import chat
 from tiebreak.api.base import VOTERS, ProjectView
-from tiebreak.api.fields import Body
+from tiebreak.api.bodies import Body
 
 
 class AssignmentSerializer(serializers.Serializer[Assignment]):

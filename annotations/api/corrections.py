@@ -10,9 +10,9 @@ from annotations import corrections, erasure
 from annotations.models import Annotator
 from annotations.models.comparisons import LABEL_LENGTH
 from tiebreak.api.base import ProjectRows, ProjectView
-from tiebreak.api.corrections import TAGS, Counts, Reasoned, Report
-from tiebreak.erasure.needle import MAX_LENGTH
+from tiebreak.api.bodies import CORRECTION_TAGS, Counts, Reasoned, Report
 from tiebreak.jobs.api import JobSerializer, accepted
+from tiebreak.projects.places import MAX_LENGTH
 
 
 class RenameSerializer(Reasoned):
@@ -65,7 +65,7 @@ class ErasureReportSerializer(Report):
     backups = serializers.ListField(child=serializers.DictField(), help_text="Those that may hold it.")
 
 
-@extend_schema(tags=TAGS, request=RenameSerializer)
+@extend_schema(tags=CORRECTION_TAGS, request=RenameSerializer)
 class Rename(ProjectView):
     example = {"old": "demo-tiny", "new": "demo-mini"}
 
@@ -75,7 +75,7 @@ class Rename(ProjectView):
         return accepted(request, corrections.start_rename(self.project, actor=self.member.name, **given))
 
 
-@extend_schema(tags=TAGS, request=RenameSerializer)
+@extend_schema(tags=CORRECTION_TAGS, request=RenameSerializer)
 class RenamePreview(ProjectView):
     example = Rename.example
 
@@ -86,7 +86,7 @@ class RenamePreview(ProjectView):
         return Response(corrections.preview_rename(self.project, **given))
 
 
-@extend_schema(tags=TAGS, request=KindChangeSerializer)
+@extend_schema(tags=CORRECTION_TAGS, request=KindChangeSerializer)
 class ChangeKind(ProjectRows):
     queryset = Annotator.objects.all()
     filter_backends = ()
@@ -98,7 +98,7 @@ class ChangeKind(ProjectRows):
         return Response(corrections.change_kind(self.project, annotators, actor=self.member.name, **given))
 
 
-@extend_schema(tags=TAGS, request=ErasureSerializer)
+@extend_schema(tags=CORRECTION_TAGS, request=ErasureSerializer)
 class Erase(ProjectView):
     example = {"containing": "ada@example.com", "replace": "[address]"}
 
@@ -109,7 +109,7 @@ class Erase(ProjectView):
         return accepted(request, erasure.start_erasure(self.project, erasure.ErasureRequest(**given), **who))
 
 
-@extend_schema(tags=TAGS, request=ErasureSerializer)
+@extend_schema(tags=CORRECTION_TAGS, request=ErasureSerializer)
 class ErasePreview(ProjectView):
     example = Erase.example
 

@@ -12,10 +12,10 @@ from rest_framework.response import Response
 from annotations.api.records import ComparisonSerializer
 from annotations.gold import questions
 from annotations.models import Gold
-from tiebreak import bulk
 from tiebreak.api.base import ProjectRows, RowDetail, RowList
-from tiebreak.api.fields import Body
-from tiebreak.api.filters import FlagFilter, NameFilter
+from tiebreak.api.bodies import Body
+from tiebreak.api.lists import FlagFilter, NameFilter
+from tiebreak.db import bulk
 from tiebreak.projects.vocabulary import Vocabulary, fixed
 
 TAGS = ["gold"]

@@ -16,8 +16,8 @@ from annotations.models.votes import WON_BY
 from annotations.vocabulary import ANNOTATORS, CATEGORIES, FLAGS, MODELS
 from annotations.votes import Purpose, Quality, choices
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, RowDetail, RowList
-from tiebreak.api.fields import StoredJSON
-from tiebreak.api.filters import FlagFilter, IdFilter, NameFilter, SearchFilter, TimeFilter
+from tiebreak.api.bodies import StoredJSON
+from tiebreak.api.lists import FlagFilter, IdFilter, NameFilter, SearchFilter, TimeFilter
 from tiebreak.files.models import HIDDEN, Provenance
 
 TAGS = ["records"]

@@ -13,7 +13,7 @@ from annotations.demand import StudyProgress, study_progress
 from annotations.exports import files
 from annotations.exports.options import REPEATABLE, ChoicesField, ExportForm, YesNoField, read_options
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectView
-from tiebreak.files.writing import CONTAINERS
+from tiebreak.files.writers import CONTAINERS
 from tiebreak.projects.models import Role
 
 

@@ -12,10 +12,10 @@ from annotations.crowds.entry import TERMS, create_link, entry_url
 from annotations.crowds.models import EntryLink, Worker
 from annotations.crowds.report import csv_response, with_totals
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge, bar, link, list_link, list_url
+from tiebreak.admin.display import badge, bar, link, list_link, list_url
 from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.members import CredentialAdmin
 from tiebreak.admin.pages import project_page, secret_page
-from tiebreak.projects.admin.credentials import CredentialAdmin
 from tiebreak.projects.models import Project
 
 TONES = {"working": "accent", "completed": "good", "ran_dry": "good", "suspended": "bad"}

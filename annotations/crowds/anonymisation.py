@@ -18,7 +18,8 @@ from annotations.crowds.entry import records_of
 from annotations.crowds.models import Worker
 from annotations.leasing import end_lease, lock_annotator
 from annotations.models import Alias, Annotator, Judgment
-from tiebreak import bulk, chat
+from tiebreak import chat
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction
 from tiebreak.jobs.models import Job
@@ -146,12 +147,12 @@ def _scrub_retracted(annotator: Annotator, scrub: _Scrubber, metadata: Callable[
     """Scrub the copies that retracted imports keep, so that an undo does not bring the name back."""
     ids = set()
     for copy, data in retraction.copies_of(annotator.project, Annotator).values_list("pk", "data"):
-        if (row := retraction.decode(Annotator, data))["id"] == annotator.pk or row["name"] in scrub.names:
+        if (row := retraction.decode_copy(Annotator, data))["id"] == annotator.pk or row["name"] in scrub.names:
             ids.add(row["id"])
             retraction.rewrite_copy(copy, row | {"name": scrub.alias})
     for page in bulk.pages(retraction.copies_of(annotator.project, Judgment), "data") if ids else ():
         for copy, data in page:
-            if (row := retraction.decode(Judgment, data))["annotator_id"] in ids:
+            if (row := retraction.decode_copy(Judgment, data))["annotator_id"] in ids:
                 retraction.rewrite_copy(
                     copy, row | {"reason": scrub.text(row["reason"]), "metadata": metadata(row["metadata"])}
                 )

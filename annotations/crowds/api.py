@@ -16,8 +16,8 @@ from annotations.crowds.models import EntryLink, Worker
 from annotations.crowds.report import csv_response, with_totals, work_of
 from annotations.models import Annotator
 from tiebreak.api.base import ProjectRows, ProjectView, RowList
-from tiebreak.api.fields import Body
-from tiebreak.projects.api.access import CredentialDetail
+from tiebreak.api.bodies import Body
+from tiebreak.api.members import CredentialDetail
 
 
 class EntryLinkSerializer(serializers.ModelSerializer[EntryLink]):

@@ -12,8 +12,8 @@ from annotations.leasing import end_lease, lease_next, lock_annotator
 from annotations.models import Annotator, Assignment
 from annotations.votes import Purpose
 from annotations.voting import Vote, cast_vote, skip
+from tiebreak.db.queries import prepared
 from tiebreak.errors import Conflict
-from tiebreak.prepared import prepared
 
 Outcome = Worker.Outcome
 FINAL = (Outcome.COMPLETED, Outcome.RAN_DRY, Outcome.SCREENED_OUT)

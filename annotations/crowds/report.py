@@ -15,9 +15,9 @@ from django.utils.http import content_disposition_header
 from annotations.crowds.models import Worker
 from annotations.models import Assignment, Judgment
 from annotations.votes import Purpose
-from tiebreak.files.spreadsheet_text import escape
+from tiebreak.db.queries import count_of
+from tiebreak.files.writers import escape_formula
 from tiebreak.projects.models import Project
-from tiebreak.subqueries import count_of
 
 # Each column of the report, and the attribute that it takes from a worker `with_totals`.
 COLUMNS: dict[str, Callable[[Any], Any]] = {
@@ -90,4 +90,4 @@ def csv_response(project: Project) -> HttpResponse:
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
-    return escape(value) if isinstance(value, str) else value
+    return escape_formula(value) if isinstance(value, str) else value

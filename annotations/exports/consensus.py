@@ -12,8 +12,8 @@ from annotations.exports.selection import Selection
 from annotations.models import Comparison, PreferencePair, Prompt, Response
 from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from annotations.votes import STRONGEST
-from tiebreak import bulk
 from tiebreak.chat import Message, ToolDefinition
+from tiebreak.db import bulk
 from tiebreak.projects.models import Project
 
 PAGE = 500

@@ -21,7 +21,7 @@ from annotations.exports.selection import Item, Selection
 from annotations.splits.sides import Split
 from annotations.vocabulary import CATEGORIES
 from annotations.votes import Omission, list_omissions
-from tiebreak.files.writing import CONTAINERS, Blocks, Row, Table, replace_file, zipped
+from tiebreak.files.writers import CONTAINERS, Blocks, Row, Table, replace_file, zipped
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.projects.vocabulary import Vocabulary

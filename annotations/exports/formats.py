@@ -15,13 +15,13 @@ from annotations import ledger
 from annotations.exports import consensus
 from annotations.exports.messages import TextSchema, as_reply, as_text, for_openai, for_template
 from annotations.exports.selection import Item, PromptValue, Selection, as_chat, length
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from annotations.models import Gold
 from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from annotations.votes import WINNERS, winner_name
-from tiebreak import bulk
 from tiebreak.chat import Message, plain_text, response_text, separate_reasoning, to_json
-from tiebreak.files.writing import Columns, Row
+from tiebreak.db import bulk
+from tiebreak.files.writers import Columns, Row
 from tiebreak.projects import vocabulary
 from tiebreak.projects.models import Project
 

@@ -13,7 +13,7 @@ from annotations.exports.selection import PromptValue, as_chat
 from annotations.formats.rows import parse_prompt, parse_response
 from annotations.models import Prompt, Response
 from tiebreak import chat
-from tiebreak.files.writing import Columns, Row
+from tiebreak.files.writers import Columns, Row
 from tiebreak.projects.models import Project
 
 TURN = {"role": "string", "content": "string"}

@@ -10,10 +10,9 @@ from django import forms
 from annotations.exports.formats import FORMATS
 from annotations.exports.selection import Selection
 from annotations.votes import Quality, choices
-from tiebreak.arguments import unknown_name
-from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.writing import CONTAINERS
+from tiebreak import values
+from tiebreak.errors import BadInput, unknown_name
+from tiebreak.files.writers import CONTAINERS
 from tiebreak.text import shorten
 
 YES_OR_NO = dict.fromkeys(("true", "1", "yes", "on", ""), True) | dict.fromkeys(("false", "0", "no", "off"), False)

@@ -7,8 +7,8 @@ from typing import Any
 from annotations.formats.rows import FIELDS
 from annotations.formats.verdicts import CODE, GRADES, Verdict, Winners, as_number, is_tie, read_word
 from annotations.votes import WINNERS
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.files.shapes import list_columns
 from tiebreak.text import shorten
 

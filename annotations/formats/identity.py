@@ -8,7 +8,8 @@ from collections.abc import Callable
 from datetime import datetime, time
 from typing import NamedTuple
 
-from annotations.formats.rows import VOTE_ID, Row, VoteRow, content_key
+from annotations.formats.rows import VOTE_ID, Row, VoteRow
+from annotations.keys import content_key
 from annotations.votes import Purpose, direction_of
 from tiebreak.errors import BadInput
 from tiebreak.text import shorten

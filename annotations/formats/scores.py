@@ -11,9 +11,9 @@ from shlex import quote
 from statistics import fmean
 from typing import Any
 
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.values import bare
+from tiebreak.values import bare
 
 # Every two make a vote, so 100 responses make 4,950.
 MAX_RANKED = 100

@@ -8,21 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from annotations.formats import scores
-from annotations.formats.rows import (
-    PromptRow,
-    ResponseRow,
-    Row,
-    VoteRow,
-    comparison_key,
-    content_key,
-    parse_prompt,
-    parse_response,
-    parse_vote,
-)
+from annotations.formats.rows import PromptRow, ResponseRow, Row, VoteRow, parse_prompt, parse_response, parse_vote
 from annotations.formats.spellings import RESPELLED_PROMPT, plain_prompt
+from annotations.keys import comparison_key, content_key
 from annotations.votes import WINNERS
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.text import shorten
 
 

@@ -11,7 +11,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from annotations.formats.rows import PromptRow, Row, prompt_key
+from annotations.formats.rows import PromptRow, Row
+from annotations.keys import prompt_key
 from tiebreak.text import shorten
 
 FULL_WIDTH = 0xFEE0

@@ -10,12 +10,11 @@ from shlex import quote
 from typing import Any, NamedTuple, Self
 
 from annotations.votes import STRONGEST, WINNERS
-from tiebreak.arguments import unique_keys
-from tiebreak.errors import BadInput
-from tiebreak.files import values
+from tiebreak import values
+from tiebreak.errors import BadInput, unique_keys
 from tiebreak.files.shapes import decode_cell
-from tiebreak.files.values import MISSING, bare, label, whole_number
 from tiebreak.text import shorten
+from tiebreak.values import MISSING, bare, label, whole_number
 
 
 class Verdict(NamedTuple):

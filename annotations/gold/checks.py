@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from annotations.models import Annotator, Assignment, Gold, Judgment
 from annotations.options import CheckOptions
 from annotations.votes import Purpose, direction_of
-from tiebreak.prepared import prepared
+from tiebreak.db.queries import prepared
 
 chance: random.Random = random.SystemRandom()
 # A watched annotator gets this many times as much gold.

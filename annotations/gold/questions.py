@@ -14,12 +14,13 @@ from annotations.changes import REFIT
 from annotations.formats.rows import parse_gold_row
 from annotations.models import Annotator, Comparison, Gold, Judgment
 from annotations.votes import Purpose, winner_name
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files.drafts import scratch_folder
-from tiebreak.files.pipeline import ImportOptions, import_files
+from tiebreak.files.options import ImportOptions
+from tiebreak.files.pipeline import import_files
 from tiebreak.files.provenance import sole_importer
-from tiebreak.files.reading import Source
+from tiebreak.files.readers import Source
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project

@@ -5,18 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from annotations import labels, places
+from annotations import places, vocabulary
 from annotations.formats import spellings
 from annotations.formats.rows import Row
 from annotations.models import Alias, Annotator, Prompt, Response
-from annotations.models.aliases import aliases_of, names_in_use
-from tiebreak.erasure.memory import Erasures
-from tiebreak.erasure.needle import Needle
-from tiebreak.erasure.places import Place
+from annotations.models.annotators import aliases_of, names_in_use
 from tiebreak.errors import Conflict
+from tiebreak.files.erasures import Erasures
 from tiebreak.files.kinds import CLEANED, StoredRow
 from tiebreak.files.models import Erasure
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import Needle, Place
 from tiebreak.text import shorten
 
 
@@ -29,7 +28,7 @@ class Corrections:
         # Today's name for each kind and name that a row has given.
         self.names: dict[tuple[str, str], str] = {}
         annotators = Annotator.objects.filter(project=project.pk).values_list("name", flat=True)
-        self.models = self._spellings(Alias.Kind.MODEL, labels.model_names(project) if project.pk else ())
+        self.models = self._spellings(Alias.Kind.MODEL, vocabulary.model_names(project) if project.pk else ())
         self.annotators = self._spellings(Alias.Kind.ANNOTATOR, annotators)
         self.prompts = spellings.Prompts()
 

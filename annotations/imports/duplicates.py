@@ -17,13 +17,14 @@ import orjson
 from django.db.models import Q, QuerySet
 
 from annotations import ledger
-from annotations.formats.exporting.messages import exported_prompt_keys, exported_text_hashes
+from annotations.exports.messages import exported_prompt_keys, exported_text_hashes
 from annotations.formats.identity import Facts, has_time_of_day, ruling_fact, winning_key
 from annotations.formats.rows import PromptRow, ResponseRow, Row, VoteRow, parse_prompt, parse_response
 from annotations.models import Annotator, Gold, Judgment, Prompt
 from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from annotations.votes import Purpose
-from tiebreak import bulk, chat
+from tiebreak import chat
+from tiebreak.db import bulk
 from tiebreak.errors import Conflict
 from tiebreak.projects.models import VOTING_ROLES, Project
 

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from annotations import demand
-from annotations.formats.rows import comparison_key, starting_pairs
+from annotations.formats.rows import starting_pairs
+from annotations.keys import comparison_key
 from annotations.models import Comparison, Prompt, Response
-from annotations.models.comparisons import resting_priority
+from annotations.models.comparisons import default_priority
 from annotations.options import CollectingOptions
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.files import provenance
 from tiebreak.files.models import Import, Provenance
 
@@ -81,7 +82,7 @@ def _wanted(members: QuerySet[Response]) -> dict[str, tuple[int, int, int]]:
 def _insert_missing(batch: Import, wanted: dict[str, tuple[int, int, int]], *, owner: Import | None) -> list[str]:
     project = batch.project
     stored = Comparison.ids_by_identity(project, wanted)
-    new: list[Any] = [(key, *ids, resting_priority(key)) for key, ids in wanted.items() if key not in stored]
+    new: list[Any] = [(key, *ids, default_priority(key)) for key, ids in wanted.items() if key not in stored]
     columns = ("key", "prompt", "response_a", "response_b", "priority")
     bulk.insert(Comparison, columns, new, project=project, batch=owner, wanted=CollectingOptions.of(project).overlap)
     return [key for key, *_ in new]

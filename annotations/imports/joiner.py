@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import fields
 
-from annotations.formats.rows import PromptRow, ResponseRow, Row, comparison_key, content_key, starting_pairs
+from annotations.formats.rows import PromptRow, ResponseRow, Row, starting_pairs
 from annotations.formats.single_responses import ResponseSpool, SingleResponse, votes_among
 from annotations.imports import joined_pools
 from annotations.imports.joined_pools import POOL
 from annotations.imports.pairs import PairImporter
+from annotations.keys import comparison_key, content_key
 from annotations.models import Comparison, Prompt, Response
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import provenance
 from tiebreak.files.models import Import

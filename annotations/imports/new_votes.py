@@ -9,9 +9,10 @@ from annotations.formats.rows import VOTE_ID, Row, VoteRow
 from annotations.imports import duplicates
 from annotations.models import Annotator, Judgment
 from annotations.votes import Purpose
-from tiebreak import bulk
-from tiebreak.files.kinds import NEW, SAME, Importer
+from tiebreak.db import bulk
+from tiebreak.files.kinds import Importer
 from tiebreak.files.models import HIDDEN, Import
+from tiebreak.files.options import NEW, SAME
 from tiebreak.text import shorten
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from annotations import demand
+from annotations.blinding import names_itself
 from annotations.formats.identity import Claims, Repeats, short
 from annotations.formats.rows import FIELDS, Row
 from annotations.formats.shapes import detect
@@ -15,18 +16,17 @@ from annotations.imports.joined_pools import POOL
 from annotations.imports.new_votes import NewVotes
 from annotations.imports.retraction import ComparisonRetractor, publish
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
-from annotations.models.comparisons import resting_priority
+from annotations.models.comparisons import default_priority
 from annotations.options import CollectingOptions
-from annotations.self_naming import names_itself
 from annotations.votes import Purpose
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import provenance
 from tiebreak.files.kinds import Importer
 from tiebreak.files.models import Import, Imported
-from tiebreak.files.shapes import CAUSE, Hints, Sample, Shape
-from tiebreak.files.values import bare
+from tiebreak.files.shapes import CAUSE_COLUMN, Hints, Sample, Shape
 from tiebreak.projects.models import VOTING_ROLES, Project
+from tiebreak.values import bare
 
 
 class PairImporter(Importer[Row]):
@@ -35,7 +35,6 @@ class PairImporter(Importer[Row]):
         *(name for name in FIELDS if name not in ("shown_left", "vote_id", "revises", "metadata")),
         *("response", "model", "score", "rank"),
     )
-    spools = True
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
     retractor = ComparisonRetractor
 
@@ -65,7 +64,7 @@ class PairImporter(Importer[Row]):
         return {*members.values_list("name", flat=True), *annotators.values_list("name", flat=True)}
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
-        self.holds_rejects = any(CAUSE in record for record in sample.records)
+        self.holds_rejects = any(CAUSE_COLUMN in record for record in sample.records)
         shape = detect(sample, hints)
         named_by = bare(shape.columns.get("model_a", ""))
         self.abridged.names_are_new = "responses" in shape.columns or named_by.startswith("generator")
@@ -264,7 +263,7 @@ class PairImporter(Importer[Row]):
             for key, (a, b) in row.pairs.items():
                 askable = row.prompt.has_text and a.has_text and a.key != b.key
                 ids = (prompts[row.prompt.key], responses[a.key], responses[b.key])
-                new.setdefault(key, (key, *ids, askable, overlap * askable, resting_priority(key), *labels))
+                new.setdefault(key, (key, *ids, askable, overlap * askable, default_priority(key), *labels))
         columns = ["key", "prompt", "response_a", "response_b", "askable", "wanted", "priority"]
         stored = Comparison.ids_by_identity(self.project, {key for row in again for key in row.pairs})
         return stored | _insert(Comparison, [*columns, "external_id", "metadata"], new, stored, batch), responses

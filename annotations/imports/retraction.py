@@ -8,19 +8,19 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from annotations import demand, ledger
-from annotations.adjudicating import settle_twins
-from annotations.changes import REFIT, refit_lock
+from annotations.adjudication import settle_twins
+from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.imports import duplicates, joined_pools
 from annotations.imports.joined_pools import POOL
-from annotations.keys import DERIVE
-from annotations.leasing import pause_voting
+from annotations.merges import DERIVE
 from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
-from annotations.models.aliases import aliases_of
+from annotations.models.annotators import aliases_of
 from annotations.votes import Purpose
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.files import provenance
-from tiebreak.files.kinds import NEW, SAME, Retractor, StoredRow
+from tiebreak.files.kinds import Retractor, StoredRow
 from tiebreak.files.models import Import, Imported
+from tiebreak.files.options import NEW, SAME
 from tiebreak.jobs.queue import enqueue
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project

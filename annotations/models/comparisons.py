@@ -30,7 +30,7 @@ class Prompt(Imported):
     chat = models.TextField(blank=True)
     # JSON: the definitions of the tools on offer, if any are.
     tools = models.TextField(blank=True)
-    # Stored by release 0.1.0, which dropped tools and reasoning; see `annotations.formats.abridged`.
+    # Stored by release 0.1.0, which dropped tools and reasoning; see `annotations.imports.abridged`.
     predates_tools = models.BooleanField(default=False, editable=False)
     has_text = models.BooleanField(default=True)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)

@@ -33,7 +33,7 @@ from annotations.rendering.messages import (
 )
 from annotations.votes import Purpose
 from tiebreak.chat import Message
-from tiebreak.prepared import prepared
+from tiebreak.db.queries import prepared
 from tiebreak.projects.members import voting_memberships
 from tiebreak.projects.models import Member
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from tiebreak.chat import Message, bare, to_json
 
 

@@ -8,9 +8,9 @@ from typing import Protocol
 
 from annotations.splits.hashes import chat_json, prompt_hash, random_position, split_hash, stored_chat_json
 from annotations.splits.models import EarlyPrompt, Side
-from tiebreak import bulk, locks
 from tiebreak.chat import Message
-from tiebreak.erasure.places import Hit
+from tiebreak.db import bulk, locks
+from tiebreak.erasure.texts import Hit
 from tiebreak.projects.models import Project
 
 # A test set is far from its size if it misses by more than this share of it, and by a row or more.

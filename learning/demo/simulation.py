@@ -10,7 +10,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from annotations.checks.gold import STARTER
+from annotations.gold.questions import STARTER
 from tiebreak.projects.models import Project
 
 CONTENT = Path(__file__).parent / "content"

@@ -17,10 +17,9 @@ from typing import Any
 from django.core.management import call_command
 from django.db import transaction
 
-from annotations.crowds.entering import admit
-from annotations.crowds.links import create_link
+from annotations.crowds.entry import admit, create_link
 from annotations.crowds.models import Worker
-from annotations.crowds.working import next_task, vote_within_quota
+from annotations.crowds.quota import next_task, vote_within_quota
 from annotations.models import Assignment, Judgment
 from annotations.voting import Vote
 from learning.demo import simulation
@@ -31,10 +30,10 @@ from learning.feedback.reliability import take_snapshot
 from learning.reward.models import KIND as REWARD
 from learning.reward.options import RewardOptions
 from tiebreak.errors import BadInput
-from tiebreak.files.kinds import DEFAULT_KIND
+from tiebreak.files.options import DEFAULT_KIND
 from tiebreak.progress import Progress
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 from tiebreak.projects.models import Project
 
 SLUG = "demo"

@@ -9,10 +9,9 @@ from django.dispatch import receiver
 
 from learning.encoder.encoders import LEXICAL, Pin, Vectors, load_encoder
 from learning.encoder.models import Vector
-from tiebreak import bulk
-from tiebreak.erasure.places import all_places
-from tiebreak.erasure.residue import text_erased
+from tiebreak.db import bulk
 from tiebreak.progress import Progress, silent
+from tiebreak.projects.places import all_places, text_erased
 
 TEXTS_PER_STEP = 512
 

@@ -32,14 +32,14 @@ from learning.feedback.models import (
 )
 from learning.feedback.options import FeedbackOptions
 from learning.feedback.reliability import lift, previous_snapshot, take_snapshot
-from learning.plots import heatmap, lines
+from learning.plots import charts as heatmap
+from learning.plots import charts as lines
 from tiebreak import chat
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge, bar, list_link
 from tiebreak.admin.current import current_project, page_url
+from tiebreak.admin.display import badge, bar, list_link
 from tiebreak.admin.forms import EditForm, PageForm, form_page
-from tiebreak.admin.pages import project_page, render_page
-from tiebreak.admin.panels import panel
+from tiebreak.admin.pages import panel, project_page, render_page
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import ACTIVE
 from tiebreak.jobs.queue import enqueue
@@ -47,7 +47,7 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 MAX_ROWS, PANEL_ROWS = 100, 6
-STYLE = mark_safe(f"<style>{lines.STYLE}{heatmap.STYLE}</style>")
+STYLE = mark_safe(f"<style>{lines.LINE_STYLE}{heatmap.HEAT_MAP_STYLE}</style>")
 HEATMAP_MODELS = 12
 # A lift is coloured if its direction is at least this probable.
 SURE = 0.95

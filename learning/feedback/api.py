@@ -22,10 +22,8 @@ from learning.feedback.decisions import MAX_MODELS, choose
 from learning.feedback.events import record_events
 from learning.feedback.models import DEFAULT_BETA, MAX_ACTION, MAX_BETA, MIN_BETA, Choice, Event, Policy, Snapshot
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, CURATORS_AND_VIEWERS, READERS, ProjectView, RowList
-from tiebreak.api.fields import Body, StoredJSON
-from tiebreak.api.filters import NameFilter
-from tiebreak.api.pagination import NewestFirst
-from tiebreak.api.parsers import MAX_JSON_BYTES, JSONMapParser, JSONObjectParser
+from tiebreak.api.bodies import MAX_JSON_BYTES, Body, JSONMapParser, JSONObjectParser, StoredJSON
+from tiebreak.api.lists import NameFilter, NewestFirst
 from tiebreak.errors import BadInput
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue

@@ -12,10 +12,9 @@ from django.dispatch import receiver
 from learning.feedback.jobs import request_update
 from learning.feedback.keywords import UNCATEGORIZED, lines, words
 from learning.feedback.models import Category, Event
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.documents import read_document
-from tiebreak.files.reading import Source
+from tiebreak.files.readers import Source, read_document
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 from tiebreak.projects.vocabulary import Vocabulary, fixed, stored

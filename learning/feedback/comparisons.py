@@ -9,8 +9,9 @@ from learning.feedback.models import Event, Signal
 from tiebreak.chat import to_json
 from tiebreak.errors import BadInput
 from tiebreak.files.drafts import scratch_folder
-from tiebreak.files.pipeline import ImportOptions, import_files
-from tiebreak.files.reading import Source
+from tiebreak.files.options import ImportOptions
+from tiebreak.files.pipeline import import_files
+from tiebreak.files.readers import Source
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable
 

@@ -16,11 +16,11 @@ from learning.feedback.keywords import sorter_of
 from learning.feedback.models import Choice, Event, Policy, Posterior
 from learning.feedback.options import FeedbackOptions
 from learning.stats.feedback import PRIOR, probability_of_best, reference_policy, shifted_policy, thompson
-from tiebreak import bulk
+from tiebreak import values
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.files import values
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
+from tiebreak.jobs.queue import JobContext
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 from tiebreak.text import storable
@@ -147,4 +147,4 @@ def expire_choices(job: JobContext) -> dict[str, Any]:
 
 register(PREFIX, _origin_of_choice)
 HAS_PROMPTS = Exists(Choice.objects.filter(project=OuterRef("pk"), retained_since__isnull=False))
-registry.register("expire_choices", expire_choices, label="Expiry of choices' prompts", every=EVERY, where=HAS_PROMPTS)
+queue.register("expire_choices", expire_choices, label="Expiry of choices' prompts", every=EVERY, where=HAS_PROMPTS)

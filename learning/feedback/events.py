@@ -14,18 +14,17 @@ from django.db import transaction
 from django.dispatch import receiver
 from django.utils import timezone
 
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from learning.feedback import decisions
 from learning.feedback.jobs import request_rebuild, request_update
 from learning.feedback.keywords import searchable_texts, sorter_of
 from learning.feedback.models import Category, Choice, Event, Rule, Snapshot, Summary
-from tiebreak import bulk, chat
-from tiebreak.erasure.places import Place, register
-from tiebreak.erasure.residue import text_erased
+from tiebreak import chat, values
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.files.models import HIDDEN, Import
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import Place, register, text_erased
 from tiebreak.text import shorten
 
 MAX_BATCH = 1000

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from annotations.formats.exporting import FORMATS
-from annotations.formats.exporting.messages import Texts, as_text
-from annotations.formats.exporting.selection import Item, Selection, length
-from annotations.formats.rows import content_key
+from annotations.exports.formats import FORMATS
+from annotations.exports.messages import TextSchema, as_text
+from annotations.exports.selection import Item, Selection, length
+from annotations.keys import content_key
 from learning.feedback.categories import CATEGORIES
 from learning.feedback.events import (
     EVENTS,
@@ -24,10 +24,11 @@ from learning.feedback.events import (
 )
 from learning.feedback.jobs import request_rebuild, request_update
 from learning.feedback.models import Event, Signal
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput
-from tiebreak.files.kinds import NEW, Importer, Retractor, register
+from tiebreak.files.kinds import Importer, Retractor, register
 from tiebreak.files.models import Import
+from tiebreak.files.options import NEW
 from tiebreak.files.shapes import Fields, Hints, Sample, Shape, list_columns
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -154,7 +155,7 @@ class FeedbackImporter(Importer[EventRow]):
 
     @cached_property
     def exported(self) -> Counter[str]:
-        texts, everything = Texts(self.project), Selection()
+        texts, everything = TextSchema(self.project), Selection()
         items = (item.row for source in FORMATS["kto"].sources for item in source(texts, everything))
         return Counter(content_key(one["prompt"], one["completion"], "1" if one["label"] else "-1") for one in items)
 
@@ -169,7 +170,7 @@ class FeedbackImporter(Importer[EventRow]):
         return content_key(content, str(self.occurrences[content]), scope)
 
 
-def kto_rows(texts: Texts, selection: Selection) -> Iterator[Item]:
+def kto_rows(texts: TextSchema, selection: Selection) -> Iterator[Item]:
     """Yield the ups and downs that have a prompt and a response, as rows of the KTO export."""
     if selection.min_margin or selection.min_probability:
         return

@@ -12,13 +12,12 @@ from django.utils import timezone
 from learning.feedback.models import DEFAULT_BETA, MAX_BETA, MIN_BETA, Event, Policy, Posterior, Summary
 from learning.feedback.reliability import EventLog, build_history, build_report, current_beta, load_log
 from learning.feedback.rules import extract_rules, store_rules
-from tiebreak import bulk
-from tiebreak.files import values
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak import values
+from tiebreak.db import bulk
+from tiebreak.db.locks import exclusive
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import ACTIVE, Job
-from tiebreak.jobs.queue import enqueue
-from tiebreak.locks import exclusive
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
@@ -112,5 +111,5 @@ def run_training(job: JobContext) -> dict[str, Any]:
 
 
 HAS_EVENTS = Exists(Event.objects.filter(project=OuterRef("pk")))
-registry.register(UPDATE, run_update, label="Feedback update", every=timedelta(hours=1), where=HAS_EVENTS)
-registry.register(TRAIN, run_training, label="Feedback training", queue="training")
+queue.register(UPDATE, run_update, label="Feedback update", every=timedelta(hours=1), where=HAS_EVENTS)
+queue.register(TRAIN, run_training, label="Feedback training", queue="training")

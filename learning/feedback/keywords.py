@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from learning.feedback.models import Event
-from tiebreak import bulk
 from tiebreak.chat import to_json
+from tiebreak.db import bulk
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 

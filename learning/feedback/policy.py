@@ -9,9 +9,9 @@ from django.db.models import F
 from annotations.models import PreferencePair
 from learning.feedback.reliability import EventLog, Thumbs, estimates_by_model
 from learning.stats.feedback import PRIOR, fit_dpo, kl_divergence, reference_policy, shifted_policy
-from learning.stats.holdout import held_out
+from learning.stats.ranking.holdout import held_out
 from learning.stats.votes import UNKNOWN, Floats
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 

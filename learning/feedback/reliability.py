@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from django.utils import timezone
 
-from learning.columns import Epoch, Labels, read_table
 from learning.feedback.keywords import Sorter, sort_events, sorter_of
 from learning.feedback.models import DEFAULT_BETA, Event, Policy, Snapshot
 from learning.feedback.options import FeedbackOptions
@@ -29,8 +28,9 @@ from learning.stats.feedback import (
     recency_adjustment,
 )
 from learning.stats.votes import UNKNOWN, Bools, Floats, Ints
+from learning.tables import Epoch, Labels, read_table
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.text import storable

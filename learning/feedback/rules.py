@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.http import Http404
 
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from learning.feedback.keywords import UNCATEGORIZED, lines
 from learning.feedback.models import Category, Event, Rule
 from learning.feedback.reliability import EventLog, Thumbs

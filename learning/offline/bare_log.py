@@ -8,15 +8,13 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from annotations.formats.columns import Layout
-from annotations.formats.phrases import Verdict
 from annotations.formats.rows import MAX_COUNT
-from annotations.formats.scales import review_grades
-from annotations.formats.winners import NO_VERDICT, is_tie, read_word
+from annotations.formats.verdicts import NO_VERDICT, Verdict, is_tie, read_word, review_grades
 from annotations.votes import STRONGEST, WINNERS
 from learning.stats.votes import UNKNOWN, Bools, Ints, Votes, sum_by
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.reading.arrays import as_array, distinct
+from tiebreak.files.readers.arrays import as_array, distinct
 
 T = TypeVar("T")
 FIELDS = ("model_a", "model_b", "winner", "loser", "tie", "preference", "count")

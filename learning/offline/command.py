@@ -10,11 +10,11 @@ from typing import Any
 from annotations.votes import list_omissions
 from learning.stats.trust.rules import Rules
 from tiebreak import progress
-from tiebreak.arguments import refuse_repeats, unique_keys
-from tiebreak.errors import BadInput
-from tiebreak.files.verdict_options import add_verdict_options
-from tiebreak.files.writing import replace_file
-from tiebreak.terminal import add_map, draw_table, printable
+from tiebreak.cli.terminal import add_map, draw_table, refuse_repeats
+from tiebreak.errors import BadInput, unique_keys
+from tiebreak.files.options import add_verdict_options
+from tiebreak.files.writers import replace_file
+from tiebreak.text import printable
 
 HELP = "Rank the models in a vote log and vet its annotators, with no project or database."
 # --json has them all.

@@ -10,21 +10,20 @@ from typing import Any
 import pyarrow as pa
 
 from annotations.formats import spellings
-from annotations.formats.answers import Answers, is_answer, parse_answer, votes_among
 from annotations.formats.columns import LOG_FIELDS, Layout, find_layout, names_for, restate
 from annotations.formats.identity import Claims, Repeats
 from annotations.formats.rows import Row, parse_row
 from annotations.formats.shapes import SHAPE_FIELDS, Unpaired, detect
 from annotations.formats.shapes.table import Table, note_ignored
-from annotations.formats.winners import Winners
+from annotations.formats.single_responses import ResponseSpool, is_single_response, parse_single_response, votes_among
+from annotations.formats.verdicts import Winners
 from learning.offline import bare_log
 from learning.offline.rich_log import Study, number_names, read_study
 from learning.stats.votes import Votes
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.reading import Reader, Source
-from tiebreak.files.reading.arrays import as_array, as_values
-from tiebreak.files.rows import Placed, faults_at
+from tiebreak.files.readers import PlacedRow, Reader, Source, errors_at
+from tiebreak.files.readers.arrays import as_array, as_values
 from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, list_columns, take_sample
 from tiebreak.progress import Progress
 
@@ -54,7 +53,7 @@ def open_log(data: Any, hints: Hints, progress: Progress) -> Log:
     if isinstance(data, str | os.PathLike):
         return _open_file(Source.named(os.fspath(data)), hints, progress)
     name, columns = "The votes", _columns_of(data)
-    with faults_at(name):
+    with errors_at(name):
         if not columns:
             raise BadInput("there are no rows")
         layout = _layout(list(columns), hints)
@@ -73,14 +72,14 @@ def open_log(data: Any, hints: Hints, progress: Progress) -> Log:
     cells = [as_values(array) for array in arrays.values()]
     first = [dict(zip(arrays, row, strict=True)) for row in islice(zip(*cells, strict=True), SAMPLE_ROWS)]
     records = (dict(zip(arrays, row, strict=True)) for row in zip(*cells, strict=True))
-    with faults_at(name):
+    with errors_at(name):
         shape = _detect(Sample(first), hints)
     return _rich_log(name, shape, ((f"Row {number}", record) for number, record in enumerate(records, 1)))
 
 
 def _open_file(source: Source, hints: Hints, progress: Progress) -> Log:
     sample = take_sample(Reader(source), hints)
-    with faults_at(source.name):
+    with errors_at(source.name):
         shape = _detect(sample, hints)
     if shape.is_plain and shape.columns.keys().isdisjoint(RICH):
         reader = Reader(source)
@@ -106,7 +105,7 @@ def _detect(sample: Sample, hints: Hints) -> Table:
 
 
 def _bare_log(name: str, columns: bare_log.Columns, names: Sequence[str], hints: Hints) -> Log:
-    with faults_at(name):
+    with errors_at(name):
         notes = columns.review_grades(hints.mapping)
     ignored = note_ignored(column for column in names if column not in columns.layout.columns.values())
     votes = bare_log.read_votes(columns)
@@ -127,10 +126,10 @@ def _near_names(votes: Votes) -> list[str]:
     return [note for what in named for note in spellings.near_note(what, spellings.near_names(set(named[what])))]
 
 
-def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
-    with closing(Answers(shape.notes)) as answers:
+def _rich_log(name: str, shape: Table, records: Iterator[PlacedRow]) -> Log:
+    with closing(ResponseSpool(shape.notes)) as answers:
         study = read_study(_rows(shape, records, answers))
-    with faults_at(name):
+    with errors_at(name):
         notes = shape.finish()
         if not len(study.votes) and shape.name in ("one-response", "prompts", "response-columns"):
             raise BadInput(f"no two responses to one prompt have scores. {SCORE_ADVICE} {list_columns(shape.names)}")
@@ -140,14 +139,14 @@ def _rich_log(name: str, shape: Table, records: Iterator[Placed]) -> Log:
     return Log(study, _used_columns(shape), [*notes, *counted, *_near_names(study.votes)])
 
 
-def _records(reader: Reader, progress: Progress) -> Iterator[Placed]:
+def _records(reader: Reader, progress: Progress) -> Iterator[PlacedRow]:
     for count, record in enumerate(reader):
         if count % RECORDS_PER_REPORT == 0:
             progress(reader.position, reader.size, f"Reading {reader.source.name}: {count:,} rows")
         yield f"{record.file}, line {record.line}", record.problem or record.fields
 
 
-def _rows(shape: Table, records: Iterator[Placed], answers: Answers) -> Iterator[Row]:
+def _rows(shape: Table, records: Iterator[PlacedRow], answers: ResponseSpool) -> Iterator[Row]:
     """Yield the rows that an import would add to a new project, and stop at the first that it would refuse."""
     prompts, seen = spellings.Prompts(), set[str]()
     claims, repeats, place = Claims(), Repeats(), ""
@@ -158,8 +157,8 @@ def _rows(shape: Table, records: Iterator[Placed], answers: Answers) -> Iterator
             if isinstance(record, str):
                 raise BadInput(record)
             for fields in shape.rows(record):
-                if is_answer(fields):
-                    answers.add(parse_answer(fields))
+                if is_single_response(fields):
+                    answers.add(parse_single_response(fields))
                     continue
                 row = parse_row({name: value for name, value in fields.items() if name in READ})
                 if spellings.respell_names(row, spellings.plain_name, spellings.plain_name):

@@ -8,23 +8,21 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.utils.safestring import mark_safe
 
-from annotations import labels
-from annotations.formats.exporting.options import Switch
+from annotations import vocabulary as labels
+from annotations.exports.options import YesNoField
 from annotations.models import Judgment, Response
 from annotations.models.comparisons import LABEL_LENGTH
-from annotations.totals import is_summed_by_job
+from annotations.totals import has_many_votes
 from learning.options import RankingOptions
 from learning.plots.charts import COLOURS, heat_map, interval_plot, line_chart
 from learning.ranking.models import Fit, Strength, latest_fit, newest_tally
 from learning.ranking.reports import Query, quick_report
 from learning.ranking.strengths import ranked_responses
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import bar, link
 from tiebreak.admin.current import page_url
-from tiebreak.admin.pages import project_page, render_page
-from tiebreak.admin.panels import panel
-from tiebreak.arguments import check_parameters
-from tiebreak.errors import BadInput
+from tiebreak.admin.display import bar, link
+from tiebreak.admin.pages import panel, project_page, render_page
+from tiebreak.errors import BadInput, check_parameters
 from tiebreak.jobs.models import Job
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -34,8 +32,8 @@ MAX_ROWS = 200
 
 
 class QueryForm(forms.Form):
-    plain = Switch(required=False)
-    style_control = Switch(required=False)
+    plain = YesNoField(required=False)
+    style_control = YesNoField(required=False)
     category = forms.CharField(required=False, max_length=LABEL_LENGTH)
     since = forms.CharField(required=False, max_length=LABEL_LENGTH)
     until = forms.CharField(required=False, max_length=LABEL_LENGTH)
@@ -151,10 +149,10 @@ class StrengthAdmin(ReadOnlyProjectAdmin):
 
 def _categories(project: Project) -> list[str]:
     """List the categories to offer. A vote carries its own, but a large project has too many to look through."""
-    if is_summed_by_job(project):
+    if has_many_votes(project):
         return labels.categories(project)
     rows = Judgment.objects.filter(project=project).exclude(category="")
-    return list(rows.order_by("category").values_list("category", flat=True).distinct()[: labels.MOST])
+    return list(rows.order_by("category").values_list("category", flat=True).distinct()[: labels.MAX_LISTED])
 
 
 def _draw_board(board: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,18 +5,16 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 from annotations.changes import data_revision
-from annotations.totals import is_summed_by_job
+from annotations.totals import has_many_votes
 from annotations.vocabulary import CATEGORIES
 from learning.plots.charts import MAX_MODELS
 from learning.ranking.models import Fit, Tally, current_fit, latest_fit, newest_tally
-from tiebreak.erasure import places
 from tiebreak.errors import BadInput
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
-from tiebreak.jobs.keys import job_key
-from tiebreak.jobs.models import ACTIVE, Job, Status
-from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs import queue
+from tiebreak.jobs.models import ACTIVE, Job, Status, job_key
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.progress import Progress, silent
+from tiebreak.projects import places as needle
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
@@ -96,7 +94,7 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
 
 def quick_report(project: Project, query: Query) -> dict[str, Any] | Job:
     """Answer a web request without reading a large project's votes: with a report, or the job that will make it."""
-    if not is_summed_by_job(project):
+    if not has_many_votes(project):
         return current_report(project, query)
     CATEGORIES.check(project, query.category, field="category")
     fit = latest_fit(project)
@@ -145,8 +143,8 @@ def _moment(text: str, field: str, time_of_day: time) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-registry.register(REPORT, run_report, label="Leaderboard", shared=True)
-places.register(
-    places.Place(Fit, "earlier rankings", remarks=QUOTING_COLUMNS, theirs=["ratings"], quotes_names=True),
-    places.Place(Tally, "running totals", remarks=["leaderboard", "win_rates", "names"], quotes_names=True),
+queue.register(REPORT, run_report, label="Leaderboard", shared=True)
+needle.register(
+    needle.Place(Fit, "earlier rankings", remarks=QUOTING_COLUMNS, theirs=["ratings"], quotes_names=True),
+    needle.Place(Tally, "running totals", remarks=["leaderboard", "win_rates", "names"], quotes_names=True),
 )

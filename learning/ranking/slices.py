@@ -12,8 +12,8 @@ from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranki
 from learning.stats.ranking.standings import Leaderboard, empty_board
 from learning.stats.votes import VOTE, Bools, Floats, Ints
 from learning.tables import read_table
-from tiebreak import bulk
-from tiebreak.locks import exclusive
+from tiebreak.db import bulk
+from tiebreak.db.locks import exclusive
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from annotations.changes import refit_if_stale
 from annotations.models import Prompt, Response
-from annotations.totals import is_summed_by_job
+from annotations.totals import has_many_votes
 from learning.options import FULL_BATCH, RankingOptions
 from learning.ranking.models import Strength, current_fit, latest_fit
 from tiebreak.errors import BadInput
@@ -30,7 +30,7 @@ class RatedResponse:
 def refit_if_cheap(project: Project) -> None:
     """Refit a small project whose fit is stale, unless it refits on a schedule of its own."""
     on_schedule = RankingOptions.of(project).update_mode == FULL_BATCH
-    if not (on_schedule or is_summed_by_job(project) or current_fit(project)):
+    if not (on_schedule or has_many_votes(project) or current_fit(project)):
         refit_if_stale(project)
 
 

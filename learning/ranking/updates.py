@@ -26,7 +26,7 @@ from learning.stats.trust.findings import summarise_crowd
 from learning.stats.trust.quality import classify, is_quick, may_train
 from learning.stats.votes import UNKNOWN, Floats, Votes, sum_by
 from learning.tables import Labels, Table, read_table, sync_rows
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
 
 # One vote nudges every model's score, and with it every strength. Smaller changes are not written.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from annotations.curating import suspend_automatically
+from annotations.curation import suspend_automatically
 from annotations.ledger import left_out
 from annotations.models import Annotator, AnnotatorProfile, Judgment, PreferencePair
 from annotations.votes import CLASSES
@@ -19,8 +19,8 @@ from learning.stats.trust.assessment import Assessment
 from learning.stats.trust.findings import Finding, find_faults, json_number
 from learning.stats.trust.mixture import KINDS
 from learning.tables import Table, sync_rows
-from tiebreak import bulk
-from tiebreak.jobs.context import JobContext
+from tiebreak.db import bulk
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
 from tiebreak.webhooks.events import emit, listeners
 from tiebreak.webhooks.models import Event

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 
 from annotations.admin.display import matchup, verdict
 from annotations.models import Judgment
-from learning.plots.lines import line_chart
+from learning.plots.charts import line_chart
 from learning.reward.evaluation import latest_figures
 from learning.reward.models import KIND
 from learning.reward.serving import parse_query, score_rows

@@ -16,9 +16,9 @@ from learning.reward.serving import parse_query, reward_model, score_rows
 from learning.reward.training import TRAIN
 from learning.versions.api import KINDS
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
-from tiebreak.api.fields import Body
+from tiebreak.api.bodies import Body
 from tiebreak.errors import BadInput
-from tiebreak.files.rows import request_rows
+from tiebreak.files.readers import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.vocabulary import fixed

@@ -14,10 +14,9 @@ from annotations.votes import FULL_CONFIDENCE, PURPOSES
 from learning.reward.network.scoring import Examples, Reply, pool_votes, prompt_hash
 from learning.stats.votes import RULING, Ints, Votes
 from learning.versions.lineage import keys_of
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import Reader, Source
-from tiebreak.files.rows import faults_at, file_rows, request_rows
+from tiebreak.files.readers import Reader, Source, errors_at, file_rows, request_rows
 from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, take_sample
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
@@ -48,8 +47,8 @@ class Dataset:
 def load_dataset(project: Project, progress: Progress) -> Dataset:
     """Pool a project's votes, without gold, votes of no weight, and votes whose texts are missing or equal."""
     # These load scipy.
-    from learning.loading import load_votes
-    from learning.trust.assessing import assess_project
+    from learning.refit.fit import assess_project
+    from learning.refit.load import load_votes
 
     loaded = load_votes(project, progress)
     votes = loaded.votes
@@ -108,11 +107,11 @@ def request_votes(rows: Sequence[dict[str, Any]]) -> list[Vote]:
 def _detected_votes(
     name: str, sample: Sample, hints: Hints, each_record: Callable[..., Iterable[list[Vote]]]
 ) -> Iterator[Vote]:
-    with faults_at(name):
+    with errors_at(name):
         shape = detect(sample, hints)
     for votes in each_record(lambda record: [parse_vote(row) for row in shape.rows(record)]):
         yield from votes
-    with faults_at(name):
+    with errors_at(name):
         shape.finish()
 
 

@@ -14,10 +14,9 @@ from learning.reward.network.scoring import Examples, measure
 from learning.reward.serving import RewardModel, reward_model, unscored
 from learning.versions.models import ModelVersion
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job, Status
-from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
@@ -92,5 +91,5 @@ def run_measurement(job: JobContext) -> dict[str, Any]:
     return held_out_figures(job.project, job.progress) | {"revision": revision}
 
 
-registry.register(EVALUATE, run_evaluation, label="Reward model evaluation", queue="training")
-registry.register(MEASURE, run_measurement, label="Reward model's held-out accuracy", queue="training")
+queue.register(EVALUATE, run_evaluation, label="Reward model evaluation", queue="training")
+queue.register(MEASURE, run_measurement, label="Reward model's held-out accuracy", queue="training")

@@ -15,24 +15,24 @@ from django.utils import timezone
 from annotations.changes import REFIT
 from annotations.formats.rows import MAX_POOL, PromptRow, parse_prompt, parse_response
 from annotations.models import Response
-from learning.columns import read_table
 from learning.encoder.cache import embed
 from learning.reward.dataset import TEXT_COLUMNS, response_text
 from learning.reward.models import KIND, StoredReward
 from learning.reward.network import scoring
 from learning.reward.network.scoring import DECIMALS, Reply, extract_features, win_probability
-from learning.selection import priors
+from learning.selection import queue as priors
 from learning.stats.votes import Floats, Ints
+from learning.tables import read_table
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_model, active_version
 from learning.versions.swapping import version_swapped
-from tiebreak import bulk
+from tiebreak import values
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import Status
-from tiebreak.jobs.queue import enqueue, run_now
+from tiebreak.jobs.queue import JobContext, enqueue
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
@@ -162,7 +162,7 @@ def project_scores(project: Project, progress: Progress) -> dict[str, Any]:
     return {"version": result["version"], "scores": [dict(zip(names, row, strict=True)) for p in pages for row in p]}
 
 
-@priors.register
+@priors.register_prior
 def selection_prior(project: Project, response_ids: Ints) -> Floats | None:
     """Return the stored scores for active selection, with NaN for those that a job has yet to store."""
     version = active_version(project, KIND)
@@ -186,4 +186,4 @@ def rescore_after_swap(decision: GateDecision, **_: Any) -> None:
         enqueue(SCORE if decision.version else REFIT, decision.project)
 
 
-registry.register(SCORE, store_rewards, label="Scoring responses", queue="training")
+queue.register(SCORE, store_rewards, label="Scoring responses", queue="training")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from django.db.models import Q, QuerySet
 
-from annotations.adjudicating import cause
+from annotations.adjudication import cause
 from annotations.changes import data_revision
 from annotations.ledger import left_out
 from annotations.models import Judgment
@@ -27,9 +27,9 @@ from learning.versions.lineage import LEARNERS, Learner, Lineage, original_votes
 from learning.versions.models import ModelVersion
 from learning.versions.serving import clean_version
 from learning.versions.swapping import Candidate, lock_versions, submit
-from tiebreak import bulk
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.db import bulk
+from tiebreak.jobs import queue
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
 
 if TYPE_CHECKING:
@@ -166,5 +166,5 @@ def run_training(job: JobContext) -> dict[str, Any]:
     return retrain(job, **job.arguments)
 
 
-registry.register(TRAIN, run_training, label="Reward model training", queue="training")
+queue.register(TRAIN, run_training, label="Reward model training", queue="training")
 LEARNERS[KIND] = Learner(TRAIN)

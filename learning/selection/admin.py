@@ -6,18 +6,17 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from annotations import totals
-from annotations.admin.comparisons import more_facts
 from annotations.admin.display import matchup
+from annotations.admin.records import more_facts
 from annotations.budget import votes_left
 from annotations.models import Comparison
 from learning.options import SelectionOptions
 from learning.selection.queue import EXPLANATIONS, SHUFFLED, UNSETTLED, queued, reason_for
 from learning.selection.spending import outlook_from, spending_sums
-from tiebreak.admin.cells import badge, bar
+from tiebreak.admin.base import capped_count
 from tiebreak.admin.current import page_url
-from tiebreak.admin.lists import capped_count
-from tiebreak.admin.pages import project_page, render_page
-from tiebreak.admin.panels import Suggestion, next_action, panel
+from tiebreak.admin.display import badge, bar
+from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page
 from tiebreak.projects.models import Project
 
 SHOWN = 50

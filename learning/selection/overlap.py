@@ -15,8 +15,8 @@ from annotations.models import Comparison, Judgment
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from learning.options import TrustOptions
-from tiebreak import bulk
-from tiebreak.jobs.context import JobContext
+from tiebreak.db import bulk
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
 
 if TYPE_CHECKING:

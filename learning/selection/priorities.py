@@ -8,9 +8,9 @@ import numpy as np
 from django.db.models.functions import Left
 
 from annotations import budget
-from annotations.formats.rows import comparison_key
+from annotations.keys import comparison_key
 from annotations.models import Comparison, Prompt, Response
-from annotations.models.comparisons import resting_priority
+from annotations.models.comparisons import default_priority
 from annotations.options import CollectingOptions
 from learning.encoder.encoders import LEXICAL, Vectors, load_encoder, pin
 from learning.options import SelectionOptions
@@ -23,9 +23,9 @@ from learning.stats.selection.strategies import REASON_CODES
 from learning.stats.trust.assessment import Assessment
 from learning.stats.votes import Bools, Floats, Ints
 from learning.tables import Table, read_table
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.files.provenance import sole_importer
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
 
 # The most prompts that a strategy encodes at each refit. Past that, all prompts count as unlike.
@@ -123,7 +123,7 @@ def _store_batch(job: JobContext, batch: dict[int, tuple[float, str]]) -> None:
     rows: list[tuple[Any, ...]] = []
     last = Comparison.objects.filter(project=job.project, priority__gt=0)
     for pk, key, priority, reason in last.values_list("pk", "key", "priority", "queue_reason"):
-        if (wanted := batch.pop(pk, (resting_priority(key), ""))) != (priority, reason):
+        if (wanted := batch.pop(pk, (default_priority(key), ""))) != (priority, reason):
             rows.append((*wanted, pk))
     rows += [(*wanted, pk) for pk, wanted in batch.items()]
     # In key order, like every other writer that locks several comparisons.
@@ -184,7 +184,7 @@ def _store_drawn(job: JobContext, rows: list[list[int]]) -> None:
         # In the order of the hashes, so that the file's first rows are no likelier to be A.
         a, b = sorted(sides, key=keys.__getitem__)
         key = comparison_key(keys[a], keys[b])
-        new[key] = (key, prompt, a, b, resting_priority(key))
+        new[key] = (key, prompt, a, b, default_priority(key))
     for key in Comparison.objects.filter(project=job.project, key__in=list(new)).values_list("key", flat=True):
         del new[key]
     with bulk.short_write(), job.commit():

@@ -9,16 +9,16 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from annotations import adjudicating, curating
-from annotations.api.serializers import ComparisonSerializer, JudgmentSerializer
+from annotations import adjudication, curation
+from annotations.api.records import ComparisonSerializer, JudgmentSerializer
 from annotations.models import Comparison
-from annotations.voting import MAX_REASON_LENGTH
+from annotations.votes import MAX_REASON_LENGTH
 from learning.trust.decisions import PREVIEW, find_annotators
 from tiebreak.api.base import ProjectRows, RowList
-from tiebreak.api.fields import Body
+from tiebreak.api.bodies import Body
+from tiebreak.api.projects import AuditEntrySerializer
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.api.log import AuditEntrySerializer
 from tiebreak.projects.models import AuditEntry
 
 TAGS = ["curation"]
@@ -33,7 +33,7 @@ class ReasonSerializer(Body):
 
 
 class DecisionSerializer(NamesSerializer, ReasonSerializer):
-    decision = serializers.ChoiceField(list(curating.DECISIONS))
+    decision = serializers.ChoiceField(list(curation.DECISIONS))
     weight = serializers.FloatField(required=False, help_text="From 0 to 1, with the decision weigh.")
 
 
@@ -67,14 +67,14 @@ class DecisionList(Decisions, RowList):
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(DecisionSerializer)
         annotators = find_annotators(self.project, given.pop("annotators"))
-        entries = curating.decide(self.project, annotators, actor=self.member.name, **given)
+        entries = curation.decide(self.project, annotators, actor=self.member.name, **given)
         return Response({"results": self.get_serializer(entries, many=True).data})
 
 
 class Undo(Decisions):
     @extend_schema(tags=TAGS, summary="Undo a decision", request=ReasonSerializer)
     def post(self, request: Request, pk: int) -> Response:
-        entry = curating.undo(self.get_object(), actor=self.member.name, **self.checked(ReasonSerializer))
+        entry = curation.undo(self.get_object(), actor=self.member.name, **self.checked(ReasonSerializer))
         return Response(self.get_serializer(entry).data)
 
 
@@ -103,11 +103,11 @@ class Queue(RowList):
     query = ("cause",)
 
     def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return queryset & adjudicating.queue(self.project, self.request.query_params.get("cause", ""))
+        return queryset & adjudication.queue(self.project, self.request.query_params.get("cause", ""))
 
     def paginate_queryset(self, queryset: Any) -> list[Any]:
         page = list(super().paginate_queryset(queryset) or ())
-        causes = adjudicating.causes_of(self.project, page)
+        causes = adjudication.causes_of(self.project, page)
         for comparison in page:
             comparison.causes = causes[comparison.pk]
         return page
@@ -126,12 +126,12 @@ class Ruling(ProjectRows):
         responses={200: JudgmentSerializer, 201: JudgmentSerializer},
     )
     def put(self, request: Request, pk: int) -> Response:
-        ruling, new = adjudicating.rule(self.get_object(), actor=self.member.name, **self.checked(RulingSerializer))
+        ruling, new = adjudication.rule(self.get_object(), actor=self.member.name, **self.checked(RulingSerializer))
         return Response(self.get_serializer(ruling).data, status=201 if new else 200)
 
     @extend_schema(summary="Withdraw a comparison's ruling")
     def delete(self, request: Request, pk: int) -> Response:
-        adjudicating.withdraw(self.get_object(), actor=self.member.name)
+        adjudication.withdraw(self.get_object(), actor=self.member.name)
         return Response(status=204)
 
 

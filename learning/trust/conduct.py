@@ -10,9 +10,9 @@ from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Greatest
 
 from annotations import ledger
-from annotations.adjudicating import cause
+from annotations.adjudication import cause
 from annotations.models import Annotator, Judgment
-from tiebreak.bulk import chunks
+from tiebreak.db.bulk import chunks
 from tiebreak.projects.models import Project
 
 # The losing side needs this share of the weight that took a side, and half a vote. Two against one is a dispute.

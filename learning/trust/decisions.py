@@ -7,8 +7,8 @@ from annotations import vocabulary
 from annotations.models import Annotator
 from learning.stats.trust.rules import FLAGS
 from tiebreak.errors import BadInput
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable
 
@@ -34,5 +34,5 @@ def run_preview(job: JobContext) -> dict[str, Any]:
     return preview_exclusion(job.project, job.arguments["annotators"], job.progress)
 
 
-registry.register(PREVIEW, run_preview, label="Exclusion preview")
+queue.register(PREVIEW, run_preview, label="Exclusion preview")
 vocabulary.FLAGS.sources.append(lambda project: FLAGS)

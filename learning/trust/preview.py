@@ -7,7 +7,7 @@ import numpy as np
 from django.db.models import F, OuterRef, Subquery
 
 from annotations import ledger
-from annotations.curating import versions_stopped
+from annotations.curation import versions_stopped
 from annotations.models import Comparison
 from learning.refit.fit import assess_project, find_pairs, ranking_weights
 from learning.refit.load import LoadedVotes, load_votes

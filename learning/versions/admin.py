@@ -15,7 +15,7 @@ from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version, fallback_in_force, objection_to, state_of, with_states
 from learning.versions.swapping import activate, reject, roll_back
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge
+from tiebreak.admin.display import badge
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 

@@ -14,9 +14,8 @@ from learning.versions.models import OTHER_DECISIONS, GateDecision, ModelVersion
 from learning.versions.serving import state_of, with_states
 from learning.versions.swapping import activate, reject, roll_back
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, ProjectView, RowList
-from tiebreak.api.fields import Body
-from tiebreak.api.filters import NameFilter
-from tiebreak.api.pagination import NewestFirst
+from tiebreak.api.bodies import Body
+from tiebreak.api.lists import NameFilter, NewestFirst
 from tiebreak.projects.models import Project
 from tiebreak.projects.vocabulary import Vocabulary, stored
 

@@ -17,8 +17,8 @@ from django.db.models import Max, Model, QuerySet
 
 from annotations import ledger
 from annotations.models import Judgment
-from learning.columns import read_table
 from learning.stats.votes import Bools, Ints
+from learning.tables import read_table
 from learning.versions.models import ModelVersion, Removal, StoredLineage, Taint
 from tiebreak.files.models import Imported, RetractedRow
 from tiebreak.projects.models import Project

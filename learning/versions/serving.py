@@ -14,7 +14,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from learning.encoder.encoders import Pin, load_encoder, needs_download, requested_pin
 from learning.versions.models import FALLBACK, REINSTATEMENT, REJECTION, ActiveVersion, GateDecision, ModelVersion
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.monitoring.doctor.findings import OK, Finding, check, fault, fine, warning
+from tiebreak.monitoring.checks import OK, Finding, check, fault, fine, warning
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 

@@ -29,18 +29,17 @@ from learning.versions.models import (
     StoredLineage,
 )
 from learning.versions.serving import clean_version, objection_to, with_states
-from tiebreak.erasure.places import Place, register
+from tiebreak.db.locks import lock_key
+from tiebreak.db.schema import is_behind
 from tiebreak.errors import Conflict
 from tiebreak.files.retraction import Removed, data_withdrawn
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
-from tiebreak.jobs.keys import job_key, lock_key
-from tiebreak.jobs.models import Job, Status
-from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs import queue
+from tiebreak.jobs.models import Job, Status, job_key
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.projects import audit
-from tiebreak.projects.configuring import settings_changed
+from tiebreak.projects.configuration import settings_changed
 from tiebreak.projects.models import Project
-from tiebreak.schema import is_behind
+from tiebreak.projects.places import Place, register
 from tiebreak.webhooks.events import emit
 from tiebreak.webhooks.models import Event
 
@@ -192,7 +191,7 @@ def _run_review(job: JobContext) -> dict[str, Any]:
         return review(job.project, actor=GATE)
 
 
-registry.register(REVIEW, _run_review, label="Review of versions")
+queue.register(REVIEW, _run_review, label="Review of versions")
 
 
 @receiver(post_migrate)

@@ -11,9 +11,9 @@ from typing import Any, NotRequired, TypedDict, TypeGuard
 
 import orjson
 
+from tiebreak import values
 from tiebreak.embedded_json import between, calls_in, structure, tools_in_prompt
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.text import shorten
 
 

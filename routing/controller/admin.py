@@ -13,7 +13,7 @@ from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
-from learning.plots.lines import line_chart
+from learning.plots.charts import line_chart
 from learning.versions.admin import outcome_badge, withdrawal_notice
 from learning.versions.serving import active_version
 from routing.controller import replay
@@ -27,14 +27,14 @@ from routing.controller.options import ControllerOptions
 from routing.controller.serving import UNTRAINED, parse_query, predict
 from routing.controller.training_data import count_samples
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge, bar
 from tiebreak.admin.current import current_project, page_url
+from tiebreak.admin.display import badge, bar
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.chat import plain_text
 from tiebreak.errors import BadInput
+from tiebreak.jobs.models import storable_json
 from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.storable import storable_json
 from tiebreak.projects.models import Project
 from tiebreak.text import storable
 

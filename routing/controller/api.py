@@ -15,9 +15,9 @@ from routing.controller.jobs import EVALUATE, TRAIN
 from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
-from tiebreak.api.fields import Body
+from tiebreak.api.bodies import Body
 from tiebreak.errors import BadInput
-from tiebreak.files.rows import request_rows
+from tiebreak.files.readers import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.vocabulary import fixed

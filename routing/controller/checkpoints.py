@@ -16,11 +16,10 @@ from django.dispatch import receiver
 from numpy.typing import NDArray
 
 from routing.controller.models import KIND, Checkpoint
-from tiebreak.erasure.places import all_places
-from tiebreak.erasure.residue import text_erased
-from tiebreak.jobs.context import JobContext
 from tiebreak.jobs.models import Job, Status
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import all_places, text_erased
 
 Arrays = dict[str, NDArray[Any]]
 # A checkpoint is some megabytes, and an epoch may take a tenth of a second.

@@ -4,7 +4,7 @@ import random
 from typing import Any
 
 from learning.demo import steps
-from learning.demo.calling import command
+from learning.demo.steps import command
 from learning.encoder.encoders import LEXICAL
 from routing.controller import replay
 from routing.controller.models import KIND

@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from routing.controller.conversations.shapes import FEATURE
 from routing.controller.conversations.transcripts import Transcript, read_transcript
 from routing.controller.engine.samples import BY_NAME
 from routing.controller.models import KIND, Conversation
-from tiebreak import bulk
-from tiebreak.erasure.places import Place, register
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files import kinds
 from tiebreak.files.models import Import
 from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import Place, register
 from tiebreak.text import shorten
 
 CONVERSATIONS = Place(
@@ -55,7 +55,6 @@ class ConversationImporter(kinds.Importer[Row]):
         *("feature_text", "model_used", "success", "project_id", "feature_id", "ts"),
     )
     essential = ("messages", "tools", "target_tool")
-    spools = True
     tables = (Conversation,)
     open_to_services = True
 

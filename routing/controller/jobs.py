@@ -5,8 +5,8 @@ from typing import Any
 from learning.versions.lineage import LEARNERS, Learner
 from routing.controller import serving
 from routing.controller.models import KIND
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
+from tiebreak.jobs.queue import JobContext
 
 TRAIN, EVALUATE = "train_controller", "evaluate_controller"
 
@@ -23,6 +23,6 @@ def run_evaluation(job: JobContext) -> dict[str, Any]:
     return serving.evaluate(job.project, given and serving.parse_labelled_rows(given), job.progress)
 
 
-registry.register(TRAIN, run_training, label="Controller training", queue="training")
-registry.register(EVALUATE, run_evaluation, label="Controller evaluation", queue="training")
+queue.register(TRAIN, run_training, label="Controller training", queue="training")
+queue.register(EVALUATE, run_evaluation, label="Controller evaluation", queue="training")
 LEARNERS[KIND] = Learner(TRAIN)

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from django.db import transaction
 
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from learning.stats.votes import Floats, Ints
 from learning.versions.swapping import lock_versions, review
 from routing.controller.conversations.transcripts import samples_of
 from routing.controller.engine.samples import Sample, check_labels
 from routing.controller.models import KIND, ReplaySample
 from routing.controller.options import ControllerOptions
-from tiebreak import bulk
-from tiebreak.erasure.places import Place, register
+from tiebreak.db import bulk
+from tiebreak.db.locks import exclusive
 from tiebreak.errors import BadInput
+from tiebreak.files.readers import request_rows
 from tiebreak.files.retraction import Removed
-from tiebreak.files.rows import request_rows
-from tiebreak.locks import exclusive
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import Place, register
 from tiebreak.text import shorten
 
 MAX_SAMPLE_BYTES = 2**20

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from learning.encoder.cache import embed
-from learning.encoder.encoders import Pin, Vectors, wanted
-from learning.versions.diagnostics import BUILDERS
+from learning.encoder.encoders import Pin, Vectors, requested_pin
 from learning.versions.models import ModelVersion
-from learning.versions.serving import active_model, fallback_in_force
+from learning.versions.serving import BUILDERS, active_model, fallback_in_force
 from routing.controller.conversations.transcripts import query_of, samples_of
 from routing.controller.engine.dataset import GATE, part_of
 from routing.controller.engine.evaluation import evaluate_with_baseline
@@ -21,9 +20,9 @@ from routing.controller.engine.samples import Sample, chunked
 from routing.controller.models import KIND
 from routing.controller.options import TOP_K
 from routing.controller.training_data import stored_samples
+from tiebreak import values
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.files import values
-from tiebreak.files.rows import request_rows
+from tiebreak.files.readers import request_rows
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
@@ -89,7 +88,7 @@ def active_controller(project: Project) -> ActiveController:
     except Conflict:
         fallback = fallback_in_force(project, KIND)
         note = f"{STOPPED} {fallback.reason}" if fallback else UNTRAINED
-        return ActiveController(SimilarityBaseline(), embedding_cache(wanted()), None, note)
+        return ActiveController(SimilarityBaseline(), embedding_cache(requested_pin()), None, note)
 
 
 def parse_query(fields: dict[str, Any]) -> Query:

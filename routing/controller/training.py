@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from annotations.changes import refit_if_stale
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from annotations.models import Judgment
 from learning.encoder.cache import embed
 from learning.encoder.encoders import Pin, pin
@@ -31,9 +31,9 @@ from routing.controller.engine.text import Embed
 from routing.controller.models import KIND, Conversation, ReplaySample
 from routing.controller.options import ControllerOptions
 from routing.controller.serving import UNTRAINED, load_controller
-from tiebreak import bulk
-from tiebreak.jobs.context import JobContext
-from tiebreak.jobs.storable import storable_json
+from tiebreak.db import bulk
+from tiebreak.jobs.models import storable_json
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.options import clean
 
 

@@ -7,13 +7,13 @@ from django.db.models import Count, Max, OuterRef, Q, QuerySet, Subquery, Sum, T
 from django.db.models.functions import Coalesce, NullIf
 
 from annotations import ledger
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from annotations.models import Judgment, PreferencePair, Response
 from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from routing.controller.conversations.transcripts import Transcript, read_transcript
 from routing.controller.engine.samples import Sample
 from routing.controller.models import Conversation, superseded
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.embedded_json import decode
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project

@@ -15,8 +15,7 @@ from django.utils.safestring import SafeString, mark_safe
 from django.views.decorators.http import require_POST
 
 from learning.feedback.options import FeedbackOptions
-from learning.plots.curves import Curve, curve_chart
-from learning.plots.lines import COLOURS
+from learning.plots.charts import COLOURS, Curve, curve_chart
 from learning.versions.admin import outcome_badge, withdrawal_notice
 from learning.versions.serving import active_version, awaiting_approval
 from routing.router import batches
@@ -25,11 +24,10 @@ from routing.router.models import KIND, RETRAIN, Batch, Price, Route
 from routing.router.options import RouterOptions
 from routing.router.prices import remove_price, set_prices
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge, list_url
 from tiebreak.admin.current import page_url
+from tiebreak.admin.display import badge, list_url
 from tiebreak.admin.forms import PageForm
-from tiebreak.admin.pages import project_page, render_page
-from tiebreak.admin.panels import Suggestion, next_action, panel
+from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project

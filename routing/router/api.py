@@ -17,10 +17,8 @@ from routing.router.options import RouterOptions
 from routing.router.outcomes import record_outcomes
 from routing.router.prices import parse_prices, prices_of, set_prices
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
-from tiebreak.api.fields import Body
-from tiebreak.api.filters import FlagFilter, NameFilter
-from tiebreak.api.pagination import NewestFirst
-from tiebreak.api.parsers import JSONMapParser
+from tiebreak.api.bodies import Body, JSONMapParser
+from tiebreak.api.lists import FlagFilter, NameFilter, NewestFirst
 from tiebreak.errors import BadInput
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue

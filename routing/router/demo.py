@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from learning.demo import steps
-from learning.demo.calling import command
+from learning.demo.steps import command
 from learning.encoder.encoders import LEXICAL
 from routing.router.models import KIND
 from tiebreak.projects.models import Project

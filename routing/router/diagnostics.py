@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from learning.versions.diagnostics import BUILDERS
 from learning.versions.models import ModelVersion
+from learning.versions.serving import BUILDERS
 from routing.router.jobs import HAS_ROUTER
 from routing.router.models import KIND
 from tiebreak.errors import Conflict
-from tiebreak.monitoring.doctor.findings import Finding, check, fault, fine, warning
+from tiebreak.monitoring.checks import Finding, check, fault, fine, warning
 from tiebreak.projects.models import Project
 
 REMEDY = "Set the price under Model prices, or retire the model by listing the others in the setting router_models."

@@ -12,7 +12,7 @@ import numpy as np
 
 from learning.encoder.cache import embed
 from learning.encoder.encoders import Pin, Vectors, load_encoder
-from routing.prompts import PromptReader
+from learning.encoder.prompts import encode_prompts
 from routing.router.engine import Rows
 from routing.router.formats import DECISION, OUTCOME, SCORES, Line
 from tiebreak.errors import BadInput
@@ -130,7 +130,7 @@ def vectors_of(
     if texts := [lines[index].task for index in bare]:
         cached = partial(embed, encoder=encoder, progress=progress, store=store)
         encode = load_encoder(encoder).encode if size and len(texts) <= UNCACHED_TASKS else cached
-        vectors[bare] = PromptReader(encoder.reads_ends).encode(texts, encode)
+        vectors[bare] = encode_prompts(texts, encode, encoder)
     for index, line in enumerate(lines):
         if line.embedding:
             vectors[index] = np.frombuffer(line.embedding, "<f4")

@@ -10,12 +10,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tiebreak import chat
+from tiebreak import chat, values
 from tiebreak.errors import BadInput, BadRow
-from tiebreak.files import values
-from tiebreak.files.reading import Reader, Source
-from tiebreak.files.rows import faults_at
-from tiebreak.files.shapes import CAUSE, SAMPLE_ROWS, Fields, Hints, Sample, Shape, find_column, follow, spell_names
+from tiebreak.files.readers import Reader, Source, errors_at
+from tiebreak.files.shapes import (
+    CAUSE_COLUMN,
+    SAMPLE_ROWS,
+    Fields,
+    Hints,
+    Sample,
+    Shape,
+    find_column,
+    follow_path,
+    join_names,
+)
 from tiebreak.text import shorten, storable
 
 T = TypeVar("T")
@@ -135,7 +143,7 @@ def read_file(source: Source) -> Iterator[tuple[str, Line | BadInput]]:
     """Yield where each record is in the file, with its line or with the error that it gave."""
     records = iter(Reader(source))
     first = list(islice(records, SAMPLE_ROWS))
-    with faults_at(source.name):
+    with errors_at(source.name):
         table = ScoreTable(Sample([record.fields for record in first if not record.problem]), Hints())
     for record in chain(first, records):
         place = f"{record.file or source.name}, line {record.line}"
@@ -244,7 +252,7 @@ class ScoreTable(Shape):
                 out_of_range.append(name)
         if out_of_range and len(in_range) < 2:
             raise BadInput(
-                f"scores must run from 0 to 1, or be true or false, and those in {spell_names(out_of_range)} do not"
+                f"scores must run from 0 to 1, or be true or false, and those in {join_names(out_of_range)} do not"
             )
         self.scores = in_range if len(in_range) > 1 else {}
 
@@ -257,7 +265,7 @@ class ScoreTable(Shape):
             scores, costs = self.scores, self.costs
         else:
             return [row]
-        row["scores"] = {model: _score(follow(record, column)) for model, column in scores.items()}
+        row["scores"] = {model: _score(follow_path(record, column)) for model, column in scores.items()}
         if row.get("costs") is None:
             row["costs"] = {model: record.get(column) for model, column in costs.items() if column}
         return [row]
@@ -265,10 +273,10 @@ class ScoreTable(Shape):
     def finish(self) -> list[str]:
         if not self.scores:
             return []
-        note = f"These columns were read as models: {spell_names(list(self.scores))}. To choose, use --map scores=A,B."
-        read = {*self.columns.values(), *self.scores.values(), *self.costs.values(), "complexity", CAUSE}
+        note = f"These columns were read as models: {join_names(list(self.scores))}. To choose, use --map scores=A,B."
+        read = {*self.columns.values(), *self.scores.values(), *self.costs.values(), "complexity", CAUSE_COLUMN}
         unread = [name for name in self.names if name not in read]
-        return [note, f"Ignored columns: {spell_names(unread)}."] if unread else [note]
+        return [note, f"Ignored columns: {join_names(unread)}."] if unread else [note]
 
 
 def _split_header(header: str) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from routing.router.batches import reference_batches
 from routing.router.formats import SCORE_FIELDS, SCORES, Line, ScoreTable, parse_line
 from routing.router.models import KIND, Batch, StoredLine
 from routing.router.retention import LINES
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files import kinds
 from tiebreak.files.models import Import

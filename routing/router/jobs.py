@@ -11,8 +11,8 @@ from routing.router import batches
 from routing.router.formats import parse_line, parse_rows
 from routing.router.models import EVALUATE, KIND, RETRAIN
 from routing.router.options import RouterOptions
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
+from tiebreak.jobs.queue import JobContext
 
 HAS_ROUTER = Q(active_versions__kind=KIND, active_versions__version__isnull=False)
 
@@ -34,8 +34,8 @@ def run_evaluation(job: JobContext) -> dict[str, Any]:
     return ActiveRouter(job.project, job.arguments).evaluate(rows and parse_rows(rows, parse_line), job.progress)
 
 
-registry.register(
+queue.register(
     RETRAIN, run_retraining, label="Router retraining", queue="training", every=timedelta(hours=1), where=HAS_ROUTER
 )
-registry.register(EVALUATE, run_evaluation, label="Router evaluation", queue="training")
+queue.register(EVALUATE, run_evaluation, label="Router evaluation", queue="training")
 LEARNERS[KIND] = Learner(RETRAIN, lambda encoder: {"plan": {"encoder": encoder}}, batches.withdrawals)

@@ -11,8 +11,8 @@ from learning.feedback import decisions
 from routing.router.formats import MAX_COST, TASK_NAMES, Line, model_name, numbers_by_model, parse_rows, parse_task
 from routing.router.imports import EmbeddingSize, columns_of
 from routing.router.models import DECISION_PREFIX, Route, StoredLine
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 

@@ -6,10 +6,9 @@ from django.db import transaction
 
 from routing.router.formats import MAX_COST, model_name
 from routing.router.models import Price
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.documents import read_document
-from tiebreak.files.reading import Source
+from tiebreak.files.readers import Source, read_document
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable

@@ -4,15 +4,15 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef
 
+from learning.feedback.decisions import EVERY, blank_expired, cutoff
 from learning.feedback.models import Event, Signal
-from learning.feedback.retention import EVERY, blank_expired, cutoff
 from learning.versions.models import ModelVersion
 from routing.router.models import EVALUATE, KIND, Batch, Price, Route, StoredLine
-from tiebreak.erasure.places import Place, register
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import ACTIVE
+from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
+from tiebreak.projects.places import Place, register
 
 # In lines and in routes, erasing a task also clears its embedding, and stops the versions that learned from it.
 BOTH: dict[str, Any] = {"names": ["model"], "cleared": {"embedding": None}, "teaches": [KIND]}
@@ -49,4 +49,4 @@ def _empty_evaluations(project: Project) -> int:
 
 # Prompts expire even in a project where no version serves any longer.
 HAS_VERSIONS = Exists(ModelVersion.objects.filter(project=OuterRef("pk"), kind=KIND))
-registry.register("expire_routes", expire_prompts, label="Expiry of routed prompts", every=EVERY, where=HAS_VERSIONS)
+queue.register("expire_routes", expire_prompts, label="Expiry of routed prompts", every=EVERY, where=HAS_VERSIONS)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from learning.encoder.encoders import Pin, Vectors
-from learning.feedback.retention import retained
+from learning.feedback.decisions import retained
 from learning.versions.models import ModelVersion
 from learning.versions.serving import active_model
 from routing.router import engine
@@ -18,7 +18,7 @@ from routing.router.formats import POLICIES, Line
 from routing.router.models import DECISION_PREFIX, KIND, Route
 from routing.router.options import RouterOptions
 from routing.router.prices import Prices, prices_of
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project

@@ -30,14 +30,14 @@ from routing.router.options import RouterOptions
 from routing.router.prices import Prices, prices_of, set_prices
 from routing.router.serving import load_router, policy_of
 from routing.router.training_data import GivenFiles, load_training_data
+from tiebreak.db.locks import exclusive
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import Source
-from tiebreak.jobs.context import JobContext
+from tiebreak.files.readers import Source
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.queue import run_now
-from tiebreak.locks import exclusive
+from tiebreak.jobs.queue import JobContext
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import Progress
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 

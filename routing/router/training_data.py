@@ -10,9 +10,9 @@ from django.db.models import Model
 
 from annotations.models import Judgment, Prompt
 from learning.feedback.models import Event, Signal
-from learning.loading import load_votes
+from learning.refit.fit import assess_project
+from learning.refit.load import load_votes
 from learning.stats.votes import UNKNOWN, are_rivals, sum_by
-from learning.trust.assessing import assess_project
 from learning.versions.lineage import original_votes
 from routing.router.batches import BatchList
 from routing.router.examples import Example, join_trajectories, merge_by_task
@@ -21,7 +21,7 @@ from routing.router.imports import stored_lines
 from routing.router.models import DECISION_PREFIX, Batch, Route, StoredLine
 from routing.router.options import RouterOptions
 from routing.router.outcomes import line_of
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 

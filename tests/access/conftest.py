@@ -6,17 +6,18 @@ from django.utils import timezone
 
 from access import tables
 from access.world import build_other, build_study
+from tiebreak import http
 from tiebreak.projects.models import Token
-from tiebreak.webhooks import addresses, delivering, posting
+from tiebreak.webhooks import jobs
 
 
 @pytest.fixture
 def offline(monkeypatch):
     """No webhook looks a name up or sends anything. The address is only judged, never called."""
-    monkeypatch.setattr(addresses, "resolve", lambda host: ["93.184.215.14"])
+    monkeypatch.setattr(http, "resolve", lambda host: ["93.184.215.14"])
     sender = Mock(side_effect=AssertionError("Nothing may be sent."))
-    monkeypatch.setattr(delivering, "post", sender)
-    monkeypatch.setattr(posting, "connect", sender)
+    monkeypatch.setattr(jobs, "post", sender)
+    monkeypatch.setattr(http, "connect", sender)
     yield
     sender.assert_not_called()
 

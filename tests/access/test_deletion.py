@@ -11,11 +11,12 @@ from django.db import connection
 
 from access.marks import MARK
 from support.killing import dying
+from tiebreak import workers
+from tiebreak.erasure.deletion import delete_project
 from tiebreak.files.models import StoredChunk, StoredFile
 from tiebreak.files.uploads import Upload
-from tiebreak.jobs import sweeping
-from tiebreak.projects.configuring import find_or_create_project, find_project
-from tiebreak.projects.deletion import delete_project
+from tiebreak.jobs import worker
+from tiebreak.projects.configuration import find_or_create_project, find_project
 from tiebreak.projects.models import DeletedProject, Project
 
 # What is not a project's.
@@ -52,8 +53,8 @@ def test_a_killed_deletion_is_recorded_leaves_nothing_in_reach_and_is_finished_b
         command("leaderboard", "study")
     assert (DeletedProject.objects.latest("pk").slug, project.members.filter(is_active=True).count()) == ("study", 0)
     assert not project.invites.filter(revoked=None).exists()
-    with patch.object(sweeping, "DELETING_SECONDS", 600):
-        sweeping.sweep()
+    with patch.object(worker, "DELETING_SECONDS", 600):
+        workers.sweep()
     assert not Project._base_manager.filter(pk=project.pk).exists()
 
 

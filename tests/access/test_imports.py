@@ -19,8 +19,8 @@ from support.rows import row
 from tiebreak.files.kinds import importers
 from tiebreak.files.models import Import
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 
 STUDY = "/api/v1/projects/study/"
 VOTE = row(900, winner="a")

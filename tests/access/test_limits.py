@@ -11,12 +11,12 @@ from django.db import connection
 from django.test import Client, RequestFactory
 from django.test.utils import CaptureQueriesContext
 
-from annotations.crowds.links import create_link
+from annotations.crowds.entry import create_link
 from services.sandbox import Sandbox, descendants, eventually, parents
 from support.rows import row
-from tiebreak.limits import allowances, counters
-from tiebreak.limits.addresses import client_address
-from tiebreak.limits.rates import Rate, parse_rate
+from tiebreak.limits import allowances
+from tiebreak.limits.allowances import Rate, parse_rate
+from tiebreak.limits.pages import client_address
 from tiebreak.projects.invites import create_invite
 
 STUDY = "/api/v1/projects/study/"
@@ -26,7 +26,7 @@ GUESS = {"Authorization": "Bearer tb_guess"}
 
 @pytest.fixture(autouse=True)
 def limit(settings, monkeypatch):
-    monkeypatch.setattr(allowances, "counters", counters.Counters())
+    monkeypatch.setattr(allowances, "counters", allowances.Counters())
 
     def set_limits(**rates):
         settings.RATE_LIMITS = settings.RATE_LIMITS | {name: parse_rate(rate) for name, rate in rates.items()}
@@ -184,11 +184,11 @@ def test_only_our_own_proxies_are_believed(settings, proxies, forwarded, address
 
 
 def test_an_allowance_refills_evenly_and_refusals_do_not_delay_it(monkeypatch):
-    table, rate = counters.Counters(), Rate(3, 60)
+    table, rate = allowances.Counters(), Rate(3, 60)
 
     def waits(now, times):
         with monkeypatch.context() as patch:
-            patch.setattr(counters.time, "monotonic", lambda: now)
+            patch.setattr(allowances.time, "monotonic", lambda: now)
             return [table.wait("key", rate, spend=True) for _ in range(times)]
 
     assert waits(100, 5) == [0, 0, 0, 20, 20]
@@ -197,7 +197,7 @@ def test_an_allowance_refills_evenly_and_refusals_do_not_delay_it(monkeypatch):
 
 
 def test_a_flood_of_keys_neither_frees_a_limited_one_nor_holds_up_a_new_one():
-    table, rate = counters.Counters(buckets=1), Rate(2, 3600)
+    table, rate = allowances.Counters(buckets=1), Rate(2, 3600)
     assert [bool(table.wait("guesser", rate, spend=True)) for _ in range(3)] == [False, False, True]
     assert not any(table.wait(f"key {number}", rate, spend=True) for number in range(100))
     assert table.wait("guesser", rate, spend=True)

@@ -13,10 +13,10 @@ from markdown_it import MarkdownIt
 from access.marks import HIDDEN, MARK, faults_in, faults_in_csv, faults_in_html, hostile, lines
 from access.visiting import fetch
 from access.world import CATEGORY, MODELS
-from annotations.formats.exporting import FORMATS
+from annotations.exports.formats import FORMATS
 from annotations.models import Assignment, Judgment
-from learning.logs import command as rank
-from tiebreak.projects.configuring import configure, find_project
+from learning.offline import command as rank
+from tiebreak.projects.configuration import configure, find_project
 
 STUDY = "/api/v1/projects/study/"
 

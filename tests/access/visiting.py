@@ -19,7 +19,7 @@ from annotations.leasing import annotator_for, lease_next
 from annotations.models import Assignment
 from annotations.voting import Vote, cast_vote
 from learning.ranking.models import Fit
-from tiebreak.projects.configuring import configure, describe, find_project
+from tiebreak.projects.configuration import configure, describe, find_project
 from tiebreak.projects.models import Member, Project
 
 # Sessions and the vectors of texts are nobody's data.

@@ -10,38 +10,37 @@ from django.core.management import call_command
 from django.test import Client
 
 from access.marks import hostile, lines
-from annotations import adjudicating, curating
-from annotations.crowds.entering import admit
-from annotations.crowds.links import create_link
+from annotations import adjudication, curation
+from annotations.crowds.entry import admit, create_link
 from annotations.leasing import annotator_for, lease_next
 from annotations.models import Annotator, Comparison, Gold, Judgment
 from annotations.voting import Vote, cast_vote, skip
-from learning.feedback import categories, rules, snapshots
-from learning.feedback.choosing import choose
+from learning.feedback import categories, reliability, rules
+from learning.feedback.decisions import choose
 from learning.versions.models import ModelVersion
-from routing.controller.replay import buffer
-from routing.controller.rows import live_in_request
+from routing.controller import replay
+from routing.controller.replay import parse_live_samples
 from routing.router import batches
-from routing.router.lines import parse_task
+from routing.router.formats import parse_task
 from routing.router.models import Batch
 from routing.router.prices import set_prices
-from routing.router.serving import Desk
+from routing.router.serving import ActiveRouter
 from support.agent import FRESH, IMPORTED
 from support.feedback import contest, thumb
 from support.routing import PRICES, scored
 from support.rows import row
+from tiebreak.erasure.deletion import delete_project
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.retraction import start_retraction
 from tiebreak.files.uploads import start_import
 from tiebreak.jobs.queue import cancel, enqueue
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import configure, find_or_create_project
-from tiebreak.projects.deletion import delete_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import configure, find_or_create_project
+from tiebreak.projects.credentials import issue_token
 from tiebreak.projects.invites import create_invite
 from tiebreak.projects.members import add_member, change_member
 from tiebreak.projects.models import Project
-from tiebreak.projects.tokens import issue_token
-from tiebreak.webhooks import managing
+from tiebreak.webhooks import subscriptions
 
 ACTOR = hostile("actor")
 PASSWORD = "correct horse battery"
@@ -102,8 +101,8 @@ def build_study(world):
     _people(world, project, ids)
     _feedback(project, ids)
     _models(project, ids)
-    ids.webhook = (webhook := managing.add_webhook(project, HOOK, actor=ACTOR)).pk
-    ids.delivery = managing.send_test(webhook).pk
+    ids.webhook = (webhook := subscriptions.add_webhook(project, HOOK, actor=ACTOR)).pk
+    ids.delivery = subscriptions.send_test(webhook).pk
     command("fit", "study")
     # Or a request for the same work would join one of them, and store nothing.
     project.jobs.filter(status="waiting").delete()
@@ -144,12 +143,12 @@ def _votes(project, ids):
     Gold.objects.filter(pk=ids.retired_gold).update(is_active=False)
     voted = Comparison.objects.filter(project=project, votes__gte=3).order_by("pk")
     first, ruled, *_, unanimous = voted
-    adjudicating.rule(ruled, "b", actor=ACTOR, reason=lines("vtr"))
+    adjudication.rule(ruled, "b", actor=ACTOR, reason=lines("vtr"))
     ids.comparison, ids.ruled, ids.unanimous, ids.prompt = first.pk, ruled.pk, unanimous.pk, unanimous.prompt_id
     ids.response_a, ids.response_b = unanimous.response_a_id, unanimous.response_b_id
     ids.judgment = Judgment.objects.filter(project=project).earliest("pk").pk
     watched = Annotator.objects.get(name=hostile("vtr0"))
-    [decision] = curating.decide(project, [watched], "watch", actor=ACTOR, reason=lines())
+    [decision] = curation.decide(project, [watched], "watch", actor=ACTOR, reason=lines())
     ids.annotator, ids.decision = watched.pk, decision.pk
     ids.retracted = load(project, [_comparison(400, winner="a")]).result["batch"]
     ids.retraction_job = start_retraction(project.imports.get(pk=ids.retracted), undo=False, actor=ACTOR).pk
@@ -199,7 +198,7 @@ def _feedback(project, ids):
     events.append(thumb("down", id="event-1", model=MODELS[1], last_tool=hostile(), response=lines("last"), **told))
     load(project, events, "feedback")
     command("feedback", "study", "--train")
-    ids.before, ids.after = (snapshots.take_snapshot(project, hostile(number)).pk for number in range(2))
+    ids.before, ids.after = (reliability.take_snapshot(project, hostile(number)).pk for number in range(2))
     ids.choice = choose(project, task=lines(), category=CATEGORY).decision_id
     ids.rule = rules.rule_id(CATEGORY)
 
@@ -218,7 +217,7 @@ def _models(project, ids):
     )
     batches.quarantine(held, actor=ACTOR, reason=lines())
     ids.quarantined = held.pk
-    ids.route = Desk(project, {}).route([parse_task({"task": lines(), "tier": hostile()})], 0)["routes"][0][
+    ids.route = ActiveRouter(project, {}).route([parse_task({"task": lines(), "tier": hostile()})], 0)["routes"][0][
         "decision_id"
     ]
     for _ in range(2):
@@ -227,5 +226,5 @@ def _models(project, ids):
     ids.held = ModelVersion.objects.create(project=project, kind="router", number=9, settings={}, metrics={}).pk
     names = {"get_weather": hostile("tool"), "demo-large": hostile(), "demo-small": hostile(2), "Gladly.": lines()}
     load(project, renamed(IMPORTED[:100], **names), "conversations")
-    buffer.add(project, live_in_request(renamed(FRESH[:1], **names, **{"Find trains": lines()})))
+    replay.add(project, parse_live_samples(renamed(FRESH[:1], **names, **{"Find trains": lines()})))
     command("controller", "train", "study")

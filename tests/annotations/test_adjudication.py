@@ -7,7 +7,7 @@ from annotations.voting import skip
 from support.crowd import new_annotator
 from support.rows import row
 from tiebreak.errors import Conflict
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 
 
 @pytest.fixture

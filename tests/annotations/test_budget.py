@@ -14,7 +14,7 @@ from annotations.voting import Vote, cast_vote, skip
 from support.crowd import at_once, new_annotator, vote_on_next
 from support.rows import row
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 
 @pytest.fixture

@@ -19,9 +19,9 @@ from support.crowd import new_annotator
 from support.killing import kill_import
 from support.results import exported
 from support.rows import row
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 MODELS = ("alder", "birch", "cedar", "elm")
 
@@ -260,7 +260,7 @@ class Study:
         self.cast_votes()
         self.revise()
         with monkeypatch.context() as patched:
-            patched.setattr("learning.jobs.SMALL_PROJECT", 0)
+            patched.setattr("annotations.totals.LARGE_PROJECT_ROWS", 0)
             assert "pairs" not in run_now(UPDATE, self.project, progress=silent)
         updated, full = Tally.objects.get(project=self.project).leaderboard, self.command("leaderboard", "study")
         scores = [{one["name"]: (one["votes"], one["score"]) for one in board["models"]} for board in (updated, full)]

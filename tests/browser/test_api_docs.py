@@ -4,8 +4,8 @@ from playwright.sync_api import expect
 from annotations.models import Comparison
 from support.rows import row
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
-from tiebreak.projects.tokens import issue_token
+from tiebreak.jobs.worker import run
+from tiebreak.projects.credentials import issue_token
 
 pytestmark = pytest.mark.browser
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from annotations.models import Annotator, Judgment, Prompt, Response
 from support.rows import row
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 from tiebreak.projects.models import Project
 
 pytestmark = pytest.mark.browser

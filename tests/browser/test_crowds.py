@@ -3,10 +3,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from annotations.crowds.links import create_link
+from annotations.crowds.entry import create_link
 from annotations.models import Assignment, Comparison, Gold, Judgment
 from support.rows import row
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 pytestmark = pytest.mark.browser
 

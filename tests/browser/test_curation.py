@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from support.disputed import swayed_study
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 pytestmark = pytest.mark.browser
 

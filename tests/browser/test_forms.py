@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from annotations.crowds.links import create_link
+from annotations.crowds.entry import create_link
 from annotations.crowds.models import Worker
 from annotations.models import Annotator, Comparison, Gold, Judgment
 from learning.feedback.models import Category, Event, Snapshot
@@ -18,8 +18,8 @@ from tiebreak.projects.credentials import revoke
 from tiebreak.projects.invites import create_invite
 from tiebreak.projects.models import Invite, Member, Project, Token
 from tiebreak.submissions.middleware import SentForm
-from tiebreak.webhooks.managing import rotate_secret
 from tiebreak.webhooks.models import Webhook
+from tiebreak.webhooks.subscriptions import rotate_secret
 
 pytestmark = pytest.mark.browser
 ADMIN = "/admin/p/study/"

@@ -1,9 +1,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from tiebreak.backups.restoring import PAUSED
+from tiebreak import http
+from tiebreak.backups.restore import PAUSED
 from tiebreak.projects.invites import create_invite
-from tiebreak.webhooks import addresses, managing
+from tiebreak.webhooks import subscriptions
 
 pytestmark = pytest.mark.browser
 
@@ -25,9 +26,9 @@ def test_an_annotator_becomes_a_curator_and_makes_a_viewers_token(new_page, proj
 
 def test_a_paused_webhook_without_its_key_is_brought_back(new_page, project, signed_in, sign_in, settings, monkeypatch):
     # The address is only judged. Nothing is sent.
-    monkeypatch.setattr(addresses, "resolve", lambda host: ["93.184.215.14"])
-    webhook = managing.add_webhook(project, "https://hooks.invalid/", actor="test")
-    managing.pause_webhooks(actor="restore", reason=PAUSED)
+    monkeypatch.setattr(http, "resolve", lambda host: ["93.184.215.14"])
+    webhook = subscriptions.add_webhook(project, "https://hooks.invalid/", actor="test")
+    subscriptions.pause_webhooks(actor="restore", reason=PAUSED)
     settings.SECRET_KEY, settings.OLD_SECRET_KEYS = "another key", []
     signed_in("curator")
     sign_in(page := new_page(), "curator")

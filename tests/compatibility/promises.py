@@ -8,10 +8,10 @@ import argparse
 from django.core.management import BaseCommand, get_commands, load_command_class
 from drf_spectacular.generators import SchemaGenerator
 
-from annotations.formats.exporting import FORMATS
+from annotations.exports.formats import FORMATS
 from tiebreak.cli import PACKAGES
 from tiebreak.files.kinds import importers
-from tiebreak.files.writing import CONTAINERS
+from tiebreak.files.writers import CONTAINERS
 from tiebreak.projects import options
 
 from .breaks import LOWER_BOUNDS, STEP, UPPER_BOUNDS

@@ -5,16 +5,15 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from annotations.crowds.entering import admit
-from annotations.crowds.links import create_link
-from annotations.crowds.working import next_task, vote_within_quota
-from annotations.formats.exporting import FORMATS
+from annotations.crowds.entry import admit, create_link
+from annotations.crowds.quota import next_task, vote_within_quota
+from annotations.exports.formats import FORMATS
 from annotations.voting import Vote, skip
-from learning.demo import feedback, simulation
+from learning.demo import simulation
 from learning.versions.models import ModelVersion
 from routing.controller import demo as controller
 from routing.router import demo as router
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 
 from .asking import command, write_files
 
@@ -71,7 +70,7 @@ def build():
     write_files(asked | others)
     _run(STEPS)
     project = find_project("study")
-    write_files({"feedback.jsonl": feedback.event_rows(project)[::10]})
+    write_files({"feedback.jsonl": simulation.event_rows(project)[::10]})
     _run("import study feedback.jsonl --kind feedback")
     _add_crowd(project)
     _run(TRAINING)

@@ -79,7 +79,7 @@ def servers(environments):
 
 def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(folder, committed, environments):
     wanted = {SHIPPED[top] + name.removeprefix(top) for name in committed for top in SHIPPED if name.startswith(top)}
-    assert {"tiebreak/templates/404.html", "tiebreak/py.typed", "annotations/checks/starter.jsonl"} <= wanted
+    assert {"tiebreak/templates/404.html", "tiebreak/py.typed", "annotations/gold/starter.jsonl"} <= wanted
     with ZipFile(*folder.glob("dist/*.whl")) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
     assert [name for name in wanted if not (environments["git"].packages / name).is_file()] == []

@@ -10,10 +10,9 @@ from learning.ranking import models
 from learning.refit import load as loading
 from support.rows import row
 from tiebreak.jobs.models import Job, Status
-from tiebreak.jobs.queue import run_now
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run, run_now
 from tiebreak.progress import silent
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 
 def chosen_texts():

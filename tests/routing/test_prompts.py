@@ -12,4 +12,3 @@ def test_a_new_version_finds_the_request_and_keeps_both_ends_of_a_text():
 def test_a_version_from_the_first_release_reads_a_whole_prompt_from_its_start():
     reader = PromptReader(finds_requests=False)
     assert (reader.request(PROMPT), reader.cut(PROMPT, 8)) == (PROMPT, "The harb")
-    assert reader.encode([PROMPT], list) == [PROMPT]

@@ -48,10 +48,11 @@ class ProbeConfig(AppConfig):
 
     def ready(self):
         from learning.versions.swapping import version_swapped
-        from routing.router.jobs import RETRAIN
-        from tiebreak.jobs import recovery, running, sweeping
-        from tiebreak.jobs.registry import KINDS, register
-        from tiebreak.serving import embedded
+        from routing.router.models import RETRAIN
+        from tiebreak import workers
+        from tiebreak.jobs import worker
+        from tiebreak.jobs.models import KINDS
+        from tiebreak.jobs.queue import register
 
         # The product's periodic jobs would only slow these tests.
         KINDS.update({name: replace(kind, every=None) for name, kind in KINDS.items()})
@@ -61,11 +62,11 @@ class ProbeConfig(AppConfig):
         register("probe-other", wait_then_write, label="Other probe")
         if "PROBE_PERIODIC" in os.environ:
             register("probe-periodic", lambda _: {}, label="Periodic probe", every=timedelta(hours=1))
-        running.HEARTBEAT_SECONDS = 0.3
-        recovery.LOST_AFTER = timedelta(seconds=6)
-        sweeping.RESEND_AFTER = timedelta(seconds=3)
-        sweeping.RESEND_EVERY = timedelta(seconds=3)
-        embedded.SWEEP_SECONDS = 0.5
+        worker.HEARTBEAT_SECONDS = 0.3
+        worker.LOST_AFTER = timedelta(seconds=6)
+        worker.RESEND_AFTER = timedelta(seconds=3)
+        worker.RESEND_EVERY = timedelta(seconds=3)
+        workers.SWEEP_SECONDS = 0.5
         if "PROBE_VECTOR_SIZE" in os.environ:
             from learning.encoder.encoders import LexicalEncoder
 

@@ -11,7 +11,7 @@ from services.sandbox import eventually, kill_family
 from services.study import PROJECT, SETTINGS, Client
 from support.routing import PRICES, scored
 from support.rows import row
-from tiebreak.jobs import broker, registry
+from tiebreak.jobs import queue
 from tiebreak.jobs.queue import enqueue
 
 pytestmark = pytest.mark.service
@@ -77,8 +77,8 @@ def test_lost_and_periodic_jobs_pass_a_backlog_under_the_manuals_celery_commands
 
 @pytest.mark.django_db(transaction=True)
 def test_a_frozen_redis_neither_fails_nor_holds_up_a_request(project, settings, redis_server, monkeypatch):
-    monkeypatch.setattr(registry, "KINDS", {})
-    registry.register("probe", dict, label="Probe")
+    monkeypatch.setattr(queue, "KINDS", {})
+    queue.register("probe", dict, label="Probe")
     settings.REDIS_URL = redis_server.url
     redis_server.process.send_signal(signal.SIGSTOP)
 
@@ -88,7 +88,7 @@ def test_a_frozen_redis_neither_fails_nor_holds_up_a_request(project, settings, 
     (sender,) = (thread for thread in threading.enumerate() if thread.name == f"send-job-{job.pk}")
     sender.join(30)
     assert not sender.is_alive()
-    assert not broker.send(job)
+    assert not queue.send(job)
 
     redis_server.process.send_signal(signal.SIGCONT)
-    assert broker.send(job)
+    assert queue.send(job)

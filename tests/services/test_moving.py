@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from annotations.formats.exporting import FORMATS
+from annotations.exports.formats import FORMATS
 from services.study import Crowd, prepare
 from support.rows import row
 

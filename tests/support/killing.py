@@ -7,7 +7,8 @@ from unittest.mock import patch
 import pytest
 
 from tiebreak.files import pipeline
-from tiebreak.files.reading import Source
+from tiebreak.files.options import ImportOptions
+from tiebreak.files.readers import Source
 
 
 def dying(doing, after):
@@ -24,6 +25,6 @@ def dying(doing, after):
 def kill_import(project, folder, rows, **options):
     """The first two rows are written, and stay hidden."""
     (path := folder / "killed.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    given = pipeline.ImportOptions(**options)
+    given = ImportOptions(**options)
     with patch.object(pipeline, "ROWS_PER_WRITE", 2), pytest.raises(KeyboardInterrupt):
         pipeline.import_files(project, [Source(path, "killed")], given, actor="test", progress=dying("Importing", 2))

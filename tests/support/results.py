@@ -4,7 +4,7 @@ import json
 
 from django.apps import apps
 
-from annotations.formats.exporting import FORMATS
+from annotations.exports.formats import FORMATS
 from annotations.models import Comparison
 
 

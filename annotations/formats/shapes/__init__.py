@@ -12,7 +12,7 @@ from annotations.formats.shapes.response_columns import ResponseColumns, find_re
 from annotations.formats.shapes.table import Table
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Hints, Sample, list_columns
-from tiebreak.files.values import bare
+from tiebreak.values import bare
 
 # What --map may name beside the fields of a row.
 SHAPE_FIELDS = (

@@ -8,9 +8,9 @@ from typing import Any
 
 from annotations.formats.shapes.table import ToolRecord, objects
 from annotations.formats.verdicts import as_number
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, spell_names
+from tiebreak.files.shapes import Fields, Hints, Sample, join_names
 from tiebreak.text import shorten
 
 # As a data set, each question is a column of values, beside columns of their users and statuses.
@@ -139,7 +139,7 @@ class Argilla(ToolRecord):
         return self.columns.get(f"response_{self.winners.as_side(str(word)) or next(named, '')}", "")
 
     def _listed(self) -> str:
-        return f"The questions are: {spell_names(self.questions)}."
+        return f"The questions are: {join_names(self.questions)}."
 
     def unread(self) -> list[str]:
         return [*(name for name in super().unread() if name not in self.ranked), *self.unused]
@@ -152,8 +152,8 @@ class Argilla(ToolRecord):
         if is_fixed and vouch not in ("order", "all"):
             first = next(iter(self.orders))
             if self.orders.total() > len(self.orders) or first == tuple(sorted(first, key=self.names.index)):
-                raise BadInput(NO_RANKS.format(spell_names(first), "all" if self.lacks_status else "order"))
-            notes.append(f"The ranks are missing, so the order {spell_names(first)} is taken as best first.")
+                raise BadInput(NO_RANKS.format(join_names(first), "all" if self.lacks_status else "order"))
+            notes.append(f"The ranks are missing, so the order {join_names(first)} is taken as best first.")
         if lacks_status:
             raise BadInput(NO_STATUS.format("all" if vouch else "submitted"))
         return notes

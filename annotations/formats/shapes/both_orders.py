@@ -7,8 +7,8 @@ from annotations.formats.columns import find_layout, read_winner
 from annotations.formats.shapes.flat import Flat
 from annotations.formats.shapes.table import JUDGE_COLUMNS
 from annotations.formats.verdicts import Verdict, read_word
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample
 from tiebreak.text import shorten
 

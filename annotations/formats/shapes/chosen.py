@@ -6,9 +6,8 @@ from typing import Any
 from annotations.formats.columns import NAMES, find_layout
 from annotations.formats.shapes import conversations, table
 from annotations.formats.shapes.table import Table
-from tiebreak import chat
+from tiebreak import chat, values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.files.shapes import Fields, Hints, Sample
 
 CHOSEN = (

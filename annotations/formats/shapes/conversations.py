@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from tiebreak import chat
+from tiebreak import chat, values
 from tiebreak.chat import Message
 from tiebreak.embedded_json import decode
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.files.shapes import Fields
 
 HUMAN, ASSISTANT = "\n\nHuman:", "\n\nAssistant:"

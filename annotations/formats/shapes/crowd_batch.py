@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from annotations.formats.columns import find_layout
 from annotations.formats.shapes.flat import Flat
 from annotations.formats.shapes.table import SIDES
-from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, follow
+from tiebreak import values
+from tiebreak.files.shapes import Fields, Hints, Sample, follow_path
 
 SHOWN, ANSWERED, RECORDED = ("Input.", "INPUT:"), ("Answer.", "OUTPUT:"), ("ASSIGNMENT:",)
 STATUSES = ("AssignmentStatus", "ASSIGNMENT:status")
@@ -50,7 +50,7 @@ class CrowdBatch(Flat):
                 question, _, option = name.removesuffix(".on").rpartition(".")
                 groups.setdefault(question, {})[option] = said == "true"
         chosen = {name: ", ".join(one for one in options if options[one]) for name, options in groups.items()}
-        if isinstance(form := follow(record, f"{FORM}.0") if FORM in record else None, dict):
+        if isinstance(form := follow_path(record, f"{FORM}.0") if FORM in record else None, dict):
             chosen |= {f"Answer.{name}": answer for name, answer in form.items()}
         return chosen | record if chosen else record
 

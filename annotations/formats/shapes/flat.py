@@ -23,11 +23,10 @@ from annotations.formats.verdicts import (
     review_grades,
     unwrap,
 )
-from tiebreak import chat
+from tiebreak import chat, values
 from tiebreak.chat import Message
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, spell_names
+from tiebreak.files.shapes import Fields, Hints, Sample, join_names
 from tiebreak.text import shorten
 
 # One column for each outcome, of which one is set.
@@ -172,7 +171,7 @@ class Flat(Table):
         if self.rival_criteria:
             raise BadInput(
                 f"the column {self.criterion!r} says that one comparison has a verdict for each of several criteria, "
-                f"such as {spell_names(self.rival_criteria)}. Import the rows of one, or count them all with "
+                f"such as {join_names(self.rival_criteria)}. Import the rows of one, or count them all with "
                 f"--map category={quote(shorten(self.criterion))}"
             )
         rivals = self._rivals()
@@ -195,7 +194,7 @@ class Flat(Table):
         others = [name for name in suspects if name != column]
         raise BadInput(
             f"the column {shorten(column)!r} seems to hold votes, which would be lost. "
-            + (f"So may: {spell_names(others)}. " if others else "")
+            + (f"So may: {join_names(others)}. " if others else "")
             + f"{list_readings(column, numbers[column]) + ',' if numbers[column] else advice} "
             "or import the rows without votes with --map winner="
         )
@@ -213,12 +212,12 @@ class Flat(Table):
         if (has_rater or names_criterion) and self.hints.mapping.get("annotator") != "":
             likeliest = next((name for name in self.voters if "overall" in name.lower()), self.voters[0])
             raise BadInput(
-                f"several columns hold verdicts, and seem to be questions or criteria: {spell_names(self.voters)}. "
+                f"several columns hold verdicts, and seem to be questions or criteria: {join_names(self.voters)}. "
                 f"Say which holds the vote, as in --map winner={quote(shorten(likeliest))}. "
                 "If each column is one annotator's, use --map annotator="
             )
         return [
-            f"Each of these columns is read as one annotator's votes: {spell_names(self.voters)}. "
+            f"Each of these columns is read as one annotator's votes: {join_names(self.voters)}. "
             "If they are questions or criteria, choose one with --map winner=COLUMN."
         ]
 
@@ -227,7 +226,7 @@ class Flat(Table):
         self.refuse_unread_votes()
         if rivals := self._rivals():
             taken = shorten(self.columns["winner"])
-            notes.append(f"The votes were read from {taken}. Other verdicts were not: {spell_names(rivals)}.")
+            notes.append(f"The votes were read from {taken}. Other verdicts were not: {join_names(rivals)}.")
         if not self.seeks_votes and (judge := first_named(JUDGE_COLUMNS, self.unread())):
             advice = f"--map annotator={quote(shorten(judge))} --annotator-kind model"
             notes.append(f"If a judge model cast these votes, they count as people's unless you give {advice}.")

@@ -10,9 +10,9 @@ from annotations.formats.shapes.flat import Flat
 from annotations.formats.shapes.table import ToolRecord, objects
 from annotations.formats.verdicts import ANSWER_KEYS, Verdict, as_number, read_degree, unwrap
 from annotations.votes import WINNERS
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, follow, spell_names
+from tiebreak.files.shapes import Fields, Hints, Sample, follow_path, join_names
 from tiebreak.text import shorten
 
 SKIPPED = "Skipped or empty annotations are not votes"
@@ -32,7 +32,7 @@ class LabelStudio(ToolRecord):
         self.asked = {
             "reason" if field == "reason" else "winner": name
             for field in ("winner", "preference", "reason")
-            if (name := hints.mapping.get(field)) and all(follow(view, name) is None for view in views)
+            if (name := hints.mapping.get(field)) and all(follow_path(view, name) is None for view in views)
         }
         fields = {field: name for field, name in hints.mapping.items() if name not in self.asked.values()}
         super().__init__(sample, replace(hints, mapping=fields))
@@ -137,13 +137,13 @@ class LabelStudio(ToolRecord):
         return Verdict(side) if (side := next(named, None)) else self.winners.as_verdict(word)
 
     def finish(self) -> list[str]:
-        listed = f"The questions are: {spell_names(list(self.questions))}."
+        listed = f"The questions are: {join_names(list(self.questions))}."
         for field, question in self.asked.items():
             if question not in self.questions:
                 raise BadInput(f"there is no question {shorten(question)!r} to read {field} from. {listed}")
         if "winner" in self.asked:
             others = [name for name in self.sided if name != self.asked["winner"]]
-            return [*super().finish(), *([f"Ignored questions: {spell_names(others)}."] if others else [])]
+            return [*super().finish(), *([f"Ignored questions: {join_names(others)}."] if others else [])]
         if self.differ or not self.overruling.isdisjoint(self.sided):
             raise BadInput(f"say which question holds the vote with --map winner=QUESTION. {listed}")
         return super().finish()

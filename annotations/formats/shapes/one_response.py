@@ -17,9 +17,9 @@ from annotations.formats.scores import (
 )
 from annotations.formats.shapes import table
 from annotations.formats.shapes.table import CRITERION_COLUMNS, JUDGE_COLUMNS, Table
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, follow, spell_names
+from tiebreak.files.shapes import Fields, Hints, Sample, follow_path, join_names
 
 KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind", "tools", "images")
 # A file is taken for prompts only if it has nothing else, since any other column may be a response.
@@ -92,7 +92,9 @@ class OneResponse(Table):
         super().survey()
 
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
-        if any(isinstance(turns, list) and turns[1:] for turns in (flat.get("turns"), follow(flat, "choices.0.turns"))):
+        if any(
+            isinstance(turns, list) and turns[1:] for turns in (flat.get("turns"), follow_path(flat, "choices.0.turns"))
+        ):
             self.notes[FIRST_TURN] += 1
         if self.criterion and len(self.criteria) < 2 and self.columns.keys() & {SCORE, RANK}:
             self.criteria.add(str(flat.get(self.criterion)))
@@ -118,7 +120,7 @@ class OneResponse(Table):
         if len(self.criteria) > 1:
             raise BadInput(
                 f"the column {self.criterion!r} says that its scores are for several criteria, such as "
-                f"{spell_names(sorted(self.criteria))}. A mean could mislead, so import the rows of one"
+                f"{join_names(sorted(self.criteria))}. A mean could mislead, so import the rows of one"
             )
         return super().finish()
 
@@ -143,7 +145,7 @@ def _model(value: Any) -> Any:
 def _unwrapped(record: Fields) -> Fields:
     """Give as columns the texts that MT-Bench and Arena-Hard keep in lists."""
     found = {}
-    if (answer := follow(record, "choices.0.turns.0")) is not None:
+    if (answer := follow_path(record, "choices.0.turns.0")) is not None:
         found["response"] = unwrap_text(answer, "content")
     elif isinstance(turns := record.get("turns"), list) and turns:
         found["prompt"] = unwrap_text(turns[0], "content")

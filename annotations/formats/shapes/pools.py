@@ -23,9 +23,9 @@ from annotations.formats.scores import (
 )
 from annotations.formats.shapes import conversations
 from annotations.formats.shapes.flat import Flat
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, decode_cell, follow
+from tiebreak.files.shapes import Fields, Hints, Sample, decode_cell, follow_path
 from tiebreak.text import shorten
 
 LISTS = ("responses", "generations", "completions", "answers", "outputs", "candidates", "allgeneratedresponses")
@@ -61,7 +61,7 @@ class Pools(Flat):
         lists = [as_list(self.pick(one).get("responses")) or [] for one in self.examples]
         items = [item for each in lists for item in each if isinstance(item, dict)]
         for field, wanted in self.asked.items():
-            if wanted and all(follow(one, wanted) is None for one in (*self.examples, *items)):
+            if wanted and all(follow_path(one, wanted) is None for one in (*self.examples, *items)):
                 raise BadInput(
                     f"there is no column, and no key of a response, {shorten(wanted)!r} to read {field} from"
                 )
@@ -118,7 +118,9 @@ class Pools(Flat):
                 continue
             text = self.asked.get("response", _spelled(("text", *TEXTS, "content"), tuple(item)))
             model = self.asked.get("model", _spelled(MODELS, tuple(item)))
-            members.append({"text": follow(item, text) if text else None, "model": model and follow(item, model)})
+            members.append(
+                {"text": follow_path(item, text) if text else None, "model": model and follow_path(item, model)}
+            )
             self.unused |= dict.fromkeys(key for key in item if key not in (text, model))
         if listed and as_list(flat.get(listed)):
             if any(one["model"] for one in members):
@@ -137,9 +139,9 @@ class Pools(Flat):
             sources = {name: kind for one in (*objects, flat) for name, kind in _merit_names(tuple(one))}
         readings: dict[tuple[str, str], list[float | None]] = {}
         for name, kind in sources.items():
-            given = [follow(one, name) for one in objects]
+            given = [follow_path(one, name) for one in objects]
             if all(one is None for one in given):
-                if not as_list(follow(flat, name)):
+                if not as_list(follow_path(flat, name)):
                     continue
                 given = self._beside(kind, name, flat, len(items))
             if name not in self.asked.values() and scores.are_words(given):
@@ -154,7 +156,7 @@ class Pools(Flat):
         return first
 
     def _beside(self, field: str, column: str, flat: Fields, size: int) -> list[Any]:
-        found = as_list(follow(flat, column)) or []
+        found = as_list(follow_path(flat, column)) or []
         if len(found) != size:
             raise BadInput(f"{shorten(column)} has {len(found):,} entries for {size:,} responses")
         self.beside[field] = column

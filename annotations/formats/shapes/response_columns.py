@@ -12,9 +12,9 @@ from annotations.formats.scores import KINDS, MODELS, RANK, SCORE, TEXTS, direct
 from annotations.formats.shapes import table
 from annotations.formats.shapes.pools import PER_RESPONSE, Pools
 from annotations.formats.verdicts import Winners
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.shapes import Fields, Hints, Sample, find_column, follow, spell_names
+from tiebreak.files.shapes import Fields, Hints, Sample, find_column, follow_path, join_names
 from tiebreak.text import shorten
 
 # For each of PER_RESPONSE that the file has, its columns by their labels. The kind "" has no known direction.
@@ -57,7 +57,7 @@ class ResponseColumns(Pools):
         barred = ("responses", "preference", *(("winner",) if _maps_merits(hints.mapping) else ()))
         super().__init__(sample, replace(hints, mapping=mapping | dict.fromkeys(barred, "")))
         self.kind = next((kind for kind in (RANK, SCORE) if kind in series), "")
-        self.beside = {self.kind: spell_names(list(series[self.kind].values()))} if self.kind else {}
+        self.beside = {self.kind: join_names(list(series[self.kind].values()))} if self.kind else {}
         self.headers_name = "model" not in series and not all(re.fullmatch(_PLACE, one) for one in self.labels)
         # `expand` settles each winner, so the file's own codes must not be applied to it again.
         self.meanings, self.winners = self.winners, Winners()
@@ -95,7 +95,9 @@ class ResponseColumns(Pools):
         return self.rows_of(row, members, readings[0] if readings else [])
 
     def _cells(self, label: str, record: Fields) -> Fields:
-        found = {field: follow(record, each[label]) if label in each else None for field, each in self.series.items()}
+        found = {
+            field: follow_path(record, each[label]) if label in each else None for field, each in self.series.items()
+        }
         if self.cells and "response" in found:
             table.decode_cells(cell := {"response_a": found["response"]})
             found["response"] = cell["response_a"]
@@ -116,7 +118,7 @@ class ResponseColumns(Pools):
         if len(named) != 1:
             raise BadInput(
                 f"winner must name one response by its column or its model, or be tie, not {shorten(winner)!r}. "
-                f"The columns are: {spell_names(list(columns.values()))}"
+                f"The columns are: {join_names(list(columns.values()))}"
             )
         best = members[named[0]]
         pairs = (self.rows_of(row, [best, other], [1, 0]) for other in members.values() if other != best)
@@ -126,8 +128,8 @@ class ResponseColumns(Pools):
         return [name for name in super().unread() if name not in self.spread]
 
     def finish(self) -> list[str]:
-        columns = spell_names(list(_leading(self.series).values()))
-        named = f", as the models {spell_names(self.labels)}" if self.headers_name else ""
+        columns = join_names(list(_leading(self.series).values()))
+        named = f", as the models {join_names(self.labels)}" if self.headers_name else ""
         if self.voters:
             column = quote(shorten(self.voters[0]))
             raise BadInput(

@@ -11,14 +11,13 @@ import orjson
 from annotations.formats.columns import LOG_FIELDS, complete, find_layout, restate
 from annotations.formats.shapes import conversations
 from annotations.formats.verdicts import Winners
-from tiebreak import chat
+from tiebreak import chat, values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
-from tiebreak.files.shapes import CAUSE, Fields, Hints, Sample, Shape, find_column, follow, spell_names
+from tiebreak.files.shapes import CAUSE_COLUMN, Fields, Hints, Sample, Shape, find_column, follow_path, join_names
 
 MAX_COLUMNS = 10_000
 # Our exports add these, and an import works them out afresh.
-DERIVED = {"quality", "weight", CAUSE}
+DERIVED = {"quality", "weight", CAUSE_COLUMN}
 SIDES = (("response_a", "response_b"), ("model_a", "model_b"))
 CRITERION_COLUMNS = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
 JUDGE_COLUMNS = ("judgemodel", "judgemodelname")
@@ -130,7 +129,7 @@ class Table(Shape):
         flat = self.view(record)
         if not self.paths:
             return flat
-        return flat | {path: follow({**record, **flat}, path, strict=strict) for path in self.paths}
+        return flat | {path: follow_path({**record, **flat}, path, strict=strict) for path in self.paths}
 
     def pick(self, flat: Fields) -> Fields:
         return {name: flat.get(column) for name, column in self.columns.items()}
@@ -196,7 +195,7 @@ class ToolRecord(Table):
         if len(texts) < 2 and "model_a" not in usual:
             raise BadInput(
                 "no two fields are known to hold the responses. Say which with --map response_a=FIELD "
-                f"--map response_b=FIELD. The fields are: {spell_names(self.names)}."
+                f"--map response_b=FIELD. The fields are: {join_names(self.names)}."
             )
         return given | dict(zip((a, b), texts, strict=False)) if len(texts) > 1 else given
 
@@ -206,7 +205,7 @@ class ToolRecord(Table):
     def finish(self) -> list[str]:
         if not self.by_order or "response_a" not in self.columns:
             return super().finish()
-        first, second = (spell_names([self.columns[name]]) for name in SIDES[0])
+        first, second = (join_names([self.columns[name]]) for name in SIDES[0])
         note = (
             f"The file does not say which field was on the left. By field order, {first} is the left one and {second} "
             f"the right. If not, use --map response_a={quote(second)} --map response_b={quote(first)}."
@@ -226,7 +225,7 @@ def _misnames_tools(sample: Sample) -> bool:
 
 def note_ignored(unread: Iterable[str]) -> list[str]:
     names = [name for name in unread if name not in DERIVED]
-    return [f"Ignored columns: {spell_names(names)}. Read one with --map FIELD=COLUMN."] if names else []
+    return [f"Ignored columns: {join_names(names)}. Read one with --map FIELD=COLUMN."] if names else []
 
 
 def objects(value: Any, place: str) -> list[Fields]:

@@ -6,8 +6,8 @@ from django.db.models import F
 from annotations.changes import refit_if_stale
 from annotations.models import AnnotatorProfile
 from annotations.models.annotators import PROFILE_FIELDS
-from tiebreak import commands
-from tiebreak.projects.configuring import find_project
+from tiebreak.cli import commands
+from tiebreak.projects.configuration import find_project
 from tiebreak.projects.models import Project
 
 

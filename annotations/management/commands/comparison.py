@@ -6,10 +6,10 @@ from annotations import ledger
 from annotations.exports.messages import as_text
 from annotations.models import Comparison, Response
 from annotations.votes import winner_name
-from tiebreak import commands
 from tiebreak.chat import response_text
+from tiebreak.cli import commands
 from tiebreak.errors import BadInput
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 

@@ -7,10 +7,10 @@ from django.core.management import CommandParser
 from annotations.exports.files import Export, report_sentences
 from annotations.exports.formats import FORMATS
 from annotations.exports.options import ChoicesField, ExportForm, ExportOptions, YesNoField, read_options
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.errors import BadInput
-from tiebreak.files.writing import CONTAINERS, container_of
-from tiebreak.projects.configuring import find_project
+from tiebreak.files.writers import CONTAINERS, container_of
+from tiebreak.projects.configuration import find_project
 
 
 def flag(name: str) -> str:

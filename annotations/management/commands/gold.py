@@ -4,9 +4,9 @@ from django.core.management import CommandParser
 
 from annotations.gold.questions import WINNERS, add_starter_gold, with_results
 from annotations.models import Gold
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Command):

@@ -4,9 +4,9 @@ from django.core.management import CommandParser
 
 from annotations import corrections
 from annotations.changes import refit_if_stale
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Correction):

@@ -5,7 +5,7 @@ from typing import Any
 from django.db import migrations
 
 from annotations.splits.hashes import prompt_hash, stored_chat_json
-from tiebreak import bulk
+from tiebreak.db import bulk
 
 
 def mark(apps: Any, editor: Any) -> None:

@@ -4,14 +4,14 @@ from typing import Any
 
 from django.db import migrations
 
-from annotations.splits.hashes import prompt_hash, spelled
-from tiebreak import bulk
+from annotations.splits.hashes import prompt_hash, stored_chat_json
+from tiebreak.db import bulk
 
 
 def mark(apps: Any, editor: Any) -> None:
     events, early = apps.get_model("feedback", "Event"), apps.get_model("splits", "EarlyPrompt")
     for page in bulk.pages(events._base_manager.exclude(prompt_key=""), "project", "prompt", "chat", size=500):
-        found = {(project, prompt_hash(spelled(text, chat))) for _, project, text, chat in page}
+        found = {(project, prompt_hash(stored_chat_json(text, chat))) for _, project, text, chat in page}
         early.objects.bulk_create(early(project_id=project, prompt=prompt) for project, prompt in sorted(found))
 
 

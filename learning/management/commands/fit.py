@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations.changes import REFIT
-from tiebreak import commands
-from tiebreak.jobs.queue import run_now
-from tiebreak.projects.configuring import find_project
+from tiebreak.cli import commands
+from tiebreak.jobs.worker import run_now
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Command):

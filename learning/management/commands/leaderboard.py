@@ -5,8 +5,8 @@ from django.core.management import CommandParser
 from annotations.votes import list_omissions
 from learning.plots.charts import rank_range
 from learning.ranking.reports import HELP, Query, current_report
-from tiebreak import commands
-from tiebreak.projects.configuring import find_project
+from tiebreak.cli import commands
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Command):

@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from learning.offline import command
-from tiebreak.commands import StrictCommand
+from tiebreak.cli.commands import StrictCommand
 from tiebreak.errors import BadInput
-from tiebreak.terminal import printable
+from tiebreak.text import printable
 
 
 class Command(StrictCommand):

@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from learning.simulation.study import Study
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.errors import BadInput
 
 TABLE_ROWS = 10

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from learning.encoder.encoders import Pin
 from learning.encoder.prompts import encode_prompts
-from learning.stats.style import FEATURES, style_features
+from learning.stats.ranking.games import FEATURES, style_features
 from learning.stats.votes import RULING, Bools, Floats, Ints, Votes, sum_by
 
 Inputs = NDArray[np.float32]

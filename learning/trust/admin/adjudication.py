@@ -4,9 +4,9 @@ from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from annotations import adjudicating
-from annotations.admin.comparisons import comparison_context
+from annotations import adjudication
 from annotations.admin.display import matchup
+from annotations.admin.records import comparison_context
 from annotations.models import Comparison
 from learning.trust.admin.decisions import keys_in
 from learning.trust.conduct import training_votes, weights_by_answer
@@ -22,12 +22,12 @@ PARTS = ("prompt", "response_a", "response_b")
 @project_page("adjudication/", name="adjudication", title="Adjudication", section="Votes", icon="gavel", position=15)
 def queue_page(request: HttpRequest, project: Project) -> HttpResponse:
     only, after = _cause(request), max(keys_in(request, "after"), default=0)
-    found = list(adjudicating.queue(project, only).filter(pk__gt=after).select_related(*PARTS)[: PAGE + 1])
+    found = list(adjudication.queue(project, only).filter(pk__gt=after).select_related(*PARTS)[: PAGE + 1])
     page = found[:PAGE]
-    causes, splits = adjudicating.causes_of(project, page), _splits(project, page)
+    causes, splits = adjudication.causes_of(project, page), _splits(project, page)
     context = {
         "rows": [(each, matchup(each), _labels(causes[each.pk]), splits.get(each.pk)) for each in page],
-        "tabs": [("", "All"), *sorted((name, each.label) for name, each in adjudicating.CAUSES.items())],
+        "tabs": [("", "All"), *sorted((name, each.label) for name, each in adjudication.CAUSES.items())],
         "only": only,
         "after": after,
         "more": found[PAGE:] and page[-1].pk,
@@ -43,13 +43,13 @@ def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse
         actor, seen = request.user.get_username(), max(keys_in(request, "seen"), default=0)
         try:
             if answer == "withdraw":
-                adjudicating.withdraw(comparison, actor=actor, reason=reason, seen=seen)
+                adjudication.withdraw(comparison, actor=actor, reason=reason, seen=seen)
                 messages.success(request, "The ruling is withdrawn, so the votes decide again.")
                 return redirect(request.get_full_path())
             if answer != "pass":
-                adjudicating.rule(comparison, answer, actor=actor, reason=reason, seen=seen)
-                messages.success(request, f"{comparison}: {adjudicating.LABELS[answer]}.")
-            following = adjudicating.queue(project, only).filter(pk__gt=pk).values_list("pk", flat=True).first()
+                adjudication.rule(comparison, answer, actor=actor, reason=reason, seen=seen)
+                messages.success(request, f"{comparison}: {adjudication.LABELS[answer]}.")
+            following = adjudication.queue(project, only).filter(pk__gt=pk).values_list("pk", flat=True).first()
             url = page_url("adjudicate", project, following) if following else page_url("adjudication", project)
             return redirect(f"{url}?cause={only}")
         except BadInput as refusal:
@@ -58,9 +58,9 @@ def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse
         **comparison_context(comparison),
         "title": f"Rule on comparison {pk}",
         "original": comparison,
-        "causes": _labels(adjudicating.causes_of(project, [comparison])[pk]),
+        "causes": _labels(adjudication.causes_of(project, [comparison])[pk]),
         "split": _splits(project, [comparison]).get(pk),
-        "winners": adjudicating.LABELS,
+        "winners": adjudication.LABELS,
         "reason": reason,
         "error": error,
     }
@@ -68,13 +68,13 @@ def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse
 
 
 def _cause(request: HttpRequest) -> str:
-    if (name := request.GET.get("cause", "")) and name not in adjudicating.CAUSES:
+    if (name := request.GET.get("cause", "")) and name not in adjudication.CAUSES:
         raise Http404("The queue has no such cause.")
     return name
 
 
 def _labels(causes: list[str]) -> list[str]:
-    return [adjudicating.CAUSES[name].label for name in causes]
+    return [adjudication.CAUSES[name].label for name in causes]
 
 
 def _splits(project: Project, comparisons: list[Comparison]) -> dict[int, list[tuple[str, str, float]]]:

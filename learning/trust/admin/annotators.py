@@ -11,8 +11,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.text import capfirst
 
 from annotations import ledger
-from annotations.admin.display import matchup, verdict
-from annotations.admin.filters import ConditionFilter
+from annotations.admin.display import ConditionFilter, matchup, verdict
 from annotations.models import Annotator, AnnotatorProfile, Judgment
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose, Quality, choices, direction_of
@@ -23,8 +22,8 @@ from learning.trust import conduct
 from learning.trust.admin.decisions import DECISIONS, FLAGGED, TO_REVIEW, Decision, decision_url, status_badge, undo_url
 from learning.trust.decisions import MAX_ANNOTATORS
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge, bar, link, list_link, list_url
-from tiebreak.admin.panels import Suggestion, next_action, panel
+from tiebreak.admin.display import badge, bar, link, list_link, list_url
+from tiebreak.admin.pages import Suggestion, next_action, panel
 from tiebreak.projects.models import AuditEntry, Project
 from tiebreak.text import shorten
 

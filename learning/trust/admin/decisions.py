@@ -12,16 +12,16 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.utils.safestring import SafeString
 
-from annotations import curating
+from annotations import curation
 from annotations.changes import REFIT
-from annotations.crowds.anonymising import anonymise
+from annotations.crowds.anonymisation import anonymise
 from annotations.models import Annotator, Judgment
-from annotations.voting import MAX_REASON_LENGTH
+from annotations.votes import MAX_REASON_LENGTH
 from learning.ranking.models import Fit, latest_fit
 from learning.stats.ranking.standings import compare_boards, moved
 from learning.trust.decisions import MAX_ANNOTATORS, PREVIEW
-from tiebreak.admin.cells import badge
 from tiebreak.admin.current import page_url
+from tiebreak.admin.display import badge
 from tiebreak.admin.forms import PageForm, form_page
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.jobs.queue import enqueue
@@ -63,7 +63,7 @@ def decision_url(project: Project, decision: str, keys: Iterable[int]) -> str:
 
 def undo_url(project: Project, annotators: list[int]) -> str:
     """Return the page that undoes each one's last decision, or "" if none has any."""
-    entries = curating.decisions_of(project).filter(details__annotator__in=annotators).order_by("pk")
+    entries = curation.decisions_of(project).filter(details__annotator__in=annotators).order_by("pk")
     last = dict(entries.values_list("details__annotator", "pk"))
     return f"{page_url('undo_decision', project)}?entries={','.join(map(str, last.values()))}" if last else ""
 
@@ -100,7 +100,7 @@ def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpRe
 
     def submit(**answers: Any) -> HttpResponse:
         before, seen = latest_fit(project), max(keys_in(request, "seen"), default=None)
-        if not curating.decide(project, annotators, decision, actor=request.user.get_username(), seen=seen, **answers):
+        if not curation.decide(project, annotators, decision, actor=request.user.get_username(), seen=seen, **answers):
             messages.info(request, "That had been decided already, so nothing changed.")
             return redirect("admin:annotations_annotator_changelist")
         return _to_outcome(project, before, keys)
@@ -118,21 +118,21 @@ def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpRe
             preview = {"preview": preview_exclusion(project, keys)}
     form = (WeightForm if decision == "weigh" else ReasonForm)(request)
     title = f"{about.label}{' for' * (decision == 'weigh')} {who}"
-    last = curating.last_decision(project, annotators)
+    last = curation.last_decision(project, annotators)
     page = form_page(request, form, submit, button=about.label, title=title, effect=about.effect, last=last, **preview)
     return _about(page, annotators)
 
 
 @project_page("decisions/undo/", name="undo_decision")
 def undo_page(request: HttpRequest, project: Project) -> HttpResponseBase:
-    entries = list(curating.decisions_of(project).filter(pk__in=keys_in(request, "entries")))
+    entries = list(curation.decisions_of(project).filter(pk__in=keys_in(request, "entries")))
     keys = [entry.details["annotator"] for entry in entries]
     if not (annotators := list(Annotator.objects.filter(project=project, pk__in=keys).order_by("pk"))):
         raise Http404
 
     def submit(reason: str) -> HttpResponse:
         before = latest_fit(project)
-        curating.undo_all(entries, actor=request.user.get_username(), reason=reason)
+        curation.undo_all(entries, actor=request.user.get_username(), reason=reason)
         return _to_outcome(project, before, keys)
 
     title, effect = f"Undo {len(entries)} decisions", "Each will be as they were before their last decision."

@@ -9,7 +9,7 @@ from django.db import migrations
 from django.db.models import Q
 from django.utils import timezone
 
-from tiebreak.jobs.keys import job_key
+from tiebreak.jobs.models import job_key
 
 VOTES, LINES, THUMBS = "annotations.judgment", "router.storedline", "feedback.event"
 REVIEW = "review_versions"

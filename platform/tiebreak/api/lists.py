@@ -14,8 +14,8 @@ from rest_framework.exceptions import NotFound
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
+from tiebreak import values
 from tiebreak.errors import BadInput, unknown_name
-from tiebreak.files import values
 from tiebreak.projects.vocabulary import Vocabulary
 
 WHOLE_NUMBER = re.compile(r"[0-9]{1,18}")

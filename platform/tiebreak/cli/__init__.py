@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 
 # These start without Django. Each module has `main(arguments)`.
-STANDALONE = {"doctor": "tiebreak.monitoring.doctor", "rank": "learning.logs.command"}
+STANDALONE = {"doctor": "tiebreak.monitoring.doctor", "rank": "learning.offline.command"}
 PACKAGES = ("tiebreak", "annotations", "learning", "routing")
 
 

@@ -85,7 +85,7 @@ def rows_with_copies(
     if issubclass(place.model, Imported):
         copies = retraction.copies_of(project, place.model).filter(data__icontains=clue)
         for page in bulk.pages(copies, "data", size=PAGE):
-            yield from ((retraction.decode(place.model, data), copy) for copy, data in page)
+            yield from ((retraction.decode_copy(place.model, data), copy) for copy, data in page)
 
 
 def remove(project: Project, hits: Sequence[Hit], *, keep_rows: bool) -> None:

@@ -11,18 +11,17 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.cells import badge
-from tiebreak.admin.corrections import correction_page, reason_field
 from tiebreak.admin.current import page_url
-from tiebreak.admin.forms import PageForm, form_page
-from tiebreak.admin.pages import project_page, render_page
-from tiebreak.admin.panels import Shortcut, shortcuts
+from tiebreak.admin.display import badge
+from tiebreak.admin.forms import PageForm, form_page, reason_field
+from tiebreak.admin.pages import Shortcut, project_page, render_page, shortcuts
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction, uploads
 from tiebreak.files.kinds import importer_for, importers
 from tiebreak.files.models import Import
 from tiebreak.files.options import DEFAULT_KIND, HELP, NEW, PLAIN_OPTIONS, SAME, VOUCHES, ImportOptions
 from tiebreak.files.uploads import Preview, preview
+from tiebreak.jobs.admin import correction_page
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 

@@ -18,25 +18,30 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
-from tiebreak.api.corrections import TAGS, Counts, Reasoned, Report
-from tiebreak.api.errors import TooLarge
-from tiebreak.api.fields import Body
-from tiebreak.api.filters import NameFilter
-from tiebreak.api.pagination import NewestFirst
-from tiebreak.api.parsers import FileBodyParser, JSONObjectParser, check_value
-from tiebreak.arguments import repeated, unique_keys
-from tiebreak.commands import assignment
-from tiebreak.errors import BadInput
+from tiebreak.api.bodies import (
+    CORRECTION_TAGS,
+    Body,
+    Counts,
+    FileBodyParser,
+    JSONObjectParser,
+    Reasoned,
+    Report,
+    TooLarge,
+    check_value,
+)
+from tiebreak.api.lists import NameFilter, NewestFirst
+from tiebreak.cli.terminal import assignment
+from tiebreak.errors import BadInput, repeated, unique_keys
 from tiebreak.files import retraction
 from tiebreak.files.kinds import importers
 from tiebreak.files.models import Import
 from tiebreak.files.options import DEFAULT_KIND, HELP, IDENTICAL, PLAIN_OPTIONS, VOUCHES, ImportOptions
 from tiebreak.files.readers import MAX_FILE_BYTES
 from tiebreak.files.uploads import rejects_response, start_import
-from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.projects.models import Role
 from tiebreak.projects.vocabulary import Vocabulary, stored
+from tiebreak.values import ANNOTATOR_KINDS, DATE_ORDERS
 
 FILE_TYPES = (
     "application/x-ndjson",
@@ -184,21 +189,21 @@ class Retraction(Imports):
         return accepted(self.request, retraction.start_retraction(batch, undo=undo, actor=self.member.name, **given))
 
 
-@extend_schema(tags=TAGS, request=Reasoned, responses={202: JobSerializer})
+@extend_schema(tags=CORRECTION_TAGS, request=Reasoned, responses={202: JobSerializer})
 class Retract(Retraction):
     @extend_schema(summary="Retract an import")
     def post(self, request: Request, pk: int) -> Response:
         return self.start(Reasoned, undo=False)
 
 
-@extend_schema(tags=TAGS, request=RestoreSerializer, responses={202: JobSerializer})
+@extend_schema(tags=CORRECTION_TAGS, request=RestoreSerializer, responses={202: JobSerializer})
 class Restore(Retraction):
     @extend_schema(summary="Undo a retraction")
     def post(self, request: Request, pk: int) -> Response:
         return self.start(RestoreSerializer, undo=True)
 
 
-@extend_schema(tags=TAGS, request=None, responses=RetractionReportSerializer)
+@extend_schema(tags=CORRECTION_TAGS, request=None, responses=RetractionReportSerializer)
 class RetractionPreview(Retraction):
     undo = False
 

@@ -8,7 +8,7 @@ from django.db import connection, models
 from django.db.models import Q
 from django.utils import timezone
 
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.projects.models import NAME_LENGTH, Member, Project
 
 M = TypeVar("M", bound=models.Model)

@@ -19,9 +19,10 @@ from typing import IO, Any
 from django.db import transaction
 from django.utils import timezone
 
-from tiebreak import bulk
+from tiebreak import values
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput
-from tiebreak.files import provenance, values
+from tiebreak.files import provenance
 from tiebreak.files.kinds import Importer, check_options, importer_for
 from tiebreak.files.models import Import
 from tiebreak.files.options import ImportOptions

@@ -7,10 +7,10 @@ from typing import Any
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
-from tiebreak import bulk
+from tiebreak.db import bulk
+from tiebreak.db.locks import exclusive
 from tiebreak.files.kinds import importer_for
 from tiebreak.files.models import HIDDEN, Import, Imported, Provenance, RetractedRow
-from tiebreak.locks import exclusive
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 

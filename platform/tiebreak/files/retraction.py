@@ -14,15 +14,14 @@ from django.db import models, transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
-from tiebreak import bulk
+from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import provenance
 from tiebreak.files.kinds import Retractor, StoredRow, importer_for
 from tiebreak.files.models import HIDDEN, Import, Imported, Provenance, RetractedRow
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
@@ -320,4 +319,4 @@ def _audit(batch: Import, action: str, report: dict[str, Any], actor: str, reaso
     audit.record_correction(batch.project, actor, action, batch.files, reason=reason, **counts)
 
 
-registry.register(JOB, run_retraction, label="Retract or restore an import")
+queue.register(JOB, run_retraction, label="Retract or restore an import")

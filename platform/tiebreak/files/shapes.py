@@ -10,8 +10,8 @@ from typing import Any
 from tiebreak.errors import BadInput
 from tiebreak.files.readers import Reader
 from tiebreak.files.readers.records import Cleaner
-from tiebreak.files.values import bare
 from tiebreak.text import shorten
+from tiebreak.values import bare
 
 Fields = dict[str, Any]
 SAMPLE_ROWS = 200

@@ -18,7 +18,6 @@ from django.dispatch import receiver
 from django.http import FileResponse, Http404
 from django.utils import timezone
 
-from tiebreak.erasure.residue import text_erased
 from tiebreak.errors import BadInput
 from tiebreak.files.drafts import scratch_folder
 from tiebreak.files.kinds import check_options, importer_for
@@ -27,11 +26,11 @@ from tiebreak.files.pipeline import Examples, FileParser, Rejects, cell_text, im
 from tiebreak.files.readers import Reader, Source
 from tiebreak.files.readers.sources import check_size
 from tiebreak.files.shapes import Fields, Hints, Sample, take_sample
-from tiebreak.jobs import registry
-from tiebreak.jobs.context import JobContext
+from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.queue import enqueue
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.projects.models import Member, Project
+from tiebreak.projects.places import text_erased
 from tiebreak.text import shorten
 
 JOB = "import"
@@ -184,4 +183,4 @@ def forget_examples(project: Project, **_: Any) -> None:
         project.jobs.filter(pk=pk).update(result={**(result or {}), "examples": []})
 
 
-registry.register(JOB, import_upload, label="Import a file")
+queue.register(JOB, import_upload, label="Import a file")

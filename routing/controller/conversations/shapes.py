@@ -13,10 +13,10 @@ from functools import cache
 from typing import Any
 
 from routing.controller.engine.samples import LARGEST_NUMBER, NO_TOOL, Tool
+from tiebreak import values
 from tiebreak.chat import SCHEMA_KEYS
 from tiebreak.embedded_json import calls_in, decode, leading_values, structure
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.files.shapes import Fields, list_columns
 from tiebreak.text import shorten
 

@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from annotations.formats.rows import content_key
+from annotations.keys import content_key
 from routing.controller.conversations.shapes import FEATURE, PAIR, read_label, read_tools, reshape, with_called_tools
 from routing.controller.engine.samples import BY_NAME, LARGEST_NUMBER, NO_TOOL, Labels, Mood, Sample, Tool, check_labels
+from tiebreak import values
 from tiebreak.chat import Message, bare, called, image_paths, read_log, to_json
 from tiebreak.embedded_json import decode, structure
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 from tiebreak.files.shapes import Fields
 from tiebreak.text import shorten
 

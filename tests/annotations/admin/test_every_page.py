@@ -12,9 +12,9 @@ from annotations.models import Annotator, Assignment, Comparison, Judgment
 from support.rows import row
 from tiebreak.admin.base import ProjectAdmin
 from tiebreak.admin.pages import pages
-from tiebreak.projects.configuring import configure, find_or_create_project
+from tiebreak.projects.configuration import configure, find_or_create_project
+from tiebreak.projects.credentials import issue_token
 from tiebreak.projects.invites import create_invite
-from tiebreak.projects.tokens import issue_token
 
 HOSTILE = "<img src=x onerror=alert(1)>classified"
 ADMINS = [each for each in admin.site._registry.values() if isinstance(each, ProjectAdmin)]

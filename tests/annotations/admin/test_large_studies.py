@@ -4,9 +4,9 @@ from django.utils import timezone
 
 from annotations import totals, vocabulary
 from support.rows import row
-from tiebreak.admin import lists
+from tiebreak.admin import base
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 
 def test_labels_are_those_of_the_projects_published_rows(project, load, command, jsonl):
@@ -53,6 +53,6 @@ def test_counts_stop_at_the_limit(load, signed_in, monkeypatch):
     load([row(number) for number in range(5)])
     web = signed_in("curator")
     assert "5 comparisons want votes" in web.get("/admin/p/study/").text
-    monkeypatch.setattr(lists, "COUNT_LIMIT", 4)
+    monkeypatch.setattr(base, "COUNT_LIMIT", 4)
     assert "4+ comparisons want votes" in web.get("/admin/p/study/").text
     assert "4+ want votes" in web.get("/admin/p/study/queue/").text

@@ -7,8 +7,8 @@ from django.utils import timezone
 from annotations.admin.overview import votes_per_day
 from annotations.models import Comparison
 from support.rows import row
-from tiebreak.admin.panels import suggest
-from tiebreak.projects.configuring import configure
+from tiebreak.admin.pages import suggest
+from tiebreak.projects.configuration import configure
 
 
 def test_the_next_step_follows_the_study(project, load):

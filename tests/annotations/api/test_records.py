@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.rows import row
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 
 STUDY = "/api/v1/projects/study/"
 

@@ -2,7 +2,7 @@ import pytest
 
 from annotations.models import Annotator, Judgment, Response
 from support.rows import row
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 from tiebreak.projects.models import Project
 
 

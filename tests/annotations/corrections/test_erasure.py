@@ -22,14 +22,12 @@ from support.crowd import new_annotator, vote_on_next
 from support.results import exported, tables_holding
 from support.routing import PRICES, scored
 from support.rows import row
-from tiebreak.erasure.needle import Needle
-from tiebreak.erasure.places import all_places
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.uploads import start_import
-from tiebreak.jobs.queue import run_now
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run, run_now
 from tiebreak.progress import silent
 from tiebreak.projects.members import add_member
+from tiebreak.projects.places import Needle, all_places
 
 ADDRESS = "quentin.zyx@example.org"
 CALL = {"content": "", "tool_calls": [{"function": {"name": "send", "arguments": {"to": ADDRESS}}}]}

@@ -5,10 +5,10 @@ from django.db import connection
 from annotations import adjudication
 from annotations.leasing import lease_next
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
+from learning.feedback.events import record_events
 from learning.feedback.jobs import UPDATE
 from learning.feedback.models import Event, Posterior
-from learning.feedback.recording import record_events
-from learning.loading import load_votes
+from learning.refit.load import load_votes
 from routing.controller.models import Conversation
 from routing.router.batches import quarantine
 from routing.router.models import Batch, StoredLine
@@ -19,7 +19,7 @@ from support.results import results
 from support.rows import row
 from tiebreak.files import retraction
 from tiebreak.files.models import Import, Provenance, RetractedRow
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
 
 GOOD = [row(number, preference=2, annotator=name) for number in range(6) for name in "xyz"] + [row(6)]

@@ -14,7 +14,7 @@ from support.rows import row
 from tiebreak.errors import Conflict
 from tiebreak.files import retraction
 from tiebreak.files.models import Import
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 
 def test_an_answer_on_a_comparison_that_a_killed_retraction_hid_is_a_conflict(project, load):

@@ -4,7 +4,7 @@ from annotations.crowds.entry import create_link
 from annotations.models import Comparison, Gold
 from support.rows import row
 from support.workers import TERMS
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from support.crowd import vote_on_next
 from support.rows import row
 from tiebreak.errors import Conflict
 from tiebreak.projects import audit
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
+from tiebreak.projects.credentials import issue_token, member_for_token
 from tiebreak.projects.members import add_member
-from tiebreak.projects.tokens import issue_token, member_for_token
 
 
 def tables_with(text):

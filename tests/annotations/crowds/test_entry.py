@@ -18,9 +18,9 @@ from support.crowd import at_once, new_annotator
 from support.rows import row
 from support.workers import TERMS, URL, answer, enter
 from tiebreak.errors import Conflict
-from tiebreak.projects.configuring import configure, find_or_create_project
+from tiebreak.projects.configuration import configure, find_or_create_project
+from tiebreak.projects.credentials import issue_token
 from tiebreak.projects.invites import create_invite
-from tiebreak.projects.tokens import issue_token
 
 
 def test_nothing_is_stored_before_consent_and_a_missing_id_is_asked_for(link, client):

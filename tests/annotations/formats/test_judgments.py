@@ -4,8 +4,8 @@ import random
 import pytest
 from django.core.management import CommandError
 
-from annotations.checks.gold import promote
-from annotations.curating import decide
+from annotations.curation import decide
+from annotations.gold.questions import promote
 from annotations.models import Annotator, Comparison, Gold
 from support.crowd import new_annotator
 from support.rows import row

@@ -1,9 +1,9 @@
 import pytest
 
 import learning
+from annotations.blinding import names_itself
 from annotations.formats import spellings
 from annotations.models import Annotator, Judgment, Prompt, Response
-from annotations.self_naming import names_itself
 from tests.support.rows import row
 
 WIDE = "".join(chr(ord(letter) + 0xFEE0) for letter in "oak-2")

@@ -9,10 +9,10 @@ from django.core.management import CommandError
 from annotations.formats.verdicts import Scale, Verdict, read_phrase
 from annotations.models import Judgment
 from learning import rank
-from tiebreak.admin.advice import for_page
+from tiebreak.admin.display import for_page
 from tiebreak.errors import BadInput
-from tiebreak.files.forms import ReviewForm
-from tiebreak.jobs.running import run
+from tiebreak.files.admin import ReviewForm
+from tiebreak.jobs.worker import run
 
 MODELS = {"model_a": "ash", "model_b": "elm"}
 

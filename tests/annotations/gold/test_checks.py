@@ -12,7 +12,7 @@ from annotations.voting import Vote, cast_vote, revisable_vote, skip
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
 from tiebreak.errors import Conflict
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 
 @pytest.fixture(autouse=True)

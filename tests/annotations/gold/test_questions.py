@@ -1,10 +1,10 @@
 import pytest
 from django.core.management import CommandError
 
-from annotations.formats.importing import GoldImporter
+from annotations.imports.kinds import GoldImporter
 from annotations.models import Comparison, Gold
 from support.rows import row
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 
 API = "/api/v1/projects/study/gold/"
 WRITTEN = {"prompt": "<i>2 + 2?", "response_a": "4", "response_b": "5", "winner": "a", "explanation": "<i>Sums."}

@@ -5,7 +5,7 @@ import json
 import pytest
 from django.core.management import CommandError
 
-from annotations import adjudicating
+from annotations import adjudication
 from annotations.models import Comparison, Judgment
 from support.crowd import new_annotator, vote_on_next
 from support.results import exported
@@ -26,7 +26,7 @@ def mixed(project, load):
     rich = [row(prompt=CHAT, preference=2), row(8, response_a=CALL, preference=1, time="2025-01-01T10:00:00.5Z")]
     bare = [{"model_a": "model-alpha", "model_b": "model-beta", "preference": 1, "count": 4}]
     load([*graded, *others, *rich, *bare, {**bare[0], "prompt": "A prompt with no responses"}])
-    adjudicating.rule(Comparison.objects.get(prompt__text="Question 2?"), "a", actor="test")
+    adjudication.rule(Comparison.objects.get(prompt__text="Question 2?"), "a", actor="test")
 
 
 @pytest.mark.parametrize("spell", [lambda number: f"{number:032x}", lambda number: f"{number:x}".ljust(32, "0")])

@@ -9,8 +9,8 @@ from django.core.management import CommandError
 from annotations.models import Comparison, Judgment, Prompt, Response
 from learning import rank
 from tiebreak.files.options import ImportOptions
-from tiebreak.files.previewing import preview
-from tiebreak.files.reading import Source
+from tiebreak.files.readers import Source
+from tiebreak.files.uploads import preview
 
 QUESTIONS = ["Capital of France?", "Hello"]
 

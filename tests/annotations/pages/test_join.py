@@ -6,7 +6,7 @@ from django.template.loader import render_to_string
 from django.test import Client
 from django.utils import timezone
 
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 from tiebreak.projects.invites import create_invite
 from tiebreak.projects.members import change_member
 

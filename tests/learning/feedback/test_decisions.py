@@ -5,7 +5,7 @@ from learning.feedback.events import record_events
 from learning.feedback.jobs import update
 from learning.feedback.models import Choice, Event, Posterior
 from support.feedback import contest, thumb
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 
 URL = "/api/v1/projects/study/feedback/"
 

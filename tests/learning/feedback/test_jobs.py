@@ -7,9 +7,9 @@ from django.utils import timezone
 from learning.feedback import jobs
 from learning.feedback.models import Policy, Posterior
 from support.feedback import contest, thumb
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 
 @pytest.mark.parametrize("decay", ["exponential", "step"])

@@ -3,7 +3,7 @@ import pytest
 from learning.demo import simulation, steps
 from learning.feedback.models import Summary
 from support.feedback import thumb
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 
 @pytest.mark.parametrize(("decay", "alpha", "beta"), [("exponential", 2.25, 1.01), ("step", 2.5, 1.25), ("none", 3, 2)])

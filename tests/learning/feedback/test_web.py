@@ -5,7 +5,7 @@ from learning.feedback import jobs, rules
 from learning.feedback.jobs import train, update
 from learning.feedback.models import Category, Choice, Event, Snapshot
 from support.feedback import contest, thumb
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 
 URL = "/api/v1/projects/study/feedback/"
 HOSTILE = "<img src=x onerror=alert(1)>"

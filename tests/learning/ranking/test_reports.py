@@ -5,11 +5,11 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from annotations import adjudicating
+from annotations import adjudication
 from annotations.models import Comparison
 from support.rows import row
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 
 STUDY = "/api/v1/projects/study/"
 ROUTE = "/api/v1/projects/study/leaderboard/"
@@ -179,7 +179,7 @@ def test_the_page_says_what_it_cannot_filter_by(dated, signed_in, query):
 
 
 def test_a_large_project_refuses_a_misspelt_category_at_once(dated, api, monkeypatch):
-    monkeypatch.setattr("annotations.totals.SUMMED_AT_ONCE", 1)
+    monkeypatch.setattr("annotations.totals.LARGE_PROJECT_ROWS", 1)
     assert list(api("viewer").get(ROUTE, {"category": "x"}).json()) == ["category"]
 
 
@@ -191,7 +191,7 @@ def test_the_export_form_lists_the_categories(load, signed_in):
 
 def rule_for_b(project):
     for comparison in Comparison.objects.filter(project=project):
-        adjudicating.rule(comparison, "b", actor="test")
+        adjudication.rule(comparison, "b", actor="test")
 
 
 def exported(command, tmp_path, name, *flags):

@@ -5,7 +5,7 @@ import pytest
 from annotations.models import Prompt, Response
 from learning.ranking.models import Strength
 from support.rows import row
-from tiebreak.projects.configuring import configure, find_or_create_project
+from tiebreak.projects.configuration import configure, find_or_create_project
 
 
 def test_a_service_gets_ranked_responses_rewards_and_probabilities(project, load, api, command):

@@ -13,10 +13,9 @@ from learning.ranking import slices
 from learning.ranking.models import Tally
 from support.rows import row
 from tiebreak.jobs.models import Job, Status
-from tiebreak.jobs.queue import run_now
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run, run_now
 from tiebreak.progress import silent
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 from tiebreak.projects.members import add_member
 
 ROUTE = "/api/v1/projects/study/leaderboard/"
@@ -27,7 +26,7 @@ def study(project, load, command, monkeypatch):
     """Fits a project that counts as large under some settings, and returns a way to vote in it."""
 
     def start(**settings):
-        monkeypatch.setattr("annotations.totals.SUMMED_AT_ONCE", 10)
+        monkeypatch.setattr("annotations.totals.LARGE_PROJECT_ROWS", 10)
         configure(project, {"min_seconds": 0, "overlap": 5, "gold_rate": 0, **settings}, actor="test")
         chance, now = random.Random(0), timezone.now()
         load(

@@ -7,7 +7,7 @@ from annotations.voting import Vote, cast_vote
 from learning import tables
 from learning.refit.load import load_votes
 from support.rows import row
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 
 
 @pytest.fixture(autouse=True)

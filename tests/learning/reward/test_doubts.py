@@ -1,4 +1,4 @@
-from annotations import adjudicating
+from annotations import adjudication
 from learning.reward.training import standing_doubts
 from learning.stats import gate
 
@@ -6,10 +6,10 @@ from .study import vote
 
 
 def test_a_wrong_vote_is_queued_until_it_is_ruled_on(trained, project, reward):
-    (comparison,) = adjudicating.queue(project, "doubted")
+    (comparison,) = adjudication.queue(project, "doubted")
     assert comparison.prompt.text == "Question 7?"
-    adjudicating.rule(comparison, "a", actor="curator")
-    assert not adjudicating.queue(project, "doubted")
+    adjudication.rule(comparison, "a", actor="curator")
+    assert not adjudication.queue(project, "doubted")
     reward("train")
     assert not standing_doubts(project)
 

@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import CommandError
 
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 from .study import BAD, GOOD, REWARD, is_held_out, vote
 

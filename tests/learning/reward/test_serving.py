@@ -9,8 +9,8 @@ from django.core.management import CommandError
 from annotations.models import Response
 from learning.reward.evaluation import EVALUATE
 from learning.reward.serving import SCORE
-from learning.selection import priors
-from tiebreak.jobs.queue import run_now
+from learning.selection import queue
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
 
 from .study import BAD, GOOD, REWARD, TRIAL, vote
@@ -44,10 +44,10 @@ def test_the_prior_reads_stored_scores_and_asks_for_missing_ones(trained, projec
     load([TRIAL])
     ids = np.array(Response.objects.order_by("pk").values_list("pk", flat=True))
     project.jobs.all().delete()
-    assert np.isnan(priors.rewards_of(project, ids)).tolist() == [False] * 120 + [True] * 2
+    assert np.isnan(queue.prior_rewards(project, ids)).tolist() == [False] * 120 + [True] * 2
     assert project.jobs.filter(kind=SCORE, queue="training").count() == 1
     assert run_now(SCORE, project, progress=silent)["scored"] == 2
-    assert priors.rewards_of(project, ids).tolist() == [one["score"] for one in reward("score")["scores"]]
+    assert queue.prior_rewards(project, ids).tolist() == [one["score"] for one in reward("score")["scores"]]
 
 
 def test_the_api(trained, api, project):

@@ -5,8 +5,8 @@ from learning.encoder.encoders import DEFAULT
 from learning.reward.dataset import load_dataset
 from learning.reward.training import TRAIN
 from tiebreak.errors import BadInput
-from tiebreak.jobs.queue import cancel, run_now
-from tiebreak.jobs.running import run
+from tiebreak.jobs.queue import cancel
+from tiebreak.jobs.worker import run, run_now
 from tiebreak.progress import silent
 
 from .study import is_held_out, vote
@@ -63,7 +63,7 @@ def test_gold_excluded_and_textless_votes_are_left_out(load, project):
 
 
 def test_cancelling_stores_nothing(load, reward, project, monkeypatch):
-    monkeypatch.setattr("tiebreak.jobs.context.PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("tiebreak.jobs.queue.PROGRESS_SECONDS", 0)
     load([vote(number) for number in range(9)])
     with pytest.raises(BadInput, match="cancelled"):
         run_now(TRAIN, project, progress=lambda _, __, doing: "epoch 2" in doing and cancel(project.jobs.first()))

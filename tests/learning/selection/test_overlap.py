@@ -1,13 +1,13 @@
 import pytest
 
-from annotations import adjudicating
-from annotations.curating import decide
+from annotations import adjudication
+from annotations.curation import decide
 from annotations.leasing import lease_next
 from annotations.models import Annotator, Comparison
 from annotations.voting import Vote, cast_vote
 from support.crowd import at_once, new_annotator
 from support.rows import row
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_revision_decides_again_and_a_ruling_ends_it(project, adaptive):
     assert state() == (2, 3)
     third = new_annotator(project, "annotator-3")
     held = lease_next(third)[0]
-    adjudicating.rule(Comparison.objects.get(), "a", actor="test", reason="Clear")
+    adjudication.rule(Comparison.objects.get(), "a", actor="test", reason="Clear")
     cast_vote(third, held, Vote(0))
     assert state() == (3, 0)
 

@@ -7,18 +7,17 @@ from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
-from annotations.leasing import lease_next
+from annotations.leasing import lease_next, most_urgent
 from annotations.models import Comparison, Response
-from annotations.queue import most_urgent
 from learning.selection import queue
 from learning.selection.queue import queued
 from learning.selection.spending import outlook_of
 from learning.stats.selection.strategies import STRATEGIES
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
-from tiebreak import bulk
-from tiebreak.locks import exclusive
-from tiebreak.projects.configuring import configure
+from tiebreak.db import bulk
+from tiebreak.db.locks import exclusive
+from tiebreak.projects.configuration import configure
 
 
 @pytest.fixture

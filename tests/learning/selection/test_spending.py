@@ -8,9 +8,9 @@ from learning.selection.spending import Amount, outlook_of
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
-from tiebreak.projects.configuring import configure
+from tiebreak.projects.configuration import configure
 
 
 @pytest.fixture

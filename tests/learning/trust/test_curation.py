@@ -3,16 +3,16 @@ import random
 import pytest
 from django.core.management import CommandError
 
-from annotations import curating
+from annotations import curation
 from annotations.models import Annotator, Comparison, PreferencePair
 from learning.ranking.models import latest_fit
 from learning.trust import conduct
 from learning.trust.admin import decisions
 from support.disputed import swayed_study
 from support.rows import row
-from tiebreak.admin.panels import suggest
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.admin.pages import suggest
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 
 LIST = "/admin/p/study/annotations/annotator/"
 STUDY = "/api/v1/projects/study/"
@@ -199,9 +199,9 @@ def test_a_decision_that_lands_while_the_form_waits_for_its_lock_is_not_replaced
 ):
     def overtaken(annotator):
         monkeypatch.undo()
-        curating.decide(project, [annotator], "suspend", actor="another", reason="Cheats")
+        curation.decide(project, [annotator], "suspend", actor="another", reason="Cheats")
 
-    monkeypatch.setattr(curating, "lock_annotator", overtaken)
+    monkeypatch.setattr(curation, "lock_annotator", overtaken)
     asked = signed_in("curator").post(f"/admin/p/study/decide/trust/?ids={lefty.pk}", {"reason": "Fine", "seen": 0})
     assert "another decided “suspend annotator” for lefty: Cheats" in asked.text
     assert Annotator.objects.get(pk=lefty.pk).status != "trusted"

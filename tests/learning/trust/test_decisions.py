@@ -1,6 +1,6 @@
 import pytest
 
-from annotations import curating
+from annotations import curation
 from annotations.models import Annotator, Comparison, Judgment, PreferencePair
 from support.crowd import new_annotator
 from support.rows import row
@@ -29,7 +29,7 @@ def results(command):
 
 def decide(project, name, decision, **more):
     annotators = [Annotator.objects.get(project=project, name=name)]
-    return curating.decide(project, annotators, decision, actor="curator", reason="Checked by hand", **more)
+    return curation.decide(project, annotators, decision, actor="curator", reason="Checked by hand", **more)
 
 
 def test_excluding_equals_never_importing_and_reinstating_restores(project, load, command, jsonl, results):
@@ -77,21 +77,21 @@ def test_automatic_suspension_is_a_setting_and_yields_to_a_curator(project, load
     assert status_after_fit() == "suspended"
     entry = AuditEntry.objects.get(actor="trust model")
     assert "picked left in 100% of 40 votes" in entry.reason
-    curating.undo(entry, actor="curator", reason="Their screen was broken")
+    curation.undo(entry, actor="curator", reason="Their screen was broken")
     assert status_after_fit() == "active"
 
 
 def test_a_decision_needs_a_reason_and_only_the_latest_can_be_undone(project, load):
     load([row(winner="a", annotator="x")])
     with pytest.raises(BadInput, match="reason"):
-        curating.decide(project, Annotator.objects.all(), "watch", actor="curator", reason=" ")
+        curation.decide(project, Annotator.objects.all(), "watch", actor="curator", reason=" ")
     with pytest.raises(BadInput, match="weight"):
         decide(project, "x", "weigh", weight=float("nan"))
     (first,), (second,) = decide(project, "x", "weigh", weight=0.3), decide(project, "x", "watch")
     with pytest.raises(Conflict):
-        curating.undo(first, actor="curator", reason="A slip")
+        curation.undo(first, actor="curator", reason="A slip")
     for entry in (second, first):
-        curating.undo(entry, actor="curator", reason="A slip")
+        curation.undo(entry, actor="curator", reason="A slip")
     assert Annotator.objects.values_list("status", "fixed_weight").get() == ("active", None)
 
 

@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from annotations.curating import decide
+from annotations.curation import decide
 from annotations.models import Judgment
 from learning.encoder.encoders import pin
 from learning.stats.gate import Verdict
@@ -14,8 +14,8 @@ from learning.versions.swapping import Candidate, roll_back, submit
 from support.crowd import at_once
 from support.rows import row
 from tiebreak.errors import Conflict
-from tiebreak.jobs import registry
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs import models, queue
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
 
 
@@ -32,9 +32,9 @@ def train(project, monkeypatch):
         against = None if given.pop("first", False) else active_version(project, "toy")
         return submit(context, "toy", Verdict(given.pop("decision"), "Because."), candidate, against=against, **given)
 
-    monkeypatch.setitem(registry.KINDS, "toy", None)
-    del registry.KINDS["toy"]
-    registry.register("toy", job, label="Toy")
+    monkeypatch.setitem(models.KINDS, "toy", None)
+    del models.KINDS["toy"]
+    queue.register("toy", job, label="Toy")
     return lambda value, decision="swap", **more: run_now(
         "toy", project, {"value": value, "decision": decision, **more}, progress=silent
     )

@@ -4,7 +4,7 @@ from django.core.management import call_command
 from django.db import transaction
 from drf_spectacular.generators import SchemaGenerator
 
-from annotations import curating
+from annotations import curation
 from annotations.models import Annotator, Comparison, Gold
 from learning.feedback import rules
 from routing.router.models import Batch
@@ -61,7 +61,7 @@ def test_each_example_on_the_docs_page_is_accepted_in_the_demo_project(api, monk
         "assignments": curator.post(f"{DEMO}assignments/").json()["id"],
         "gold": Gold.objects.earliest("pk").pk,
         "annotators": annotator.pk,
-        "decisions": curating.decide(demo, [annotator], "trust", actor="test", reason="A test")[0].pk,
+        "decisions": curation.decide(demo, [annotator], "trust", actor="test", reason="A test")[0].pk,
         "comparisons": Comparison.objects.filter(gold=None).earliest("pk").pk,
         "versions": demo.versions.earliest("pk").pk,
         "router-batches": Batch.objects.earliest("pk").pk,

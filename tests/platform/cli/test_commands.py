@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, get_commands, load_command_class
 
-from learning.logs.command import main as rank
+from learning.offline.command import main as rank
 from support.rows import row
 from tiebreak.cli import PACKAGES, main
 

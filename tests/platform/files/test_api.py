@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from annotations.models import Comparison, Prompt
 from support.rows import row
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 IMPORTS = "/api/v1/projects/study/imports/"
 LINES = "".join(json.dumps(row(number, question=f"Mapped {number}")) + "\n" for number in range(3)).encode()

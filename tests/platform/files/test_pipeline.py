@@ -13,8 +13,8 @@ from tiebreak.files import options, pipeline
 from tiebreak.files.models import Import
 from tiebreak.files.readers import Source
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 from tiebreak.projects.models import Project
 
 TABLES = (Prompt, Response, Comparison, Judgment, Annotator)

@@ -11,8 +11,8 @@ from support.rows import row
 from tiebreak.files.models import StoredFile
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.uploads import import_upload, start_import
-from tiebreak.jobs.context import JobContext
-from tiebreak.jobs.running import claim, put_back, run
+from tiebreak.jobs.queue import JobContext
+from tiebreak.jobs.worker import claim, put_back, run
 
 
 @pytest.fixture

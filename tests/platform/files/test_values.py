@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tiebreak import values
 from tiebreak.errors import BadInput
-from tiebreak.files import values
 
 
 @pytest.mark.parametrize(

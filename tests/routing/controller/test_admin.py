@@ -2,8 +2,8 @@ from routing.controller import replay
 from routing.controller.jobs import TRAIN
 from routing.controller.models import Conversation
 from support.agent import API, FRESH, IMPORTED, chat
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 
 MARKUP = "<img src=x>secret"
 LIST = "/admin/p/study/controller/conversation/"

@@ -1,7 +1,7 @@
 import pytest
 
 from support.agent import API, FRESH, chat
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 SLEEP, HAIKU = chat("I need somewhere to sleep in Graz", id=7), chat("Write a haiku about the weather in Graz")
 

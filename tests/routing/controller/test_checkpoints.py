@@ -8,9 +8,8 @@ from routing.controller.models import Checkpoint
 from support.agent import FRESH
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.queue import cancel, enqueue, run_now
-from tiebreak.jobs.recovery import recover
-from tiebreak.jobs.running import claim, execute
+from tiebreak.jobs.queue import cancel, enqueue
+from tiebreak.jobs.worker import claim, execute, recover, run_now
 
 ALL = [1, 2, 3]
 

@@ -11,8 +11,8 @@ from routing.controller.training_data import count_samples, data_revision, store
 from tiebreak.errors import BadInput
 from tiebreak.files.models import Import
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 
 KIND = ("--kind", "conversations")
 CALL = {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "search", "arguments": "{bad"}}]}

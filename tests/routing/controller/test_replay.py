@@ -8,7 +8,7 @@ from routing.controller.conversations.transcripts import samples_of
 from routing.controller.engine.dataset import TRAIN, part_of
 from routing.controller.replay import draw_indexes, surprise_of
 from support.agent import API, FRESH, IMPORTED, chat, poison
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.projects.configuration import find_or_create_project
 
 
 @pytest.fixture

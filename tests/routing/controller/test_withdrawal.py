@@ -6,7 +6,7 @@ from routing.controller import replay
 from routing.controller.jobs import TRAIN
 from routing.controller.serving import load_controller
 from support.agent import API, FRESH, chat
-from tiebreak.jobs.running import run
+from tiebreak.jobs.worker import run
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import pytest
 
 from routing.router.models import Batch, Route, StoredLine
 from support.routing import PRICES, fresh, scored
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 
 BASE = "/api/v1/projects/study/"
 EASY = "spelling grammar comma please"

@@ -8,7 +8,7 @@ from routing.router.models import Route, StoredLine
 from routing.router.training_data import GivenFiles, load_training_data
 from support.routing import PRICES, trajectory
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import Source
+from tiebreak.files.readers import Source
 from tiebreak.files.shapes import Hints, Sample
 from tiebreak.progress import silent
 

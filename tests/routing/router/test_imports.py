@@ -3,7 +3,7 @@ from django.core.management import CommandError
 
 from routing.router.models import RETRAIN
 from support.routing import fresh, scored
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
 
 

@@ -14,9 +14,9 @@ from routing.router.models import Route
 from routing.router.training_data import GivenFiles, load_training_data
 from support.routing import PRICES, scored
 from tiebreak.jobs.models import Job
-from tiebreak.jobs.running import run
-from tiebreak.jobs.sweeping import sweep
+from tiebreak.jobs.worker import run
 from tiebreak.progress import silent
+from tiebreak.workers import sweep
 
 BASE = "/api/v1/projects/study/"
 SECRET = "spelling of my diagnosis"

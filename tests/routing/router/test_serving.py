@@ -7,7 +7,7 @@ import pytest
 from routing.router.engine.policies import Tradeoff
 from routing.router.models import Price, Route
 from support.routing import PRICES, scored
-from tiebreak.monitoring.doctor.findings import CHECKS
+from tiebreak.monitoring.checks import CHECKS
 
 ROUTE = "/api/v1/projects/study/route/"
 EASY, HARD = "spelling grammar comma please", "theorem proof lemma please"

@@ -6,7 +6,7 @@ from learning.versions.swapping import activate
 from routing.router import engine
 from routing.router.models import RETRAIN, Batch, StoredLine
 from support.routing import EASY, HARD, fresh, inverted, scored
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
 
 KEYS = {"decision", "reason", "swapped", "paired", "baseline", "candidate", "improvement"}

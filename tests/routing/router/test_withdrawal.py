@@ -10,8 +10,8 @@ from routing.router.models import RETRAIN, Batch, Price
 from support.routing import PRICES, fresh, inverted, scored
 from support.rows import row
 from tiebreak.jobs.queue import enqueue
-from tiebreak.jobs.running import run
-from tiebreak.projects.configuring import find_or_create_project
+from tiebreak.jobs.worker import run
+from tiebreak.projects.configuration import find_or_create_project
 
 BASE = "/api/v1/projects/study/"
 

@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations.crowds.anonymisation import anonymise, find_annotator
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Command):

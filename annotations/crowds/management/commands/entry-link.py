@@ -4,10 +4,10 @@ from django.core.management import CommandParser
 
 from annotations.crowds.entry import TERMS, create_link, entry_url
 from annotations.crowds.models import EntryLink
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.errors import BadInput
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 from tiebreak.projects.credentials import revoke
 from tiebreak.text import shorten, storable
 

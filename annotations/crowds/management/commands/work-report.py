@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations.crowds.report import as_csv, work_report
-from tiebreak import commands
-from tiebreak.files.writing import replace_file
-from tiebreak.projects.configuring import find_project
+from tiebreak.cli import commands
+from tiebreak.files.writers import replace_file
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Command):

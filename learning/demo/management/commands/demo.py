@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from learning.demo.steps import ANNOTATOR, SLUG, annotator_link, load_demo
-from tiebreak import commands
+from tiebreak.cli import commands
 
 
 class Command(commands.Command):

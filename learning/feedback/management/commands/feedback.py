@@ -7,9 +7,9 @@ from learning.feedback.api import ChoiceSerializer
 from learning.feedback.comparisons import queue_event
 from learning.feedback.decisions import choose
 from learning.feedback.models import DEFAULT_BETA
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 from tiebreak.projects.models import Project
 
 MODES = {

@@ -8,17 +8,15 @@ from learning.reward.models import KIND
 from learning.reward.serving import SCORE, parse_query, project_scores, score_rows
 from learning.reward.training import TRAIN
 from learning.versions.swapping import roll_back
-from tiebreak import commands
-from tiebreak.arguments import unique_keys
-from tiebreak.files.options import WINNERS_HELP
-from tiebreak.files.reading import Source
-from tiebreak.files.rows import file_rows
+from tiebreak.cli import commands
+from tiebreak.cli.terminal import add_map
+from tiebreak.errors import unique_keys
+from tiebreak.files.options import WINNERS_HELP, add_verdict_options
+from tiebreak.files.readers import Source, file_rows
 from tiebreak.files.shapes import Hints
-from tiebreak.files.verdict_options import add_verdict_options
-from tiebreak.jobs.queue import run_now
+from tiebreak.jobs.worker import run_now
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
-from tiebreak.terminal import add_map
+from tiebreak.projects.configuration import find_project
 
 TRAINING_OPTIONS = ("encoder", "dry_run", "force")
 

@@ -4,13 +4,13 @@ from django.core.management import CommandParser
 
 from annotations.changes import refit_if_stale
 from annotations.corrections import KINDS, change_kind
-from annotations.curating import DECISIONS, decide
+from annotations.curation import DECISIONS, decide
 from learning.stats.ranking.standings import moved
 from learning.trust.decisions import find_annotators
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.errors import BadInput
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Command):

@@ -4,9 +4,9 @@ from django.core.management import CommandError, CommandParser
 
 from learning.versions.serving import find_version, list_versions
 from learning.versions.swapping import activate, reject
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Command):

@@ -10,12 +10,11 @@ from routing.controller.jobs import TRAIN
 from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
 from routing.controller.serving import evaluate, parse_query, predict
-from tiebreak import commands
-from tiebreak.files.reading import Source
-from tiebreak.files.rows import file_rows
-from tiebreak.jobs.queue import run_now
+from tiebreak.cli import commands
+from tiebreak.files.readers import Source, file_rows
+from tiebreak.jobs.worker import run_now
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 from tiebreak.text import shorten
 
 # The actions that each option is for.

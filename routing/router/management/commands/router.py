@@ -11,12 +11,11 @@ from routing.router.models import KIND
 from routing.router.prices import read_prices
 from routing.router.serving import ActiveRouter
 from routing.router.training import Plan, cause_of, retrain_from_files
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.errors import BadInput
-from tiebreak.files.reading import Source
-from tiebreak.files.rows import file_rows
+from tiebreak.files.readers import Source, file_rows
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import check_slug, find_project
+from tiebreak.projects.configuration import check_slug, find_project
 from tiebreak.projects.models import Project
 from tiebreak.text import storable
 

@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError
 
 from annotations.models import Comparison, Judgment, Prompt, Response
-from annotations.splits.hashes import spelled
+from annotations.splits.hashes import stored_chat_json
 from tiebreak import chat
 
 PAIR = {"prompt": "Sides?", "response_a": "Six.", "response_b": "Five.", "model_a": "alder", "model_b": "birch"}
@@ -110,4 +110,6 @@ def test_reasoning_is_told_from_the_answer_however_it_is_tagged(content, answer,
 
 def test_a_prompt_has_one_side_of_a_split_with_its_reasoning_and_without():
     turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]
-    assert spelled("", chat.to_json([turns[0], turns[1] | {"reasoning_content": "Greet."}])) == chat.to_json(turns)
+    assert stored_chat_json("", chat.to_json([turns[0], turns[1] | {"reasoning_content": "Greet."}])) == chat.to_json(
+        turns
+    )

@@ -4,20 +4,19 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from tiebreak import commands
-from tiebreak.arguments import unique_keys
-from tiebreak.errors import BadInput
+from tiebreak.cli import commands
+from tiebreak.cli.terminal import add_map
+from tiebreak.errors import BadInput, unique_keys
 from tiebreak.files import kinds
 from tiebreak.files.options import DEFAULT_KIND, HELP, IDENTICAL, PLAIN_OPTIONS, ImportOptions, add_verdict_options
 from tiebreak.files.pipeline import Rejects, import_files, list_causes
 from tiebreak.files.readers import Source
-from tiebreak.files.values import ANNOTATOR_KINDS, DATE_ORDERS
 from tiebreak.files.writers import replace_file
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import check_slug
+from tiebreak.projects.configuration import check_slug
 from tiebreak.projects.models import Project
-from tiebreak.terminal import add_map
 from tiebreak.text import storable
+from tiebreak.values import ANNOTATOR_KINDS, DATE_ORDERS
 
 
 class Command(commands.Command):

@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.files.retraction import list_imports
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Command):

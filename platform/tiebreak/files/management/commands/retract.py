@@ -2,11 +2,11 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from tiebreak import commands
+from tiebreak.cli import commands
 from tiebreak.files import retraction
 from tiebreak.files.options import HELP, IDENTICAL
 from tiebreak.projects.audit import COMMAND_LINE
-from tiebreak.projects.configuring import find_project
+from tiebreak.projects.configuration import find_project
 
 
 class Command(commands.Correction):
