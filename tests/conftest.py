@@ -1,18 +1,25 @@
+import gc
 import io
 import json
 import os
+import shutil
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from django.conf import settings as django_settings
 from django.contrib.auth.models import User
+from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
-from django.test import Client
+from django.db import connection
+from django.test import Client, TransactionTestCase
 from hypothesis import HealthCheck, settings
 from rest_framework.test import APIClient
 
 from learning.encoder.encoders import DEFAULT, LexicalEncoder, load_encoder, pin
+from support.databases import copy_migrated_sqlite, empty_tables
 from tiebreak.cli import PACKAGES
 from tiebreak.errors import BadInput
 from tiebreak.limits import allowances
@@ -22,7 +29,12 @@ from tiebreak.projects.members import add_member
 from tiebreak.projects.tokens import issue_token
 
 ROOT = Path(__file__).resolve().parents[1]
+STORED_FILES = django_settings.MEDIA_ROOT
 CACHED_FUNCTION = type(cache(len))
+# These folders run first, so that no worker is left with a long test at the end.
+SLOWEST = ("tests/services/", "tests/docs/", "tests/compatibility/", "tests/browser/", "tests/access/")
+# Tests of mathematics, of parsing and of who may do what. They only keep their rows in the database.
+SQLITE_IS_ENOUGH = ("tests/learning/", "tests/routing/", "tests/annotations/formats/", "tests/access/")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -30,35 +42,88 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
+    """Mark the tests before `-m` chooses among them, and order them after pytest-django has."""
     for item in items:
         if item.get_closest_marker("django_db") or {"db", "transactional_db", "django_db_setup"} & {*item.fixturenames}:
             item.add_marker("database")
+            if can_differ_on_postgres(item):
+                item.add_marker("postgres")
+    result = yield
+    # Each file's tests stay together, so that its fixtures are made once.
+    items.sort(key=lambda item: ([not item.nodeid.startswith(folder) for folder in SLOWEST], item.path))
+    return result
+
+
+def can_differ_on_postgres(item):
+    """Say whether a test that uses the database should run again on PostgreSQL, even without the `postgres` mark."""
+    if item.get_closest_marker("browser") or item.get_closest_marker("service"):
+        return False
+    mark = item.get_closest_marker("django_db")
+    commits = (mark and mark.kwargs.get("transaction")) or "transactional_db" in item.fixturenames
+    uses_the_connection = "connection" in vars(item.module)
+    return commits or uses_the_connection or not item.nodeid.startswith(SQLITE_IS_ENOUGH)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules, which never die, and have it run less often."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI, a browser or service test that cannot run is a failure, as is an installation test that was asked for."""
+    """In CI, a test fails if it skips for want of data, a model, a browser or a server."""
     report = yield
     required = ["browser", "service", *(["installation"] if item.config.option.markexpr == "installation" else [])]
-    needed = any(map(item.get_closest_marker, required)) or "default_encoder" in item.fixturenames
+    needed = any(map(item.get_closest_marker, required)) or {"default_encoder", "real_data"} & {*item.fixturenames}
     if report.skipped and needed and os.environ.get("TIEBREAK_REQUIRE_SERVICES") == "1":
         report.outcome, report.longrepr = "failed", f"This test may not be skipped: {report.longrepr}"
     return report
 
 
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """On SQLite the test database starts as a copy, which Django must not replace. It goes with the home folder."""
+    return connection.vendor == "sqlite"
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    """Prepare the test database. Each process has its own home and database name, so none needs a worker's suffix."""
+    if connection.vendor == "sqlite":
+        copy_migrated_sqlite(connection.settings_dict["TEST"]["NAME"])
+    with patch.object(TransactionTestCase, "_fixture_teardown", lambda _: forget_commits()):
+        yield
+
+
+def forget_commits():
+    """Undo a test that ran outside a transaction."""
+    empty_tables()
+    ContentType.objects.clear_cache()
+    shutil.rmtree(STORED_FILES, ignore_errors=True)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_stored_files():
+    """A rollback leaves a test's uploads on the disk, and which files ran earlier in a worker differs by run."""
+    shutil.rmtree(STORED_FILES, ignore_errors=True)
+
+
+@lru_cache(maxsize=1)
+def product_caches(modules_loaded):
+    """Find the product's caches, so that a new one is covered too. Only an import can add one."""
+    modules = [module for name, module in list(sys.modules.items()) if module and name.partition(".")[0] in PACKAGES]
+    # Not `isinstance`, which would wake Django's lazy objects.
+    return {value for module in modules for value in list(vars(module).values()) if type(value) is CACHED_FUNCTION}
+
+
 @pytest.fixture(autouse=True)
 def fresh_process():
-    """Empties the product's caches and rate limits, so that no test depends on those before it.
-
-    The caches are found, not listed, so a new one is covered too.
-    """
-    for name, module in list(sys.modules.items()):
-        if module and name.partition(".")[0] in PACKAGES:
-            # Not `isinstance`, which would wake Django's lazy objects.
-            for cached in [value for value in vars(module).values() if type(value) is CACHED_FUNCTION]:
-                cached.cache_clear()
+    """Empties the product's caches and rate limits, so that no test depends on those before it."""
+    for cached in product_caches(len(sys.modules)):
+        cached.cache_clear()
     allowances.counters = Counters()
 
 

@@ -27,8 +27,9 @@ def built():
 
 
 @pytest.fixture
-def world(db, built, offline, vector_size, settings):
-    """Built by the first test that needs it. The others get its rows."""
+def world(db, built, offline, vector_size, settings, tmp_path_factory):
+    """Built by the first test that needs it. The others get its rows, and its files in a folder of their own."""
+    settings.MEDIA_ROOT = tmp_path_factory.getbasetemp() / "files-of-the-world"
     vector_size(256)
     if built:
         tables.write(built[0].rows)

@@ -17,5 +17,8 @@ from tiebreak.settings import DATABASES, TIEBREAK_HOME  # noqa: E402
 # A file, not memory: concurrency tests need SQLite's real locking.
 _sqlite = "sqlite" in DATABASES["default"]["ENGINE"]
 DATABASES["default"]["TEST"] = {"NAME": str(TIEBREAK_HOME / "test.sqlite3") if _sqlite else f"tiebreak_{os.getpid()}"}
+if _sqlite:
+    # The database is thrown away, so a commit need not wait for the disk.
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True
