@@ -210,7 +210,7 @@ def test_a_limit_holds_from_one_process_of_the_real_server_to_the_next(tmp_path)
             web.request("GET", STUDY, headers=GUESS)
             return web.getresponse().status
 
-    with closing(Sandbox(tmp_path)) as box:
+    with closing(Sandbox(tmp_path).migrated()) as box:
         box.env["TIEBREAK_LIMIT_FAILED_TOKENS"] = "3/h"
         server = box.serve()
         assert [guess(), guess()] == [401, 401]

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psycopg
 
+from support.databases import copy_migrated_sqlite
+
 ROOT = Path(__file__).resolve().parents[2]
 
 ENQUEUE = """
@@ -85,6 +87,11 @@ class Sandbox:
             "PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "platform", ROOT / "tests"])),
             "WEB_CONCURRENCY": "1",
         }
+
+    def migrated(self):
+        """Give it a migrated SQLite database, for a test that is not about the first start. Returns the sandbox."""
+        copy_migrated_sqlite(self.home / "tiebreak.sqlite3")
+        return self
 
     def start(self, *arguments, program="tiebreak"):
         """A process of `tiebreak`, or of another module; `.output()` is what it has printed."""

@@ -15,6 +15,7 @@ import psycopg
 import redis
 
 from services.sandbox import descendants, eventually, kill_family, signal_all
+from support.databases import made_once, migrate
 
 
 def free_port():
@@ -62,6 +63,17 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def migrated_database(self):
+        """Return the URL of a new database that has the tables already."""
+        dump, url = made_once("postgres", self._dump_migrated) / "dump.sql", self.new_database()
+        psql = [postgres_programs() / "psql", "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1"]
+        subprocess.run([*psql, "--file", dump, url], check=True, stdout=subprocess.DEVNULL)
+        return url
+
+    def _dump_migrated(self, folder):
+        migrate(folder, url := self.new_database())
+        subprocess.run([postgres_programs() / "pg_dump", "--file", folder / "dump.sql", url], check=True)
 
     @contextmanager
     def frozen(self):

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.service
 
 
 def test_a_web_server_and_two_workers_that_share_no_folder_complete_jobs_between_them(postgres, redis_server, host):
-    database = postgres.new_database()
+    database = postgres.migrated_database()
     web, fitter, trainer = hosts = [host(database, redis_server.url) for _ in range(3)]
     token = web.run_all(["project", "study", *SETTINGS], ["token", "study", "curator", "--role", "curator"])[1]["token"]
     fitter.start("worker", "--queue", "default", "--concurrency", "1")
@@ -49,7 +49,7 @@ def test_a_web_server_and_two_workers_that_share_no_folder_complete_jobs_between
 
 
 def test_lost_and_periodic_jobs_pass_a_backlog_under_the_manuals_celery_commands(postgres, redis_server, host):
-    box = host(postgres.new_database(), redis_server.url)
+    box = host(postgres.migrated_database(), redis_server.url)
     box.env["PROBE_PERIODIC"] = "1"
     names = ["lost", "busy", "backlog-1", "backlog-2"]
     lost, busy, *backlog = box.enqueue(*(("probe", {"name": name, "gated": True}) for name in names))

@@ -23,7 +23,7 @@ def serve(box):
 
 
 def test_a_pool_of_one_starves_neither_the_heartbeat_nor_the_health_check(postgres, host):
-    box = host(postgres.new_database())
+    box = host(postgres.migrated_database())
     box.env["TIEBREAK_POOL_SIZE"] = "1"
     get = serve(box)
     (job,) = box.enqueue(("probe", {"name": "long", "gated": True}))
@@ -41,7 +41,7 @@ def test_a_pool_of_one_starves_neither_the_heartbeat_nor_the_health_check(postgr
 
 
 def test_a_frozen_database_gives_503_in_time_while_slow_queries_and_commands_go_on(postgres, host):
-    box = host(postgres.new_database() + "?connect_timeout=3")
+    box = host(postgres.migrated_database() + "?connect_timeout=3")
     get = serve(box)
     with ThreadPoolExecutor(40) as threads:
         with psycopg.connect(box.database_url) as holder:

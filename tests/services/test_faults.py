@@ -72,7 +72,7 @@ def files_limited_to(size, process):
 
 
 def test_one_machine_outlasts_killed_processes_and_a_full_disk(host):
-    box = host()
+    box = host().migrated()
     tokens = prepare(box)
     box.env["PYTHONDONTWRITEBYTECODE"] = "1"  # The limit on files could leave half of one.
     server = box.serve()
@@ -99,67 +99,71 @@ def test_one_machine_outlasts_killed_processes_and_a_full_disk(host):
     assert box.query("PRAGMA integrity_check") == [("ok",)]
 
 
-def test_production_outlasts_a_killed_database_and_web_server(postgres, redis_server, host):
-    box = host(postgres.new_database(), redis_server.url)
-    tokens = prepare(box)
-    box.start("worker", "--queue", "default", "--concurrency", "2")
-    server = box.serve()
-    with Crowd(server, tokens).working(box) as crowd:
-        job = start_probe(box, "cut off")
-        postgres.kill()
-        crowd.is_turned_away()
-        assert Client(server).send("GET", "/healthz").status_code == 503
-        for command in (["leaderboard", "study"], ["migrate"]):
-            assert "Connection refused" in refusal(box, *command)
-        # It has to start without the database.
-        kill_family(box.child_of(server, "web"))
-        crowd.is_turned_away()
-        postgres.start()
-        crowd.goes_on()
-        finish_probe(box, job, "cut off")
-        kill_the_web_server(box, server, crowd)
-    assert box.written() == ["cut off"]
-
-
-def test_production_outlasts_faults_of_redis_and_of_celery_workers(postgres, redis_server, host):
-    box = host(postgres.new_database(), redis_server.url)
+def test_production_outlasts_faults_of_redis_celery_workers_the_database_and_the_web_server(
+    postgres, redis_server, host
+):
+    box = host(postgres.migrated_database(), redis_server.url)
     tokens = prepare(box)
     (forgotten,) = box.enqueue(("probe", {"name": "forgotten"}))
     assert redis_server.client.keys("tiebreak:default*")
     redis_server.client.flushall()
     worker, server = box.start("worker", "--concurrency", "3"), box.serve()
-    with Crowd(server, tokens).working(box) as crowd, crowd.undisturbed():
-        finish_probe(box, forgotten, "forgotten")
-
-        redis_server.process.send_signal(signal.SIGSTOP)
-        (unsent,) = box.enqueue(("probe", {"name": "unsent"}))
-        crowd.goes_on()
-        redis_server.process.send_signal(signal.SIGCONT)
-        redis_server.client.flushall()
-        finish_probe(box, unsent, "unsent")
-        redis_server.kill()
-        crowd.goes_on()
-        redis_server.start()
-
-        killed = start_probe(box, "killed")
-        kill_family(parents()[box.pid_running(killed, worker)])
-        kill_a_training_as_it_swaps(box, crowd)
-        box.await_attempt(killed, 2)
-
-        sleeper = box.pid_running(killed, worker)
-        os.kill(sleeper, signal.SIGSTOP)
-        try:
-            box.await_attempt(killed, 3)
-            box.open_gate("killed")
-        finally:
-            os.kill(sleeper, signal.SIGCONT)
-        finish_probe(box, killed, "killed")
+    with Crowd(server, tokens).working(box) as crowd:
+        with crowd.undisturbed():
+            finish_probe(box, forgotten, "forgotten")
+            freeze_and_kill_redis(box, redis_server, crowd)
+            kill_and_freeze_celery_workers(box, worker, crowd)
+        kill_the_database(box, postgres, server, crowd)
+        kill_the_web_server(box, server, crowd)
 
     family = descendants(worker.pid)
     worker.terminate()
     assert worker.wait(60) == 0
     eventually(lambda: not family & parents().keys())
-    assert box.written() == ["forgotten", "killed", "unsent"]
+    assert box.written() == ["cut off", "forgotten", "killed", "unsent"]
+
+
+def freeze_and_kill_redis(box, redis_server, crowd):
+    redis_server.process.send_signal(signal.SIGSTOP)
+    (unsent,) = box.enqueue(("probe", {"name": "unsent"}))
+    crowd.goes_on()
+    redis_server.process.send_signal(signal.SIGCONT)
+    redis_server.client.flushall()
+    finish_probe(box, unsent, "unsent")
+    redis_server.kill()
+    crowd.goes_on()
+    redis_server.start()
+
+
+def kill_and_freeze_celery_workers(box, worker, crowd):
+    killed = start_probe(box, "killed")
+    kill_family(parents()[box.pid_running(killed, worker)])
+    kill_a_training_as_it_swaps(box, crowd)
+    box.await_attempt(killed, 2)
+
+    sleeper = box.pid_running(killed, worker)
+    os.kill(sleeper, signal.SIGSTOP)
+    try:
+        box.await_attempt(killed, 3)
+        box.open_gate("killed")
+    finally:
+        os.kill(sleeper, signal.SIGCONT)
+    finish_probe(box, killed, "killed")
+
+
+def kill_the_database(box, postgres, server, crowd):
+    job = start_probe(box, "cut off")
+    postgres.kill()
+    crowd.is_turned_away()
+    assert Client(server).send("GET", "/healthz").status_code == 503
+    for command in (["leaderboard", "study"], ["migrate"]):
+        assert "Connection refused" in refusal(box, *command)
+    # It has to start without the database.
+    kill_family(box.child_of(server, "web"))
+    crowd.is_turned_away()
+    postgres.start()
+    crowd.goes_on()
+    finish_probe(box, job, "cut off")
 
 
 RUN_GATED = """
@@ -175,7 +179,10 @@ queue.run_now("probe", find_project("study"), {"name": "gate", "gated": True}, p
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_a_command_waits_for_a_living_one_and_goes_on_at_once_when_that_is_killed(database, request, tmp_path):
-    box = Sandbox(tmp_path, request.getfixturevalue("postgres").new_database() if database == "postgres" else "")
+    if database == "postgres":
+        box = Sandbox(tmp_path, request.getfixturevalue("postgres").migrated_database())
+    else:
+        box = Sandbox(tmp_path).migrated()
     box.run("project", "study")
     (tmp_path / "gated.py").write_text(RUN_GATED)
     box.env["PYTHONUNBUFFERED"] = "1"

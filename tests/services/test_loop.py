@@ -1,10 +1,12 @@
-"""The whole loop, driven from outside, on the processes of compose.yaml. Every vote and thumb is simulated."""
+"""The whole loop and a paid crowd, driven from outside, on the processes of compose.yaml. Everyone is simulated."""
 
 import json
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import product
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -12,8 +14,10 @@ from playwright.sync_api import expect
 
 from services.composed import Composed
 from services.sandbox import eventually
+from services.servers import Postgres, postgres_programs
 from services.study import PROJECT, Client
 from support.chromium import chromium, press_and_wait
+from support.rows import row
 
 pytestmark = [pytest.mark.service, pytest.mark.browser]
 
@@ -33,6 +37,7 @@ TOPICS = [
 STUDIED, LIVE, UNSEEN = TOPICS[:12], TOPICS[12:36], TOPICS[36:]
 HONEST, SPAMMER, IN_BROWSER = ("simulated-1", "simulated-2", "simulated-3"), "simulated-left", "simulated-browser"
 COMPARISONS, OVERLAP = 2 * len(STUDIED) * 3, 4
+PAID = "/api/v1/projects/paid"
 
 
 def answer(kind, topic, model):
@@ -70,22 +75,24 @@ class Member(Client):
         return [json.loads(line) for line in self.send("GET", f"{PROJECT}/export/?format={name}").text.splitlines()]
 
 
-@pytest.fixture
-def site(tmp_path, postgres):
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed.")
-    with closing(Composed(tmp_path, postgres)) as composed:
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """It starts on an empty database, as a new deployment does."""
+    if not (postgres_programs() and shutil.which("redis-server")):
+        pytest.skip("PostgreSQL's server or redis-server is not installed.")
+    with closing(Postgres()) as postgres, closing(Composed(tmp_path_factory.mktemp("site"), postgres)) as composed:
         composed.up()
         yield composed
 
 
-@pytest.fixture
-def page():
-    with chromium() as browser:
-        yield browser.new_page()
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as one:
+        yield one
 
 
-def test_the_loop(site, page):
+def test_the_loop(site, browser):
+    page = browser.new_page()
     # No checks, which come at random: the test must know what is served next.
     site.run(
         "web", "tiebreak", "project", "study", f"--set=overlap={OVERLAP}", "--set=min_seconds=0", "--set=gold_rate=0"
@@ -180,7 +187,7 @@ def catch_the_spammer_and_rank(curator):
 def export_pairs(curator):
     """Just the hard prompts have winners. The spammer's strong votes on the ties make no pair."""
     better_and_worse = [("large", "medium"), ("large", "small"), ("medium", "small")]
-    assert sorted((row["prompt"], row["chosen"], row["rejected"]) for row in curator.export("dpo")) == sorted(
+    assert sorted((pair["prompt"], pair["chosen"], pair["rejected"]) for pair in curator.export("dpo")) == sorted(
         (HARD.format(topic), answer(HARD, topic, better), answer(HARD, topic, worse))
         for topic, (better, worse) in product(STUDIED, better_and_worse)
     )
@@ -225,3 +232,82 @@ def retrain_through_the_gate(curator, application):
     (held,) = (one for one in curator.get("versions/?kind=router")["results"] if not one["active"])
     assert curator.post(f"/versions/{held['id']}/activate/", reason="The thumbs are ours.")["swapped"]
     assert [models_for(application, kind) for kind in (EASY, HARD, LATIN)] == [{"small"}, {"large"}, {"large"}]
+
+
+def test_the_crowd_hands_back_the_right_codes(site, browser, tmp_path):
+    """Paid workers' pages and codes, in a project of their own."""
+    (pool := tmp_path / "pool.jsonl").write_text("".join(json.dumps(row(number)) + "\n" for number in range(3)))
+    site.run("web", "tiebreak", "project", "paid", "--set=gold_rate=0", "--set=overlap=1", "--set=min_seconds=0")
+    site.run("web", "tiebreak", "import", "paid", str(pool))
+    token = json.loads(site.run("web", "tiebreak", "token", "paid", "curator", "--role=curator", "--json"))["token"]
+    curator = Client(site, token)
+
+    def new_link(**terms):
+        made = curator.ask("POST", f"{PAID}/entry-links/", json={"consent": "Agreed?", "quota": 1, **terms})
+        return made["id"], urlsplit(made["url"]).path
+
+    def start(address, page=None):
+        page = page or browser.new_context(base_url=curator.address).new_page()
+        page.goto(address)
+        page.get_by_label("I have read this").check()
+        page.get_by_role("button", name="Start").click()
+        page.wait_for_url("/p/paid/")
+        return page
+
+    pilot_id, pilot = new_link(name="pilot", completion_code="PILOT")
+    _, main = new_link(name="main", completion_code="MAIN", quota=5, id_parameter="workerId")
+
+    skipping = start(f"{pilot}?PROLIFIC_PID=skipping")
+    for _ in range(3):
+        skipping.keyboard.press("s")
+        press_and_wait(skipping, "1")
+    expect(skipping.locator("main")).to_contain_text("no completion code")
+
+    honest = start(f"{pilot}?PROLIFIC_PID=honest")
+    stale = honest.context.new_page()
+    stale.goto("/p/paid/")
+    press_and_wait(honest, "1")
+    hand_in = honest.get_by_role("link", name="Hand in your code")
+    expect(hand_in).to_have_attribute("href", "https://app.prolific.com/submissions/complete?cc=PILOT")
+    press_and_wait(stale, "7")
+    expect(stale.locator("main")).to_contain_text("Not saved")
+    press_and_wait(stale, "7")
+    expect(stale.locator("main")).to_contain_text("Last vote saved: B much better")
+
+    start(f"{main}?workerId=HONEST&hitId=H1&assignmentId=A1", honest)
+    press_and_wait(honest, "2")
+    late = start(f"{main}?workerId=late")
+    expect(late.locator("main")).to_contain_text("Others hold all the work")
+    press_and_wait(honest, "2")
+    expect(honest.locator(".completion")).to_contain_text("MAIN")
+    expect(hand_in).to_have_count(0)
+
+    arrive_at_once(site, main, ["twin", "TWIN", "Twin", "twin"])
+    assert curator.send("DELETE", f"/api/v1/entry-links/{pilot_id}/").status_code == 204
+    honest.goto(f"{pilot}?PROLIFIC_PID=honest")
+    expect(honest.locator(".completion")).to_contain_text("PILOT")
+
+    report = curator.ask("GET", f"{PAID}/work-report/")["results"]
+    columns = ("link", "session_id", "status", "code", "votes", "skips")
+    assert sorted((one["worker_id"].lower(), *map(one.get, columns)) for one in report) == [
+        ("honest", "main", "A1", "ran_dry", "MAIN", 2, 0),
+        ("honest", "pilot", "", "completed", "PILOT", 1, 0),
+        ("late", "main", "", "no_work", "", 0, 0),
+        ("skipping", "pilot", "", "mostly_skipped", "", 0, 3),
+        ("twin", "main", "", "working", "", 0, 0),
+    ]
+    # Only a refit makes pairs, and only Celery's workers run one here.
+    pairs = f"{PAID}/pairs/"
+    eventually(lambda: len(curator.ask("GET", pairs)["results"]) == 3)
+    assert site.stopped() == []
+
+
+def arrive_at_once(site, link, worker_ids):
+    def consent(worker_id):
+        client = Client(site)
+        client.send("GET", link)
+        form = {"worker_id": worker_id, "agreed": "on", "csrfmiddlewaretoken": client.session.cookies["csrftoken"]}
+        return client.send("POST", link, data=form).status_code
+
+    with ThreadPoolExecutor(len(worker_ids)) as threads:
+        assert set(threads.map(consent, worker_ids)) == {302}

@@ -27,7 +27,7 @@ def answers(box, first=(), last=()):
 
 
 def test_a_study_moves_to_postgresql_and_back(postgres, host):
-    old, middle, new = host(), host(postgres.new_database()), host()
+    old, middle, new = host().migrated(), host(postgres.new_database()), host()
     tokens = prepare(old, comparisons=300)
     votes = [
         row(number, winner="a", annotator=f"simulated-{number % 3}", seconds=number / 7, metadata={"z": 1e22, "a": "é"})

@@ -60,7 +60,7 @@ def test_no_use_of_redis_trusts_a_stranger_unless_told_to(tls_redis, host, name,
 
 
 def test_a_job_goes_through_a_redis_with_a_private_ca_and_the_right_name(tls_redis, host):
-    box = host(redis_url=tls_redis.tls_url("127.0.0.1", "?ssl_ca_certs={ca}"))
+    box = host(redis_url=tls_redis.tls_url("127.0.0.1", "?ssl_ca_certs={ca}")).migrated()
     box.enqueue(("probe", {"name": "private"}))
     box.start("worker", "--queue", "default", "--concurrency", "1")
     assert eventually(box.written) == ["private"]

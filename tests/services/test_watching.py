@@ -21,7 +21,7 @@ def box(request, tmp_path):
     box = Sandbox(tmp_path, redis_url=request.getfixturevalue("redis_server").url if request.param == "celery" else "")
     box.env |= {"TIEBREAK_LOG_LEVEL": "INFO", "TIEBREAK_METRICS_TOKEN": TOKEN, "WEB_CONCURRENCY": "2"}
     box.env |= {"TIEBREAK_WEBHOOK_NETWORKS": "127.0.0.1"}
-    yield box
+    yield box.migrated()
     box.close()
 
 
@@ -41,8 +41,7 @@ def entries(process):
 def test_jobs_send_webhooks_and_all_processes_log_and_count_alike(box):
     server = box.serve()
     worker = box.start("worker", "--concurrency", "1") if box.env["REDIS_URL"] else server
-    box.run("project", "study")
-    token = box.run("token", "study", "curator", "--role", "curator")["token"]
+    token = box.run_all(["project", "study"], ["token", "study", "curator", "--role", "curator"])[1]["token"]
 
     with Receiver() as receiver:
         url = f"http://127.0.0.1:{receiver.port}/{MARK}"
