@@ -10,9 +10,9 @@ DESKTOP = {"width": 1440, "height": 900}
 PHONE = {"width": 360, "height": 740}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser(django_db_setup):
-    """One per module, so that its event loop does not run under other tests."""
+    """It ends with this folder's tests, so that its event loop does not run under others."""
     with chromium() as one:
         yield one
 
@@ -77,7 +77,10 @@ def serious_violations():
     axe = Axe()
 
     def run(page):
-        found = axe.run(page, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
+        # Loading axe, and sending back all that passed, take longer than the check.
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(axe.axe_script + "\n;null")
+        found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false}).then(all => all.violations)")
         return [
             (violation["id"], node["html"][:120], node["failureSummary"])
             for violation in found

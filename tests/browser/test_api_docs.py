@@ -24,23 +24,23 @@ def docs(new_page, project):
     return page
 
 
-def test_a_request_can_be_tried_from_the_docs(docs):
+def test_a_request_can_be_tried_from_the_docs_and_prefilled_bodies_work_as_they_stand(docs):
     docs.get_by_text("List the project that this token opens").click()
     docs.get_by_role("button", name="Try it out").click()
     docs.get_by_role("button", name="Execute").click()
     expect(docs.locator(".live-responses-table")).to_contain_text('"slug": "study"')
-
-
-@pytest.mark.parametrize(
-    ("summary", "status"),
-    [("Import a file or rows", "202"), ("Issue a token", "201"), ("Send one thumb, or a batch", "201")],
-)
-def test_a_prefilled_body_works_as_it_stands(docs, summary, status):
-    docs.get_by_text(summary).click()
-    docs.get_by_role("button", name="Try it out").click()
-    docs.get_by_placeholder("slug").fill("study")
-    docs.get_by_role("button", name="Execute").click()
-    expect(docs.locator(".live-responses-table tbody .response-col_status")).to_have_text(status)
+    for summary, status in (
+        ("Import a file or rows", "202"),
+        ("Issue a token", "201"),
+        ("Send one thumb, or a batch", "201"),
+    ):
+        docs.locator(".opblock.is-open .opblock-summary-description").click()
+        expect(docs.locator(".live-responses-table")).to_have_count(0)
+        docs.get_by_text(summary).click()
+        docs.get_by_role("button", name="Try it out").click()
+        docs.get_by_placeholder("slug").fill("study")
+        docs.get_by_role("button", name="Execute").click()
+        expect(docs.locator(".live-responses-table tbody .response-col_status")).to_have_text(status)
 
 
 def test_a_file_can_be_imported_from_the_docs(docs, jsonl):

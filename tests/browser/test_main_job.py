@@ -23,9 +23,8 @@ def votes_file(data_folder, jsonl):
 def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
     browser, press, serious_violations, votes_file, tmp_path
 ):
-    with closing(Sandbox(tmp_path)) as site, browser.new_context() as voter, browser.new_context() as staff:
-        site.run("import", "llmfao", votes_file)
-        site.run("project", "llmfao", "--set", "min_seconds=0")
+    with closing(Sandbox(tmp_path).migrated()) as site, browser.new_context() as voter, browser.new_context() as staff:
+        site.run_all(["import", "llmfao", votes_file], ["project", "llmfao", "--set", "min_seconds=0"])
         server = site.serve()
         address = f"http://127.0.0.1:{server.port}"
         curator = staff.new_page()
@@ -58,6 +57,6 @@ def test_votes_by_keyboard_reach_the_leaderboard_and_the_export(
             curator.get_by_role("link", name="Download dpo", exact=True).click()
         rows = [json.loads(line) for line in download.value.path().read_text().split("\n") if line]
         # The sides were shuffled, so the three votes decide by chance whether a pair has an empty chosen response.
-        dropped = site.run("export", "llmfao", "--format", "dpo", "-o", tmp_path / "dpo.jsonl")["dropped"]
-        assert len(rows) == site.run("fit", "llmfao")["pairs"] - dropped["empty_chosen"] > 800
+        export, fit = site.run_all(["export", "llmfao", "--format", "dpo", "-o", "dpo.jsonl"], ["fit", "llmfao"])
+        assert len(rows) == fit["pairs"] - export["dropped"]["empty_chosen"] > 800
         assert all(pair["chosen"].strip() and pair["chosen"] != pair["rejected"] for pair in rows)

@@ -13,7 +13,9 @@ def chromium():
     """While Playwright's event loop runs, Django must be told that queries are safe."""
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        path = shutil.which("chromium") or playwright.chromium.executable_path
+        # The headless shell opens a page for a third of the work.
+        path = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        path = path or playwright.chromium.executable_path
         if not Path(path).exists():
             pytest.skip("Chromium is not installed; `playwright install chromium` gets it.")
         expect.set_options(timeout=15_000)
