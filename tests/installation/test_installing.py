@@ -61,20 +61,17 @@ def environments(folder, committed):
 
 
 @pytest.fixture(scope="module")
-def servers(environments):
-    """Both at once, since each takes half a minute to load the demo."""
-    started = {}
-    for way, one in environments.items():
-        env = {**clean_env(), "TIEBREAK_HOME": str(one.folder / "home"), "WEB_CONCURRENCY": "1", "HF_HUB_OFFLINE": "1"}
-        with (log := one.folder / "output").open("w") as file:
-            command = [one.folder / "bin" / "tiebreak", "serve", "--demo", "--port", "0"]
-            started[way] = subprocess.Popen(command, cwd=one.folder, env=env, stdout=file, stderr=file)
-        started[way].output = log.read_text
-    yield started
-    for server in started.values():
-        server.terminate()
-    for server in started.values():
-        server.wait(60)
+def server(environments):
+    """From the wheel only, since the git URL installs the same bytes."""
+    folder = environments["wheel"].folder
+    env = {**clean_env(), "TIEBREAK_HOME": str(folder / "home"), "WEB_CONCURRENCY": "1", "HF_HUB_OFFLINE": "1"}
+    with (log := folder / "output").open("w") as file:
+        command = [folder / "bin" / "tiebreak", "serve", "--demo", "--port", "0"]
+        process = subprocess.Popen(command, cwd=folder, env=env, stdout=file, stderr=file)
+    process.output = log.read_text
+    yield process
+    process.terminate()
+    process.wait(60)
 
 
 def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(folder, committed, environments):
@@ -82,7 +79,13 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(folder, com
     assert {"tiebreak/templates/404.html", "tiebreak/py.typed", "annotations/checks/starter.jsonl"} <= wanted
     with ZipFile(*folder.glob("dist/*.whl")) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
-    assert [name for name in wanted if not (environments["git"].packages / name).is_file()] == []
+
+
+def test_the_git_url_installs_the_same_bytes_as_the_wheel(folder, environments):
+    """With the metadata, which names the dependencies and the command. pip rewrites the list of files."""
+    with ZipFile(*folder.glob("dist/*.whl")) as wheel:
+        files = {name: wheel.read(name) for name in wheel.namelist() if not name.endswith(".dist-info/RECORD")}
+    assert [name for name in files if (environments["git"].packages / name).read_bytes() != files[name]] == []
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -95,9 +98,7 @@ def test_nothing_comes_from_the_checkout(environments, way):
     assert version == f"tiebreak {CONFIG['project']['version']}\n"
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_it_serves_the_demo(servers, way):
-    server = servers[way]
+def test_it_serves_the_demo(server):
     eventually(lambda: "Password:" in server.output() or server.poll() is not None, seconds=600)
     assert server.poll() is None, server.output()
     visit_the_demo(server.output())
