@@ -112,6 +112,7 @@ def draw_cases(operation, path):
     return cases
 
 
+@pytest.mark.postgres
 def test_no_request_breaks_a_route_and_every_answer_fits_the_schema(world, schema):
     client = Client(headers={"Authorization": f"Bearer {world.tokens['curator']}"}, raise_request_exception=False)
     faults, statuses, worked = {}, Counter(), set()

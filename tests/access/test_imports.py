@@ -112,6 +112,7 @@ def test_only_a_curators_scores_become_the_routers_reference(api, role, trusted)
     assert Batch.objects.get().reference == trusted
 
 
+@pytest.mark.postgres
 def test_a_service_reads_what_it_sent_and_nothing_else(world):
     ids = world.ids
     assert listed(world, "service", "imports") == [ids.sent_import]
@@ -128,6 +129,7 @@ def test_a_service_reads_what_it_sent_and_nothing_else(world):
         assert readable == own | {ids.leaderboard_job}
 
 
+@pytest.mark.postgres
 def test_a_service_reads_back_a_comparison_that_the_project_had_already(world):
     send(world, "curator", [row(900), row(901), row(902)])
     send(world, "service", [row(900), row(901, winner="a")])

@@ -39,6 +39,7 @@ def shown(world, who, url, data=None):
     return answer.body
 
 
+@pytest.mark.postgres
 def test_charts_filters_and_errors_quote_text_as_text(world):
     asked = {"a": MODELS[0], "b": MODELS[1], "category": CATEGORY}
     assert "<svg" in shown(world, "curator", "/admin/p/study/leaderboard/?" + urlencode(asked))
@@ -91,6 +92,7 @@ def test_gold_in_the_work_gives_nothing_away(world):
         assert not re.search(r"\bgold\b", answer.body, re.IGNORECASE)
 
 
+@pytest.mark.postgres
 def test_exports_and_their_cards_hold_no_formula_or_markup(world):
     checked = 0
     for name in FORMATS:

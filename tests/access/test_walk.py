@@ -12,7 +12,7 @@ from django.test import RequestFactory
 
 from access import tables
 from access.marks import HIDDEN, MARK, faults_in
-from access.routes import ANYONE, MEMBERS, READERS, ROUTES, SCRAPER, SUPERUSER
+from access.routes import ANYONE, CURATOR, MEMBERS, READERS, ROUTES, SCRAPER, SUPERUSER
 from access.visiting import fetch, filled, names_project, patterns, prepared, undone, visit
 
 # Django's redirect from a row to its change page, and the two answers to unknown addresses.
@@ -88,7 +88,7 @@ def walk(world, who, keys, check):
         pytest.fail("\n".join(faults))
 
 
-@pytest.mark.parametrize("who", sorted(ANYONE))
+@pytest.mark.parametrize("who", [pytest.param("curator", marks=pytest.mark.postgres), *sorted(ANYONE - CURATOR)])
 def test_a_role_can_use_its_routes_and_no_others(world, who):
     def check(key, use):
         answer = visit(world, who, key, use)
@@ -98,6 +98,7 @@ def test_a_role_can_use_its_routes_and_no_others(world, who):
     walk(world, who, ROUTES, check)
 
 
+@pytest.mark.postgres
 @pytest.mark.parametrize("who", sorted(SUPERUSER | SCRAPER))
 def test_the_operator_can_use_the_routes_that_no_role_opens(world, who):
     def check(key, use):
@@ -107,6 +108,7 @@ def test_the_operator_can_use_the_routes_that_no_role_opens(world, who):
     walk(world, who, [key for key, use in ROUTES.items() if who in use.who], check)
 
 
+@pytest.mark.postgres
 def test_nonsense_in_a_form_or_a_query_breaks_no_page(world):
     def check(key, use):
         kept = {name: value for name, value in use.send.items() if name == "action"}
@@ -199,6 +201,7 @@ def test_unknown_and_old_addresses_give_nothing_away(world):
             assert not leaks(who, "GET unknown", answer) + faults_in(answer), (who, url)
 
 
+@pytest.mark.postgres
 def test_a_form_that_is_sent_twice_acts_once(world):
     def check(key, use):
         use, who = replace(use, send=use.send | {"csrfmiddlewaretoken": key}), min(use.who & {"curator", "superuser"})
