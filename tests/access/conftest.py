@@ -17,7 +17,7 @@ def offline(monkeypatch):
     monkeypatch.setattr(http, "resolve", lambda host: ["93.184.215.14"])
     sender = Mock(side_effect=AssertionError("Nothing may be sent."))
     monkeypatch.setattr(jobs, "post", sender)
-    monkeypatch.setattr(http, "connect", sender)
+    monkeypatch.setattr(http, "_send", sender)
     yield
     sender.assert_not_called()
 
@@ -28,8 +28,9 @@ def built():
 
 
 @pytest.fixture
-def world(db, built, offline, vector_size, settings):
-    """Built by the first test that needs it. The others get its rows."""
+def world(db, built, offline, vector_size, settings, tmp_path_factory):
+    """Built by the first test that needs it. The others get its rows, and its files in a folder of their own."""
+    settings.MEDIA_ROOT = tmp_path_factory.getbasetemp() / "files-of-the-world"
     vector_size(256)
     if built:
         tables.write(built[0].rows)

@@ -13,14 +13,16 @@ from pathlib import Path
 
 import psycopg
 
+from support.databases import copy_migrated_sqlite
+
 ROOT = Path(__file__).resolve().parents[2]
 
 ENQUEUE = """
 import json, sys, django
 django.setup()
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.configuring import find_or_create_project
-from tiebreak.schema import ensure_database
+from tiebreak.projects.configuration import find_or_create_project
+from tiebreak.db.schema import ensure_database
 ensure_database()
 print([enqueue(kind, find_or_create_project("study"), arguments).pk for kind, arguments in json.loads(sys.argv[1])])
 """
@@ -86,6 +88,11 @@ class Sandbox:
             "WEB_CONCURRENCY": "1",
         }
 
+    def migrated(self):
+        """Give it a migrated SQLite database, for a test that is not about the first start. Returns the sandbox."""
+        copy_migrated_sqlite(self.home / "tiebreak.sqlite3")
+        return self
+
     def start(self, *arguments, program="tiebreak"):
         """A process of `tiebreak`, or of another module; `.output()` is what it has printed."""
         log = self.home / f"output-{len(self.started)}"
@@ -141,7 +148,7 @@ class Sandbox:
         eventually(lambda: (state := self.state(job))[0] == "running" and state[1] >= attempt)
 
     def child_of(self, server, role):
-        """The pid of `serve`'s child in one of the roles of `tiebreak.serving.child`."""
+        """The pid of `serve`'s child in one of the roles of `tiebreak.cli.processes`."""
         children = [pid for pid, parent in parents().items() if parent == server.pid]
         (pid,) = (pid for pid in children if role in Path(f"/proc/{pid}/cmdline").read_text().split("\0"))
         return pid

@@ -17,14 +17,14 @@ TRY_REDIS = """
 import json, django
 django.setup()
 from tiebreak.celery import app
-from tiebreak.jobs.broker import send
-from tiebreak.jobs.diagnostics import broker
+from tiebreak.jobs.queue import send
+from tiebreak.jobs.monitoring import check_redis
 from tiebreak.jobs.models import Job
 try:
     consumes = bool(app.connection_for_read().ensure_connection(max_retries=0))
 except Exception:
     consumes = False
-(finding,) = broker()
+(finding,) = check_redis()
 print(json.dumps([send(Job(pk=1)), consumes, " ".join(vars(finding).values())]))
 """
 
@@ -60,7 +60,7 @@ def test_no_use_of_redis_trusts_a_stranger_unless_told_to(tls_redis, host, name,
 
 
 def test_a_job_goes_through_a_redis_with_a_private_ca_and_the_right_name(tls_redis, host):
-    box = host(redis_url=tls_redis.tls_url("127.0.0.1", "?ssl_ca_certs={ca}"))
+    box = host(redis_url=tls_redis.tls_url("127.0.0.1", "?ssl_ca_certs={ca}")).migrated()
     box.enqueue(("probe", {"name": "private"}))
     box.start("worker", "--queue", "default", "--concurrency", "1")
     assert eventually(box.written) == ["private"]
