@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice, zip_longest
 from operator import itemgetter
+from pathlib import PurePath
 from typing import IO, Any
 
 from django.db import transaction
@@ -24,7 +25,7 @@ from tiebreak.db import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files import provenance
 from tiebreak.files.kinds import Importer, check_options, importer_for
-from tiebreak.files.models import Import
+from tiebreak.files.models import HIDDEN, Import
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.readers import Reader, Record, Source, errors_at
 from tiebreak.files.shapes import CAUSE_COLUMN, SAMPLE_ROWS, Fields, take_sample
@@ -238,6 +239,18 @@ class _Run:
         report.erased = importer.erased
         report.duplicates = report.read - report.rejected_count - report.added - report.erased
         self.row_notes["Left out because they hold a text that was erased from the project"] = report.erased
+        if report.added:
+            self._note_first_release()
+
+    def _note_first_release(self) -> None:
+        """Warn of an import of the same files by release 0.1.0. If it misread them, their rows look new now."""
+        names = {PurePath(source.name).name for source in self.checked}
+        earlier = Import.objects.filter(project=self.importer.project.pk, kind=self.importer.kind).exclude(HIDDEN)
+        for pk, files, digests in earlier.values_list("pk", "files", "digests"):
+            # That release recorded no digests.
+            if not digests and names & {PurePath(name).name for name in files.split(", ")}:
+                advice = "If that was this file, read otherwise, retract it so that its rows count once"
+                self.file_notes[f"Import {pk}, by release 0.1.0, had a file of this name. {advice}."] = None
 
     def result(self) -> dict[str, Any]:
         counts, notes = self.importer.totals()

@@ -28,6 +28,8 @@ STRING_OR_EXTRA = re.compile(rf'("(?:[^"\\]++|\\.?)*+"?)|{COMMENT}|,(?=(?:\s++|{
 UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 # An object with one of these holds the rows under it.
 ROW_LISTS = ("pairs", "data", "rows", "records", "items", "examples", "votes", "comparisons", "battles", "results")
+# promptfoo keeps its rows in `results.results`.
+NESTED_ROWS = "results"
 # An object with one of these is itself a row, though it may hold lists of objects.
 ROW_FIELDS = {
     *("prompt", "responses", "response_a", "model_a", "winner", "chosen", "messages", "conversations", "input"),
@@ -66,7 +68,8 @@ def _holds_rows(value: Any, name: str) -> bool:
     lists = [key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)]
     if name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
         lists = [key for key in lists if key.lower() in ROW_LISTS]
-    return ROW_FIELDS.isdisjoint(value) and bool(lists)
+    is_nested = isinstance(inner := value.get(NESTED_ROWS), dict) and NESTED_ROWS in inner
+    return ROW_FIELDS.isdisjoint(value) and (bool(lists) or is_nested)
 
 
 def _decode_line(line: str) -> Any:
@@ -267,7 +270,7 @@ class Json(Format):
             yield record if self.unit == "line" else replace(record, line=number)
 
     def _records(self) -> Iterator[Record]:
-        key_of_rows = self._key_of_rows()
+        path = self._path_to_rows()
         with self.file.text() as text:
             cursor = _Cursor(self.file, text)
             # Some tools write one indented value after another.
@@ -276,39 +279,49 @@ class Json(Format):
                     yield self.unreadable(cursor.line, CLOSING_FENCE, "".join(map(cursor.take, "```")))
                 elif start == "[":
                     yield from self._items(cursor)
-                elif key_of_rows is None:
-                    yield self._row(cursor)
+                elif path:
+                    yield from self._items(cursor, *path)
                 else:
-                    for key in cursor.keys():  # noqa: SIM118
-                        if key == key_of_rows:
-                            yield from self._items(cursor)
-                        else:
-                            _skip_value(cursor)
+                    yield self._row(cursor)
 
-    def _items(self, cursor: _Cursor) -> Iterator[Record]:
-        for _ in cursor.members("[]"):
-            yield self._row(cursor)
+    def _items(self, cursor: _Cursor, *path: str) -> Iterator[Record]:
+        """Yield the rows of the array that the keys of `path` lead to."""
+        if not path:
+            yield from (self._row(cursor) for _ in cursor.members("[]"))
+            return
+        for key in cursor.keys():  # noqa: SIM118
+            if key == path[0]:
+                yield from self._items(cursor, *path[1:])
+            else:
+                _skip_value(cursor)
 
     def _row(self, cursor: _Cursor) -> Record:
         cursor.peek()
         line, value = cursor.line, cursor.value()
         return self.record(line, value, clean=_may_be_unstorable(cursor.raw))
 
-    def _key_of_rows(self) -> str | None:
-        """Return the key under which an object at the top holds the rows, if it does."""
+    def _path_to_rows(self) -> tuple[str, ...]:
+        """Return the keys under which an object at the top holds the rows, if it does."""
         with self.file.text() as text:
             cursor = _Cursor(self.file, text)
             if cursor.peek() != "{":
-                return None
-            holds = {key: _skip_value(cursor) for key in cursor.keys()}  # noqa: SIM118
+                return ()
+            holds = {}
+            for key in cursor.keys():  # noqa: SIM118
+                if key == NESTED_ROWS and cursor.peek() == "{":
+                    inner = {name: _skip_value(cursor) for name in cursor.keys()}  # noqa: SIM118
+                    if inner.get(key) and ROW_FIELDS.isdisjoint(holds):
+                        return key, key
+                else:
+                    holds[key] = _skip_value(cursor)
         lists = [key for key, rows in holds.items() if rows]
         known = [key for key in lists if key.lower() in ROW_LISTS]
         if not known and not (lists and ROW_FIELDS.isdisjoint(holds)):
-            return None
+            return ()
         if len(found := known or lists) > 1:
             keys = " and ".join(repr(shorten(key)) for key in found[:2])
             raise BadInput(f"{self.file.name}: both {keys} hold rows. Save each in a file of its own.")
-        return found[0]
+        return (found[0],)
 
 
 def _skip_value(cursor: _Cursor) -> bool:

@@ -145,3 +145,23 @@ def test_wins_that_the_first_release_stored_without_their_scores_count_once(load
     Import.objects.update(digests=[])
     Prompt.objects.update(predates_tools=True)
     assert (load(rows)["added"], winners()) == (0, ["Six."] * 3)
+
+
+def test_a_file_that_the_first_release_read_otherwise_gets_a_warning(project, command, jsonl):
+    path = jsonl([PAIR | {"preference": -2}])
+    first = command("import", "study", path)["batch"]
+    Import.objects.update(digests=[])
+    report = command("import", "study", path, "--scale", "a=-3,b=3", "--dry-run")
+    assert f"Import {first}, by release 0.1.0, had a file of this name" in " ".join(report["notes"])
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_promptfoos_rows_are_found_two_levels_down(project, command, tmp_path, indent):
+    rows = [
+        {"provider": {"id": name}, "prompt": {"raw": "Sides?"}, "response": {"output": text}, "score": score}
+        for name, text, score in (("birch", "Five.", 0), ("alder", "Six.", 1))
+    ]
+    whole = {"evalId": "e1", "results": {"prompts": [{"raw": "{{q}}"}], "results": rows, "stats": {}}, "config": {}}
+    (tmp_path / "eval.json").write_text(json.dumps(whole, indent=indent))
+    command("import", "study", tmp_path / "eval.json")
+    assert winners() == ["Six."]
