@@ -33,8 +33,8 @@ STORED_FILES = django_settings.MEDIA_ROOT
 CACHED_FUNCTION = type(cache(len))
 # These folders run first, so that no worker is left with a long test at the end.
 SLOWEST = ("tests/services/", "tests/docs/", "tests/compatibility/", "tests/browser/", "tests/access/")
-# Tests of mathematics, of parsing and of who may do what. They only keep their rows in the database.
-SQLITE_IS_ENOUGH = ("tests/learning/", "tests/routing/", "tests/annotations/formats/", "tests/access/")
+# Tests of parsing and of who may do what. They only keep their rows in the database.
+SQLITE_IS_ENOUGH = ("tests/annotations/formats/", "tests/access/")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)

@@ -291,7 +291,7 @@ def consensus(votes):
     return pairs
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(5))
 def test_all_results_agree_whatever_happens(project, load, command, tmp_path, monkeypatch, seed):
     monkeypatch.setattr("annotations.gold.checks.chance", random.Random(seed))
     study = Study(seed, project, load, command, tmp_path)

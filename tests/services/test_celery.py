@@ -3,15 +3,18 @@
 import json
 import signal
 import threading
+from dataclasses import replace
 
 import pytest
 from django.db import transaction
 
+from annotations.changes import REFIT
 from services.sandbox import eventually, kill_family
 from services.study import PROJECT, SETTINGS, Client
 from support.routing import PRICES, scored
 from support.rows import row
 from tiebreak.jobs import queue
+from tiebreak.jobs.models import KINDS
 from tiebreak.jobs.queue import enqueue
 
 pytestmark = pytest.mark.service
@@ -77,8 +80,7 @@ def test_lost_and_periodic_jobs_pass_a_backlog_under_the_manuals_celery_commands
 
 @pytest.mark.django_db(transaction=True)
 def test_a_frozen_redis_neither_fails_nor_holds_up_a_request(project, settings, redis_server, monkeypatch):
-    monkeypatch.setattr(queue, "KINDS", {})
-    queue.register("probe", dict, label="Probe")
+    monkeypatch.setitem(KINDS, "probe", replace(KINDS[REFIT], name="probe"))
     settings.REDIS_URL = redis_server.url
     redis_server.process.send_signal(signal.SIGSTOP)
 

@@ -64,7 +64,10 @@ def assess(
     decisions: Decisions | None = None,
     each_round: Callable[[int], None] = lambda _: None,
 ) -> Assessment:
-    """Weigh every annotator and vote. `each_round` is told the number of each round of EM, for progress."""
+    """Weigh every annotator and vote. An excluded annotator is still assessed, but affects nobody else.
+
+    `each_round` is told the number of each round of EM, for progress.
+    """
     rules, decisions = rules or Rules(), decisions or Decisions.none(len(votes.annotators))
 
     def each_vote(fact: Bools, anonymous: bool) -> Bools:
