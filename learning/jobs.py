@@ -1,6 +1,6 @@
 """The refit, which takes a project's votes to its results, and when it runs.
 
-Each job imports its mathematics itself, so that other processes start without numpy and scipy.
+Each job imports its mathematics itself, so that other processes start without scipy.
 """
 
 import time

@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from learning.feedback.models import DEFAULT_BETA, MAX_BETA, MIN_BETA, Event, Policy, Posterior, Summary
+from learning.feedback.policy import fit_policy
 from learning.feedback.reliability import EventLog, build_history, build_report, current_beta, load_log
 from learning.feedback.rules import extract_rules, store_rules
 from tiebreak import values
@@ -59,8 +60,6 @@ def train(
     sort_again: bool = False,
 ) -> dict[str, Any]:
     """Do what `update` does, and then fit and store the DPO policy."""
-    from learning.feedback.policy import fit_policy  # It loads scipy.
-
     values.number({"The DPO beta": beta}, "The DPO beta", MIN_BETA, MAX_BETA)
     log, report = _refresh(project, progress, commit, beta, sort_again=sort_again)
     shifts, policy = fit_policy(project, log, beta, progress)

@@ -5,7 +5,7 @@ A doubt is a vote that the model finds unlikely. Doubts send their comparisons t
 
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from django.db.models import Q, QuerySet
@@ -22,6 +22,7 @@ from learning.reward.network import scoring
 from learning.reward.network.scoring import Examples, losses, measure, win_probability
 from learning.reward.options import RewardOptions
 from learning.reward.serving import RewardModel, build
+from learning.stats import gate
 from learning.stats.votes import Floats
 from learning.versions.lineage import LEARNERS, Learner, Lineage, original_votes
 from learning.versions.models import ModelVersion
@@ -31,10 +32,6 @@ from tiebreak.db import bulk
 from tiebreak.jobs import queue
 from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
-
-if TYPE_CHECKING:
-    from learning.stats.gate import Verdict
-
 
 TRAIN = "train_reward"
 METRIC = "log likelihood"
@@ -47,8 +44,6 @@ DOUBTFUL_BELOW = 0.3
 
 def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force: bool = False) -> dict[str, Any]:
     """Train a candidate and return the gate's decision. With `force`, it serves whatever the gate finds."""
-    from learning.stats import gate  # It loads scipy.
-
     project, options = job.project, RewardOptions.of(job.project)
     lineage, revision, active = Lineage.begin(project), data_revision(project), clean_version(project, KIND)
     finish = partial(submit, job, KIND, against=active, dry_run=dry_run)
@@ -99,10 +94,10 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
     return result
 
 
-def _judge(job: JobContext, test_set: Examples, logits: Floats, active: RewardModel | None, margin: float) -> "Verdict":
+def _judge(
+    job: JobContext, test_set: Examples, logits: Floats, active: RewardModel | None, margin: float
+) -> gate.Verdict:
     """Compare the candidate's held-out logits with those of the active version, or else with guessing."""
-    from learning.stats import gate
-
     before = np.zeros(len(test_set))
     if active:
         unseen = ~np.isin(test_set.prompt, active.seen_prompts)

@@ -1,12 +1,12 @@
 """Adaptive overlap: a comparison wants more votes until they settle it.
 
-This is decided after each vote, and again at each refit, when trust has moved. numpy is imported only where it is
-used, so that projects with a fixed overlap serve forms without it.
+This is decided after each vote, and again at each refit, when trust has moved.
 """
 
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from django.dispatch import receiver
 
 from annotations import ledger
@@ -15,6 +15,9 @@ from annotations.models import Comparison, Judgment
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from learning.options import TrustOptions
+from learning.stats.consensus import is_settled, settle, wants_vote
+from learning.stats.votes import sum_by
+from learning.tables import read_table
 from tiebreak.db import bulk
 from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
@@ -45,8 +48,6 @@ def decide_after_vote(project: Project, judgment: Judgment, **signal: Any) -> No
 
 def _is_settled(project: Project, comparison: int, probability: float) -> bool:
     """Tell whether a comparison's votes settle it, at the weights of the last refit."""
-    from learning.stats.consensus import is_settled
-
     classes = ledger.training_classes(project)
     unknown = None if TrustOptions.of(project).trust_model else 1.0
     votes = ledger.counted(project).filter(comparison=comparison)
@@ -63,12 +64,6 @@ def _is_settled(project: Project, comparison: int, probability: float) -> bool:
 
 def settle_comparisons(job: JobContext, loaded: "LoadedVotes", trust: "Assessment") -> None:
     """Set how many votes each comparison wants, at the weights of the refit under way."""
-    import numpy as np
-
-    from learning.stats.consensus import settle, wants_vote
-    from learning.stats.votes import sum_by
-    from learning.tables import read_table
-
     # Read afresh, since a change of settings since the refit began has already been through the rows.
     options = CollectingOptions.of(Project.objects.get(pk=job.project.pk))
     if options.ceiling == options.overlap:

@@ -2,17 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from django.db.models import F, QuerySet
 
 from annotations.models import Comparison
 from annotations.options import CollectingOptions
 from learning.stats.selection.strategies import REASONS
+from learning.stats.votes import Floats, Ints
 from tiebreak.projects.models import Project
-
-if TYPE_CHECKING:
-    from learning.stats.votes import Floats, Ints
 
 SHUFFLED, UNSETTLED = "shuffled", "unsettled"
 EXPLANATIONS = REASONS | {
@@ -20,7 +17,7 @@ EXPLANATIONS = REASONS | {
     UNSETTLED: "Its votes do not settle it yet, so it wants one more",
 }
 # Given ascending response ids, it returns a reward in log-odds for each (NaN where unknown), or None.
-Prior = Callable[[Project, "Ints"], "Floats | None"]
+Prior = Callable[[Project, Ints], Floats | None]
 logger = logging.getLogger(__name__)
 _sources: list[Prior] = []
 
@@ -48,7 +45,7 @@ def register_prior(source: Prior) -> Prior:
     return source
 
 
-def prior_rewards(project: Project, response_ids: "Ints") -> "Floats | None":
+def prior_rewards(project: Project, response_ids: Ints) -> Floats | None:
     """Return the first answer that a prior gives. One that fails is logged, since a refit can do without it."""
     for source in _sources:
         try:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from learning.stats.votes import Floats, Ints, sum_by
 
@@ -47,6 +46,8 @@ def judge(
     It swaps if the mean gain reaches `margin` and its lower bound is above 0. An upper bound under 0 is a regression.
     Rows with the same entry in `clusters` are not taken to be independent.
     """
+    from scipy.special import stdtrit  # Every process loads this module, and scipy loads slowly.
+
     candidate, baseline = np.asarray(candidate, np.float64), np.asarray(baseline, np.float64)
     if candidate.shape != baseline.shape:
         raise ValueError("The gate compares two versions on the same rows.")

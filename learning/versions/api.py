@@ -10,26 +10,20 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from learning.stats import gate
 from learning.versions.models import OTHER_DECISIONS, GateDecision, ModelVersion
 from learning.versions.serving import state_of, with_states
 from learning.versions.swapping import activate, reject, roll_back
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, ProjectView, RowList
 from tiebreak.api.bodies import Body
 from tiebreak.api.lists import NameFilter, NewestFirst
-from tiebreak.projects.models import Project
-from tiebreak.projects.vocabulary import Vocabulary, stored
+from tiebreak.projects.vocabulary import Vocabulary, fixed, stored
 
 # Each kind of model adds its name, in its own `api` module.
 KINDS = Vocabulary("kind of model", stored(ModelVersion, "kind"))
+VERDICTS = (gate.SWAP, gate.NO_IMPROVEMENT, gate.REGRESSION, gate.NO_DATA, gate.BELOW_THRESHOLD, gate.ERROR)
 
 document = partial(extend_schema, tags=["versions"])
-
-
-def _decisions(project: Project) -> list[str]:
-    from learning.stats import gate  # It loads scipy.
-
-    verdicts = [gate.SWAP, gate.NO_IMPROVEMENT, gate.REGRESSION, gate.NO_DATA, gate.BELOW_THRESHOLD, gate.ERROR]
-    return [*verdicts, *OTHER_DECISIONS]
 
 
 class VersionFilter(FilterSet):  # type: ignore[misc]
@@ -37,7 +31,7 @@ class VersionFilter(FilterSet):  # type: ignore[misc]
 
 
 class GateDecisionFilter(VersionFilter):
-    decision = NameFilter(Vocabulary("decision", _decisions, stored(GateDecision, "decision")))
+    decision = NameFilter(Vocabulary("decision", fixed(*VERDICTS, *OTHER_DECISIONS), stored(GateDecision, "decision")))
 
 
 class VersionSerializer(serializers.ModelSerializer[ModelVersion]):

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from django.apps import AppConfig
@@ -14,6 +14,7 @@ from django.dispatch import Signal, receiver
 from numpy.typing import NDArray
 
 from learning.encoder.encoders import Pin
+from learning.stats import gate
 from learning.versions.lineage import LEARNERS, Lineage, Withdrawals, pack, update_taints
 from learning.versions.models import (
     ACTIVATION,
@@ -42,9 +43,6 @@ from tiebreak.projects.models import Project
 from tiebreak.projects.places import Place, register
 from tiebreak.webhooks.events import emit
 from tiebreak.webhooks.models import Event
-
-if TYPE_CHECKING:
-    from learning.stats.gate import Verdict
 
 # The actor of automatic decisions.
 GATE = "gate"
@@ -75,7 +73,7 @@ class Candidate:
 def submit(
     job: JobContext,
     kind: str,
-    verdict: "Verdict",
+    verdict: gate.Verdict,
     candidate: Candidate | None = None,
     *,
     against: ModelVersion | None,
@@ -86,8 +84,6 @@ def submit(
 
     With `hold`, a candidate that passed is stored for a curator to activate. A dry run stores nothing.
     """
-    from learning.stats import gate  # It loads scipy.
-
     if verdict.decision == gate.SWAP and (dry_run or hold):
         verdict = verdict.overruled(gate.WOULD_SWAP, verdict.reason)
     metrics = candidate.metrics if candidate else {}

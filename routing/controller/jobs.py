@@ -5,6 +5,7 @@ from typing import Any
 from learning.versions.lineage import LEARNERS, Learner
 from routing.controller import serving
 from routing.controller.models import KIND
+from routing.controller.training import retrain
 from tiebreak.jobs import queue
 from tiebreak.jobs.queue import JobContext
 
@@ -12,9 +13,6 @@ TRAIN, EVALUATE = "train_controller", "evaluate_controller"
 
 
 def run_training(job: JobContext) -> dict[str, Any]:
-    # Imported here, to keep scipy out of start-up.
-    from routing.controller.training import retrain
-
     return retrain(job, **job.arguments)
 
 

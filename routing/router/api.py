@@ -1,6 +1,6 @@
 """The router's API: routing, outcomes, prices, retraining, batches and the log of decisions."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.urls import path
 from django_filters import FilterSet
@@ -16,17 +16,14 @@ from routing.router.models import EVALUATE, KIND, RETRAIN, Batch, Price, Route
 from routing.router.options import RouterOptions
 from routing.router.outcomes import record_outcomes
 from routing.router.prices import parse_prices, prices_of, set_prices
+from routing.router.serving import ActiveRouter
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
 from tiebreak.api.bodies import Body, JSONMapParser
 from tiebreak.api.lists import FlagFilter, NameFilter, NewestFirst
 from tiebreak.errors import BadInput
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.models import Project
 from tiebreak.projects.vocabulary import Vocabulary, fixed, stored
-
-if TYPE_CHECKING:
-    from routing.router.serving import ActiveRouter
 
 TAGS = ["router"]
 # Tasks are encoded while the caller waits.
@@ -174,13 +171,6 @@ class RouteFilter(FilterSet):  # type: ignore[misc]
     explored = FlagFilter()
 
 
-def _active_router(project: Project, body: dict[str, Any]) -> "ActiveRouter":
-    # Imported here, so that a process that never routes never loads scipy.
-    from routing.router.serving import ActiveRouter
-
-    return ActiveRouter(project, body)
-
-
 class RouteTasks(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = {"task": "What is 17 times 3?"}
@@ -197,7 +187,7 @@ class RouteTasks(ProjectView):
             raise BadInput("Give one task, or `tasks`, not both.")
         rows = [one if isinstance(one, dict) else {"task": one} for one in body.get("tasks", [body])]
         explore = body.get("explore", RouterOptions.of(self.project).router_explore)
-        result = _active_router(self.project, body).route(parse_rows(rows, parse_task), explore)
+        result = ActiveRouter(self.project, body).route(parse_rows(rows, parse_task), explore)
         return Response(result if "tasks" in body else {**result["routes"][0], **result})
 
 
@@ -233,7 +223,7 @@ class Evaluate(ProjectView):
         body = self.checked(RouterEvaluationSerializer)
         # Refuse now what the job would refuse later.
         parse_rows(body.get("rows", ()), parse_line)
-        _active_router(self.project, body)
+        ActiveRouter(self.project, body)
         return accepted(request, enqueue(EVALUATE, self.project, body))
 
 

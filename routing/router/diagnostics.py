@@ -1,11 +1,11 @@
-"""The router's checks for `doctor`. Each imports the engine itself, to keep scipy out of start-up."""
+"""The router's check for `doctor`: whether each project's router has the prices that it needs."""
 
 from collections.abc import Iterator
 
-from learning.versions.models import ModelVersion
 from learning.versions.serving import BUILDERS
 from routing.router.jobs import HAS_ROUTER
 from routing.router.models import KIND
+from routing.router.serving import ActiveRouter, load_router
 from tiebreak.errors import Conflict
 from tiebreak.monitoring.checks import Finding, check, fault, fine, warning
 from tiebreak.projects.models import Project
@@ -20,8 +20,6 @@ def prices() -> Iterator[Finding]:
 
 
 def _try_prices(project: Project) -> Iterator[Finding]:
-    from routing.router.serving import ActiveRouter
-
     try:
         router = ActiveRouter(project, {})
     except Conflict as error:
@@ -33,10 +31,4 @@ def _try_prices(project: Project) -> Iterator[Finding]:
             yield warning(f"The router of {project.slug} lacks a price. {router.warning}", REMEDY)
 
 
-def _load(version: ModelVersion) -> object:
-    from routing.router.serving import load_router
-
-    return load_router(version)
-
-
-BUILDERS[KIND] = _load
+BUILDERS[KIND] = load_router

@@ -1,4 +1,4 @@
-"""The jobs that retrain and evaluate the router. Each imports the engine itself, to keep scipy out of start-up."""
+"""The jobs that retrain and evaluate the router."""
 
 from datetime import timedelta
 from typing import Any
@@ -11,6 +11,7 @@ from routing.router import batches
 from routing.router.formats import parse_line, parse_rows
 from routing.router.models import EVALUATE, KIND, RETRAIN
 from routing.router.options import RouterOptions
+from routing.router.serving import ActiveRouter
 from tiebreak.jobs import queue
 from tiebreak.jobs.queue import JobContext
 
@@ -22,14 +23,12 @@ def run_retraining(job: JobContext) -> dict[str, Any]:
     project, scheduled = job.project, "plan" not in job.arguments
     if scheduled and not (RouterOptions.of(project).router_scheduled and active_version(project, KIND)):
         return {"skipped": "There is no router, or router_scheduled is off."}
-    from routing.router.training import Plan, retrain
+    from routing.router.training import Plan, retrain  # It loads scipy.
 
     return retrain(job, Plan(**job.arguments.get("plan", {})), scheduled=scheduled)
 
 
 def run_evaluation(job: JobContext) -> dict[str, Any]:
-    from routing.router.serving import ActiveRouter
-
     rows = job.arguments.get("rows")
     return ActiveRouter(job.project, job.arguments).evaluate(rows and parse_rows(rows, parse_line), job.progress)
 

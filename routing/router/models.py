@@ -1,7 +1,5 @@
 """The router's tables: prices, the scores that it learns from, their batches, and the log of its decisions."""
 
-from typing import TYPE_CHECKING
-
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -11,10 +9,6 @@ from learning.versions.models import ModelVersion
 from tiebreak.files.models import HIDDEN, Import, Imported
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
-
-if TYPE_CHECKING:
-    pass
-
 
 # The router's kind among model versions, and the kinds of its jobs.
 KIND, RETRAIN, EVALUATE = "router", "retrain_router", "evaluate_router"

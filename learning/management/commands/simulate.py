@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from learning.simulation.report import html_page, simulate, terminal_curve
 from learning.simulation.study import Study
 from tiebreak.cli import commands
 from tiebreak.errors import BadInput
@@ -27,8 +28,6 @@ class Command(commands.Command):
         parser.add_argument("--html", type=Path, metavar="FILE", help="Also write the curves as a page.")
 
     def run(self, **options: Any) -> dict[str, Any]:
-        from learning.simulation.report import html_page, simulate
-
         study, page = Study(**{one.name: options[one.name] for one in fields(Study)}), options["html"]
         # Tried first, so that a bad path costs no wait.
         _write(page, "", "a")
@@ -37,8 +36,6 @@ class Command(commands.Command):
         return result
 
     def show(self, result: dict[str, Any]) -> None:
-        from learning.simulation.report import terminal_curve
-
         (strategy, own), *others = result["curves"].items()
         cells = {
             "Votes": [f"{votes:,}" for votes in result["votes"]],

@@ -2,14 +2,13 @@
 
 Ridge regression, nearest neighbours and word effects each give an estimate. These are blended by their leave-one-out
 error, and the blend is calibrated by isotonic regression. Each `fit_` function but the last returns its model together
-with the leave-one-out prediction for every row.
+with the leave-one-out prediction for every row. Only fitting imports scipy, which loads slowly.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import isotonic_regression, nnls
 
 from routing.router.engine.dataset import Array, Rows, chunks, row_means
 from routing.router.engine.features import Features, FeatureSpace, unit
@@ -160,6 +159,8 @@ class Predictor:
 
 def fit_predictor(rows: Rows, progress: StepProgress) -> tuple[Predictor, Array]:
     """Fit the three estimators, and blend them by non-negative least squares. `rows` have one row per task."""
+    from scipy.optimize import nnls
+
     progress(0.0, "Reading the tasks")
     space = FeatureSpace.fit(rows.tasks, rows.vectors)
     features = space.features(rows.tasks, rows.vectors)
@@ -226,6 +227,8 @@ def bin_means(predictions: Array, scores: Array, bins: int) -> tuple[Array, Arra
 
 def _calibration_curve(raw: Array, scores: Array) -> Array:
     """Return the curve on GRID: straight lines through the centres of the isotonic blocks, and slope 1 beyond."""
+    from scipy.optimize import isotonic_regression
+
     bins = min(MAX_BINS, int((~np.isnan(scores)).sum()) // SCORES_PER_BIN)
     if bins < 2:
         return GRID.clip(0, 1)

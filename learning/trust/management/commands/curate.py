@@ -7,6 +7,7 @@ from annotations.corrections import KINDS, change_kind
 from annotations.curation import DECISIONS, decide
 from learning.stats.ranking.standings import moved
 from learning.trust.decisions import find_annotators
+from learning.trust.preview import preview_exclusion
 from tiebreak.cli import commands
 from tiebreak.errors import BadInput
 from tiebreak.projects.audit import COMMAND_LINE
@@ -38,8 +39,6 @@ class Command(commands.Command):
                 refit_if_stale(project, self.progress)
             return report
         if options["preview"]:
-            from learning.trust.preview import preview_exclusion
-
             if decision != "exclude":
                 raise BadInput("--preview goes with --decision exclude.")
             return preview_exclusion(project, [one.pk for one in annotators], self.progress)
