@@ -11,23 +11,19 @@ from rest_framework.response import Response
 
 from learning.reward.dataset import request_votes
 from learning.reward.evaluation import EVALUATE
-from learning.reward.models import KIND
 from learning.reward.serving import parse_query, reward_model, score_rows
 from learning.reward.training import TRAIN
-from learning.versions.api import KINDS
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.bodies import Body
 from tiebreak.errors import BadInput
 from tiebreak.files.readers import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.vocabulary import fixed
 
 # Responses are encoded while the caller waits.
 MAX_RESPONSES = 128
 MAX_VOTES = 10_000
 
-KINDS.sources.append(fixed(KIND))
 
 document = partial(extend_schema, tags=["reward"])
 

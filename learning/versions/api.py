@@ -11,6 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from learning.stats import gate
+from learning.versions.lineage import LEARNERS
 from learning.versions.models import OTHER_DECISIONS, GateDecision, ModelVersion
 from learning.versions.serving import state_of, with_states
 from learning.versions.swapping import activate, reject, roll_back
@@ -19,8 +20,7 @@ from tiebreak.api.bodies import Body
 from tiebreak.api.lists import NameFilter, NewestFirst
 from tiebreak.projects.vocabulary import Vocabulary, fixed, stored
 
-# Each kind of model adds its name, in its own `api` module.
-KINDS = Vocabulary("kind of model", stored(ModelVersion, "kind"))
+KINDS = Vocabulary("kind of model", lambda project: LEARNERS, stored(ModelVersion, "kind"))
 VERDICTS = (gate.SWAP, gate.NO_IMPROVEMENT, gate.REGRESSION, gate.NO_DATA, gate.BELOW_THRESHOLD, gate.ERROR)
 
 document = partial(extend_schema, tags=["versions"])

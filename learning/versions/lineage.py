@@ -67,13 +67,15 @@ class Withdrawal:
 
 @dataclass(frozen=True)
 class Learner:
-    """How a kind of model is retrained, and which withdrawals of data are its own."""
+    """How a kind of model is retrained and loaded, and which withdrawals of data are its own."""
 
     # The job that trains it, and that job's arguments for a run with a given encoder.
     job: str
     arguments: Callable[[str], dict[str, Any]] = lambda encoder: {"encoder": encoder}
     # Finds the withdrawals that concern only this kind.
     withdrawals: Callable[[Project], Iterable[Withdrawal]] = lambda project: ()
+    # Builds the model from a version, so that `doctor` can tell whether it loads.
+    load: Callable[[ModelVersion], object] = ModelVersion.arrays
 
 
 LEARNERS: dict[str, Learner] = {}

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from learning.encoder.encoders import Pin, load_encoder, needs_download, requested_pin
+from learning.versions.lineage import LEARNERS
 from learning.versions.models import FALLBACK, REINSTATEMENT, REJECTION, ActiveVersion, GateDecision, ModelVersion
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.monitoring.checks import OK, Finding, check, fault, fine, warning
@@ -20,8 +21,6 @@ from tiebreak.text import shorten
 
 T = TypeVar("T")
 VERSIONS_IN_MEMORY = 8
-# By kind, how `doctor` builds a model from a version. Of other kinds it only reads the arrays.
-BUILDERS: dict[str, Callable[[ModelVersion], object]] = {}
 
 
 def active_version(project: Project, kind: str) -> ModelVersion | None:
@@ -131,8 +130,9 @@ def check_active_versions() -> Iterator[Finding]:
 
 def _try_version(version: ModelVersion) -> Iterator[Finding]:
     name = f"{version} of {version.project.slug}"
+    load = LEARNERS[version.kind].load if version.kind in LEARNERS else ModelVersion.arrays
     try:
-        BUILDERS.get(version.kind, ModelVersion.arrays)(version)
+        load(version)
     except Exception as error:  # A damaged archive fails in many ways.
         yield fault(f"{name} does not load: {shorten(error, 200)}", "Roll it back, or train it again.")
     if version.encoder:

@@ -9,10 +9,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.versions.api import KINDS, ReviewSerializer
+from learning.versions.api import ReviewSerializer
 from routing.controller import replay, serving
 from routing.controller.jobs import EVALUATE, TRAIN
-from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.bodies import Body
@@ -20,7 +19,6 @@ from tiebreak.errors import BadInput
 from tiebreak.files.readers import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.vocabulary import fixed
 
 # Chats and tools are encoded while the caller waits.
 MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
@@ -147,7 +145,6 @@ class ClearSamples(ProjectView):
         return Response(replay.clear(self.project, actor=self.member.name))
 
 
-KINDS.sources.append(fixed(KIND))
 urlpatterns = [
     path("projects/<slug:slug>/controller/predict/", Predict.as_view(), name="controller-predict"),
     path("projects/<slug:slug>/controller/train/", Train.as_view(), name="train-controller"),

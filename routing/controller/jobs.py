@@ -23,4 +23,4 @@ def run_evaluation(job: JobContext) -> dict[str, Any]:
 
 queue.register(TRAIN, run_training, label="Controller training", queue="training")
 queue.register(EVALUATE, run_evaluation, label="Controller evaluation", queue="training")
-LEARNERS[KIND] = Learner(TRAIN)
+LEARNERS[KIND] = Learner(TRAIN, load=serving.load_controller)

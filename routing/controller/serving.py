@@ -11,7 +11,7 @@ import numpy as np
 from learning.encoder.cache import embed
 from learning.encoder.encoders import Pin, Vectors, requested_pin
 from learning.versions.models import ModelVersion
-from learning.versions.serving import BUILDERS, active_model, fallback_in_force
+from learning.versions.serving import active_model, fallback_in_force
 from routing.controller.conversations.transcripts import query_of, samples_of
 from routing.controller.engine.dataset import GATE, part_of
 from routing.controller.engine.evaluation import evaluate_with_baseline
@@ -139,6 +139,3 @@ def _answer(name: str, prediction: Prediction) -> dict[str, Any]:
 
 def _rounded(value: object) -> object:
     return round(value, DECIMALS) if isinstance(value, float) else value
-
-
-BUILDERS[KIND] = load_controller

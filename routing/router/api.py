@@ -9,10 +9,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.versions.api import KINDS, ReviewSerializer
+from learning.versions.api import ReviewSerializer
 from routing.router import batches
 from routing.router.formats import MAX_MODELS, TASK_NAMES, parse_line, parse_rows, parse_task
-from routing.router.models import EVALUATE, KIND, RETRAIN, Batch, Price, Route
+from routing.router.models import EVALUATE, RETRAIN, Batch, Price, Route
 from routing.router.options import RouterOptions
 from routing.router.outcomes import record_outcomes
 from routing.router.prices import parse_prices, prices_of, set_prices
@@ -23,7 +23,7 @@ from tiebreak.api.lists import FlagFilter, NameFilter, NewestFirst
 from tiebreak.errors import BadInput
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.vocabulary import Vocabulary, fixed, stored
+from tiebreak.projects.vocabulary import Vocabulary, stored
 
 TAGS = ["router"]
 # Tasks are encoded while the caller waits.
@@ -294,7 +294,6 @@ class Decision(RowDetail):
     lookup_field = "decision_id"
 
 
-KINDS.sources.append(fixed(KIND))
 urlpatterns = [
     path("projects/<slug:slug>/route/", RouteTasks.as_view(), name="route"),
     path("projects/<slug:slug>/outcomes/", Outcomes.as_view(), name="outcomes"),

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from learning.versions.serving import BUILDERS
 from routing.router.jobs import HAS_ROUTER
-from routing.router.models import KIND
-from routing.router.serving import ActiveRouter, load_router
+from routing.router.serving import ActiveRouter
 from tiebreak.errors import Conflict
 from tiebreak.monitoring.checks import Finding, check, fault, fine, warning
 from tiebreak.projects.models import Project
@@ -29,6 +27,3 @@ def _try_prices(project: Project) -> Iterator[Finding]:
     else:
         if router.warning:
             yield warning(f"The router of {project.slug} lacks a price. {router.warning}", REMEDY)
-
-
-BUILDERS[KIND] = load_router

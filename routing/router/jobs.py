@@ -11,7 +11,7 @@ from routing.router import batches
 from routing.router.formats import parse_line, parse_rows
 from routing.router.models import EVALUATE, KIND, RETRAIN
 from routing.router.options import RouterOptions
-from routing.router.serving import ActiveRouter
+from routing.router.serving import ActiveRouter, load_router
 from tiebreak.jobs import queue
 from tiebreak.jobs.queue import JobContext
 
@@ -37,4 +37,4 @@ queue.register(
     RETRAIN, run_retraining, label="Router retraining", queue="training", every=timedelta(hours=1), where=HAS_ROUTER
 )
 queue.register(EVALUATE, run_evaluation, label="Router evaluation", queue="training")
-LEARNERS[KIND] = Learner(RETRAIN, lambda encoder: {"plan": {"encoder": encoder}}, batches.withdrawals)
+LEARNERS[KIND] = Learner(RETRAIN, lambda encoder: {"plan": {"encoder": encoder}}, batches.withdrawals, load_router)
