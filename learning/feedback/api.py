@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.urls import path
 from django_filters import CharFilter, FilterSet
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema, extend_schema_view
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
@@ -146,7 +146,7 @@ class EventsParser(JSONObjectParser):
         return super().parse(io.BytesIO(b'{"events":%b}' % body if body.lstrip().startswith(b"[") else body))
 
 
-@extend_schema_view(get=document(summary="List feedback events, newest first"))
+@document(summary="List feedback events, newest first")
 class Events(RowList):
     roles, reading_roles = CURATORS_AND_SERVICES, CURATORS
     parser_classes = (EventsParser,)
@@ -182,7 +182,7 @@ class Choose(ProjectView):
         return Response(ChoiceSerializer(choice).data)
 
 
-@extend_schema_view(get=document(summary="List the logged choices, newest first"))
+@document(summary="List the logged choices, newest first")
 class Choices(RowList):
     queryset = Choice.objects.all()
     serializer_class = ChoiceSerializer
@@ -258,7 +258,7 @@ class PolicyReport(ReaderView):
         return Response({**policy.report, "trained": policy.trained})
 
 
-@extend_schema_view(get=document(summary="List snapshots, newest first"))
+@document(summary="List snapshots, newest first")
 class Snapshots(RowList):
     reading_roles = CURATORS_AND_VIEWERS
     queryset = Snapshot.objects.all()

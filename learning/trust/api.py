@@ -1,5 +1,6 @@
 """The routes of curation: decisions about annotators, their previews, the adjudication queue and rulings."""
 
+from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
@@ -21,7 +22,7 @@ from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import AuditEntry
 
-TAGS = ["curation"]
+document = partial(extend_schema, tags=["curation"])
 
 
 class NamesSerializer(Body):
@@ -52,14 +53,13 @@ class QueuedSerializer(ComparisonSerializer):
 class Decisions(ProjectRows):
     queryset = AuditEntry.objects.filter(details__has_keys=["annotator", "before"])
     serializer_class = AuditEntrySerializer
-    filter_backends = ()
 
 
-@extend_schema(tags=TAGS, summary="List decisions about annotators")
+@document(summary="List decisions about annotators")
 class DecisionList(Decisions, RowList):
     example = {"annotators": ["simulated-04"], "decision": "watch", "reason": "Seems to vote at random."}
 
-    @extend_schema(
+    @document(
         summary="Decide about annotators, and queue a refit",
         request=DecisionSerializer,
         responses=inline_serializer("Decided", {"results": AuditEntrySerializer(many=True)}),
@@ -72,7 +72,7 @@ class DecisionList(Decisions, RowList):
 
 
 class Undo(Decisions):
-    @extend_schema(tags=TAGS, summary="Undo a decision", request=ReasonSerializer)
+    @document(summary="Undo a decision", request=ReasonSerializer)
     def post(self, request: Request, pk: int) -> Response:
         entry = curation.undo(self.get_object(), actor=self.member.name, **self.checked(ReasonSerializer))
         return Response(self.get_serializer(entry).data)
@@ -81,8 +81,7 @@ class Undo(Decisions):
 class Preview(Decisions):
     example = {"annotators": ["simulated-04"]}
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Work out what excluding annotators would change",
         request=NamesSerializer,
         responses={202: JobSerializer},
@@ -92,8 +91,7 @@ class Preview(Decisions):
         return accepted(request, enqueue(PREVIEW, self.project, {"annotators": [one.pk for one in annotators]}))
 
 
-@extend_schema(
-    tags=TAGS,
+@document(
     summary="List the comparisons that await a ruling",
     parameters=[OpenApiParameter("cause", description="Such as disputed or skipped.")],
 )
@@ -113,14 +111,12 @@ class Queue(RowList):
         return page
 
 
-@extend_schema(tags=TAGS)
 class Ruling(ProjectRows):
     queryset = Comparison.objects.all()
     serializer_class = JudgmentSerializer
-    filter_backends = ()
     example = {"winner": "a"}
 
-    @extend_schema(
+    @document(
         summary="Rule on a comparison, in place of its votes",
         request=RulingSerializer,
         responses={200: JudgmentSerializer, 201: JudgmentSerializer},
@@ -129,7 +125,7 @@ class Ruling(ProjectRows):
         ruling, new = adjudication.rule(self.get_object(), actor=self.member.name, **self.checked(RulingSerializer))
         return Response(self.get_serializer(ruling).data, status=201 if new else 200)
 
-    @extend_schema(summary="Withdraw a comparison's ruling")
+    @document(summary="Withdraw a comparison's ruling")
     def delete(self, request: Request, pk: int) -> Response:
         adjudication.withdraw(self.get_object(), actor=self.member.name)
         return Response(status=204)

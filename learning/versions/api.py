@@ -100,7 +100,6 @@ class Decisions(RowList):
 
 class Activate(ProjectRows):
     queryset = ModelVersion.objects.all()
-    filter_backends = ()
 
     @document(summary="Serve this version", request=ActivationSerializer, responses=SwapSerializer)
     def post(self, request: Request, pk: int) -> Response:
@@ -109,7 +108,6 @@ class Activate(ProjectRows):
 
 class Reject(ProjectRows):
     queryset = ModelVersion.objects.all()
-    filter_backends = ()
 
     @document(summary="Reject a held version", request=SwapReasonSerializer, responses=SwapSerializer)
     def post(self, request: Request, pk: int) -> Response:

@@ -23,7 +23,7 @@ from tiebreak.jobs.queue import enqueue
 # Chats and tools are encoded while the caller waits.
 MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
 MAX_LABELLED_ROWS = 10_000
-TAGS = ["controller"]
+document = partial(extend_schema, tags=["controller"])
 ROWS = "Conversations, in any shape that can be imported."
 EXAMPLE_CHAT: dict[str, Any] = {
     "messages": [{"role": "user", "content": "Will it rain in Oslo?"}],
@@ -79,8 +79,7 @@ class Predict(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = EXAMPLE_CHAT
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Predict an agent's next step",
         request=ControllerQuerySerializer,
         responses=ControllerPredictionsSerializer,
@@ -97,9 +96,7 @@ class Predict(ProjectView):
 
 
 class Train(ProjectView):
-    @extend_schema(
-        tags=TAGS, summary="Train a controller", request=ControllerTrainingSerializer, responses={202: JobSerializer}
-    )
+    @document(summary="Train a controller", request=ControllerTrainingSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(ControllerTrainingSerializer)
         # Defaults are left out, so that equal requests share one job.
@@ -108,12 +105,7 @@ class Train(ProjectView):
 
 
 class Evaluate(ProjectView):
-    @extend_schema(
-        tags=TAGS,
-        summary="Evaluate the controller",
-        request=ControllerEvaluationSerializer,
-        responses={202: JobSerializer},
-    )
+    @document(summary="Evaluate the controller", request=ControllerEvaluationSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         if arguments := self.checked(ControllerEvaluationSerializer):
             # A bad row is refused now, not in the job.
@@ -125,8 +117,7 @@ class Samples(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = EXAMPLE_CHAT | {"target_tool": "get_weather"}
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Add live samples to the replay buffer",
         request=ControllerChatsSerializer,
         responses={201: ReplayAddedSerializer, 200: ReplayAddedSerializer},
@@ -140,7 +131,7 @@ class Samples(ProjectView):
 class ClearSamples(ProjectView):
     roles = CURATORS
 
-    @extend_schema(tags=TAGS, summary="Empty the replay buffer", request=None, responses=ReplayClearedSerializer)
+    @document(summary="Empty the replay buffer", request=None, responses=ReplayClearedSerializer)
     def post(self, request: Request, slug: str) -> Response:
         return Response(replay.clear(self.project, actor=self.member.name))
 

@@ -1,5 +1,6 @@
 """The router's API: routing, outcomes, prices, retraining, batches and the log of decisions."""
 
+from functools import partial
 from typing import Any
 
 from django.urls import path
@@ -25,7 +26,7 @@ from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.vocabulary import Vocabulary, stored
 
-TAGS = ["router"]
+document = partial(extend_schema, tags=["router"])
 # Tasks are encoded while the caller waits.
 MAX_TASKS = 128
 MAX_OUTCOMES = 1000
@@ -175,8 +176,7 @@ class RouteTasks(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = {"task": "What is 17 times 3?"}
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Name the cheapest model that is good enough",
         request=RouteRequestSerializer,
         responses=RoutesSerializer,
@@ -195,8 +195,7 @@ class Outcomes(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = {"task": "What is 17 times 3?", "model": "demo-small", "score": 1}
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Report how well a model did",
         request=OutcomesSerializer,
         responses={201: OutcomeCountSerializer, 200: OutcomeCountSerializer},
@@ -210,15 +209,13 @@ class Outcomes(ProjectView):
 
 
 class Retrain(ProjectView):
-    @extend_schema(tags=TAGS, summary="Retrain the router", request=RetrainSerializer, responses={202: JobSerializer})
+    @document(summary="Retrain the router", request=RetrainSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         return accepted(request, enqueue(RETRAIN, self.project, {"plan": self.checked(RetrainSerializer)}))
 
 
 class Evaluate(ProjectView):
-    @extend_schema(
-        tags=TAGS, summary="Evaluate the router", request=RouterEvaluationSerializer, responses={202: JobSerializer}
-    )
+    @document(summary="Evaluate the router", request=RouterEvaluationSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         body = self.checked(RouterEvaluationSerializer)
         # Refuse now what the job would refuse later.
@@ -232,12 +229,11 @@ class Prices(ProjectView):
     parser_classes = (JSONMapParser,)
     example = {"demo-small": {"input": 0.1, "output": 0.3}}
 
-    @extend_schema(tags=TAGS, summary="See the models' prices", responses={200: PRICES_SCHEMA})
+    @document(summary="See the models' prices", responses={200: PRICES_SCHEMA})
     def get(self, request: Request, slug: str) -> Response:
         return Response(prices_of(self.project))
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Set prices; other models keep theirs",
         request={"application/json": PRICES_SCHEMA},
         responses={200: PRICES_SCHEMA},
@@ -246,7 +242,7 @@ class Prices(ProjectView):
         return Response(set_prices(self.project, parse_prices(request.data), actor=self.member.name))
 
 
-@extend_schema(tags=TAGS, summary="List the batches of rows")
+@document(summary="List the batches of rows")
 class Batches(RowList):
     queryset = Batch.objects.select_related("file")
     serializer_class = RouterBatchSerializer
@@ -256,10 +252,9 @@ class Batches(RowList):
 
 class ChangeBatch(ProjectRows):
     queryset = Batch.objects.all()
-    filter_backends = ()
     change = ""
 
-    @extend_schema(tags=TAGS, request=BatchReasonSerializer, responses=RouterBatchSerializer)
+    @document(request=BatchReasonSerializer, responses=RouterBatchSerializer)
     def post(self, request: Request, pk: int) -> Response:
         """Release a batch, quarantine it, or trust it as reference rows. A quarantine stops what learned from it."""
         batch = self.get_object()
@@ -269,16 +264,13 @@ class ChangeBatch(ProjectRows):
 
 class QuarantinePreview(ProjectRows):
     queryset = Batch.objects.all()
-    filter_backends = ()
 
-    @extend_schema(
-        tags=TAGS, summary="See which versions a quarantine would stop", request=None, responses=ReviewSerializer
-    )
+    @document(summary="See which versions a quarantine would stop", request=None, responses=ReviewSerializer)
     def post(self, request: Request, pk: int) -> Response:
         return Response(batches.preview_quarantine(self.project, [self.get_object()]))
 
 
-@extend_schema(tags=TAGS, summary="List the logged decisions")
+@document(summary="List the logged decisions")
 class Decisions(RowList):
     queryset = Route.objects.select_related("version").defer("version__artifact")
     serializer_class = LoggedRouteSerializer
@@ -286,7 +278,7 @@ class Decisions(RowList):
     filterset_class = RouteFilter
 
 
-@extend_schema(tags=TAGS, summary="See one logged decision")
+@document(summary="See one logged decision")
 class Decision(RowDetail):
     roles = CURATORS_AND_SERVICES
     queryset = Decisions.queryset

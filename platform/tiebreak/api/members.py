@@ -1,8 +1,10 @@
 """The API's routes for members, and for the tokens and invite links that let them in."""
 
+from functools import partial
+
 from django.urls import path
 from django_filters import CharFilter, ChoiceFilter, FilterSet
-from drf_spectacular.utils import extend_schema, extend_schema_view
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -16,6 +18,8 @@ from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_
 from tiebreak.projects.members import add_member, change_member
 from tiebreak.projects.models import Invite, Member, Role, Token
 from tiebreak.projects.vocabulary import Vocabulary, stored
+
+document = partial(extend_schema, tags=["access"])
 
 
 class MemberSerializer(serializers.ModelSerializer[Member]):
@@ -102,30 +106,28 @@ class Invites(ProjectRows):
 
 
 class CredentialDetail(RowDetail):
-    @extend_schema(summary="Revoke it; its record stays")
+    @document(summary="Revoke it; its record stays")
     def delete(self, request: Request, pk: int) -> Response:
         revoke(self.get_object(), actor=self.member.name)
         return Response(status=204)
 
 
-@extend_schema(tags=["access"])
-@extend_schema_view(get=extend_schema(summary="List members"))
+@document(summary="List members")
 class MemberList(Members, RowList):
     filterset_class = MemberFilter
     example = {"name": "ada", "role": "annotator"}
 
-    @extend_schema(summary="Add a member", request=NewMemberSerializer, responses={201: MemberSerializer})
+    @document(summary="Add a member", request=NewMemberSerializer, responses={201: MemberSerializer})
     def post(self, request: Request, slug: str) -> Response:
         member = add_member(self.project, **self.checked(NewMemberSerializer), actor=self.member.name)
         return Response(MemberSerializer(member).data, status=201)
 
 
-@extend_schema(tags=["access"])
-@extend_schema_view(get=extend_schema(summary="Read a member"))
+@document(summary="Read a member")
 class MemberDetail(Members, RowDetail):
     example = {"is_active": True}
 
-    @extend_schema(summary="Change a member's role, or end their access", request=MemberChangeSerializer)
+    @document(summary="Change a member's role, or end their access", request=MemberChangeSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         member = self.get_object()
         present = {"role": member.role, "is_active": member.is_active}
@@ -136,31 +138,28 @@ class MemberDetail(Members, RowDetail):
         return Response(MemberSerializer(member).data)
 
 
-@extend_schema(tags=["access"])
-@extend_schema_view(get=extend_schema(summary="List tokens, without their secrets"))
+@document(summary="List tokens, without their secrets")
 class TokenList(Tokens, RowList):
     filterset_class = CredentialFilter
     example = {"name": "dashboard", "role": "viewer"}
 
-    @extend_schema(summary="Issue a token", request=NewMemberSerializer, responses={201: IssuedTokenSerializer})
+    @document(summary="Issue a token", request=NewMemberSerializer, responses={201: IssuedTokenSerializer})
     def post(self, request: Request, slug: str) -> Response:
         token, secret = issue_token(self.project, **self.checked(NewMemberSerializer), actor=self.member.name)
         return Response({**TokenSerializer(token).data, "token": secret}, status=201)
 
 
-@extend_schema(tags=["access"])
-@extend_schema_view(get=extend_schema(summary="Read a token's record"))
+@document(summary="Read a token's record")
 class TokenDetail(Tokens, CredentialDetail):
     pass
 
 
-@extend_schema(tags=["access"])
-@extend_schema_view(get=extend_schema(summary="List invite links, without their secrets"))
+@document(summary="List invite links, without their secrets")
 class InviteList(Invites, RowList):
     filterset_class = CredentialFilter
     example = {"role": "annotator", "days": 7}
 
-    @extend_schema(summary="Make an invite link", request=NewInviteSerializer, responses={201: IssuedInviteSerializer})
+    @document(summary="Make an invite link", request=NewInviteSerializer, responses={201: IssuedInviteSerializer})
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(NewInviteSerializer)
         expires = expiry_after(given.pop("days"))
@@ -169,8 +168,7 @@ class InviteList(Invites, RowList):
         return Response({**InviteSerializer(invite).data, "url": url}, status=201)
 
 
-@extend_schema(tags=["access"])
-@extend_schema_view(get=extend_schema(summary="Read an invite link's record"))
+@document(summary="Read an invite link's record")
 class InviteDetail(Invites, CredentialDetail):
     pass
 

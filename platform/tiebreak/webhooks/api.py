@@ -1,8 +1,10 @@
 """The API's routes for webhooks and their deliveries. The `webhook` command prints the same JSON."""
 
+from functools import partial
+
 from django.urls import path
 from django_filters import ChoiceFilter, FilterSet
-from drf_spectacular.utils import extend_schema, extend_schema_view
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -15,7 +17,7 @@ from tiebreak.projects.vocabulary import Vocabulary, fixed
 from tiebreak.webhooks import subscriptions
 from tiebreak.webhooks.models import TEST, Delivery, DeliveryStatus, Event, Webhook
 
-tagged = extend_schema(tags=["webhooks"])
+document = partial(extend_schema, tags=["webhooks"])
 
 
 class WebhookSerializer(serializers.ModelSerializer[Webhook]):
@@ -78,37 +80,34 @@ def _accepted(request: Request, delivery: Delivery) -> Response:
     return Response(DeliverySerializer(delivery).data, status=202, headers=headers)
 
 
-@tagged
-@extend_schema_view(get=extend_schema(summary="List webhooks, without their secrets"))
+@document(summary="List webhooks, without their secrets")
 class WebhookList(Webhooks, RowList):
     example = {"url": "https://example.com/hooks/tiebreak", "events": ["study.finished"]}
 
-    @extend_schema(summary="Add a webhook", request=NewWebhookSerializer, responses={201: WebhookWithSecretSerializer})
+    @document(summary="Add a webhook", request=NewWebhookSerializer, responses={201: WebhookWithSecretSerializer})
     def post(self, request: Request, slug: str) -> Response:
         webhook = subscriptions.add_webhook(self.project, **self.checked(NewWebhookSerializer), actor=self.member.name)
         return Response(WebhookWithSecretSerializer(webhook).data, status=201)
 
 
-@tagged
-@extend_schema_view(get=extend_schema(summary="Read a webhook"))
+@document(summary="Read a webhook")
 class WebhookDetail(Webhooks, RowDetail):
     example = {"is_active": False}
 
-    @extend_schema(summary="Change a webhook, or switch it on or off", request=WebhookChangeSerializer)
+    @document(summary="Change a webhook, or switch it on or off", request=WebhookChangeSerializer)
     def patch(self, request: Request, pk: int) -> Response:
         webhook = self.get_object()
         subscriptions.change_webhook(webhook, **self.checked(WebhookChangeSerializer), actor=self.member.name)
         return Response(WebhookSerializer(webhook).data)
 
-    @extend_schema(summary="Remove a webhook and its deliveries")
+    @document(summary="Remove a webhook and its deliveries")
     def delete(self, request: Request, pk: int) -> Response:
         subscriptions.remove_webhook(self.get_object(), actor=self.member.name)
         return Response(status=204)
 
 
-@tagged
 class WebhookRotate(Webhooks):
-    @extend_schema(
+    @document(
         summary="Make a new secret; the old one also signs for 24 hours",
         request=None,
         responses=WebhookWithSecretSerializer,
@@ -119,29 +118,25 @@ class WebhookRotate(Webhooks):
         return Response(WebhookWithSecretSerializer(webhook).data)
 
 
-@tagged
 class WebhookTest(Webhooks):
-    @extend_schema(summary="Send a test event", request=None, responses={202: DeliverySerializer})
+    @document(summary="Send a test event", request=None, responses={202: DeliverySerializer})
     def post(self, request: Request, pk: int) -> Response:
         return _accepted(request, subscriptions.send_test(self.get_object()))
 
 
-@tagged
-@extend_schema_view(get=extend_schema(summary="List webhook deliveries, newest first"))
+@document(summary="List webhook deliveries, newest first")
 class DeliveryList(Deliveries, RowList):
     filterset_class = DeliveryFilter
     pagination_class = NewestFirst
 
 
-@tagged
-@extend_schema_view(get=extend_schema(summary="See how a delivery went"))
+@document(summary="See how a delivery went")
 class DeliveryDetail(Deliveries, RowDetail):
     pass
 
 
-@tagged
 class DeliveryRetry(Deliveries):
-    @extend_schema(summary="Try a delivery again now", request=None, responses={202: DeliverySerializer})
+    @document(summary="Try a delivery again now", request=None, responses={202: DeliverySerializer})
     def post(self, request: Request, pk: int) -> Response:
         return _accepted(request, subscriptions.retry_delivery(self.get_object()))
 
