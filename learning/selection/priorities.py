@@ -24,6 +24,7 @@ from learning.stats.trust.assessment import Assessment
 from learning.stats.votes import Bools, Floats, Ints
 from learning.tables import Table, read_table
 from tiebreak.db import bulk
+from tiebreak.db.locks import Busy, give_way
 from tiebreak.files.provenance import sole_importer
 from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
@@ -137,17 +138,9 @@ def _draw_from_pools(job: JobContext, selector: _Selector) -> None:
     if not Prompt.objects.filter(project=job.project, is_pool=True).exists():
         return
     if chosen := _choose_from_pools(job, selector).tolist():
-        with suppress(_ImportUnderWay), sole_importer(job.project, _give_way):
+        with suppress(Busy), sole_importer(job.project, give_way):
             for chunk in bulk.chunks(chosen, bulk.CHUNK // 2):
                 _store_drawn(job, chunk)
-
-
-class _ImportUnderWay(Exception):
-    pass
-
-
-def _give_way(done: int, total: int | None, message: str) -> None:
-    raise _ImportUnderWay
 
 
 def _choose_from_pools(job: JobContext, selector: _Selector) -> Ints:

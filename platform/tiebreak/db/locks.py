@@ -13,6 +13,15 @@ from filelock import FileLock, Timeout
 POLL_SECONDS = 0.1
 
 
+class Busy(Exception):
+    """Another holds the lock."""
+
+
+def give_way(*_: object) -> None:
+    """Raise `Busy`. Pass it as a lock's `waiting`, or as the progress that it calls, to try the lock only once."""
+    raise Busy
+
+
 @contextmanager
 def exclusive(name: str, waiting: Callable[[], None] = lambda: None, *, once: bool = False) -> Iterator[None]:
     """Hold the lock `name` over any number of transactions. It is not re-entrant.

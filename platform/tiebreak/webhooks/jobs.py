@@ -20,7 +20,7 @@ from django.db.models import Count, Exists, OuterRef
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from tiebreak.db.locks import exclusive
+from tiebreak.db.locks import Busy, exclusive, give_way
 from tiebreak.encryption import UnreadableSecret, decrypt, is_readable
 from tiebreak.errors import BadInput
 from tiebreak.http import Outcome, allowed_networks, post
@@ -45,17 +45,13 @@ SECRET_PREFIX = "whsec_"
 ROTATION_OVERLAP = timedelta(hours=24)
 
 
-class _AnotherIsSending(Exception):
-    pass
-
-
 def deliver(job: JobContext) -> dict[str, Any]:
     """Send what is due. One project sends at a time, so slow receivers hold one worker process at most."""
     deliveries = Delivery.objects.filter(webhook__project=job.project)
     due = deliveries.due().select_related("webhook").order_by("next_attempt", "pk")
     outcomes: list[Outcome] = []
     end = time.monotonic() + TURN_SECONDS
-    with suppress(_AnotherIsSending), exclusive(DELIVER, _give_way), ThreadPoolExecutor(AT_ONCE) as threads:
+    with suppress(Busy), exclusive(DELIVER, give_way), ThreadPoolExecutor(AT_ONCE) as threads:
         while time.monotonic() < end and (batch := list(due[:AT_ONCE])):
             job.progress(len(outcomes), None, "Sending")
             for delivery, outcome in zip(batch, threads.map(_send, batch), strict=True):
@@ -67,10 +63,6 @@ def deliver(job: JobContext) -> dict[str, Any]:
     failed = sum(bool(outcome.error) for outcome in outcomes)
     job.progress(1, 1, f"{len(outcomes) - failed:,} delivered, {failed:,} not")
     return {"delivered": len(outcomes) - failed, "failed": failed}
-
-
-def _give_way() -> None:
-    raise _AnotherIsSending
 
 
 def _send(delivery: Delivery) -> Outcome:
