@@ -106,7 +106,8 @@ class Invites(ProjectRows):
 
 
 class CredentialDetail(RowDetail):
-    @document(summary="Revoke it; its record stays")
+    # Untagged, since it is inherited under other tags too.
+    @extend_schema(summary="Revoke it; its record stays")
     def delete(self, request: Request, pk: int) -> Response:
         revoke(self.get_object(), actor=self.member.name)
         return Response(status=204)
