@@ -100,8 +100,7 @@ class Settlement:
 
     answer: Ints  # the most probable of 0 (A), 1 (a tie) and 2 (B)
     probability: Floats  # of that answer
-    tie: Bools  # settled as a real tie
-    settled: Bools  # ties included
+    settled: Bools  # a real tie is settled too
 
 
 def settle(
@@ -123,7 +122,7 @@ def settle(
     answer = np.where(even | np.isclose(belief[0], belief[2], rtol=1e-9, atol=0), TIE, belief.argmax(axis=0))
     sure = belief[answer, np.arange(size)]
     settled = even | ((sure >= probability) & (total > 0))
-    return Settlement(answer, sure, settled & (answer == TIE), settled)
+    return Settlement(answer, sure, settled)
 
 
 def is_settled(preference: ArrayLike, weight: ArrayLike, probability: float = PROBABILITY) -> bool:

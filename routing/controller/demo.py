@@ -47,9 +47,9 @@ SOURCES = {"demo-small": 0.08, "demo-large": 0.02}
 IMPORTED, LIVE = 200, 16
 
 
-def simulated_rows(seed: int = 0) -> list[dict[str, Any]]:
+def simulated_rows() -> list[dict[str, Any]]:
     """Return a chat for every request about every city, shuffled."""
-    draw = random.Random(seed)
+    draw = random.Random(0)
     requests = [(name, text) for name, (*_, texts) in TOOLS.items() for text in texts]
     requests += [("", text) for text in SMALL_TALK]
     chats = [_chat(name, text, city, draw) for name, text in requests for city in CITIES]

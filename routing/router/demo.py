@@ -30,9 +30,9 @@ CUSTOMERS = ("a school", "a clinic", "a bakery", "a museum", "a charity", "an ai
 REFERENCE_ROWS, ROUTED_ROWS = 360, 60
 
 
-def simulated_rows(seed: int = 0) -> list[dict[str, Any]]:
+def simulated_rows() -> list[dict[str, Any]]:
     """Return score rows in which a model passes more often the further its skill is above the task's difficulty."""
-    draw, rows = random.Random(seed), []
+    draw, rows = random.Random(0), []
     for task, difficulty in TASKS.items():
         for topic in (f"{subject} at {customer}" for subject in SUBJECTS for customer in CUSTOMERS):
             scores = {name: int(skill > draw.gauss(difficulty, 0.12)) for name, (skill, *_) in MODELS.items()}

@@ -64,10 +64,8 @@ def fit_ranking(
     return _FittedRanking(games, plain=plain, style_wanted=style is not None)
 
 
-def rank_models(
-    votes: Votes, weights: Floats | None = None, *, plain: bool = False, style: Floats | None = None
-) -> Leaderboard:
-    return fit_ranking(votes, weights, plain=plain, style=style).board()
+def rank_models(votes: Votes, weights: Floats | None = None, *, plain: bool = False) -> Leaderboard:
+    return fit_ranking(votes, weights, plain=plain).board()
 
 
 def add_omissions(

@@ -75,7 +75,6 @@ def featurise(
     replay: Iterable[Sample] = (),
     weight: Callable[[Sample], float] = lambda sample: 1.0,
     previous: Vocabulary | None = None,
-    split: Callable[[str], str] = part_of,
     progress: Progress = silent,
 ) -> Dataset:
     """Write the samples to `folder`, reading each stream once. The `replay` samples are only trained on.
@@ -89,7 +88,7 @@ def featurise(
     digest = hashlib.sha256(repr(previous).encode(errors="replace"))
     with ExitStack() as stack:
         files = {part: stack.enter_context((folder / f"{part}.jsonl").open("wb")) for part in PARTS}
-        parted = chain(((one, split(one.group)) for one in samples), ((one, TRAIN) for one in replay))
+        parted = chain(((one, part_of(one.group)) for one in samples), ((one, TRAIN) for one in replay))
         for done, (sample, part) in enumerate(parted):
             if done % 1024 == 0:
                 progress(done, None, "Reading samples")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from learning.stats.consensus import DEFAULT_WEIGHT, find_consensus, is_settled, settle, wants_vote
+from learning.stats.consensus import DEFAULT_WEIGHT, TIE, find_consensus, is_settled, settle, wants_vote
 from learning.stats.votes import Votes
 
 
@@ -81,7 +81,7 @@ def test_only_trusted_agreement_settles(preference, weight, settled):
 @pytest.mark.parametrize("preference", [[0, 0], [3, -3, 3, -3]])
 def test_a_real_tie_stops(preference):
     result = settle(np.zeros(len(preference), np.int64), preference, np.ones(len(preference)), 1)
-    assert result.tie[0]
+    assert result.answer[0] == TIE
     assert result.settled[0]
 
 

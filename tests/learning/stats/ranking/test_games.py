@@ -4,7 +4,7 @@ import pytest
 from learning.stats import bradley_terry
 from learning.stats.ranking import intervals
 from learning.stats.ranking.games import style_features
-from learning.stats.ranking.leaderboard import rank_models
+from learning.stats.ranking.leaderboard import fit_ranking, rank_models
 from learning.stats.votes import Votes
 
 
@@ -31,7 +31,7 @@ def test_style_control_removes_a_lead_that_length_alone_won(monkeypatch, dense_l
     style[0::2, 0], style[1::2, 0], style[:, 3] = wordy, brief, rng.integers(3, size=2 * size)
     votes = Votes.of(6 * won - 3, model_a=0, model_b=1, models=("wordy", "brief"), prompt=np.arange(size) % 400)
     assert rank_models(votes)["verdict"] == "wordy leads brief."
-    board = rank_models(votes, style=style)
+    board = fit_ranking(votes, style=style).board()
     assert board["verdict"] == "brief leads wordy."
     length, bold = board["style"]
     assert (length["name"], bold["name"]) == ("length", "bold")
@@ -42,6 +42,6 @@ def test_style_control_removes_a_lead_that_length_alone_won(monkeypatch, dense_l
 @pytest.mark.parametrize("style", [np.zeros((0, 4)), np.zeros((4, 4)), np.full((4, 4), np.nan)])
 def test_style_control_without_texts_says_so(style):
     votes = Votes.of([3, 1], model_a=0, model_b=1, models=("a", "b"))
-    board = rank_models(votes, style=style)
+    board = fit_ranking(votes, style=style).board()
     assert (board["style"], board["models"]) == ([], rank_models(votes)["models"])
     assert "no texts" in board["warnings"][-1]

@@ -34,6 +34,6 @@ def test_a_synthetic_list_calls_exactly_when_it_holds_the_right_tool():
 def test_a_long_list_keeps_its_right_tool_for_training(tmp_path):
     tools = (*(Tool(f"weather_{at}", "weather") for at in range(40)), Tool("other"))
     sample = Sample("k", "g", [{"role": "user", "content": "weather"}], tools, frozenset({"other"}))
-    store = featurise([sample], embed, tmp_path, split=lambda group: TRAIN)
+    store = featurise([], embed, tmp_path, replay=[sample])
     (row,) = store.take(TRAIN, [0])
     assert row["ids"][row["right"]].tolist() == [41]

@@ -210,7 +210,7 @@ def test_habits_learn_what_descriptions_do_not_say(tmp_path):
 
 def test_without_tool_labels_the_tool_is_null(tmp_path):
     samples = [replace(one, tools=(), correct=None) for one in made_up(5, labelled=1)]
-    store = featurise(samples, embed, tmp_path, split=lambda group: TRAIN)
+    store = featurise([], embed, tmp_path, replay=samples)
     (prediction,) = train(store, Plan(epochs=1)).controller.predict(samples[:1], embed)
     assert (prediction.tool, prediction.confidence) == (None, None)
     assert prediction.heads["think"] is not None
@@ -243,6 +243,6 @@ def test_groups_stay_together_and_samples_come_back_whole(tmp_path):
 def test_vocabularies_only_grow_and_sources_past_sixteen_are_unknown(tmp_path):
     samples = [replace(one, source=f"model-{at}") for at, one in enumerate(made_up(20))]
     previous = Vocabulary(("retired", "get_stock"), ("old-model",), ("tiny",))
-    grown = featurise(samples, embed, tmp_path, previous=previous, split=lambda group: TRAIN).featuriser.vocabulary
+    grown = featurise([], embed, tmp_path, replay=samples, previous=previous).featuriser.vocabulary
     assert (grown.tools[:2], len(grown.tools), grown.tiers[0]) == (previous.tools, 9, "tiny")
     assert [grown.source_id(name) for name in ("old-model", "model-14", "model-15")] == [1, 16, 0]
