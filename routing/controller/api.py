@@ -9,10 +9,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.versions.api import KINDS, ReviewSerializer
+from learning.versions.api import ReviewSerializer
 from routing.controller import replay, serving
 from routing.controller.jobs import EVALUATE, TRAIN
-from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.bodies import Body
@@ -20,12 +19,11 @@ from tiebreak.errors import BadInput
 from tiebreak.files.readers import request_rows
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.vocabulary import fixed
 
 # Chats and tools are encoded while the caller waits.
 MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
 MAX_LABELLED_ROWS = 10_000
-TAGS = ["controller"]
+document = partial(extend_schema, tags=["controller"])
 ROWS = "Conversations, in any shape that can be imported."
 EXAMPLE_CHAT: dict[str, Any] = {
     "messages": [{"role": "user", "content": "Will it rain in Oslo?"}],
@@ -81,8 +79,7 @@ class Predict(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = EXAMPLE_CHAT
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Predict an agent's next step",
         request=ControllerQuerySerializer,
         responses=ControllerPredictionsSerializer,
@@ -99,9 +96,7 @@ class Predict(ProjectView):
 
 
 class Train(ProjectView):
-    @extend_schema(
-        tags=TAGS, summary="Train a controller", request=ControllerTrainingSerializer, responses={202: JobSerializer}
-    )
+    @document(summary="Train a controller", request=ControllerTrainingSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         given = self.checked(ControllerTrainingSerializer)
         # Defaults are left out, so that equal requests share one job.
@@ -110,12 +105,7 @@ class Train(ProjectView):
 
 
 class Evaluate(ProjectView):
-    @extend_schema(
-        tags=TAGS,
-        summary="Evaluate the controller",
-        request=ControllerEvaluationSerializer,
-        responses={202: JobSerializer},
-    )
+    @document(summary="Evaluate the controller", request=ControllerEvaluationSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         if arguments := self.checked(ControllerEvaluationSerializer):
             # A bad row is refused now, not in the job.
@@ -127,8 +117,7 @@ class Samples(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = EXAMPLE_CHAT | {"target_tool": "get_weather"}
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Add live samples to the replay buffer",
         request=ControllerChatsSerializer,
         responses={201: ReplayAddedSerializer, 200: ReplayAddedSerializer},
@@ -142,12 +131,11 @@ class Samples(ProjectView):
 class ClearSamples(ProjectView):
     roles = CURATORS
 
-    @extend_schema(tags=TAGS, summary="Empty the replay buffer", request=None, responses=ReplayClearedSerializer)
+    @document(summary="Empty the replay buffer", request=None, responses=ReplayClearedSerializer)
     def post(self, request: Request, slug: str) -> Response:
         return Response(replay.clear(self.project, actor=self.member.name))
 
 
-KINDS.sources.append(fixed(KIND))
 urlpatterns = [
     path("projects/<slug:slug>/controller/predict/", Predict.as_view(), name="controller-predict"),
     path("projects/<slug:slug>/controller/train/", Train.as_view(), name="train-controller"),

@@ -5,6 +5,7 @@ from typing import Any
 from learning.versions.lineage import LEARNERS, Learner
 from routing.controller import serving
 from routing.controller.models import KIND
+from routing.controller.training import retrain
 from tiebreak.jobs import queue
 from tiebreak.jobs.queue import JobContext
 
@@ -12,9 +13,6 @@ TRAIN, EVALUATE = "train_controller", "evaluate_controller"
 
 
 def run_training(job: JobContext) -> dict[str, Any]:
-    # Imported here, to keep scipy out of start-up.
-    from routing.controller.training import retrain
-
     return retrain(job, **job.arguments)
 
 
@@ -25,4 +23,4 @@ def run_evaluation(job: JobContext) -> dict[str, Any]:
 
 queue.register(TRAIN, run_training, label="Controller training", queue="training")
 queue.register(EVALUATE, run_evaluation, label="Controller evaluation", queue="training")
-LEARNERS[KIND] = Learner(TRAIN)
+LEARNERS[KIND] = Learner(TRAIN, load=serving.load_controller)

@@ -1,6 +1,7 @@
 """The router's API: routing, outcomes, prices, retraining, batches and the log of decisions."""
 
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from django.urls import path
 from django_filters import FilterSet
@@ -9,26 +10,23 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from learning.versions.api import KINDS, ReviewSerializer
+from learning.versions.api import ReviewSerializer
 from routing.router import batches
 from routing.router.formats import MAX_MODELS, TASK_NAMES, parse_line, parse_rows, parse_task
-from routing.router.models import EVALUATE, KIND, RETRAIN, Batch, Price, Route
+from routing.router.models import EVALUATE, RETRAIN, Batch, Price, Route
 from routing.router.options import RouterOptions
 from routing.router.outcomes import record_outcomes
 from routing.router.prices import parse_prices, prices_of, set_prices
+from routing.router.serving import ActiveRouter
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
 from tiebreak.api.bodies import Body, JSONMapParser
 from tiebreak.api.lists import FlagFilter, NameFilter, NewestFirst
 from tiebreak.errors import BadInput
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
-from tiebreak.projects.models import Project
-from tiebreak.projects.vocabulary import Vocabulary, fixed, stored
+from tiebreak.projects.vocabulary import Vocabulary, stored
 
-if TYPE_CHECKING:
-    from routing.router.serving import ActiveRouter
-
-TAGS = ["router"]
+document = partial(extend_schema, tags=["router"])
 # Tasks are encoded while the caller waits.
 MAX_TASKS = 128
 MAX_OUTCOMES = 1000
@@ -174,19 +172,11 @@ class RouteFilter(FilterSet):  # type: ignore[misc]
     explored = FlagFilter()
 
 
-def _active_router(project: Project, body: dict[str, Any]) -> "ActiveRouter":
-    # Imported here, so that a process that never routes never loads scipy.
-    from routing.router.serving import ActiveRouter
-
-    return ActiveRouter(project, body)
-
-
 class RouteTasks(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = {"task": "What is 17 times 3?"}
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Name the cheapest model that is good enough",
         request=RouteRequestSerializer,
         responses=RoutesSerializer,
@@ -197,7 +187,7 @@ class RouteTasks(ProjectView):
             raise BadInput("Give one task, or `tasks`, not both.")
         rows = [one if isinstance(one, dict) else {"task": one} for one in body.get("tasks", [body])]
         explore = body.get("explore", RouterOptions.of(self.project).router_explore)
-        result = _active_router(self.project, body).route(parse_rows(rows, parse_task), explore)
+        result = ActiveRouter(self.project, body).route(parse_rows(rows, parse_task), explore)
         return Response(result if "tasks" in body else {**result["routes"][0], **result})
 
 
@@ -205,8 +195,7 @@ class Outcomes(ProjectView):
     roles = CURATORS_AND_SERVICES
     example = {"task": "What is 17 times 3?", "model": "demo-small", "score": 1}
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Report how well a model did",
         request=OutcomesSerializer,
         responses={201: OutcomeCountSerializer, 200: OutcomeCountSerializer},
@@ -220,20 +209,18 @@ class Outcomes(ProjectView):
 
 
 class Retrain(ProjectView):
-    @extend_schema(tags=TAGS, summary="Retrain the router", request=RetrainSerializer, responses={202: JobSerializer})
+    @document(summary="Retrain the router", request=RetrainSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         return accepted(request, enqueue(RETRAIN, self.project, {"plan": self.checked(RetrainSerializer)}))
 
 
 class Evaluate(ProjectView):
-    @extend_schema(
-        tags=TAGS, summary="Evaluate the router", request=RouterEvaluationSerializer, responses={202: JobSerializer}
-    )
+    @document(summary="Evaluate the router", request=RouterEvaluationSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         body = self.checked(RouterEvaluationSerializer)
         # Refuse now what the job would refuse later.
         parse_rows(body.get("rows", ()), parse_line)
-        _active_router(self.project, body)
+        ActiveRouter(self.project, body)
         return accepted(request, enqueue(EVALUATE, self.project, body))
 
 
@@ -242,12 +229,11 @@ class Prices(ProjectView):
     parser_classes = (JSONMapParser,)
     example = {"demo-small": {"input": 0.1, "output": 0.3}}
 
-    @extend_schema(tags=TAGS, summary="See the models' prices", responses={200: PRICES_SCHEMA})
+    @document(summary="See the models' prices", responses={200: PRICES_SCHEMA})
     def get(self, request: Request, slug: str) -> Response:
         return Response(prices_of(self.project))
 
-    @extend_schema(
-        tags=TAGS,
+    @document(
         summary="Set prices; other models keep theirs",
         request={"application/json": PRICES_SCHEMA},
         responses={200: PRICES_SCHEMA},
@@ -256,7 +242,7 @@ class Prices(ProjectView):
         return Response(set_prices(self.project, parse_prices(request.data), actor=self.member.name))
 
 
-@extend_schema(tags=TAGS, summary="List the batches of rows")
+@document(summary="List the batches of rows")
 class Batches(RowList):
     queryset = Batch.objects.select_related("file")
     serializer_class = RouterBatchSerializer
@@ -266,10 +252,9 @@ class Batches(RowList):
 
 class ChangeBatch(ProjectRows):
     queryset = Batch.objects.all()
-    filter_backends = ()
     change = ""
 
-    @extend_schema(tags=TAGS, request=BatchReasonSerializer, responses=RouterBatchSerializer)
+    @document(request=BatchReasonSerializer, responses=RouterBatchSerializer)
     def post(self, request: Request, pk: int) -> Response:
         """Release a batch, quarantine it, or trust it as reference rows. A quarantine stops what learned from it."""
         batch = self.get_object()
@@ -279,16 +264,13 @@ class ChangeBatch(ProjectRows):
 
 class QuarantinePreview(ProjectRows):
     queryset = Batch.objects.all()
-    filter_backends = ()
 
-    @extend_schema(
-        tags=TAGS, summary="See which versions a quarantine would stop", request=None, responses=ReviewSerializer
-    )
+    @document(summary="See which versions a quarantine would stop", request=None, responses=ReviewSerializer)
     def post(self, request: Request, pk: int) -> Response:
         return Response(batches.preview_quarantine(self.project, [self.get_object()]))
 
 
-@extend_schema(tags=TAGS, summary="List the logged decisions")
+@document(summary="List the logged decisions")
 class Decisions(RowList):
     queryset = Route.objects.select_related("version").defer("version__artifact")
     serializer_class = LoggedRouteSerializer
@@ -296,7 +278,7 @@ class Decisions(RowList):
     filterset_class = RouteFilter
 
 
-@extend_schema(tags=TAGS, summary="See one logged decision")
+@document(summary="See one logged decision")
 class Decision(RowDetail):
     roles = CURATORS_AND_SERVICES
     queryset = Decisions.queryset
@@ -304,7 +286,6 @@ class Decision(RowDetail):
     lookup_field = "decision_id"
 
 
-KINDS.sources.append(fixed(KIND))
 urlpatterns = [
     path("projects/<slug:slug>/route/", RouteTasks.as_view(), name="route"),
     path("projects/<slug:slug>/outcomes/", Outcomes.as_view(), name="outcomes"),
