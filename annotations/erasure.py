@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Model, Q
+from django.db.models import Exists, F, Model, OuterRef, Q, Subquery
 
 from annotations import budget, ledger, merges
 from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.crowds.anonymisation import anonymise
 from annotations.exports.messages import exported_prompt_keys
-from annotations.models import Alias, Annotator, Comparison, Judgment, Prompt, Response
+from annotations.models import Alias, Annotator, Assignment, Comparison, Judgment, Prompt, Response
 from annotations.models.annotators import names_in_use
 from annotations.places import COMPARISONS, CONTROLLER, LEARNERS, PROMPTS, RESPONSES, VOTES
 from annotations.splits.sides import follow_erasure
@@ -133,6 +133,8 @@ class _Matches:
         project, keep_rows = self.project, self.request.replace is not None
         erasures = self._remember()
         follow_erasure(project, self.hits, keep_rows=keep_rows)
+        if not keep_rows:
+            _move_tasks_off(_ids([hit for hit in self.hits if hit.is_content], RESPONSES))
         texts.remove(project, [hit for hit in self.hits if hit.place not in NAMES], keep_rows=keep_rows)
         rewritten = [hit for hit in self.hits if keep_rows or not hit.is_content]
         prompts, responses = _ids(rewritten, PROMPTS), _ids(rewritten, RESPONSES)
@@ -170,7 +172,7 @@ class _Matches:
             "uploads": len(uploads.stored_names(self.project)),
             "backups": texts.backups_since(since) if (since := self._first_stored(self.hits)) else [],
         }
-        collected = on_them.exclude(assignment=None).count() * removes
+        collected = on_them.exclude(answer=None).count() * removes
         summary = _summary(report, removes, only_names=bool(+self.names))
         if self.prompt and not erased:
             summary.insert(0, f"The prompt is {_describe_prompt(self.prompt)}.")
@@ -343,6 +345,14 @@ def _summary(report: dict[str, Any], removes: bool, *, only_names: bool) -> list
     done, would = ("Erased from", "Would erase from") if removes else ("Replaced in", "Would replace in")
     votes = f"Votes that go with it: {report['votes_removed']:,}." if report["votes_removed"] else "Every vote is kept."
     return [f"{done if report['erased'] else would}: {tally(counts)}.", votes]
+
+
+def _move_tasks_off(responses: Collection[int]) -> None:
+    """Move each task on these responses to the next comparison in its answer, so that its other votes outlive them."""
+    erased = _among("comparison__response_a", responses) | _among("comparison__response_b", responses)
+    rest = Judgment.objects.current().filter(~erased, answer__assignment=OuterRef("pk")).order_by("pk")
+    moved = {name: Subquery(rest.values(name)[:1]) for name in ("comparison", "flipped")}
+    Assignment.objects.filter(erased, Exists(rest)).update(**moved, merged=F("pk"))
 
 
 def _drop_derived(responses: Any) -> None:

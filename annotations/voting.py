@@ -1,4 +1,4 @@
-"""Storing an annotator's vote or skip. The page and the API both come here."""
+"""An annotator's answer or skip is stored here, from the page and the API alike."""
 
 import secrets
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from django.db import transaction
 from django.db.models import F, QuerySet, Subquery
 from django.utils import timezone
 
-from annotations import budget, ledger
+from annotations import budget, demand, ledger
 from annotations.changes import vote_cast
 from annotations.leasing import lock_annotator, lock_comparison
-from annotations.models import Annotator, Assignment, Comparison, Judgment
+from annotations.models import Annotator, Answer, Assignment, Comparison, Judgment
 from annotations.options import CollectingOptions
 from annotations.votes import STRONGEST, Purpose, check_answer, clean_reason, direction_of
 from tiebreak.db.queries import prepared
@@ -22,7 +22,7 @@ NO_VOTE = 0
 
 @dataclass(frozen=True)
 class Vote:
-    """An answer as the annotator gave it: a positive `preference` favours the left."""
+    """A vote is as the annotator gave it: a positive `preference` favours the left."""
 
     preference: int = 0
     both_bad: bool = False
@@ -40,41 +40,49 @@ class StaleVote(Conflict):
         self.standing = standing
 
 
-@transaction.atomic
 def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple[Judgment, bool]:
-    """Record a vote on an assignment from `leasing`. Returns the judgment and whether it was created.
+    """Answer an assignment with one vote. Returns the judgment and whether it was created."""
+    judgment = judgment_from(annotator, assignment.comparison, vote, flipped=assignment.flipped)
+    (stored,), created = submit_answer(annotator, assignment, [judgment], replaces=vote.replaces)
+    return stored, created
 
-    The same vote again changes nothing; another one revises the annotator's last. A late vote is kept,
-    unless the budget has no room for it.
+
+@transaction.atomic
+def submit_answer(
+    annotator: Annotator, assignment: Assignment, judgments: list[Judgment], *, replaces: int | None = None
+) -> tuple[list[Judgment], bool]:
+    """Store judgments from `judgment_from` as one answer. Returns those that stand and whether they were created.
+
+    The same answer again changes nothing; another one revises the annotator's last. A late answer is kept,
+    unless the budget has no room for it. `replaces` is as in `Vote`.
     """
-    judgment = _judgment_from(annotator, assignment, vote)
     state = _locked_state(annotator, assignment)
     if state == Assignment.State.SKIPPED:
         raise Conflict("You skipped this comparison, so it went to someone else.")
-    if state == Assignment.State.VOTED:
-        earlier = standing_vote(assignment)
-        if _answer(earlier) == _answer(judgment):
+    _check_comparisons(assignment, judgments)
+    is_revision, now = state == Assignment.State.VOTED, timezone.now()
+    if is_revision:
+        earlier = standing_judgments(assignment)
+        if _content(earlier) == _content(judgments):
             return earlier, False
-        if assignment.purpose == Purpose.QUALIFICATION:
-            raise Conflict("An answer in the qualification round cannot be changed.")
-        if revisable_vote(annotator) != earlier:
-            raise Conflict("Only your last vote can be revised.")
-        if vote.replaces not in (None, earlier.pk):
-            raise StaleVote(earlier)
-        # Receivers of `vote_cast` may change the votes wanted, so lock the comparison as a new vote does.
-        lock_comparison(assignment.comparison_id)
-        Judgment.with_hidden.filter(pk=earlier.pk).update(superseded=True)
+        _check_revision(annotator, earlier, judgments, replaces)
+        _supersede(assignment, earlier, judgments)
         # Keep the first timing: the time since then includes whatever they looked at next.
-        judgment.seconds = earlier.seconds
-        judgment.revises = earlier.revises or earlier.key
+        seconds = earlier[0].seconds
     else:
+        seconds = max(round((now - assignment.served).total_seconds(), 3), 0)
         budget.charge(annotator.project, assignment)
         _close(assignment, Assignment.State.VOTED)
-        if assignment.purpose == Purpose.VOTE and ledger.is_heard(annotator):
-            Comparison.with_hidden.filter(pk=assignment.comparison_id).update(votes=F("votes") + 1)
-    judgment.save()
-    vote_cast.send(Judgment, project=annotator.project, judgment=judgment)
-    return judgment, True
+    answer = Answer.objects.create(assignment=assignment)
+    for judgment in judgments:
+        judgment.answer, judgment.purpose, judgment.seconds = answer, assignment.purpose, seconds
+        judgment.time = judgment.created = now
+        judgment.save()
+    if not is_revision and assignment.purpose == Purpose.VOTE and ledger.is_heard(annotator):
+        _add_to_counts(annotator, judgments)
+    for judgment in judgments:
+        vote_cast.send(Judgment, project=annotator.project, judgment=judgment)
+    return judgments, True
 
 
 @transaction.atomic
@@ -96,21 +104,23 @@ def skip(annotator: Annotator, assignment: Assignment, reason: str) -> bool:
 @prepared
 def _last_vote(annotator: int) -> QuerySet[Judgment]:
     voted = Assignment.objects.filter(annotator=annotator, state=Assignment.State.VOTED).order_by("-closed")
-    return Judgment.objects.filter(assignment=Subquery(voted.values("pk")[:1]), superseded=False)
+    last = Judgment.objects.filter(answer__assignment=Subquery(voted.values("pk")[:1]), superseded=False)
+    return last.select_related("answer").order_by("pk")[:1]
 
 
 def revisable_vote(annotator: Annotator) -> Judgment | None:
-    """Return the annotator's last vote, unless it was in the qualification round."""
+    """Return the first judgment of the annotator's last answer, unless it was in the qualification round."""
     last = _last_vote.first(annotator.pk)
     return None if last is None or last.purpose == Purpose.QUALIFICATION else last
 
 
-def standing_vote(assignment: Assignment) -> Judgment:
-    return Judgment.objects.get(assignment=assignment, superseded=False)
+def standing_judgments(assignment: Assignment) -> list[Judgment]:
+    """Return the judgments of the answer that stands, in the order in which they were submitted."""
+    return list(Judgment.objects.current().filter(answer__assignment=assignment).order_by("pk"))
 
 
-def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> Judgment:
-    """Check a vote against the project's settings, and turn it from left and right to A and B."""
+def judgment_from(annotator: Annotator, comparison: Comparison, vote: Vote, *, flipped: bool) -> Judgment:
+    """Check a vote against the project's settings, and turn it from left and right to A and B. Nothing is saved."""
     options, reason = CollectingOptions.of(annotator.project), clean_reason(vote.reason)
     check_answer(vote.preference, vote.both_bad, vote.confidence)
     if vote.confidence is None and options.confidence == "required":
@@ -119,30 +129,68 @@ def _judgment_from(annotator: Annotator, assignment: Assignment, vote: Vote) -> 
         raise BadInput("Give a reason for your vote.", field="reason")
     graded = options.scale == "graded" and not vote.both_bad
     shown = vote.preference if graded else STRONGEST * direction_of(vote.preference)
-    now = timezone.now()
     return Judgment(
         project_id=annotator.project_id,
         key=secrets.token_hex(16),
-        comparison=assignment.comparison,
+        comparison=comparison,
         annotator=annotator,
-        assignment=assignment,
-        purpose=assignment.purpose,
-        preference=-shown if assignment.flipped else shown,
+        preference=-shown if flipped else shown,
         graded=graded,
         both_bad=vote.both_bad,
-        flipped=assignment.flipped,
+        flipped=flipped,
         confidence=vote.confidence,
         reason=reason,
-        seconds=max(round((now - assignment.served).total_seconds(), 3), 0),
-        time=now,
-        category=assignment.comparison.prompt.category,
-        external_id=assignment.comparison.external_id,
-        metadata=assignment.comparison.metadata,
+        category=comparison.prompt.category,
+        external_id=comparison.external_id,
+        metadata=comparison.metadata,
     )
 
 
-def _answer(judgment: Judgment) -> tuple[object, ...]:
-    return judgment.preference, judgment.both_bad, judgment.confidence, judgment.reason
+def _check_comparisons(assignment: Assignment, judgments: list[Judgment]) -> None:
+    """Refuse an answer unless it judges the task's comparison first, and then others of its prompt once each."""
+    ids = [judgment.comparison_id for judgment in judgments]
+    if ids[:1] != [assignment.comparison_id] or len(set(ids)) < len(ids):
+        raise BadInput("An answer judges its task's comparison first, and no comparison twice.")
+    if len(ids) == 1:
+        return
+    if Comparison.objects.filter(pk__in=ids, prompt=assignment.comparison.prompt_id).count() < len(ids):
+        raise Conflict("A comparison in this answer is of another prompt, or a curator has just withdrawn it.")
+
+
+def _content(judgments: list[Judgment]) -> set[tuple[object, ...]]:
+    return {(one.comparison_id, one.preference, one.both_bad, one.confidence, one.reason) for one in judgments}
+
+
+def _check_revision(annotator: Annotator, earlier: list[Judgment], new: list[Judgment], replaces: int | None) -> None:
+    first = earlier[0]
+    if first.purpose == Purpose.QUALIFICATION:
+        raise Conflict("An answer in the qualification round cannot be changed.")
+    if revisable_vote(annotator) != first:
+        raise Conflict("Only your last vote can be revised.")
+    if replaces not in (None, first.pk):
+        raise StaleVote(first)
+    if {one.comparison_id for one in earlier} != {one.comparison_id for one in new}:
+        raise Conflict("A revision judges the same comparisons as the answer that it replaces.")
+
+
+def _supersede(assignment: Assignment, earlier: list[Judgment], new: list[Judgment]) -> None:
+    """Withdraw the earlier answer, and have each new judgment name the first version of its vote."""
+    first_keys = {one.comparison_id: one.revises or one.key for one in earlier}
+    for judgment in sorted(new, key=lambda one: one.comparison_id):
+        # Receivers of `vote_cast` may change the votes wanted, so lock the comparison as a new vote does.
+        lock_comparison(judgment.comparison_id)
+        judgment.revises = first_keys[judgment.comparison_id]
+    assignment.answers.update(superseded=True)
+    Judgment.with_hidden.filter(pk__in=[one.pk for one in earlier]).update(superseded=True)
+
+
+def _add_to_counts(annotator: Annotator, judgments: list[Judgment]) -> None:
+    """Add a first answer to the votes of its comparisons, which stay locked until the transaction ends."""
+    if len(judgments) == 1:
+        Comparison.with_hidden.filter(pk=judgments[0].comparison_id).update(votes=F("votes") + 1)
+    else:
+        # Only the task's own comparison is sure to be new to the annotator, who counts once on each.
+        demand.recount(annotator.project, Comparison.objects.filter(pk__in=[one.comparison_id for one in judgments]))
 
 
 @prepared

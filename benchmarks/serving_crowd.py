@@ -45,7 +45,8 @@ def hold(site: Site, seconds: float, pause: float) -> dict[str, Any]:
             annotator.result()
         (imported, import_seconds), (_, fit_seconds) = importing.result(), fitting.result()
     shown = "CASE WHEN flipped THEN -preference ELSE preference END"
-    stored = site.query(f"SELECT assignment_id, {shown} FROM annotations_judgment WHERE id > {last_vote}")
+    task = "(SELECT assignment_id FROM annotations_answer WHERE id = answer_id)"
+    stored = site.query(f"SELECT {task}, {shown} FROM annotations_judgment WHERE id > {last_vote}")
     failed = site.query(f"SELECT error FROM jobs_job WHERE id > {last_job} AND status = 'failed'")
     for error in {*record.errors, *(error for (error,) in failed)}:
         print(error, file=sys.stderr)

@@ -103,8 +103,8 @@ def _store_comparisons(project: Any, size: int, draw: Any) -> Any:
 
 
 def _store_votes(project: Any, gap: Any, draw: Any) -> None:
-    """Over the last four weeks, each with its assignment."""
-    from annotations.models import Annotator, Assignment, Judgment
+    """Over the last four weeks, each with its assignment and answer."""
+    from annotations.models import Annotator, Answer, Assignment, Judgment
 
     size, own = len(gap), {"project": project}
     rows = np.arange(size)
@@ -114,12 +114,13 @@ def _store_votes(project: Any, gap: Any, draw: Any) -> None:
     both = {"comparison": on + 1, "annotator": who + 1, "flipped": draw.random(size) < 0.5}
     store(Annotator, own, name=names("simulated-", np.arange(ANNOTATORS)))
     store(Assignment, {"state": "voted"}, **both, served=when, expires=when, closed=when)
+    store(Answer, {}, assignment=rows + 1)
     store(
         Judgment,
         own,
         **both,
         key=names("j", rows),
-        assignment=rows + 1,
+        answer=rows + 1,
         preference=(gap[on] + draw.logistic(size=size)).round().clip(-3, 3).astype(int),
         seconds=draw.lognormal(3, 0.5, size),
         time=when,

@@ -51,7 +51,7 @@ def with_totals(workers: QuerySet[Worker]) -> QuerySet[Any]:
     answers = theirs.filter(state=Assignment.State.VOTED)
     held = Least("closed", "expires") - Coalesce("renewed", "served")
     gold = Judgment.objects.current().filter(
-        assignment__worker=OuterRef("pk"), purpose=Purpose.GOLD, comparison__gold__is_active=True
+        answer__assignment__worker=OuterRef("pk"), purpose=Purpose.GOLD, comparison__gold__is_active=True
     )
     return workers.select_related("link", "annotator__project").annotate(
         votes=count_of(answers.exclude(purpose=Purpose.QUALIFICATION)),

@@ -82,7 +82,7 @@ class Qualification:
 @prepared
 def _answers(annotator: int) -> QuerySet[Judgment, tuple[int, int]]:
     asked = Assignment.objects.filter(annotator=annotator, purpose=Purpose.QUALIFICATION)
-    answers = Judgment.objects.current().filter(assignment__in=asked, comparison__gold__is_active=True)
+    answers = Judgment.objects.current().filter(answer__assignment__in=asked, comparison__gold__is_active=True)
     return answers.values_list("preference", "comparison__gold__direction")
 
 
@@ -138,7 +138,7 @@ def feedback_for(assignment: Assignment) -> Feedback | None:
     """Return the right answer to an answered qualification question. Gold among real work is never revealed."""
     if assignment.purpose != Purpose.QUALIFICATION:
         return None
-    answer = Judgment.objects.current().filter(assignment=assignment).first()
+    answer = Judgment.objects.current().filter(answer__assignment=assignment).first()
     gold = Gold.objects.filter(comparison=assignment.comparison_id).first()
     if answer is None or gold is None:
         return None

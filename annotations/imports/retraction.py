@@ -48,9 +48,9 @@ def publish(batch: Import) -> None:
 def settle_revisions(project: Project) -> None:
     """Of the versions of one vote that another project's exports have brought, let only the latest stand."""
     # With the hidden ones, since the revision that a vote gave way to may just have been retracted.
-    firsts = Judgment.with_hidden.filter(project=project, assignment=None, revises__isnull=False)
+    firsts = Judgment.with_hidden.filter(project=project, answer=None, revises__isnull=False)
     for keys in bulk.chunks(set(firsts.values_list("revises", flat=True))):
-        imported = Judgment.objects.filter(project=project, assignment=None).exclude(ledger.IS_RULING)
+        imported = Judgment.objects.filter(project=project, answer=None).exclude(ledger.IS_RULING)
         versions = [*imported.filter(key__in=keys), *imported.filter(revises__in=keys).order_by("time", "pk")]
         latest = {one.revises or one.key: one for one in versions}
         changed = [one for one in versions if one.superseded == (latest[one.revises or one.key] == one)]

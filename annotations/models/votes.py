@@ -1,4 +1,7 @@
-"""Assignments, which ask an annotator for an answer, and judgments, which store the answers."""
+"""An assignment is a leased task, an answer is what was submitted for it, and a judgment is one vote in an answer.
+
+Imported votes and rulings were not leased, so they are judgments with no answer.
+"""
 
 from typing import Any, ClassVar, NoReturn
 
@@ -13,7 +16,10 @@ from tiebreak.files.models import Imported, VisibleManager
 
 
 class Assignment(models.Model):
-    """A lease of one comparison to one annotator. An open one reserves a wanted vote until `expires`."""
+    """A task is leased to one annotator. An open one reserves a wanted vote on its comparison until `expires`.
+
+    Budgets, quotas and progress count tasks, however many judgments their answers hold.
+    """
 
     class State(models.TextChoices):
         OPEN = "open"
@@ -35,7 +41,7 @@ class Assignment(models.Model):
     worker = models.ForeignKey(
         "crowds.Worker", models.SET_NULL, null=True, editable=False, related_name="assignments", db_index=False
     )
-    # Its own id once a merge has moved it, so that `assigned_once` allows it beside the annotator's other one.
+    # Its own id once a correction has moved it, so that `assigned_once` allows it beside another of theirs.
     merged = models.BigIntegerField(default=0, editable=False)
 
     class Meta:
@@ -60,6 +66,25 @@ class Assignment(models.Model):
         return self.comparison.response_a if self.flipped else self.comparison.response_b
 
 
+class Answer(models.Model):
+    """An answer is all that an annotator submitted for a task at once. A revision supersedes it as a whole.
+
+    Its first judgment is on the task's comparison, and any others are on comparisons of the same prompt.
+    """
+
+    assignment = models.ForeignKey(Assignment, models.PROTECT, related_name="answers")
+    # Each of its judgments says the same, so that reading the votes that stand needs no join.
+    superseded = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["assignment"], condition=Q(superseded=False), name="one_standing_answer")
+        ]
+
+    def __str__(self) -> str:
+        return f"Answer {self.pk}"
+
+
 class JudgmentManager(VisibleManager["Judgment"]):
     def current(self) -> models.QuerySet["Judgment"]:
         return self.filter(superseded=False)
@@ -78,7 +103,7 @@ class Judgment(Imported):
     key = models.CharField(max_length=32, editable=False)
     comparison = models.ForeignKey(Comparison, models.PROTECT, related_name="judgments", db_index=False)
     annotator = models.ForeignKey(Annotator, models.PROTECT, null=True, blank=True, related_name="judgments")
-    assignment = models.ForeignKey(Assignment, models.PROTECT, null=True, blank=True, related_name="judgments")
+    answer = models.ForeignKey(Answer, models.PROTECT, null=True, blank=True, related_name="judgments")
     purpose = models.CharField(max_length=16, choices=choices(Purpose), default=Purpose.VOTE.value)
     preference = models.SmallIntegerField(help_text="-3 to 3; positive favours A. A bare winner is 3 or -3.")
     graded = models.BooleanField(default=True, help_text="The voter chose a strength, not just a winner.")
@@ -109,11 +134,6 @@ class Judgment(Imported):
         constraints = [
             models.UniqueConstraint(fields=["project", "key"], name="judgment_once"),
             models.UniqueConstraint(
-                fields=["assignment"],
-                condition=Q(superseded=False, assignment__isnull=False),
-                name="one_vote_per_assignment",
-            ),
-            models.UniqueConstraint(
                 fields=["comparison"], condition=Q(superseded=False, purpose=Purpose.RULING.value), name="one_ruling"
             ),
             models.CheckConstraint(condition=Q(preference__range=(-3, 3)), name="preference_in_range"),
@@ -131,6 +151,10 @@ class Judgment(Imported):
 
     def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("A judgment is removed only by retracting its import or erasing its text.")
+
+    @property
+    def assignment(self) -> Assignment | None:
+        return self.answer.assignment if self.answer else None
 
     @property
     def winner(self) -> str:

@@ -27,7 +27,7 @@ SKIP_REASONS = (
 
 
 @dataclass(frozen=True)
-class Answer:
+class Button:
     """One button of the ballot, and the `key` on the keyboard that presses it."""
 
     key: str
@@ -52,14 +52,14 @@ class Answer:
         return f"{self.side} {self.words}".strip()
 
 
-SEVEN_POINTS = tuple(Answer(str(4 - step), STRENGTH_WORDS.get(abs(step), "Tie"), step) for step in range(3, -4, -1))
-BOTH_BAD = Answer("x", "Both bad", both_bad=True)
-THREE_POINTS = (Answer("1", "better", 2), Answer("2", "Tie"), Answer("3", "better", -2))
+SEVEN_POINTS = tuple(Button(str(4 - step), STRENGTH_WORDS.get(abs(step), "Tie"), step) for step in range(3, -4, -1))
+BOTH_BAD = Button("x", "Both bad", both_bad=True)
+THREE_POINTS = (Button("1", "better", 2), Button("2", "Tie"), Button("3", "better", -2))
 SCALES = {"graded": SEVEN_POINTS, "simple": THREE_POINTS}
 BY_VALUE = {answer.value: answer for answer in (*SEVEN_POINTS, BOTH_BAD)}
 
 
-def answer_given(judgment: Judgment) -> Answer:
+def answer_given(judgment: Judgment) -> Button:
     """Return the button that was pressed for this judgment."""
     if judgment.both_bad:
         return BOTH_BAD

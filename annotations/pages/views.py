@@ -173,7 +173,7 @@ def _page(
         context = round_frame(visitor)
     else:
         last, progress = _revisable(visitor), progress_of(visitor.annotator, visitor.worker)
-        revising = last is not None and last.assignment_id == assignment.pk
+        revising = last is not None and last.answer is not None and last.answer.assignment_id == assignment.pk
         # At the start of a worker's second study, their last vote belongs to the first.
         shown = last if progress.done or revising else None
         context = frame(visitor, progress) | {"last_answer": shown and answer_given(shown), "revising": revising}
@@ -205,7 +205,7 @@ def explain(request: HttpRequest, slug: str) -> HttpResponse:
     context = {
         "task": task_of(assignment),
         "correct": feedback.correct,
-        "given": answer_given(voting.standing_vote(assignment)),
+        "given": answer_given(voting.standing_judgments(assignment)[0]),
         "right_answer": ANSWER_LABELS[feedback.direction],
         "explanation": render_text(feedback.explanation) if feedback.explanation.strip() else "",
     }

@@ -98,12 +98,12 @@ def update_ranking(job: JobContext) -> int:
         tally, models = Tally.objects.get(project=project), Labels()
         models.number(tally.names)
         # Imports bring a full refit of their own.
-        collected = Judgment.objects.filter(project=project, assignment__isnull=False)
+        collected = Judgment.objects.filter(project=project, answer__isnull=False)
         last = collected.filter(pk__gt=tally.last_vote).order_by("pk").values_list("pk", flat=True).last()
         if last is None:
             return 0
         new = collected.filter(pk__gt=tally.last_vote, pk__lte=last)
-        earlier = Judgment.objects.filter(assignment__in=new.values("assignment"))
+        earlier = Judgment.objects.filter(answer__assignment__in=new.values("answer__assignment"))
         added = _read_judgments(project, _standing_at(new, last), models)
         revised = _read_judgments(project, _standing_at(earlier, tally.last_vote), models)
         judgments = {name: np.concatenate([added[name], revised[name]]) for name in added}
@@ -125,7 +125,8 @@ def update_ranking(job: JobContext) -> int:
 
 def _standing_at(judgments: QuerySet[Judgment], last: int) -> QuerySet[Judgment]:
     """Keep the judgments that stood when `last` was the newest. `superseded` only says how things are now."""
-    later = Judgment.objects.filter(assignment=OuterRef("assignment"), pk__gt=OuterRef("pk"), pk__lte=last)
+    same_task = Judgment.objects.filter(answer__assignment=OuterRef("answer__assignment"))
+    later = same_task.filter(answer__gt=OuterRef("answer"), pk__lte=last)
     return judgments.filter(~Exists(later), pk__lte=last)
 
 

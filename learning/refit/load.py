@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from django.db.models import Case, Q, Value, When
+from django.db.models import Case, F, Q, Value, When
 from django.db.models.functions import Coalesce, Least, Length
 from django.db.models.lookups import LessThan
 
@@ -60,7 +60,7 @@ def known_length(path: str = "") -> Case:
 
 
 def load_votes(project: Project, progress: Progress = silent) -> LoadedVotes:
-    """Read the votes with no lock or transaction. An import is wholly in or out, and a revised vote is there once."""
+    """Read the votes with no lock or transaction. An import is wholly in or out, and so is each answer."""
     while True:
         if loaded := _load(project, progress):
             return loaded
@@ -94,6 +94,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
     model_names, model = models.in_order(responses["model"])
     category_names, category = categories.in_order(judgments["category"])
     annotator_names, annotator = annotators.in_order(voters["name"])
+    collected = ~np.isnan(judgments["answer"])
     votes = Votes(
         comparison=comparison,
         prompt=_positions(prompt_ids, comparisons["prompt"])[comparison],
@@ -102,6 +103,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         model_a=model[a],
         model_b=model[b],
         annotator=np.append(annotator, UNKNOWN)[_positions(voters["pk"], judgments["annotator"])],
+        cluster=_positions(np.unique(judgments["answer"][collected]).astype(np.int64), judgments["answer"]),
         category=category,
         flipped=np.nan_to_num(judgments["flipped"], nan=UNKNOWN).astype(np.int8),
         length_a=responses["size"][a],
@@ -109,7 +111,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         time=judgments["epoch"],
         purpose=judgments["purpose"].astype(np.int8),
         truth=truth.astype(np.int8),
-        unexplained=judgments["short_reason"] & ~np.isnan(judgments["assignment"]),
+        unexplained=judgments["short_reason"] & collected,
         models=model_names,
         annotators=annotator_names,
         categories=category_names,
@@ -131,22 +133,30 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
 
 
 def _read_judgments(project: Project, scope: Q, categories: Labels, progress: Progress) -> Table:
-    nullable = dict.fromkeys(("annotator", "assignment", "flipped", "epoch", "decay_start"), np.float64)
+    nullable = dict.fromkeys(("annotator", "answer", "task", "flipped", "epoch", "decay_start"), np.float64)
     labels = {"category": categories, "purpose": Labels(PURPOSES), "quality": Labels(CLASSES)}
     needs_reason = CollectingOptions.of(project).reason == "required"
     short_reason = LessThan(Length("reason"), MIN_REASON_LENGTH) if needs_reason else Value(False)
     decay_start = DECAY_START if RankingOptions.of(project).half_life else Value(0.0)
-    standing = Judgment.objects.current().filter(scope)
+    standing = Judgment.objects.current().filter(scope).annotate(task=F("answer__assignment"))
     judgments = read_table(
         standing.annotate(epoch=Epoch("time"), short_reason=short_reason, decay_start=decay_start),
         {"comparison": np.int64, "short_reason": np.bool_, **labels, **nullable, **VOTE_COLUMNS},
         lambda rows: progress(rows, None, f"Reading votes: {rows:,}"),
     )
-    # A vote that was revised between two pages has been read twice. The later one stands.
-    keep = np.isnan(judgments["assignment"])
-    newest_first = np.flatnonzero(~keep)[::-1]
-    keep[newest_first[np.unique(judgments["assignment"][newest_first], return_index=True)[1]]] = True
+    # A task that was revised between two pages has been read with both answers.
+    keep = _in_last_answer(judgments["task"], judgments["answer"])
     return judgments if keep.all() else {name: column[keep] for name, column in judgments.items()}
+
+
+def _in_last_answer(task: Floats, answer: Floats) -> Bools:
+    """Tell which votes are in the last answer to their task, or have no task."""
+    keep = np.isnan(task)
+    tasks, place = np.unique(task[~keep], return_inverse=True)
+    last = np.zeros(len(tasks))
+    np.maximum.at(last, place, answer[~keep])
+    keep[~keep] = answer[~keep] == last[place]
+    return keep
 
 
 def _gold_answers(scope: Q, judgments: Table) -> tuple[Bools, Ints]:

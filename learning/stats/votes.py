@@ -44,6 +44,7 @@ class Votes:
     model_a: Ints  # into `models`; UNKNOWN if unnamed
     model_b: Ints
     annotator: Ints  # into `annotators`; UNKNOWN if anonymous
+    cluster: Ints  # shared by the votes of one submitted answer; UNKNOWN for a vote that was not leased
     category: Ints  # into `categories`; UNKNOWN if there is none
     preference: NDArray[np.int8]  # -3 to 3, positive for A; a bare winner is 3 or -3
     graded: Bools  # the voter chose a strength
@@ -76,7 +77,7 @@ class Votes:
             "purpose": (np.int8, VOTE),
             **dict.fromkeys(("flipped", "truth"), (np.int8, UNKNOWN)),
             "count": (np.int64, 1),
-            **dict.fromkeys(("prompt", "model_a", "model_b", "annotator", "category"), (np.int64, UNKNOWN)),
+            **dict.fromkeys(("prompt", "model_a", "model_b", "annotator", "cluster", "category"), (np.int64, UNKNOWN)),
             **dict.fromkeys(("graded", "both_bad", "unexplained"), (np.bool_, False)),
             **dict.fromkeys(("confidence", "length_a", "length_b", "seconds", "time"), (np.float64, np.nan)),
         }

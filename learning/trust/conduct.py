@@ -54,6 +54,7 @@ class ComparedVote:
     """One of an annotator's votes, beside the others' on its comparison."""
 
     pk: int
+    answer: int | None
     count: int
     time: datetime | None
     seconds: float | None
@@ -92,6 +93,7 @@ def _compare(vote: Judgment, a: float, neither: float, b: float, preference_sum:
     consensus = 0 if neither > total / 2 - ROUNDING else (preference_sum > ROUNDING) - (preference_sum < -ROUNDING)
     return ComparedVote(
         pk=vote.pk,
+        answer=vote.answer_id,
         count=vote.count,
         time=vote.time,
         seconds=vote.seconds,
@@ -123,9 +125,11 @@ def trends(votes: Sequence[ComparedVote]) -> list[Trend]:
 
 
 def timing(votes: Sequence[ComparedVote]) -> list[int]:
-    """Count the votes under the first of `SECONDS`, between each two, and from the last on."""
+    """Count the answers under the first of `SECONDS`, between each two, and from the last on."""
     counts = [0] * (len(SECONDS) + 1)
-    for vote in votes:
+    # Each vote of an answer has the time of the whole.
+    one_per_answer = {(vote.answer, None if vote.answer else vote.pk): vote for vote in votes}
+    for vote in one_per_answer.values():
         if vote.seconds is not None:
             counts[bisect_right(SECONDS, vote.seconds)] += vote.count
     return counts

@@ -15,7 +15,7 @@ from support.routing import PRICES, fresh, scored
 from support.rows import row
 
 PAUSE_SECONDS = 0.3
-CAST_HERE = "annotations_judgment WHERE assignment_id IS NOT NULL"
+CAST_HERE = "annotations_judgment WHERE answer_id IS NOT NULL"
 # The default strategy needs longer vectors than the `host` fixture's.
 SETTINGS = [
     f"--set={one}" for one in ("gold_rate=0", "min_seconds=0", "router_use_votes=false", "strategy=uncertainty")

@@ -27,9 +27,9 @@ def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client, vec
     vector_size(256)
     first = re.fullmatch(r"Demo annotator: http://localhost:8123(/\S+)\n", start())[1]
     assert (Prompt.objects.count(), Comparison.objects.count(), Judgment.objects.count()) == (20, 146, 752)
-    assert ledger.counted(Project.objects.get()).filter(assignment=None).count() == 540
+    assert ledger.counted(Project.objects.get()).filter(answer=None).count() == 540
     assert all(json.loads(vote.metadata)["simulated"] for vote in Judgment.objects.all())
-    assert Judgment.objects.filter(assignment__state="voted", quality="high").count() == 12
+    assert Judgment.objects.filter(answer__assignment__state="voted", quality="high").count() == 12
     assert sorted(Worker.objects.values_list("outcome", flat=True)) == ["completed", "completed", "working"]
     assert Token.objects.get().member.role == "service"
     assert Judgment.objects.filter(annotator__kind="model", annotator__name=simulation.JUDGE).count() == 140

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from django.utils import timezone
 
+from annotations.leasing import lease_next
 from annotations.models import Annotator, Assignment, Comparison
 from annotations.voting import Vote, cast_vote
 from learning import tables
 from learning.refit.load import load_votes
-from support.rows import row
+from support.crowd import answer_whole_prompt, new_annotator
+from support.rows import row, triangle
 from tiebreak.projects.configuration import find_or_create_project
 
 
@@ -41,6 +43,7 @@ def test_every_column_arrives(project, load, command, jsonl):
         "model_a": [1, -1, 2],
         "model_b": [2, 2, 0],
         "annotator": [1, 0, -1],
+        "cluster": [-1, -1, -1],
         "category": [1, 0, -1],
         "preference": [-2, 0, 3],
         "graded": [True, False, False],
@@ -73,3 +76,23 @@ def test_a_vote_revised_during_the_load_is_there_once(project, load):
     load([row(1, winner="a"), row(2, winner="a")])
     revise = after_first_page(lambda: cast_vote(annotator, lease, Vote(-2)))
     assert load_votes(project, revise).votes.preference.tolist() == [3, 3, -2]
+
+
+def test_an_answer_loads_whole_as_one_cluster(project, load):
+    load([*triangle(), row(1, winner="a")])
+    for name, preference in (("one", 1), ("other", 2)):
+        voter = new_annotator(project, name)
+        Comparison.objects.filter(prompt__text="Question 1?").update(wanted=0)
+        answer_whole_prompt(voter, lease_next(voter)[0], preference)
+    votes = load_votes(project).votes
+    assert votes.preference.tolist() == [3, 1, 1, 1, 2, 2, 2]
+    assert votes.cluster.tolist() == [-1, 0, 0, 0, 1, 1, 1]
+    assert sorted(votes.comparison[votes.cluster == 1]) == [0, 1, 2]
+
+
+def test_an_answer_revised_when_half_read_is_there_whole_and_once(project, load):
+    load(triangle())
+    task, _ = lease_next(voter := new_annotator(project))
+    answer_whole_prompt(voter, task, 1)
+    votes = load_votes(project, after_first_page(lambda: answer_whole_prompt(voter, task, -2))).votes
+    assert (votes.preference.tolist(), votes.cluster.tolist()) == ([-2] * 3, [0] * 3)
