@@ -56,7 +56,7 @@ class EraseForm(PageForm):
     reason = reason_field()
 
 
-@project_page("rename/", name="rename", title="Rename or merge", section="Data", icon="edit", position=92)
+@project_page("rename/", name="rename", title="Rename or merge")
 def rename_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     form = RenameForm(request, initial={name: request.GET.get(name) for name in ("annotator", "old")})
     start = partial(corrections.start_rename, project, actor=request.user.get_username())
@@ -65,7 +65,7 @@ def rename_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     return correction_page(request, form, preview, start, button="Confirm", about=about)
 
 
-@project_page("annotators/<int:pk>/kind/<str:kind>/", name="annotator_kind")
+@project_page("annotators/<int:pk>/kind/<str:kind>/", name="annotator_kind", under=Annotator)
 def kind_page(request: HttpRequest, project: Project, pk: int, kind: str) -> HttpResponseBase:
     annotator = get_object_or_404(Annotator, project=project, pk=pk)
     change = partial(corrections.change_kind, project, [annotator], kind, actor=request.user.get_username())
@@ -79,7 +79,7 @@ def kind_page(request: HttpRequest, project: Project, pk: int, kind: str) -> Htt
     return correction_page(request, ReasonForm(request), partial(change, dry_run=True), act, button="Change", **context)
 
 
-@project_page("erase/", name="erase", title="Erase a text", section="Data", icon="ink_eraser", position=94)
+@project_page("erase/", name="erase", title="Erase a text")
 def erase_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def preview(**answers: Any) -> dict[str, Any]:
         return erasure.preview(project, erasure.ErasureRequest(**answers))

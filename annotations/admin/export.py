@@ -7,21 +7,26 @@ from django.shortcuts import redirect
 from annotations.exports.files import Export, export_response, report_sentences
 from annotations.exports.formats import FORMATS
 from annotations.exports.options import REPEATABLE, ExportForm, ExportOptions, make_options, read_options
+from annotations.models import PreferencePair
+from tiebreak.admin import sidebar
 from tiebreak.admin.current import page_url
 from tiebreak.admin.display import for_page
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import Shortcut, project_page, render_page, shortcuts
+from tiebreak.admin.sidebar import Section
 from tiebreak.errors import BadInput, check_parameters
 from tiebreak.projects.models import Project
 
 shortcuts.append(Shortcut(30, "Export", "download", "export"))
+
+sidebar.add("Export", "download", Section.RESULTS, 20, tabs=["export", PreferencePair])
 
 
 class ExportPageForm(PageForm, ExportForm):
     headings = {"format": "A file made to options", "quality": "Filters", "sample": "Sample and split"}
 
 
-@project_page("export/", name="export", title="Export", section="Results", icon="download", position=90)
+@project_page("export/", name="export", title="Export")
 def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     form = ExportPageForm(request)
     if form.is_valid():

@@ -57,7 +57,6 @@ def answer_badge(direction: int) -> str:
 
 @admin.register(Gold)
 class GoldAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Data", "verified", 15
     add_page, add_label = "gold_write", "Write one"
     empty_text = "Gold is a comparison whose answer you know. It is mixed into the work to check annotators."
     change_list_template = "admin/annotations/gold_list.html"
@@ -122,7 +121,7 @@ def _show(row: Gold) -> HttpResponse:
     return redirect(reverse("admin:annotations_gold_change", args=[row.pk]))
 
 
-@project_page("gold/write/", name="gold_write", title="Write a gold comparison")
+@project_page("gold/write/", name="gold_write", title="Write a gold comparison", under=Gold)
 def write_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def write(**answers: Any) -> HttpResponse:
         return _show(questions.write_gold(project, actor=request.user.get_username(), **answers))
@@ -130,7 +129,7 @@ def write_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     return form_page(request, WriteForm(request), write, button="Add gold")
 
 
-@project_page("gold/<int:pk>/edit/", name="gold_edit", title="Edit gold")
+@project_page("gold/<int:pk>/edit/", name="gold_edit", title="Edit gold", under=Gold)
 def edit_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     row = get_object_or_404(Gold.objects, project=project, pk=pk)
 
@@ -153,7 +152,7 @@ def add_starter(request: HttpRequest, project: Project) -> HttpResponseBase:
     return redirect(list_url(Gold))
 
 
-@project_page("gold/promote/", name="gold_promote", title="Promote unanimous results to gold")
+@project_page("gold/promote/", name="gold_promote", title="Promote unanimous results to gold", under=Gold)
 def promote_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     if request.method == "POST":
         chosen = [int(pk) for pk in request.POST.getlist("comparisons") if pk.isdecimal() and len(pk) < 19]

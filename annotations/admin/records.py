@@ -27,11 +27,13 @@ from annotations.admin.display import (
     turns,
     verdict,
 )
-from annotations.models import Annotator, Assignment, Comparison, Judgment, PreferencePair, Prompt, Response
+from annotations.models import Annotator, Assignment, Comparison, Gold, Judgment, PreferencePair, Prompt, Response
 from annotations.votes import Purpose, Quality
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
 from tiebreak.admin.display import badge, bar, link, list_link, list_url
+from tiebreak.admin.sidebar import Section
 from tiebreak.text import shorten
 
 VOTES_SHOWN = 50
@@ -39,10 +41,12 @@ VOTES_SHOWN = 50
 more_facts: list[Callable[[Comparison], dict[str, str]]] = []
 QUALITY_TONES: dict[str, str] = {Quality.HIGH: "good", Quality.MEDIUM: "plain", Quality.LOW: "warn"}
 
+sidebar.add("Data", "database", Section.COLLECT, 20, tabs=[Comparison, Prompt, Response, Gold, "rename", "erase"])
+VOTES = sidebar.add("Votes", "how_to_vote", Section.COLLECT, 30, tabs=[Judgment, Assignment])
+
 
 @admin.register(Prompt)
 class PromptAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Data", "chat", 20
     add_page, add_label = "import", "Import"
     change_form_template = "admin/annotations/texts.html"
     list_display = ("prompt", "category", "response_count", "comparison_count")
@@ -76,7 +80,6 @@ class PromptAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(Response)
 class ResponseAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Data", "notes", 30
     add_page, add_label = "import", "Import"
     change_form_template = "admin/annotations/texts.html"
     list_display = ("response", "model", "asked", "characters")
@@ -101,7 +104,6 @@ class ResponseAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(Comparison)
 class ComparisonAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Data", "compare_arrows", 10
     add_page, add_label = "import", "Import"
     empty_text = "A comparison is two responses to one prompt. Import a file to add some."
     change_form_template = "admin/annotations/comparison.html"
@@ -183,7 +185,6 @@ def comparison_context(row: Comparison) -> dict[str, Any]:
 
 @admin.register(PreferencePair)
 class PairAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Results", "thumbs_up_down", 60
     empty_text = "A pair appears at the next refit after a comparison's votes settle on a winner."
     list_display = ("asked", "winner", "loser", "certainty", "lead", "votes")
     list_filter = (CertaintyFilter, model_filter("chosen__model", "rejected__model"))
@@ -218,7 +219,6 @@ class PairAdmin(ReadOnlyProjectAdmin):
 class VoteAdmin(ReadOnlyProjectAdmin):
     """The columns that judgments and assignments share."""
 
-    section = "Votes"
     list_select_related = ("annotator", "comparison__prompt", "comparison__response_a", "comparison__response_b")
     ordering = ("-pk",)
 
@@ -240,7 +240,6 @@ class VoteAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(Judgment)
 class JudgmentAdmin(VoteAdmin):
-    icon, position = "how_to_vote", 10
     empty_text = "Votes appear here as annotators cast them."
     list_display = ("vote", "about", "who", "grade", "purpose", "took", "why", "time")
     list_filter = (
@@ -274,7 +273,6 @@ class JudgmentAdmin(VoteAdmin):
 @admin.register(Assignment)
 class AssignmentAdmin(VoteAdmin):
     project_path = "annotator__project"
-    icon, position = "assignment", 20
     empty_text = "An assignment is made each time an annotator is shown a comparison."
     list_display = ("status", "about", "who", "purpose", "served", "why")
     list_filter = ("state", "purpose", "served")

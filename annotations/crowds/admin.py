@@ -11,14 +11,23 @@ from django.http import HttpRequest, HttpResponseBase
 from annotations.crowds.entry import TERMS, create_link, entry_url
 from annotations.crowds.models import EntryLink, Worker
 from annotations.crowds.report import csv_response, with_totals
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.display import badge, bar, link, list_link, list_url
 from tiebreak.admin.forms import PageForm, form_page
 from tiebreak.admin.members import CredentialAdmin
 from tiebreak.admin.pages import project_page, secret_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.projects.models import Project
 
 TONES = {"working": "accent", "completed": "good", "ran_dry": "good", "suspended": "bad"}
+
+FEATURE = Feature(
+    "crowds",
+    "Let workers from Prolific or MTurk vote with no sign-up, give them completion codes, and see whom to pay.",
+    used_by=[EntryLink.objects.all()],
+)
+sidebar.add("Paid crowds", "payments", Section.COLLECT, 50, tabs=[EntryLink, Worker], feature=FEATURE)
 
 
 class EntryLinkForm(PageForm):
@@ -29,7 +38,7 @@ class EntryLinkForm(PageForm):
         self.fields |= forms.fields_for_model(EntryLink, TERMS)
 
 
-@project_page("entry-link/", name="entry_link", title="New entry link")
+@project_page("entry-link/", name="entry_link", title="New entry link", under=EntryLink)
 def entry_link_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(**answers: Any) -> HttpResponseBase:
         # An empty field asks for its default.
@@ -62,7 +71,6 @@ def work_report_download(request: HttpRequest, project: Project) -> HttpResponse
 
 @admin.register(EntryLink)
 class EntryLinkAdmin(CredentialAdmin):
-    icon, position = "groups", 33
     add_page, add_label = "entry_link", "New entry link"
     revoking = "It will turn newcomers away. Workers who have begun can still finish."
     empty_text = "An entry link lets paid workers in with no sign-up, and gives them a completion code."
@@ -89,7 +97,6 @@ class EntryLinkAdmin(CredentialAdmin):
 
 @admin.register(Worker)
 class WorkerAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "People", "payments", 36
     change_list_template = "admin/crowds/work_report.html"
     empty_text = "Workers appear here once they consent through an entry link."
     rows_name = "workers"

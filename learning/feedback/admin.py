@@ -35,11 +35,13 @@ from learning.feedback.reliability import lift, previous_snapshot, take_snapshot
 from learning.plots import charts as heatmap
 from learning.plots import charts as lines
 from tiebreak import chat
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
 from tiebreak.admin.current import current_project, page_url
 from tiebreak.admin.display import badge, bar, list_link
 from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import panel, project_page, render_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import ACTIVE
 from tiebreak.jobs.queue import enqueue
@@ -60,14 +62,26 @@ HEADINGS = {
     **{"message": "Message", "last_action": "Last action", "richContext": "More context"},
 }
 
+FEATURE = Feature(
+    "feedback",
+    "Collect thumbs from production, and see in which categories each model is reliable.",
+    used_by=[Event._base_manager.all(), Choice.objects.all(), Snapshot.objects.all()],
+)
+sidebar.add(
+    "Feedback",
+    "thumbs_up_down",
+    Section.RESULTS,
+    30,
+    tabs=["reliability", "feedback_rules", Snapshot, Event, Choice, Category],
+    feature=FEATURE,
+)
+
 
 class BetaForm(forms.Form):
     beta = forms.FloatField(min_value=MIN_BETA, max_value=MAX_BETA)
 
 
-@project_page(
-    "reliability/", name="reliability", title="Reliability", section="Feedback", icon="thumbs_up_down", position=10
-)
+@project_page("reliability/", name="reliability", title="Reliability")
 def reliability_page(request: HttpRequest, project: Project) -> HttpResponse:
     summary, policy = _summary(project), Policy.objects.filter(project=project).first()
     # New events queue updates too often for the page to reload after each.
@@ -190,7 +204,7 @@ def _interval_bar(one: dict[str, Any]) -> SafeString:
     )
 
 
-@project_page("rules/", name="feedback_rules", title="Rules", section="Feedback", icon="rule", position=20)
+@project_page("rules/", name="feedback_rules", title="Rules")
 def rules_page(request: HttpRequest, project: Project) -> HttpResponse:
     found = rules.list_rules(project)
     for rule in found:
@@ -214,7 +228,7 @@ class ActionForm(EditForm):
     )
 
 
-@project_page("rules/<slug:rule>/edit/", name="feedback_action", title="Edit a rule")
+@project_page("rules/<slug:rule>/edit/", name="feedback_action", title="Edit a rule", under="feedback_rules")
 def action_page(request: HttpRequest, project: Project, rule: str) -> HttpResponseBase:
     found = rules.rule_or_404(project, rule)
 
@@ -232,7 +246,7 @@ class SnapshotForm(PageForm):
     name = forms.CharField(required=False, max_length=200, help_text="Such as the change that you are about to make.")
 
 
-@project_page("snapshot/", name="take_snapshot", title="Take a snapshot")
+@project_page("snapshot/", name="take_snapshot", title="Take a snapshot", under=Snapshot)
 def snapshot_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def take(name: str) -> HttpResponse:
         return redirect("admin:feedback_snapshot_change", take_snapshot(project, name).pk)
@@ -242,7 +256,6 @@ def snapshot_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 
 @admin.register(Snapshot)
 class SnapshotAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Feedback", "photo_camera", 30
     empty_text = "Take one before a change and one after it, to see the lift."
     add_page, add_label = "take_snapshot", "Take a snapshot"
     change_form_template = "admin/feedback/snapshot.html"
@@ -294,7 +307,6 @@ class CategoryFilter(admin.SimpleListFilter):
 
 @admin.register(Event)
 class EventAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Feedback", "forum", 40
     empty_text = "Send thumbs to the API, or import a file of the kind feedback."
     change_form_template = "admin/feedback/event.html"
     list_display = ("about", "thumb", "sorted_into", "model", "when")
@@ -364,7 +376,7 @@ class RivalForm(PageForm):
     model = forms.CharField(required=False, max_length=LABEL_LENGTH, help_text="The model that wrote it.")
 
 
-@project_page("thumbs/<int:pk>/rival/", name="feedback_rival", title="Give a rival response")
+@project_page("thumbs/<int:pk>/rival/", name="feedback_rival", title="Give a rival response", under=Event)
 def rival_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     event = get_object_or_404(Event, project=project, pk=pk)
 
@@ -381,7 +393,6 @@ def rival_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseB
 
 @admin.register(Choice)
 class ChoiceAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Feedback", "casino", 50
     empty_text = "Each answer of the choose route is logged here, with its probability."
     list_display = ("about", "category", "model", "chance", "method", "time")
     list_filter = ("method",)
@@ -418,7 +429,6 @@ class CategoryForm(forms.ModelForm):  # type: ignore[type-arg]
 
 @admin.register(Category)
 class CategoryAdmin(ProjectAdmin):
-    section, icon, position = "Feedback", "category", 60
     empty_text = "Without categories, an event is in the one that it names, or uncategorized."
     form = CategoryForm
     list_display = ("name", "its_keywords", "its_tools")

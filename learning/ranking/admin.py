@@ -18,10 +18,12 @@ from learning.plots.charts import COLOURS, heat_map, interval_plot, line_chart
 from learning.ranking.models import Fit, Strength, latest_fit, newest_tally
 from learning.ranking.reports import Query, quick_report
 from learning.ranking.strengths import ranked_responses
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
 from tiebreak.admin.display import bar, link
 from tiebreak.admin.pages import panel, project_page, render_page
+from tiebreak.admin.sidebar import Section
 from tiebreak.errors import BadInput, check_parameters
 from tiebreak.jobs.models import Job
 from tiebreak.projects.models import Project
@@ -29,6 +31,8 @@ from tiebreak.text import shorten
 
 MAX_CHOICES = 500
 MAX_ROWS = 200
+
+sidebar.add("Leaderboard", "trophy", Section.RESULTS, 10, tabs=["leaderboard", Fit, Strength])
 
 
 class QueryForm(forms.Form):
@@ -41,7 +45,7 @@ class QueryForm(forms.Form):
     b = forms.CharField(required=False, max_length=LABEL_LENGTH)
 
 
-@project_page("leaderboard/", name="leaderboard", title="Leaderboard", section="Results", icon="trophy", position=5)
+@project_page("leaderboard/", name="leaderboard", title="Leaderboard")
 def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
     form = QueryForm(request.GET)
     errors = [f"{name}: {message}" for name, messages in form.errors.items() for message in messages]
@@ -78,7 +82,6 @@ def leaderboard_panel(request: HttpRequest, project: Project) -> dict[str, Any]:
 
 @admin.register(Fit)
 class FitAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Results", "history", 10
     list_display = ("__str__", "created", "leader", "models", "judgments", "comparisons", "pairs", "held_out")
     list_filter = ("created",)
     search_fields = ("=id",)
@@ -106,7 +109,6 @@ class FitAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(Strength)
 class StrengthAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Results", "format_list_numbered", 12
     empty_text = "A response gets a strength at the first refit after a vote on it."
     change_form_template = "admin/ranking/responses.html"
     list_display = ("reply", "written_by", "asked", "strength", "votes")

@@ -17,18 +17,27 @@ from learning.reward.evaluation import latest_figures
 from learning.reward.models import KIND
 from learning.reward.serving import parse_query, score_rows
 from learning.reward.training import FORCE_HINT, TRAIN, standing_doubts
-from learning.versions.admin import outcome_badge, withdrawal_notice
+from learning.versions.admin import outcome_badge, training_records, withdrawal_notice
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
+from tiebreak.admin import sidebar
 from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 
 DOUBTS_PER_PAGE = 10
 MAX_TRIED_CHARACTERS = 100_000
+
+FEATURE = Feature(
+    "reward",
+    "Train a model on your votes that scores any response and points out votes that look wrong.",
+    used_by=[*training_records(KIND, TRAIN)],
+)
+sidebar.add("Reward model", "social_leaderboard", Section.MODELS, 10, tabs=["reward"], feature=FEATURE)
 
 
 def _text(label: str, rows: int, required: bool = False) -> forms.CharField:
@@ -42,7 +51,7 @@ class TrialForm(PageForm):
     response_b = _text("Another response (optional)", 3)
 
 
-@project_page("reward/", name="reward", title="Reward model", section="Models", icon="social_leaderboard", position=10)
+@project_page("reward/", name="reward", title="Reward model")
 def reward_page(request: HttpRequest, project: Project) -> HttpResponse:
     version, form = active_version(project, KIND), TrialForm(request)
     decision = GateDecision.objects.filter(project=project, kind=KIND).order_by("pk").last()

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 
 from annotations import totals
 from annotations.admin.display import matchup
-from annotations.admin.records import more_facts
+from annotations.admin.records import VOTES, more_facts
 from annotations.budget import votes_left
 from annotations.models import Comparison
 from learning.options import SelectionOptions
@@ -22,8 +22,10 @@ from tiebreak.projects.models import Project
 SHOWN = 50
 TONES = {"random": "plain", SHUFFLED: "plain", UNSETTLED: "warn", "new_model": "good", "new_prompt": "good"}
 
+VOTES.tabs.append("queue")
 
-@project_page("queue/", name="queue", title="Queue", section="Votes", icon="low_priority", position=5)
+
+@project_page("queue/", name="queue", title="Queue")
 def queue_page(request: HttpRequest, project: Project) -> HttpResponse:
     rows = [(each, reason_for(project, each)) for each in queued(project)[:SHOWN]]
     reasons = Counter(reason for _, reason in rows).most_common()

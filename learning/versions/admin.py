@@ -14,9 +14,12 @@ from django.views.decorators.http import require_POST
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version, fallback_in_force, objection_to, state_of, with_states
 from learning.versions.swapping import activate, reject, roll_back
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.display import badge
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
+from tiebreak.jobs.models import Job
 from tiebreak.projects.models import Project
 
 TONES = {"swap": "good", "would-swap": "accent", "regression": "bad", "error": "bad", "rollback": "warn"}
@@ -28,6 +31,18 @@ STATES = {
     "rejected": ("Rejected", "plain"),
     "tainted": ("Tainted", "bad"),
 }
+
+FEATURE = Feature(
+    "versions",
+    "See each trained reward model, router and controller, why it serves or not, and roll one back.",
+    used_by=[GateDecision.objects.all()],
+)
+sidebar.add("Model versions", "deployed_code", Section.MODELS, 40, tabs=[ModelVersion, GateDecision], feature=FEATURE)
+
+
+def training_records(kind: str, job_kind: str) -> list[QuerySet[Any]]:
+    """Return the rows that show that a kind of model has been trained, or is being trained."""
+    return [GateDecision.objects.filter(kind=kind), Job.objects.filter(kind=job_kind)]
 
 
 def outcome_badge(decision: GateDecision) -> str:
@@ -56,9 +71,6 @@ def _scalar_entries(document: dict[str, Any]) -> dict[str, str]:
 
 @admin.register(ModelVersion)
 class VersionAdmin(ReadOnlyProjectAdmin):
-    section = "Models"
-    icon = "deployed_code"
-    position = 80
     empty_text = "Each model that passes the gate is kept here."
     change_form_template = "admin/versions/version.html"
     list_display = ("__str__", "state", "created", "encoder", "revision")
@@ -114,9 +126,6 @@ class VersionAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(GateDecision)
 class GateDecisionAdmin(ReadOnlyProjectAdmin):
-    section = "Models"
-    icon = "rule"
-    position = 85
     empty_text = "Every training run leaves its decision here."
     list_display = ("created", "kind", "outcome", "why", "actor")
     list_filter = ("kind", "decision")

@@ -14,7 +14,7 @@ from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
 from learning.plots.charts import line_chart
-from learning.versions.admin import outcome_badge, withdrawal_notice
+from learning.versions.admin import outcome_badge, training_records, withdrawal_notice
 from learning.versions.serving import active_version
 from routing.controller import replay
 from routing.controller.conversations.shapes import typed_tools
@@ -26,11 +26,13 @@ from routing.controller.models import KIND, Conversation, ReplaySample, supersed
 from routing.controller.options import ControllerOptions
 from routing.controller.serving import UNTRAINED, parse_query, predict
 from routing.controller.training_data import count_samples
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import current_project, page_url
 from tiebreak.admin.display import badge, bar
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.chat import plain_text
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import storable_json
@@ -42,6 +44,15 @@ SOURCES_SHOWN, TURNS_SHOWN, TOOLS_SHOWN, MESSAGES_SHOWN, TOOLS_SUGGESTED = 20, 4
 MAX_CHARACTERS = 200_000
 SHARES = ("accuracy", "baseline_accuracy", "no_tool_recall", "no_tool_precision", "ranking_accuracy", "top_5_recall")
 SNIPPET = '<span class="tb-snippet"><b dir="auto">{}</b><span>{}</span></span>'
+
+FEATURE = Feature(
+    "controller",
+    "Learn from an agent's conversations which tool it should call next.",
+    used_by=[Conversation._base_manager.all(), ReplaySample.objects.all(), *training_records(KIND, TRAIN)],
+)
+sidebar.add(
+    "Controller", "smart_toy", Section.MODELS, 30, tabs=["controller", Conversation, ReplaySample], feature=FEATURE
+)
 
 
 class ChatForm(PageForm):
@@ -58,7 +69,7 @@ class ChatForm(PageForm):
     )
 
 
-@project_page("controller/", name="controller", title="Controller", section="Models", icon="smart_toy", position=68)
+@project_page("controller/", name="controller", title="Controller")
 def controller_page(request: HttpRequest, project: Project) -> HttpResponse:
     version, decision = active_version(project, KIND), project.gate_decisions.filter(kind=KIND).order_by("pk").last()
     form = ChatForm(request, label_suffix="", initial={"tools": _suggested_tools(project)})
@@ -157,7 +168,6 @@ def _figures(metrics: dict[str, Any]) -> dict[str, Any]:
 
 @admin.register(Conversation)
 class ConversationAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Models", "forum", 70
     add_page, add_label = "import", "Import"
     add_query = {"kind": "conversations"}
     empty_text = "The controller learns from an agent's conversations. Import a file with the kind Conversations."
@@ -215,7 +225,6 @@ def _badges(decision: Decision) -> list[str]:
 
 @admin.register(ReplaySample)
 class ReplaySampleAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Models", "replay", 72
     empty_text = (
         "A running agent sends its decisions to the API's controller/samples/, and they wait here for training."
     )
@@ -253,7 +262,7 @@ class ReplaySampleAdmin(ReadOnlyProjectAdmin):
         }
 
 
-@project_page("controller/clear/", name="clear_replay", title="Clear the replay buffer")
+@project_page("controller/clear/", name="clear_replay", title="Clear the replay buffer", under=ReplaySample)
 def clear_page(request: HttpRequest, project: Project) -> HttpResponse:
     if request.method != "POST":
         return render_page(request, "admin/controller/clear.html", replay.clear(project, actor="", dry_run=True))

@@ -16,18 +16,20 @@ from django.views.decorators.http import require_POST
 
 from learning.feedback.options import FeedbackOptions
 from learning.plots.charts import COLOURS, Curve, curve_chart
-from learning.versions.admin import outcome_badge, withdrawal_notice
+from learning.versions.admin import outcome_badge, training_records, withdrawal_notice
 from learning.versions.serving import active_version, awaiting_approval
 from routing.router import batches
 from routing.router.formats import MAX_COST, POLICIES, parse_task
 from routing.router.models import KIND, RETRAIN, Batch, Price, Route
 from routing.router.options import RouterOptions
 from routing.router.prices import remove_price, set_prices
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
 from tiebreak.admin.display import badge, list_url
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
@@ -40,6 +42,13 @@ ORANGE, TEAL, GREY = COLOURS[1], COLOURS[2], COLOURS[-1]
 # Nothing that costs more than the best model is worth buying, and it would squeeze the rest into a corner.
 MAX_COST_SHOWN = 1.001
 STATE_TONES = {"new": "accent", "accepted": "good", "quarantined": "bad"}
+
+FEATURE = Feature(
+    "router",
+    "Send each task to the cheapest model that is likely to answer it well.",
+    used_by=[Price.objects.all(), Batch._base_manager.all(), *training_records(KIND, RETRAIN)],
+)
+sidebar.add("Router", "alt_route", Section.MODELS, 20, tabs=["router", Price, Batch, Route], feature=FEATURE)
 
 
 class TryTaskForm(PageForm):
@@ -59,7 +68,7 @@ class TryTaskForm(PageForm):
         return {"task": text}
 
 
-@project_page("router/", name="router", title="Router", section="Models", icon="alt_route", position=20)
+@project_page("router/", name="router", title="Router")
 def router_page(request: HttpRequest, project: Project) -> HttpResponse:
     version = active_version(project, KIND)
     form = TryTaskForm(request, initial={"value": RouterOptions.of(project).router_keep_quality})
@@ -198,7 +207,6 @@ class PriceForm(forms.ModelForm):  # type: ignore[type-arg]
 
 @admin.register(Price)
 class PriceAdmin(ProjectAdmin):
-    section, icon, position = "Models", "sell", 22
     empty_text = "The router needs a price for each model that it may choose."
     form = PriceForm
     fields = ("project", "model", "input", "output")
@@ -220,7 +228,6 @@ class PriceAdmin(ProjectAdmin):
 
 @admin.register(Batch)
 class BatchAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Models", "inventory_2", 24
     empty_text = "Each import of scores or trajectories is a batch, as are the outcomes between two retrains."
     list_display = ("batch", "id", "role", "size", "standing", "why", "created")
     list_filter = ("state", "origin")
@@ -272,7 +279,6 @@ class BatchAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(Route)
 class RouteAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Models", "receipt_long", 26
     empty_text = "Each routed task is logged here, with its predictions and the reason."
     change_form_template = "admin/router/route.html"
     list_display = ("created", "about", "model", "predicted", "outcome", "how")

@@ -127,6 +127,8 @@ ADMIN = {
     "POST admin:invite": call(200, role="annotator", name=NAME),
     "POST admin:token": call(200, role="service", name=NAME),
     "POST admin:entry_link": call(200, **LINK),
+    "GET admin:features": use(CURATOR),
+    "POST admin:features": submit(feature="router", show=""),
     "POST admin:settings": Use(CURATOR, 302, send={"name": NAME}, after="fill settings"),
     "POST admin:import": Use(
         CURATOR, 302, send={"file": file, "kind": "comparisons"}, writes=False, to="/admin/p/study/import/review/"

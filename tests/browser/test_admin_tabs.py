@@ -14,7 +14,7 @@ def test_a_tab_keeps_its_project_whatever_another_tab_does(new_page, sign_in, ad
     sign_in(page, admin_user.username)
     page.goto("/admin/")
     page.get_by_role("link", name="First").click()
-    page.get_by_role("link", name="Members").click()
+    page.get_by_role("link", name="Access").click()
     page.locator(".tb-switcher summary").click()
     with page.context.expect_page() as opened:
         page.get_by_role("link", name="Second").click(button="middle")

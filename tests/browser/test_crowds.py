@@ -147,6 +147,7 @@ def test_a_curator_makes_a_link_for_mturk_and_pays_from_the_report(new_page, stu
     worker.wait_for_url("/p/study/")
     press(worker, "1")
     shows(worker, "Copy it into the site that sent you")
+    curator.get_by_role("link", name="Paid crowds").click()
     curator.get_by_role("link", name="Work report").click()
     expect(curator.locator("#result_list tbody")).to_contain_text(
         re.compile("A1.*batch-1.*Completed.*C0DE.*H1.*AS1", re.S)

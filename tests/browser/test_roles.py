@@ -15,6 +15,7 @@ def test_an_annotator_becomes_a_curator_and_makes_a_viewers_token(new_page, proj
     page.goto(f"/join/{create_invite(project, 'curator', actor='test')[1]}/")
     page.get_by_role("button", name="Become a curator").click()
     page.get_by_role("link", name="Admin", exact=True).click()
+    page.get_by_role("link", name="Access").click()
     page.get_by_role("link", name="API tokens").click()
     page.get_by_role("link", name="New token").first.click()
     page.get_by_label("Name").fill("dashboard")

@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from annotations import adjudication
 from annotations.admin.display import matchup
-from annotations.admin.records import comparison_context
+from annotations.admin.records import VOTES, comparison_context
 from annotations.models import Comparison
 from learning.trust.admin.decisions import keys_in
 from learning.trust.conduct import training_votes, weights_by_answer
@@ -18,8 +18,10 @@ from tiebreak.projects.models import Project
 PAGE = 25
 PARTS = ("prompt", "response_a", "response_b")
 
+VOTES.tabs.append("adjudication")
 
-@project_page("adjudication/", name="adjudication", title="Adjudication", section="Votes", icon="gavel", position=15)
+
+@project_page("adjudication/", name="adjudication", title="Adjudication")
 def queue_page(request: HttpRequest, project: Project) -> HttpResponse:
     only, after = _cause(request), max(keys_in(request, "after"), default=0)
     found = list(adjudication.queue(project, only).filter(pk__gt=after).select_related(*PARTS)[: PAGE + 1])
@@ -35,7 +37,7 @@ def queue_page(request: HttpRequest, project: Project) -> HttpResponse:
     return render_page(request, "admin/trust/queue.html", context)
 
 
-@project_page("adjudication/<int:pk>/", name="adjudicate")
+@project_page("adjudication/<int:pk>/", name="adjudicate", under="adjudication")
 def ruling_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse:
     comparison = get_object_or_404(Comparison.objects.select_related(*PARTS), project=project, pk=pk)
     only, answer, reason, error = _cause(request), request.POST.get("answer", ""), request.POST.get("reason", ""), ""

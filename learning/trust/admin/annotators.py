@@ -21,9 +21,11 @@ from learning.stats.trust.rules import FLAGS
 from learning.trust import conduct
 from learning.trust.admin.decisions import DECISIONS, FLAGGED, TO_REVIEW, Decision, decision_url, status_badge, undo_url
 from learning.trust.decisions import MAX_ANNOTATORS
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.display import badge, bar, link, list_link, list_url
 from tiebreak.admin.pages import Suggestion, next_action, panel
+from tiebreak.admin.sidebar import Section
 from tiebreak.projects.models import AuditEntry, Project
 from tiebreak.text import shorten
 
@@ -47,6 +49,8 @@ KINDS = {
     "always_shorter": "Shorter wins",
     "partisan": "Partisan",
 }
+
+sidebar.add("Annotators", "person_check", Section.COLLECT, 40, tabs=[Annotator])
 
 
 class FlagFilter(ConditionFilter):
@@ -88,7 +92,6 @@ def undo(model_admin: Any, request: HttpRequest, chosen: QuerySet[Annotator]) ->
 
 @admin.register(Annotator)
 class AnnotatorAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "People", "person_check", 10
     add_page, add_label = "invite", "Invite"
     empty_text = "Everyone who votes, here or in an imported file, appears in this list."
     change_form_template = "admin/trust/annotator.html"

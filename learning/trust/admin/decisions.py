@@ -89,7 +89,7 @@ def keys_in(request: HttpRequest, name: str) -> list[int]:
     return [int(part) for part in parts if re.fullmatch(r"[0-9]{1,18}", part)]
 
 
-@project_page("decide/<str:decision>/", name="decide")
+@project_page("decide/<str:decision>/", name="decide", under=Annotator)
 def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpResponseBase:
     chosen = Annotator.objects.filter(project=project, pk__in=keys_in(request, "ids")).select_related("profile")
     annotators = list(chosen.order_by("pk"))
@@ -123,7 +123,7 @@ def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpRe
     return _about(page, annotators)
 
 
-@project_page("decisions/undo/", name="undo_decision")
+@project_page("decisions/undo/", name="undo_decision", under=Annotator)
 def undo_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     entries = list(curation.decisions_of(project).filter(pk__in=keys_in(request, "entries")))
     keys = [entry.details["annotator"] for entry in entries]
@@ -145,7 +145,7 @@ def undo_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     return _about(page, annotators)
 
 
-@project_page("decisions/anonymise/<int:pk>/", name="anonymise_annotator")
+@project_page("decisions/anonymise/<int:pk>/", name="anonymise_annotator", under=Annotator)
 def anonymise_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     annotator = get_object_or_404(Annotator, project=project, pk=pk)
 
@@ -158,7 +158,7 @@ def anonymise_page(request: HttpRequest, project: Project, pk: int) -> HttpRespo
     return _about(form_page(request, ConfirmForm(request), submit, button="Anonymise", **context), [annotator])
 
 
-@project_page("decisions/outcome/", name="decision_outcome")
+@project_page("decisions/outcome/", name="decision_outcome", under=Annotator)
 def outcome_page(request: HttpRequest, project: Project) -> HttpResponse:
     annotators = Annotator.objects.filter(project=project, pk__in=keys_in(request, "ids"))
     before, after = Fit.objects.filter(project=project, pk__in=keys_in(request, "fit")).first(), latest_fit(project)

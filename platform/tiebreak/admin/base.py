@@ -88,8 +88,6 @@ class CappedAdmin(ModelAdmin):
 class SuperuserAdmin(CappedAdmin):
     """The base for a list that belongs to the whole site, and that only superusers see."""
 
-    section = "Site"
-
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return bool(request.user.is_superuser)
 
@@ -123,10 +121,6 @@ class ProjectAdmin(CappedAdmin):
 
     # Leads from the model to its project.
     project_path = "project"
-    # The place in the sidebar. None leaves it out, and a new name makes a new section. Icons are Material Symbols.
-    section: str | None = "Project"
-    icon = "list_alt"
-    position = 50
     # What an empty list says.
     empty_text = ""
     # What the footer counts, where the list is named as a whole and not by its rows.

@@ -18,10 +18,12 @@ from django.utils import timezone
 from django.utils.html import format_html
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin, SuperuserAdmin
 from tiebreak.admin.display import badge, list_url
 from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import Shortcut, project_page, secret_page, shortcuts
+from tiebreak.admin.sidebar import Section
 from tiebreak.projects.credentials import issue_token, revoke
 from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
 from tiebreak.projects.members import change_member
@@ -31,6 +33,8 @@ ROLE_HELP = (
     "Annotators vote. Curators run the project and see all of it. Services are programs that import and use the "
     "trained models through the API. Viewers read results and exports through the API, and change nothing."
 )
+
+sidebar.add("Access", "key", Section.MANAGE, 10, tabs=[Member, Invite, Token])
 
 
 class MemberForm(EditForm):
@@ -42,7 +46,6 @@ class MemberForm(EditForm):
 
 @admin.register(Member)
 class MemberAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "People", "group", 20
     add_page, add_label = "invite", "Invite"
     empty_text = "People become members when they open an invite link."
     list_display = ("name", "role", "status", "signs_in_with", "created")
@@ -92,7 +95,7 @@ class TokenForm(PageForm):
     role = forms.ChoiceField(choices=Role.choices, initial=Role.SERVICE, help_text=ROLE_HELP)
 
 
-@project_page("invite/", name="invite", title="Invite people")
+@project_page("invite/", name="invite", title="Invite people", under=Invite)
 def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(days: int | None, **values: Any) -> HttpResponse:
         invite, secret = create_invite(project, actor=request.user.get_username(), expires=expiry_after(days), **values)
@@ -102,7 +105,7 @@ def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     return form_page(request, InviteForm(request), create, button="Create link")
 
 
-@project_page("token/", name="token", title="New API token")
+@project_page("token/", name="token", title="New API token", under=Token)
 def token_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(name: str, role: str) -> HttpResponse:
         token, secret = issue_token(project, name, role, actor=request.user.get_username())
@@ -123,7 +126,6 @@ def _show_once(
 
 class CredentialAdmin(ReadOnlyProjectAdmin):
     revoking = "It will stop working at once."
-    section = "People"
     list_display_links = None
     list_select_related = ("member",)
     search_fields = ("prefix", "member__name")
@@ -156,7 +158,6 @@ class CredentialAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(Invite)
 class InviteAdmin(CredentialAdmin):
-    icon, position = "link", 30
     add_page, add_label = "invite", "New link"
     empty_text = "An invite link lets people join this project."
     list_display = ("start", "who", "role", "status", "used", "expires", "created", "revoke_button")
@@ -181,7 +182,6 @@ class InviteAdmin(CredentialAdmin):
 @admin.register(Token)
 class TokenAdmin(CredentialAdmin):
     project_path = "member__project"
-    icon, position = "key", 40
     add_page, add_label = "token", "New token"
     empty_text = "A token lets a program use the API."
     list_display = ("start", "member", "role", "status", "last_used", "created", "revoke_button")
@@ -202,7 +202,6 @@ admin.site.unregister([User, Group])
 
 @admin.register(User)
 class UserAdmin(DjangoUserAdmin, SuperuserAdmin):  # type: ignore[type-arg,misc]
-    icon = "manage_accounts"
     form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
     list_display = ("username", "is_active", "is_staff", "is_superuser", "last_login")
     list_filter = ("is_active", "is_staff", "is_superuser")

@@ -2,7 +2,7 @@
 
 Register them in the app's `admin` module:
 
-    @project_page("export/", name="export", title="Export", section="Results", icon="download")
+    @project_page("export/", name="export", title="Export")
     def export(request, project): return render_page(request, "admin/export.html", {...})
 
     @panel("admin/ranking/panel.html", order=30, wide=True)
@@ -28,6 +28,8 @@ from tiebreak.projects.models import Project
 from tiebreak.submissions.middleware import reloadable
 
 ProjectView = Callable[..., HttpResponseBase]
+# A place in the sidebar: a model's list, or the name of a project page.
+Tab = type[Model] | str
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,7 @@ class Page:
     name: str
     view: ProjectView
     title: str
-    section: str | None
-    icon: str
-    position: int
+    under: Tab | None
 
     def respond(self, request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         project = current_project(request)
@@ -50,16 +50,19 @@ class Page:
         return response
 
 
-pages: list[Page] = []
+pages: dict[str, Page] = {}
 
 
 def project_page(
-    route: str, *, name: str, title: str = "", section: str | None = None, icon: str = "article", position: int = 50
+    route: str, *, name: str, title: str = "", under: Tab | None = None
 ) -> Callable[[ProjectView], ProjectView]:
-    """Serve `view(request, project, **route_arguments)` to curators as `admin:NAME`. A `section` lists it."""
+    """Serve `view(request, project, **route_arguments)` to curators as `admin:NAME`.
+
+    A page that is not itself a tab in the sidebar names the tab that it belongs `under`.
+    """
 
     def register(view: ProjectView) -> ProjectView:
-        pages.append(Page(route, name, view, title, section, icon, position))
+        pages[name] = Page(route, name, view, title, under)
         return view
 
     return register

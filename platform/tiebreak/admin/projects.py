@@ -13,10 +13,12 @@ from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.text import slugify
 
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import CappedAdmin, ReadOnlyProjectAdmin, SuperuserAdmin
 from tiebreak.admin.current import page_url, projects_of
 from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import project_page
+from tiebreak.admin.sidebar import Section
 from tiebreak.projects import options
 from tiebreak.projects.configuration import configure, create_project, describe
 from tiebreak.projects.members import curated_projects
@@ -24,6 +26,9 @@ from tiebreak.projects.models import NAME_LENGTH, AuditEntry, DeletedProject, Pr
 from tiebreak.text import shorten
 
 SLUG_LENGTH = 64
+
+sidebar.add("Settings", "tune", Section.MANAGE, 40, tabs=["settings"])
+sidebar.add("Projects and users", "folder_open", Section.MANAGE, 90, tabs=[Project, User, DeletedProject])
 
 
 class ProjectForm(PageForm):
@@ -59,7 +64,7 @@ class SettingsForm(ProjectForm, EditForm):
             self.fields |= fields
 
 
-@project_page("settings/", name="settings", title="Settings", section="Project", icon="tune", position=10)
+@project_page("settings/", name="settings", title="Settings")
 def settings_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     form = SettingsForm(request, project)
 
@@ -74,7 +79,6 @@ def settings_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 
 @admin.register(AuditEntry)
 class AuditAdmin(ReadOnlyProjectAdmin):
-    icon, position = "history", 90
     rows_name = "audit entries"
     list_display = ("created", "actor", "action", "about", "why")
     list_filter = ("action", "actor", "created")
@@ -93,7 +97,6 @@ class AuditAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(Project)
 class ProjectListAdmin(CappedAdmin):
-    section, icon = "Site", "folder_open"
     add_label = "New project"
     list_display = ("project", "slug", "created")
     list_display_links = None
@@ -134,7 +137,6 @@ class ProjectListAdmin(CappedAdmin):
 
 @admin.register(DeletedProject)
 class DeletedProjectAdmin(SuperuserAdmin):
-    icon = "folder_delete"
     list_display = ("name", "slug", "actor", "created")
     list_filter = ("created",)
     search_fields = ("name", "slug", "actor")

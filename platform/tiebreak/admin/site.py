@@ -1,9 +1,8 @@
-"""The admin site. It opens on a project's overview, and builds its sidebar from each list's and page's `section`."""
+"""The admin site. It opens on a project's overview, and keeps every page within the current project."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core.exceptions import BadRequest
@@ -11,23 +10,20 @@ from django.core.paginator import InvalidPage
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path, reverse
-from django.utils.text import capfirst
+from django.urls import URLPattern, path
 from unfold.sites import UnfoldAdminSite
 
 from tiebreak.admin.base import ProjectAdmin
 from tiebreak.admin.current import IN_PROJECT, current_project, in_project, page_url, projects_of
 from tiebreak.admin.pages import pages, render_page, render_panels, shortcuts, suggest
+from tiebreak.admin.sidebar import Sidebar, url_name
 from tiebreak.limits.pages import limit_sign_in
 from tiebreak.projects.models import Project
-
-# Sections that are not named here stand at the star. A study can do without them, so they come late.
-SECTIONS = ("", "Results", "People", "Votes", "Data", "Project", "*", "Site")
 
 
 class TiebreakSite(UnfoldAdminSite):
     def extra_urls(self) -> list[URLPattern]:
-        return [path(page.route, self.admin_view(page.respond), name=page.name) for page in pages]
+        return [path(page.route, self.admin_view(page.respond), name=page.name) for page in pages.values()]
 
     def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         return super().admin_view(_checking_input(_with_project(view)), cacheable)
@@ -42,10 +38,8 @@ class TiebreakSite(UnfoldAdminSite):
         return limit_sign_in(super().login)(request, extra_context)
 
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
-        return {**context, "project": current_project(request), "switches": _switches(request)}
-
-    def get_sidebar_list(self, request: HttpRequest) -> list[dict[str, Any]]:
-        return _sidebar(self, request)
+        sidebar = Sidebar(request)
+        return {**context, "project": sidebar.project, "sidebar": sidebar, "switches": _switches(sidebar)}
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         project = current_project(request)
@@ -94,46 +88,7 @@ def _with_project(view: Callable[..., Any]) -> Callable[..., Any]:
     return respond
 
 
-def _switches(request: HttpRequest) -> list[tuple[Project, str]]:
-    """Return each of the user's projects, with the sidebar's page there that is nearest to this one."""
-    name = (request.resolver_match and request.resolver_match.url_name) or ""
-    if row_page := re.fullmatch("([a-z]+_[a-z]+)_change(list)?", name):
-        name = f"{row_page[1]}_changelist"
-    elif not any(page.name == name and page.section for page in pages):
-        name = "index"
-    return [(project, page_url(name, project)) for project in projects_of(request)]
-
-
-class _SidebarEntry(NamedTuple):
-    section: str
-    position: int
-    title: str
-    icon: str
-    link: str
-
-
-def _sidebar(site: TiebreakSite, request: HttpRequest) -> list[dict[str, Any]]:
-    entries = sorted(_sidebar_entries(site, request))
-    entries.sort(key=lambda entry: SECTIONS.index(entry.section if entry.section in SECTIONS else "*"))
-    here = max((entry.link for entry in entries if request.path.startswith(entry.link)), key=len, default="")
-    if here == reverse("admin:index") != request.path:
-        here = ""
-    sections: dict[str, list[dict[str, Any]]] = {}
-    for entry in entries:
-        item = {**entry._asdict(), "active": entry.link == here, "has_permission": True}
-        sections.setdefault(entry.section, []).append(item)
-    return [{"title": title, "items": items} for title, items in sections.items()]
-
-
-def _sidebar_entries(site: TiebreakSite, request: HttpRequest) -> Iterator[_SidebarEntry]:
-    yield _SidebarEntry("", 0, "Overview", "dashboard", reverse("admin:index"))
-    for model, model_admin in site._registry.items():
-        section, meta = getattr(model_admin, "section", None), model._meta
-        if section is None or not model_admin.has_view_permission(request):
-            continue
-        link = reverse(f"admin:{meta.app_label}_{meta.model_name}_changelist")
-        position, icon = getattr(model_admin, "position", 50), getattr(model_admin, "icon", "list_alt")
-        yield _SidebarEntry(section, position, str(capfirst(meta.verbose_name_plural)), icon, link)
-    for page in pages if current_project(request) else ():
-        if page.section is not None:
-            yield _SidebarEntry(page.section, page.position, page.title, page.icon, reverse(f"admin:{page.name}"))
+def _switches(sidebar: Sidebar) -> list[tuple[Project, str]]:
+    """Return each of the user's projects, with the address of the current tab there."""
+    tab = sidebar.current_tab if sidebar.tabs() else None
+    return [(project, page_url(url_name(tab or "index"), project)) for project in projects_of(sidebar.request)]

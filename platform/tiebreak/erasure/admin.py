@@ -19,7 +19,7 @@ class DeleteForm(PageForm):
     confirm = forms.CharField(label="Short name", help_text="Type it to confirm.")
 
 
-@project_page("delete/", name="delete_project", title="Delete the project")
+@project_page("delete/", name="delete_project", title="Delete the project", under="settings")
 def delete_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def delete(confirm: str) -> HttpResponse:
         deletion.check_confirmed(project, confirm)

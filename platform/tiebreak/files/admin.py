@@ -10,11 +10,13 @@ from django.core import signing
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
 from tiebreak.admin.display import badge
 from tiebreak.admin.forms import PageForm, form_page, reason_field
 from tiebreak.admin.pages import Shortcut, project_page, render_page, shortcuts
+from tiebreak.admin.sidebar import Section
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction, uploads
 from tiebreak.files.kinds import importer_for, importers
@@ -38,6 +40,8 @@ NEEDED_FIELDS = {
     "identical": "time",
     "keep_retries": "feature_id",
 }
+
+sidebar.add("Imports", "upload", Section.COLLECT, 10, tabs=[Import])
 
 
 def _identical_field() -> forms.ChoiceField:
@@ -159,7 +163,7 @@ class ReviewForm(PageForm):
 shortcuts.append(Shortcut(10, "Import", "upload", "import"))
 
 
-@project_page("import/", name="import", title="Import a file")
+@project_page("import/", name="import", title="Import a file", under=Import)
 def upload_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def keep(file: Any, kind: str) -> HttpResponse:
         return redirect(_review_url(project, uploads.Upload.keep(project, file), kind))
@@ -174,7 +178,7 @@ def _review_url(project: Project, upload: uploads.Upload, kind: str) -> str:
     return page_url("import_review", project, ticket)
 
 
-@project_page("import/review/<str:ticket>/", name="import_review", title="Check the file")
+@project_page("import/review/<str:ticket>/", name="import_review", title="Check the file", under=Import)
 def review_page(request: HttpRequest, project: Project, ticket: str) -> HttpResponse:
     try:
         stored, name, kind = signing.loads(ticket, salt=f"upload {project.pk}")
@@ -195,7 +199,7 @@ def review_page(request: HttpRequest, project: Project, ticket: str) -> HttpResp
     return render_page(request, "admin/files/review.html", {"form": form, "preview": found, "name": name})
 
 
-@project_page("import/<int:pk>/", name="import_progress", title="Import")
+@project_page("import/<int:pk>/", name="import_progress", title="Import", under=Import)
 def progress_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse:
     job = get_object_or_404(project.jobs, pk=pk, kind=uploads.JOB)
     upload = uploads.Upload(job.arguments["stored"], job.arguments["name"])
@@ -208,13 +212,13 @@ def rejects_page(request: HttpRequest, project: Project, name: str) -> HttpRespo
     return uploads.rejects_response(project, name)
 
 
-@project_page("imports/<int:pk>/retract/", name="retract")
+@project_page("imports/<int:pk>/retract/", name="retract", under=Import)
 def retract_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     about = "Its rows leave the project, and results are as if it had never run. You can undo this."
     return _retraction_page(request, project, pk, RetractForm(request), "Retract", about)
 
 
-@project_page("imports/<int:pk>/restore/", name="restore_import")
+@project_page("imports/<int:pk>/restore/", name="restore_import", under=Import)
 def restore_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     about = "Its rows come back. Those that another import has brought meanwhile are not doubled."
     return _retraction_page(request, project, pk, RestoreForm(request), "Restore", about)
@@ -231,7 +235,6 @@ def _retraction_page(
 
 @admin.register(Import)
 class ImportAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Data", "upload", 90
     add_page, add_label = "import", "Import a file"
     empty_text = "Import a file of prompts and responses, with or without votes."
     change_form_template = "admin/files/import.html"

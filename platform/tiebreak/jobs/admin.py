@@ -15,22 +15,26 @@ from django.template.loader import render_to_string
 from django.urls import URLPattern, reverse
 from django.utils import timezone
 
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
 from tiebreak.admin.display import for_page
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page
+from tiebreak.admin.sidebar import Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import KINDS, Job, Status
 from tiebreak.jobs.queue import cancel, retry
 from tiebreak.jobs.worker import MAX_ATTEMPTS
-from tiebreak.projects.models import Project
+from tiebreak.projects.models import AuditEntry, Project
 from tiebreak.text import shorten
 
 Change = Callable[[Job], Job | None]
 RECENT_JOBS = 5
 # Answers that may change after the preview, since it does not depend on them.
 NOT_PREVIEWED = ("reason", "identical", "confirm")
+
+sidebar.add("Activity", "pending_actions", Section.MANAGE, 20, tabs=[Job, AuditEntry])
 
 
 class KindFilter(admin.SimpleListFilter):
@@ -45,9 +49,6 @@ class KindFilter(admin.SimpleListFilter):
 
 @admin.register(Job)
 class JobAdmin(ReadOnlyProjectAdmin):
-    icon = "pending_actions"
-    position = 70
-
     list_display = ("job", "state", "progress", "asked", "took")
     list_filter = ("status", KindFilter, "queue", "created")
     search_fields = ("kind", "error", "message")
@@ -166,7 +167,7 @@ def correction_page(
     return render_page(request, "admin/corrections/form.html", shown | context)
 
 
-@project_page("corrections/<int:pk>/", name="correction")
+@project_page("corrections/<int:pk>/", name="correction", under=Job)
 def job_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse:
     job = get_object_or_404(project.jobs, pk=pk)
     return render_page(request, "admin/corrections/job.html", {"title": job.label, "job": job, "report": job.result})

@@ -11,10 +11,12 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
 
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.display import badge, link, list_url
 from tiebreak.admin.forms import EditForm, form_page
 from tiebreak.admin.pages import project_page, secret_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.encryption import UnreadableSecret, is_readable
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
@@ -27,13 +29,20 @@ RECENT = 10
 SWITCHES = ("changed webhook", "disabled webhook")
 TONES: dict[str, str] = {DeliveryStatus.DELIVERED: "good", DeliveryStatus.FAILED: "bad"}
 
+FEATURE = Feature(
+    "webhooks",
+    "Tell another system when the study finishes, an annotator is flagged or a new model serves.",
+    used_by=[Webhook.objects.all()],
+)
+sidebar.add("Webhooks", "webhook", Section.MANAGE, 30, tabs=[Webhook, Delivery], feature=FEATURE)
+
 
 class WebhookForm(EditForm):
     url = forms.CharField(label="URL", help_text="Each event is posted here as signed JSON.")
     events = forms.MultipleChoiceField(choices=Event.choices, initial=Event.values, widget=forms.CheckboxSelectMultiple)
 
 
-@project_page("webhook/", name="webhook", title="New webhook")
+@project_page("webhook/", name="webhook", title="New webhook", under=Webhook)
 def webhook_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def add(url: str, events: list[str]) -> HttpResponseBase:
         return _show_secret(request, subscriptions.add_webhook(project, url, events, actor=request.user.get_username()))
@@ -76,7 +85,6 @@ def _status_badge(delivery: Delivery) -> str:
 
 @admin.register(Webhook)
 class WebhookAdmin(ReadOnlyProjectAdmin):
-    icon, position = "webhook", 80
     add_page, add_label = "webhook", "New webhook"
     empty_text = "A webhook tells another system when the study finishes, an annotator is flagged or a model swaps."
     change_form_template = "admin/webhooks/webhook.html"
@@ -153,7 +161,6 @@ class WebhookAdmin(ReadOnlyProjectAdmin):
 @admin.register(Delivery)
 class DeliveryAdmin(ReadOnlyProjectAdmin):
     project_path = "webhook__project"
-    section = None
     empty_text = "Each event that is sent to a webhook is listed here for 30 days."
     change_form_template = "admin/webhooks/delivery.html"
     list_display = ("__str__", "event", "webhook", "state", "attempts", "error", "created")

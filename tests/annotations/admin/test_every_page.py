@@ -19,7 +19,8 @@ from tiebreak.projects.invites import create_invite
 HOSTILE = "<img src=x onerror=alert(1)>classified"
 ADMINS = [each for each in admin.site._registry.values() if isinstance(each, ProjectAdmin)]
 LISTS = [f"/admin/p/study/{each.opts.app_label}/{each.opts.model_name}/" for each in ADMINS]
-PAGES = ["/admin/p/study/", *(f"/admin/p/study/{page.route}" for page in pages if page.title and "<" not in page.route)]
+ROUTES = [page.route for page in pages.values() if page.title and "<" not in page.route]
+PAGES = [f"/admin/p/study/{route}" for route in ("", *ROUTES)]
 
 
 @pytest.fixture
