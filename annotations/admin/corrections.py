@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect
 from annotations import corrections, erasure
 from annotations.models import Annotator
 from annotations.models.comparisons import LABEL_LENGTH
-from tiebreak.admin.forms import PageForm, reason_field
+from tiebreak.admin.forms import PageForm, ReasonForm, reason_field
 from tiebreak.admin.pages import project_page
 from tiebreak.jobs.admin import correction_page
 from tiebreak.jobs.models import Job
@@ -24,12 +24,8 @@ class RenameForm(PageForm):
     annotator = forms.TypedChoiceField(
         label="What", choices=[("model", "A model"), ("annotator", "An annotator")], coerce="annotator".__eq__
     )
-    old = forms.CharField(label="Name now", max_length=LABEL_LENGTH)
+    old = forms.CharField(label="Current name", max_length=LABEL_LENGTH)
     new = forms.CharField(label="New name", max_length=LABEL_LENGTH, help_text="If it is in use, the two are merged.")
-    reason = reason_field()
-
-
-class ReasonForm(PageForm):
     reason = reason_field()
 
 

@@ -7,7 +7,6 @@ from django.contrib import admin
 from django.db.models import Aggregate, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest
-from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from annotations import vocabulary
@@ -18,7 +17,7 @@ from annotations.models.votes import WON_BY
 from annotations.rendering.messages import render_message, render_response, render_tools
 from annotations.votes import STRENGTH_WORDS
 from tiebreak.admin.current import current_project
-from tiebreak.admin.display import badge
+from tiebreak.admin.display import badge, two_lines
 from tiebreak.chat import separate_reasoning
 from tiebreak.db import bulk
 from tiebreak.projects.models import Project
@@ -34,14 +33,12 @@ def verdict(vote: Judgment) -> SafeString:
 
 
 def snippet(response: Response) -> SafeString:
-    return format_html(
-        '<span class="tb-snippet"><b>{}</b><span>{}</span></span>', response.model or "Unnamed model", response
-    )
+    return two_lines(response.model or "Unnamed model", response)
 
 
 def matchup(comparison: Comparison) -> SafeString:
     names = " vs ".join(side.model or "unnamed" for side in (comparison.response_a, comparison.response_b))
-    return format_html('<span class="tb-snippet"><b>{}</b><span>{}</span></span>', shorten(comparison.prompt), names)
+    return two_lines(shorten(comparison.prompt), names)
 
 
 def turns(prompt: Prompt) -> list[tuple[str, SafeString]]:
@@ -82,7 +79,7 @@ class ConditionFilter(admin.SimpleListFilter):
 class DemandFilter(ConditionFilter):
     title = parameter_name = "state"
     conditions = {
-        "open": ("Wants votes", WANTS_VOTES),
+        "open": ("Needs votes", WANTS_VOTES),
         "complete": ("Complete", Q(askable=True, votes__gte=F("wanted"))),
         "unaskable": ("Cannot be shown", Q(askable=False)),
     }

@@ -23,7 +23,7 @@ sidebar.add("Export", "download", Section.RESULTS, 20, tabs=["export", Preferenc
 
 
 class ExportPageForm(PageForm, ExportForm):
-    headings = {"format": "A file made to options", "quality": "Filters", "sample": "Sample and split"}
+    headings = {"format": "Custom export", "quality": "Filters", "sample": "Sample and split"}
 
 
 @project_page("export/", name="export", title="Export")

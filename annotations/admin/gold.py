@@ -6,19 +6,18 @@ from django import forms
 from django.contrib import admin, messages
 from django.db.models import F, FloatField, QuerySet
 from django.db.models.functions import Cast, NullIf
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import reverse
+from django.views.decorators.http import require_POST
 
 from annotations.admin.display import sides, snippet
 from annotations.gold import questions
 from annotations.models import Comparison, Gold
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
-from tiebreak.admin.display import badge, bar, link, list_url
-from tiebreak.admin.forms import EditForm, PageForm, form_page
-from tiebreak.admin.pages import project_page, render_page
-from tiebreak.errors import BadInput
+from tiebreak.admin.display import badge, bar, column, link, list_url, text_column
+from tiebreak.admin.forms import EditForm, PageForm, form_page, text_area
+from tiebreak.admin.pages import project_page, render_page, showing_refusal
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
@@ -30,9 +29,9 @@ DOUBT_AFTER, DOUBT_BELOW = 5, 0.5
 
 class AnswerForm(PageForm):
     winner = forms.ChoiceField(label="Right answer", choices=list(ANSWERS.items()), help_text="Any strength passes.")
-    explanation = forms.CharField(
+    explanation = text_area(
+        3,
         required=False,
-        widget=forms.Textarea({"rows": 3}),
         help_text="Shown in the qualification round. Sides are random there, so do not call a response A or B.",
     )
 
@@ -40,9 +39,9 @@ class AnswerForm(PageForm):
 class WriteForm(AnswerForm):
     headings = {"prompt": "What annotators see", "winner": "What they should answer"}
     field_order = ["prompt", "response_a", "response_b"]
-    prompt = forms.CharField(widget=forms.Textarea({"rows": 3}))
-    response_a = forms.CharField(label="Response A", strip=False, widget=forms.Textarea({"rows": 5}))
-    response_b = forms.CharField(label="Response B", strip=False, widget=forms.Textarea({"rows": 5}))
+    prompt = text_area(3)
+    response_a = text_area(5, label="Response A", strip=False)
+    response_b = text_area(5, label="Response B", strip=False)
 
 
 class GoldForm(AnswerForm, EditForm):
@@ -57,7 +56,7 @@ def answer_badge(direction: int) -> str:
 
 @admin.register(Gold)
 class GoldAdmin(ReadOnlyProjectAdmin):
-    add_page, add_label = "gold_write", "Write one"
+    add_page, add_label = "gold_write", "Write gold"
     empty_text = "Gold is a comparison whose answer you know. It is mixed into the work to check annotators."
     change_list_template = "admin/annotations/gold_list.html"
     change_form_template = "admin/annotations/gold.html"
@@ -68,27 +67,22 @@ class GoldAdmin(ReadOnlyProjectAdmin):
     ordering = ("pk",)
     actions = ("retire", "restore")
 
+    asked = text_column("prompt", "comparison.prompt", 70)
+    answer = column("right answer", "direction", answer_badge, ordering="direction")
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         rate = Cast("passed", FloatField()) / Cast(NullIf(F("answers"), 0), FloatField())
         return questions.with_results(super().get_queryset(request)).alias(rate=rate)
 
-    @admin.display(description="prompt")
-    def asked(self, row: Gold) -> str:
-        return shorten(row.comparison.prompt, 70)
-
-    @admin.display(description="right answer", ordering="direction")
-    def answer(self, row: Gold) -> str:
-        return answer_badge(row.direction)
-
     @admin.display(description="passed", ordering="rate")
     def pass_rate(self, row: Any) -> str:
-        return bar(row.passed, row.answers, f"{row.passed:,} of {row.answers:,}") if row.answers else "Not yet met"
+        return bar(row.passed, row.answers) if row.answers else "No answers yet"
 
     def state(self, row: Any) -> str:
         if not row.is_active:
             return badge("Retired")
         doubtful = row.answers >= DOUBT_AFTER and row.passed < DOUBT_BELOW * row.answers
-        return badge("Most fail it", "warn") if doubtful else badge("In use", "good")
+        return badge("Most answers are wrong", "warn") if doubtful else badge("In use", "good")
 
     @admin.action(description="Retire")
     def retire(self, request: HttpRequest, rows: QuerySet[Gold]) -> None:
@@ -118,7 +112,7 @@ class GoldAdmin(ReadOnlyProjectAdmin):
 
 
 def _show(row: Gold) -> HttpResponse:
-    return redirect(reverse("admin:annotations_gold_change", args=[row.pk]))
+    return redirect("admin:annotations_gold_change", row.pk)
 
 
 @project_page("gold/write/", name="gold_write", title="Write a gold comparison", under=Gold)
@@ -144,9 +138,8 @@ def edit_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBa
 
 
 @project_page("gold/starter/", name="gold_starter")
+@require_POST
 def add_starter(request: HttpRequest, project: Project) -> HttpResponseBase:
-    if request.method != "POST":
-        return HttpResponseNotAllowed(["POST"])
     added = questions.add_starter_gold(project, actor=request.user.get_username())
     messages.success(request, f"Added {added} starter comparisons." if added else "You have the starter gold already.")
     return redirect(list_url(Gold))
@@ -156,11 +149,8 @@ def add_starter(request: HttpRequest, project: Project) -> HttpResponseBase:
 def promote_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     if request.method == "POST":
         chosen = [int(pk) for pk in request.POST.getlist("comparisons") if pk.isdecimal() and len(pk) < 19]
-        try:
+        with showing_refusal(request):
             promoted = questions.promote(project, chosen, actor=request.user.get_username())
-        except BadInput as error:
-            messages.error(request, str(error))
-        else:
             messages.success(request, f"Promoted to gold: {len(promoted):,}.")
             return redirect(list_url(Gold))
     found = list(questions.unanimous(project)[:CANDIDATES_SHOWN])

@@ -15,8 +15,7 @@ from annotations.models import Comparison
 from annotations.models.comparisons import WANTS_VOTES
 from tiebreak.admin.base import capped_count
 from tiebreak.admin.current import page_url
-from tiebreak.admin.pages import Shortcut, Suggestion, next_action, panel, project_page, shortcuts
-from tiebreak.errors import BadInput
+from tiebreak.admin.pages import Shortcut, Suggestion, next_action, panel, project_page, shortcuts, showing_refusal
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.members import join_as_curator
 from tiebreak.projects.models import Project, Role
@@ -36,12 +35,10 @@ def refit(request: HttpRequest, project: Project) -> HttpResponse:
 @project_page("vote/", name="vote")
 @require_POST
 def vote_yourself(request: HttpRequest, project: Project) -> HttpResponse:
-    try:
+    with showing_refusal(request):
         join_as_curator(project, cast(User, request.user))
-    except BadInput as error:
-        messages.error(request, str(error))
-        return redirect(page_url("index", project))
-    return redirect("pages:compare", project.slug)
+        return redirect("pages:compare", project.slug)
+    return redirect(page_url("index", project))
 
 
 @panel("admin/panels/totals.html", order=9, wide=True)

@@ -32,7 +32,7 @@ from annotations.votes import Purpose, Quality
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
-from tiebreak.admin.display import badge, bar, link, list_link, list_url
+from tiebreak.admin.display import badge, bar, column, link, list_link, list_url, share_bar, text_column
 from tiebreak.admin.sidebar import Section
 from tiebreak.text import shorten
 
@@ -49,7 +49,7 @@ VOTES = sidebar.add("Votes", "how_to_vote", Section.COLLECT, 30, tabs=[Judgment,
 class PromptAdmin(ReadOnlyProjectAdmin):
     add_page, add_label = "import", "Import"
     change_form_template = "admin/annotations/texts.html"
-    list_display = ("prompt", "category", "response_count", "comparison_count")
+    list_display = ("__str__", "category", "response_count", "comparison_count")
     list_filter = (category_filter("category"), "has_text")
     search_fields = ("text", "=external_id")
     ordering = ("pk",)
@@ -60,9 +60,6 @@ class PromptAdmin(ReadOnlyProjectAdmin):
             "comparison_total": per_row(Comparison.objects.all(), "prompt", Count("pk")),
         }
         return super().get_queryset(request).annotate(**totals)
-
-    def prompt(self, prompt: Prompt) -> str:
-        return str(prompt)
 
     @admin.display(description="responses", ordering="response_total")
     def response_count(self, prompt: Any) -> str:
@@ -82,18 +79,13 @@ class PromptAdmin(ReadOnlyProjectAdmin):
 class ResponseAdmin(ReadOnlyProjectAdmin):
     add_page, add_label = "import", "Import"
     change_form_template = "admin/annotations/texts.html"
-    list_display = ("response", "model", "asked", "characters")
+    list_display = ("__str__", "model", "asked", "characters")
     list_filter = ("has_text", model_filter("model"), BlindingFilter)
     list_select_related = ("prompt",)
     search_fields = ("text", "model", "prompt__text")
     ordering = ("pk",)
 
-    def response(self, response: Response) -> str:
-        return str(response)
-
-    @admin.display(description="prompt")
-    def asked(self, response: Response) -> str:
-        return shorten(response.prompt, 32)
+    asked = text_column("prompt", "prompt", 32)
 
     def characters(self, response: Response) -> str:
         return f"{len(response.text):,}"
@@ -116,6 +108,10 @@ class ComparisonAdmin(ReadOnlyProjectAdmin):
     list_select_related = ("prompt", "response_a", "response_b")
     search_fields = ("prompt__text", "response_a__text", "response_b__text", "=external_id")
 
+    asked = text_column("prompt", "prompt", 70)
+    a = column("response A", "response_a", snippet)
+    b = column("response B", "response_b", snippet)
+
     def get_ordering(self, request: HttpRequest) -> tuple[str, ...]:
         """List those that want votes in the order of the queue, which has an index."""
         return ("-priority", "pk") if request.GET.get(DemandFilter.parameter_name) == "open" else ("pk",)
@@ -125,18 +121,6 @@ class ComparisonAdmin(ReadOnlyProjectAdmin):
         if number := re.fullmatch(r"\s*#([0-9]{1,18})\s*", search_term):
             return queryset.filter(pk=number[1]), False
         return super().get_search_results(request, queryset, search_term)
-
-    @admin.display(description="prompt")
-    def asked(self, comparison: Comparison) -> str:
-        return shorten(comparison.prompt, 70)
-
-    @admin.display(description="response A")
-    def a(self, comparison: Comparison) -> str:
-        return snippet(comparison.response_a)
-
-    @admin.display(description="response B")
-    def b(self, comparison: Comparison) -> str:
-        return snippet(comparison.response_b)
 
     @admin.display(description="votes", ordering="votes")
     def progress(self, comparison: Comparison) -> str:
@@ -192,25 +176,11 @@ class PairAdmin(ReadOnlyProjectAdmin):
     search_fields = ("comparison__prompt__text", "chosen__text", "rejected__text")
     ordering = ("comparison_id",)
 
-    @admin.display(description="prompt")
-    def asked(self, pair: PreferencePair) -> str:
-        return shorten(pair.comparison.prompt, 70)
-
-    @admin.display(description="chosen")
-    def winner(self, pair: PreferencePair) -> str:
-        return snippet(pair.chosen)
-
-    @admin.display(description="rejected")
-    def loser(self, pair: PreferencePair) -> str:
-        return snippet(pair.rejected)
-
-    @admin.display(ordering="probability")
-    def certainty(self, pair: PreferencePair) -> str:
-        return bar(pair.probability, 1, f"{pair.probability:.0%}")
-
-    @admin.display(description="margin", ordering="margin")
-    def lead(self, pair: PreferencePair) -> str:
-        return f"{pair.margin:.1f}"
+    asked = text_column("prompt", "comparison.prompt", 70)
+    winner = column("chosen", "chosen", snippet)
+    loser = column("rejected", "rejected", snippet)
+    certainty = column("Certainty", "probability", share_bar, ordering="probability")
+    lead = column("margin", "margin", "{:.1f}".format, ordering="margin")
 
     def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
         return redirect("admin:annotations_comparison_change", self.row_or_404(request, object_id).pk)
@@ -220,7 +190,6 @@ class VoteAdmin(ReadOnlyProjectAdmin):
     """The columns that judgments and assignments share."""
 
     list_select_related = ("annotator", "comparison__prompt", "comparison__response_a", "comparison__response_b")
-    ordering = ("-pk",)
 
     @admin.display(description="comparison")
     def about(self, row: Assignment | Judgment) -> str:
@@ -252,6 +221,8 @@ class JudgmentAdmin(VoteAdmin):
         *("created", "assignment", "category", "external_id", "metadata"),
     )
 
+    why = text_column("reason", "reason", 40)
+
     @admin.display(ordering="preference")
     def vote(self, vote: Judgment) -> str:
         notes = [f"×{vote.count:,}" if vote.count > 1 else "", "revised" if vote.superseded else ""]
@@ -261,13 +232,9 @@ class JudgmentAdmin(VoteAdmin):
     def grade(self, vote: Judgment) -> str:
         return badge(vote.get_quality_display().capitalize(), QUALITY_TONES.get(vote.quality, "bad"))
 
-    @admin.display(ordering="seconds")
+    @admin.display(description="duration", ordering="seconds")
     def took(self, vote: Judgment) -> str | None:
         return None if vote.seconds is None else f"{vote.seconds:,.1f}\N{NO-BREAK SPACE}s"
-
-    @admin.display(description="reason")
-    def why(self, vote: Judgment) -> str:
-        return shorten(vote.reason, 40)
 
 
 @admin.register(Assignment)
@@ -279,13 +246,11 @@ class AssignmentAdmin(VoteAdmin):
     search_fields = ("annotator__name", "skip_reason", "comparison__prompt__text")
     fields = ("status", "about", "who", "purpose", "left", "served", "expires", "closed", "skip_reason")
 
+    why = text_column("reason for skipping", "skip_reason", 40)
+
     @admin.display(description="state", ordering="state")
     def status(self, assignment: Assignment) -> str:
         if assignment.state == Assignment.State.OPEN and assignment.expires <= timezone.now():
             return badge("Open, overdue")
         tone = {"open": "accent", "voted": "good", "skipped": "warn"}.get(assignment.state, "plain")
         return badge(assignment.get_state_display(), tone)
-
-    @admin.display(description="reason for skipping")
-    def why(self, assignment: Assignment) -> str:
-        return shorten(assignment.skip_reason, 40)

@@ -13,7 +13,7 @@ from annotations.crowds.models import EntryLink, Worker
 from annotations.crowds.report import csv_response, with_totals
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.display import badge, bar, link, list_link, list_url
+from tiebreak.admin.display import badge, bar, column, link, list_link
 from tiebreak.admin.forms import PageForm, form_page
 from tiebreak.admin.members import CredentialAdmin
 from tiebreak.admin.pages import project_page, secret_page
@@ -44,13 +44,8 @@ def entry_link_page(request: HttpRequest, project: Project) -> HttpResponseBase:
         # An empty field asks for its default.
         terms = {name: value for name, value in answers.items() if value}
         made, secret = create_link(project, actor=request.user.get_username(), **terms)
-        context = {
-            "kind": "entry link",
-            "secret": entry_url(secret, request.build_absolute_uri("/")),
-            "advice": _advice(made),
-            "back": list_url(EntryLink),
-        }
-        return secret_page(request, context, made, revoked=None)
+        url = entry_url(secret, request.build_absolute_uri("/"))
+        return secret_page(request, made, url, _advice(made), {"revoked": None})
 
     return form_page(request, EntryLinkForm(request), create, button="Create link")
 
@@ -106,7 +101,8 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
     )
     list_display_links = None
     search_fields = ("worker_id", "study_id", "session_id", "annotator__name")
-    ordering = ("-pk",)
+
+    skips = column("Skips", "skips", "{:,}".format, ordering="skips")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return with_totals(super().get_queryset(request))
@@ -125,11 +121,7 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(ordering="votes")
     def votes(self, row: Any) -> str:
-        return bar(row.votes, row.link.quota, f"{row.votes:,} of {row.link.quota:,}")
-
-    @admin.display(ordering="skips")
-    def skips(self, row: Any) -> str:
-        return f"{row.skips:,}"
+        return bar(row.votes, row.link.quota)
 
     @admin.display(ordering="time")
     def time(self, row: Any) -> str:

@@ -32,14 +32,13 @@ from learning.feedback.models import (
 )
 from learning.feedback.options import FeedbackOptions
 from learning.feedback.reliability import lift, previous_snapshot, take_snapshot
-from learning.plots import charts as heatmap
-from learning.plots import charts as lines
+from learning.plots.charts import FULL_TINT, HEAT_MAP_STYLE, LINE_STYLE
 from tiebreak import chat
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
 from tiebreak.admin.current import current_project, page_url
-from tiebreak.admin.display import badge, bar, list_link
-from tiebreak.admin.forms import EditForm, PageForm, form_page
+from tiebreak.admin.display import badge, bar, column, list_link, share_bar
+from tiebreak.admin.forms import EditForm, PageForm, form_page, text_area
 from tiebreak.admin.pages import panel, project_page, render_page
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
@@ -49,7 +48,7 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 MAX_ROWS, PANEL_ROWS = 100, 6
-STYLE = mark_safe(f"<style>{lines.LINE_STYLE}{heatmap.HEAT_MAP_STYLE}</style>")
+STYLE = mark_safe(f"<style>{LINE_STYLE}{HEAT_MAP_STYLE}</style>")
 HEATMAP_MODELS = 12
 # A lift is coloured if its direction is at least this probable.
 SURE = 0.95
@@ -191,7 +190,7 @@ def _heatmap_cell(one: dict[str, Any] | None) -> SafeString:
     mean = one["reliability"]
     return format_html(
         '<td class="{}" style="--hm-tint: {}%" title="95% interval: {}">{} <small>{}</small></td>',
-        *("hm-won" if mean >= 0.5 else "hm-lost", round(heatmap.FULL_TINT * abs(2 * mean - 1))),
+        *("hm-won" if mean >= 0.5 else "hm-lost", round(FULL_TINT * abs(2 * mean - 1))),
         *(f"{one['low']:.0%} to {one['high']:.0%}", f"{mean:.0%}", f"{one['samples']:,}"),
     )
 
@@ -220,11 +219,8 @@ def markdown_page(request: HttpRequest, project: Project) -> HttpResponse:
 
 
 class ActionForm(EditForm):
-    action = forms.CharField(
-        widget=forms.Textarea({"rows": 4, "dir": "auto"}),
-        required=False,
-        max_length=MAX_ACTION,
-        help_text="Leave it empty to use the category's action.",
+    action = text_area(
+        4, required=False, max_length=MAX_ACTION, help_text="Leave it empty to use the category's action."
     )
 
 
@@ -251,7 +247,7 @@ def snapshot_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def take(name: str) -> HttpResponse:
         return redirect("admin:feedback_snapshot_change", take_snapshot(project, name).pk)
 
-    return form_page(request, SnapshotForm(request), take, button="Take it")
+    return form_page(request, SnapshotForm(request), take, button="Take the snapshot")
 
 
 @admin.register(Snapshot)
@@ -267,7 +263,7 @@ class SnapshotAdmin(ReadOnlyProjectAdmin):
 
     def reliability(self, snapshot: Snapshot) -> str:
         overall = snapshot.report["overall"]["reliability"]
-        return bar(overall, 1, f"{overall:.0%}")
+        return share_bar(overall)
 
     @admin.display(description="Under 50%")
     def under_half(self, snapshot: Snapshot) -> str:
@@ -312,16 +308,13 @@ class EventAdmin(ReadOnlyProjectAdmin):
     list_display = ("about", "thumb", "sorted_into", "model", "when")
     list_filter = ("signal", CategoryFilter)
     search_fields = ("context", "remarks", "prompt", "=model", "=external_id", "=decision_id")
-    ordering = ("-pk",)
     actions = ("queue",)
+
+    when = column("Time", "time", naturaltime, ordering="time")
 
     @admin.display(description="Event")
     def about(self, event: Event) -> str:
         return shorten(event.gist, 60) or str(event)
-
-    @admin.display(description="Time", ordering="time")
-    def when(self, event: Event) -> str:
-        return str(naturaltime(event.time))
 
     @admin.display(ordering="signal")
     def thumb(self, event: Event) -> str:
@@ -368,10 +361,8 @@ class EventAdmin(ReadOnlyProjectAdmin):
 
 
 class RivalForm(PageForm):
-    response = forms.CharField(
-        strip=False,
-        widget=forms.Textarea({"rows": 8, "dir": "auto"}),
-        help_text="Annotators will compare it with the response that was thumbed down.",
+    response = text_area(
+        8, strip=False, help_text="Annotators will compare it with the response that was thumbed down."
     )
     model = forms.CharField(required=False, max_length=LABEL_LENGTH, help_text="The model that wrote it.")
 
@@ -398,15 +389,12 @@ class ChoiceAdmin(ReadOnlyProjectAdmin):
     list_filter = ("method",)
     search_fields = ("task", "=decision_id", "=model", "=category")
     fields = readonly_fields = ("decision_id", "time", "task", "category", "model", "method", "candidates", "thumbs")
-    ordering = ("-pk",)
+
+    chance = column("Probability", "probability", share_bar, ordering="probability")
 
     @admin.display(description="Task")
     def about(self, choice: Choice) -> str:
         return shorten(choice.task) or choice.decision_id
-
-    @admin.display(description="Probability", ordering="probability")
-    def chance(self, choice: Choice) -> str:
-        return bar(choice.probability, 1, f"{choice.probability:.0%}")
 
     def candidates(self, choice: Choice) -> str:
         ranked = sorted(choice.probabilities.items(), key=lambda entry: -entry[1])

@@ -21,7 +21,7 @@ from learning.ranking.strengths import ranked_responses
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
-from tiebreak.admin.display import bar, link
+from tiebreak.admin.display import column, link, share_bar, text_column
 from tiebreak.admin.pages import panel, project_page, render_page
 from tiebreak.admin.sidebar import Section
 from tiebreak.errors import BadInput, check_parameters
@@ -86,11 +86,10 @@ class FitAdmin(ReadOnlyProjectAdmin):
     list_filter = ("created",)
     search_fields = ("=id",)
     search_help_text = "A fit's number"
-    ordering = ("-pk",)
 
     def leader(self, fit: Fit) -> str:
         best = [model["name"] for model in fit.leaderboard["models"] if model["rank"] == 1]
-        return f"{len(best)} models are level" if best[1:] else "".join(best) or "–"
+        return f"{len(best)} models are tied" if best[1:] else "".join(best) or "–"
 
     def models(self, fit: Fit) -> int:
         return len(fit.leaderboard["models"])
@@ -100,11 +99,10 @@ class FitAdmin(ReadOnlyProjectAdmin):
             return "–"
         return "{accuracy:.0%} right, loss {loss:.3f}".format(**fit.holdout)
 
-    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        fit, plain = context["original"], "plain" in request.GET
-        context.update(_draw_board(fit.plain_leaderboard if plain else fit.leaderboard), fit=fit, plain=plain)
-        context["is_latest"] = latest_fit(fit.project) == fit
-        return super().render_change_form(request, context, *args, **kwargs)
+    def page_context(self, request: HttpRequest, row: Fit) -> dict[str, Any]:
+        plain = "plain" in request.GET
+        board = _draw_board(row.plain_leaderboard if plain else row.leaderboard)
+        return {**board, "fit": row, "plain": plain, "is_latest": latest_fit(row.project) == row}
 
 
 @admin.register(Strength)
@@ -116,17 +114,9 @@ class StrengthAdmin(ReadOnlyProjectAdmin):
     search_fields = ("response__prompt__text", "response__model", "response__text")
     ordering = ("-value", "pk")
 
-    @admin.display(description="response")
-    def reply(self, row: Strength) -> str:
-        return shorten(row.response, 48)
-
-    @admin.display(description="model")
-    def written_by(self, row: Strength) -> str:
-        return row.response.model
-
-    @admin.display(description="prompt")
-    def asked(self, row: Strength) -> str:
-        return shorten(row.response.prompt, 32)
+    reply = text_column("response", "response", 48)
+    written_by = column("model", "response.model")
+    asked = text_column("prompt", "response.prompt", 32)
 
     @admin.display(ordering="value")
     def strength(self, row: Strength) -> str:
@@ -141,7 +131,7 @@ class StrengthAdmin(ReadOnlyProjectAdmin):
                 "rated": one,
                 "link": link(one.response, shorten(one.response, 90)),
                 "error": one.variance**0.5,
-                "chance": None if one is this else bar(one.beats(this), 1, f"{one.beats(this):.0%}"),
+                "chance": None if one is this else share_bar(one.beats(this)),
             }
             for one in ranked[:MAX_ROWS]
         ]

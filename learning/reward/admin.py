@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django import forms
 from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
@@ -22,7 +21,7 @@ from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
 from tiebreak.admin import sidebar
 from tiebreak.admin.current import page_url
-from tiebreak.admin.forms import PageForm
+from tiebreak.admin.forms import PageForm, text_area
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
@@ -40,15 +39,10 @@ FEATURE = Feature(
 sidebar.add("Reward model", "social_leaderboard", Section.MODELS, 10, tabs=["reward"], feature=FEATURE)
 
 
-def _text(label: str, rows: int, required: bool = False) -> forms.CharField:
-    widget = forms.Textarea({"rows": rows, "dir": "auto"})
-    return forms.CharField(label=label, required=required, max_length=MAX_TRIED_CHARACTERS, widget=widget)
-
-
 class TrialForm(PageForm):
-    prompt = _text("Prompt", 2, required=True)
-    response_a = _text("Response", 3)
-    response_b = _text("Another response (optional)", 3)
+    prompt = text_area(2, label="Prompt", max_length=MAX_TRIED_CHARACTERS)
+    response_a = text_area(3, label="Response", required=False, max_length=MAX_TRIED_CHARACTERS)
+    response_b = text_area(3, label="Another response (optional)", required=False, max_length=MAX_TRIED_CHARACTERS)
 
 
 @project_page("reward/", name="reward", title="Reward model")

@@ -30,10 +30,7 @@ def queue_page(request: HttpRequest, project: Project) -> HttpResponse:
     rows = [(each, reason_for(project, each)) for each in queued(project)[:SHOWN]]
     reasons = Counter(reason for _, reason in rows).most_common()
     context = {
-        "rows": [
-            (each, matchup(each), _badge(reason), bar(each.votes, each.wanted, f"{each.votes} of {each.wanted}"))
-            for each, reason in rows
-        ],
+        "rows": [(each, matchup(each), _badge(reason), bar(each.votes, each.wanted)) for each, reason in rows],
         "reasons": [(_badge(reason), count, EXPLANATIONS[reason]) for reason, count in reasons],
         "waiting": capped_count(queued(project)),
         "options": SelectionOptions.of(project),

@@ -7,16 +7,14 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern, path
-from django.utils.html import format_html
-from django.views.decorators.http import require_POST
 
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version, fallback_in_force, objection_to, state_of, with_states
 from learning.versions.swapping import activate, reject, roll_back
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.display import badge
+from tiebreak.admin.display import badge, column, wrapped
+from tiebreak.admin.pages import showing_refusal
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import Job
@@ -76,7 +74,7 @@ class VersionAdmin(ReadOnlyProjectAdmin):
     list_display = ("__str__", "state", "created", "encoder", "revision")
     list_filter = ("kind",)
     search_fields = ("kind", "encoder")
-    ordering = ("-pk",)
+    buttons = ("swap",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return with_states(super().get_queryset(request))
@@ -99,13 +97,9 @@ class VersionAdmin(ReadOnlyProjectAdmin):
             ],
         }
 
-    def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(require_POST(self.swap_view))
-        return [path("<int:pk>/swap/", view, name="versions_modelversion_swap"), *super().get_urls()]
-
-    def swap_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        version, actor = self.row_or_404(request, pk), request.user.get_username()
-        try:
+    def swap_view(self, request: HttpRequest, version: Any) -> HttpResponse:
+        actor = request.user.get_username()
+        with showing_refusal(request):
             # A second click on the same button must not go back a second version.
             if "rollback" in request.POST and not version.active:
                 raise BadInput(f"{version} is no longer the active one.")
@@ -116,9 +110,6 @@ class VersionAdmin(ReadOnlyProjectAdmin):
             else:
                 reason, force = request.POST.get("reason", "")[:5000], "force" in request.POST
                 result = activate(version, actor=actor, reason=reason, force=force)
-        except BadInput as error:
-            messages.error(request, str(error))
-        else:
             outcome = "now serves" if result["swapped"] else "is rejected"
             messages.success(request, f"Version {result['version']} {outcome}.")
         return redirect("admin:versions_modelversion_changelist")
@@ -133,10 +124,8 @@ class GateDecisionAdmin(ReadOnlyProjectAdmin):
     fields = ("created", "kind", "outcome", "reason", "actor", "previous", "version", "baseline", "candidate", "rows")
     readonly_fields = ("outcome",)
 
+    why = column("reason", "reason", wrapped)
+
     @admin.display(description="decision", ordering="decision")
     def outcome(self, decision: GateDecision) -> str:
         return outcome_badge(decision)
-
-    @admin.display(description="reason")
-    def why(self, decision: GateDecision) -> str:
-        return format_html('<span style="white-space: normal">{}</span>', decision.reason)

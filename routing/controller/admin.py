@@ -9,7 +9,6 @@ from django.db.models import BooleanField, ExpressionWrapper, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
-from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
@@ -29,8 +28,8 @@ from routing.controller.training_data import count_samples
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import current_project, page_url
-from tiebreak.admin.display import badge, bar
-from tiebreak.admin.forms import PageForm
+from tiebreak.admin.display import badge, bar, two_lines
+from tiebreak.admin.forms import PageForm, text_area
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.chat import plain_text
@@ -43,7 +42,6 @@ from tiebreak.text import storable
 SOURCES_SHOWN, TURNS_SHOWN, TOOLS_SHOWN, MESSAGES_SHOWN, TOOLS_SUGGESTED = 20, 400, 200, 12, 20
 MAX_CHARACTERS = 200_000
 SHARES = ("accuracy", "baseline_accuracy", "no_tool_recall", "no_tool_precision", "ranking_accuracy", "top_5_recall")
-SNIPPET = '<span class="tb-snippet"><b dir="auto">{}</b><span>{}</span></span>'
 
 FEATURE = Feature(
     "controller",
@@ -56,11 +54,7 @@ sidebar.add(
 
 
 class ChatForm(PageForm):
-    chat = forms.CharField(
-        label="A user's message, or a chat as JSON",
-        max_length=MAX_CHARACTERS,
-        widget=forms.Textarea({"rows": 3, "dir": "auto"}),
-    )
+    chat = text_area(3, label="A user's message, or a chat as JSON", max_length=MAX_CHARACTERS)
     tools = forms.CharField(
         label="Tools on offer: JSON, names, or lines like “name: description”",
         required=False,
@@ -183,7 +177,7 @@ class ConversationAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="first message")
     def about(self, row: Conversation) -> str:
-        return format_html(SNIPPET, row, row.external_id)
+        return two_lines(row, row.external_id)
 
     @admin.display(description="samples", ordering="samples")
     def sample_count(self, row: Any) -> str:
@@ -232,7 +226,6 @@ class ReplaySampleAdmin(ReadOnlyProjectAdmin):
     list_display = ("about", "source", "how_surprising", "created")
     list_filter = ("source",)
     search_fields = ("asked", "choice")
-    ordering = ("-pk",)
     actions = ("remove",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
@@ -240,7 +233,7 @@ class ReplaySampleAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(description="asked, and the step taken")
     def about(self, row: ReplaySample) -> str:
-        return format_html(SNIPPET, row.asked or row, row.choice)
+        return two_lines(row.asked or row, row.choice)
 
     @admin.display(description="surprise", ordering="surprise")
     def how_surprising(self, row: ReplaySample) -> str:

@@ -10,7 +10,6 @@ from django.contrib import admin, messages
 from django.db.models import Count, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.views.decorators.http import require_POST
 
@@ -26,9 +25,9 @@ from routing.router.prices import remove_price, set_prices
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
-from tiebreak.admin.display import badge, list_url
-from tiebreak.admin.forms import PageForm
-from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page
+from tiebreak.admin.display import badge, column, list_url, wrapped
+from tiebreak.admin.forms import PageForm, text_area
+from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page, showing_refusal
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
@@ -53,7 +52,7 @@ sidebar.add("Router", "alt_route", Section.MODELS, 20, tabs=["router", Price, Ba
 
 class TryTaskForm(PageForm):
     # No `max_length`, since a browser would silently cut the end off a pasted document.
-    task = forms.CharField(widget=forms.Textarea({"rows": 4, "dir": "auto"}))
+    task = text_area(4)
     policy = forms.ChoiceField(choices=[(name, name.replace("_", " ").capitalize()) for name in POLICIES])
     value = forms.FloatField(min_value=0)
 
@@ -235,6 +234,8 @@ class BatchAdmin(ReadOnlyProjectAdmin):
     fields = readonly_fields = (*list_display, "version")
     actions = ("release", "quarantine", "trust")
 
+    why = column("reason", "reason", wrapped)
+
     def batch(self, batch: Batch) -> str:
         return str(batch)
 
@@ -244,10 +245,6 @@ class BatchAdmin(ReadOnlyProjectAdmin):
     @admin.display(description="state", ordering="state")
     def standing(self, batch: Batch) -> str:
         return badge(batch.state.capitalize(), STATE_TONES.get(batch.state, "plain"))
-
-    @admin.display(description="reason")
-    def why(self, batch: Batch) -> str:
-        return format_html('<span style="white-space: normal">{}</span>', batch.reason)
 
     @admin.action(description="Release from quarantine")
     def release(self, request: HttpRequest, chosen: QuerySet[Batch]) -> None:
@@ -270,11 +267,9 @@ class BatchAdmin(ReadOnlyProjectAdmin):
 
     def _each(self, request: HttpRequest, chosen: QuerySet[Batch], act: Callable[..., dict[str, Any]]) -> None:
         for batch in chosen:
-            try:
+            with showing_refusal(request):
                 notes = " ".join(act(batch, actor=request.user.get_username())["notes"])
                 messages.success(request, f"{batch}: {batch.reason} {notes or 'It takes effect at the next retrain.'}")
-            except BadInput as error:
-                messages.error(request, str(error))
 
 
 @admin.register(Route)

@@ -43,7 +43,7 @@ def test_each_correction_shows_its_preview_and_then_acts(new_page, load, signed_
         assert Judgment.objects.count() == votes
 
     click("link", "Rename or merge")
-    page.get_by_label("Name now").fill("modle-alpha")
+    page.get_by_label("Current name").fill("modle-alpha")
     page.get_by_label("New name").fill("model-beta")
     click("button", "preview")
     # A changed answer is previewed again, not acted on.

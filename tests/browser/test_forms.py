@@ -85,7 +85,7 @@ def test_a_double_click_acts_once_in_the_admin(load, curator, double_click, json
         (f"decide/exclude/?ids={Annotator.objects.get().pk}", {"reason": "Too quick"}, "Exclude", "Decision saved"),
         (f"adjudication/{Comparison.objects.get().pk}/", {}, "Both are bad", "Both are bad."),
         ("gold/write/", gold, "Add gold", "Two and two?"),
-        ("snapshot/", {"name": "Before"}, "Take it", "Before"),
+        ("snapshot/", {"name": "Before"}, "Take the snapshot", "Before"),
         ("settings/", {"overlap": "4"}, "Save settings", "The settings are saved."),
         ("feedback/category/add/", {"name": "billing"}, "Save", "was added successfully"),
         ("projects/project/add/", {"name": "Second"}, "Create project", "Start with a file."),

@@ -111,7 +111,7 @@ class AnnotatorAdmin(ReadOnlyProjectAdmin):
         profile = getattr(annotator, "profile", None)
         if profile is None or not profile.flags:
             unsure = profile is None or profile.verdict == "uncertain"
-            text = "Too few votes to tell" if unsure else "Nothing amiss"
+            text = "Too few votes to tell" if unsure else "No problems found"
             return format_html('<span class="tb-muted">{}</span>', text if profile else "Not assessed yet")
         tone = "bad" if profile.model_weight < 0.5 else "warn"
         flags = format_html_join(" ", "{}", ([badge(FLAGS.get(flag, flag), tone)] for flag in profile.flags))

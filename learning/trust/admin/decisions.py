@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from django import forms
@@ -9,7 +10,6 @@ from django.contrib import messages
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
-from django.template.response import TemplateResponse
 from django.utils.safestring import SafeString
 
 from annotations import curation
@@ -22,7 +22,7 @@ from learning.stats.ranking.standings import compare_boards, moved
 from learning.trust.decisions import MAX_ANNOTATORS, PREVIEW
 from tiebreak.admin.current import page_url
 from tiebreak.admin.display import badge
-from tiebreak.admin.forms import PageForm, form_page
+from tiebreak.admin.forms import PageForm, form_page, text_area
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
@@ -51,6 +51,7 @@ FLAGGED = Q(profile__flags__icontains='"')
 TO_REVIEW = FLAGGED & Q(reviewed=False, kind=Annotator.Kind.PERSON)
 # With more judgments than this, a preview is a job that shows its progress.
 INLINE_JUDGMENTS = 30_000
+_decision_form = partial(form_page, template="admin/trust/decide.html")
 
 
 def status_badge(annotator: Annotator) -> SafeString:
@@ -69,9 +70,7 @@ def undo_url(project: Project, annotators: list[int]) -> str:
 
 
 class ReasonForm(PageForm):
-    reason = forms.CharField(
-        max_length=MAX_REASON_LENGTH, widget=forms.Textarea({"rows": 2}), help_text="It goes to the audit log."
-    )
+    reason = text_area(2, max_length=MAX_REASON_LENGTH, help_text="It goes to the audit log.")
 
 
 class WeightForm(ReasonForm):
@@ -119,8 +118,8 @@ def decide_page(request: HttpRequest, project: Project, decision: str) -> HttpRe
     form = (WeightForm if decision == "weigh" else ReasonForm)(request)
     title = f"{about.label}{' for' * (decision == 'weigh')} {who}"
     last = curation.last_decision(project, annotators)
-    page = form_page(request, form, submit, button=about.label, title=title, effect=about.effect, last=last, **preview)
-    return _about(page, annotators)
+    context = {"title": title, "effect": about.effect, "last": last, **preview}
+    return _decision_form(request, form, submit, button=about.label, annotators=annotators, **context)
 
 
 @project_page("decisions/undo/", name="undo_decision", under=Annotator)
@@ -141,8 +140,8 @@ def undo_page(request: HttpRequest, project: Project) -> HttpResponseBase:
         at = "with no fixed weight" if weight is None else f"at weight {weight:g}"
         title = f"Undo “{entries[0].action}” for {shorten(annotators[0])}"
         effect = f"They will be {status} again, {at}."
-    page = form_page(request, ReasonForm(request), submit, button="Undo", title=title, effect=effect)
-    return _about(page, annotators)
+    context = {"title": title, "effect": effect, "annotators": annotators}
+    return _decision_form(request, ReasonForm(request), submit, button="Undo", **context)
 
 
 @project_page("decisions/anonymise/<int:pk>/", name="anonymise_annotator", under=Annotator)
@@ -154,8 +153,8 @@ def anonymise_page(request: HttpRequest, project: Project, pk: int) -> HttpRespo
         return redirect("admin:annotations_annotator_change", pk)
 
     effect = "They get a random name, and lose their ids and access. Their votes are kept. Pay them first."
-    context = {"title": f"Anonymise {annotator}", "effect": effect, "final": True}
-    return _about(form_page(request, ConfirmForm(request), submit, button="Anonymise", **context), [annotator])
+    context = {"title": f"Anonymise {annotator}", "effect": effect, "final": True, "annotators": [annotator]}
+    return _decision_form(request, ConfirmForm(request), submit, button="Anonymise", **context)
 
 
 @project_page("decisions/outcome/", name="decision_outcome", under=Annotator)
@@ -175,14 +174,6 @@ def outcome_page(request: HttpRequest, project: Project) -> HttpResponse:
         "to_review": Annotator.objects.filter(TO_REVIEW, project=project).count(),
     }
     return render_page(request, "admin/trust/outcome.html", context)
-
-
-def _about(page: HttpResponseBase, annotators: list[Annotator]) -> HttpResponseBase:
-    """Add to a form page the annotators whom it concerns."""
-    if isinstance(page, TemplateResponse):
-        page.template_name = "admin/trust/decide.html"
-        page.context_data = {**(page.context_data or {}), "annotators": annotators}
-    return page
 
 
 def _to_outcome(project: Project, before: Fit | None, keys: list[int]) -> HttpResponse:

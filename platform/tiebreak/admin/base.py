@@ -1,8 +1,7 @@
 """The base classes of the admin's lists. They suit tables of millions of rows that several projects share."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from django.contrib import admin, messages
 from django.contrib.admin.utils import get_fields_from_path
@@ -60,6 +59,7 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
 class CappedAdmin(ModelAdmin):
     """Its list never counts a whole table, and its form never undoes another tab's changes."""
 
+    ordering: ClassVar[Any] = ("-pk",)
     list_per_page = 50
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
@@ -129,6 +129,8 @@ class ProjectAdmin(CappedAdmin):
     add_page = add_label = ""
     # The query that it opens with.
     add_query: dict[str, str] = {}
+    # The buttons of a row's page. Each posts to `PK/ACTION/`, which calls the method `ACTION_view(request, row)`.
+    buttons: tuple[str, ...] = ()
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return self.has_view_permission(request)
@@ -161,10 +163,16 @@ class ProjectAdmin(CappedAdmin):
             raise Http404
         return row
 
-    def button_url(self, action: str, view: Callable[..., Any], prefix: str = "", **arguments: Any) -> URLPattern:
-        """Return the route `PK/ACTION/` for a button that posts. It is named `PREFIX_ACTION`, or `APP_MODEL_ACTION`."""
-        name = f"{prefix or f'{self.opts.app_label}_{self.opts.model_name}'}_{action}"
-        return path(f"<int:pk>/{action}/", self.admin_site.admin_view(require_POST(view)), arguments, name=name)
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self._press_button))
+        routes = [path(f"<int:pk>/{one}/", view, {"action": one}, self.button_route(one)) for one in self.buttons]
+        return [*routes, *super().get_urls()]
+
+    def button_route(self, action: str) -> str:
+        return f"{self.opts.app_label}_{self.opts.model_name}_{action}"
+
+    def _press_button(self, request: HttpRequest, pk: int, action: str) -> Any:
+        return getattr(self, f"{action}_view")(request, self.row_or_404(request, pk))
 
     def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest) -> QuerySet[Any] | None:
         model: type[Model] = db_field.related_model

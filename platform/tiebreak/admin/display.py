@@ -1,14 +1,20 @@
 """Pieces of HTML for the admin, which all escape their input, and the template filter `for_page`."""
 
 import re
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
 
 from django import template
+from django.contrib import admin
 from django.db.models import Model
 from django.template.defaultfilters import stringfilter
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 from django.utils.safestring import SafeString
+
+from tiebreak.text import shorten
 
 register = template.Library()
 # A value is quoted as for a shell, or ends at white space or at punctuation that ends a clause.
@@ -45,11 +51,36 @@ def badge(text: object, tone: str = "plain") -> SafeString:
     return format_html('<span class="tb-badge tb-{}">{}</span>', tone, text)
 
 
-def bar(part: float, whole: float, label: object) -> SafeString:
+def bar(part: float, whole: float, label: str = "") -> SafeString:
+    """Return a progress bar, labelled "PART of WHOLE" by default."""
+    label = label or f"{part:,} of {whole:,}"
     percent = min(100, round(100 * part / whole)) if whole else 100
     return format_html(
         '<span class="tb-meter"><span class="tb-bar"><i style="width:{}%"></i></span>{}</span>', percent, label
     )
+
+
+def share_bar(share: float) -> SafeString:
+    return bar(share, 1, f"{share:.0%}")
+
+
+def two_lines(title: object, note: object) -> SafeString:
+    """Return a title over a note, each cut to one line."""
+    return format_html('<span class="tb-snippet"><b dir="auto">{}</b><span>{}</span></span>', title, note)
+
+
+def wrapped(text: str) -> SafeString:
+    return format_html('<span style="white-space: normal">{}</span>', text)
+
+
+def column(label: str, path: str, show: Callable[[Any], object] = str, ordering: str | None = None) -> Any:
+    """Return a method for `list_display` that shows the attribute at a dotted `path` of each row."""
+    read = attrgetter(path)
+    return admin.display(description=label, ordering=ordering)(lambda _, row: show(read(row)))
+
+
+def text_column(label: str, path: str, length: int = 60) -> Any:
+    return column(label, path, lambda text: shorten(text, length))
 
 
 def link(row: Model, text: object = None) -> SafeString:

@@ -87,17 +87,30 @@ class EditForm(PageForm, MergingForm):
     """A page's form whose `initial` is what is stored."""
 
 
+def text_area(rows: int, **options: Any) -> forms.CharField:
+    return forms.CharField(widget=forms.Textarea({"rows": rows, "dir": "auto"}), **options)
+
+
 def reason_field() -> forms.CharField:
     return forms.CharField(required=False, max_length=5000, help_text="It goes to the audit log.")
+
+
+class ReasonForm(PageForm):
+    reason = reason_field()
 
 
 def form_page(
     request: HttpRequest, form: PageForm, submit: Callable[..., HttpResponseBase], *, button: str, **context: Any
 ) -> HttpResponseBase:
-    """Show `form`, or call `submit` with its answers as keywords. A `BadInput` is shown beside its field."""
+    """Show `form`, or call `submit` with its answers as keywords. A `BadInput` is shown beside its field.
+
+    The `context` may name another `template`.
+    """
     if form.is_valid():
         try:
             return submit(**form.cleaned_data)
         except BadInput as error:
             form.add_error(error.field if error.field in form.fields else None, str(error))
-    return render_page(request, "admin/form_page.html", {"form": form, "button": button, **context})
+    return render_page(
+        request, context.get("template", "admin/form_page.html"), {"form": form, "button": button, **context}
+    )

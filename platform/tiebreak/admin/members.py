@@ -13,7 +13,7 @@ from django.contrib.auth.models import Group, User
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, reverse
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
@@ -100,7 +100,7 @@ def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(days: int | None, **values: Any) -> HttpResponse:
         invite, secret = create_invite(project, actor=request.user.get_username(), expires=expiry_after(days), **values)
         url = invite_url(secret, request.build_absolute_uri("/"))
-        return _show_once(request, invite, url, "Send it to those you invite.")
+        return secret_page(request, invite, url, "Send it to those you invite.", {"revoked": None})
 
     return form_page(request, InviteForm(request), create, button="Create link")
 
@@ -111,25 +111,19 @@ def token_page(request: HttpRequest, project: Project) -> HttpResponseBase:
         token, secret = issue_token(project, name, role, actor=request.user.get_username())
         url = request.build_absolute_uri(f"/api/v1/projects/{project.slug}/")
         example = f'curl -H "Authorization: Bearer {secret}" {url}'
-        return _show_once(request, token, secret, "Send it with every request, as below.", example)
+        return secret_page(
+            request, token, secret, "Send it with every request, as below.", {"revoked": None}, example=example
+        )
 
     return form_page(request, TokenForm(request), create, button="Create token")
 
 
-def _show_once(
-    request: HttpRequest, credential: Invite | Token, secret: str, advice: str, example: str = ""
-) -> HttpResponse:
-    model = type(credential)
-    context = {"kind": model._meta.verbose_name, "secret": secret, "advice": advice, "back": list_url(model)}
-    return secret_page(request, {**context, "example": example}, credential, revoked=None)
-
-
 class CredentialAdmin(ReadOnlyProjectAdmin):
     revoking = "It will stop working at once."
+    buttons = ("revoke",)
     list_display_links = None
     list_select_related = ("member",)
     search_fields = ("prefix", "member__name")
-    ordering = ("-pk",)
 
     @admin.display(description="starts with")
     def start(self, credential: Invite | Token) -> str:
@@ -142,16 +136,16 @@ class CredentialAdmin(ReadOnlyProjectAdmin):
         return format_html(
             '<button class="tb-button tb-small" formaction="{}" aria-label="Revoke {}" '
             "onclick=\"return confirm('{} Revoke it?')\">Revoke</button>",
-            reverse(f"admin:{self.opts.model_name}_revoke", args=[credential.pk]),
+            reverse(f"admin:{self.button_route('revoke')}", args=[credential.pk]),
             credential,
             self.revoking,
         )
 
-    def get_urls(self) -> list[URLPattern]:
-        return [self.button_url("revoke", self.revoke_view, str(self.opts.model_name)), *super().get_urls()]
+    def button_route(self, action: str) -> str:
+        return f"{self.opts.model_name}_{action}"
 
-    def revoke_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        revoke(self.row_or_404(request, pk), actor=request.user.get_username())
+    def revoke_view(self, request: HttpRequest, credential: Invite | Token) -> HttpResponse:
+        revoke(credential, actor=request.user.get_username())
         messages.success(request, f"The {self.opts.verbose_name} is revoked.")
         return redirect(list_url(self.model))
 

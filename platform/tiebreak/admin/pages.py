@@ -12,11 +12,12 @@ Register them in the app's `admin` module:
     def refit(project): return Suggestion("Refit", "New votes have come in.", url, "Refit now", post=True)
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
@@ -24,6 +25,8 @@ from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
 
 from tiebreak.admin.current import current_project
+from tiebreak.admin.display import list_url
+from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 from tiebreak.submissions.middleware import reloadable
 
@@ -68,9 +71,21 @@ def project_page(
     return register
 
 
-def secret_page(request: HttpRequest, context: dict[str, Any], row: Model, **lookups: Any) -> TemplateResponse:
-    """Show the secret that a form has just made. A reload shows it again for as long as `row` matches `lookups`."""
-    return reloadable(render_page(request, "admin/secret.html", context), row, **lookups)
+def secret_page(
+    request: HttpRequest, row: Model, secret: str, advice: str, valid: dict[str, Any], **context: Any
+) -> TemplateResponse:
+    """Show the secret that a form has just made. A reload shows it again for as long as `row` matches `valid`."""
+    context |= {"kind": row._meta.verbose_name, "secret": secret, "advice": advice, "back": list_url(type(row))}
+    return reloadable(render_page(request, "admin/secret.html", context), row, **valid)
+
+
+@contextmanager
+def showing_refusal(request: HttpRequest) -> Iterator[None]:
+    """End the block at a `BadInput`, and show its message on the next page."""
+    try:
+        yield
+    except BadInput as error:
+        messages.error(request, str(error))
 
 
 def render_page(request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:

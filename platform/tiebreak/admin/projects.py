@@ -16,14 +16,14 @@ from django.utils.text import slugify
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import CappedAdmin, ReadOnlyProjectAdmin, SuperuserAdmin
 from tiebreak.admin.current import page_url, projects_of
-from tiebreak.admin.forms import EditForm, PageForm, form_page
+from tiebreak.admin.display import text_column
+from tiebreak.admin.forms import EditForm, PageForm, form_page, text_area
 from tiebreak.admin.pages import project_page
 from tiebreak.admin.sidebar import Section
 from tiebreak.projects import options
 from tiebreak.projects.configuration import configure, create_project, describe
 from tiebreak.projects.members import curated_projects
 from tiebreak.projects.models import NAME_LENGTH, AuditEntry, DeletedProject, Project
-from tiebreak.text import shorten
 
 SLUG_LENGTH = 64
 
@@ -33,9 +33,7 @@ sidebar.add("Projects and users", "folder_open", Section.MANAGE, 90, tabs=[Proje
 
 class ProjectForm(PageForm):
     name = forms.CharField(max_length=NAME_LENGTH)
-    guidelines = forms.CharField(
-        required=False, widget=forms.Textarea({"rows": 8}), help_text="What annotators should look for, in Markdown."
-    )
+    guidelines = text_area(8, required=False, help_text="What annotators should look for, in Markdown.")
 
 
 class NewProjectForm(ProjectForm):
@@ -84,15 +82,9 @@ class AuditAdmin(ReadOnlyProjectAdmin):
     list_filter = ("action", "actor", "created")
     search_fields = ("actor", "action", "subject", "reason")
     fields = ("created", "actor", "action", "subject", "reason", "details")
-    ordering = ("-pk",)
 
-    @admin.display(description="subject")
-    def about(self, entry: AuditEntry) -> str:
-        return shorten(entry.subject)
-
-    @admin.display(description="reason")
-    def why(self, entry: AuditEntry) -> str:
-        return shorten(entry.reason)
+    about = text_column("subject", "subject")
+    why = text_column("reason", "reason")
 
 
 @admin.register(Project)
@@ -140,7 +132,6 @@ class DeletedProjectAdmin(SuperuserAdmin):
     list_display = ("name", "slug", "actor", "created")
     list_filter = ("created",)
     search_fields = ("name", "slug", "actor")
-    ordering = ("-pk",)
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False

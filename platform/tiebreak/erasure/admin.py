@@ -27,7 +27,7 @@ def delete_page(request: HttpRequest, project: Project) -> HttpResponseBase:
         return redirect(site_url("index") if request.user.is_superuser or len(projects_of(request)) > 1 else "/")
 
     preview = partial(deletion.preview_deletion, project)
-    about = f"Everything in {project.slug} goes: votes, feedback, trained versions, tokens and its audit log."
+    about = f"This deletes everything in {project.slug}: votes, feedback, trained versions, tokens and its audit log."
     return correction_page(
         request, DeleteForm(request), preview, delete, button="Delete for good", about=about, at_once=True
     )

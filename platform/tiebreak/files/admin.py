@@ -13,8 +13,8 @@ from django.shortcuts import get_object_or_404, redirect
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
-from tiebreak.admin.display import badge
-from tiebreak.admin.forms import PageForm, form_page, reason_field
+from tiebreak.admin.display import badge, column
+from tiebreak.admin.forms import PageForm, ReasonForm, form_page
 from tiebreak.admin.pages import Shortcut, project_page, render_page, shortcuts
 from tiebreak.admin.sidebar import Section
 from tiebreak.errors import BadInput
@@ -56,11 +56,7 @@ class UploadForm(PageForm):
     kind = forms.ChoiceField(choices=lambda: [(kind, kind.capitalize()) for kind in importers], initial=DEFAULT_KIND)
 
 
-class RetractForm(PageForm):
-    reason = reason_field()
-
-
-class RestoreForm(RetractForm):
+class RestoreForm(ReasonForm):
     field_order = ["identical"]
     identical = _identical_field()
 
@@ -215,7 +211,7 @@ def rejects_page(request: HttpRequest, project: Project, name: str) -> HttpRespo
 @project_page("imports/<int:pk>/retract/", name="retract", under=Import)
 def retract_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     about = "Its rows leave the project, and results are as if it had never run. You can undo this."
-    return _retraction_page(request, project, pk, RetractForm(request), "Retract", about)
+    return _retraction_page(request, project, pk, ReasonForm(request), "Retract", about)
 
 
 @project_page("imports/<int:pk>/restore/", name="restore_import", under=Import)
@@ -225,12 +221,16 @@ def restore_page(request: HttpRequest, project: Project, pk: int) -> HttpRespons
 
 
 def _retraction_page(
-    request: HttpRequest, project: Project, pk: int, form: RetractForm, verb: str, about: str
+    request: HttpRequest, project: Project, pk: int, form: ReasonForm, verb: str, about: str
 ) -> HttpResponseBase:
     batch, undo = get_object_or_404(project.imports.exclude(published=None), pk=pk), isinstance(form, RestoreForm)
     start = partial(retraction.start_retraction, batch, undo=undo, actor=request.user.get_username())
     dry_run = partial(retraction.preview, batch, undo=undo)
     return correction_page(request, form, dry_run, start, button=verb, title=f"{verb} import {pk}", about=about)
+
+
+def _count_column(label: str, key: str) -> Any:
+    return column(label, "report", lambda report: f"{report.get(key, 0):,}")
 
 
 @admin.register(Import)
@@ -241,7 +241,10 @@ class ImportAdmin(ReadOnlyProjectAdmin):
     list_display = ("file", "id", "kind", "status", "added", "duplicates", "rejected", "actor", "created")
     list_filter = ("kind", "actor", "created")
     search_fields = ("files", "actor")
-    ordering = ("-pk",)
+
+    added = _count_column("Added", "added")
+    duplicates = _count_column("Duplicates", "duplicates")
+    rejected = _count_column("Rejected", "rejected_count")
 
     def file(self, batch: Import) -> str:
         return shorten(", ".join(name.rpartition("/")[2] for name in batch.files.split(", ")))
@@ -250,12 +253,3 @@ class ImportAdmin(ReadOnlyProjectAdmin):
         if batch.retracted:
             return badge("Retracted")
         return badge("Imported", "good") if batch.published else badge("Unfinished", "warn")
-
-    def added(self, batch: Import) -> str:
-        return f"{batch.report.get('added', 0):,}"
-
-    def duplicates(self, batch: Import) -> str:
-        return f"{batch.report.get('duplicates', 0):,}"
-
-    def rejected(self, batch: Import) -> str:
-        return f"{batch.report.get('rejected_count', 0):,}"

@@ -12,13 +12,13 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
-from django.urls import URLPattern, reverse
+from django.urls import reverse
 from django.utils import timezone
 
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
-from tiebreak.admin.display import for_page
+from tiebreak.admin.display import column, for_page
 from tiebreak.admin.forms import PageForm
 from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page
 from tiebreak.admin.sidebar import Section
@@ -49,13 +49,13 @@ class KindFilter(admin.SimpleListFilter):
 
 @admin.register(Job)
 class JobAdmin(ReadOnlyProjectAdmin):
-    list_display = ("job", "state", "progress", "asked", "took")
+    list_display = ("__str__", "state", "progress", "asked", "took")
     list_filter = ("status", KindFilter, "queue", "created")
     search_fields = ("kind", "error", "message")
     actions = ("retry_selected", "cancel_selected")
+    buttons = ("retry", "cancel")
 
-    def job(self, job: Job) -> str:
-        return str(job)
+    asked = column("requested", "created", naturaltime, ordering="created")
 
     @admin.display(description="status", ordering="status")
     def state(self, job: Job) -> str:
@@ -64,10 +64,7 @@ class JobAdmin(ReadOnlyProjectAdmin):
     def progress(self, job: Job) -> str:
         return render_to_string("admin/jobs/progress.html", {"job": job})
 
-    @admin.display(description="requested", ordering="created")
-    def asked(self, job: Job) -> str:
-        return str(naturaltime(job.created))
-
+    @admin.display(description="duration")
     def took(self, job: Job) -> str:
         if job.duration is None:
             return "–"
@@ -85,14 +82,13 @@ class JobAdmin(ReadOnlyProjectAdmin):
             "documents": {name: json.dumps(it, indent=2, ensure_ascii=False) for name, it in documents.items() if it},
         }
 
-    def get_urls(self) -> list[URLPattern]:
-        buttons = [self.button_url(change.__name__, self.button_view, change=change) for change in (retry, cancel)]
-        return [*buttons, *super().get_urls()]
+    def retry_view(self, request: HttpRequest, job: Job) -> HttpResponse:
+        queued = self._apply(request, retry, [job]) or [job]
+        return redirect("admin:jobs_job_change", queued[0].pk)
 
-    def button_view(self, request: HttpRequest, pk: int, change: Change) -> HttpResponse:
-        job = get_object_or_404(self.get_queryset(request), pk=pk)
-        changed = self._apply(request, change, [job])
-        return redirect("admin:jobs_job_change", changed[0].pk if changed else pk)
+    def cancel_view(self, request: HttpRequest, job: Job) -> HttpResponse:
+        self._apply(request, cancel, [job])
+        return redirect("admin:jobs_job_change", job.pk)
 
     @admin.action(description="Retry the selected jobs", permissions=["view"])
     def retry_selected(self, request: HttpRequest, queryset: QuerySet[Job]) -> None:

@@ -13,14 +13,12 @@ from django.urls import URLPattern, path
 
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.display import badge, link, list_url
+from tiebreak.admin.display import badge, link, list_url, text_column
 from tiebreak.admin.forms import EditForm, form_page
-from tiebreak.admin.pages import project_page, secret_page
+from tiebreak.admin.pages import project_page, secret_page, showing_refusal
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.encryption import UnreadableSecret, is_readable
-from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
-from tiebreak.text import shorten
 from tiebreak.webhooks import subscriptions
 from tiebreak.webhooks.models import Delivery, DeliveryStatus, Event, Webhook
 
@@ -54,16 +52,13 @@ def _show_secret(request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
     advice = "The receiver checks each delivery's signature with this secret."
     if webhook.encrypted_previous_secret:
         advice += " The old one also signs for the next 24 hours."
-    context = {"title": str(webhook), "kind": "webhook", "secret": webhook.secret, "back": list_url(Webhook)}
-    return secret_page(request, {**context, "advice": advice}, webhook, rotated=webhook.rotated)
+    return secret_page(request, webhook, webhook.secret, advice, {"rotated": webhook.rotated}, title=str(webhook))
 
 
 def _queue_and_show(request: HttpRequest, send: Callable[[Any], Delivery], row: Webhook | Delivery) -> HttpResponseBase:
-    try:
+    with showing_refusal(request):
         return redirect("admin:webhooks_delivery_change", send(row).pk)
-    except BadInput as error:
-        messages.error(request, str(error))
-        return redirect(f"admin:webhooks_{row._meta.model_name}_change", row.pk)
+    return redirect(f"admin:webhooks_{row._meta.model_name}_change", row.pk)
 
 
 def _notices(webhook: Webhook) -> Iterator[str]:
@@ -89,15 +84,13 @@ class WebhookAdmin(ReadOnlyProjectAdmin):
     empty_text = "A webhook tells another system when the study finishes, an annotator is flagged or a model swaps."
     change_form_template = "admin/webhooks/webhook.html"
     list_display = ("address", "sends", "status", "created")
-    ordering = ("-pk",)
+    buttons = ("test", "rotate", "switch", "remove")
+
+    address = text_column("URL", "url")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Webhook]:
         webhooks: Any = super().get_queryset(request)
         return webhooks.with_last_error()  # type: ignore[no-any-return]
-
-    @admin.display(description="URL")
-    def address(self, webhook: Webhook) -> str:
-        return shorten(webhook.url)
 
     def sends(self, webhook: Webhook) -> str:
         return ", ".join(Event(event).label for event in webhook.events)
@@ -121,10 +114,8 @@ class WebhookAdmin(ReadOnlyProjectAdmin):
         }
 
     def get_urls(self) -> list[URLPattern]:
-        views = {"test": self.test_view, "rotate": self.rotate_view, "switch": self.switch_view}
-        buttons = [self.button_url(action, view) for action, view in (views | {"remove": self.remove_view}).items()]
         edit = path("<int:pk>/edit/", self.admin_site.admin_view(self.edit_view), name="webhooks_webhook_edit")
-        return [*buttons, edit, *super().get_urls()]
+        return [edit, *super().get_urls()]
 
     def edit_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
         webhook = self.row_or_404(request, pk)
@@ -136,24 +127,22 @@ class WebhookAdmin(ReadOnlyProjectAdmin):
         form = WebhookForm(request, initial={"url": webhook.url, "events": webhook.events})
         return form_page(request, form, save, button="Save", title=str(webhook))
 
-    def test_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
-        return _queue_and_show(request, subscriptions.send_test, self.row_or_404(request, pk))
+    def test_view(self, request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
+        return _queue_and_show(request, subscriptions.send_test, webhook)
 
-    def rotate_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
-        webhook = self.row_or_404(request, pk)
+    def rotate_view(self, request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
         subscriptions.rotate_secret(webhook, actor=request.user.get_username())
         return _show_secret(request, webhook)
 
-    def switch_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
-        webhook = self.row_or_404(request, pk)
+    def switch_view(self, request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
         try:
             subscriptions.change_webhook(webhook, is_active="on" in request.POST, actor=request.user.get_username())
         except UnreadableSecret:
             messages.error(request, "It stays off, since it cannot sign.")
-        return redirect("admin:webhooks_webhook_change", pk)
+        return redirect("admin:webhooks_webhook_change", webhook.pk)
 
-    def remove_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
-        subscriptions.remove_webhook(self.row_or_404(request, pk), actor=request.user.get_username())
+    def remove_view(self, request: HttpRequest, webhook: Webhook) -> HttpResponseBase:
+        subscriptions.remove_webhook(webhook, actor=request.user.get_username())
         messages.success(request, "The webhook is removed.")
         return redirect(list_url(Webhook))
 
@@ -167,7 +156,7 @@ class DeliveryAdmin(ReadOnlyProjectAdmin):
     list_filter = ("status", "event", "webhook")
     list_select_related = ("webhook",)
     search_fields = ("message_id",)
-    ordering = ("-pk",)
+    buttons = ("retry",)
 
     @admin.display(description="status", ordering="status")
     def state(self, delivery: Delivery) -> str:
@@ -188,8 +177,5 @@ class DeliveryAdmin(ReadOnlyProjectAdmin):
             "sending": Delivery.objects.due().filter(pk=row.pk).exists(),
         }
 
-    def get_urls(self) -> list[URLPattern]:
-        return [self.button_url("retry", self.retry_view), *super().get_urls()]
-
-    def retry_view(self, request: HttpRequest, pk: int) -> HttpResponseBase:
-        return _queue_and_show(request, subscriptions.retry_delivery, self.row_or_404(request, pk))
+    def retry_view(self, request: HttpRequest, delivery: Delivery) -> HttpResponseBase:
+        return _queue_and_show(request, subscriptions.retry_delivery, delivery)
