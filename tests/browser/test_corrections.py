@@ -42,6 +42,7 @@ def test_each_correction_shows_its_preview_and_then_acts(new_page, load, signed_
         confirm("votes 1", button, outcome)
         assert Judgment.objects.count() == votes
 
+    click("link", "Data")
     click("link", "Rename or merge")
     page.get_by_label("Current name").fill("modle-alpha")
     page.get_by_label("New name").fill("model-beta")
