@@ -11,14 +11,23 @@ from django.http import HttpRequest, HttpResponseBase
 from annotations.crowds.entry import TERMS, create_link, entry_url
 from annotations.crowds.models import EntryLink, Worker
 from annotations.crowds.report import csv_response, with_totals
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.display import badge, bar, link, list_link, list_url
+from tiebreak.admin.display import badge, bar, column, link, list_link
 from tiebreak.admin.forms import PageForm, form_page
 from tiebreak.admin.members import CredentialAdmin
 from tiebreak.admin.pages import project_page, secret_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.projects.models import Project
 
 TONES = {"working": "accent", "completed": "good", "ran_dry": "good", "suspended": "bad"}
+
+FEATURE = Feature(
+    "crowds",
+    "Let workers from Prolific or MTurk vote with no sign-up, give them completion codes, and see whom to pay.",
+    used_by=[EntryLink.objects.all()],
+)
+sidebar.add("Paid crowds", "payments", Section.COLLECT, 50, tabs=[EntryLink, Worker], feature=FEATURE)
 
 
 class EntryLinkForm(PageForm):
@@ -29,19 +38,14 @@ class EntryLinkForm(PageForm):
         self.fields |= forms.fields_for_model(EntryLink, TERMS)
 
 
-@project_page("entry-link/", name="entry_link", title="New entry link")
+@project_page("entry-link/", name="entry_link", title="New entry link", under=EntryLink)
 def entry_link_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(**answers: Any) -> HttpResponseBase:
         # An empty field asks for its default.
         terms = {name: value for name, value in answers.items() if value}
         made, secret = create_link(project, actor=request.user.get_username(), **terms)
-        context = {
-            "kind": "entry link",
-            "secret": entry_url(secret, request.build_absolute_uri("/")),
-            "advice": _advice(made),
-            "back": list_url(EntryLink),
-        }
-        return secret_page(request, context, made, revoked=None)
+        url = entry_url(secret, request.build_absolute_uri("/"))
+        return secret_page(request, made, url, _advice(made), {"revoked": None})
 
     return form_page(request, EntryLinkForm(request), create, button="Create link")
 
@@ -62,7 +66,6 @@ def work_report_download(request: HttpRequest, project: Project) -> HttpResponse
 
 @admin.register(EntryLink)
 class EntryLinkAdmin(CredentialAdmin):
-    icon, position = "groups", 33
     add_page, add_label = "entry_link", "New entry link"
     revoking = "It will turn newcomers away. Workers who have begun can still finish."
     empty_text = "An entry link lets paid workers in with no sign-up, and gives them a completion code."
@@ -89,7 +92,6 @@ class EntryLinkAdmin(CredentialAdmin):
 
 @admin.register(Worker)
 class WorkerAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "People", "payments", 36
     change_list_template = "admin/crowds/work_report.html"
     empty_text = "Workers appear here once they consent through an entry link."
     rows_name = "workers"
@@ -99,7 +101,8 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
     )
     list_display_links = None
     search_fields = ("worker_id", "study_id", "session_id", "annotator__name")
-    ordering = ("-pk",)
+
+    skips = column("Skips", "skips", "{:,}".format, ordering="skips")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return with_totals(super().get_queryset(request))
@@ -118,11 +121,7 @@ class WorkerAdmin(ReadOnlyProjectAdmin):
 
     @admin.display(ordering="votes")
     def votes(self, row: Any) -> str:
-        return bar(row.votes, row.link.quota, f"{row.votes:,} of {row.link.quota:,}")
-
-    @admin.display(ordering="skips")
-    def skips(self, row: Any) -> str:
-        return f"{row.skips:,}"
+        return bar(row.votes, row.link.quota)
 
     @admin.display(ordering="time")
     def time(self, row: Any) -> str:

@@ -32,14 +32,15 @@ from learning.feedback.models import (
 )
 from learning.feedback.options import FeedbackOptions
 from learning.feedback.reliability import lift, previous_snapshot, take_snapshot
-from learning.plots import charts as heatmap
-from learning.plots import charts as lines
+from learning.plots.charts import FULL_TINT, HEAT_MAP_STYLE, LINE_STYLE
 from tiebreak import chat
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
 from tiebreak.admin.current import current_project, page_url
-from tiebreak.admin.display import badge, bar, list_link
-from tiebreak.admin.forms import EditForm, PageForm, form_page
+from tiebreak.admin.display import badge, bar, column, list_link, share_bar
+from tiebreak.admin.forms import EditForm, PageForm, form_page, text_area
 from tiebreak.admin.pages import panel, project_page, render_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import ACTIVE
 from tiebreak.jobs.queue import enqueue
@@ -47,7 +48,7 @@ from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 MAX_ROWS, PANEL_ROWS = 100, 6
-STYLE = mark_safe(f"<style>{lines.LINE_STYLE}{heatmap.HEAT_MAP_STYLE}</style>")
+STYLE = mark_safe(f"<style>{LINE_STYLE}{HEAT_MAP_STYLE}</style>")
 HEATMAP_MODELS = 12
 # A lift is coloured if its direction is at least this probable.
 SURE = 0.95
@@ -60,14 +61,26 @@ HEADINGS = {
     **{"message": "Message", "last_action": "Last action", "richContext": "More context"},
 }
 
+FEATURE = Feature(
+    "feedback",
+    "Collect thumbs from production, and see in which categories each model is reliable.",
+    used_by=[Event._base_manager.all(), Choice.objects.all(), Snapshot.objects.all()],
+)
+sidebar.add(
+    "Feedback",
+    "thumbs_up_down",
+    Section.RESULTS,
+    30,
+    tabs=["reliability", "feedback_rules", Snapshot, Event, Choice, Category],
+    feature=FEATURE,
+)
+
 
 class BetaForm(forms.Form):
     beta = forms.FloatField(min_value=MIN_BETA, max_value=MAX_BETA)
 
 
-@project_page(
-    "reliability/", name="reliability", title="Reliability", section="Feedback", icon="thumbs_up_down", position=10
-)
+@project_page("reliability/", name="reliability", title="Reliability")
 def reliability_page(request: HttpRequest, project: Project) -> HttpResponse:
     summary, policy = _summary(project), Policy.objects.filter(project=project).first()
     # New events queue updates too often for the page to reload after each.
@@ -177,7 +190,7 @@ def _heatmap_cell(one: dict[str, Any] | None) -> SafeString:
     mean = one["reliability"]
     return format_html(
         '<td class="{}" style="--hm-tint: {}%" title="95% interval: {}">{} <small>{}</small></td>',
-        *("hm-won" if mean >= 0.5 else "hm-lost", round(heatmap.FULL_TINT * abs(2 * mean - 1))),
+        *("hm-won" if mean >= 0.5 else "hm-lost", round(FULL_TINT * abs(2 * mean - 1))),
         *(f"{one['low']:.0%} to {one['high']:.0%}", f"{mean:.0%}", f"{one['samples']:,}"),
     )
 
@@ -190,7 +203,7 @@ def _interval_bar(one: dict[str, Any]) -> SafeString:
     )
 
 
-@project_page("rules/", name="feedback_rules", title="Rules", section="Feedback", icon="rule", position=20)
+@project_page("rules/", name="feedback_rules", title="Rules")
 def rules_page(request: HttpRequest, project: Project) -> HttpResponse:
     found = rules.list_rules(project)
     for rule in found:
@@ -206,15 +219,12 @@ def markdown_page(request: HttpRequest, project: Project) -> HttpResponse:
 
 
 class ActionForm(EditForm):
-    action = forms.CharField(
-        widget=forms.Textarea({"rows": 4, "dir": "auto"}),
-        required=False,
-        max_length=MAX_ACTION,
-        help_text="Leave it empty to use the category's action.",
+    action = text_area(
+        4, required=False, max_length=MAX_ACTION, help_text="Leave it empty to use the category's action."
     )
 
 
-@project_page("rules/<slug:rule>/edit/", name="feedback_action", title="Edit a rule")
+@project_page("rules/<slug:rule>/edit/", name="feedback_action", title="Edit a rule", under="feedback_rules")
 def action_page(request: HttpRequest, project: Project, rule: str) -> HttpResponseBase:
     found = rules.rule_or_404(project, rule)
 
@@ -232,17 +242,16 @@ class SnapshotForm(PageForm):
     name = forms.CharField(required=False, max_length=200, help_text="Such as the change that you are about to make.")
 
 
-@project_page("snapshot/", name="take_snapshot", title="Take a snapshot")
+@project_page("snapshot/", name="take_snapshot", title="Take a snapshot", under=Snapshot)
 def snapshot_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def take(name: str) -> HttpResponse:
         return redirect("admin:feedback_snapshot_change", take_snapshot(project, name).pk)
 
-    return form_page(request, SnapshotForm(request), take, button="Take it")
+    return form_page(request, SnapshotForm(request), take, button="Take the snapshot")
 
 
 @admin.register(Snapshot)
 class SnapshotAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Feedback", "photo_camera", 30
     empty_text = "Take one before a change and one after it, to see the lift."
     add_page, add_label = "take_snapshot", "Take a snapshot"
     change_form_template = "admin/feedback/snapshot.html"
@@ -254,7 +263,7 @@ class SnapshotAdmin(ReadOnlyProjectAdmin):
 
     def reliability(self, snapshot: Snapshot) -> str:
         overall = snapshot.report["overall"]["reliability"]
-        return bar(overall, 1, f"{overall:.0%}")
+        return share_bar(overall)
 
     @admin.display(description="Under 50%")
     def under_half(self, snapshot: Snapshot) -> str:
@@ -294,22 +303,18 @@ class CategoryFilter(admin.SimpleListFilter):
 
 @admin.register(Event)
 class EventAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Feedback", "forum", 40
     empty_text = "Send thumbs to the API, or import a file of the kind feedback."
     change_form_template = "admin/feedback/event.html"
     list_display = ("about", "thumb", "sorted_into", "model", "when")
     list_filter = ("signal", CategoryFilter)
     search_fields = ("context", "remarks", "prompt", "=model", "=external_id", "=decision_id")
-    ordering = ("-pk",)
     actions = ("queue",)
+
+    when = column("Time", "time", naturaltime, ordering="time")
 
     @admin.display(description="Event")
     def about(self, event: Event) -> str:
         return shorten(event.gist, 60) or str(event)
-
-    @admin.display(description="Time", ordering="time")
-    def when(self, event: Event) -> str:
-        return str(naturaltime(event.time))
 
     @admin.display(ordering="signal")
     def thumb(self, event: Event) -> str:
@@ -356,15 +361,13 @@ class EventAdmin(ReadOnlyProjectAdmin):
 
 
 class RivalForm(PageForm):
-    response = forms.CharField(
-        strip=False,
-        widget=forms.Textarea({"rows": 8, "dir": "auto"}),
-        help_text="Annotators will compare it with the response that was thumbed down.",
+    response = text_area(
+        8, strip=False, help_text="Annotators will compare it with the response that was thumbed down."
     )
     model = forms.CharField(required=False, max_length=LABEL_LENGTH, help_text="The model that wrote it.")
 
 
-@project_page("thumbs/<int:pk>/rival/", name="feedback_rival", title="Give a rival response")
+@project_page("thumbs/<int:pk>/rival/", name="feedback_rival", title="Give a rival response", under=Event)
 def rival_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     event = get_object_or_404(Event, project=project, pk=pk)
 
@@ -381,21 +384,17 @@ def rival_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseB
 
 @admin.register(Choice)
 class ChoiceAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Feedback", "casino", 50
     empty_text = "Each answer of the choose route is logged here, with its probability."
     list_display = ("about", "category", "model", "chance", "method", "time")
     list_filter = ("method",)
     search_fields = ("task", "=decision_id", "=model", "=category")
     fields = readonly_fields = ("decision_id", "time", "task", "category", "model", "method", "candidates", "thumbs")
-    ordering = ("-pk",)
+
+    chance = column("Probability", "probability", share_bar, ordering="probability")
 
     @admin.display(description="Task")
     def about(self, choice: Choice) -> str:
         return shorten(choice.task) or choice.decision_id
-
-    @admin.display(description="Probability", ordering="probability")
-    def chance(self, choice: Choice) -> str:
-        return bar(choice.probability, 1, f"{choice.probability:.0%}")
 
     def candidates(self, choice: Choice) -> str:
         ranked = sorted(choice.probabilities.items(), key=lambda entry: -entry[1])
@@ -418,7 +417,6 @@ class CategoryForm(forms.ModelForm):  # type: ignore[type-arg]
 
 @admin.register(Category)
 class CategoryAdmin(ProjectAdmin):
-    section, icon, position = "Feedback", "category", 60
     empty_text = "Without categories, an event is in the one that it names, or uncategorized."
     form = CategoryForm
     list_display = ("name", "its_keywords", "its_tools")

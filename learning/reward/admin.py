@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django import forms
 from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
@@ -17,12 +16,14 @@ from learning.reward.evaluation import latest_figures
 from learning.reward.models import KIND
 from learning.reward.serving import parse_query, score_rows
 from learning.reward.training import FORCE_HINT, TRAIN, standing_doubts
-from learning.versions.admin import outcome_badge, withdrawal_notice
+from learning.versions.admin import outcome_badge, training_records, withdrawal_notice
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
+from tiebreak.admin import sidebar
 from tiebreak.admin.current import page_url
-from tiebreak.admin.forms import PageForm
+from tiebreak.admin.forms import PageForm, text_area
 from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
@@ -30,19 +31,21 @@ from tiebreak.projects.models import Project
 DOUBTS_PER_PAGE = 10
 MAX_TRIED_CHARACTERS = 100_000
 
-
-def _text(label: str, rows: int, required: bool = False) -> forms.CharField:
-    widget = forms.Textarea({"rows": rows, "dir": "auto"})
-    return forms.CharField(label=label, required=required, max_length=MAX_TRIED_CHARACTERS, widget=widget)
+FEATURE = Feature(
+    "reward",
+    "Train a model on your votes that scores any response and points out votes that look wrong.",
+    used_by=[*training_records(KIND, TRAIN)],
+)
+sidebar.add("Reward model", "social_leaderboard", Section.MODELS, 10, tabs=["reward"], feature=FEATURE)
 
 
 class TrialForm(PageForm):
-    prompt = _text("Prompt", 2, required=True)
-    response_a = _text("Response", 3)
-    response_b = _text("Another response (optional)", 3)
+    prompt = text_area(2, label="Prompt", max_length=MAX_TRIED_CHARACTERS)
+    response_a = text_area(3, label="Response", required=False, max_length=MAX_TRIED_CHARACTERS)
+    response_b = text_area(3, label="Another response (optional)", required=False, max_length=MAX_TRIED_CHARACTERS)
 
 
-@project_page("reward/", name="reward", title="Reward model", section="Models", icon="social_leaderboard", position=10)
+@project_page("reward/", name="reward", title="Reward model")
 def reward_page(request: HttpRequest, project: Project) -> HttpResponse:
     version, form = active_version(project, KIND), TrialForm(request)
     decision = GateDecision.objects.filter(project=project, kind=KIND).order_by("pk").last()

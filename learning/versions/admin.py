@@ -7,16 +7,17 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern, path
-from django.utils.html import format_html
-from django.views.decorators.http import require_POST
 
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version, fallback_in_force, objection_to, state_of, with_states
 from learning.versions.swapping import activate, reject, roll_back
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
-from tiebreak.admin.display import badge
+from tiebreak.admin.display import badge, column, wrapped
+from tiebreak.admin.pages import showing_refusal
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
+from tiebreak.jobs.models import Job
 from tiebreak.projects.models import Project
 
 TONES = {"swap": "good", "would-swap": "accent", "regression": "bad", "error": "bad", "rollback": "warn"}
@@ -28,6 +29,18 @@ STATES = {
     "rejected": ("Rejected", "plain"),
     "tainted": ("Tainted", "bad"),
 }
+
+FEATURE = Feature(
+    "versions",
+    "See each trained reward model, router and controller, why it serves or not, and roll one back.",
+    used_by=[GateDecision.objects.all()],
+)
+sidebar.add("Model versions", "deployed_code", Section.MODELS, 40, tabs=[ModelVersion, GateDecision], feature=FEATURE)
+
+
+def training_records(kind: str, job_kind: str) -> list[QuerySet[Any]]:
+    """Return the rows that show that a kind of model has been trained, or is being trained."""
+    return [GateDecision.objects.filter(kind=kind), Job.objects.filter(kind=job_kind)]
 
 
 def outcome_badge(decision: GateDecision) -> str:
@@ -56,15 +69,12 @@ def _scalar_entries(document: dict[str, Any]) -> dict[str, str]:
 
 @admin.register(ModelVersion)
 class VersionAdmin(ReadOnlyProjectAdmin):
-    section = "Models"
-    icon = "deployed_code"
-    position = 80
     empty_text = "Each model that passes the gate is kept here."
     change_form_template = "admin/versions/version.html"
     list_display = ("__str__", "state", "created", "encoder", "revision")
     list_filter = ("kind",)
     search_fields = ("kind", "encoder")
-    ordering = ("-pk",)
+    buttons = ("swap",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return with_states(super().get_queryset(request))
@@ -87,13 +97,9 @@ class VersionAdmin(ReadOnlyProjectAdmin):
             ],
         }
 
-    def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(require_POST(self.swap_view))
-        return [path("<int:pk>/swap/", view, name="versions_modelversion_swap"), *super().get_urls()]
-
-    def swap_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        version, actor = self.row_or_404(request, pk), request.user.get_username()
-        try:
+    def swap_view(self, request: HttpRequest, version: Any) -> HttpResponse:
+        actor = request.user.get_username()
+        with showing_refusal(request):
             # A second click on the same button must not go back a second version.
             if "rollback" in request.POST and not version.active:
                 raise BadInput(f"{version} is no longer the active one.")
@@ -104,9 +110,6 @@ class VersionAdmin(ReadOnlyProjectAdmin):
             else:
                 reason, force = request.POST.get("reason", "")[:5000], "force" in request.POST
                 result = activate(version, actor=actor, reason=reason, force=force)
-        except BadInput as error:
-            messages.error(request, str(error))
-        else:
             outcome = "now serves" if result["swapped"] else "is rejected"
             messages.success(request, f"Version {result['version']} {outcome}.")
         return redirect("admin:versions_modelversion_changelist")
@@ -114,9 +117,6 @@ class VersionAdmin(ReadOnlyProjectAdmin):
 
 @admin.register(GateDecision)
 class GateDecisionAdmin(ReadOnlyProjectAdmin):
-    section = "Models"
-    icon = "rule"
-    position = 85
     empty_text = "Every training run leaves its decision here."
     list_display = ("created", "kind", "outcome", "why", "actor")
     list_filter = ("kind", "decision")
@@ -124,10 +124,8 @@ class GateDecisionAdmin(ReadOnlyProjectAdmin):
     fields = ("created", "kind", "outcome", "reason", "actor", "previous", "version", "baseline", "candidate", "rows")
     readonly_fields = ("outcome",)
 
+    why = column("reason", "reason", wrapped)
+
     @admin.display(description="decision", ordering="decision")
     def outcome(self, decision: GateDecision) -> str:
         return outcome_badge(decision)
-
-    @admin.display(description="reason")
-    def why(self, decision: GateDecision) -> str:
-        return format_html('<span style="white-space: normal">{}</span>', decision.reason)

@@ -13,15 +13,17 @@ from django.contrib.auth.models import Group, User
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, reverse
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin, SuperuserAdmin
 from tiebreak.admin.display import badge, list_url
 from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import Shortcut, project_page, secret_page, shortcuts
+from tiebreak.admin.sidebar import Section
 from tiebreak.projects.credentials import issue_token, revoke
 from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
 from tiebreak.projects.members import change_member
@@ -31,6 +33,8 @@ ROLE_HELP = (
     "Annotators vote. Curators run the project and see all of it. Services are programs that import and use the "
     "trained models through the API. Viewers read results and exports through the API, and change nothing."
 )
+
+sidebar.add("Access", "key", Section.MANAGE, 10, tabs=[Member, Invite, Token])
 
 
 class MemberForm(EditForm):
@@ -42,7 +46,6 @@ class MemberForm(EditForm):
 
 @admin.register(Member)
 class MemberAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "People", "group", 20
     add_page, add_label = "invite", "Invite"
     empty_text = "People become members when they open an invite link."
     list_display = ("name", "role", "status", "signs_in_with", "created")
@@ -92,42 +95,35 @@ class TokenForm(PageForm):
     role = forms.ChoiceField(choices=Role.choices, initial=Role.SERVICE, help_text=ROLE_HELP)
 
 
-@project_page("invite/", name="invite", title="Invite people")
+@project_page("invite/", name="invite", title="Invite people", under=Invite)
 def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(days: int | None, **values: Any) -> HttpResponse:
         invite, secret = create_invite(project, actor=request.user.get_username(), expires=expiry_after(days), **values)
         url = invite_url(secret, request.build_absolute_uri("/"))
-        return _show_once(request, invite, url, "Send it to those you invite.")
+        return secret_page(request, invite, url, "Send it to those you invite.", {"revoked": None})
 
     return form_page(request, InviteForm(request), create, button="Create link")
 
 
-@project_page("token/", name="token", title="New API token")
+@project_page("token/", name="token", title="New API token", under=Token)
 def token_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def create(name: str, role: str) -> HttpResponse:
         token, secret = issue_token(project, name, role, actor=request.user.get_username())
         url = request.build_absolute_uri(f"/api/v1/projects/{project.slug}/")
         example = f'curl -H "Authorization: Bearer {secret}" {url}'
-        return _show_once(request, token, secret, "Send it with every request, as below.", example)
+        return secret_page(
+            request, token, secret, "Send it with every request, as below.", {"revoked": None}, example=example
+        )
 
     return form_page(request, TokenForm(request), create, button="Create token")
 
 
-def _show_once(
-    request: HttpRequest, credential: Invite | Token, secret: str, advice: str, example: str = ""
-) -> HttpResponse:
-    model = type(credential)
-    context = {"kind": model._meta.verbose_name, "secret": secret, "advice": advice, "back": list_url(model)}
-    return secret_page(request, {**context, "example": example}, credential, revoked=None)
-
-
 class CredentialAdmin(ReadOnlyProjectAdmin):
     revoking = "It will stop working at once."
-    section = "People"
+    buttons = ("revoke",)
     list_display_links = None
     list_select_related = ("member",)
     search_fields = ("prefix", "member__name")
-    ordering = ("-pk",)
 
     @admin.display(description="starts with")
     def start(self, credential: Invite | Token) -> str:
@@ -140,23 +136,22 @@ class CredentialAdmin(ReadOnlyProjectAdmin):
         return format_html(
             '<button class="tb-button tb-small" formaction="{}" aria-label="Revoke {}" '
             "onclick=\"return confirm('{} Revoke it?')\">Revoke</button>",
-            reverse(f"admin:{self.opts.model_name}_revoke", args=[credential.pk]),
+            reverse(f"admin:{self.button_route('revoke')}", args=[credential.pk]),
             credential,
             self.revoking,
         )
 
-    def get_urls(self) -> list[URLPattern]:
-        return [self.button_url("revoke", self.revoke_view, str(self.opts.model_name)), *super().get_urls()]
+    def button_route(self, action: str) -> str:
+        return f"{self.opts.model_name}_{action}"
 
-    def revoke_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        revoke(self.row_or_404(request, pk), actor=request.user.get_username())
+    def revoke_view(self, request: HttpRequest, credential: Invite | Token) -> HttpResponse:
+        revoke(credential, actor=request.user.get_username())
         messages.success(request, f"The {self.opts.verbose_name} is revoked.")
         return redirect(list_url(self.model))
 
 
 @admin.register(Invite)
 class InviteAdmin(CredentialAdmin):
-    icon, position = "link", 30
     add_page, add_label = "invite", "New link"
     empty_text = "An invite link lets people join this project."
     list_display = ("start", "who", "role", "status", "used", "expires", "created", "revoke_button")
@@ -181,7 +176,6 @@ class InviteAdmin(CredentialAdmin):
 @admin.register(Token)
 class TokenAdmin(CredentialAdmin):
     project_path = "member__project"
-    icon, position = "key", 40
     add_page, add_label = "token", "New token"
     empty_text = "A token lets a program use the API."
     list_display = ("start", "member", "role", "status", "last_used", "created", "revoke_button")
@@ -202,7 +196,6 @@ admin.site.unregister([User, Group])
 
 @admin.register(User)
 class UserAdmin(DjangoUserAdmin, SuperuserAdmin):  # type: ignore[type-arg,misc]
-    icon = "manage_accounts"
     form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
     list_display = ("username", "is_active", "is_staff", "is_superuser", "last_login")
     list_filter = ("is_active", "is_staff", "is_superuser")

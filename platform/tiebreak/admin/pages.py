@@ -2,7 +2,7 @@
 
 Register them in the app's `admin` module:
 
-    @project_page("export/", name="export", title="Export", section="Results", icon="download")
+    @project_page("export/", name="export", title="Export")
     def export(request, project): return render_page(request, "admin/export.html", {...})
 
     @panel("admin/ranking/panel.html", order=30, wide=True)
@@ -12,11 +12,12 @@ Register them in the app's `admin` module:
     def refit(project): return Suggestion("Refit", "New votes have come in.", url, "Refit now", post=True)
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
@@ -24,10 +25,14 @@ from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
 
 from tiebreak.admin.current import current_project
+from tiebreak.admin.display import list_url
+from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
 from tiebreak.submissions.middleware import reloadable
 
 ProjectView = Callable[..., HttpResponseBase]
+# A place in the sidebar: a model's list, or the name of a project page.
+Tab = type[Model] | str
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,7 @@ class Page:
     name: str
     view: ProjectView
     title: str
-    section: str | None
-    icon: str
-    position: int
+    under: Tab | None
 
     def respond(self, request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         project = current_project(request)
@@ -50,24 +53,39 @@ class Page:
         return response
 
 
-pages: list[Page] = []
+pages: dict[str, Page] = {}
 
 
 def project_page(
-    route: str, *, name: str, title: str = "", section: str | None = None, icon: str = "article", position: int = 50
+    route: str, *, name: str, title: str = "", under: Tab | None = None
 ) -> Callable[[ProjectView], ProjectView]:
-    """Serve `view(request, project, **route_arguments)` to curators as `admin:NAME`. A `section` lists it."""
+    """Serve `view(request, project, **route_arguments)` to curators as `admin:NAME`.
+
+    A page that is not itself a tab in the sidebar names the tab that it belongs `under`.
+    """
 
     def register(view: ProjectView) -> ProjectView:
-        pages.append(Page(route, name, view, title, section, icon, position))
+        pages[name] = Page(route, name, view, title, under)
         return view
 
     return register
 
 
-def secret_page(request: HttpRequest, context: dict[str, Any], row: Model, **lookups: Any) -> TemplateResponse:
-    """Show the secret that a form has just made. A reload shows it again for as long as `row` matches `lookups`."""
-    return reloadable(render_page(request, "admin/secret.html", context), row, **lookups)
+def secret_page(
+    request: HttpRequest, row: Model, secret: str, advice: str, valid: dict[str, Any], **context: Any
+) -> TemplateResponse:
+    """Show the secret that a form has just made. A reload shows it again for as long as `row` matches `valid`."""
+    context |= {"kind": row._meta.verbose_name, "secret": secret, "advice": advice, "back": list_url(type(row))}
+    return reloadable(render_page(request, "admin/secret.html", context), row, **valid)
+
+
+@contextmanager
+def showing_refusal(request: HttpRequest) -> Iterator[None]:
+    """End the block at a `BadInput`, and show its message on the next page."""
+    try:
+        yield
+    except BadInput as error:
+        messages.error(request, str(error))
 
 
 def render_page(request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:

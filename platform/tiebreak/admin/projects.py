@@ -13,24 +13,27 @@ from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.text import slugify
 
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import CappedAdmin, ReadOnlyProjectAdmin, SuperuserAdmin
 from tiebreak.admin.current import page_url, projects_of
-from tiebreak.admin.forms import EditForm, PageForm, form_page
+from tiebreak.admin.display import text_column
+from tiebreak.admin.forms import EditForm, PageForm, form_page, text_area
 from tiebreak.admin.pages import project_page
+from tiebreak.admin.sidebar import Section
 from tiebreak.projects import options
 from tiebreak.projects.configuration import configure, create_project, describe
 from tiebreak.projects.members import curated_projects
 from tiebreak.projects.models import NAME_LENGTH, AuditEntry, DeletedProject, Project
-from tiebreak.text import shorten
 
 SLUG_LENGTH = 64
+
+sidebar.add("Settings", "tune", Section.MANAGE, 40, tabs=["settings"])
+sidebar.add("Projects and users", "folder_open", Section.MANAGE, 90, tabs=[Project, User, DeletedProject])
 
 
 class ProjectForm(PageForm):
     name = forms.CharField(max_length=NAME_LENGTH)
-    guidelines = forms.CharField(
-        required=False, widget=forms.Textarea({"rows": 8}), help_text="What annotators should look for, in Markdown."
-    )
+    guidelines = text_area(8, required=False, help_text="What annotators should look for, in Markdown.")
 
 
 class NewProjectForm(ProjectForm):
@@ -59,7 +62,7 @@ class SettingsForm(ProjectForm, EditForm):
             self.fields |= fields
 
 
-@project_page("settings/", name="settings", title="Settings", section="Project", icon="tune", position=10)
+@project_page("settings/", name="settings", title="Settings")
 def settings_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     form = SettingsForm(request, project)
 
@@ -74,26 +77,18 @@ def settings_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 
 @admin.register(AuditEntry)
 class AuditAdmin(ReadOnlyProjectAdmin):
-    icon, position = "history", 90
     rows_name = "audit entries"
     list_display = ("created", "actor", "action", "about", "why")
     list_filter = ("action", "actor", "created")
     search_fields = ("actor", "action", "subject", "reason")
     fields = ("created", "actor", "action", "subject", "reason", "details")
-    ordering = ("-pk",)
 
-    @admin.display(description="subject")
-    def about(self, entry: AuditEntry) -> str:
-        return shorten(entry.subject)
-
-    @admin.display(description="reason")
-    def why(self, entry: AuditEntry) -> str:
-        return shorten(entry.reason)
+    about = text_column("subject", "subject")
+    why = text_column("reason", "reason")
 
 
 @admin.register(Project)
 class ProjectListAdmin(CappedAdmin):
-    section, icon = "Site", "folder_open"
     add_label = "New project"
     list_display = ("project", "slug", "created")
     list_display_links = None
@@ -134,11 +129,9 @@ class ProjectListAdmin(CappedAdmin):
 
 @admin.register(DeletedProject)
 class DeletedProjectAdmin(SuperuserAdmin):
-    icon = "folder_delete"
     list_display = ("name", "slug", "actor", "created")
     list_filter = ("created",)
     search_fields = ("name", "slug", "actor")
-    ordering = ("-pk",)
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False

@@ -19,7 +19,7 @@ class DeleteForm(PageForm):
     confirm = forms.CharField(label="Short name", help_text="Type it to confirm.")
 
 
-@project_page("delete/", name="delete_project", title="Delete the project")
+@project_page("delete/", name="delete_project", title="Delete the project", under="settings")
 def delete_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def delete(confirm: str) -> HttpResponse:
         deletion.check_confirmed(project, confirm)
@@ -27,7 +27,7 @@ def delete_page(request: HttpRequest, project: Project) -> HttpResponseBase:
         return redirect(site_url("index") if request.user.is_superuser or len(projects_of(request)) > 1 else "/")
 
     preview = partial(deletion.preview_deletion, project)
-    about = f"Everything in {project.slug} goes: votes, feedback, trained versions, tokens and its audit log."
+    about = f"This deletes everything in {project.slug}: votes, feedback, trained versions, tokens and its audit log."
     return correction_page(
         request, DeleteForm(request), preview, delete, button="Delete for good", about=about, at_once=True
     )

@@ -10,11 +10,13 @@ from django.core import signing
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 
+from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
-from tiebreak.admin.display import badge
-from tiebreak.admin.forms import PageForm, form_page, reason_field
+from tiebreak.admin.display import badge, column
+from tiebreak.admin.forms import PageForm, ReasonForm, form_page
 from tiebreak.admin.pages import Shortcut, project_page, render_page, shortcuts
+from tiebreak.admin.sidebar import Section
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction, uploads
 from tiebreak.files.kinds import importer_for, importers
@@ -39,6 +41,8 @@ NEEDED_FIELDS = {
     "keep_retries": "feature_id",
 }
 
+sidebar.add("Imports", "upload", Section.COLLECT, 10, tabs=[Import])
+
 
 def _identical_field() -> forms.ChoiceField:
     answers = [("", "Ask me if there are any"), (SAME, "The same votes: count them once"), (NEW, "New votes: add them")]
@@ -52,11 +56,7 @@ class UploadForm(PageForm):
     kind = forms.ChoiceField(choices=lambda: [(kind, kind.capitalize()) for kind in importers], initial=DEFAULT_KIND)
 
 
-class RetractForm(PageForm):
-    reason = reason_field()
-
-
-class RestoreForm(RetractForm):
+class RestoreForm(ReasonForm):
     field_order = ["identical"]
     identical = _identical_field()
 
@@ -159,7 +159,7 @@ class ReviewForm(PageForm):
 shortcuts.append(Shortcut(10, "Import", "upload", "import"))
 
 
-@project_page("import/", name="import", title="Import a file")
+@project_page("import/", name="import", title="Import a file", under=Import)
 def upload_page(request: HttpRequest, project: Project) -> HttpResponseBase:
     def keep(file: Any, kind: str) -> HttpResponse:
         return redirect(_review_url(project, uploads.Upload.keep(project, file), kind))
@@ -174,7 +174,7 @@ def _review_url(project: Project, upload: uploads.Upload, kind: str) -> str:
     return page_url("import_review", project, ticket)
 
 
-@project_page("import/review/<str:ticket>/", name="import_review", title="Check the file")
+@project_page("import/review/<str:ticket>/", name="import_review", title="Check the file", under=Import)
 def review_page(request: HttpRequest, project: Project, ticket: str) -> HttpResponse:
     try:
         stored, name, kind = signing.loads(ticket, salt=f"upload {project.pk}")
@@ -195,7 +195,7 @@ def review_page(request: HttpRequest, project: Project, ticket: str) -> HttpResp
     return render_page(request, "admin/files/review.html", {"form": form, "preview": found, "name": name})
 
 
-@project_page("import/<int:pk>/", name="import_progress", title="Import")
+@project_page("import/<int:pk>/", name="import_progress", title="Import", under=Import)
 def progress_page(request: HttpRequest, project: Project, pk: int) -> HttpResponse:
     job = get_object_or_404(project.jobs, pk=pk, kind=uploads.JOB)
     upload = uploads.Upload(job.arguments["stored"], job.arguments["name"])
@@ -208,20 +208,20 @@ def rejects_page(request: HttpRequest, project: Project, name: str) -> HttpRespo
     return uploads.rejects_response(project, name)
 
 
-@project_page("imports/<int:pk>/retract/", name="retract")
+@project_page("imports/<int:pk>/retract/", name="retract", under=Import)
 def retract_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     about = "Its rows leave the project, and results are as if it had never run. You can undo this."
-    return _retraction_page(request, project, pk, RetractForm(request), "Retract", about)
+    return _retraction_page(request, project, pk, ReasonForm(request), "Retract", about)
 
 
-@project_page("imports/<int:pk>/restore/", name="restore_import")
+@project_page("imports/<int:pk>/restore/", name="restore_import", under=Import)
 def restore_page(request: HttpRequest, project: Project, pk: int) -> HttpResponseBase:
     about = "Its rows come back. Those that another import has brought meanwhile are not doubled."
     return _retraction_page(request, project, pk, RestoreForm(request), "Restore", about)
 
 
 def _retraction_page(
-    request: HttpRequest, project: Project, pk: int, form: RetractForm, verb: str, about: str
+    request: HttpRequest, project: Project, pk: int, form: ReasonForm, verb: str, about: str
 ) -> HttpResponseBase:
     batch, undo = get_object_or_404(project.imports.exclude(published=None), pk=pk), isinstance(form, RestoreForm)
     start = partial(retraction.start_retraction, batch, undo=undo, actor=request.user.get_username())
@@ -229,16 +229,22 @@ def _retraction_page(
     return correction_page(request, form, dry_run, start, button=verb, title=f"{verb} import {pk}", about=about)
 
 
+def _count_column(label: str, key: str) -> Any:
+    return column(label, "report", lambda report: f"{report.get(key, 0):,}")
+
+
 @admin.register(Import)
 class ImportAdmin(ReadOnlyProjectAdmin):
-    section, icon, position = "Data", "upload", 90
     add_page, add_label = "import", "Import a file"
     empty_text = "Import a file of prompts and responses, with or without votes."
     change_form_template = "admin/files/import.html"
     list_display = ("file", "id", "kind", "status", "added", "duplicates", "rejected", "actor", "created")
     list_filter = ("kind", "actor", "created")
     search_fields = ("files", "actor")
-    ordering = ("-pk",)
+
+    added = _count_column("Added", "added")
+    duplicates = _count_column("Duplicates", "duplicates")
+    rejected = _count_column("Rejected", "rejected_count")
 
     def file(self, batch: Import) -> str:
         return shorten(", ".join(name.rpartition("/")[2] for name in batch.files.split(", ")))
@@ -247,12 +253,3 @@ class ImportAdmin(ReadOnlyProjectAdmin):
         if batch.retracted:
             return badge("Retracted")
         return badge("Imported", "good") if batch.published else badge("Unfinished", "warn")
-
-    def added(self, batch: Import) -> str:
-        return f"{batch.report.get('added', 0):,}"
-
-    def duplicates(self, batch: Import) -> str:
-        return f"{batch.report.get('duplicates', 0):,}"
-
-    def rejected(self, batch: Import) -> str:
-        return f"{batch.report.get('rejected_count', 0):,}"
