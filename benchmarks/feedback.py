@@ -1,4 +1,7 @@
-"""Thompson sampling beside mabwiser's, and how training scales. Run it with `regret`, `scale`, or neither for both."""
+"""Thompson sampling beside mabwiser's, and how training scales: python benchmarks/feedback.py [regret] [scale] [window]
+
+`window` is the search that chose mabwiser's sliding window, and runs only when it is named.
+"""
 
 import os
 import sys
@@ -6,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 from harness import Targets, show_table
@@ -18,6 +22,9 @@ CHOICES = DAYS * CHOICES_A_DAY
 # Both sides learn after this many choices, as a server's job takes thumbs in batches.
 BATCH = 10
 RATES, RATES_AFTER = (0.8, 0.7, 0.6, 0.5, 0.4), (0.3, 0.7, 0.6, 0.5, 0.4)
+STEADY, TURNING = np.tile(RATES, (CHOICES, 1)), np.repeat([RATES, RATES_AFTER], CHOICES // 2, axis=0)
+# mabwiser has no decay, so it forgets by fitting its last WINDOW choices. That is the best of WINDOWS on other seeds.
+WINDOW, WINDOWS, TUNING_SEEDS = 1000, (250, 500, 750, 1000, 1500, 2000), range(1000, 1020)
 TIMES = np.arange(CHOICES) * DAY / CHOICES_A_DAY
 SIZES = (100_000, 1_000_000)
 TASKS = (
@@ -43,13 +50,16 @@ def ours(decay: Decay, seed: int) -> Picker:
     return pick
 
 
-def peer(seed: int) -> Picker:
+def peer(window: int | None, seed: int) -> Picker:
     from mabwiser.mab import MAB, LearningPolicy  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
     bandit = MAB(list(range(len(RATES))), LearningPolicy.ThompsonSampling(), seed=seed)
 
     def pick(models: Ints, up: Bools) -> list[int]:
-        bandit.partial_fit(models[-BATCH:], up[-BATCH:].astype(int))
+        if window:
+            bandit.fit(models[-window:], up[-window:].astype(int))
+        else:
+            bandit.partial_fit(models[-BATCH:], up[-BATCH:].astype(int))
         return list(bandit.predict(np.zeros((BATCH, 1))))
 
     return pick
@@ -66,18 +76,33 @@ def regret(picker: Picker, rates: Floats, seed: int) -> float:
     return float((rates.max(axis=1) - rates[np.arange(CHOICES), models]).sum())
 
 
+def regrets(sampler: Callable[[int], Picker], rates: Floats, seeds: range) -> Floats:
+    return np.array([regret(sampler(seed), rates, seed) for seed in seeds])
+
+
+def mean_and_error(values: Floats) -> str:
+    return f"{values.mean():.1f} ± {values.std(ddof=1) / len(values) ** 0.5:.1f}"
+
+
+def choose_window(targets: Targets) -> None:
+    found = {window: regrets(partial(peer, window), TURNING, TUNING_SEEDS) for window in WINDOWS}
+    rows = [(window, mean_and_error(values)) for window, values in found.items()]
+    show_table("mabwiser when the best turns bad, on the tuning seeds", ["Window", "Mean regret"], rows)
+    least = min(values.mean() for values in found.values())
+    targets.at_most(f"Regret with the window of {WINDOW}, over the best window's", found[WINDOW].mean() / least, 1)
+
+
 def compare_regret(targets: Targets) -> None:
-    steady, turning = np.tile(RATES, (CHOICES, 1)), np.repeat([RATES, RATES_AFTER], CHOICES // 2, axis=0)
     cases = {
-        "Steady, no decay": (steady, Decay("none"), 1.1),
-        "The best turns bad, default decay": (turning, Decay(), 0.6),
+        "Steady, neither forgets": (STEADY, Decay("none"), None, 1.1),
+        "The best turns bad, default decay against a window": (TURNING, Decay(), WINDOW, 0.6),
     }
     rows = []
-    for name, (rates, decay, bound) in cases.items():
+    for name, (rates, decay, window, bound) in cases.items():
         print(f"{name}: {SEEDS} seeds", file=sys.stderr)
-        mine = np.array([regret(ours(decay, seed), rates, seed) for seed in range(SEEDS)])
-        theirs = np.array([regret(peer(seed), rates, seed) for seed in range(SEEDS)])
-        rows.append((name, *(f"{one.mean():.1f} ± {one.std(ddof=1) / SEEDS**0.5:.1f}" for one in (mine, theirs))))
+        mine = regrets(partial(ours, decay), rates, range(SEEDS))
+        theirs = regrets(partial(peer, window), rates, range(SEEDS))
+        rows.append((name, mean_and_error(mine), mean_and_error(theirs)))
         targets.at_most(f"{name}: regret over mabwiser's", mine.mean() / theirs.mean(), bound)
     show_table("Mean regret, with its standard error", ["Case", "Tiebreak", "mabwiser"], rows)
 
@@ -133,9 +158,9 @@ def compare_sizes(targets: Targets) -> None:
 
 if __name__ == "__main__":
     results = Targets()
-    parts = {"regret": compare_regret, "scale": compare_sizes}
+    parts = {"regret": compare_regret, "scale": compare_sizes, "window": choose_window}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
-    for part in sys.argv[1:] or parts:
+    for part in sys.argv[1:] or ["regret", "scale"]:
         parts[part](results)
     results.finish()
