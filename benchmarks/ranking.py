@@ -90,16 +90,16 @@ def process_seconds(*command: str | Path) -> float:
 
 
 def many_votes(targets: Targets) -> None:
-    log = simulate(np.random.default_rng(3).normal(size=200), 2_000_000, seed=3)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "votes.csv"
+        simulate(np.random.default_rng(3).normal(size=200), 2_000_000, seed=3).write(path)
+        log = Log.read(path)
+        command = process_seconds(Path(sys.executable).with_name("tiebreak"), "rank", path, "--plain")
+        script = process_seconds(sys.executable, "-c", peers.EVALICA_SCRIPT, path)
     # In turns, so that a busy moment slows both.
     quick = [peers.tiebreak(log), peers.evalica(log)]
     ours, evalica = np.min([[timed(run)[0] for run in quick] for _ in range(REPEATS)], axis=0)
     arena, choix = timed(peers.arena_rank(log))[0], timed(peers.choix(log))[0]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "votes.csv"
-        log.write(path)
-        command = process_seconds(Path(sys.executable).with_name("tiebreak"), "rank", path, "--plain")
-        script = process_seconds(sys.executable, "-c", peers.EVALICA_SCRIPT, path)
     rows = [
         ("tiebreak, with intervals", ours, ours),
         ("evalica, scores only", evalica, ours),

@@ -25,6 +25,17 @@ class Log:
         kept = [place for place, prompt in enumerate(self.prompt or []) if prompt in prompts]
         return Log(**{name: [column[place] for place in kept] for name, column in self.columns().items()})
 
+    @classmethod
+    def read(cls, path: Path) -> "Log":
+        """Read what `write` wrote. Every cell is a string object of its own, which `simulate`'s are not."""
+        with path.open(newline="") as file:
+            reader = csv.reader(file)
+            columns: dict[str, list[str]] = {name: [] for name in next(reader)}
+            for row in reader:
+                for column, cell in zip(columns.values(), row, strict=True):
+                    column.append(cell)
+        return cls(**columns)
+
     def write(self, path: Path) -> None:
         with path.open("w", newline="") as file:
             writer = csv.writer(file)
