@@ -6,21 +6,33 @@ Within a fold it trains as the job does, so a fifth of the training prompts is h
 """
 
 import argparse
+import os
+import tempfile
 import time
 from pathlib import Path
 
+import django
 import numpy as np
 from harness import Targets, data_folder, show_table
 from sklearn.linear_model import LogisticRegression
 
 from learning.encoder.encoders import DEFAULT, load_encoder, pin
-from learning.reward import dataset
 from learning.reward.network import scoring
 from learning.reward.network.scoring import STYLES, extract_features, measure
 from learning.reward.network.training import Hyperparameters, folds_of, train
 from tiebreak.files.readers import Source, file_rows
 
 MODEL, LONGER = "Reward model", "The longer one wins"
+
+
+def read_examples(path):
+    """The product's reader needs Django's models, though no database."""
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(TIEBREAK_HOME=home, DJANGO_SETTINGS_MODULE="tiebreak.settings")
+        django.setup()
+        from learning.reward.dataset import examples_of, parse_vote
+
+        return examples_of(file_rows(Source(path, path.name), parse_vote))
 
 
 def read_inputs(replies, kept):
@@ -66,8 +78,7 @@ def main():
     parser.add_argument("--curriculum", action="store_true")
     parser.add_argument("--vectors", type=Path, help="A .npz file that keeps this data set's vectors between runs.")
     given = parser.parse_args()
-    path = data_folder() / "preferences" / given.data / "votes.jsonl.gz"
-    examples = dataset.examples_of(file_rows(Source(path, path.name), dataset.parse_vote))
+    examples = read_examples(data_folder() / "preferences" / given.data / "votes.jsonl.gz")
     inputs, started = read_inputs(examples.replies, given.vectors), time.process_time()
     runs = [cross_validate(inputs, examples, seed, given.curriculum) for seed in range(given.seeds)]
     table, first = [], runs[0][MODEL]
