@@ -22,7 +22,7 @@ def measure() -> dict[str, Any]:
     client.force_login(user, backend="django.contrib.auth.backends.ModelBackend")
     lists = [f"{model._meta.app_label}_{model._meta.model_name}_changelist" for model in admin.site._registry]
     project, results = Project.objects.latest("pk"), {}
-    for name in ["index", *lists, *(page.name for page in pages if page.section is not None)]:
+    for name in ["index", *lists, *(page.name for page in pages.values() if page.title and not page.under)]:
         client.get(url := page_url(name, project))
         started = time.perf_counter()
         with CaptureQueriesContext(connection) as queries:

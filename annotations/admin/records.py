@@ -232,6 +232,9 @@ class JudgmentAdmin(VoteAdmin):
     def grade(self, vote: Judgment) -> str:
         return badge(vote.get_quality_display().capitalize(), QUALITY_TONES.get(vote.quality, "bad"))
 
+    def assignment(self, vote: Judgment) -> str:
+        return link(vote.assignment) if vote.assignment else self.get_empty_value_display()
+
     @admin.display(description="duration", ordering="seconds")
     def took(self, vote: Judgment) -> str | None:
         return None if vote.seconds is None else f"{vote.seconds:,.1f}\N{NO-BREAK SPACE}s"

@@ -15,7 +15,6 @@ from tiebreak import workers
 from tiebreak.erasure.deletion import delete_project
 from tiebreak.files.models import StoredChunk, StoredFile
 from tiebreak.files.uploads import Upload
-from tiebreak.jobs import worker
 from tiebreak.projects.configuration import find_or_create_project, find_project
 from tiebreak.projects.models import DeletedProject, Project
 
@@ -53,7 +52,7 @@ def test_a_killed_deletion_is_recorded_leaves_nothing_in_reach_and_is_finished_b
         command("leaderboard", "study")
     assert (DeletedProject.objects.latest("pk").slug, project.members.filter(is_active=True).count()) == ("study", 0)
     assert not project.invites.filter(revoked=None).exists()
-    with patch.object(worker, "DELETING_SECONDS", 600):
+    with patch.object(workers, "DELETING_SECONDS", 600):
         workers.sweep()
     assert not Project._base_manager.filter(pk=project.pk).exists()
 

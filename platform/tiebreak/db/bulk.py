@@ -4,7 +4,7 @@ import gc
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, TypeVar
 
 from django.db import connection, transaction
@@ -70,10 +70,10 @@ def insert_stored(table: str, columns: Sequence[str], values: Sequence[Sequence[
         else:
             # A statement opens the table and all its indexes, which costs as much as a row. With OR FAIL it keeps no
             # journal of its own, and leaves the undoing to the transaction.
-            marks = f"({', '.join('?' * len(columns))})"
-            for chunk in chunks(values, ROWS_PER_INSERT):
-                statement = f"INSERT OR FAIL INTO {target} VALUES {', '.join([marks] * len(chunk))}"
-                connection.connection.execute(statement, [*chain.from_iterable(chunk)])
+            marks = f"({', '.join(['%s'] * len(columns))})"
+            for size, groups in groupby(chunks(values, ROWS_PER_INSERT), len):
+                statement = f"INSERT OR FAIL INTO {target} VALUES {', '.join([marks] * size)}"
+                cursor.executemany(statement, [[*chain.from_iterable(group)] for group in groups])
 
 
 def update(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
