@@ -5,5 +5,15 @@ class AnnotationsConfig(AppConfig):
     name = "annotations"
 
     def ready(self) -> None:
-        from annotations import adjudication, corrections, demand, erasure, leasing, metrics, options, places, totals  # noqa: F401
+        from annotations import (  # noqa: F401
+            adjudication,
+            corrections,
+            demand,
+            erasure,
+            leasing,
+            metrics,
+            options,
+            text_places,
+            totals,
+        )
         from annotations.imports import kinds  # noqa: F401

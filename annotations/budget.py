@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from annotations.models import Assignment, Ledger
+from annotations.models import Assignment, Spending
 from annotations.options import BudgetOptions
 from tiebreak.db.queries import count_of, prepared
 from tiebreak.errors import Conflict
@@ -31,13 +31,13 @@ def collected(project: Project) -> QuerySet[Assignment]:
 
 
 @prepared
-def _spent(project: int) -> QuerySet[Ledger, int]:
-    return Ledger.objects.filter(project=project).values_list("spent", flat=True)
+def _spent(project: int) -> QuerySet[Spending, int]:
+    return Spending.objects.filter(project=project).values_list("spent", flat=True)
 
 
 @prepared
-def _ledger_for_update(project: int) -> QuerySet[Ledger]:
-    return Ledger.objects.filter(project=project).select_for_update(no_key=True)
+def _spending_for_update(project: int) -> QuerySet[Spending]:
+    return Spending.objects.filter(project=project).select_for_update(no_key=True)
 
 
 @prepared
@@ -60,7 +60,7 @@ def lock_allowance(project: Project, now: datetime) -> Allowance | None:
     limit = BudgetOptions.of(project).limit
     if limit is None:
         return None
-    left = limit - _locked_ledger(project).spent
+    left = limit - _locked_spending(project).spent
     return Allowance(left, left - _open_leases.count(project.pk, now))
 
 
@@ -69,31 +69,31 @@ def charge(project: Project, assignment: Assignment) -> None:
     limit = BudgetOptions.of(project).limit
     if limit is None:
         return
-    ledger, now = _locked_ledger(project), timezone.now()
-    if ledger.spent >= limit:
+    spending, now = _locked_spending(project), timezone.now()
+    if spending.spent >= limit:
         raise Conflict("This study has collected all the votes that its budget allows.")
     late = assignment.state != Assignment.State.OPEN or assignment.expires <= now
-    if late and ledger.spent + _open_leases.count(project.pk, now) >= limit:
+    if late and spending.spent + _open_leases.count(project.pk, now) >= limit:
         raise Conflict("Your time for this comparison ran out, and the rest of the budget has gone to others.")
-    ledger.spent += 1
-    ledger.save(update_fields=["spent"])
+    spending.spent += 1
+    spending.save(update_fields=["spent"])
 
 
 def reconcile(project: Project) -> None:
     """Recount the votes spent, since the running count misses any that were in flight as the budget was set."""
-    ledger = Ledger.objects.filter(project=project)
+    spending = Spending.objects.filter(project=project)
     if BudgetOptions.of(project).limit is None:
-        ledger.delete()
+        spending.delete()
         return
     # Voters wait for the lock, so it is taken only if the count is off.
-    if not ledger.filter(spent=count_of(collected(project))).exists():
+    if not spending.filter(spent=count_of(collected(project))).exists():
         with transaction.atomic():
-            _locked_ledger(project)
-            ledger.update(spent=collected(project).count())
+            _locked_spending(project)
+            spending.update(spent=collected(project).count())
 
 
-def _locked_ledger(project: Project) -> Ledger:
-    if ledger := _ledger_for_update.first(project.pk):
-        return ledger
+def _locked_spending(project: Project) -> Spending:
+    if spending := _spending_for_update.first(project.pk):
+        return spending
     first = {"spent": lambda: collected(project).count()}
-    return Ledger.objects.select_for_update(no_key=True).get_or_create(project=project, defaults=first)[0]
+    return Spending.objects.select_for_update(no_key=True).get_or_create(project=project, defaults=first)[0]

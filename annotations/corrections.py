@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from annotations import demand, ledger, merges, vocabulary
+from annotations import demand, ledger, rekeying, vocabulary
 from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.crowds.models import Worker
 from annotations.leasing import end_lease, lock_annotator
@@ -186,7 +186,7 @@ def _rename_model(project: Project, old: str, new: str) -> None:
     responses = Response.objects.filter(project=project, model=old)
     ids = list(responses.values_list("pk", flat=True))
     responses.update(model=new)
-    merges.rekey(project, responses=ids)
+    rekeying.rekey(project, responses=ids)
 
 
 def _preview_annotator_rename(project: Project, old: str, new: str) -> dict[str, Any]:
@@ -232,7 +232,7 @@ def _rename_annotator(project: Project, old: str, new: str) -> None:
     if staying:
         end_lease(leaving)
         Worker.objects.filter(annotator=leaving).update(annotator=staying)
-        merges.merge(Annotator, {leaving.pk: staying.pk})
+        rekeying.merge(Annotator, {leaving.pk: staying.pk})
         demand.recount_for(staying)
     survivor = Annotator.objects.filter(pk=(staying or leaving).pk)
     survivor.update(name=new)

@@ -10,21 +10,21 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Exists, F, Model, OuterRef, Q, Subquery
 
-from annotations import budget, ledger, merges
+from annotations import budget, ledger, rekeying
 from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.crowds.anonymisation import anonymise
 from annotations.exports.messages import exported_prompt_keys
 from annotations.models import Alias, Annotator, Assignment, Comparison, Judgment, Prompt, Response
 from annotations.models.annotators import names_in_use
-from annotations.places import COMPARISONS, CONTROLLER, LEARNERS, PROMPTS, RESPONSES, VOTES
 from annotations.splits.sides import follow_erasure
+from annotations.text_places import COMPARISONS, CONTROLLER, LEARNERS, PROMPTS, RESPONSES, VOTES
 from tiebreak import chat
 from tiebreak.db import bulk
 from tiebreak.erasure import texts
 from tiebreak.erasure.texts import Hit
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction, uploads
-from tiebreak.files.erasures import Erasures
+from tiebreak.files.erased_texts import Erasures
 from tiebreak.files.models import Erasure, Imported
 from tiebreak.files.provenance import sole_importer
 from tiebreak.jobs import queue
@@ -33,7 +33,7 @@ from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import Needle, Place, all_places, text_erased
+from tiebreak.projects.text_places import Needle, Place, all_places, text_erased
 from tiebreak.text import shorten, storable, tally
 
 JOB = "erase"
@@ -139,7 +139,7 @@ class _Matches:
         rewritten = [hit for hit in self.hits if keep_rows or not hit.is_content]
         prompts, responses = _ids(rewritten, PROMPTS), _ids(rewritten, RESPONSES)
         _drop_derived(Response.objects.filter(_among("pk", responses) | _among("prompt", prompts)))
-        merges.rekey(project, prompts=prompts, responses=responses)
+        rekeying.rekey(project, prompts=prompts, responses=responses)
         # Old names first, since anonymising forgets those of the annotator.
         for hit in reversed([hit for hit in self.hits if hit.place in NAMES]):
             self._give_pseudonym(hit, erasures, actor)

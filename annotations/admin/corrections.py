@@ -16,7 +16,7 @@ from tiebreak.admin.pages import project_page
 from tiebreak.jobs.admin import correction_page
 from tiebreak.jobs.models import Job
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import MAX_LENGTH
+from tiebreak.projects.text_places import MAX_LENGTH
 from tiebreak.text import shorten
 
 

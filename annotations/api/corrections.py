@@ -12,7 +12,7 @@ from annotations.models.comparisons import LABEL_LENGTH
 from tiebreak.api.base import ProjectRows, ProjectView
 from tiebreak.api.bodies import CORRECTION_TAGS, Counts, Reasoned, Report
 from tiebreak.jobs.api import JobSerializer, accepted
-from tiebreak.projects.places import MAX_LENGTH
+from tiebreak.projects.text_places import MAX_LENGTH
 
 
 class RenameSerializer(Reasoned):

@@ -9,7 +9,7 @@ from django.utils import timezone
 from annotations.gold.checks import Qualification, qualification_of
 from annotations.models import Annotator
 from tiebreak.projects.models import NAME_LENGTH, Credential, Member, Project
-from tiebreak.projects.places import Place, register
+from tiebreak.projects.text_places import Place, register
 
 COUNT = [MinValueValidator(1), MaxValueValidator(100_000)]
 ID_LENGTH = 128

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from annotations import places, vocabulary
+from annotations import text_places, vocabulary
 from annotations.formats import spellings
 from annotations.formats.rows import Row
 from annotations.models import Alias, Annotator, Prompt, Response
 from annotations.models.annotators import aliases_of, names_in_use
 from tiebreak.errors import Conflict
-from tiebreak.files.erasures import Erasures
+from tiebreak.files.erased_texts import Erasures
 from tiebreak.files.kinds import CLEANED, StoredRow
 from tiebreak.files.models import Erasure
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import Needle, Place
+from tiebreak.projects.text_places import Needle, Place
 from tiebreak.text import shorten
 
 
@@ -120,7 +120,7 @@ class Corrections:
             if needle.line != row.prompt.key:
                 return
             changes: list[tuple[Place, Any, StoredRow]] = [
-                (places.PROMPTS, row.prompt, {"text": needle.replacement, "chat": "", "tools": ""})
+                (text_places.PROMPTS, row.prompt, {"text": needle.replacement, "chat": "", "tools": ""})
             ]
         else:
             parts = (one for one in _parts(row) if erasure.scope == Erasure.Scope.TEXT or not one[0].content)
@@ -137,13 +137,13 @@ class Corrections:
 
 def _parts(row: Row) -> Iterator[tuple[Place, Any]]:
     """Yield the parts of a row, each with the place whose columns it has."""
-    yield places.PROMPTS, row.prompt
-    yield from ((places.RESPONSES, one) for one in row.responses)
-    yield places.COMPARISONS, row
+    yield text_places.PROMPTS, row.prompt
+    yield from ((text_places.RESPONSES, one) for one in row.responses)
+    yield text_places.COMPARISONS, row
     if row.vote:
-        yield places.VOTES, row.vote
+        yield text_places.VOTES, row.vote
     if row.gold:
-        yield places.GOLD, row.gold
+        yield text_places.GOLD, row.gold
 
 
 def _texts(row: Row) -> list[Any]:

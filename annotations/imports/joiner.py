@@ -8,8 +8,8 @@ from dataclasses import fields
 from annotations.formats.rows import PromptRow, ResponseRow, Row, starting_pairs
 from annotations.formats.single_responses import ResponseSpool, SingleResponse, votes_among
 from annotations.imports import joined_pools
+from annotations.imports.importer import PairImporter
 from annotations.imports.joined_pools import POOL
-from annotations.imports.pairs import PairImporter
 from annotations.keys import comparison_key, content_key
 from annotations.models import Comparison, Prompt, Response
 from tiebreak.db import bulk

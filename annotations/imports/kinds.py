@@ -6,8 +6,8 @@ from typing import Any
 from annotations.formats.rows import FIELDS, GOLD_FIELDS, ResponseRow, Row, parse_gold_row, parse_row
 from annotations.formats.shapes import SHAPE_FIELDS
 from annotations.formats.single_responses import SingleResponse, is_single_response, parse_single_response
+from annotations.imports.importer import PairImporter
 from annotations.imports.joiner import PoolJoiner
-from annotations.imports.pairs import PairImporter
 from tiebreak.files.kinds import register
 from tiebreak.files.models import Import
 from tiebreak.progress import Progress

@@ -12,9 +12,9 @@ from annotations.adjudication import settle_twins
 from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.imports import duplicates, joined_pools
 from annotations.imports.joined_pools import POOL
-from annotations.merges import DERIVE
 from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.annotators import aliases_of
+from annotations.rekeying import DERIVE
 from annotations.votes import Purpose
 from tiebreak.db import bulk
 from tiebreak.files import provenance

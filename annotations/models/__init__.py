@@ -1,5 +1,5 @@
 from annotations.models.annotators import Alias, Annotator, AnnotatorProfile
-from annotations.models.comparisons import Comparison, Gold, Ledger, PreferencePair, Prompt, Response
+from annotations.models.comparisons import Comparison, Gold, PreferencePair, Prompt, Response, Spending
 from annotations.models.votes import Answer, Assignment, Judgment
 
 __all__ = [
@@ -11,8 +11,8 @@ __all__ = [
     "Comparison",
     "Gold",
     "Judgment",
-    "Ledger",
     "PreferencePair",
     "Prompt",
     "Response",
+    "Spending",
 ]

@@ -30,7 +30,7 @@ class Prompt(Imported):
     chat = models.TextField(blank=True)
     # JSON: the definitions of the tools on offer, if any are.
     tools = models.TextField(blank=True)
-    # Stored by release 0.1.0, which dropped tools and reasoning; see `annotations.imports.abridged`.
+    # Stored by release 0.1.0, which dropped tools and reasoning; see `annotations.imports.legacy_rows`.
     predates_tools = models.BooleanField(default=False, editable=False)
     has_text = models.BooleanField(default=True)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
@@ -188,11 +188,11 @@ class PreferencePair(models.Model):
         return f"Pair for comparison {self.pk}"
 
 
-class Ledger(models.Model):
+class Spending(models.Model):
     """The number of votes paid for so far, kept by `annotations.budget` while the project has a budget."""
 
     project = models.OneToOneField(Project, models.CASCADE, primary_key=True, related_name="+")
     spent = models.PositiveBigIntegerField()
 
     def __str__(self) -> str:
-        return f"Ledger of project {self.pk}"
+        return f"Spending of project {self.pk}"

@@ -13,14 +13,14 @@ from django.utils.safestring import SafeString
 
 from annotations.blinding import shown_messages
 from annotations.budget import votes_left
+from annotations.crowds.completion import towards_quota
 from annotations.crowds.models import Worker
-from annotations.crowds.quota import towards_quota
 from annotations.gold.checks import qualification_of
 from annotations.leasing import annotator_for, unseen_by
 from annotations.models import Annotator, Assignment, Comparison
 from annotations.options import CheckOptions, CollectingOptions
 from annotations.pages.forms import keymap
-from annotations.rendering.budget import Budget
+from annotations.rendering.cpu_limit import Budget
 from annotations.rendering.diff import word_diff
 from annotations.rendering.messages import (
     message_source,

@@ -9,7 +9,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from annotations import voting
-from annotations.crowds import quota
+from annotations.crowds import completion
 from annotations.crowds.entry import return_url
 from annotations.crowds.models import Worker
 from annotations.gold.checks import feedback_for
@@ -99,7 +99,7 @@ def skip(request: HttpRequest, slug: str) -> HttpResponse:
     assignment, reason = _posted(request, visitor.annotator)[0], request.POST.get("reason", "")
     try:
         if visitor.worker:
-            quota.skip_task(visitor.worker, assignment, reason)
+            completion.skip_task(visitor.worker, assignment, reason)
         else:
             voting.skip(visitor.annotator, assignment, reason)
     except BadInput as error:
@@ -110,7 +110,7 @@ def skip(request: HttpRequest, slug: str) -> HttpResponse:
 
 
 def _next_page(request: HttpRequest, visitor: Visitor) -> HttpResponse:
-    assignment = quota.next_task(visitor.worker) if visitor.worker else lease_next(visitor.annotator)[0]
+    assignment = completion.next_task(visitor.worker) if visitor.worker else lease_next(visitor.annotator)[0]
     if assignment is None:
         return ending(request, visitor, _revisable(visitor))
     return _page(request, visitor, assignment)
@@ -125,7 +125,7 @@ def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
         return _page(request, visitor, assignment, form, replaces=replaces, status=400)
     try:
         if visitor.worker:
-            quota.vote_within_quota(visitor.worker, assignment, form.vote(replaces))
+            completion.vote_within_quota(visitor.worker, assignment, form.vote(replaces))
         else:
             voting.cast_vote(annotator, assignment, form.vote(replaces))
     except voting.StaleVote as stale:

@@ -9,7 +9,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 from pygments.token import Token
 
-from annotations.rendering.budget import Budget
+from annotations.rendering.cpu_limit import Budget
 
 # A regular expression cannot be interrupted, so lexers get only modest input, and only the widely
 # used lexers run at all. Other code is shown without colour.

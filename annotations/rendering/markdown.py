@@ -16,7 +16,7 @@ from markdown_it.utils import EnvType, OptionsDict
 from mdit_py_plugins.amsmath import amsmath_plugin
 
 from annotations.rendering import emphasis
-from annotations.rendering.budget import Budget, TooCostlyError
+from annotations.rendering.cpu_limit import Budget, TooCostlyError
 from annotations.rendering.direction import direct_blocks
 from annotations.rendering.highlight import code_block
 from annotations.rendering.maths import CODE_SPAN, Formula, block_rule, formula_at, formula_html, inline_rule, line_at

@@ -11,7 +11,7 @@ from latex2mathml.converter import convert_to_element
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
-from annotations.rendering.budget import Budget
+from annotations.rendering.cpu_limit import Budget
 
 MAX_CHARACTERS = 3_000
 # MathML does not wrap, so a longer inline formula gets its own scroll bar.

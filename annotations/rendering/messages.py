@@ -13,7 +13,7 @@ import nh3
 from cachetools import LRUCache, cached
 from django.utils.safestring import SafeString
 
-from annotations.rendering.budget import Budget, TooCostlyError
+from annotations.rendering.cpu_limit import Budget, TooCostlyError
 from annotations.rendering.direction import direct_lines
 from annotations.rendering.highlight import MAX_CHARACTERS, code_block
 from annotations.rendering.markdown import markdown_html

@@ -17,9 +17,9 @@ from typing import Any
 from django.core.management import call_command
 from django.db import transaction
 
+from annotations.crowds.completion import next_task, vote_within_quota
 from annotations.crowds.entry import admit, create_link
 from annotations.crowds.models import Worker
-from annotations.crowds.quota import next_task, vote_within_quota
 from annotations.models import Assignment, Judgment
 from annotations.voting import Vote
 from learning.demo import simulation

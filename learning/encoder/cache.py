@@ -11,7 +11,7 @@ from learning.encoder.encoders import LEXICAL, Pin, Vectors, load_encoder
 from learning.encoder.models import Vector
 from tiebreak.db import bulk
 from tiebreak.progress import Progress, silent
-from tiebreak.projects.places import all_places, text_erased
+from tiebreak.projects.text_places import all_places, text_erased
 
 TEXTS_PER_STEP = 512
 

@@ -24,7 +24,7 @@ from tiebreak.db import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files.models import HIDDEN, Import
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import Place, register, text_erased
+from tiebreak.projects.text_places import Place, register, text_erased
 from tiebreak.text import shorten
 
 MAX_BATCH = 1000

@@ -14,7 +14,7 @@ from tiebreak.jobs import queue
 from tiebreak.jobs.models import ACTIVE, Job, Status, job_key
 from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.progress import Progress, silent
-from tiebreak.projects import places as needle
+from tiebreak.projects import text_places
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
@@ -144,7 +144,7 @@ def _moment(text: str, field: str, time_of_day: time) -> float:
 
 
 queue.register(REPORT, run_report, label="Leaderboard", shared=True)
-needle.register(
-    needle.Place(Fit, "earlier rankings", remarks=QUOTING_COLUMNS, theirs=["ratings"], quotes_names=True),
-    needle.Place(Tally, "running totals", remarks=["leaderboard", "win_rates", "names"], quotes_names=True),
+text_places.register(
+    text_places.Place(Fit, "earlier rankings", remarks=QUOTING_COLUMNS, theirs=["ratings"], quotes_names=True),
+    text_places.Place(Tally, "running totals", remarks=["leaderboard", "win_rates", "names"], quotes_names=True),
 )

@@ -40,7 +40,7 @@ from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.projects import audit
 from tiebreak.projects.configuration import settings_changed
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import Place, register
+from tiebreak.projects.text_places import Place, register
 from tiebreak.webhooks.events import emit
 from tiebreak.webhooks.models import Event
 

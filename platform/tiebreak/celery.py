@@ -49,7 +49,7 @@ def run_job(job_id: int) -> None:
 
 @app.task(name="tiebreak.sweep")
 def run_sweep() -> None:
-    from tiebreak.workers import sweep
+    from tiebreak.job_processes import sweep
 
     with survive_database_errors():
         sweep()

@@ -19,7 +19,7 @@ from routing.controller.models import KIND, Checkpoint
 from tiebreak.jobs.models import Job, Status
 from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import all_places, text_erased
+from tiebreak.projects.text_places import all_places, text_erased
 
 Arrays = dict[str, NDArray[Any]]
 # A checkpoint is some megabytes, and an epoch may take a tenth of a second.

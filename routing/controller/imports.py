@@ -17,7 +17,7 @@ from tiebreak.files import kinds
 from tiebreak.files.models import Import
 from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import Place, register
+from tiebreak.projects.text_places import Place, register
 from tiebreak.text import shorten
 
 CONVERSATIONS = Place(

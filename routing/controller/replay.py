@@ -23,7 +23,7 @@ from tiebreak.files.readers import request_rows
 from tiebreak.files.retraction import Removed
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import Place, register
+from tiebreak.projects.text_places import Place, register
 from tiebreak.text import shorten
 
 MAX_SAMPLE_BYTES = 2**20

@@ -12,7 +12,7 @@ from tiebreak.jobs import queue
 from tiebreak.jobs.models import ACTIVE
 from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import Place, register
+from tiebreak.projects.text_places import Place, register
 
 # In lines and in routes, erasing a task also clears its embedding, and stops the versions that learned from it.
 BOTH: dict[str, Any] = {"names": ["model"], "cleared": {"embedding": None}, "teaches": [KIND]}

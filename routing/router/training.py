@@ -1,9 +1,9 @@
-"""Retrains a project's router: loads its data, sets bad batches aside, and submits a candidate to the gate."""
+"""Retrains a project's router: loads its data, quarantines bad batches, and submits a candidate to the gate."""
 
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -16,36 +16,25 @@ from learning.encoder.encoders import Pin, load_encoder, pin
 from learning.stats.gate import BELOW_THRESHOLD, ERROR, NO_DATA, REGRESSION, Verdict
 from learning.versions.lineage import Lineage
 from learning.versions.models import WITHDRAWN, ModelVersion
-from learning.versions.serving import active_version, clean_version, last_served
+from learning.versions.serving import clean_version, last_served
 from learning.versions.swapping import Candidate, submit
 from routing.router import engine
-from routing.router.batches import reference_batches
 from routing.router.engine.gate import Retrained, most_harmful, screen_batch
-from routing.router.engine.policies import unit_prices
-from routing.router.examples import Example, TaskVectors, check_encoder, join_trajectories, merge_by_task
-from routing.router.formats import OUTCOME, Line, read_file
-from routing.router.imports import EmbeddingSize, store_file
-from routing.router.models import KIND, RETRAIN, StoredLine
+from routing.router.examples import Example, TaskVectors, merge_by_task
+from routing.router.models import KIND
 from routing.router.options import RouterOptions
-from routing.router.prices import Prices, prices_of, set_prices
+from routing.router.prices import Prices, prices_of
 from routing.router.serving import load_router, policy_of
 from routing.router.training_data import GivenFiles, load_training_data
 from tiebreak.db.locks import exclusive
 from tiebreak.errors import BadInput
-from tiebreak.files.readers import Source
-from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import JobContext
-from tiebreak.jobs.worker import run_now
-from tiebreak.progress import Progress
-from tiebreak.projects.configuration import find_or_create_project
-from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 # The files of a command, which runs the job in its own process. They are too large to be the job's arguments.
-_GIVEN_FILES: ContextVar[GivenFiles] = ContextVar("given_files")
+GIVEN_FILES: ContextVar[GivenFiles] = ContextVar("given_files")
 # Each search for a harmful batch trains several routers. The next retrain takes up what is left.
 MAX_SEARCHES = 3
-MALFORMED_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -72,7 +61,7 @@ def retrain(job: JobContext, plan: Plan, *, scheduled: bool) -> dict[str, Any]:
     """Run a retrain under the project's router lock. A failure is recorded as a decision of the gate, and raised."""
     with exclusive(f"router {job.project.pk}", lambda: job.progress(0, None, "Waiting for another retrain")):
         try:
-            retraining = Retraining(job, plan, _GIVEN_FILES.get(GivenFiles()))
+            retraining = Retraining(job, plan, GIVEN_FILES.get(GivenFiles()))
             if scheduled and retraining.data.untried < max(retraining.settings.min_new_rows, 1):
                 return {"skipped": "Too few rows are new."}
             return retraining.run()
@@ -252,76 +241,3 @@ class Retraining:
         settings = {**asdict(self.settings), "filter_source": self.source, "embedding_size": outcome.router.size}
         metrics = outcome.metrics | {"terms": self.terms}
         return Candidate(outcome.router.to_arrays(), self.encoder, self.revision, settings, metrics, lineage)
-
-
-def retrain_from_files(
-    project: Project, plan: Plan, seed: Source | None, production: Source | None, *, actor: str, progress: Progress
-) -> dict[str, Any]:
-    """Check and store the files and prices, and retrain in this process. A dry run stores no project and no job."""
-    sizes, malformed = EmbeddingSize(project), list[str]()
-    reference, offered = (_read(one, sizes, malformed, progress) if one else [] for one in (seed, production))
-    if sizes.size and _has_reference_without_embedding(project, reference):
-        active = active_version(project, KIND) if project.pk else None
-        if active is None or any(line.size for line in (*reference, *offered)):
-            check_encoder(plan.encoder_after(last_served(project, KIND) if project.pk else None), sizes.size)
-    given = GivenFiles(reference, offered if production else None, malformed)
-    listed = {"malformed_lines": malformed[:MALFORMED_LISTED]}
-    if plan.dry_run:
-        return Retraining(_DryRunContext(project, progress), plan, given).run() | listed
-    if production and project.pk and active_version(project, KIND):
-        _check_priced(project, plan, production.name, offered)
-    project = find_or_create_project(project.slug)
-    set_prices(project, plan.prices, actor=actor)
-    for source, lines, trusted in ((seed, reference, True), (production, offered, False)):
-        if source:
-            store_file(project, source.name, lines, reference=trusted, actor=actor, progress=progress)
-    token = _GIVEN_FILES.set(replace(given, reference=()))
-    try:
-        return run_now(RETRAIN, project, {"plan": asdict(replace(plan, prices={}))}, progress=progress) | listed
-    finally:
-        _GIVEN_FILES.reset(token)
-
-
-class _DryRunContext(JobContext):
-    """Stands in for a job, since a dry run stores no row for one."""
-
-    def __init__(self, project: Project, progress: Progress) -> None:
-        super().__init__(Job(project=project))
-        self.report = progress
-
-    def progress(self, done: int, total: int | None, message: str) -> None:
-        self.report(done, total, message)
-
-
-def _read(source: Source, sizes: EmbeddingSize, malformed: list[str], progress: Progress) -> list[Line]:
-    """Parse a file, and add its errors to `malformed`. A wrong embedding size raises, since the rest will share it."""
-    lines: list[Line] = []
-    for place, line in read_file(source):
-        if isinstance(line, BadInput):
-            malformed.append(str(line))
-            continue
-        if len(lines) % 1000 == 0:
-            progress(len(lines), None, f"Reading {source.name}")
-        try:
-            lines.append(sizes.check(line))
-        except BadInput as error:
-            raise BadInput(f"{place}: {error}. Nothing was stored.") from None
-    return lines
-
-
-def _check_priced(project: Project, plan: Plan, name: str, lines: Sequence[Line]) -> None:
-    """Refuse a file that scores a model without a price, which is most often misspelt, before it is stored."""
-    options, (examples, _) = RouterOptions.of(project), join_trajectories(map(Example, lines))
-    rows = [one.line for one in examples if plan.source(options) in ("", one.line.source)]
-    models = {model for row in rows for model in row.scores}
-    try:
-        unit_prices(prices_of(project) | plan.prices, sorted(models & (options.models or models)))
-    except BadInput as error:
-        raise BadInput(f"{name}: {error} Nothing was stored.") from None
-
-
-def _has_reference_without_embedding(project: Project, reference: Sequence[Line]) -> bool:
-    if any(not line.size and line.type != OUTCOME for line in reference):
-        return True
-    files = reference_batches(project).values("file")
-    return StoredLine.objects.filter(batch__in=files, embedding=None).exclude(type=OUTCOME).exists()

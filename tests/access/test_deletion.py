@@ -11,7 +11,7 @@ from django.db import connection
 
 from access.marks import MARK
 from support.killing import dying
-from tiebreak import workers
+from tiebreak import job_processes
 from tiebreak.erasure.deletion import delete_project
 from tiebreak.files.models import StoredChunk, StoredFile
 from tiebreak.files.uploads import Upload
@@ -52,8 +52,8 @@ def test_a_killed_deletion_is_recorded_leaves_nothing_in_reach_and_is_finished_b
         command("leaderboard", "study")
     assert (DeletedProject.objects.latest("pk").slug, project.members.filter(is_active=True).count()) == ("study", 0)
     assert not project.invites.filter(revoked=None).exists()
-    with patch.object(workers, "DELETING_SECONDS", 600):
-        workers.sweep()
+    with patch.object(job_processes, "DELETING_SECONDS", 600):
+        job_processes.sweep()
     assert not Project._base_manager.filter(pk=project.pk).exists()
 
 

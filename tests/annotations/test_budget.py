@@ -8,7 +8,7 @@ from django.utils import timezone
 from annotations import budget
 from annotations.crowds.entry import create_link
 from annotations.leasing import lease_next
-from annotations.models import Assignment, Judgment, Ledger
+from annotations.models import Assignment, Judgment, Spending
 from annotations.options import BudgetOptions
 from annotations.voting import Vote, cast_vote, skip
 from support.crowd import at_once, new_annotator, vote_on_next
@@ -50,7 +50,7 @@ def test_checks_count_but_imports_revisions_and_skips_do_not(project, setting, l
     last = vote_on_next(annotator)
     assert cast_vote(annotator, last.assignment, Vote(-1))[1]
     assert lease_next(annotator) == (None, False)
-    assert Ledger.objects.get().spent == 2
+    assert Spending.objects.get().spent == 2
 
 
 def test_votes_from_before_the_budget_and_between_budgets_count(project, setting):
@@ -95,7 +95,7 @@ def test_a_crowd_spends_exactly_the_budget_and_late_votes_cannot_pass_it(project
     late = {annotator: lease_next(annotator)[0] for annotator in crowd[:8]}
     lapse()
     setting(budget_votes=7)
-    Ledger.objects.all().delete()
+    Spending.objects.all().delete()
 
     def work(annotator):
         if annotator in late:
@@ -107,7 +107,7 @@ def test_a_crowd_spends_exactly_the_budget_and_late_votes_cannot_pass_it(project
             pass
 
     at_once(work, crowd)
-    assert Judgment.objects.count() == Ledger.objects.get().spent == 7
+    assert Judgment.objects.count() == Spending.objects.get().spent == 7
 
 
 def test_a_round_reads_the_ledger_only_under_a_budget_and_never_counts_votes(project, setting):
@@ -118,7 +118,7 @@ def test_a_round_reads_the_ledger_only_under_a_budget_and_never_counts_votes(pro
 
     annotator = new_annotator(project)
     setting(gold_rate=0)
-    assert not any("ledger" in sql for sql in statements())
+    assert not any("spending" in sql for sql in statements())
     setting(budget_votes=10)
     counts = [sql for sql in statements() if sql.startswith("SELECT COUNT")]
     assert len(counts) == 1
@@ -128,7 +128,7 @@ def test_a_round_reads_the_ledger_only_under_a_budget_and_never_counts_votes(pro
 def test_a_ledger_that_is_off_is_mended(project, setting):
     setting(budget_votes=5)
     vote_on_next(new_annotator(project))
-    Ledger.objects.update(spent=0)
+    Spending.objects.update(spent=0)
     budget.reconcile(project)
     assert budget.votes_left(project) == 4
 

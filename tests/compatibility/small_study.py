@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from annotations.crowds.completion import next_task, vote_within_quota
 from annotations.crowds.entry import admit, create_link
-from annotations.crowds.quota import next_task, vote_within_quota
 from annotations.exports.formats import FORMATS
 from annotations.voting import Vote, skip
 from learning.demo import simulation

@@ -11,7 +11,7 @@ import pytest
 
 from installation.containers import final_stage, services
 from installation.declarations import CONFIG, ROOT, source_folders
-from tiebreak.workers import CONCURRENCY
+from tiebreak.job_processes import CONCURRENCY
 
 SECRET = re.compile("PASSWORD|SECRET|TOKEN|KEY")
 

@@ -49,7 +49,7 @@ class ProbeConfig(AppConfig):
     def ready(self):
         from learning.versions.swapping import version_swapped
         from routing.router.models import RETRAIN
-        from tiebreak import workers
+        from tiebreak import job_processes
         from tiebreak.jobs import worker
         from tiebreak.jobs.models import KINDS
         from tiebreak.jobs.queue import register
@@ -66,7 +66,7 @@ class ProbeConfig(AppConfig):
         worker.LOST_AFTER = timedelta(seconds=6)
         worker.RESEND_AFTER = timedelta(seconds=3)
         worker.RESEND_EVERY = timedelta(seconds=3)
-        workers.SWEEP_SECONDS = 0.5
+        job_processes.SWEEP_SECONDS = 0.5
         if "PROBE_VECTOR_SIZE" in os.environ:
             from learning.encoder.encoders import LexicalEncoder
 

@@ -24,8 +24,8 @@ GRACE_SECONDS = 10.0
 RESTART_SECONDS = 2.0
 ROLES = {
     "web": "tiebreak.cli.serve.serve_web",
-    "jobs": "tiebreak.workers.dispatch",
-    "lane": "tiebreak.workers.work_lane",
+    "jobs": "tiebreak.job_processes.dispatch",
+    "lane": "tiebreak.job_processes.work_lane",
     "celery-worker": "tiebreak.celery.celery_worker",
     "celery-beat": "tiebreak.celery.celery_beat",
 }

@@ -22,7 +22,7 @@ from tiebreak.files.models import Erasure, Import, Imported, RetractedRow, Store
 from tiebreak.jobs.models import Job
 from tiebreak.progress import Progress
 from tiebreak.projects.models import AuditEntry, Member, Project
-from tiebreak.projects.places import Needle, Place, all_places, register
+from tiebreak.projects.text_places import Needle, Place, all_places, register
 from tiebreak.webhooks.models import Delivery
 
 PAGE = 200

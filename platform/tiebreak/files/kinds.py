@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 from django.db.models import Q
 
 from tiebreak.errors import BadInput, Forbidden
-from tiebreak.files.erasures import Erasures
+from tiebreak.files.erased_texts import Erasures
 from tiebreak.files.models import Import, Imported
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.shapes import Hints, Sample, Shape
@@ -20,7 +20,7 @@ from tiebreak.projects.models import Member, Project, Role
 from tiebreak.text import shorten
 
 if TYPE_CHECKING:
-    from tiebreak.projects.places import Place
+    from tiebreak.projects.text_places import Place
 
 Row = TypeVar("Row")
 # A row of a table, by column.

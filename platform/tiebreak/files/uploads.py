@@ -30,7 +30,7 @@ from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.projects.models import Member, Project
-from tiebreak.projects.places import text_erased
+from tiebreak.projects.text_places import text_erased
 from tiebreak.text import shorten
 
 JOB = "import"

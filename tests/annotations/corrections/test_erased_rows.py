@@ -13,7 +13,7 @@ from routing.router.models import StoredLine
 from support.agent import chat
 from support.results import exported, tables_holding
 from support.rows import row
-from tiebreak.files.erasures import Erasures
+from tiebreak.files.erased_texts import Erasures
 from tiebreak.files.models import Erasure
 
 ADDRESS = "zed@example.com"

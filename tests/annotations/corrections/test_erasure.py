@@ -27,7 +27,7 @@ from tiebreak.files.uploads import start_import
 from tiebreak.jobs.worker import run, run_now
 from tiebreak.progress import silent
 from tiebreak.projects.members import add_member
-from tiebreak.projects.places import Needle, all_places
+from tiebreak.projects.text_places import Needle, all_places
 
 ADDRESS = "quentin.zyx@example.org"
 CALL = {"content": "", "tool_calls": [{"function": {"name": "send", "arguments": {"to": ADDRESS}}}]}

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from annotations.models import Annotator, Assignment, Judgment
 from annotations.pages import context
-from annotations.rendering import budget
+from annotations.rendering import cpu_limit
 from support.rows import row
 
 URL = "/p/study/"
@@ -182,7 +182,7 @@ def test_home_shows_progress_and_makes_no_annotator(web, signed_in, load):
 
 
 def test_a_chat_too_costly_to_format_is_still_shown_in_order(web, load, monkeypatch):
-    monkeypatch.setattr(budget, "SECONDS", -1)
+    monkeypatch.setattr(cpu_limit, "SECONDS", -1)
     load([row(prompt=[{"role": "user", "content": f"<turn {number}>"} for number in range(3)])])
     page = web.get(URL).text
     assert page.index("&lt;turn 0") < page.index("&lt;turn 1") < page.index("&lt;turn 2")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from annotations.rendering import budget, messages
+from annotations.rendering import cpu_limit, messages
 from annotations.rendering.messages import message_source, render_message, render_text, sanitise
 
 
@@ -143,7 +143,7 @@ def test_any_mixture_renders_inert(pieces):
     ids=["long", "deep", "slow"],
 )
 def test_costly_text_is_shown_whole_and_plain(text, monkeypatch):
-    monkeypatch.setattr(budget, "SECONDS", 0.02)
+    monkeypatch.setattr(cpu_limit, "SECONDS", 0.02)
     shown = visible(render_text(text))
     assert "plain text" in shown
     assert text in shown

@@ -9,6 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.job_processes import sweep
 from tiebreak.jobs import worker
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import JobContext, cancel, enqueue, register, retry
@@ -17,7 +18,6 @@ from tiebreak.progress import silent
 from tiebreak.projects import audit
 from tiebreak.projects.configuration import find_or_create_project
 from tiebreak.projects.models import AuditEntry
-from tiebreak.workers import sweep
 
 
 def write(context):

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 
 from tiebreak.backups.management.commands import restore
 from tiebreak.encryption import count_secrets
-from tiebreak.monitoring.diagnostics import secrets as check_secrets
+from tiebreak.monitoring.doctor_checks import secrets as check_secrets
 from tiebreak.webhooks import subscriptions
 from tiebreak.webhooks.jobs import check_webhooks
 from tiebreak.webhooks.models import Delivery, Webhook

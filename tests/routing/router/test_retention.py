@@ -13,10 +13,10 @@ from learning.feedback.models import Choice, Event
 from routing.router.models import Route
 from routing.router.training_data import GivenFiles, load_training_data
 from support.routing import PRICES, scored
+from tiebreak.job_processes import sweep
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.worker import run
 from tiebreak.progress import silent
-from tiebreak.workers import sweep
 
 BASE = "/api/v1/projects/study/"
 SECRET = "spelling of my diagnosis"

@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 
 from tiebreak.cli.commands import StrictCommand
 from tiebreak.db.schema import ensure_database
-from tiebreak.workers import CONCURRENCY, dispatch, run_celery
+from tiebreak.job_processes import CONCURRENCY, dispatch, run_celery
 
 
 class Command(StrictCommand):

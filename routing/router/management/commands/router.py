@@ -9,8 +9,9 @@ from learning.versions.swapping import roll_back
 from routing.router.formats import POLICIES, parse_line, parse_task
 from routing.router.models import KIND
 from routing.router.prices import read_prices
+from routing.router.retrain_files import retrain_from_files
 from routing.router.serving import ActiveRouter
-from routing.router.training import Plan, cause_of, retrain_from_files
+from routing.router.training import Plan, cause_of
 from tiebreak.cli import commands
 from tiebreak.errors import BadInput
 from tiebreak.files.readers import Source, file_rows

@@ -1,4 +1,4 @@
-"""Leasing and voting for a paid worker, who stops at a quota and ends with an outcome that decides their code."""
+"""Leasing and voting for a paid worker, and how their work ends, which decides the code in `Worker.code`."""
 
 from datetime import datetime
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from tiebreak.files.models import Erasure
 from tiebreak.projects.models import Project
-from tiebreak.projects.places import Needle
+from tiebreak.projects.text_places import Needle
 
 # An anchor has enough bits to rule out nearly every offset, and too few to give the bytes away.
 ANCHOR_BYTES, ANCHOR_BITS = 8, 16

@@ -1,7 +1,7 @@
 """The columns of this app that hold users' texts, so that an erasure finds them."""
 
 from annotations.models import Assignment, Comparison, Gold, Judgment, Prompt, Response
-from tiebreak.projects.places import Place, register
+from tiebreak.projects.text_places import Place, register
 
 # The kinds of trained model that learn from these texts.
 REWARD, _, CONTROLLER = LEARNERS = ("reward", "router", "controller")

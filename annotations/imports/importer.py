@@ -10,9 +10,9 @@ from annotations.formats.identity import Claims, Repeats, short
 from annotations.formats.rows import FIELDS, Row
 from annotations.formats.shapes import detect
 from annotations.imports import duplicates
-from annotations.imports.abridged import AbridgedRows
 from annotations.imports.corrections import Corrections
 from annotations.imports.joined_pools import POOL
+from annotations.imports.legacy_rows import AbridgedRows
 from annotations.imports.new_votes import NewVotes
 from annotations.imports.retraction import ComparisonRetractor, publish
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response

@@ -1,0 +1,1 @@
+from learning.feedback.admin import records, reliability  # noqa: F401
