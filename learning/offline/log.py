@@ -33,7 +33,7 @@ RICH = (
     *("seconds", "shown_left", "purpose", "gold", "vote_id"),
 )
 USED = (*bare_log.FIELDS, *RICH)
-READ = {*USED, "responses"}
+READ = {*USED, "responses", "category", "metadata", "reason"}
 SCORE_ADVICE = "Name them with --map score=COLUMN if the highest is best, or --map rank=COLUMN if the lowest is."
 WIDE_ADVICE = " For a column for each model, use --map score=COLUMN,COLUMN or --map rank=COLUMN,COLUMN."
 RECORDS_PER_REPORT = 5000

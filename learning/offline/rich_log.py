@@ -1,22 +1,31 @@
 """A rich log's parsed rows as arrays, numbered and oriented as importing them into a project would leave them."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from annotations.formats.identity import ruling_fact
-from annotations.formats.rows import GoldRow, ResponseRow, Row, VoteRow
+from annotations.formats.rows import GoldRow, PromptRow, ResponseRow, Row
+from annotations.slices import Slicer
 from annotations.votes import PURPOSES, Purpose, is_marked
-from learning.stats.votes import UNKNOWN, VOTE, Bools, Votes
+from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Votes
 
 # What is gathered of each vote, in this order.
 COLUMNS = (
     *("comparison", "annotator", "preference", "graded", "both_bad", "flipped"),
     *("count", "confidence", "seconds", "purpose"),
 )
+
+
+class Remarks(NamedTuple):
+    """What a row says beside its vote."""
+
+    category: str
+    metadata: str
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +35,10 @@ class Study:
     judges: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))
     # By their numbers in `votes`. A bare log has none.
     responses: list[ResponseRow] = field(default_factory=list)
+    prompts: list[PromptRow] = field(default_factory=list)
+    # For each vote, and for each comparison the metadata of a row that brought it without a vote.
+    remarks: Sequence[Remarks] = ()
+    waiting_metadata: Sequence[str] = ()
 
     @property
     def needs_trust(self) -> bool:
@@ -35,6 +48,30 @@ class Study:
             return False
         measured = ~np.isnan(votes.confidence) | ~np.isnan(votes.seconds)
         return bool(votes.annotators or (measured | (votes.purpose != VOTE) | (votes.truth != UNKNOWN)).any())
+
+
+class LogSlicer(Slicer):
+    """Slices a log's votes, by their positions."""
+
+    def __init__(self, study: Study) -> None:
+        super().__init__()
+        self.study = study
+
+    def facts(self, field: str) -> Iterator[tuple[Any, ...]]:
+        study, votes = self.study, self.study.votes
+        prompts = [*((len(one.text) if one.has_text else None, one.chat) for one in study.prompts), (None, "")]
+        names, first_votes = (*votes.annotators, ""), dict[int, str]()
+        rows = list(zip(study.remarks, votes.comparison.tolist(), votes.purpose.tolist(), strict=False))
+        for said, comparison, purpose in rows:
+            if purpose == VOTE:
+                first_votes.setdefault(comparison, said.metadata)
+        for at, (said, comparison, purpose) in enumerate(rows):
+            # As in a project, a ruling keeps the slice of the first vote that it replaces.
+            own = first_votes.get(comparison, said.metadata) if purpose == RULING else said.metadata
+            metadata, prompt = (study.waiting_metadata[comparison], own), prompts[votes.prompt[at]]
+            labels = {"category": said.category, "annotator": names[votes.annotator[at]]}
+            facts = {"metadata": metadata, "length": prompt, "turns": (*prompt, *metadata)}
+            yield at, *facts.get(field, (labels.get(field),))
 
 
 class _Comparison(NamedTuple):
@@ -49,39 +86,44 @@ class _Gatherer:
 
     def __init__(self) -> None:
         self.prompts: dict[str, int] = {}
+        self.prompt_rows: list[PromptRow] = []
+        self.remarks: list[Remarks] = []
+        self.waiting_metadata: list[str] = []
         self.places: dict[str, int] = {}
         self.responses: list[ResponseRow] = []
         self.comparisons: dict[str, _Comparison] = {}
         self.annotators: dict[str, int] = {}
         self.judges: set[str] = set()
         self.gold: dict[int, tuple[int, GoldRow]] = {}
-        self.rulings: dict[_Comparison, tuple[VoteRow, int]] = {}
+        self.rulings: dict[_Comparison, tuple[Row, int]] = {}
         self.votes = array("d")
 
     def add(self, row: Row) -> None:
-        if row.prompt.has_text or row.prompt.external_id:
-            self.prompts.setdefault(row.prompt.key, len(self.prompts))
+        if (row.prompt.has_text or row.prompt.external_id) and row.prompt.key not in self.prompts:
+            self.prompts[row.prompt.key] = len(self.prompts)
+            self.prompt_rows.append(row.prompt)
         for key, (a, b) in row.pairs.items():
             if key not in self.comparisons:
                 self.comparisons[key] = _Comparison(len(self.comparisons), row.prompt.key, *map(self._place, (a, b)))
+                self.waiting_metadata.append("" if row.vote else row.metadata)
         if row.vote is None:
             return
         comparison = self.comparisons[row.pair]
         side = 1 if comparison.a == self.places[row.responses[0].key] else -1
-        self._add_vote(comparison, row.vote, side)
+        self._add_vote(comparison, row, side)
         if row.gold:
             self.gold.setdefault(comparison.number, (side * row.gold.direction, row.gold))
         if row.vote.purpose == Purpose.RULING:
-            self.rulings[comparison] = row.vote, side
+            self.rulings[comparison] = row, side
 
     def settle_twins(self) -> None:
         """Give the last ruling on two texts to the other comparisons of those texts, as a project does."""
         last = {self._texts(ruled): ruled for ruled in self.rulings}
         for twin in self.comparisons.values() if last else ():
             if twin not in self.rulings and (ruled := last.get(self._texts(twin))):
-                vote, side = self.rulings[ruled]
+                row, side = self.rulings[ruled]
                 facing = self.responses[twin.a].text_hash == self.responses[ruled.a].text_hash
-                self._add_vote(twin, vote, side if facing else -side)
+                self._add_vote(twin, row, side if facing else -side)
 
     def study(self) -> Study:
         table = np.frombuffer(self.votes).reshape(-1, len(COLUMNS))
@@ -97,7 +139,8 @@ class _Gatherer:
         sides |= {"length_a": lengths[a], "length_b": lengths[b]}
         truth = self._truths(comparison, columns["purpose"] == VOTE)
         votes = Votes.of(**columns, **sides, prompt=prompt, truth=truth, models=models, annotators=annotators)
-        return Study(votes, np.array([name in self.judges for name in annotators], np.bool_), self.responses)
+        judges = np.array([name in self.judges for name in annotators], np.bool_)
+        return Study(votes, judges, self.responses, self.prompt_rows, self.remarks, self.waiting_metadata)
 
     def _place(self, response: ResponseRow) -> int:
         if response.key not in self.places:
@@ -105,7 +148,10 @@ class _Gatherer:
             self.responses.append(response)
         return self.places[response.key]
 
-    def _add_vote(self, comparison: _Comparison, vote: VoteRow, side: int) -> None:
+    def _add_vote(self, comparison: _Comparison, row: Row, side: int) -> None:
+        vote = row.vote
+        assert vote is not None
+        self.remarks.append(Remarks(row.prompt.category, row.metadata, vote.reason))
         annotator = self.annotators.setdefault(vote.annotator, len(self.annotators)) if vote.annotator else UNKNOWN
         if vote.annotator_kind == "model":
             self.judges.add(vote.annotator)

@@ -1,0 +1,62 @@
+"""Reads the fields that slice a project's stored votes. `annotations.slices` has their rules."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.db.models import Case, Expression, F, OuterRef, QuerySet, Subquery, When
+from django.db.models.functions import Coalesce, Length
+
+from annotations import ledger
+from annotations.models import Judgment
+from annotations.slices import Slicer
+from tiebreak.db import bulk
+from tiebreak.files.models import HIDDEN, Provenance
+from tiebreak.projects.models import Project
+
+PAGE = 10_000
+
+
+class ProjectSlicer(Slicer):
+    """Slices a project's standing judgments, or `some` of them, by their primary keys."""
+
+    def __init__(self, project: Project, some: Iterable[int] | None = None) -> None:
+        super().__init__()
+        self.project, self.some = project, some
+        self.wider = None if some is None else ProjectSlicer(project)
+
+    def facts(self, field: str) -> Iterator[tuple[Any, ...]]:
+        metadata = (F("comparison__metadata"), _of_replaced_vote("metadata"))
+        characters = Case(When(comparison__prompt__has_text=True, then=Length("comparison__prompt__text")))
+        prompt = (characters, F("comparison__prompt__chat"))
+        columns: tuple[Any, ...] = {
+            "category": (F("category"),),
+            "annotator": (F("annotator__name"),),
+            # A vote that was cast here belongs to the import that brought what was voted on.
+            "import": (Coalesce(_of_replaced_vote("batch"), "comparison__batch", "comparison__response_a__batch"),),
+            "metadata": metadata,
+            "length": prompt,
+            "turns": (*prompt, *metadata),
+        }[field]
+        for rows in self._pages():
+            yield from rows.values_list("pk", *columns)
+            if field == "import":
+                yield from self._brought_again(rows)
+
+    def _pages(self) -> Iterator[QuerySet[Judgment]]:
+        if self.some is not None:
+            pages: Iterable[list[int]] = bulk.chunks(self.some, PAGE)
+        else:
+            pages = ([pk for (pk,) in page] for page in bulk.pages(ledger.standing(self.project), size=PAGE))
+        return (Judgment.with_hidden.filter(pk__in=bulk.listed(keys)) for keys in pages)
+
+    def _brought_again(self, rows: QuerySet[Judgment]) -> Iterable[tuple[int, int]]:
+        """Return the later imports that brought these votes too."""
+        imports = self.project.imports.exclude(HIDDEN)
+        links = Provenance.objects.filter(batch__in=imports, table=Judgment.table(), row__in=rows.values("pk"))
+        return links.values_list("row", "batch")
+
+
+def _of_replaced_vote(column: str) -> Expression:
+    """Give a judgment's column. A ruling has that of the first vote which it replaces, and so keeps its slice."""
+    replaced = Judgment.objects.votes().filter(comparison=OuterRef("comparison")).order_by("pk").values(column)
+    return Case(When(ledger.IS_RULING, then=Coalesce(Subquery(replaced[:1]), column)), default=column)
