@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from django.db.models import Case, Expression, F, OuterRef, QuerySet, Subquery, When
+from django.db.models import BigIntegerField, Case, Expression, F, Field, OuterRef, QuerySet, Subquery, TextField, When
 from django.db.models.functions import Coalesce, Length
 
 from annotations import ledger
@@ -21,18 +21,19 @@ class ProjectSlicer(Slicer):
 
     def __init__(self, project: Project, some: Iterable[int] | None = None) -> None:
         super().__init__()
-        self.project, self.some = project, some
+        self.project, self.some = project, None if some is None else list(some)
         self.wider = None if some is None else ProjectSlicer(project)
 
     def facts(self, field: str) -> Iterator[tuple[Any, ...]]:
-        metadata = (F("comparison__metadata"), _of_replaced_vote("metadata"))
+        metadata = (F("comparison__metadata"), _of_replaced_vote("metadata", TextField()))
         characters = Case(When(comparison__prompt__has_text=True, then=Length("comparison__prompt__text")))
         prompt = (characters, F("comparison__prompt__chat"))
+        # A vote that was cast here belongs to the import that brought what was voted on.
+        imports = (_of_replaced_vote("batch", BigIntegerField()), "comparison__batch", "comparison__response_a__batch")
         columns: tuple[Any, ...] = {
             "category": (F("category"),),
             "annotator": (F("annotator__name"),),
-            # A vote that was cast here belongs to the import that brought what was voted on.
-            "import": (Coalesce(_of_replaced_vote("batch"), "comparison__batch", "comparison__response_a__batch"),),
+            "import": (Coalesce(*imports, output_field=BigIntegerField()),),
             "metadata": metadata,
             "length": prompt,
             "turns": (*prompt, *metadata),
@@ -56,7 +57,8 @@ class ProjectSlicer(Slicer):
         return links.values_list("row", "batch")
 
 
-def _of_replaced_vote(column: str) -> Expression:
+def _of_replaced_vote(column: str, kind: "Field[Any, Any]") -> Expression:
     """Give a judgment's column. A ruling has that of the first vote which it replaces, and so keeps its slice."""
     replaced = Judgment.objects.votes().filter(comparison=OuterRef("comparison")).order_by("pk").values(column)
-    return Case(When(ledger.IS_RULING, then=Coalesce(Subquery(replaced[:1]), column)), default=column)
+    inherited = Coalesce(Subquery(replaced[:1]), column, output_field=kind)
+    return Case(When(ledger.IS_RULING, then=inherited), default=column, output_field=kind)

@@ -29,7 +29,7 @@ class Columns:
     """The columns of a bare log, with ways to parse them that name the row of a bad value."""
 
     layout: Layout
-    # An Arrow array for each column that holds one of FIELDS.
+    # An Arrow array for each column that holds one of FIELDS, or slices the log.
     arrays: Mapping[str, Any]
     # Where a row is, in words, from its position.
     place: Callable[[int], str]
@@ -79,8 +79,8 @@ class Columns:
         return [np.array([numbers[name] for name in found], np.int32).take(codes) for codes, found in columns], names
 
 
-def read_votes(log: Columns) -> Votes:
-    """Turn a bare log into votes. A long one is summed by pair of models and result."""
+def read_votes(log: Columns, *, by_row: bool = False) -> Votes:
+    """Turn a bare log into votes. A long one is summed by pair of models and result, unless it is wanted `by_row`."""
     fields = ("winner", "loser") if "loser" in log else ("model_a", "model_b")
     (a, b), models = log.models(*fields)
     if "loser" in log:
@@ -106,7 +106,7 @@ def read_votes(log: Columns) -> Votes:
     for field, model in zip(fields, (a, b), strict=True):
         log.refuse(model == UNKNOWN, f"{field} is missing")
     count = log.each("count", lambda row, name: values.whole_number(row, name, 1, MAX_COUNT) or 1, np.int64)
-    if len(count) >= 4 * len(models) ** 2:
+    if not by_row and len(count) >= 4 * len(models) ** 2:
         # Votes that say nothing else are all alike, so the engine need only see each kind and its count.
         shape = (len(models), len(models), 2 * STRONGEST + 1, 2, 2)
         kind = a * shape[1]

@@ -1,7 +1,7 @@
 """Opens a vote log. A bare one, of models and winners, is read by columns. A rich one is read as an import reads it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -17,7 +17,8 @@ from annotations.formats.shapes import SHAPE_FIELDS, Unpaired, detect
 from annotations.formats.shapes.table import Table, note_ignored
 from annotations.formats.single_responses import ResponseSpool, is_single_response, parse_single_response, votes_among
 from annotations.formats.verdicts import Winners
-from learning.offline import bare_log
+from annotations.slices import METADATA
+from learning.offline import bare_fields, bare_log
 from learning.offline.rich_log import Study, number_names, read_study
 from learning.stats.votes import Votes
 from tiebreak import values
@@ -48,10 +49,13 @@ class Log:
     notes: list[str]
 
 
-def open_log(data: Any, hints: Hints, progress: Progress) -> Log:
-    """Read a path, a table, a data frame, a dict of columns or a list of rows."""
+def open_log(data: Any, hints: Hints, progress: Progress, *, fields: Collection[str] = ()) -> Log:
+    """Read a path, a table, a data frame, a dict of columns or a list of rows.
+
+    `fields` names those that `LogSlicer` will be asked for. A bare log that has none of them has no vote in any slice.
+    """
     if isinstance(data, str | os.PathLike):
-        return _open_file(Source.named(os.fspath(data)), hints, progress)
+        return _open_file(Source.named(os.fspath(data)), hints, progress, fields)
     name, columns = "The votes", _columns_of(data)
     with errors_at(name):
         if not columns:
@@ -59,16 +63,16 @@ def open_log(data: Any, hints: Hints, progress: Progress) -> Log:
         layout = _layout(list(columns), hints)
         is_direct = hints.mapping.keys() <= set(LOG_FIELDS) and columns.keys() >= set(layout.columns.values())
         is_bare = is_direct and layout.columns.keys().isdisjoint(RICH) and not _what_is_missing(layout)
-        arrays = {
-            column: as_array(columns[column]) for column in (_used_columns(layout).values() if is_bare else columns)
-        }
+        wanted = (_used_columns(layout) | _slicing_columns(layout, list(columns), fields)).values()
+        arrays = {column: as_array(columns[column]) for column in (wanted if is_bare else columns)}
         if len(sizes := {len(array) for array in arrays.values()}) > 1:
             lengths = ", ".join(f"{column} has {len(array):,}" for column, array in arrays.items())
             raise BadInput(f"the columns must be equally long, but {lengths}")
         if sizes == {0}:
             raise BadInput("there are no rows")
     if is_bare:
-        return _bare_log(name, bare_log.Columns(layout, arrays, lambda row: f"Row {row + 1}"), list(columns), hints)
+        bare = bare_log.Columns(layout, arrays, lambda row: f"Row {row + 1}")
+        return _bare_log(name, bare, list(columns), hints, fields)
     cells = [as_values(array) for array in arrays.values()]
     first = [dict(zip(arrays, row, strict=True)) for row in islice(zip(*cells, strict=True), SAMPLE_ROWS)]
     records = (dict(zip(arrays, row, strict=True)) for row in zip(*cells, strict=True))
@@ -77,17 +81,20 @@ def open_log(data: Any, hints: Hints, progress: Progress) -> Log:
     return _rich_log(name, shape, ((f"Row {number}", record) for number, record in enumerate(records, 1)))
 
 
-def _open_file(source: Source, hints: Hints, progress: Progress) -> Log:
+def _open_file(source: Source, hints: Hints, progress: Progress, fields: Collection[str]) -> Log:
     sample = take_sample(Reader(source), hints)
     with errors_at(source.name):
         shape = _detect(sample, hints)
     if shape.is_plain and shape.columns.keys().isdisjoint(RICH):
         reader = Reader(source)
-        spellings = names_for(bare_log.FIELDS) | set(map(values.bare, hints.mapping.values()))
-        arrays, names = reader.columns(lambda column: values.bare(column) in spellings, progress)
+        slicing = (field for field in ("category", "metadata") if bare_fields.serves(field, fields))
+        spellings = names_for([*bare_log.FIELDS, *slicing]) | set(map(values.bare, hints.mapping.values()))
+        arrays, names = reader.columns(
+            lambda column: values.bare(column) in spellings or bare_fields.serves(METADATA + column, fields), progress
+        )
         # A column may first appear after the rows of the sample.
         if (layout := _find_layout(names, hints)).columns.keys().isdisjoint(RICH):
-            return _bare_log(source.name, bare_log.Columns(layout, arrays, reader.place), names, hints)
+            return _bare_log(source.name, bare_log.Columns(layout, arrays, reader.place), names, hints, fields)
     return _rich_log(source.name, shape, _records(Reader(source), progress))
 
 
@@ -104,14 +111,24 @@ def _detect(sample: Sample, hints: Hints) -> Table:
     return shape
 
 
-def _bare_log(name: str, columns: bare_log.Columns, names: Sequence[str], hints: Hints) -> Log:
+def _bare_log(name: str, columns: bare_log.Columns, names: Sequence[str], hints: Hints, fields: Collection[str]) -> Log:
     with errors_at(name):
         notes = columns.review_grades(hints.mapping)
-    ignored = note_ignored(column for column in names if column not in columns.layout.columns.values())
-    votes = bare_log.read_votes(columns)
+    slicing = _slicing_columns(columns.layout, names, fields)
+    read = {*columns.layout.columns.values(), *slicing.values()}
+    ignored = note_ignored(column for column in names if column not in read)
+    votes = bare_log.read_votes(columns, by_row=bool(slicing))
     if (plain := list(map(spellings.plain_name, votes.models))) != list(votes.models):
         votes, notes = _rename_models(votes, plain), [*notes, f"{spellings.RESPELLED_NAME}."]
-    return Log(Study(votes), _used_columns(columns.layout), [*notes, *ignored, *_near_names(votes)])
+    remarks = bare_fields.read_remarks(columns, slicing) if slicing else ()
+    unread = [field for field in bare_fields.field_columns(columns.layout, names) if field not in slicing]
+    study = Study(votes, remarks=remarks, unread_fields=unread)
+    return Log(study, _used_columns(columns.layout), [*notes, *ignored, *_near_names(votes)])
+
+
+def _slicing_columns(layout: Layout, names: Sequence[str], fields: Collection[str]) -> dict[str, str]:
+    found = bare_fields.field_columns(layout, names)
+    return {field: column for field, column in found.items() if bare_fields.serves(field, fields)}
 
 
 def _rename_models(votes: Votes, names: Sequence[str]) -> Votes:

@@ -92,14 +92,11 @@ def rank_log(
     progress: Progress = silent,
 ) -> RankedLog:
     """Rank a log as a refit would rank a project into which it was imported."""
-    if not min_seconds >= 0:
-        raise BadInput("The least time for a vote is 0 seconds or more.", field="min_seconds")
     log = open_log(data, hints, progress)
     study = log.study
     votes, weights, omitted = study.votes, None, None
-    annotators: list[dict[str, Any]] = []
-    if study.needs_trust:
-        trust, annotators = _assess_annotators(study, Rules(min_seconds=min_seconds), progress)
+    trust, annotators = weigh_log(study, min_seconds, progress)
+    if trust:
         omitted = trust.omitted
         votes, weights = (votes.take(trust.evidence), None) if plain else (votes, trust.weights)
     progress(0, None, "Ranking the models")
@@ -108,13 +105,17 @@ def rank_log(
     return RankedLog(ranking, board, annotators, log.columns, log.notes)
 
 
-def _assess_annotators(study: Study, rules: Rules, progress: Progress) -> tuple["Assessment", list[dict[str, Any]]]:
-    """Return the trust in the votes, and the annotators, riskiest first."""
+def weigh_log(study: Study, min_seconds: float, progress: Progress) -> tuple["Assessment | None", list[dict[str, Any]]]:
+    """Return the trust in the votes, or None if all count alike, and the annotators, riskiest first."""
+    if not min_seconds >= 0:
+        raise BadInput("The least time for a vote is 0 seconds or more.", field="min_seconds")
+    if not study.needs_trust:
+        return None, []
     # Logs without annotators do not wait for these to load.
     from learning.stats.trust.assessment import Decisions, assess
     from learning.stats.trust.findings import find_faults, json_number
 
-    votes, judges = study.votes, study.judges
+    votes, judges, rules = study.votes, study.judges, Rules(min_seconds=min_seconds)
     # As in a project, judge models do not outvote people. A log of nothing else is there to be ranked.
     people = np.append(~judges, True)[votes.annotator].any()
     decisions = Decisions(~(judges & people), np.full(len(judges), np.nan), judges)

@@ -9,7 +9,7 @@ import numpy as np
 
 from annotations.formats.identity import ruling_fact
 from annotations.formats.rows import GoldRow, PromptRow, ResponseRow, Row
-from annotations.slices import Slicer
+from annotations.slices import METADATA, Slicer
 from annotations.votes import PURPOSES, Purpose, is_marked
 from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Votes
 
@@ -39,6 +39,8 @@ class Study:
     # For each vote, and for each comparison the metadata of a row that brought it without a vote.
     remarks: Sequence[Remarks] = ()
     waiting_metadata: Sequence[str] = ()
+    # The fields that could have sliced a bare log, and were not asked for.
+    unread_fields: Sequence[str] = ()
 
     @property
     def needs_trust(self) -> bool:
@@ -57,21 +59,35 @@ class LogSlicer(Slicer):
         super().__init__()
         self.study = study
 
-    def facts(self, field: str) -> Iterator[tuple[Any, ...]]:
+    def facts(self, field: str) -> Iterable[tuple[Any, ...]]:
         study, votes = self.study, self.study.votes
+        if not study.remarks or field == "import":
+            return ()
+        if field == "category":
+            return enumerate(said.category for said in study.remarks)
+        if field == "annotator":
+            return enumerate(map((*votes.annotators, "").__getitem__, votes.annotator.tolist()))
+        if field == "metadata":
+            return self._metadata()
         prompts = [*((len(one.text) if one.has_text else None, one.chat) for one in study.prompts), (None, "")]
-        names, first_votes = (*votes.annotators, ""), dict[int, str]()
-        rows = list(zip(study.remarks, votes.comparison.tolist(), votes.purpose.tolist(), strict=False))
-        for said, comparison, purpose in rows:
-            if purpose == VOTE:
-                first_votes.setdefault(comparison, said.metadata)
-        for at, (said, comparison, purpose) in enumerate(rows):
+        asked = [prompts[one] for one in votes.prompt.tolist()]
+        if field == "length":
+            return ((at, *prompt) for at, prompt in enumerate(asked))
+        return ((at, *asked[at], *metadata) for at, *metadata in self._metadata())
+
+    def fields(self) -> list[str]:
+        unread = (f"{METADATA}KEY" if name == "metadata" else name for name in self.study.unread_fields)
+        return [*super().fields(), *unread]
+
+    def _metadata(self) -> Iterator[tuple[int, str, str]]:
+        study, comparisons = self.study, self.study.votes.comparison.tolist()
+        own, waiting = [said.metadata for said in study.remarks], study.waiting_metadata
+        if rulings := np.flatnonzero(study.votes.purpose == RULING).tolist():
             # As in a project, a ruling keeps the slice of the first vote that it replaces.
-            own = first_votes.get(comparison, said.metadata) if purpose == RULING else said.metadata
-            metadata, prompt = (study.waiting_metadata[comparison], own), prompts[votes.prompt[at]]
-            labels = {"category": said.category, "annotator": names[votes.annotator[at]]}
-            facts = {"metadata": metadata, "length": prompt, "turns": (*prompt, *metadata)}
-            yield at, *facts.get(field, (labels.get(field),))
+            first = {comparisons[at]: at for at in np.flatnonzero(study.votes.purpose == VOTE)[::-1].tolist()}
+            for at in rulings:
+                own[at] = own[first.get(comparisons[at], at)]
+        return ((at, waiting[one] if waiting else "", own[at]) for at, one in enumerate(comparisons))
 
 
 class _Comparison(NamedTuple):
