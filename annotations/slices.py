@@ -6,7 +6,7 @@ It imports no Django, so that a file and a project are sliced by the same rules.
 import re
 from abc import ABC, abstractmethod
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -29,6 +29,7 @@ WHERE_HELP = (
     "Use only the votes with this value. A FIELD is category, annotator, import, turns, length or metadata.KEY. "
     "Repeat it: values of one field are alternatives, and different fields must all match."
 )
+BY_HELP = "Also rank within each value of this field. May be repeated."
 WHOLE_FLOAT = re.compile(r"-?\d+\.0")
 
 # The values that each field may have.
@@ -133,6 +134,20 @@ class Slicer(ABC):
             *(name for name in FIELDS if self.groups(name).keys() - {NONE}),
             *(METADATA + key for key in sorted(keys)),
         ]
+
+    def values(self) -> dict[str, list[str]]:
+        """Return the values of each of `fields`. It reads the metadata once, and holds all that is distinct in it."""
+        documents = [_flatten(_merge(*stored)) for stored in {tuple(stored) for _, *stored in self.facts("metadata")}]
+        found: dict[str, set[str]] = defaultdict(set)
+        for document in documents:
+            for key, values in document.items():
+                found[key].update(values)
+        for key, uses in Counter(key for document in documents for key in document).items():
+            found[key].update([NONE] if uses < len(documents) else [])
+        return {
+            **{name: list(self.groups(name)) for name in FIELDS if self.groups(name).keys() - {NONE}},
+            **{METADATA + key: sorted(found[key], key=partial(_order, METADATA)) for key in sorted(found)},
+        }
 
 
 def _reader(field: str) -> Callable[..., Sequence[str]] | None:

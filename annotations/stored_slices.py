@@ -1,6 +1,6 @@
 """Reads the fields that slice a project's stored votes. `annotations.slices` has their rules."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from django.db.models import BigIntegerField, Case, Expression, F, Field, OuterRef, QuerySet, Subquery, TextField, When
@@ -21,7 +21,10 @@ class ProjectSlicer(Slicer):
 
     def __init__(self, project: Project, some: Iterable[int] | None = None) -> None:
         super().__init__()
-        self.project, self.some = project, None if some is None else list(some)
+        self.project, self.some = (
+            project,
+            None if some is None else some if isinstance(some, Collection) else list(some),
+        )
         self.wider = None if some is None else ProjectSlicer(project)
 
     def facts(self, field: str) -> Iterator[tuple[Any, ...]]:

@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 
+from annotations.admin.slices import slice_controls
 from annotations.exports.files import Export, export_response, report_sentences
 from annotations.exports.formats import FORMATS
 from annotations.exports.options import REPEATABLE, ExportForm, ExportOptions, make_options, read_options
@@ -23,7 +24,7 @@ sidebar.add("Export", "download", Section.RESULTS, 20, tabs=["export", Preferenc
 
 
 class ExportPageForm(PageForm, ExportForm):
-    headings = {"format": "Custom export", "quality": "Filters", "sample": "Sample and split"}
+    headings = {"format": "Custom export", "quality": "Filters", "where": "Slices", "sample": "Sample and split"}
 
 
 @project_page("export/", name="export", title="Export")
@@ -36,9 +37,9 @@ def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
         except BadInput as error:
             form.add_error(error.field, str(error))
     formats = [(name, each, page_url("download", project, name)) for name, each in FORMATS.items()]
-    return render_page(
-        request, "admin/annotations/export.html", {"formats": formats, "form": form, "button": "Download"}
-    )
+    slicing = slice_controls(project, request.POST.getlist("where"), [request.POST.get("by", "")], several=False)
+    context = {"formats": formats, "form": form, "slicing": slicing, "button": "Download"}
+    return render_page(request, "admin/annotations/export.html", context)
 
 
 @project_page("export/<str:name>/", name="download")

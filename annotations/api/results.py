@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from annotations.demand import StudyProgress, study_progress
 from annotations.exports import files
-from annotations.exports.options import REPEATABLE, ChoicesField, ExportForm, YesNoField, read_options
+from annotations.exports.options import REPEATABLE, ExportForm, YesNoField, read_options
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectView
 from tiebreak.files.writers import CONTAINERS
 from tiebreak.projects.models import Role
@@ -42,7 +42,7 @@ def _export_parameters() -> list[OpenApiParameter]:
             required=field.required,
             description=str(field.help_text),
             enum=[value for value, _ in getattr(field, "choices", ()) if value] or None,
-            many=isinstance(field, ChoicesField) or None,
+            many=name in REPEATABLE or None,
         )
         for name, field in ExportForm.base_fields.items()
     ]

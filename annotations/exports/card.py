@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import groupby
 from pathlib import PurePath
 from typing import Any
 
@@ -87,6 +88,9 @@ class WrittenFile:
     split: str
     contents: Contents
     sha256: str
+    # Its value of the field that the export is split by, and how its name spells that.
+    value: str = ""
+    label: str = ""
 
     @property
     def rows(self) -> int:
@@ -103,7 +107,6 @@ def dataset_card(
     split: Split | None,
 ) -> str:
     """Return the card as Markdown, with the header by which Hugging Face finds the splits in a README.md."""
-    splits = [{"split": one.split or "train", "path": one.name} for one in files]
     counts = [(_escaped(one.name), *(f"{count:,}" for count in _counts(one)), f"`{one.sha256}`") for one in files]
     chosen = [(each.name, getattr(options.selection, each.name)) for each in fields(options.selection)]
     filters = [
@@ -117,11 +120,12 @@ def dataset_card(
         votes = ledger.weighed(project)
     alphas = (_alpha(fit["crowd"].get(name)) for name in ("alpha", "trusted_alpha"))
     parts = [
-        f"---\nconfigs: {json.dumps([{'config_name': 'default', 'data_files': splits}])}\n---",
+        f"---\nconfigs: {json.dumps(_configs(files))}\n---",
         f"# {_escaped(project.name)}: {options.format}",
         f"{FORMATS[options.format].description}. Exported by Tiebreak at data revision `{fit['revision']}`.",
         "## Files",
         _table(("File", "Rows", "Prompts", *STRENGTHS, "SHA-256"), counts),
+        *(_slices(options.selection.by, files) if options.selection.by else []),
         *([" ".join([split.summary, *split.warnings()])] if split else []),
         *(["Each row's `comparison_id` is the id of its comparison in the project."] if options.with_ids else []),
         "## Filters and sampling",
@@ -142,6 +146,19 @@ def dataset_card(
         "and {} for those with a trust weight of a half or more.".format(*alphas),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _configs(files: Sequence[WrittenFile]) -> list[dict[str, Any]]:
+    """Give each slice a configuration of its own, since a row may be in several."""
+    return [
+        {"config_name": label, "data_files": [{"split": one.split or "train", "path": one.name} for one in its]}
+        for label, its in groupby(files, lambda one: one.label or "default")
+    ]
+
+
+def _slices(by: str, files: Sequence[WrittenFile]) -> Iterator[str]:
+    yield "Each file holds one slice. A row is in every slice that has a vote for it."
+    yield _table(("File", _escaped(by)), ((_escaped(one.name), _escaped(one.value)) for one in files))
 
 
 def _counts(file: WrittenFile) -> list[int]:

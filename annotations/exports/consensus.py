@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import orjson
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from annotations import ledger
 from annotations.exports.selection import Selection
-from annotations.models import Comparison, PreferencePair, Prompt, Response
+from annotations.models import Comparison, Judgment, PreferencePair, Prompt, Response
 from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from annotations.votes import STRONGEST
 from tiebreak.chat import Message, ToolDefinition
@@ -17,6 +17,8 @@ from tiebreak.db import bulk
 from tiebreak.projects.models import Project
 
 PAGE = 500
+# The database finds a slice of up to this many votes, so that many small slices do not each read the whole project.
+FEW_VOTES = 5000
 PROMPT_PARTS = ("text", "chat", "tools")
 # A prompt and two texts: what the votes of a pair are pooled by.
 POOL = ("comparison__prompt", "chosen__text_hash", "rejected__text_hash")
@@ -56,7 +58,8 @@ def pairs(project: Project, selection: Selection) -> Iterator[Pair]:
     """Yield the preference pairs that pass the filters."""
     sides = [f"{side}__{part}" for side in ("chosen", "rejected") for part in RESPONSE_PARTS]
     columns = (*POOL, "margin", *(f"comparison__prompt__{part}" for part in PROMPT_PARTS), *sides, *MODELS)
-    for page in bulk.pages(_pairs(project, selection), *columns, size=PAGE):
+    stored = _pairs(project, selection).filter(near_slice(selection, "comparison__prompt"))
+    for page in bulk.pages(stored, *columns, size=PAGE):
         for row in _supported(project, selection, page):
             responses = response_messages(*row[8:11]), response_messages(*row[11:14])
             yield Pair(_prompt(*row[5:7]), _tools(row[7]), *responses, row[4], comparison=row[0], models=row[-2:])
@@ -66,7 +69,8 @@ def response_scores(
     project: Project, selection: Selection
 ) -> Iterator[tuple[str | list[Message], list[ResponseScore]]]:
     """Yield each prompt with its responses that won, lost or were judged bad, best first. A text comes once."""
-    for prompts in bulk.pages(Prompt.objects.filter(project=project, has_text=True), *PROMPT_PARTS, size=PAGE):
+    asked = Prompt.objects.filter(near_slice(selection, "pk"), project=project, has_text=True)
+    for prompts in bulk.pages(asked, *PROMPT_PARTS, size=PAGE):
         ids = [row[0] for row in prompts]
         results: dict[int, dict[int, list[_Result]]] = defaultdict(lambda: defaultdict(list))
         stored = _pairs(project, selection).filter(comparison__prompt__in=ids).order_by("pk")
@@ -86,6 +90,13 @@ def response_scores(
             tools = _tools(stored_tools)
             if found := [_score(each, tools, *responses[each[0].response]) for each in results[pk].values()]:
                 yield _prompt(text, turns), sorted(found, key=lambda score: -score.lead)
+
+
+def near_slice(selection: Selection, column: str, shared: str = "comparison__prompt") -> Q:
+    """Match the rows whose `column` is the `shared` column of a vote in a small slice. Without one, match all."""
+    if selection.among is None or len(selection.among) > FEW_VOTES:
+        return Q()
+    return Q(**{f"{column}__in": Judgment.with_hidden.filter(pk__in=bulk.listed(selection.among)).values(shared)})
 
 
 def _score(results: list[_Result], tools: list[ToolDefinition], response: list[Message], model: str) -> ResponseScore:
@@ -116,7 +127,7 @@ def _weighed_votes(
     """Yield what the filters ask of each vote on these comparisons that carries weight."""
     times = ledger.ruling_times(project, by="key", among=among) if selection.has_period else {}
     votes = ledger.weighed(project).filter(comparison__in=among).order_by("comparison")
-    for vote in votes.values(*VOTE_POOL, "key", "quality", "confidence", "weight", "category", "time", *more):
+    for vote in votes.values(*VOTE_POOL, "pk", "key", "quality", "confidence", "weight", "category", "time", *more):
         yield vote | {"time": times.get(vote["key"], vote["time"])}
 
 

@@ -1,9 +1,11 @@
-"""Writing an export: its rows, or the two sides of a split, and a card, to disk or as a download."""
+"""Writing an export: its rows, by slice and by side of a split, and a card, to disk or as a download."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from annotations.exports.formats import FORMATS
 from annotations.exports.messages import TextSchema
 from annotations.exports.options import ExportOptions
 from annotations.exports.selection import Item, Selection
+from annotations.exports.slices import file_labels, find_slices
 from annotations.splits.sides import Split
 from annotations.vocabulary import CATEGORIES
 from annotations.votes import Omission, list_omissions
@@ -25,6 +28,7 @@ from tiebreak.files.writers import CONTAINERS, Blocks, Row, Table, replace_file,
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.projects.vocabulary import Vocabulary
+from tiebreak.text import shorten
 
 REPORT_EVERY = 1000
 ID_COLUMN = "comparison_id"
@@ -43,25 +47,33 @@ class Export:
         self.remembers = not (read_only or options.dry_run)
         categories = Vocabulary("category", *CATEGORIES.sources, *FORMATS[options.format].categories)
         categories.check(project, options.selection.category, field="category")
+        self.slices = find_slices(project, options.selection, FORMATS[options.format].facts)
+        self.labels = file_labels(self.slices) if options.selection.by else {"": ""}
         self.fit = _current_fit(project, progress)
         self.schema = TextSchema(project)
         self.written: list[WrittenFile] = []
-        # As of the latest reading of the rows.
-        self.dropped = DroppedRows()
+        # For each slice, as of the latest reading of its rows.
+        self._dropped: dict[str, DroppedRows] = {}
         selection = options.selection
         self.splits = ["train", "test"] if selection.test_share and not selection.split else [selection.split]
 
     @property
     def is_one_file(self) -> bool:
-        return len(self.splits) == 1 and not self.options.card
+        return len(self.splits) == 1 and not (self.options.card or self.options.selection.by)
+
+    @property
+    def dropped(self) -> DroppedRows:
+        each = self._dropped.values()
+        return DroppedRows(sum(one.chosen for one in each), sum(one.rejected for one in each))
 
     def files(self, name: str) -> Iterator[tuple[str, Blocks]]:
         """Yield each file's name and content. Read each to its end before the next, since the card describes them."""
         ending = f".{self.options.container}"
         stem = name[: -len(ending)] if name.lower().endswith(ending) else name
-        for split in self.splits:
-            part = f"{stem}.{split}{ending}" if len(self.splits) > 1 else name
-            yield part, self._blocks(part, split)
+        for value, split in product(self.slices, self.splits):
+            marks = ".".join(filter(None, (self.labels[value], split if len(self.splits) > 1 else "")))
+            part = f"{stem}.{marks}{ending}" if marks else name
+            yield part, self._blocks(part, value, split)
         if self.options.card:
             card = dataset_card(
                 self.project, self.options, self.fit, self.written, self.left_out, self.dropped, self.split
@@ -74,9 +86,11 @@ class Export:
             for name, blocks in self.files(path.name):
                 file = drafts.enter_context(replace_file(path.parent / name))
                 file.writelines(blocks)
-                file.flush()
+                # An export by a field may have hundreds.
+                file.close()
         files = [
             {"file": str(path.parent / one.name), "split": one.split or None, "rows": one.rows, "sha256": one.sha256}
+            | ({"value": one.value} if one.value else {})
             for one in self.written
         ]
         card = str(path.parent / name) if self.options.card else None
@@ -84,17 +98,19 @@ class Export:
 
     def count(self) -> dict[str, Any]:
         """Read the rows without writing them, and report on them."""
-        for split in self.splits:
+        for value, split in product(self.slices, self.splits):
             contents = Contents()
-            for item in self._rows_of(split):
+            for item in self._rows_of(value, split):
                 contents.add(item)
-            self.written.append(WrittenFile("", split, contents, ""))
+            self.written.append(WrittenFile("", split, contents, "", value))
         return self.report() | {"file": None, "files": [], "card": None}
 
     def report(self) -> dict[str, Any]:
         """Describe the rows that have been written or counted."""
         empty_rejected = sum(one.contents.empty_rejected for one in self.written)
         notes = [f"Rows dropped: {reason}." for reason in self.dropped.reasons()]
+        if self.options.selection.by and self.options.dry_run:
+            notes.append(f"Rows by {self.options.selection.by}: {self._rows_by_slice()}.")
         if empty_rejected:
             notes.append(
                 f"Rows with an empty rejected response: {empty_rejected:,}. "
@@ -112,7 +128,7 @@ class Export:
         }
 
     def is_empty(self) -> bool:
-        return next(self._usable(), None) is None
+        return not any(next(self._usable(value), None) for value in self.slices)
 
     def why_empty(self) -> str:
         if self.dropped.chosen or self.dropped.rejected:
@@ -134,28 +150,36 @@ class Export:
         if not (share := selection.test_share):
             return None
         seed, fresh = selection.seed, selection.fresh_split
-        return Split(self.project, self._sampled(), share=share, seed=seed, fresh=fresh, remember=self.remembers)
+        # One split of all the slices, so that a prompt has the same side in each.
+        rows = chain.from_iterable(map(self._sampled, self.slices))
+        return Split(self.project, rows, share=share, seed=seed, fresh=fresh, remember=self.remembers)
 
-    def _usable(self) -> Iterator[Item]:
-        self.dropped, selection = DroppedRows(), self.options.selection
-        return self.dropped.without(FORMATS[self.options.format].items(self.schema, selection), selection)
+    def _rows_by_slice(self) -> str:
+        rows = Counter[str]()
+        for one in self.written:
+            rows[one.value] += one.rows
+        return ", ".join(f"{shorten(value)} {count:,}" for value, count in rows.items())
 
-    def _sampled(self) -> Iterator[Item]:
-        for done, item in enumerate(self.options.selection.take(self._usable), 1):
+    def _usable(self, value: str) -> Iterator[Item]:
+        self._dropped[value], selection = DroppedRows(), self.slices[value]
+        return self._dropped[value].without(FORMATS[self.options.format].items(self.schema, selection), selection)
+
+    def _sampled(self, value: str) -> Iterator[Item]:
+        for done, item in enumerate(self.options.selection.take(partial(self._usable, value)), 1):
             if done % REPORT_EVERY == 0:
                 self.progress(done, None, f"Exporting: {done:,} rows")
             yield item
 
-    def _rows_of(self, side: str) -> Iterator[Item]:
-        split = self.split
-        return (item for item in self._sampled() if split.side(item) == side) if split else self._sampled()
+    def _rows_of(self, value: str, side: str) -> Iterator[Item]:
+        split, items = self.split, self._sampled(value)
+        return (item for item in items if split.side(item) == side) if split else items
 
-    def _blocks(self, name: str, split: str) -> Blocks:
+    def _blocks(self, name: str, value: str, split: str) -> Blocks:
         shape, contents, digest = FORMATS[self.options.format], Contents(for_card=self.options.card), hashlib.sha256()
         columns, with_ids = shape.columns(self.schema), self.options.with_ids
 
         def rows() -> Iterator[Row]:
-            for item in self._rows_of(split):
+            for item in self._rows_of(value, split):
                 contents.add(item)
                 yield {**item.row, ID_COLUMN: item.comparison} if with_ids else item.row
 
@@ -163,11 +187,11 @@ class Export:
         for block in CONTAINERS[self.options.container].encode(table):
             digest.update(block)
             yield block
-        self.written.append(WrittenFile(name, split, contents, digest.hexdigest()))
+        self.written.append(WrittenFile(name, split, contents, digest.hexdigest(), value, self.labels[value]))
 
 
 def export_response(export: Export) -> StreamingHttpResponse:
-    """Return the file as a download, or a zip of the files if there is a card or both sides of a split."""
+    """Return the file as a download, or a zip of the files if there are slices, a card or both sides of a split."""
     project, options = export.project, export.options
     stem = "-".join(filter(None, (project.slug, options.format, options.selection.split)))
     files = export.files(f"{stem}.{options.container}")

@@ -15,6 +15,7 @@ from annotations import ledger
 from annotations.exports import consensus
 from annotations.exports.messages import TextSchema, as_reply, as_text, for_openai, for_template
 from annotations.exports.selection import Item, PromptValue, Selection, as_chat, length
+from annotations.exports.slices import Facts
 from annotations.keys import content_key
 from annotations.models import Gold
 from annotations.models.comparisons import RESPONSE_PARTS, response_messages
@@ -69,6 +70,8 @@ class Format:
     min_weight: float = 0
     # Where the categories of added rows come from, besides those of the votes.
     categories: list[vocabulary.Source] = field(default_factory=list)
+    # What slices the added rows. Their source gives the same ids to `Selection.admits`, as `pk`.
+    facts: list[Facts] = field(default_factory=list)
 
     def floor(self, selection: Selection) -> float:
         """Return the least weight that the format itself asks of a vote, or 0 if the selection has its own."""
@@ -147,9 +150,10 @@ def _sft_items(schema: TextSchema, selection: Selection) -> Iterator[Item]:
             yield _single(row, prompt, best)
 
 
-def _judgment_rows(project: Project, *, include_excluded: bool) -> Iterator[Row]:
+def _judgment_rows(project: Project, selection: Selection) -> Iterator[Row]:
     """Yield every standing answer, with all that an import needs to give the same results."""
-    listed = ledger.listed(project, include_excluded=include_excluded)
+    listed = ledger.listed(project, include_excluded=selection.include_excluded)
+    listed = listed.filter(consensus.near_slice(selection, "pk", "pk"))
     standing = listed.filter(ledger.as_of_now(project)).annotate(weight=ledger.weight(project))
     gold = _gold_answers(project)
     for page in bulk.pages(standing, *PROMPT_COLUMNS, *RESPONSE_COLUMNS, *VOTE_COLUMNS, size=consensus.PAGE):
@@ -185,6 +189,7 @@ def _judgment_rows(project: Project, *, include_excluded: bool) -> Iterator[Row]
                 "weight": weight,
                 "gold": gold.get(comparison),
                 "comparison": comparison,
+                "pk": row[0],
             }
 
 
@@ -209,7 +214,7 @@ def _each_vote(shape: Callable[[Row, TextSchema], Row], *, trusted_only: bool = 
         filtered, weakest = selection.filters_votes, selection.min_margin or 0
         # `judgments` dates a ruling by when it was made, and the others by the votes that it replaces.
         times = ledger.ruling_times(schema.project, by="key") if trusted_only and selection.has_period else {}
-        for vote in _judgment_rows(schema.project, include_excluded=selection.include_excluded):
+        for vote in _judgment_rows(schema.project, selection):
             if trusted_only and not vote["weight"]:
                 continue
             strength, comparison = abs(_preference(vote)), vote.pop("comparison")
@@ -217,6 +222,7 @@ def _each_vote(shape: Callable[[Row, TextSchema], Row], *, trusted_only: bool = 
             if strength >= weakest and (not filtered or selection.admits(dated)):
                 prompt = vote["prompt"] if vote["prompt"] is not None else vote["prompt_id"] or vote["vote_id"]
                 models, has_prompt = (vote["model_a"], vote["model_b"]), prompt != vote["vote_id"]
+                del vote["pk"]
                 row = shape(vote, schema) | schema.tools(vote.get("tools"))
                 yield Item(row, prompt, strength, comparison, models, has_prompt=has_prompt)
 

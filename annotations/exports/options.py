@@ -9,14 +9,15 @@ from django import forms
 
 from annotations.exports.formats import FORMATS
 from annotations.exports.selection import Selection
+from annotations.slices import WHERE_HELP, parse_where
 from annotations.votes import Quality, choices
 from tiebreak import values
 from tiebreak.errors import BadInput, unknown_name
 from tiebreak.files.writers import CONTAINERS
-from tiebreak.text import shorten
+from tiebreak.text import shorten, storable
 
 YES_OR_NO = dict.fromkeys(("true", "1", "yes", "on", ""), True) | dict.fromkeys(("false", "0", "no", "off"), False)
-REPEATABLE = ("quality",)
+REPEATABLE = ("quality", "where")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,15 @@ class ChoicesField(forms.MultipleChoiceField):
 
     def to_python(self, value: Any) -> list[str]:
         return [part.strip() for given in super().to_python(value) or () for part in given.split(",") if part]
+
+
+class RepeatedField(forms.Field):
+    """Any texts, given by repeating the option."""
+
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[str]:
+        return [storable(one).strip() for one in value or ()]
 
 
 class YesNoField(forms.BooleanField):
@@ -112,6 +122,8 @@ class ExportForm(forms.Form):
         help_text="Leave out the rows whose rejected response is empty. An empty chosen one always goes.",
         required=False,
     )
+    where = RepeatedField(label="Slices", help_text=WHERE_HELP, required=False)
+    by = forms.CharField(help_text="Write one file for each value of this field.", required=False)
     sample = forms.IntegerField(help_text="Take this many rows at random.", min_value=1, required=False)
     stratify = YesNoField(help_text="Sample equally from each strength of preference.", required=False)
     test_share = _fraction("Test share", "Hold out whole prompts with this share of the rows, such as 0.1.")
@@ -131,6 +143,7 @@ def make_options(
 ) -> ExportOptions:
     """Turn a valid `ExportForm`'s answers into options, and refuse those that would do nothing together."""
     selection = Selection(seed=seed or 0, **chosen)
+    parse_where(selection.where)
     if selection.include_excluded and format != "judgments":
         raise BadInput(
             f"The format {format} never draws on excluded annotators; judgments can.", field="include_excluded"

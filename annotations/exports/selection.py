@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -51,6 +51,8 @@ class Selection:
     min_probability: float | None = None
     min_weight: float | None = None
     category: str = ""
+    where: Sequence[str] = ()
+    by: str = ""
     since: datetime | None = None
     until: datetime | None = None
     include_excluded: bool = False
@@ -61,6 +63,8 @@ class Selection:
     test_share: float | None = None
     split: str = ""
     fresh_split: bool = False
+    # The ids of the votes that pass `where` and are in one slice of `by`, once an export has found them.
+    among: frozenset[int] | None = field(default=None, repr=False)
 
     @property
     def has_period(self) -> bool:
@@ -68,7 +72,8 @@ class Selection:
 
     @property
     def filters_votes(self) -> bool:
-        return bool(self.quality or self.min_confidence or self.min_weight or self.category or self.has_period)
+        is_sliced = self.category or self.among is not None
+        return bool(self.quality or self.min_confidence or self.min_weight or is_sliced or self.has_period)
 
     def admits(self, vote: Mapping[str, Any]) -> bool:
         """Tell whether a vote passes the filters. A value that it lacks passes no filter on that value."""
@@ -77,6 +82,7 @@ class Selection:
             and (vote["confidence"] or 0) >= (self.min_confidence or 0)
             and (vote["weight"] or 0) >= (self.min_weight or 0)
             and (not self.category or vote["category"] == self.category)
+            and (self.among is None or vote["pk"] in self.among)
             and (not self.since or (vote["time"] is not None and vote["time"] >= self.since))
             and (not self.until or (vote["time"] is not None and vote["time"] <= self.until))
         )

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from django.db.models import QuerySet
+
 from annotations.exports.formats import FORMATS
 from annotations.exports.messages import TextSchema, as_text
 from annotations.exports.selection import Item, Selection, length
@@ -174,11 +176,10 @@ def kto_rows(texts: TextSchema, selection: Selection) -> Iterator[Item]:
     """Yield the ups and downs that have a prompt and a response, as rows of the KTO export."""
     if selection.min_margin or selection.min_probability:
         return
-    events = Event.objects.filter(project=texts.project).exclude(prompt_key="").exclude(signal=Signal.NEUTRAL)
-    for page in bulk.pages(events, *EXPORTED_COLUMNS):
-        for _, text, chat, response, signal, intensity, categories, time, model in page:
+    for page in bulk.pages(_exported(texts.project), *EXPORTED_COLUMNS):
+        for pk, text, chat, response, signal, intensity, categories, time, model in page:
             category = selection.category if selection.category in json.loads(categories) else ""
-            if selection.admits({**VOTE_ONLY, "category": category, "time": time}):
+            if selection.admits({**VOTE_ONLY, "pk": -pk, "category": category, "time": time}):
                 prompt = json.loads(chat) if chat else text
                 row = {"prompt": as_text(prompt), "completion": response, "label": signal == Signal.UP}
                 strength = 2 if intensity is None else max(1, round(intensity * 3 / 5))
@@ -186,6 +187,22 @@ def kto_rows(texts: TextSchema, selection: Selection) -> Iterator[Item]:
                 yield Item(row, prompt, strength, None, (model,), *sides)
 
 
+def kto_facts(project: Project, field: str) -> Iterator[tuple[Any, ...]]:
+    """Yield what slices those rows. They have categories and a prompt, and no value for any other field."""
+    for page in bulk.pages(_exported(project), "prompt", "chat", "categories"):
+        for pk, text, chat, categories in page:
+            if field == "category":
+                yield from ((-pk, name) for name in json.loads(categories) or [""])
+            else:
+                facts = {"length": (len(text), chat), "turns": (len(text), chat)}
+                yield -pk, *facts.get(field, ("",))
+
+
+def _exported(project: Project) -> QuerySet[Event]:
+    return Event.objects.filter(project=project).exclude(prompt_key="").exclude(signal=Signal.NEUTRAL)
+
+
 register(FeedbackImporter)
 FORMATS["kto"].sources.append(kto_rows)
 FORMATS["kto"].categories.extend(CATEGORIES.sources)
+FORMATS["kto"].facts.append(kto_facts)

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from annotations.slices import BY_HELP, WHERE_HELP, describe_where, parse_where
 from annotations.votes import list_omissions
+from learning.plots.slices import slice_lines
 from learning.stats.trust.rules import Rules
 from tiebreak import progress
 from tiebreak.cli.terminal import add_map, draw_table, refuse_repeats
@@ -25,6 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="A file, a folder of shards, - for standard input, or hf:NAME.")
     parser.add_argument("--plain", action="store_true", help="Count every vote alike, and ties as half wins.")
     parser.add_argument("--style-control", action="store_true", help="Take out length, lists, headers and bold.")
+    parser.add_argument("--where", action="append", default=[], metavar="FIELD=VALUE", help=WHERE_HELP)
+    parser.add_argument("--by", action="append", default=[], type=str.strip, metavar="FIELD", help=BY_HELP)
     add_map(parser, "Read a field, such as model_a, winner or annotator, from this column.")
     parser.add_argument(
         "--winners", default="", metavar="MEANINGS", help="What winners mean: 0=a,1=b,2=tie, or names, or sides."
@@ -69,13 +73,13 @@ def run(options: dict[str, Any]) -> str:
         raise BadInput("--name-annotators goes with --html FILE.")
     if page and page.exists() and Path(file).exists() and page.samefile(file):
         raise BadInput(f"{page}: the report would replace the votes. Give --html another name.")
-    settings = {name: options[name] for name in ("plain", "style_control", "min_seconds")}
+    settings = {name: options[name] for name in ("plain", "style_control", "min_seconds", "where", "by")}
     hints = Hints(
         unique_keys(options["map"], field="map"), options["winners"], scale=options["scale"], vouch=options["vouch"]
     )
     with progress.on_stderr() as report_progress:
         ranked = rank_log(file, hints, progress=report_progress, **settings)
-    report = ranked.report()
+    report, where = ranked.report(), parse_where(options["where"])
     for note in ranked.notes:
         print(printable(note), file=sys.stderr)
     if page:
@@ -83,11 +87,14 @@ def run(options: dict[str, Any]) -> str:
 
         with replace_file(page) as output:
             name = "standard input" if file == "-" else Path(file).name
-            html = render_page(name, report, ranked.ranking, plain=options["plain"], named=options["name_annotators"])
+            html = render_page(
+                name, report, ranked.ranking, where, plain=options["plain"], named=options["name_annotators"]
+            )
             output.write(html.encode(errors="replace"))
     if options["json"]:
         return json.dumps(report, allow_nan=False, indent=2)
-    return "\n".join([*_describe(report, options["plain"]), *([printable(f"Wrote {page}.")] if page else [])])
+    filters = [printable(f"Only the votes where {describe_where(where)}.")] if where else []
+    return "\n".join([*filters, *_describe(report, options["plain"]), *([printable(f"Wrote {page}.")] if page else [])])
 
 
 def _describe(report: dict[str, Any], plain: bool) -> Iterator[str]:
@@ -110,6 +117,7 @@ def _describe(report: dict[str, Any], plain: bool) -> Iterator[str]:
     if report["style"]:
         cells = {"Style": "{name}", "Effect": "{coefficient:+.2f}", "95% interval": "{low:+.2f} to {high:+.2f}"}
         yield _table(cells, report["style"], ["Style"])
+    yield from slice_lines(report, fit=sys.stdout.isatty())
     if everyone := report["annotators"]:
         flagged = [{**one, "why": "; ".join(one["reasons"])} for one in everyone if one["flags"]]
         unused = " With --plain, their weights are not used." if plain and flagged else ""

@@ -6,8 +6,10 @@ from importlib.resources import files
 from typing import Any
 
 from annotations.formats.spellings import ON_ANNOTATORS
+from annotations.slices import NONE, Where, describe_where
 from annotations.votes import list_omissions
 from learning.plots.charts import MAX_MODELS, heat_map, interval_plot
+from learning.plots.slices import slice_tables
 from learning.stats.ranking.leaderboard import Ranking
 from learning.stats.trust.rules import FLAGS
 
@@ -15,11 +17,11 @@ STYLE = files("learning.offline").joinpath("page.css").read_text("utf-8")
 MAX_ANNOTATORS = 500
 
 
-def render_page(name: str, report: dict[str, Any], ranking: Ranking, *, plain: bool, named: bool) -> str:
+def render_page(name: str, report: dict[str, Any], ranking: Ranking, where: Where, *, plain: bool, named: bool) -> str:
     """Render `RankedLog.report()` for the log called `name`. People pass the page on, so it names nobody unasked."""
     if not named:
-        numbered = enumerate(report["annotators"], 1)
-        report = report | {"annotators": [one | {"name": f"Annotator {number}"} for number, one in numbered]}
+        report, where = _without_names(report, where)
+    filters = f"<p>Only the votes where {escape(describe_where(where))}.</p>" if where else ""
     weighed = report["annotators"] and not plain
     counting = "Votes are weighted by trust in their annotators." if weighed else "No annotator is weighted."
     columns = ", ".join(
@@ -32,10 +34,23 @@ def render_page(name: str, report: dict[str, Any], ranking: Ranking, *, plain: b
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
         f"<title>{escape(name)} · Tiebreak</title><style>{STYLE}</style></head><body><main>"
         f'<header><p class="brand">Tiebreak</p><h1><bdi>{escape(name)}</bdi></h1>'
-        f'<p class="verdict">{escape(report["verdict"] or report.get("note", ""))}</p></header>'
+        f'<p class="verdict">{escape(report["verdict"] or report.get("note", ""))}</p>{filters}</header>'
         f"{_figures(report)}{''.join(_sections(report, ranking, named))}"
         f"<footer>{counting} Columns read: {columns}.</footer></main></body></html>"
     )
+
+
+def _without_names(report: dict[str, Any], where: Where) -> tuple[dict[str, Any], Where]:
+    """Number the annotators, and put their slices in that order, since the alphabet's would give them away."""
+    aliases = {one["name"]: f"Annotator {number}" for number, one in enumerate(report["annotators"], 1)}
+    aliases.setdefault(NONE, NONE)
+    theirs = {one["value"]: one for one in report.get("slices", ()) if one["by"] == "annotator"}
+    slices = [one for one in report.get("slices", ()) if one["by"] != "annotator"]
+    slices += [theirs[name] | {"value": alias} for name, alias in aliases.items() if name in theirs]
+    annotators = [one | {"name": aliases[one["name"]]} for one in report["annotators"]]
+    if "annotator" in where:
+        where = {**where, "annotator": [alias for name, alias in aliases.items() if name in where["annotator"]]}
+    return report | {"annotators": annotators, "slices": slices}, where
 
 
 def _figures(report: dict[str, Any]) -> str:
@@ -54,6 +69,8 @@ def _sections(report: dict[str, Any], ranking: Ranking, named: bool) -> Iterator
     if models := report["models"]:
         left_out = f" Votes left out: {list_omissions(report['left_out'])}." if report["left_out"] else ""
         yield _section("Leaderboard", report["method"] + left_out, interval_plot(models))
+        for by, table in slice_tables(report):
+            yield _section(f"By {escape(by)}", "", table)
         which = f"Among the best {MAX_MODELS} models." if models[MAX_MODELS:] else ""
         yield _section("Head to head", which, heat_map(ranking.win_rates(MAX_MODELS)))
     if report["style"]:

@@ -1,24 +1,28 @@
 """`learning.rank`: from a vote log to a leaderboard and its annotators."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from annotations.slices import parse_where
 from learning.offline.log import USED, open_log
-from learning.offline.rich_log import Study
+from learning.offline.rich_log import LogSlicer, Study
 from learning.stats.ranking.games import FEATURES, style_features
 from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranking
-from learning.stats.ranking.standings import Leaderboard
+from learning.stats.ranking.slices import NO_VOTE_PASSES, Slices
+from learning.stats.ranking.standings import Leaderboard, empty_board
 from learning.stats.trust.rules import Rules
-from learning.stats.votes import Floats
+from learning.stats.votes import Floats, Ints
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Hints
 from tiebreak.progress import Progress, silent
 
 if TYPE_CHECKING:
     from learning.stats.trust.assessment import Assessment
+
+COLUMNS = (*USED, "category", "metadata")
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,12 @@ class RankedLog:
     # The column that each field was read from.
     columns: dict[str, str]
     notes: list[str]
+    # None unless they were asked for.
+    slices: list[dict[str, Any]] | None = None
 
     def report(self) -> dict[str, Any]:
-        return {**self.board, "annotators": self.annotators, "columns": self.columns, "notes": self.notes}
+        slices = {} if self.slices is None else {"slices": self.slices}
+        return {**self.board, **slices, "annotators": self.annotators, "columns": self.columns, "notes": self.notes}
 
 
 def rank(
@@ -40,6 +47,8 @@ def rank(
     *,
     plain: bool = False,
     style_control: bool = False,
+    where: str | Sequence[str] | Mapping[str, Any] = (),
+    by: str | Sequence[str] = (),
     mapping: Mapping[str, str] | None = None,
     winners: str = "",
     scale: str = "",
@@ -51,19 +60,24 @@ def rank(
 
         rank("votes.csv")
         rank(frame, mapping={"winner": "better"})
+        rank("votes.csv", where={"category": ["code", "maths"]}, by="metadata.language")
         rank(model_a=["x", "y"], model_b=["y", "z"], winner=["a", "tie"], plain=True)
 
     Args:
         data: A path to a file or folder, an Arrow table, a data frame, a dict of columns or a list of rows.
         plain: Count every vote alike, and ties as half wins.
         style_control: Take the effects of length, lists, headers and bold out of the scores. It needs the texts.
+        where: Rank only the votes with these values: "FIELD=VALUE", a list of those, or a dict of values or lists.
+            A field is category, annotator, turns, length or metadata.KEY. Trust is still fitted on all the votes.
+        by: A field, or a list of them. The result gets `slices`, each a leaderboard with its `by` and `value`.
         mapping: The column that holds a field, where its name does not say.
         winners: What unusual winners mean, such as "0=a,1=b,2=tie"; or "names" or "sides".
         scale: The numbers that most favour the first and the second response, such as "a=-3,b=3".
         vouch: What an Argilla export leaves unsaid: "submitted", "order" or "all".
         min_seconds: The least time in which a vote on long responses counts, unless its voter has a good record.
         columns: Instead of `data`, equally long lists or arrays: `model_a`, `model_b`, and `winner` or `preference`;
-            optionally `prompt`, `annotator`, `count`, `confidence`, `seconds`, `response_a` and `response_b`.
+            optionally `prompt`, `annotator`, `count`, `confidence`, `seconds`, `response_a`, `response_b`,
+            `category` and `metadata`.
 
     Returns:
         What `tiebreak rank --json` prints: `models`, best first, each with `name`, `score`, `low`, `high`, `rating`,
@@ -73,13 +87,22 @@ def rank(
     Raises:
         BadInput: A `ValueError` that names the row and the cause.
     """
-    if unknown := [name for name in columns if name not in USED]:
-        raise TypeError(f"rank() has no column or option {unknown[0]!r}. The columns are: {', '.join(USED)}.")
+    if unknown := [name for name in columns if name not in COLUMNS]:
+        raise TypeError(f"rank() has no column or option {unknown[0]!r}. The columns are: {', '.join(COLUMNS)}.")
     columns = {name: column for name, column in columns.items() if column is not None}
     if (data is None) != bool(columns):
         raise TypeError("rank() takes either a path or a table, or columns such as model_a, model_b and winner")
     settings: dict[str, Any] = {"plain": plain, "style_control": style_control, "min_seconds": min_seconds}
+    settings |= {"where": _filters(where), "by": [by] if isinstance(by, str) else by}
     return rank_log(columns or data, Hints(mapping or {}, winners, scale=scale, vouch=vouch), **settings).report()
+
+
+def _filters(where: str | Sequence[str] | Mapping[str, Any]) -> Sequence[str]:
+    if not isinstance(where, Mapping):
+        return [where] if isinstance(where, str) else where
+    listed = {name: given if isinstance(given, list | tuple | set) else [given] for name, given in where.items()}
+    # An empty list is refused, as an empty value is.
+    return [f"{name}={value}" for name, given in listed.items() for value in given or [""]]
 
 
 def rank_log(
@@ -89,20 +112,33 @@ def rank_log(
     plain: bool,
     style_control: bool,
     min_seconds: float,
+    where: Sequence[str] = (),
+    by: Sequence[str] = (),
     progress: Progress = silent,
 ) -> RankedLog:
     """Rank a log as a refit would rank a project into which it was imported."""
-    log = open_log(data, hints, progress)
+    filters = parse_where(where)
+    log = open_log(data, hints, progress, fields=[*filters, *by])
     study = log.study
-    votes, weights, omitted = study.votes, None, None
+    slices = Slices(LogSlicer(study), np.arange(len(study.votes)), filters, by)
     trust, annotators = weigh_log(study, min_seconds, progress)
-    if trust:
-        omitted = trust.omitted
-        votes, weights = (votes.take(trust.evidence), None) if plain else (votes, trust.weights)
-    progress(0, None, "Ranking the models")
-    ranking = fit_ranking(votes, weights, plain=plain, style=_styles(study) if style_control else None)
-    board = add_omissions(ranking.board(), study.votes, omitted, plain=plain)
-    return RankedLog(ranking, board, annotators, log.columns, log.notes)
+    style = _styles(study) if style_control else None
+
+    def rank_votes(positions: Ints) -> tuple[Ranking, Leaderboard]:
+        progress(0, None, "Ranking the models")
+        votes = asked = study.votes if len(positions) == len(study.votes) else study.votes.take(positions)
+        weights, omitted = (trust.weights[positions], trust.omitted[positions]) if trust else (None, None)
+        if trust and plain:
+            votes, weights = asked.take(trust.evidence[positions]), None
+        ranking = fit_ranking(votes, weights, plain=plain, style=style)
+        return ranking, add_omissions(ranking.board(), asked, omitted, plain=plain)
+
+    if filters and not slices.chosen.any():
+        ranking, board = Ranking(NO_VOTE_PASSES), empty_board(NO_VOTE_PASSES)
+    else:
+        ranking, board = rank_votes(np.flatnonzero(slices.chosen))
+    boards = list(slices.boards(rank_votes)) if by else None
+    return RankedLog(ranking, board, annotators, log.columns, log.notes, boards)
 
 
 def weigh_log(study: Study, min_seconds: float, progress: Progress) -> tuple["Assessment | None", list[dict[str, Any]]]:

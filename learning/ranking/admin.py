@@ -9,12 +9,14 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.safestring import mark_safe
 
 from annotations import vocabulary as labels
-from annotations.exports.options import YesNoField
+from annotations.admin.slices import slice_controls
+from annotations.exports.options import RepeatedField, YesNoField
 from annotations.models import Judgment, Response
 from annotations.models.comparisons import LABEL_LENGTH
 from annotations.totals import has_many_votes
 from learning.options import RankingOptions
 from learning.plots.charts import COLOURS, heat_map, interval_plot, line_chart
+from learning.plots.slices import slice_tables
 from learning.ranking.models import Fit, Strength, latest_fit, newest_tally
 from learning.ranking.reports import Query, quick_report
 from learning.ranking.strengths import ranked_responses
@@ -39,10 +41,15 @@ class QueryForm(forms.Form):
     plain = YesNoField(required=False)
     style_control = YesNoField(required=False)
     category = forms.CharField(required=False, max_length=LABEL_LENGTH)
+    where = RepeatedField(required=False)
+    by = RepeatedField(required=False)
     since = forms.CharField(required=False, max_length=LABEL_LENGTH)
     until = forms.CharField(required=False, max_length=LABEL_LENGTH)
     a = forms.CharField(required=False, max_length=LABEL_LENGTH)
     b = forms.CharField(required=False, max_length=LABEL_LENGTH)
+
+    def clean_by(self) -> list[str]:
+        return [name for name in self.cleaned_data["by"] if name]
 
 
 @project_page("leaderboard/", name="leaderboard", title="Leaderboard")
@@ -50,7 +57,7 @@ def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
     form = QueryForm(request.GET)
     errors = [f"{name}: {message}" for name, messages in form.errors.items() for message in messages]
     try:
-        check_parameters(request.GET.lists(), form.fields)
+        check_parameters(request.GET.lists(), form.fields, ("where", "by"))
     except BadInput as error:
         errors.append(str(error))
     asked = {} if errors else form.cleaned_data
@@ -68,7 +75,11 @@ def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
             break
     names = [model["name"] for model in context["board"]["models"][:MAX_CHOICES]] if "board" in context else []
     if names:
-        context |= {"names": names, "a": asked.get("a") or names[0], "b": asked.get("b") or names[1]}
+        pair = {"a": asked.get("a") or names[0], "b": asked.get("b") or names[1]}
+        # A model that is not in this slice stays chosen for the next.
+        context |= {"names": list(dict.fromkeys([*names, *pair.values()])), **pair}
+    context["kept"] = [(name, one) for name in asked if name not in ("a", "b") for one in request.GET.getlist(name)]
+    context["slicing"] = slice_controls(project, asked.get("where", ()), asked.get("by", ()))
     context |= {"history": _draw_history(project), "options": RankingOptions.of(project)}
     return render_page(request, "admin/ranking/leaderboard.html", context)
 
@@ -151,7 +162,8 @@ def _draw_board(board: Mapping[str, Any]) -> dict[str, Any]:
     """Return a board with its plots, for a template. The plots escape the names in them."""
     plot = interval_plot(board["models"]) if board["models"] else ""
     rates = heat_map(board["win_rates"]) if board.get("win_rates") else ""
-    return {"board": board, "plot": mark_safe(plot), "heat_map": mark_safe(rates)}
+    slices = [(by, mark_safe(table)) for by, table in slice_tables(board)]
+    return {"board": board, "plot": mark_safe(plot), "heat_map": mark_safe(rates), "slice_tables": slices}
 
 
 def _draw_history(project: Project) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from annotations.models.comparisons import LABEL_LENGTH
 from learning.ranking.reports import HELP, Query, quick_report
 from learning.ranking.strengths import ranked_responses, refit_if_cheap, two_responses
 from tiebreak.api.base import READERS, ProjectView
+from tiebreak.errors import Forbidden
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.models import Job
 
@@ -32,6 +33,8 @@ class LeaderboardQuerySerializer(Serializer[Any]):
     plain = BooleanField(default=False, help_text=HELP["plain"])
     style_control = BooleanField(default=False, help_text=HELP["style_control"])
     category = _text(HELP["category"])
+    where = ListField(child=CharField(), default=list, help_text=f"FIELD=VALUE. {HELP['where']}")
+    by = ListField(child=CharField(), default=list, help_text=HELP["by"])
     since = _text(HELP["since"])
     until = _text(HELP["until"])
     a = _text("A model to set head to head with `b`.")
@@ -87,7 +90,7 @@ class OmissionSerializer(Serializer[Any]):
     remedy = CharField(help_text="What would make them count.")
 
 
-class LeaderboardSerializer(Serializer[Any]):
+class BoardSerializer(Serializer[Any]):
     votes = IntegerField(help_text="Those between two different named models.")
     models = StandingSerializer(many=True)
     method = CharField(help_text="How the intervals were made.")
@@ -97,10 +100,19 @@ class LeaderboardSerializer(Serializer[Any]):
     groups = IntegerField(help_text="How many groups of models there are that never met.")
     style = StyleEffectSerializer(many=True)  # type: ignore[assignment]
     left_out = OmissionSerializer(many=True, required=False, help_text="Votes that do not count, by reason.")
-    stale = BooleanField(help_text="The project is large, and has changed since its last full refit.")
     matchup = MatchupSerializer(required=False)
-    win_rates = WinRatesSerializer(required=False)
     note = CharField(required=False, help_text="Why there are no models, if there are none.")
+
+
+class SliceBoardSerializer(BoardSerializer):
+    by = CharField(help_text="The field.")
+    value = CharField(help_text="Its value, which is `(none)` for the votes that have none.")
+
+
+class LeaderboardSerializer(BoardSerializer):
+    stale = BooleanField(help_text="The project is large, and has changed since its last full refit.")
+    win_rates = WinRatesSerializer(required=False)
+    slices = SliceBoardSerializer(many=True, required=False, help_text="With `by`, a leaderboard for each value.")
 
 
 class RatedResponseSerializer(Serializer[Any]):
@@ -132,7 +144,7 @@ class ResponsePreferenceSerializer(Serializer[Any]):
 class LeaderboardView(ProjectView):
     roles = READERS
     serializer_class = LeaderboardSerializer
-    query = tuple(LeaderboardQuerySerializer().fields)
+    query, repeatable = tuple(LeaderboardQuerySerializer().fields), ("where", "by")
 
     @extend_schema(
         tags=["results"],
@@ -144,6 +156,8 @@ class LeaderboardView(ProjectView):
     )
     def get(self, request: Request, slug: str) -> Response:
         query = Query(**self.checked(LeaderboardQuerySerializer, request.query_params))
+        if self.is_service and query.names_annotators:
+            raise Forbidden("A service may not read annotators' names. Use a curator's or a viewer's token.")
         report = quick_report(self.project, query)
         return accepted(request, report) if isinstance(report, Job) else Response(self.get_serializer(report).data)
 

@@ -1,24 +1,29 @@
 """Leaderboards for the command, the API and the admin, read from the last refit or worked out on demand."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time
 from typing import Any
 
 from annotations.changes import data_revision
+from annotations.slices import BY_HELP, MAX_FILTERS, WHERE_HELP, parse_where
 from annotations.totals import has_many_votes
 from annotations.vocabulary import CATEGORIES
 from learning.plots.charts import MAX_MODELS
+from learning.ranking.answers import answer_by_job, keeping_refusal
 from learning.ranking.models import Fit, Tally, current_fit, latest_fit, newest_tally
 from tiebreak.errors import BadInput
 from tiebreak.jobs import queue
-from tiebreak.jobs.models import ACTIVE, Job, Status, job_key
-from tiebreak.jobs.queue import JobContext, enqueue
+from tiebreak.jobs.models import Job
+from tiebreak.jobs.queue import JobContext
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import text_places
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
 
 REPORT = "leaderboard"
+# Services may read the jobs of the first kind, but no annotator's name.
+NAMING_REPORT = "annotator-leaderboard"
 NAMES_LISTED = 20
 # The columns of a fit that quote the names that models had at the time, so that an erasure must reach them.
 QUOTING_COLUMNS = ["leaderboard", "plain_leaderboard", "ratings"]
@@ -26,6 +31,8 @@ HELP = {
     "plain": "Count every vote alike, and ties as half wins.",
     "style_control": "Discount length, lists, headers and bold.",
     "category": "Use only this category's votes.",
+    "where": WHERE_HELP,
+    "by": BY_HELP,
     "since": "Use only votes from this day (YYYY-MM-DD, in UTC) or ISO time on.",
     "until": "Use only votes up to and including this day or time.",
     "win_rates": "Add the leading models' win rates against each other.",
@@ -39,6 +46,9 @@ class Query:
     plain: bool = False
     style_control: bool = False
     category: str = ""
+    # Each is FIELD=VALUE.
+    where: Sequence[str] = ()
+    by: Sequence[str] = ()
     since: str = ""
     until: str = ""
     # Two models to set head to head.
@@ -47,6 +57,9 @@ class Query:
     win_rates: bool = False
 
     def __post_init__(self) -> None:
+        parse_where(self.where)
+        if len(self.by) > MAX_FILTERS:
+            raise BadInput(f"Split by at most {MAX_FILTERS} fields.", field="by")
         start, end = self.period
         if start > end:
             raise BadInput(f"since ({self.since}) is after until ({self.until}).", field="since")
@@ -62,14 +75,18 @@ class Query:
         )
 
     @property
+    def names_annotators(self) -> bool:
+        return "annotator" in (*parse_where(self.where), *self.by)
+
+    @property
     def is_stored(self) -> bool:
         """Tell whether a refit stores all that this asks for."""
-        narrowed = self.style_control or self.category or self.since or self.until
+        narrowed = self.style_control or self.category or self.where or self.by or self.since or self.until
         return not (narrowed or self.a or (self.plain and self.win_rates))
 
 
 def current_report(project: Project, query: Query, progress: Progress = silent) -> dict[str, Any]:
-    """Return a `Leaderboard` of all votes so far, with `stale`, `matchup` and `win_rates`, however long it takes."""
+    """Return a `Leaderboard` of all votes so far, with `stale`, `slices`, `matchup` and `win_rates`, at any cost."""
     CATEGORIES.check(project, query.category, field="category")
     if query.is_stored and (fit := current_fit(project)) and (report := _stored_report(fit, query, stale=False)):
         return report
@@ -77,10 +94,12 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
     from learning.ranking.slices import rank_slice
 
     period = query.period if query.since or query.until else None
-    ranking, board = rank_slice(
-        project, query.category, period, progress, plain=query.plain, style_control=query.style_control
-    )
+    versus = (query.a, query.b) if query.a else ()
+    asked = {name: getattr(query, name) for name in ("category", "where", "by", "plain", "style_control")}
+    ranking, board, slices = rank_slice(project, progress, period=period, versus=versus, **asked)
     report, names = {**board, "stale": False}, [model["name"] for model in board["models"]]
+    if query.by:
+        report["slices"] = slices
     if query.a and names:
         for field, name in (("a", query.a), ("b", query.b)):
             if name not in names:
@@ -101,26 +120,13 @@ def quick_report(project: Project, query: Query) -> dict[str, Any] | Job:
     stale = fit is None or fit.revision != data_revision(project)
     if fit and query.is_stored and (report := _stored_report(fit, query, stale=stale)):
         return report
-    # A job's answer serves until the next full refit.
-    arguments = {"query": asdict(query), "revision": fit.revision if fit else ""}
-    same = project.jobs.filter(kind=REPORT, key=job_key(REPORT, project.pk, arguments))
-    job = same.filter(status__in=[*ACTIVE, Status.SUCCEEDED]).order_by("pk").last()
-    if job and job.status == Status.SUCCEEDED:
-        result = job.result or {}
-        if "refused" in result:
-            raise BadInput(result["refused"], field=result["field"])
-        return {**result, "stale": stale}
     if fit and query.a and (unknown := {query.a, query.b} - {one["name"] for one in fit.plain_leaderboard["models"]}):
         raise BadInput(f"No model {min(unknown)!r} is on the leaderboard.", field="a" if query.a in unknown else "b")
-    return job or enqueue(REPORT, project, arguments)
+    return answer_by_job(project, NAMING_REPORT if query.names_annotators else REPORT, asdict(query))
 
 
 def run_report(job: JobContext) -> dict[str, Any]:
-    try:
-        return current_report(job.project, Query(**job.arguments["query"]), job.progress)
-    except BadInput as error:
-        # Kept like any other answer, so that asking again does not read all the votes again.
-        return {"refused": str(error), "field": error.field}
+    return keeping_refusal(lambda: current_report(job.project, Query(**job.arguments["query"]), job.progress))
 
 
 def _stored_report(fit: Fit, query: Query, *, stale: bool) -> dict[str, Any] | None:
@@ -144,6 +150,7 @@ def _moment(text: str, field: str, time_of_day: time) -> float:
 
 
 queue.register(REPORT, run_report, label="Leaderboard", shared=True)
+queue.register(NAMING_REPORT, run_report, label="Leaderboard by annotator")
 text_places.register(
     text_places.Place(Fit, "earlier rankings", remarks=QUOTING_COLUMNS, theirs=["ratings"], quotes_names=True),
     text_places.Place(Tally, "running totals", remarks=["leaderboard", "win_rates", "names"], quotes_names=True),

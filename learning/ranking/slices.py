@@ -1,14 +1,20 @@
 """Ranks a slice of a project's votes afresh, such as a category or a period. It stores no fit."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from annotations import ledger
 from annotations.models import Response
+from annotations.slices import parse_where
+from annotations.stored_slices import ProjectSlicer
 from learning.ranking.models import Style
 from learning.refit.fit import assess_project, ranking_weights
 from learning.refit.load import LoadedVotes, load_votes
 from learning.stats.ranking.games import FEATURES, style_features
 from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranking
+from learning.stats.ranking.slices import NO_VOTE_PASSES, Slices
 from learning.stats.ranking.standings import Leaderboard, empty_board
 from learning.stats.votes import VOTE, Bools, Floats, Ints
 from learning.tables import read_table
@@ -24,37 +30,54 @@ Period = tuple[float, float]
 
 
 def rank_slice(
-    project: Project, category: str, period: Period | None, progress: Progress, *, plain: bool, style_control: bool
-) -> tuple[Ranking, Leaderboard]:
-    """Return the ranking and its board. Trust is fitted on all the votes, whatever the slice."""
+    project: Project,
+    progress: Progress,
+    *,
+    category: str,
+    period: Period | None,
+    where: Sequence[str],
+    by: Sequence[str],
+    versus: Sequence[str],
+    plain: bool,
+    style_control: bool,
+) -> tuple[Ranking, Leaderboard, list[dict[str, Any]]]:
+    """Return the ranking, its board and those of the slices `by`. Trust is fitted on all votes, whatever the slice."""
     loaded = load_votes(project, progress)
-    votes, trust = loaded.votes, assess_project(project, loaded, progress)
-    chosen, why_empty, undated = _choose(project, loaded, category, period)
+    slices = Slices(ProjectSlicer(project, loaded.judgment_ids), loaded.judgment_ids, parse_where(where), by)
+    slices.chosen, why_empty, undated = _choose(project, loaded, slices.chosen, category, period)
     if why_empty:
-        return Ranking(why_empty), empty_board(why_empty)
-    asked, omitted = votes.take(chosen), trust.omitted[chosen]
-    if plain:
-        chosen = chosen & trust.evidence
-    weights, votes = ranking_weights(project, loaded, trust.weights * chosen)[chosen], votes.take(chosen)
-    style = None
+        return Ranking(why_empty), empty_board(why_empty), []
+    votes, trust = loaded.votes, assess_project(project, loaded, progress)
+    trusted, style = trust.weights, None
     if style_control:
-        style = _load_styles(project, loaded.response_ids, np.union1d(votes.response_a, votes.response_b), progress)
-    progress(0, None, "Ranking the models")
-    ranking = fit_ranking(votes, weights, plain=plain, style=style)
-    board = add_omissions(ranking.board(), asked, omitted, plain=plain)
+        needed = np.union1d(votes.response_a[slices.chosen], votes.response_b[slices.chosen])
+        style = _load_styles(project, loaded.response_ids, needed, progress)
+
+    def rank_votes(positions: Ints) -> tuple[Ranking, Leaderboard]:
+        progress(0, None, "Ranking the models")
+        used, weights = positions[trust.evidence[positions]] if plain else positions, np.zeros(len(votes))
+        weights[used] = trusted[used]
+        weights = ranking_weights(project, loaded, weights)[used]
+        ranking = fit_ranking(votes.take(used), weights, plain=plain, style=style)
+        return ranking, add_omissions(ranking.board(), votes.take(positions), trust.omitted[positions], plain=plain)
+
+    ranking, board = rank_votes(np.flatnonzero(slices.chosen))
     if undated:
         board["warnings"] = [undated, *board["warnings"]]
-    return ranking, board
+    return ranking, board, list(slices.boards(rank_votes, versus))
 
 
-def _choose(project: Project, loaded: LoadedVotes, category: str, period: Period | None) -> tuple[Bools, str, str]:
-    """Return which votes are in the slice, why there are none if so, and a warning about undated votes."""
-    votes = loaded.votes
-    chosen, undated = np.ones(len(votes), np.bool_), ""
+def _choose(
+    project: Project, loaded: LoadedVotes, chosen: Bools, category: str, period: Period | None
+) -> tuple[Bools, str, str]:
+    """Narrow the `chosen` votes. Returns them, why there are none if so, and a warning about undated votes."""
+    votes, undated = loaded.votes, ""
     if category:
-        chosen = votes.in_category(category)
-        if not chosen.any():
-            return chosen, f"No vote is in the category {shorten(category)!r} yet.", ""
+        if not (has_it := votes.in_category(category)).any():
+            return has_it, f"No vote is in the category {shorten(category)!r} yet.", ""
+        chosen = chosen & has_it
+    if len(votes) and not chosen.any():
+        return chosen, NO_VOTE_PASSES, ""
     if period and len(votes):
         (start, end), times, is_vote = period, _times(project, loaded), votes.purpose == VOTE
         if count := int(votes.count[chosen & is_vote & np.isnan(times)].sum()):

@@ -58,7 +58,9 @@ def sliced(request, project, load, jsonl):
 def test_a_file_and_a_project_have_the_same_slices_in_the_same_order(sliced):
     slicer, ids = sliced
     assert [name for name in slicer.fields() if name != "import"] == list(SLICES)
+    assert list(slicer.values()) == slicer.fields()
     for name, wanted in SLICES.items():
+        assert slicer.values()[name] == list(wanted)
         assert places(slicer.split(name), ids) == list(wanted.items())
 
 
@@ -140,7 +142,7 @@ def test_a_bare_log_is_sliced_by_columns(kind, jsonl, tmp_path, monkeypatch):
         26,
         28,
     }
-    with pytest.raises(BadInput, match="Did you mean 'metadata.lang'.* metadata.tier"):
+    with pytest.raises(BadInput, match=r"Did you mean 'metadata.lang'.* metadata.tier"):
         of_file(data, "metadata.lng").split("metadata.lng")
     assert len(of_file(data).study.votes) == 2
 
@@ -148,5 +150,5 @@ def test_a_bare_log_is_sliced_by_columns(kind, jsonl, tmp_path, monkeypatch):
 def test_a_bare_log_without_the_field_is_still_summed(jsonl):
     slicer = of_file(jsonl([{"model_a": "x", "model_b": "y", "winner": "a", "lang": "en"}] * 40), "category")
     assert (len(slicer.study.votes), slicer.groups("category")) == (1, {})
-    with pytest.raises(BadInput, match="The fields with values are: metadata.lang"):
+    with pytest.raises(BadInput, match=r"The fields with values are: metadata.lang"):
         slicer.split("category")

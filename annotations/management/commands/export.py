@@ -6,11 +6,13 @@ from django.core.management import CommandParser
 
 from annotations.exports.files import Export, report_sentences
 from annotations.exports.formats import FORMATS
-from annotations.exports.options import ChoicesField, ExportForm, ExportOptions, YesNoField, read_options
+from annotations.exports.options import REPEATABLE, ExportForm, ExportOptions, YesNoField, read_options
 from tiebreak.cli import commands
 from tiebreak.errors import BadInput
 from tiebreak.files.writers import CONTAINERS, container_of
 from tiebreak.projects.configuration import find_project
+
+METAVARS = {"where": "FIELD=VALUE", "by": "FIELD"}
 
 
 def flag(name: str) -> str:
@@ -27,14 +29,9 @@ class Command(commands.Command):
         parser.add_argument("--container", choices=list(CONTAINERS), help="Default: as FILE ends, or JSON Lines.")
         for name, field in ExportForm.base_fields.items():
             if name not in ("format", "container"):
-                action = (
-                    "store_true"
-                    if isinstance(field, YesNoField)
-                    else "append"
-                    if isinstance(field, ChoicesField)
-                    else "store"
-                )
-                parser.add_argument(flag(name), action=action, help=str(field.help_text))
+                action = "store_true" if isinstance(field, YesNoField) else "append" if name in REPEATABLE else "store"
+                metavar: dict[str, Any] = {"metavar": METAVARS[name]} if name in METAVARS else {}
+                parser.add_argument(flag(name), action=action, help=str(field.help_text), **metavar)
 
     def run(self, **options: Any) -> dict[str, Any] | None:
         path = None if str(options["output"]) == "-" else options["output"]
@@ -59,10 +56,12 @@ class Command(commands.Command):
 
     def _export_options(self, options: dict[str, Any], path: Path | None) -> ExportOptions:
         given = {name: options[name] for name in ExportForm.base_fields}
+        if given["by"] is not None and not given["by"].strip():
+            raise BadInput("--by: Name a field, such as category.")
         if path is not None:
             given["container"] = given["container"] or container_of(path.name)
-        elif not given["dry_run"] and (given["card"] or (given["test_share"] and not given["split"])):
-            raise BadInput("A card, or both sides of a split, make several files. Give their name with -o FILE.")
+        elif not given["dry_run"] and (given["card"] or given["by"] or (given["test_share"] and not given["split"])):
+            raise BadInput("--by, a card, or both sides of a split, make several files. Give their name with -o FILE.")
         elif options["json"]:
             # One document was asked for.
             given["container"] = "json"

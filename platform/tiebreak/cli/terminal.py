@@ -16,7 +16,7 @@ def draw_table(columns: Sequence[str], rows: Iterable[Sequence[object]], left: S
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for column in columns:
-        table.add_column(column, justify="left" if column in left else "right", overflow="fold")
+        table.add_column(Text(printable(column)), justify="left" if column in left else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console(width=None if fit else 200)
