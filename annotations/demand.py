@@ -10,7 +10,7 @@ from django.dispatch import receiver
 from annotations import budget, ledger
 from annotations.changes import REFIT, data_revision
 from annotations.models import Annotator, Comparison, Gold, Judgment, Response
-from annotations.models.comparisons import WANTS_VOTES
+from annotations.models.comparisons import REQUESTED, WANTS_VOTES, in_focus
 from annotations.options import CollectingOptions
 from tiebreak.db import bulk
 from tiebreak.jobs.queue import enqueue
@@ -41,9 +41,9 @@ def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
     # What came as gold, such as the starter set, does not join the study when it is retired.
     came_as_gold = Gold.objects.filter(comparison=OuterRef("pk"), batch=OuterRef("batch"))
     gold = ledger.has_active_gold("pk") | Exists(came_as_gold.exclude(source=Gold.Source.PROMOTED))
-    # A comparison that no import brings is open only if a pool could have drawn it.
-    in_pool = Response.objects.filter(prompt__is_pool=True).exclude(batch=None)
-    drawn = Exists(in_pool.filter(pk=OuterRef("response_a"))) & Exists(in_pool.filter(pk=OuterRef("response_b")))
+    # A comparison that no import brings is open only if a pool could have drawn it, or a curator asked for it.
+    a, b = (Response.objects.filter(pk=OuterRef(side)).exclude(batch=None) for side in ("response_a", "response_b"))
+    drawn = Exists(a) & Exists(b) & (Exists(a.filter(prompt__is_pool=True)) | Q(queue_reason=REQUESTED))
     closed = Q(askable=False) | gold | ledger.has_ruling("pk") | (Q(batch=None) & ~drawn)
     comparisons.update(wanted=Case(When(closed, then=0), default=CollectingOptions.of(project).overlap))
 
@@ -100,7 +100,7 @@ def _why_finished(project: Project) -> str | None:
     """Return why the study has finished, or None. A project that only imported its votes ran no study."""
     if budget.votes_left(project) == 0:
         reason = "budget_spent"
-    elif not Comparison.objects.filter(WANTS_VOTES, project=project).exists():
+    elif not Comparison.objects.filter(WANTS_VOTES, in_focus(project.pk), project=project).exists():
         reason = "no_votes_wanted"
     else:
         return None

@@ -8,14 +8,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import F, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, F, OuterRef, QuerySet, Subquery
 from django.dispatch import receiver
 from django.utils import timezone
 
 from annotations.budget import lock_allowance
 from annotations.gold.checks import Task, draw_check, never_met, qualification_of, qualification_task
-from annotations.models import Annotator, Assignment, Comparison
-from annotations.models.comparisons import WANTS_VOTES
+from annotations.models import Annotator, Assignment, Comparison, Focus
+from annotations.models.comparisons import WANTS_VOTES, in_focus
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from tiebreak.db.queries import count_of, prepared
@@ -88,9 +88,10 @@ def lock_comparison(pk: int) -> None:
 
 
 @prepared
-def _status_and_lease(annotator: int) -> QuerySet[Annotator, tuple[str, int | None]]:
+def _status_and_lease(annotator: int) -> QuerySet[Annotator, tuple[str, int | None, bool]]:
     holding = Assignment.objects.filter(annotator=OuterRef("pk"), state=Assignment.State.OPEN).values("pk")
-    return Annotator.with_hidden.filter(pk=annotator).values_list("status", Subquery(holding))
+    decided = Focus.objects.filter(project=OuterRef("project"), decided__isnull=False)
+    return Annotator.with_hidden.filter(pk=annotator).values_list("status", Subquery(holding), Exists(decided))
 
 
 @transaction.atomic
@@ -102,7 +103,7 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     # Read under the lock, since a curator may have decided just now.
     if (standing := _status_and_lease.first(annotator.pk)) is None:
         raise Conflict("A curator has just merged or removed your record. Try again.")
-    annotator.status, held_pk = standing
+    annotator.status, held_pk, is_decided = standing
     if not annotator.may_vote:
         return None, False
     held = None if held_pk is None else _assignment.get(annotator.pk, held_pk)
@@ -110,8 +111,10 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
         reserved = held is not None and held.expires > now
         if (allowance.left if reserved else allowance.free) <= 0:
             return None, False
-    if held is not None and (held.expires > now or _renew(held, now, expires)):
+    if held is not None and (held.expires > now or (not is_decided and _renew(held, now, expires))):
         return held, False
+    if is_decided:
+        return None, False
     state = qualification_of(annotator).state
     if state == "failed":
         return None, False
@@ -176,7 +179,7 @@ def unseen_by(project: int, annotator: int) -> QuerySet[Comparison, int]:
 
     The most urgent come first, which is the order of the index `queue`.
     """
-    short = Comparison.objects.filter(never_met(annotator, "pk"), WANTS_VOTES, project=project)
+    short = Comparison.objects.filter(never_met(annotator, "pk"), WANTS_VOTES, in_focus(project), project=project)
     return short.order_by("-priority", "pk").values_list("pk", flat=True)
 
 

@@ -30,7 +30,7 @@ from django.db.models import (
 from django.db.models.functions import Coalesce
 
 from annotations import votes
-from annotations.models import Annotator, Comparison, Gold, Judgment
+from annotations.models import Annotator, Comparison, Gold, Judgment, Response
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from tiebreak.files.models import HIDDEN
@@ -82,6 +82,15 @@ def is_counted(project: Project) -> Q:
 
 def counted(project: Project) -> QuerySet[Judgment]:
     return standing(project).filter(is_counted(project))
+
+
+def comparisons_between(project: Project, a: str, b: str) -> tuple[QuerySet[Comparison], QuerySet[Comparison]]:
+    """Select two models' comparisons: those with `a` as response A, and those with `b`. Each is a walk of an index."""
+    by_a, by_b = (Response.with_hidden.filter(project=project, model=name) for name in (a, b))
+    visible = Comparison.objects.all()
+    return visible.filter(response_a__in=by_a, response_b__in=by_b), visible.filter(
+        response_a__in=by_b, response_b__in=by_a
+    )
 
 
 def places_filled() -> Expression:

@@ -1,6 +1,6 @@
 """The columns of this app that hold users' texts, so that an erasure finds them."""
 
-from annotations.models import Assignment, Comparison, Gold, Judgment, Prompt, Response
+from annotations.models import Assignment, Comparison, Focus, Gold, Judgment, Prompt, Response
 from tiebreak.projects.text_places import Place, register
 
 # The kinds of trained model that learn from these texts.
@@ -34,5 +34,6 @@ register(
     VOTES,
     COMPARISONS,
     GOLD,
+    Place(Focus, "models being compared", names=["model_a", "model_b"]),
     Place(Assignment, "reasons for skipping", remarks=["skip_reason"], project_path="annotator__project"),
 )

@@ -104,7 +104,7 @@ def _fit() -> dict[str, Any]:
     return {"cpu": time.process_time() - started, "mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
 
 
-def fill(size: int) -> Any:
+def fill(size: int, models: int = MODELS) -> Any:
     """Every two responses to a prompt are compared. One annotator in ten votes at random."""
     from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
     from tiebreak.db.schema import ensure_database
@@ -119,8 +119,8 @@ def fill(size: int) -> Any:
     own = {"project": project}
     first, second = np.triu_indices(RESPONSES_EACH, 1)
     prompts = np.arange(size // VOTES_EACH // len(first))
-    model = random.random((len(prompts), MODELS)).argsort()[:, :RESPONSES_EACH].ravel()
-    responses, strength = np.arange(len(model)), random.normal(size=MODELS)[model] + random.normal(size=len(model))
+    model = random.random((len(prompts), models)).argsort()[:, :RESPONSES_EACH].ravel()
+    responses, strength = np.arange(len(model)), random.normal(size=models)[model] + random.normal(size=len(model))
     a, b = ((prompts[:, None] * RESPONSES_EACH + side).ravel() for side in (first, second))
     on = np.repeat(np.arange(len(a)), VOTES_EACH)
     who = (random.integers(ANNOTATORS, size=len(a))[on] + 7 * (np.arange(size) % VOTES_EACH)) % ANNOTATORS

@@ -12,7 +12,9 @@ from annotations.adjudication import settle_twins
 from annotations.changes import REFIT, data_revision, refit_lock, vote_cast
 from annotations.demand import finish_is_awaited, note_finish
 from annotations.models import Judgment
+from annotations.models.comparisons import IN_FOCUS
 from annotations.totals import has_many_votes
+from learning.compare.collecting import focus_of, follow_focus
 from learning.options import FULL_BATCH, MINI_BATCH, RankingOptions
 from learning.ranking.models import Tally, current_fit, store_fit
 from learning.simulation.study import Study
@@ -27,9 +29,10 @@ REFIT_WAIT_FACTOR = 10
 
 
 @receiver(vote_cast)
-def update_after_vote(project: Project, **signal: Any) -> None:
+def update_after_vote(project: Project, judgment: Judgment, **signal: Any) -> None:
     options = RankingOptions.of(project)
-    if options.update_mode != FULL_BATCH:
+    # A focus is tested after every vote, so that collecting stops as soon as it can.
+    if options.update_mode != FULL_BATCH or judgment.comparison.priority > IN_FOCUS:
         enqueue(UPDATE, project, delay=UPDATE_DELAY_SECONDS)
     elif options.refit_minutes:
         enqueue(REFIT, project, delay=60 * options.refit_minutes)
@@ -42,7 +45,7 @@ def run_update(job: JobContext) -> dict[str, Any]:
     if finish_is_awaited(project):
         return run_refit(job)
     last = Tally.objects.filter(project=project).values("last_vote", "refit_seconds").first()
-    if options.update_mode == MINI_BATCH:
+    if options.update_mode == MINI_BATCH and not focus_of(project):
         new = Judgment.objects.filter(project=project, pk__gt=last["last_vote"] if last else 0)
         if (waiting := new[: options.batch_votes].count()) < options.batch_votes:
             return {"waiting": waiting}
@@ -51,7 +54,10 @@ def run_update(job: JobContext) -> dict[str, Any]:
     from learning.ranking.updates import update_ranking
 
     enqueue(REFIT, project, delay=REFIT_WAIT_FACTOR * last["refit_seconds"])
-    return {"added": update_ranking(job)}
+    added = update_ranking(job)
+    with refit_lock(project, job.progress):
+        follow_focus(job)
+    return {"added": added}
 
 
 def run_refit(job: JobContext) -> dict[str, Any]:
@@ -76,6 +82,7 @@ def run_refit(job: JobContext) -> dict[str, Any]:
         flagged = store.store_trust(job, loaded, trust)
 
         refresh_queue(job, loaded, trust)
+        follow_focus(job)
 
         job.progress(0, None, "Finding the consensus")
         pairs = fit.find_pairs(loaded, trust.weights)

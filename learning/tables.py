@@ -58,20 +58,28 @@ def read_table(
 
     No cursor stays open between pages. `report` is told the number of rows so far.
     """
+    rows = remaining = queryset.order_by("pk")
+    parts: dict[str, list[NDArray[Any]]] = {name: [] for name in ("pk", *columns)}
+    while True:
+        page = fetch_table(remaining[:PAGE], columns)
+        for name, column in page.items():
+            parts[name].append(column)
+        report(sum(map(len, parts["pk"])))
+        if len(page["pk"]) < PAGE:
+            return {name: np.concatenate(parts.pop(name)) for name in page}
+        remaining = rows.filter(pk__gt=int(page["pk"][-1]))
+
+
+def fetch_table(queryset: QuerySet[Any], columns: Mapping[str, DTypeLike | Labels]) -> Table:
+    """Do as `read_table` does in one query, and leave the order of the rows to the database."""
     kinds: dict[str, DTypeLike | Labels] = {"pk": np.int64, **columns}
     layout = np.dtype([(name, object if isinstance(kind, Labels) else kind) for name, kind in kinds.items()])
-    rows = remaining = queryset.order_by("pk").values_list(*kinds)
-    parts: dict[str, list[NDArray[Any]]] = {name: [] for name in kinds}
-    while True:
-        with connection.cursor() as cursor:
-            cursor.execute(*remaining[:PAGE].query.sql_with_params())
-            page = np.array(cursor.fetchall(), layout)
-        for name, kind in kinds.items():
-            parts[name].append(kind.number(page[name]) if isinstance(kind, Labels) else page[name].copy())
-        report(sum(map(len, parts["pk"])))
-        if len(page) < PAGE:
-            return {name: np.concatenate(parts.pop(name)) for name in kinds}
-        remaining = rows.filter(pk__gt=int(page["pk"][-1]))
+    with connection.cursor() as cursor:
+        cursor.execute(*queryset.values_list(*kinds).query.sql_with_params())
+        rows = np.array(cursor.fetchall(), layout)
+    return {
+        name: kind.number(rows[name]) if isinstance(kind, Labels) else rows[name].copy() for name, kind in kinds.items()
+    }
 
 
 def sync_rows(job: JobContext, model: type[Model], wanted: Table, message: str, tolerance: float = 0) -> int:

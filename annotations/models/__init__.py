@@ -1,5 +1,5 @@
 from annotations.models.annotators import Alias, Annotator, AnnotatorProfile
-from annotations.models.comparisons import Comparison, Gold, PreferencePair, Prompt, Response, Spending
+from annotations.models.comparisons import Comparison, Focus, Gold, PreferencePair, Prompt, Response, Spending
 from annotations.models.votes import Answer, Assignment, Judgment
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Answer",
     "Assignment",
     "Comparison",
+    "Focus",
     "Gold",
     "Judgment",
     "PreferencePair",

@@ -6,7 +6,9 @@ Each `key` is a hash of the row's content, so that a file which is imported agai
 import json
 
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import Case, F, Q, Subquery, When
+from django.db.models.functions import Coalesce
+from django.utils import timezone
 
 from tiebreak.chat import Message, ToolDefinition
 from tiebreak.files.models import Imported
@@ -18,6 +20,9 @@ LABEL_LENGTH = 200
 RESPONSE_PARTS = ("text", "tool_calls", "steps")
 # The comparisons that are short of votes. The index `queue` holds them.
 WANTS_VOTES = Q(votes__lt=F("wanted"))
+# Selection gives priorities up to 2. The comparisons that a curator asks for lie within 1 above the first of these, and
+# those of a `Focus` within 1 above the second. Both have the `queue_reason` REQUESTED.
+REQUESTED_FIRST, IN_FOCUS, REQUESTED = 10.0, 20.0, "requested"
 
 
 class Prompt(Imported):
@@ -186,6 +191,28 @@ class PreferencePair(models.Model):
 
     def __str__(self) -> str:
         return f"Pair for comparison {self.pk}"
+
+
+class Focus(models.Model):
+    """While a project has one, it hands out only these two models' comparisons, and none once the test has decided."""
+
+    project = models.OneToOneField(Project, models.CASCADE, primary_key=True, related_name="+")
+    model_a = models.CharField(max_length=LABEL_LENGTH)
+    model_b = models.CharField(max_length=LABEL_LENGTH)
+    margin = models.FloatField()
+    started = models.DateTimeField(default=timezone.now)
+    decided = models.DateTimeField(null=True, blank=True)
+    # The last verdict that webhooks were told of.
+    announced = models.CharField(max_length=16, blank=True)
+
+    def __str__(self) -> str:
+        return f"{self.model_a} against {self.model_b}"
+
+
+def in_focus(project: int) -> Q:
+    """Match the comparisons that the project's focus allows, or all if it has none, by a range of `priority`."""
+    least = Case(When(decided=None, then=IN_FOCUS), default=IN_FOCUS + 1)
+    return Q(priority__gt=Coalesce(Subquery(Focus.objects.filter(project=project).values(least=least)), -1.0))
 
 
 class Spending(models.Model):

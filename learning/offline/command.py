@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from annotations.slices import BY_HELP, WHERE_HELP, describe_where, parse_where
 from annotations.votes import list_omissions
@@ -18,6 +18,9 @@ from tiebreak.files.options import add_verdict_options
 from tiebreak.files.writers import replace_file
 from tiebreak.text import printable
 
+if TYPE_CHECKING:
+    from tiebreak.files.shapes import Hints
+
 HELP = "Rank the models in a vote log and vet its annotators, with no project or database."
 # --json has them all.
 MAX_ROWS = 500
@@ -29,6 +32,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--style-control", action="store_true", help="Take out length, lists, headers and bold.")
     parser.add_argument("--where", action="append", default=[], metavar="FIELD=VALUE", help=WHERE_HELP)
     parser.add_argument("--by", action="append", default=[], type=str.strip, metavar="FIELD", help=BY_HELP)
+    add_reading_arguments(parser)
+    parser.add_argument("--html", type=Path, metavar="FILE", help="Also write a report with plots, as one file.")
+    parser.add_argument(
+        "--name-annotators",
+        action="store_true",
+        help="Name the annotators in the --html report. By default it does not.",
+    )
+    parser.add_argument("--json", action="store_true", help="Print one JSON document.")
+
+
+def add_reading_arguments(parser: ArgumentParser) -> None:
+    """Add the options that say how to read and weigh a log, which `compare --file` takes too."""
     add_map(parser, "Read a field, such as model_a, winner or annotator, from this column.")
     parser.add_argument(
         "--winners", default="", metavar="MEANINGS", help="What winners mean: 0=a,1=b,2=tie, or names, or sides."
@@ -41,13 +56,19 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="S",
         help="The least time for a vote on long responses.",
     )
-    parser.add_argument("--html", type=Path, metavar="FILE", help="Also write a report with plots, as one file.")
-    parser.add_argument(
-        "--name-annotators",
-        action="store_true",
-        help="Name the annotators in the --html report. By default it does not.",
+
+
+def hints_from(options: dict[str, Any]) -> "Hints":
+    from tiebreak.files.shapes import Hints
+
+    return Hints(
+        unique_keys(options["map"], field="map"), options["winners"], scale=options["scale"], vouch=options["vouch"]
     )
-    parser.add_argument("--json", action="store_true", help="Print one JSON document.")
+
+
+def check_page(page: Path | None, file: str) -> None:
+    if page and page.exists() and Path(file).exists() and page.samefile(file):
+        raise BadInput(f"{page}: the report would replace the votes. Give --html another name.")
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -66,19 +87,14 @@ def main(arguments: Sequence[str]) -> None:
 def run(options: dict[str, Any]) -> str:
     """Rank the file, write the page if one is asked for, and return the text to print."""
     from learning.offline.ranking import rank_log
-    from tiebreak.files.shapes import Hints
 
     file, page = options["file"], options["html"]
     if options["name_annotators"] and not page:
         raise BadInput("--name-annotators goes with --html FILE.")
-    if page and page.exists() and Path(file).exists() and page.samefile(file):
-        raise BadInput(f"{page}: the report would replace the votes. Give --html another name.")
+    check_page(page, file)
     settings = {name: options[name] for name in ("plain", "style_control", "min_seconds", "where", "by")}
-    hints = Hints(
-        unique_keys(options["map"], field="map"), options["winners"], scale=options["scale"], vouch=options["vouch"]
-    )
     with progress.on_stderr() as report_progress:
-        ranked = rank_log(file, hints, progress=report_progress, **settings)
+        ranked = rank_log(file, hints_from(options), progress=report_progress, **settings)
     report, where = ranked.report(), parse_where(options["where"])
     for note in ranked.notes:
         print(printable(note), file=sys.stderr)

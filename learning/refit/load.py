@@ -71,7 +71,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
     corrections, scope = audit.count_corrections(project), ledger.as_of_now(project)
     categories, models, annotators = Labels(), Labels(), Labels()
     judgments = _read_judgments(project, scope, categories, progress)
-    on_gold, truth = _gold_answers(scope, judgments)
+    on_gold, truth = gold_answers(scope, judgments)
 
     # Each table is read after those that point at it, so it has every row that they need.
     comparisons = read_table(
@@ -97,13 +97,13 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
     collected = ~np.isnan(judgments["answer"])
     votes = Votes(
         comparison=comparison,
-        prompt=_positions(prompt_ids, comparisons["prompt"])[comparison],
+        prompt=positions(prompt_ids, comparisons["prompt"])[comparison],
         response_a=a,
         response_b=b,
         model_a=model[a],
         model_b=model[b],
-        annotator=np.append(annotator, UNKNOWN)[_positions(voters["pk"], judgments["annotator"])],
-        cluster=_positions(np.unique(judgments["answer"][collected]).astype(np.int64), judgments["answer"]),
+        annotator=np.append(annotator, UNKNOWN)[positions(voters["pk"], judgments["annotator"])],
+        cluster=positions(np.unique(judgments["answer"][collected]).astype(np.int64), judgments["answer"]),
         category=category,
         flipped=np.nan_to_num(judgments["flipped"], nan=UNKNOWN).astype(np.int8),
         length_a=responses["size"][a],
@@ -159,19 +159,19 @@ def _in_last_answer(task: Floats, answer: Floats) -> Bools:
     return keep
 
 
-def _gold_answers(scope: Q, judgments: Table) -> tuple[Bools, Ints]:
+def gold_answers(scope: Q, judgments: Table) -> tuple[Bools, Ints]:
     """Tell for each vote whether its comparison is active gold, and the answer that it is marked against or UNKNOWN."""
     active = Gold.objects.filter(scope, is_active=True).annotate(promoted=Q(source=Gold.Source.PROMOTED))
     gold = read_table(active, {"comparison": np.int64, "direction": np.int64, "promoted": np.bool_})
     order = np.argsort(gold["comparison"])
-    place = _positions(gold["comparison"][order], judgments["comparison"])
+    place = positions(gold["comparison"][order], judgments["comparison"])
     direction, promoted = (np.append(gold[name][order], 0)[place] for name in ("direction", "promoted"))
     on_gold = place != UNKNOWN
     marked = is_marked(is_vote=judgments["purpose"] == VOTE, on_active_gold=on_gold, on_promoted_gold=promoted > 0)
     return on_gold, np.where(marked, 1 - direction, UNKNOWN)
 
 
-def _positions(ids: Ints, wanted: Ints | Floats) -> Ints:
+def positions(ids: Ints, wanted: Ints | Floats) -> Ints:
     """Return the index of each of `wanted` in the ascending `ids`, or UNKNOWN."""
     place = np.searchsorted(ids, wanted)
     return np.where(np.append(ids, UNKNOWN)[place] == wanted, place, UNKNOWN)

@@ -10,7 +10,7 @@ from django.db.models.functions import Left
 from annotations import budget
 from annotations.keys import comparison_key
 from annotations.models import Comparison, Prompt, Response
-from annotations.models.comparisons import default_priority
+from annotations.models.comparisons import REQUESTED, default_priority
 from annotations.options import CollectingOptions
 from learning.encoder.encoders import LEXICAL, Vectors, load_encoder, pin
 from learning.options import SelectionOptions
@@ -124,7 +124,9 @@ def _store_batch(job: JobContext, batch: dict[int, tuple[float, str]]) -> None:
     rows: list[tuple[Any, ...]] = []
     last = Comparison.objects.filter(project=job.project, priority__gt=0)
     for pk, key, priority, reason in last.values_list("pk", "key", "priority", "queue_reason"):
-        if (wanted := batch.pop(pk, (default_priority(key), ""))) != (priority, reason):
+        if reason == REQUESTED:
+            batch.pop(pk, None)
+        elif (wanted := batch.pop(pk, (default_priority(key), ""))) != (priority, reason):
             rows.append((*wanted, pk))
     rows += [(*wanted, pk) for pk, wanted in batch.items()]
     # In key order, like every other writer that locks several comparisons.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from django.db.models import F, QuerySet
 
 from annotations.models import Comparison
+from annotations.models.comparisons import REQUESTED, in_focus
 from annotations.options import CollectingOptions
 from learning.stats.selection.strategies import REASONS
 from learning.stats.votes import Floats, Ints
@@ -13,6 +14,7 @@ from tiebreak.projects.models import Project
 
 SHUFFLED, UNSETTLED = "shuffled", "unsettled"
 EXPLANATIONS = REASONS | {
+    REQUESTED: "A curator asked for votes between its two models",
     SHUFFLED: "It waits behind the chosen batch, in shuffled order",
     UNSETTLED: "Its votes do not settle it yet, so it wants one more",
 }
@@ -28,14 +30,15 @@ def waiting(project: Project) -> QuerySet[Comparison]:
 
 def queued(project: Project) -> QuerySet[Comparison]:
     """Return the waiting comparisons with their texts, in the order in which they are served."""
-    return waiting(project).select_related("prompt", "response_a", "response_b").order_by("-priority", "pk")
+    served = waiting(project).filter(in_focus(project.pk))
+    return served.select_related("prompt", "response_a", "response_b").order_by("-priority", "pk")
 
 
 def reason_for(project: Project, comparison: Comparison) -> str:
     """Return why a comparison that wants votes is queued, as a key of `EXPLANATIONS`."""
     if comparison.votes >= CollectingOptions.of(project).overlap:
         return UNSETTLED
-    return comparison.queue_reason if comparison.queue_reason in REASONS else SHUFFLED
+    return comparison.queue_reason if comparison.queue_reason in EXPLANATIONS else SHUFFLED
 
 
 def register_prior(source: Prior) -> Prior:

@@ -145,6 +145,11 @@ def omission_codes(votes: Votes, **holds: Bools) -> NDArray[np.int8]:
     return np.asarray(codes * (votes.purpose == VOTE), np.int8)
 
 
+def plain_omissions(omitted: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Keep only the reasons that hold for a plain count too, which are those up to gold."""
+    return np.asarray(omitted * (omitted <= OMISSION_CODES["gold"]), np.int8)
+
+
 def count_omissions(votes: Votes, omitted: NDArray[np.int8]) -> list[Omission]:
     """Return each reason that left votes out, the commonest first."""
     counts = sum_by(omitted.astype(np.int64), votes.count, len(OMISSION_REASONS) + 1)[1:].astype(int).tolist()

@@ -11,4 +11,5 @@ urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("metrics", metrics, name="metrics"),
     path("", include("annotations.pages.urls")),
+    path("", include("learning.compare.links")),
 ]

@@ -29,7 +29,18 @@ from learning.stats.ranking.standings import (
     WinRates,
     empty_board,
 )
-from learning.stats.votes import OMISSION_CODES, UNKNOWN, VOTE, Floats, Ints, Votes, are_rivals, count_omissions, sum_by
+from learning.stats.votes import (
+    OMISSION_CODES,
+    UNKNOWN,
+    VOTE,
+    Floats,
+    Ints,
+    Votes,
+    are_rivals,
+    count_omissions,
+    plain_omissions,
+    sum_by,
+)
 from tiebreak.errors import BadInput
 
 # Far finer than any interval, and coarse enough that equal records give equal scores.
@@ -39,8 +50,6 @@ MODELS_IN_VERDICT = 3
 BOUND_STEP = 1.1
 # A warning names this many models that are not ranked.
 MODELS_NAMED = 5
-# A plain ranking leaves out only what comes up to this reason.
-LAST_PLAIN_OMISSION = OMISSION_CODES["gold"]
 FEW_PROMPTS = 30
 FEW_PROMPTS_OF_A_MODEL = 5
 # Past these, the gap is too small for an estimate of what it would take to mean anything.
@@ -74,7 +83,7 @@ def add_omissions(
     """Add to a board which of `votes` it leaves out and why, and warn of the models that are missing as a result."""
     if omitted is None and board["votes"] == votes.count.sum():
         return {**board, "left_out": []}
-    omitted = np.zeros(len(votes), np.int8) if omitted is None else omitted * ~(plain & (omitted > LAST_PLAIN_OMISSION))
+    omitted = np.zeros(len(votes), np.int8) if omitted is None else plain_omissions(omitted) if plain else omitted
     unranked = (omitted == 0) & (votes.purpose == VOTE) & ~are_rivals(votes.model_a, votes.model_b)
     omitted = np.where(unranked, OMISSION_CODES["no_rivals"], omitted).astype(np.int8)
     left_out = count_omissions(votes, omitted)

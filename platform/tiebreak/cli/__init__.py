@@ -6,6 +6,7 @@ from importlib import import_module
 
 # These start without Django. Each module has `main(arguments)`.
 STANDALONE = {"doctor": "tiebreak.monitoring.doctor", "rank": "learning.offline.command"}
+COMPARE_ON_FILE = "learning.compare.command"
 PACKAGES = ("tiebreak", "annotations", "learning", "routing")
 
 
@@ -28,6 +29,8 @@ def _dispatch(arguments: list[str]) -> None:
         print(_overview())
     elif arguments[0] in STANDALONE:
         import_module(STANDALONE[arguments[0]]).main(arguments[1:])
+    elif arguments[0] == "compare" and any(one.partition("=")[0] == "--file" for one in arguments):
+        import_module(COMPARE_ON_FILE).main(arguments[1:])
     else:
         _run_with_django(["help"] if arguments in (["help", "--all"], ["--help", "--all"]) else arguments)
 

@@ -44,6 +44,7 @@ INSTALLED_APPS = [
     "annotations.splits",
     "learning",
     "learning.ranking",
+    "learning.compare",
     "learning.trust",
     "learning.selection",
     "learning.encoder",

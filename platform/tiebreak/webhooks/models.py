@@ -17,6 +17,7 @@ TEST = "webhook.test"
 
 class Event(models.TextChoices):
     STUDY_FINISHED = "study.finished", "Study finished"
+    COMPARE_DECIDED = "compare.decided", "Comparison of two models decided"
     ANNOTATOR_FLAGGED = "annotator.flagged", "Annotator flagged"
     VERSION_SWAPPED = "version.swapped", "Version swapped"
 

@@ -1,0 +1,85 @@
+"""The votes cast between two models, as a file and a project alike give them to the engine."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annotations.slices import Slicer
+from learning.stats.compare import Sample
+from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes
+from tiebreak.chat import plain_text
+
+
+class Exchange(NamedTuple):
+    """The texts behind a vote."""
+
+    prompt: str
+    response_a: str
+    response_b: str
+    reason: str
+    # Positive for A. `a_on_left` is None if it is unknown.
+    preference: int
+    a_on_left: bool | None
+
+    @classmethod
+    def of(
+        cls,
+        prompt: Sequence[str],
+        first: Sequence[str],
+        second: Sequence[str],
+        vote: Sequence[Any],
+        *,
+        a_is_first: bool,
+    ) -> Self:
+        """Turn a vote as it is stored so that A comes first.
+
+        `prompt` is its text and chat, each response its text and calls, and `vote` its preference, flipped and reason.
+        """
+        (text, chat), (preference, flipped, reason) = prompt, vote
+        asked = "\n\n".join(f"{one['role'].title()}: {plain_text(one)}" for one in json.loads(chat)) if chat else text
+        a, b = ("\n".join(filter(None, one)) for one in ((first, second) if a_is_first else (second, first)))
+        a_on_left = None if flipped is None else bool(flipped != a_is_first)
+        return cls(asked, a, b, reason, preference if a_is_first else -preference, a_on_left)
+
+
+# Given the ids of votes, it returns those that still stand and have texts.
+ReadTexts = Callable[[Sequence[int]], dict[int, Exchange]]
+
+
+@dataclass(frozen=True, eq=False)
+class DirectVotes:
+    """Each array has an entry for each vote, and a positive preference favours A."""
+
+    # Ascending. `slicer` and `read` know a vote by its id.
+    ids: Ints
+    votes: Votes
+    # The weight of each of an entry's `count` votes, and why it has none.
+    weight: Floats
+    omitted: NDArray[np.int8]
+    # The names of the annotators that are judge models.
+    judges: Collection[str]
+    has_categories: bool
+    slicer: Slicer
+    read: ReadTexts
+
+    def among(self, ids: Collection[int]) -> Self:
+        """Return those of the votes that have these ids."""
+        wanted = np.sort(np.fromiter(ids, np.int64, len(ids)))
+        at = np.searchsorted(self.ids, wanted)
+        return self.take(np.unique(at[np.append(self.ids, UNKNOWN)[at] == wanted]))
+
+    def take(self, rows: Ints | Bools) -> Self:
+        arrays = {name: getattr(self, name)[rows] for name in ("ids", "weight", "omitted")}
+        return replace(self, votes=self.votes.take(rows), **arrays)
+
+    def sample(self) -> Sample:
+        return Sample.of(self.votes.prompt, self.votes.hard_labels(), self.weight, self.votes.count)
+
+
+def weigh(votes: Votes, trust: Floats, evidence: Bools, *, plain: bool) -> Floats:
+    """Return the weight of one vote of each entry: trust times confidence, or with `plain` 1 for all evidence."""
+    return evidence.astype(np.float64) if plain else votes.trusted_counts(trust) / votes.count
