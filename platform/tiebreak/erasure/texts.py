@@ -96,7 +96,8 @@ def remove(project: Project, hits: Sequence[Hit], *, keep_rows: bool) -> None:
         if hit.is_content and not keep_rows:
             doomed[hit.place.model].add(hit.pk)
         elif hit.copy:
-            retraction.rewrite_copy(hit.copy, hit.row | changes)
+            # Only these columns, since another place may have changed others of the same row.
+            retraction.change_copy(hit.place.model, hit.copy, changes)
         else:
             hit.place.model._base_manager.filter(pk=hit.pk).update(**changes)
     for model, ids in doomed.items():
