@@ -120,6 +120,9 @@ def _prepare_merge(model: type[Imported], rows: Sequence[StoredRow], merged: Map
     batches = _column_by_id(model, list(merged.values()), "batch")
     adopted = [(row["batch_id"], merged[row["id"]]) for row in rows if batches[merged[row["id"]]] is None]
     bulk.update(model, ["batch"], adopted)
+    metadata = _column_by_id(model, list(merged.values()), "metadata")
+    described = [(row["metadata"], merged[row["id"]]) for row in rows if row["metadata"]]
+    bulk.update(model, ["metadata"], [(said, pk) for said, pk in described if not metadata[pk]])
     if model is Prompt:
         Prompt.objects.filter(pk__in=[merged[row["id"]] for row in rows if row["is_pool"]]).update(is_pool=True)
     if model is not Comparison or not rows:

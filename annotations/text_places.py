@@ -27,12 +27,17 @@ VOTES = Place(
     Judgment, "votes", remarks=["reason", "metadata", "external_id", "category"], as_json=METADATA, theirs=METADATA
 )
 COMPARISONS = Place(Comparison, "comparisons", remarks=["metadata", "external_id"], as_json=METADATA, theirs=METADATA)
+# Apart from the texts, since erasing one prompt spares the other prompts' and the responses' texts, but no metadata.
+PROMPT_METADATA = Place(Prompt, "prompts' metadata", remarks=METADATA, as_json=METADATA, theirs=METADATA)
+RESPONSE_METADATA = Place(Response, "responses' metadata", remarks=METADATA, as_json=METADATA, theirs=METADATA)
 GOLD = Place(Gold, "gold explanations", remarks=["explanation"])
 register(
     PROMPTS,
     RESPONSES,
     VOTES,
     COMPARISONS,
+    PROMPT_METADATA,
+    RESPONSE_METADATA,
     GOLD,
     Place(Assignment, "reasons for skipping", remarks=["skip_reason"], project_path="annotator__project"),
 )

@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import combinations
 from typing import Any, Protocol, TypeVar
 
+from annotations.formats.metadata import without_voter
 from annotations.keys import comparison_key, content_key, prompt_key, response_keys
 from annotations.votes import PURPOSES, STRONGEST, WINNERS, Purpose, direction_of
 from tiebreak import chat, values
@@ -31,6 +32,8 @@ MAX_COUNT = 10**9
 MAX_POOL = 10_000
 # A pool of up to this many responses starts with all its pairs; a larger one with a ring of them.
 SMALL_POOL = 4
+# A shape sets this in a vote that it made from a pool, whose metadata is then the responses' too.
+FROM_POOL = "from_pool"
 
 
 class Keyed(Protocol):
@@ -58,6 +61,7 @@ class PromptRow(Spooled):
     external_id: str
     category: str
     tools: str = ""
+    metadata: str = ""
 
 
 @dataclass
@@ -71,6 +75,7 @@ class ResponseRow(Spooled):
     # The name in the file, before any correction.
     given_model: str = ""
     steps: str = ""
+    metadata: str = ""
 
     def keys_as(self, prompt: str, model: str) -> tuple[str, int]:
         """Return its key and its text's hash, as this model's response to the prompt with this key."""
@@ -187,7 +192,10 @@ def parse_row(record: dict[str, Any]) -> Row:
     if vote is None and not any(response.text or response.tool_calls or response.steps for response in responses):
         raise BadInput("the row has no vote and both responses are empty, so there is nothing to compare")
     pairs = {comparison_key(a.key, b.key): (a, b) for a, b in starting_pairs(responses)}
-    metadata = "" if values.is_blank(record.get("metadata")) else chat.to_json(record["metadata"])
+    metadata = parse_metadata(record)
+    if metadata and vote and record.get(FROM_POOL):
+        for response in responses:
+            response.metadata = without_voter(metadata, vote.annotator)
     row = Row(prompt, responses, pairs, vote, values.label(record, "id"), metadata)
     # Only in the shape that the export writes: other files use a column of this name for other things.
     gold = record.get("gold")
@@ -198,6 +206,10 @@ def parse_row(record: dict[str, Any]) -> Row:
             row, GoldRow(direction, values.text(gold, "explanation") or "", source, gold.get("active") is not False)
         )
     return row
+
+
+def parse_metadata(record: dict[str, Any]) -> str:
+    return "" if values.is_blank(given := record.get("metadata")) else chat.to_json(given)
 
 
 def parse_gold_row(record: dict[str, Any]) -> Row:

@@ -7,8 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from annotations.formats import scores
-from annotations.formats.rows import PromptRow, ResponseRow, Row, VoteRow, parse_prompt, parse_response, parse_vote
+from annotations.formats import metadata, scores
+from annotations.formats.rows import (
+    PromptRow,
+    ResponseRow,
+    Row,
+    VoteRow,
+    parse_metadata,
+    parse_prompt,
+    parse_response,
+    parse_vote,
+)
 from annotations.formats.spellings import RESPELLED_PROMPT, plain_prompt
 from annotations.keys import comparison_key, content_key
 from annotations.votes import WINNERS
@@ -44,14 +53,17 @@ def parse_single_response(record: dict[str, Any]) -> SingleResponse:
     if record["response"] is None and merit is None:
         if values.label(record, "model") or not prompt.has_text:
             raise BadInput('the row has neither a response nor a score; an empty response is ""')
+        prompt.metadata = parse_metadata(record)
         return SingleResponse(prompt, [], {}, None, "", "", content=content_key(prompt.key, prompt.external_id))
     response = parse_response(record, "response", "model", prompt)
-    single = SingleResponse(prompt, [response], {}, None, "", "", content=response.key, merit=merit)
+    single = SingleResponse(prompt, [response], {}, None, "", parse_metadata(record), content=response.key, merit=merit)
     if merit is not None:
         voter = {name: record.get(name) for name in ("annotator", "annotator_kind")}
         single.ballot = ballot = parse_vote({**voter, "winner": "tie", "shown_left": "unknown"})
         assert ballot is not None
         single.content = content_key(response.key, repr(merit), ballot.annotator)
+    voter_name = single.ballot.annotator if single.ballot else str(record.get("annotator") or "")
+    response.metadata = single.metadata and metadata.without_voter(single.metadata, voter_name)
     return single
 
 
@@ -109,7 +121,22 @@ class ResponseSpool:
                 single.prompt.text, single.prompt.chat = first.text, first.chat
                 single.rekey()
                 self.notes[RESPELLED_PROMPT] += 1
+            _share_metadata(singles)
             yield singles
+
+
+def _share_metadata(singles: Sequence[SingleResponse]) -> None:
+    """Give all of one prompt's rows its metadata, and each response what all its own rows agree on."""
+    of_prompt = next((one.prompt.metadata for one in singles if one.prompt.metadata), "")
+    copies: dict[str, list[ResponseRow]] = defaultdict(list)
+    for single in singles:
+        single.prompt.metadata = of_prompt
+        for response in single.responses:
+            copies[response.key].append(response)
+    for same in (same for same in copies.values() if same[1:]):
+        agreed = metadata.common(one.metadata for one in same)
+        for response in same:
+            response.metadata = agreed
 
 
 def votes_among(singles: Sequence[SingleResponse]) -> Iterator[Row]:
@@ -122,6 +149,10 @@ def votes_among(singles: Sequence[SingleResponse]) -> Iterator[Row]:
         prompt, ballot = scored[0].prompt, scored[0].ballot
         assert ballot is not None
         responses: dict[str, ResponseRow] = {one.responses[0].key: one.responses[0] for one in scored}
+        rows = defaultdict(list)
+        for one in scored:
+            rows[one.responses[0].key].append(one.metadata)
+        said = {key: metadata.common(each) if each[1:] else each[0] for key, each in rows.items()}
         try:
             found = list(scores.pairwise_verdicts((one.responses[0].key, one.merit or 0) for one in scored))
         except BadInput as error:
@@ -130,4 +161,5 @@ def votes_among(singles: Sequence[SingleResponse]) -> Iterator[Row]:
             # Copies, since corrections change a row in place.
             a, b = replace(responses[first]), replace(responses[second])
             vote = replace(ballot, preference=WINNERS[winner])
-            yield Row(replace(prompt), [a, b], {comparison_key(a.key, b.key): (a, b)}, vote, "", "")
+            about = metadata.for_comparison(prompt.metadata, said[first], said[second])
+            yield Row(replace(prompt), [a, b], {comparison_key(a.key, b.key): (a, b)}, vote, "", about)

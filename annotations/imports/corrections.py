@@ -139,6 +139,8 @@ def _parts(row: Row) -> Iterator[tuple[Place, Any]]:
     """Yield the parts of a row, each with the place whose columns it has."""
     yield text_places.PROMPTS, row.prompt
     yield from ((text_places.RESPONSES, one) for one in row.responses)
+    yield text_places.PROMPT_METADATA, row.prompt
+    yield from ((text_places.RESPONSE_METADATA, one) for one in row.responses)
     yield text_places.COMPARISONS, row
     if row.vote:
         yield text_places.VOTES, row.vote

@@ -7,6 +7,7 @@ from typing import Any
 from annotations import demand
 from annotations.blinding import names_itself
 from annotations.formats.identity import Claims, Repeats, short
+from annotations.formats.metadata import for_comparison
 from annotations.formats.rows import FIELDS, Row
 from annotations.formats.shapes import detect
 from annotations.imports import duplicates
@@ -232,8 +233,8 @@ class PairImporter(Importer[Row]):
         new: dict[str, tuple[Any, ...]] = {}
         for prompt in (row.prompt for row in rows):
             said = (prompt.text, prompt.chat, prompt.tools, prompt.has_text)
-            new.setdefault(prompt.key, (prompt.key, *said, prompt.external_id, prompt.category))
-        columns = ["key", "text", "chat", "tools", "has_text", "external_id", "category"]
+            new.setdefault(prompt.key, (prompt.key, *said, prompt.external_id, prompt.category, prompt.metadata))
+        columns = ["key", "text", "chat", "tools", "has_text", "external_id", "category", "metadata"]
         stored = Prompt.ids_by_identity(self.project, new)
         prompts = stored | _insert(Prompt, columns, new, stored, batch)
         # A new prompt has no responses or comparisons to look for.
@@ -250,17 +251,33 @@ class PairImporter(Importer[Row]):
                 one.has_text,
                 one.text_hash,
                 len(one.text) + len(one.tool_calls),
+                one.metadata,
             )
             for row in rows
             for one in row.responses
         }
-        columns = ["key", "prompt", "model", "text", "tool_calls", "steps", "has_text", "text_hash", "length"]
+        columns = [
+            "key",
+            "prompt",
+            "model",
+            "text",
+            "tool_calls",
+            "steps",
+            "has_text",
+            "text_hash",
+            "length",
+            "metadata",
+        ]
         responses = Response.ids_by_identity(self.project, {one.key for row in again for one in row.responses})
         responses |= _insert(Response, columns, new, responses, batch)
         overlap, new = CollectingOptions.of(self.project).overlap, {}
         for row in rows:
-            labels = ("", "") if row.vote else (row.external_id, row.metadata)
             for key, (a, b) in row.pairs.items():
+                labels = (
+                    ("", for_comparison(row.prompt.metadata, a.metadata, b.metadata))
+                    if row.vote
+                    else (row.external_id, row.metadata)
+                )
                 askable = row.prompt.has_text and a.has_text and a.key != b.key
                 ids = (prompts[row.prompt.key], responses[a.key], responses[b.key])
                 new.setdefault(key, (key, *ids, askable, overlap * askable, default_priority(key), *labels))

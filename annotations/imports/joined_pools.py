@@ -6,12 +6,13 @@ they belong to no import, and go when either response does.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from annotations import demand
 from annotations.formats.rows import starting_pairs
+from annotations.inherited_metadata import metadata_for_pairs
 from annotations.keys import comparison_key
 from annotations.models import Comparison, Prompt, Response
 from annotations.models.comparisons import default_priority
@@ -82,10 +83,12 @@ def _wanted(members: QuerySet[Response]) -> dict[str, tuple[int, int, int]]:
 def _insert_missing(batch: Import, wanted: dict[str, tuple[int, int, int]], *, owner: Import | None) -> list[str]:
     project = batch.project
     stored = Comparison.ids_by_identity(project, wanted)
-    new: list[Any] = [(key, *ids, default_priority(key)) for key, ids in wanted.items() if key not in stored]
-    columns = ("key", "prompt", "response_a", "response_b", "priority")
+    missing = [key for key in wanted if key not in stored]
+    inherited = metadata_for_pairs([wanted[key][1:] for key in missing])
+    new = [(key, *wanted[key], default_priority(key), about) for key, about in zip(missing, inherited, strict=True)]
+    columns = ("key", "prompt", "response_a", "response_b", "priority", "metadata")
     bulk.insert(Comparison, columns, new, project=project, batch=owner, wanted=CollectingOptions.of(project).overlap)
-    return [key for key, *_ in new]
+    return missing
 
 
 # In `Provenance`, this table's rows are the prompts that an import brought as pools.

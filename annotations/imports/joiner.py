@@ -81,6 +81,7 @@ class PoolJoiner:
 
     def _store(self, pools: list[list[SingleResponse]], batch: Import | None) -> int:
         importer = self.importer
+        self._recall_metadata(pools)
         # Before the rows are corrected, since a vote's key comes from the file's own names and texts.
         votes = [importer.checked(row) for pool in pools for row in self._votes(pool)]
         singles = [single for pool in pools for single in pool if self._survives_corrections(single)]
@@ -107,6 +108,14 @@ class PoolJoiner:
                 provenance.record(batch, POOL, prompts)
                 joined_pools.join_hidden(batch, prompts)
         return len(new)
+
+    def _recall_metadata(self, pools: list[list[SingleResponse]]) -> None:
+        """Give the prompts the metadata that an earlier import's file of questions had for them."""
+        keys = [pool[0].prompt.key for pool in pools]
+        stored = Prompt.objects.filter(project=self.importer.project.pk, key__in=keys).exclude(metadata="")
+        if found := dict(stored.values_list("key", "metadata")):
+            for prompt in (single.prompt for pool in pools for single in pool):
+                prompt.metadata = found.get(prompt.key, prompt.metadata)
 
     def _votes(self, pool: list[SingleResponse]) -> Iterator[Row]:
         if unplaced := next((one for one in pool if one.lacks_prompt and one.merit is None), None):

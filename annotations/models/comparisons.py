@@ -36,6 +36,8 @@ class Prompt(Imported):
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
     category = models.CharField(max_length=LABEL_LENGTH, blank=True)
     is_pool = models.BooleanField(default=False, editable=False, help_text="Any two of its responses may be compared.")
+    # JSON, from a file of questions. It passes to the comparisons that are made of its responses.
+    metadata = models.TextField(blank=True)
 
     plural = "prompts"
 
@@ -75,6 +77,8 @@ class Response(Imported):
     text = models.TextField(blank=True)
     # JSON: all its messages, if there are several, or reasoning, or a refusal. The two above then summarise them.
     steps = models.TextField(blank=True)
+    # JSON, from a row of one response or a scored pool. What two responses agree on passes to their comparison.
+    metadata = models.TextField(blank=True)
 
     plural = "responses"
 

@@ -35,7 +35,7 @@ def sourced_samples(project: Project) -> Iterator[tuple[int | None, Sample]]:
         for pk, key, body in page:
             yield from ((pk, sample) for sample in Transcript.loads(body).samples(key))
     # An import leaves a row's metadata with its vote, if it has one.
-    votes = Judgment.objects.filter(comparison=OuterRef("comparison"), metadata__contains='"tools"').order_by("pk")
+    votes = Judgment.objects.filter(comparison=OuterRef("comparison"), metadata__contains='"tools":').order_by("pk")
     own = NullIf("comparison__metadata", Value(""), output_field=TextField())
     pairs = _pairs(project).annotate(metadata=Coalesce(Subquery(votes.values("metadata")[:1]), own))
     for page in bulk.pages(pairs, "metadata", *PAIR_FIELDS, *RESPONSE_FIELDS, size=PAGE_SIZE):

@@ -1,7 +1,7 @@
 """Argilla's exports: a record's fields, and each person's answers to its questions."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -63,7 +63,8 @@ class Argilla(ToolRecord):
         return {name: value for name, value in record.items() if "." not in name and name not in BOOKKEEPING}
 
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
-        row = {"id": record.get("id"), "metadata": record.get("metadata") or None} | row
+        metadata = record.get("metadata") if self.keeps_metadata else None
+        row = {"id": record.get("id"), "metadata": metadata or None} | row
         answers = {name: list(self._submitted(given, name)) for name, given in _questions(record).items()}
         question = self._deciding(answers, row)
         if unknown := sum(not one.get("status") for one in answers.get(question, [])):
@@ -140,6 +141,9 @@ class Argilla(ToolRecord):
 
     def _listed(self) -> str:
         return f"The questions are: {join_names(self.questions)}."
+
+    def read_by_rows(self) -> Collection[str]:
+        return self.ranked
 
     def unread(self) -> list[str]:
         return [*(name for name in super().unread() if name not in self.ranked), *self.unused]

@@ -82,6 +82,10 @@ class ChosenRejected(Table):
         vote = {"winner": "a", "shown_left": "unknown"} | self._graded(row)
         return [sides | row | vote | {"prompt": prompt, "response_a": a, "response_b": b}]
 
+    def key_of(self, column: str) -> str:
+        # Our `reward` export works it out from the votes.
+        return "" if column == "margin" else super().key_of(column)
+
     def _graded(self, row: Fields) -> Fields:
         """Return what the row's scores add to its vote. They may be on any scale, so only their ratio is used."""
         if "chosen_score" not in row:

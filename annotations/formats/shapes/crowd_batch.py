@@ -21,6 +21,15 @@ GROUPS = {
 }
 # The fields that are part of a vote's identity without being part of what was voted on.
 IDENTIFYING = ("prompt_id", "id", "time", "annotator")
+# The platforms' own columns, which say nothing of what was compared: Mechanical Turk's, and the starts of Toloka's.
+HOUSEKEEPING = {
+    *("HITId", "HITTypeId", "Title", "Description", "Keywords", "Reward", "CreationTime", "MaxAssignments"),
+    *("RequesterAnnotation", "AssignmentDurationInSeconds", "AutoApprovalDelayInSeconds", "Expiration"),
+    *("NumberOfSimilarHITs", "LifetimeInSeconds", "AcceptTime", "SubmitTime", "AutoApprovalTime", "ApprovalTime"),
+    *("RejectionTime", "RequesterFeedback", "WorkTimeInSeconds", "LifetimeApprovalRate", "Last30DaysApprovalRate"),
+    *("Last7DaysApprovalRate", "Approve", "Reject", FORM),
+}
+HOUSEKEEPING_GROUPS = (*RECORDED, "GOLDEN:", "HINT:", "ACCEPT:", "TASK:")
 NOT_VOTES = {
     "rejected": "Rejected assignments are not votes",
     **dict.fromkeys(("skipped", "expired"), "Skipped or expired assignments are not votes"),
@@ -75,6 +84,14 @@ class CrowdBatch(Flat):
     def unread(self) -> list[str]:
         read = tuple(f"{name}." for name in (*self.columns.values(), *self.voters) if name.startswith("Answer"))
         return [name for name in super().unread() if name not in self.statuses and not name.startswith(read)]
+
+    def key_of(self, column: str) -> str:
+        is_option = column.startswith(ANSWERED) and column.removesuffix(".on").rpartition(".")[0] in self.known
+        if is_option or column in HOUSEKEEPING or column.startswith(HOUSEKEEPING_GROUPS):
+            return ""
+        # An input is named as it was in the requester's own file, unless another column has that name.
+        own = next((column.removeprefix(start) for start in SHOWN if column.startswith(start)), column)
+        return super().key_of(column if own in self.known else own)
 
     def rows(self, record: Fields) -> Sequence[Fields]:
         statuses = [values.label(record, name).lower() for name in self.statuses]

@@ -21,7 +21,7 @@ from tiebreak import values
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Fields, Hints, Sample, follow_path, join_names
 
-KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind", "tools", "images")
+KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind", "tools", "images", "metadata")
 # A file is taken for prompts only if it has nothing else, since any other column may be a response.
 BESIDE_A_PROMPT = {
     "id",

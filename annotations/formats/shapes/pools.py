@@ -2,7 +2,7 @@
 
 import json
 from ast import literal_eval
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -10,6 +10,7 @@ from typing import Any
 
 from annotations.formats import scores
 from annotations.formats.columns import find_layout
+from annotations.formats.rows import FROM_POOL
 from annotations.formats.scores import (
     KINDS,
     MODELS,
@@ -94,7 +95,7 @@ class Pools(Flat):
             if member["text"] is not None or not texts:
                 distinct[name := repr((member["text"], member["model"]))] = member
                 scored += [] if merit is None else [(name, merit)]
-        voter = {"shown_left": row.get("shown_left") or "unknown", "preference": None}
+        voter = {"shown_left": row.get("shown_left") or "unknown", "preference": None, FROM_POOL: True}
         rows = [
             row | voter | _side("a", distinct[a]) | _side("b", distinct[b]) | {"winner": winner}
             for a, b, winner in scores.pairwise_verdicts(scored)
@@ -161,6 +162,9 @@ class Pools(Flat):
             raise BadInput(f"{shorten(column)} has {len(found):,} entries for {size:,} responses")
         self.beside[field] = column
         return found
+
+    def read_by_rows(self) -> Collection[str]:
+        return self.beside.values()
 
     def unread(self) -> list[str]:
         names = (*super().unread(), *(f"{self.columns['responses']}[].{key}" for key in self.unused))

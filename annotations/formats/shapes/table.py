@@ -1,6 +1,6 @@
-"""The base of every shape: finding columns, building the prompt, and noting what is left unread."""
+"""The base of every shape: finding columns, building the prompt, and keeping what is left unread."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from shlex import quote
@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 import orjson
 
-from annotations.formats.columns import LOG_FIELDS, complete, find_layout, restate
+from annotations.formats.columns import LOG_FIELDS, complete, find_layout, names_for, restate
 from annotations.formats.shapes import conversations
+from annotations.formats.shapes.extras import PERSONAL, Extras, merged
 from annotations.formats.verdicts import Winners
 from tiebreak import chat, values
 from tiebreak.errors import BadInput
@@ -17,7 +18,7 @@ from tiebreak.files.shapes import CAUSE_COLUMN, Fields, Hints, Sample, Shape, fi
 
 MAX_COLUMNS = 10_000
 # Our exports add these, and an import works them out afresh.
-DERIVED = {"quality", "weight", CAUSE_COLUMN}
+DERIVED = {"quality", "weight", "comparison_id", CAUSE_COLUMN}
 SIDES = (("response_a", "response_b"), ("model_a", "model_b"))
 CRITERION_COLUMNS = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
 JUDGE_COLUMNS = ("judgemodel", "judgemodelname")
@@ -40,6 +41,7 @@ class Table(Shape):
         if "tools" not in hints.mapping and _misnames_tools(sample):
             hints = replace(hints, mapping={**hints.mapping, "tools": ""})
         self.hints, self.cells = hints, sample.cells
+        self.extras, self.keeps_metadata = Extras(self.notes), hints.mapping.get("metadata") != ""
         # Grows by each later record that brings something new.
         self.examples = [self.view(record) for record in sample.records]
         self.names = Sample(self.examples).names
@@ -99,6 +101,7 @@ class Table(Shape):
         more = {name: column for name, column in self.more_columns().items() if name not in barred}
         self.columns = restate(more | self.columns, self.winners, self.hints.mapping)
         self.winners = self.winners.beside(self.columns)
+        self._keys: dict[str, str] | None = None
 
     def more_columns(self) -> dict[str, str]:
         """Return the columns of fields that only this shape knows how to find."""
@@ -147,7 +150,44 @@ class Table(Shape):
             decode_cells(row)
         if "input" in row or "system" in row or "history" in row:
             row["prompt"] = conversations.whole_prompt(row)
-        return [self._complete(one) for one in self.expand(row, flat, record)]
+        rows = [self._complete(one) for one in self.expand(row, flat, record)]
+        if rows and self.keeps_metadata and (self.metadata_keys or "turn" in row):
+            self._add_metadata(rows, flat)
+        return rows
+
+    def _add_metadata(self, rows: Sequence[Fields], flat: Fields) -> None:
+        extras = self.extras.gather(flat, self.metadata_keys, self.read_by_rows())
+        # Without a prompt's messages to count, this is how slices know its turns.
+        if not rows[0].get("prompt") and (turn := values.label(rows[0], "turn")):
+            extras["turn"] = turn
+        if extras:
+            metadata = merged(rows[0].get("metadata"), extras)
+            for row in rows:
+                row["metadata"] = metadata
+
+    @property
+    def metadata_keys(self) -> dict[str, str]:
+        """Give the key in a row's metadata of each unread column that is kept there."""
+        if self._keys is None:
+            # The controller would take a key `tools` for definitions.
+            barred = names_for({"tools", *(name for name, column in self.hints.mapping.items() if not column)})
+            keys = {name: self.key_of(name) for name in filter(self.known.__contains__, self.unread())}
+            self._keys = {
+                name: key
+                for name, key in keys.items()
+                if self.keeps_metadata and key and (bare := values.bare(key)) not in barred
+                if not PERSONAL.fullmatch(bare)
+            }
+        return self._keys
+
+    def key_of(self, column: str) -> str:
+        """Return an unread column's key in the metadata, or nothing if it is only a tool's housekeeping."""
+        # The numbers of the rows, as pandas saves them.
+        return "" if column.startswith(("Unnamed: ", "__index_level_")) else column.strip()
+
+    def read_by_rows(self) -> Collection[str]:
+        """Return the columns that no survey finds, but that `expand` has read so far."""
+        return ()
 
     def _complete(self, row: Fields) -> Fields:
         row = complete(row, self.winners)
@@ -169,7 +209,8 @@ class Table(Shape):
         return [name for name in self.names if name not in read]
 
     def finish(self) -> list[str]:
-        return note_ignored(self.unread())
+        notes, ignored = self.extras.report(self.metadata_keys, self.unread())
+        return [*notes, *note_ignored(ignored)]
 
 
 class ToolRecord(Table):

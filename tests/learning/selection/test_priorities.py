@@ -110,6 +110,13 @@ def test_a_pool_grows_as_it_is_answered_and_ends_at_its_bound(project, load, fit
     assert not Comparison.objects.exclude(response_a__prompt=F("prompt"), response_b__prompt=F("prompt")).exists()
 
 
+def test_drawn_comparisons_have_their_pools_metadata(load, fit):
+    load([pool(8) | {"topic": "maths"}])
+    Comparison.objects.update(wanted=0)
+    assert len(fit()) == 12
+    assert set(Comparison.objects.values_list("metadata", flat=True)) == {'{"topic":"maths"}'}
+
+
 def test_nothing_is_drawn_while_an_import_is_under_way(project, load, fit):
     load([pool(8)])
     Comparison.objects.update(wanted=0)

@@ -38,10 +38,10 @@ def test_a_pair_stays_the_same_vote(load, extra):
         {"prompt": "Sides?", "responses": [{"text": "Six.", "rating": "good"}, {"text": "Five.", "rating": "bad"}]},
     ],
 )
-def test_ratings_in_words_are_listed_as_ignored(load, row):
+def test_ratings_in_words_are_listed_as_unread(load, row):
     report = load([row])
     assert (report["added"], winners()) == (1, [])
-    assert "rating" in next(note for note in report["notes"] if note.startswith("Ignored"))
+    assert "rating" in next(note for note in report["notes"] if "--map FIELD=COLUMN" in note)
 
 
 @pytest.mark.parametrize("names", [("toney", "safeer"), ("quality_rater_1", "quality_rater_2")])

@@ -57,7 +57,7 @@ def test_scores_and_ranks_become_votes_once(project, command, tmp_path, record, 
             json.dump(record, file)
     first, second = (command("import", "study", path) for _ in range(2))
     assert (first["added"], second["added"]) == (3, 0)
-    assert not [note for note in first["notes"] if "Ignored" in note]
+    assert not [note for note in first["notes"] if "--map FIELD=COLUMN" in note]
     assert results() == ORDER
     assert results("text")["Paris.", "Lyon."] == 1
     for log in (path, [record]):

@@ -229,7 +229,9 @@ def test_a_likely_vote_column_is_not_left_unread(load, vote, before):
     rows = [*map(row, range(before)), row(-1, **vote)]
     with pytest.raises(CommandError, match=f"the column '{next(iter(vote))}' seems to hold votes"):
         load(rows)
-    assert load(rows, "--map", "winner=")["notes"][0].startswith(f"Ignored columns: {next(iter(vote))}.")
+    assert load(rows, "--map", "winner=")["notes"][0].startswith(
+        f"Extra columns, taken as metadata: {next(iter(vote))}."
+    )
     assert not Judgment.objects.exists()
 
 
@@ -239,8 +241,8 @@ def test_a_column_that_first_appears_late_is_read(load):
 
 
 def test_a_misnamed_prompt_is_noted(load):
-    ignored, missing = load([{"promt": "Q", "response_a": "1", "response_b": "2", "winner": "a"}])["notes"]
-    assert ignored.startswith("Ignored columns: promt.")
+    extra, missing = load([{"promt": "Q", "response_a": "1", "response_b": "2", "winner": "a"}])["notes"]
+    assert extra == "Extra columns, taken as metadata: promt. If one is a field, read it with --map FIELD=COLUMN."
     assert missing.startswith("There is no prompt text")
 
 
