@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from annotations import demand, ledger
 from annotations.changes import REFIT, refit_lock
+from annotations.inherited_metadata import metadata_for_pairs
 from annotations.keys import comparison_key
 from annotations.models import Comparison, Focus, Response
 from annotations.models.annotators import aliases_of
@@ -194,5 +195,9 @@ def _make_missing(project: Project, a: str, b: str) -> None:
             (first_key, first), (second_key, second) = responded.values()
             key = comparison_key(first_key, second_key)
             rows.append((key, prompt, first, second, default_priority(key)))
+        inherited = metadata_for_pairs([row[2:4] for row in rows])
+        columns = ("key", "prompt", "response_a", "response_b", "priority", "metadata")
         with bulk.short_write():
-            bulk.insert(Comparison, ("key", "prompt", "response_a", "response_b", "priority"), rows, project=project)
+            bulk.insert(
+                Comparison, columns, [(*row, one) for row, one in zip(rows, inherited, strict=True)], project=project
+            )

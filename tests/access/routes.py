@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from django.core.files.base import ContentFile
 
 from access.marks import hostile, lines
-from access.world import PASSWORD
+from access.world import MODELS, PASSWORD
 from support.agent import chat
 from support.rows import row
 
@@ -76,6 +76,7 @@ LINK = {"name": NAME, "consent": TEXT, "quota": 5, "completion_code": NAME, "id_
 HOOK = {"url": "https://hooks.invalid/<x-m>", "events": ["study.finished"]}
 SIGN_IN = {"username": "rival", "password": PASSWORD}
 NEW_PASSWORD = dict.fromkeys(("password1", "password2", "new_password1", "new_password2"), "another long password")
+PAIR = {"a": MODELS[0], "b": MODELS[1]}
 SAMPLE = chat(TEXT, "find_trains")
 
 PAGES = {
@@ -91,6 +92,7 @@ PAGES = {
     ),
     "GET pages:enter": use(ANYONE, "$entry_secret", send={"PROLIFIC_PID": "<x-m>\"' x-a=1"}),
     "POST pages:enter": submit("$entry_secret", who=ANYONE, worker_id="new", agreed="on"),
+    "GET report": use(ANYONE, "$report_secret"),
     "GET pages:compare": use(VOTERS),
     "POST pages:compare": submit(who=VOTERS, assignment="$assignment", answer="2", reason=TEXT),
     "POST pages:skip": submit(who=VOTERS, assignment="$assignment", reason=TEXT),
@@ -161,6 +163,12 @@ ADMIN = {
     "POST admin:refit": Use(CURATOR, 302),
     "POST admin:vote": use(CURATOR, status=302, writes=False, to="/p/study/"),
     "GET admin:leaderboard": use(CURATOR),
+    "GET admin:compare": use(CURATOR, send=PAIR | {"by": "annotator"}, after="refit"),
+    "GET admin:compare_download": use(CURATOR, send=PAIR, after="refit"),
+    "POST admin:compare_collect": Use(CURATOR, 302, send={"action": "collect"}, query=PAIR),
+    "GET admin:report_link": use(CURATOR, send=PAIR),
+    "POST admin:report_link": Use(CURATOR, send={"days": 3}, query=PAIR),
+    "POST admin:reportlink_revoke": submit("$report_link"),
     "GET admin:decide": use(CURATOR, "exclude", query={"ids": "$annotator"}),
     "POST admin:decide": use(CURATOR, "exclude", status=302, query={"ids": "$annotator"}, send={"reason": TEXT}),
     "GET admin:undo_decision": use(CURATOR, query={"entries": "$decision"}),
@@ -247,6 +255,7 @@ MODEL_ADMINS = [
     model_admin("projects_project", add={"name": NAME, "slug": "new"}, detail=302),
     model_admin("projects_member", add="/admin/p/study/invite/", change={"role": "annotator"}),
     model_admin("projects_invite", add="/admin/p/study/invite/"),
+    model_admin("compare_reportlink"),
     model_admin("projects_token", add="/admin/p/study/token/"),
     model_admin("crowds_entrylink", add="/admin/p/study/entry-link/"),
     model_admin("feedback_snapshot", add="/admin/p/study/snapshot/"),
@@ -315,6 +324,15 @@ API = {
     "GET api:preference": use(READERS, send={"a": "$response_a", "b": "$response_b"}),
     "GET api:prompt-ranking": use(READERS, "$prompt"),
     "GET api:router-decision": use(SERVICES, "$route"),
+    "GET api:compare": use(READERS, send=PAIR, after="refit"),
+    "POST api:compare-queue": call(200, **PAIR),
+    "GET api:compare-collecting": use(READERS, after="collect"),
+    "PUT api:compare-collecting": call(200, **PAIR),
+    "DELETE api:compare-collecting": Use(CURATOR, 204, after="collect"),
+    "GET api:report-links": use(CURATOR),
+    "POST api:report-links": call(201, **PAIR),
+    "GET api:report-link": use(CURATOR, "$report_link"),
+    "DELETE api:report-link": call(204, "$report_link"),
     "POST api:members": call(201, name=NAME, role="annotator"),
     "PATCH api:member": call(200, "$member", role="curator"),
     "POST api:tokens": call(201, name=NAME, role="curator"),

@@ -71,7 +71,10 @@ def faults_of_refusal(who, key, answer):
 def leaks(who, key, answer):
     if who in READERS | SUPERUSER:
         return []
-    if who not in MEMBERS and key.split()[1] not in LINKS:
+    if key == "GET report":
+        # Its holder is meant to see the two models.
+        secret = HIDDEN.pattern.replace("mdl|", "")
+    elif who not in MEMBERS and key.split()[1] not in LINKS:
         secret = MARK
     else:
         # The round explains its own gold, once that is answered.

@@ -15,9 +15,13 @@ from django.test import Client
 from django.urls import get_resolver, reverse
 
 from access.routes import VOTERS
+from access.world import MODELS
+from annotations.changes import refit_if_stale
 from annotations.leasing import annotator_for, lease_next
 from annotations.models import Assignment
 from annotations.voting import Vote, cast_vote
+from learning.compare.collecting import start_collecting
+from learning.compare.engine.question import Question
 from learning.ranking.models import Fit
 from tiebreak.projects.configuration import configure, describe, find_project
 from tiebreak.projects.models import Member, Project
@@ -166,7 +170,17 @@ def _fill_settings(world, who, use):
     return replace(use, send=present | use.send | {"guidelines": ""})
 
 
+def _refit(world, who, use):
+    refit_if_stale(find_project("study"))
+
+
+def _collect(world, who, use):
+    start_collecting(find_project("study"), Question(*MODELS[:2]), actor="test")
+
+
 PREPARATIONS = {
+    "refit": _refit,
+    "collect": _collect,
     "vote": _vote,
     "qualify": _qualify,
     "join": _join,

@@ -15,6 +15,8 @@ from annotations.crowds.entry import admit, create_link
 from annotations.leasing import annotator_for, lease_next
 from annotations.models import Annotator, Comparison, Gold, Judgment
 from annotations.voting import Vote, cast_vote, skip
+from learning.compare import links
+from learning.compare.engine.question import Question
 from learning.feedback import categories, reliability, rules
 from learning.feedback.decisions import choose
 from learning.versions.models import ModelVersion
@@ -188,6 +190,9 @@ def _people(world, project, ids):
     worker = admit(link, hostile("worker"), hostile(), hostile())
     sign_in(world, "worker", worker.member.user)
     ids.invite, ids.link = invite.pk, link.pk
+    question = Question(*MODELS[:2], by=["annotator", "category"])
+    shared, ids.report_secret = links.create_link(project, question, days=1, texts=False, actor=ACTOR)
+    ids.report_link = shared.pk
 
 
 def _feedback(project, ids):

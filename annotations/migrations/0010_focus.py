@@ -7,7 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("annotations", "0008_spending"),
+        ("annotations", "0009_metadata_of_pools"),
         ("projects", "0003_viewers"),
     ]
 
