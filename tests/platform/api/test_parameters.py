@@ -43,7 +43,8 @@ def test_every_route_refuses_an_unknown_parameter_and_lists_those_of_its_schema(
 
 def test_every_route_refuses_a_repeated_parameter(curator, operations):
     for method, url, parameters in operations:
-        for name in parameters.keys() - {"map", *["quality"] * url.endswith("export/")}:
+        lists = {name for name, one in parameters.items() if one["schema"].get("type") == "array"}
+        for name in parameters.keys() - lists - {"map"}:
             answer = curator.generic(method.upper(), f"{url}?{name}=1&{name}=2")
             assert "more than once" in answer.json()[name][0], (url, name)
 
