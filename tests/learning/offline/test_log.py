@@ -75,7 +75,9 @@ def test_a_tie_beside_a_chosen_response_is_no_win(load):
 @pytest.mark.parametrize("more", ["prompt", "input"])
 def test_rank_names_the_columns_that_it_ignores(command, table, capsys, more):
     report = command("rank", table(f"model_a,model_b,winner,Evaluator,Votes,n,{more}\nx,y,a,annotator-1,9,9,Q\n"))
-    assert report["notes"] == ["Ignored columns: Votes, n. Read one with --map FIELD=COLUMN."]
+    assert report["notes"] == [
+        "Extra columns, taken as metadata: Votes, n. If one is a field, read it with --map FIELD=COLUMN."
+    ]
     assert report["notes"][0] in capsys.readouterr().err
     assert report["annotators"][0]["name"] == "annotator-1"
 
