@@ -13,6 +13,7 @@ from typing import Any
 
 import orjson
 
+from annotations.formats.metadata import without_voter
 from tiebreak.chat import plain_text
 from tiebreak.errors import BadInput, unknown_name
 from tiebreak.text import shorten
@@ -70,9 +71,10 @@ class Slicer(ABC):
         """Yield each vote's id with its facts, once or more. `field` is one of FIELDS, or "metadata".
 
         category, annotator, import: the value, which is None or empty if there is none.
-        metadata: that of the comparison and that of the vote, as JSON or empty.
+        metadata: that of the comparison, of the vote, and of the first vote on the comparison, as JSON or empty. The
+            last is given only for a ruling, and for a vote on texts that has none of its own.
         length: the characters in the prompt's `text` or None, and its `chat`.
-        turns: the same two, and then the two of metadata, where a log without texts has its column `turn`.
+        turns: the same two, and then the three of metadata, where a log without texts has its column `turn`.
         """
 
     def groups(self, field: str) -> Groups:
@@ -175,7 +177,9 @@ def _metadata_values(key: str, *stored: str) -> Sequence[str]:
     return _flatten(_merge(*stored)).get(key, ())
 
 
-def _merge(*stored: str) -> dict[str, Any]:
+def _merge(of_comparison: str, own: str, of_first_vote: str | None) -> dict[str, Any]:
+    # A file with votes leaves its metadata on them, and what it says of the prompt holds for later votes too.
+    stored = (of_comparison, without_voter(of_first_vote, "") if of_first_vote else own)
     documents = (orjson.loads(one) for one in stored if one)
     return {key: value for one in documents if isinstance(one, dict) for key, value in one.items() if value is not None}
 

@@ -3,7 +3,17 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from django.db.models import BigIntegerField, Case, Expression, F, Field, OuterRef, QuerySet, Subquery, TextField, When
+from django.db.models import (
+    BigIntegerField,
+    Case,
+    Expression,
+    F,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    When,
+)
 from django.db.models.functions import Coalesce, Length
 
 from annotations import ledger
@@ -19,20 +29,23 @@ PAGE = 10_000
 class ProjectSlicer(Slicer):
     """Slices a project's standing judgments, or `some` of them, by their primary keys."""
 
-    def __init__(self, project: Project, some: Iterable[int] | None = None) -> None:
+    def __init__(self, project: Project, some: Collection[int] | None = None) -> None:
         super().__init__()
-        self.project, self.some = (
-            project,
-            None if some is None else some if isinstance(some, Collection) else list(some),
-        )
+        self.project, self.some = project, some
         self.wider = None if some is None else ProjectSlicer(project)
 
     def facts(self, field: str) -> Iterator[tuple[Any, ...]]:
-        metadata = (F("comparison__metadata"), _of_replaced_vote("metadata", TextField()))
+        borrows = ledger.IS_RULING | Q(metadata="", comparison__askable=True)
+        metadata = (F("comparison__metadata"), F("metadata"), _of_first_vote("metadata", borrows))
         characters = Case(When(comparison__prompt__has_text=True, then=Length("comparison__prompt__text")))
         prompt = (characters, F("comparison__prompt__chat"))
         # A vote that was cast here belongs to the import that brought what was voted on.
-        imports = (_of_replaced_vote("batch", BigIntegerField()), "comparison__batch", "comparison__response_a__batch")
+        imports = (
+            _of_first_vote("batch", ledger.IS_RULING),
+            "batch",
+            "comparison__batch",
+            "comparison__response_a__batch",
+        )
         columns: tuple[Any, ...] = {
             "category": (F("category"),),
             "annotator": (F("annotator__name"),),
@@ -60,8 +73,7 @@ class ProjectSlicer(Slicer):
         return links.values_list("row", "batch")
 
 
-def _of_replaced_vote(column: str, kind: "Field[Any, Any]") -> Expression:
-    """Give a judgment's column. A ruling has that of the first vote which it replaces, and so keeps its slice."""
-    replaced = Judgment.objects.votes().filter(comparison=OuterRef("comparison")).order_by("pk").values(column)
-    inherited = Coalesce(Subquery(replaced[:1]), column, output_field=kind)
-    return Case(When(ledger.IS_RULING, then=inherited), default=column, output_field=kind)
+def _of_first_vote(column: str, wanted: Q) -> Expression:
+    """Give a column of the first vote on a judgment's comparison where it is `wanted`, and otherwise null."""
+    first = Judgment.objects.votes().filter(comparison=OuterRef("comparison")).order_by("pk").values(column)
+    return Case(When(wanted, then=Subquery(first[:1])))

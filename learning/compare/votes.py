@@ -12,6 +12,7 @@ from annotations.models import Annotator, Judgment, Prompt
 from annotations.stored_slices import ProjectSlicer
 from annotations.votes import CLASSES, PURPOSES, carries_weight, is_counted, is_evidence
 from learning.compare.engine.direct_votes import DirectVotes, Exchange, weigh
+from learning.options import TrustOptions
 from learning.refit.load import gold_answers, positions
 from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, omission_codes
 from learning.tables import PAGE, Labels, Table, fetch_table, read_table
@@ -46,7 +47,8 @@ def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, p
     )
     marked = gold_answers(scope, judgments)[1] != UNKNOWN
     trains = judgments["quality"] < len(ledger.training_classes(project))
-    trust, evidence, omitted = _apply_ledger(votes, voters, marked=marked, trains=trains)
+    quick = judgments["seconds"] < TrustOptions.of(project).min_seconds
+    trust, evidence, omitted = _apply_ledger(votes, voters, marked=marked, trains=trains, quick=quick)
     return DirectVotes(
         ids=judgments["pk"],
         votes=votes,
@@ -70,7 +72,7 @@ def _read_comparisons(project: Project, a: str, b: str) -> tuple[Table, Bools]:
 def _read_judgments(scope: Q, comparisons: Ints, categories: Labels, progress: Progress) -> Table:
     numbers = {"comparison": np.int64, "preference": np.int8, "count": np.int64}
     labels = {"purpose": Labels(PURPOSES), "quality": Labels(CLASSES), "category": categories}
-    columns = {**numbers, **labels, "annotator": np.float64, "confidence": np.float64}
+    columns = {**numbers, **labels, **dict.fromkeys(("annotator", "confidence", "seconds"), np.float64)}
     pages = []
     for start in range(0, max(len(comparisons), 1), PAGE):
         progress(start, len(comparisons), "Reading their votes")
@@ -88,7 +90,9 @@ def _read_annotators(project: Project, wanted: Floats) -> tuple[Table, tuple[str
     return table, tuple(table["name"]), set(table["name"][table["is_judge"]])
 
 
-def _apply_ledger(votes: Votes, voters: Table, *, marked: Bools, trains: Bools) -> tuple[Floats, Bools, np.ndarray]:
+def _apply_ledger(
+    votes: Votes, voters: Table, *, marked: Bools, trains: Bools, quick: Bools
+) -> tuple[Floats, Bools, np.ndarray]:
     """Return each vote's `ledger.weight`, whether it is evidence, and why it is left out.
 
     The rules are the ledger's own. In SQL they would cost three subqueries for each vote.
@@ -105,6 +109,7 @@ def _apply_ledger(votes: Votes, voters: Table, *, marked: Bools, trains: Bools) 
         gold=marked,
         ruled=ruled,
         distrusted=trust == 0,
+        too_quick=quick & ~trains,
         low_class=~trains,
         no_confidence=votes.confidence == 0,
     )

@@ -1,11 +1,13 @@
 """The columns by which a bare log is sliced. Only those that are asked for are read, each distinct value once."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from annotations.formats.columns import Layout
+from annotations.formats.shapes.extras import PERSONAL, Extras, merged
 from annotations.formats.shapes.table import DERIVED, decode_cells
 from annotations.slices import METADATA
 from learning.offline.bare_log import Columns
@@ -18,7 +20,8 @@ def field_columns(layout: Layout, names: Iterable[str]) -> dict[str, str]:
     """Return the column of each field that could slice the log. The column `metadata` may hold any key."""
     taken = {*layout.columns.values(), *DERIVED}
     known = {field: layout.columns[field] for field in ("category", "metadata") if field in layout.columns}
-    return known | {METADATA + name: name for name in names if name not in taken}
+    extra = (name for name in names if name not in taken and not PERSONAL.fullmatch(values.bare(name)))
+    return known | {METADATA + name: name for name in extra}
 
 
 def serves(field: str, asked: Collection[str]) -> bool:
@@ -46,6 +49,6 @@ def read_remarks(log: Columns, columns: Mapping[str, str]) -> list[Remarks]:
 def _remarks(cells: dict[str, Any]) -> Remarks:
     decode_cells(cells)
     category, given = cells.pop("category", ""), cells.pop("metadata", None)
-    extra = {field.removeprefix(METADATA): cell for field, cell in cells.items() if not values.is_blank(cell)}
-    metadata = extra | given if isinstance(given, dict) else extra
+    keys = {field: field.removeprefix(METADATA) for field in cells}
+    metadata = merged(given, Extras(Counter()).gather(cells, keys, ()))
     return Remarks(category, chat.to_json(metadata) if metadata else "", "")

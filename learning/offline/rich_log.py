@@ -79,15 +79,15 @@ class LogSlicer(Slicer):
         unread = (f"{METADATA}KEY" if name == "metadata" else name for name in self.study.unread_fields)
         return [*super().fields(), *unread]
 
-    def _metadata(self) -> Iterator[tuple[int, str, str]]:
-        study, comparisons = self.study, self.study.votes.comparison.tolist()
-        own, waiting = [said.metadata for said in study.remarks], study.waiting_metadata
-        if rulings := np.flatnonzero(study.votes.purpose == RULING).tolist():
-            # As in a project, a ruling keeps the slice of the first vote that it replaces.
-            first = {comparisons[at]: at for at in np.flatnonzero(study.votes.purpose == VOTE)[::-1].tolist()}
-            for at in rulings:
-                own[at] = own[first.get(comparisons[at], at)]
-        return ((at, waiting[one] if waiting else "", own[at]) for at, one in enumerate(comparisons))
+    def _metadata(self) -> Iterator[tuple[int, str, str, str]]:
+        study, votes, first = self.study, self.study.votes, dict[int, str]()
+        own, comparisons = [said.metadata for said in study.remarks], votes.comparison.tolist()
+        may_borrow, is_ruling = (~np.isnan(votes.length_a)).tolist(), (votes.purpose == RULING).tolist()
+        for at in np.flatnonzero(votes.purpose == VOTE).tolist() if study.responses else ():
+            first.setdefault(comparisons[at], own[at])
+        for at, comparison in enumerate(comparisons):
+            borrowed = first.get(comparison, "") if is_ruling[at] or (may_borrow[at] and not own[at]) else ""
+            yield at, study.waiting_metadata[comparison] if study.waiting_metadata else "", own[at], borrowed
 
 
 class _Comparison(NamedTuple):

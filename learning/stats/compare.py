@@ -149,12 +149,13 @@ def more_prompts(sample: Sample, method: Method, margin: float) -> int | None:
     if sample.prompts < 2:
         return None
     fixed = clustered_interval(sample.grown(100))
-    error = (fixed.high - fixed.low) * 10 / (2 * 1.96)
+    lead, error = abs(now.win_rate - 0.5), (fixed.high - fixed.low) * 10 / (2 * 1.96)
 
     def is_too_few(log_growth: float) -> bool:
         growth = math.exp(log_growth)
         later, drift = method(sample.grown(growth), ALPHA), error * math.sqrt(1 - 1 / growth)
-        half, lead = (later.high - later.low) / 2, abs(now.win_rate - 0.5)
+        # The arm of the interval that has to clear one half.
+        half = later.win_rate - later.low if later.win_rate > 0.5 else later.high - later.win_rate
 
         def within(distance: float) -> float:
             return float(ndtr((distance - lead) / drift) - ndtr((-distance - lead) / drift))

@@ -96,7 +96,7 @@ def test_a_vote_is_under_every_import_that_brought_it(project, load):
 
 def test_a_value_of_other_votes_is_known_and_selects_nothing(project, load):
     load(ROWS)
-    slicer = ProjectSlicer(project, iter(keys()[:2]))
+    slicer = ProjectSlicer(project, keys()[:2])
     assert slicer.select({"category": ["safety"]}) == set()
     assert list(slicer.split("annotator")) == ["n9", "n10"]
     with pytest.raises(BadInput, match="code, safety"):
@@ -152,3 +152,13 @@ def test_a_bare_log_without_the_field_is_still_summed(jsonl):
     assert (len(slicer.study.votes), slicer.groups("category")) == (1, {})
     with pytest.raises(BadInput, match=r"The fields with values are: metadata.lang"):
         slicer.split("category")
+
+
+def test_a_bare_logs_extra_columns_are_read_as_an_import_reads_them(project, command, tmp_path):
+    lines = ["model_a,model_b,winner,tags,email", "x,y,a,\"['p', 'q']\",a@b.org", "x,y,b,nan,c", "y,x,b, q ,d"]
+    (path := tmp_path / "votes.csv").write_text("\n".join(lines))
+    command("import", "study", path)
+    read = of_file(path, "metadata.tags", "metadata.email")
+    for slicer, ids in ((ProjectSlicer(project), keys()), (read, [0, 1, 2])):
+        assert places(slicer.split("metadata.tags"), ids) == [("p", [0]), ("q", [0, 2]), (NONE, [1])]
+        assert "metadata.email" not in slicer.fields()

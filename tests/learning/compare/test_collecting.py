@@ -15,7 +15,13 @@ from support.two_models import duel, duels
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
+from tiebreak.projects.configuration import configure
 from tiebreak.webhooks.models import Delivery, Webhook
+
+
+@pytest.fixture(autouse=True)
+def quick_votes_count(project):
+    configure(project, {"min_seconds": 0}, actor="test")
 
 
 def models_of(assignment):
@@ -43,7 +49,7 @@ def each_against_a_third(load):
 
 @pytest.fixture
 def collecting(project, load, command, compare):
-    command("project", "study", "--set", "overlap=1")
+    configure(project, {"overlap": 1}, actor="test")
     load([*(duel(number) for number in range(60)), *(row(number) for number in range(100, 130))])
     Webhook.objects.create(project=project, url="https://hooks.invalid/", events=["compare.decided"])
     report = compare("--collect")
@@ -68,7 +74,7 @@ def test_with_no_direct_votes_it_says_so_and_offers_to_queue(project, each_again
     ]
     assert [compare("--queue")["queued"] for _ in range(2)] == [10, 10]
     # Neither a refit nor a new overlap takes them off the head of the queue.
-    command("project", "study", "--set", "overlap=2")
+    configure(project, {"overlap": 2}, actor="test")
     command("fit", "study")
     annotator = new_annotator(project)
     assert [models_of(vote_for_new(annotator)) == {"new", "old"} for _ in range(11)] == [True] * 10 + [False]
@@ -87,7 +93,7 @@ def test_retracting_the_responses_takes_the_queued_comparisons(each_against_a_th
 def test_collecting_stops_at_the_verdict_and_announces_it_once(
     project, collecting, compare, command, monkeypatch, mode, large
 ):
-    command("project", "study", "--set", f"update_mode={mode}")
+    configure(project, {"update_mode": mode}, actor="test")
     command("fit", "study")
     monkeypatch.setattr(totals, "LARGE_PROJECT_ROWS", 0 if large else 1000)
     annotator = new_annotator(project)
@@ -112,7 +118,7 @@ def test_after_the_verdict_only_open_leases_are_answered(project, collecting, lo
     collect(project, new_annotator(project))
     Assignment.objects.filter(pk=lapsed.pk).update(expires=timezone.now() - timedelta(seconds=1))
     load([row(500, winner="a")], "--kind", "gold")
-    command("project", "study", "--set", "qualification_size=1")
+    configure(project, {"qualification_size": 1}, actor="test")
     assert [lease_next(one)[0] for one in (early, late, new_annotator(project, "newcomer"))] == [held, None, None]
 
 
@@ -143,8 +149,26 @@ def test_what_is_already_decided_costs_no_vote(project, load, compare):
 
 
 def test_a_project_collects_for_one_pair_at_a_time(collecting, compare):
-    with pytest.raises(CommandError, match="collects for new against old. Release it first"):
+    with pytest.raises(CommandError, match="collects for new against old"):
         compare("--collect", pair=("model-alpha", "model-beta"))
     compare("--release")
     with pytest.raises(CommandError, match="does not collect"):
         compare("--release")
+
+
+def test_votes_that_were_too_quick_say_so(project, collecting, command, compare):
+    configure(project, {"min_seconds": 60}, actor="test")
+    vote_for_new(new_annotator(project))
+    assert "Votes left out: 1 cast too quickly" in compare()["summary"]
+
+
+def test_a_later_vote_is_in_the_slices_of_its_prompt_and_not_of_an_earlier_voter(
+    project, load, compare, command, tmp_path
+):
+    load([duel(0, 1, lang="de", rater_country="at"), duel(1, 1, lang="en")])
+    vote_for_new(annotator := new_annotator(project))
+    vote_for_new(annotator)
+    command("export", "study", "--format", "judgments", "-o", file := tmp_path / "votes.jsonl")
+    for source in (("study",), ("--file", file)):
+        report = compare("--plain", "--by", "metadata.lang", "--by", "metadata.rater_country", source=source)
+        assert {one["value"]: one["votes"] for one in report["slices"]} == {"de": 2, "en": 2, "at": 1, "(none)": 3}

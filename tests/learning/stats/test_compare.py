@@ -108,5 +108,6 @@ def test_more_prompts_is_about_what_the_textbook_says():
     # At 58%, a margin of 1.96 errors takes 1.96² · 0.58 · 0.42 / 0.08² = 146 prompts.
     assert compare.more_prompts(outright(58, 42), clustered_interval, 0.05) == pytest.approx(46, abs=8)
     assert compare.more_prompts(outright(58, 42), sequential_interval, 0.05) > 150
+    assert compare.more_prompts(outright(4, 0), sequential_interval, 0.05) == 6
     assert compare.more_prompts(outright(80, 20), clustered_interval, 0.05) == 0
     assert compare.more_prompts(outright(1, 0), clustered_interval, 0.05) is None
