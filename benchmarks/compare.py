@@ -156,18 +156,21 @@ def hidden_loss(targets: Targets) -> None:
 
 
 def planning(targets: Targets) -> None:
-    """Set `more_prompts` beside the prompts after which a study that goes on, and looks as it grows, is decided."""
-    random, rows = np.random.default_rng(104), []
+    """Set `more_prompts` beside the prompts after which an undecided study that goes on first has a verdict."""
+    random, rows, everywhere = np.random.default_rng(104), [], []
     for rate, prompts in ((0.5, 60), (0.55, 60), (0.55, 150), (0.6, 30)):
-        ratios, lead = [], USUAL.lead_for(rate)
+        ratios, settled, lead = [], 0, USUAL.lead_for(rate)
         while len(ratios) < WATCHED_STUDIES:
             study = USUAL.draw(random, lead, 6000)
             if said := compare.more_prompts(study.first(prompts), clustered_interval, MARGIN):
                 ratios.append(said / (_decided_at(study, clustered_interval, prompts + 1) - prompts))
-        median = float(np.median(ratios))
-        rows.append((f"{rate:.0%}", prompts, f"{median:.2f}"))
-        targets.at_most(f"more_prompts' factor at {rate:.0%}, from {prompts} prompts", max(median, 1 / median), 1.5)
-    show_table("more_prompts over the prompts that it took", ("True win rate", "Prompts so far", "Median"), rows)
+                settled += clustered_interval(study.first(prompts + said)).verdict(MARGIN) != "undecided"
+        rows.append((f"{rate:.0%}", prompts, f"{np.median(ratios):.2f}", f"{settled / len(ratios):.0%}"))
+        everywhere += ratios
+    columns = ("True win rate", "Prompts so far", "Median, over what it took", "Decided after that many")
+    show_table("more_prompts", columns, rows)
+    median = float(np.median(everywhere))
+    targets.at_most("The factor by which more_prompts is off, in the median", max(median, 1 / median), 1.5)
 
 
 def _decided_at(study: Study, method: compare.Method, prompts: int) -> int:

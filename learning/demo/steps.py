@@ -34,10 +34,12 @@ from tiebreak.files.options import DEFAULT_KIND
 from tiebreak.progress import Progress
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuration import configure
-from tiebreak.projects.models import Project
+from tiebreak.projects.models import DeletedProject, Project
 
 SLUG = "demo"
 NAME = "Demo (simulated votes)"
+# A second project, with only two models. The new one wins overall, and refuses harmless requests.
+RELEASE_SLUG, RELEASE_NAME = "demo-release", "Demo of a release (simulated votes)"
 ANNOTATOR = "demo-annotator"
 SERVICE = "demo-service"
 VOTE_BATCHES = 6
@@ -142,6 +144,24 @@ def _votes_step(number: int) -> Step:
     return Step(importing.doing, importing.is_done, run)
 
 
+def release_project() -> Project | None:
+    """Return the project of the release, unless it is missing, or is the user's own under that slug."""
+    ours = Project.objects.filter(slug=RELEASE_SLUG, audit_entries__details__changes__name__1=RELEASE_NAME)
+    return ours.first()
+
+
+def _has_release(project: Project) -> bool:
+    if release := release_project():
+        return release.imports.exclude(published=None).exists()
+    return any(model._default_manager.filter(slug=RELEASE_SLUG).exists() for model in (Project, DeletedProject))
+
+
+def _load_release(project: Project) -> None:
+    command("project", RELEASE_SLUG, f"--set=name={RELEASE_NAME}")
+    with chdir(simulation.CONTENT):
+        command("import", RELEASE_SLUG, "release-votes.csv")
+
+
 def _has_entry_link(project: Project) -> bool:
     return project.entry_links.filter(name=ENTRY_LINK).exists()
 
@@ -195,6 +215,7 @@ def _train_reward_model(project: Project) -> None:
 
 
 STEPS = [
+    Step("Importing the votes on a release", _has_release, _load_release),
     import_step("demo-comparisons.jsonl", lambda project: simulation.comparison_rows()),
     *map(_votes_step, range(VOTE_BATCHES)),
     import_step("demo-gold.jsonl", lambda project: simulation.gold_rows(), kind="gold"),

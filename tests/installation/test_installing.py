@@ -107,16 +107,18 @@ def test_it_serves_the_demo(server):
 
 def visit_the_demo(printed):
     """Goes by what `serve` printed."""
-    admin = re.search(r"http://\S+/admin/", printed)[0]
+    admin, report = (re.search(rf"http://\S+/{end}/", printed)[0] for end in ("admin", "compare"))
     with requests.Session() as annotator, requests.Session() as curator:
         task = fetch(annotator, re.search(r"http://\S+/join/\S+/", printed)[0])
         assert "Which response is better?" in task.text
 
-        login = fetch(curator, admin)
+        login = fetch(curator, report)
         form = {"username": "admin", "password": re.search(r"Password: +(\S+)", printed)[1]}
         form["csrfmiddlewaretoken"] = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', login.text)[1]
-        overview = curator.post(login.url, form, timeout=60)
-        assert (overview.status_code, overview.url) == (200, f"{admin}p/demo/")
+        verdict = curator.post(login.url, form, timeout=60)
+        assert (verdict.status_code, verdict.url) == (200, report)
+        assert "new is better than old, but worse where category is safety" in verdict.text
+        overview = fetch(curator, f"{admin}p/demo/")
         assert "demo-large" in overview.text
         sections = [fetch(curator, url) for url in links(overview, r'href="(/admin/[a-z_/]+)"') if "logout" not in url]
         assert len(sections) > 15

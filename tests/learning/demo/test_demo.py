@@ -25,10 +25,18 @@ def start():
 
 def test_the_demo_is_ranked_open_and_kept_on_a_second_start(command, client, vector_size):
     vector_size(256)
-    first = re.fullmatch(r"Demo annotator: http://localhost:8123(/\S+)\n", start())[1]
+    question, link = start().splitlines()
+    assert question.endswith("where is it worse? http://localhost:8123/admin/p/demo-release/compare/")
+    assert (
+        "new is better than old, but worse where category is safety"
+        in command("compare", "demo-release", "new", "old")["summary"]
+    )
+    assert all(json.loads(vote.metadata)["simulated"] for vote in Judgment.objects.all())
+    # Once deleted it stays away, and the rest is about the main project.
+    command("project", "demo-release", "--delete", "--yes")
+    first = re.fullmatch(r"Demo annotator: http://localhost:8123(/\S+)", link)[1]
     assert (Prompt.objects.count(), Comparison.objects.count(), Judgment.objects.count()) == (20, 146, 752)
     assert ledger.counted(Project.objects.get()).filter(answer=None).count() == 540
-    assert all(json.loads(vote.metadata)["simulated"] for vote in Judgment.objects.all())
     assert Judgment.objects.filter(answer__assignment__state="voted", quality="high").count() == 12
     assert sorted(Worker.objects.values_list("outcome", flat=True)) == ["completed", "completed", "working"]
     assert Token.objects.get().member.role == "service"

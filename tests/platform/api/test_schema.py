@@ -62,7 +62,7 @@ def test_each_example_on_the_docs_page_is_accepted_in_the_demo_project(api, monk
         "gold": Gold.objects.earliest("pk").pk,
         "annotators": annotator.pk,
         "decisions": curation.decide(demo, [annotator], "trust", actor="test", reason="A test")[0].pk,
-        "comparisons": Comparison.objects.filter(gold=None).earliest("pk").pk,
+        "comparisons": Comparison.objects.filter(project=demo, gold=None).earliest("pk").pk,
         "versions": demo.versions.earliest("pk").pk,
         "router-batches": Batch.objects.earliest("pk").pk,
     }

@@ -2,8 +2,8 @@ import json
 
 from annotations.crowds.anonymisation import anonymise
 from annotations.models import Annotator
+from learning import jobs
 from learning.jobs import UPDATE
-from learning.ranking import updates
 from learning.versions.models import ModelVersion
 from learning.versions.swapping import activate, roll_back
 from support.crowd import new_annotator, vote_on_next
@@ -50,8 +50,8 @@ def test_a_study_finishes_once_and_again_after_it_reopens(project, webhook, load
 def test_a_refit_that_missed_the_last_vote_leaves_the_news_to_the_next(project, webhook, load, command, monkeypatch):
     configure(project, {"overlap": 1, "max_overlap": 1}, actor="test")
     load([row(0)])
-    annotator, store = new_annotator(project), updates.store_fit
-    monkeypatch.setattr(updates, "store_fit", lambda fit: (vote_on_next(annotator), store(fit))[1])
+    annotator, store = new_annotator(project), jobs.store_fit
+    monkeypatch.setattr(jobs, "store_fit", lambda fit: (vote_on_next(annotator), store(fit))[1])
     command("fit", "study")
     assert news(Event.STUDY_FINISHED) == []
     command("fit", "study")

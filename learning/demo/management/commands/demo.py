@@ -1,19 +1,30 @@
 from typing import Any
 
+from django.conf import settings
 from django.core.management import CommandParser
 
-from learning.demo.steps import ANNOTATOR, SLUG, annotator_link, load_demo
+from learning.demo import steps
+from tiebreak.admin.current import page_url
 from tiebreak.cli import commands
 
 
 class Command(commands.Command):
-    help = "Load the demo project, whose votes are simulated, and print a link to vote through."
+    help = "Load the demo projects, whose votes are simulated, and print a link to a verdict and one to vote through."
 
     def add_arguments(self, parser: CommandParser) -> None:
         commands.add_base_url(parser)
 
     def run(self, **options: Any) -> dict[str, Any]:
-        return {"project": SLUG, "steps": load_demo(self.progress), "url": annotator_link(options["base_url"])}
+        done, base_url = steps.load_demo(self.progress), settings.TIEBREAK_URL or options["base_url"].rstrip("/")
+        report = base_url + page_url("compare", release) if (release := steps.release_project()) else None
+        return {
+            "project": steps.SLUG,
+            "steps": done,
+            "url": steps.annotator_link(options["base_url"]),
+            "report": report,
+        }
 
     def show(self, result: dict[str, Any]) -> None:
-        self.say(f"Demo annotator: {result['url'] or f'none, since {ANNOTATOR} was deactivated'}")
+        if result["report"]:
+            self.say(f"Is the new model better, and where is it worse? {result['report']}")
+        self.say(f"Demo annotator: {result['url'] or f'none, since {steps.ANNOTATOR} was deactivated'}")
