@@ -160,7 +160,7 @@ class ReportSerializer(ResultSerializer):
     collecting = CharField(required=False, help_text="The state of collecting, if the project collects for this pair.")
 
 
-class QueuedSerializer(Serializer[Any]):
+class QueuedPairSerializer(Serializer[Any]):
     queued = IntegerField(help_text="The pair's comparisons that now wait at the head of the queue.")
 
 
@@ -222,7 +222,7 @@ class QueuePairView(ProjectView):
     serializer_class = PairSerializer
     example = DEMO_PAIR
 
-    @document(summary="Ask annotators about two models first", responses=QueuedSerializer)
+    @document(summary="Ask annotators about two models first", responses=QueuedPairSerializer)
     def post(self, request: Request, slug: str) -> Response:
         question = Question(**self.checked(PairSerializer))
         return Response({"queued": collecting.queue_pair(self.project, question.a, question.b, actor=self.member.name)})

@@ -32,7 +32,7 @@ def compare_file(
     ids = np.flatnonzero((votes.model_a == a) & (votes.model_b == b) | (votes.model_a == b) & (votes.model_b == a))
     between, everything = votes.take(ids), np.ones(len(ids), np.bool_)
     facing = np.where(between.model_a == a, between.preference, -between.preference)
-    weights, evidence = (trust.weights[ids], trust.evidence[ids]) if trust else (everything * 1.0, everything)
+    weights, evidence = (trust.weights[ids], trust.evidence[ids]) if trust else (np.ones(len(ids)), everything)
     slicer = LogSlicer(study)
     direct = DirectVotes(
         ids=ids,
@@ -53,8 +53,8 @@ def _read_texts(study: Study, a: int, ids: Sequence[int]) -> dict[int, Exchange]
         responses = study.responses[votes.response_a[at]], study.responses[votes.response_b[at]]
         if votes.prompt[at] != UNKNOWN and responses[0].has_text:
             prompt = study.prompts[votes.prompt[at]]
-            said = [(one.text, one.tool_calls) for one in responses]
+            first, second = ((one.text, one.tool_calls) for one in responses)
             flipped = None if votes.flipped[at] == UNKNOWN else bool(votes.flipped[at])
             vote = (int(votes.preference[at]), flipped, study.remarks[at].reason)
-            found[at] = Exchange.of((prompt.text, prompt.chat), *said, vote, a_is_first=votes.model_a[at] == a)
+            found[at] = Exchange.of((prompt.text, prompt.chat), first, second, vote, a_is_first=votes.model_a[at] == a)
     return found

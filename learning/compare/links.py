@@ -1,10 +1,12 @@
 """Read-only links to a report: making one, and the page that it opens without signing in."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from datetime import timedelta
+from typing import Any
 
-from csp.constants import NONE, UNSAFE_INLINE
-from csp.decorators import csp_replace
+from csp.constants import SELF, UNSAFE_INLINE
+from csp.decorators import csp_update
 from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
@@ -66,17 +68,14 @@ def shared_report(request: HttpRequest, secret: str) -> HttpResponse:
         return response
     if not link.shows_texts:
         report["why"] = {**report["why"], "losses": [], "leads": []}
-    return _report_page(request, render_page(report, link.project.name))
-
-
-@csp_replace({"default-src": [NONE], "style-src": [UNSAFE_INLINE]})
-def _report_page(request: HttpRequest, html: str) -> HttpResponse:
-    return HttpResponse(html, headers={"Referrer-Policy": "no-referrer"})
+    return HttpResponse(render_page(report, link.project.name), headers={"Referrer-Policy": "no-referrer"})
 
 
 def _notice(request: HttpRequest, heading: str, text: str, status: int) -> HttpResponse:
     return render(request, "pages/notice.html", {"heading": heading, "text": text}, status=status)
 
 
-urlpatterns = [path("report/<str:secret>/", shared_report, name="report")]
+# The report's style is inline, and its own policy forbids all else.
+_with_inline_style: Callable[[Any], Any] = csp_update({"style-src": [SELF, UNSAFE_INLINE]})
+urlpatterns = [path("report/<str:secret>/", _with_inline_style(shared_report), name="report")]
 text_places.register(text_places.Place(ReportLink, "report links", remarks=["question"], quotes_names=True))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from django.db.models import Q
@@ -72,7 +73,7 @@ def _read_comparisons(project: Project, a: str, b: str) -> tuple[Table, Bools]:
 def _read_judgments(scope: Q, comparisons: Ints, categories: Labels, progress: Progress) -> Table:
     numbers = {"comparison": np.int64, "preference": np.int8, "count": np.int64}
     labels = {"purpose": Labels(PURPOSES), "quality": Labels(CLASSES), "category": categories}
-    columns = {**numbers, **labels, **dict.fromkeys(("annotator", "confidence", "seconds"), np.float64)}
+    columns: dict[str, Any] = {**numbers, **labels, **dict.fromkeys(("annotator", "confidence", "seconds"), np.float64)}
     pages = []
     for start in range(0, max(len(comparisons), 1), PAGE):
         progress(start, len(comparisons), "Reading their votes")

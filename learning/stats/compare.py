@@ -52,7 +52,7 @@ class Sample:
 
     @property
     def prompts(self) -> int:
-        return round(self.copies.sum())
+        return round(float(self.copies.sum()))
 
     def grown(self, factor: float) -> Self:
         return replace(self, copies=self.copies * factor)

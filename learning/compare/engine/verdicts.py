@@ -49,7 +49,12 @@ def make_report(direct: DirectVotes, question: Question) -> Report:
     found = Report(
         a=question.a,
         b=question.b,
-        **overall,
+        verdict=overall["verdict"],
+        win_rate=overall["win_rate"],
+        low=overall["low"],
+        high=overall["high"],
+        votes=overall["votes"],
+        prompts=overall["prompts"],
         more_prompts=compare.more_prompts(sample, method, question.margin) if sample.prompts else None,
         slices=slices,
         summary="",

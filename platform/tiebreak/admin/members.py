@@ -4,7 +4,7 @@ A link's or token's secret is in the answer to the form that made it, and nowher
 """
 
 from html import unescape
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin, messages
@@ -27,7 +27,7 @@ from tiebreak.admin.sidebar import Section
 from tiebreak.projects.credentials import issue_token, revoke
 from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
 from tiebreak.projects.members import change_member
-from tiebreak.projects.models import NAME_LENGTH, Invite, Member, Project, Role, Token
+from tiebreak.projects.models import NAME_LENGTH, Credential, Invite, Member, Project, Role, Token
 
 ROLE_HELP = (
     "Annotators vote. Curators run the project and see all of it. Services are programs that import and use the "
@@ -122,15 +122,15 @@ class CredentialAdmin(ReadOnlyProjectAdmin):
     revoking = "It will stop working at once."
     buttons = ("revoke",)
     list_display_links = None
-    list_select_related = ("member",)
-    search_fields = ("prefix", "member__name")
+    list_select_related: ClassVar[tuple[str, ...]] = ("member",)
+    search_fields: ClassVar[tuple[str, ...]] = ("prefix", "member__name")
 
     @admin.display(description="starts with")
-    def start(self, credential: Invite | Token) -> str:
+    def start(self, credential: Credential) -> str:
         return format_html("<code>{}</code>", credential)
 
     @admin.display(description="")
-    def revoke_button(self, credential: Invite | Token) -> str:
+    def revoke_button(self, credential: Credential) -> str:
         if credential.revoked:
             return format_html("<span>{}</span>", "")
         return format_html(
@@ -144,7 +144,7 @@ class CredentialAdmin(ReadOnlyProjectAdmin):
     def button_route(self, action: str) -> str:
         return f"{self.opts.model_name}_{action}"
 
-    def revoke_view(self, request: HttpRequest, credential: Invite | Token) -> HttpResponse:
+    def revoke_view(self, request: HttpRequest, credential: Credential) -> HttpResponse:
         revoke(credential, actor=request.user.get_username())
         messages.success(request, f"The {self.opts.verbose_name} is revoked.")
         return redirect(list_url(self.model))

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from tiebreak.projects import audit
 from tiebreak.projects.members import add_member
-from tiebreak.projects.models import Credential, Invite, Member, Project, Token
+from tiebreak.projects.models import Credential, Member, Project, Token
 
 # Recording every use would turn each read into a write.
 LAST_USED_PRECISION = timedelta(minutes=10)
@@ -28,12 +28,11 @@ def save_with_new_secret(credential: Credential, marker: str = "") -> str:
 
 
 @transaction.atomic
-def revoke(credential: Token | Invite, *, actor: str) -> None:
+def revoke(credential: Credential, *, actor: str) -> None:
     if credential.revoked is None:
         credential.revoked = timezone.now()
         credential.save(update_fields=["revoked"])
-        project = credential.member.project if isinstance(credential, Token) else credential.project
-        audit.record(project, actor, f"revoked {credential._meta.verbose_name}", credential)
+        audit.record(credential.project, actor, f"revoked {credential._meta.verbose_name}", credential)
 
 
 @transaction.atomic

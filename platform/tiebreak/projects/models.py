@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
@@ -69,6 +71,9 @@ class Credential(models.Model):
     created = models.DateTimeField(default=timezone.now, editable=False)
     revoked = models.DateTimeField(null=True, blank=True, editable=False)
 
+    # Each kind has it as a field or a property.
+    project: Any
+
     class Meta:
         abstract = True
 
@@ -82,6 +87,10 @@ class Token(Credential):
 
     class Meta:
         verbose_name = "API token"
+
+    @property
+    def project(self) -> Project:
+        return self.member.project
 
 
 class Invite(Credential):

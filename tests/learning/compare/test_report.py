@@ -105,7 +105,7 @@ def test_a_link_shows_no_name_and_texts_only_if_asked(study, api):
         assert "new is better than old" in answer.text
         assert "marguerite" not in answer.text.lower()
         assert "no-store" in answer["Cache-Control"]
-        assert "default-src 'none'" in answer["Content-Security-Policy"]
+        assert "default-src 'none'" in answer.text
     for text in ("Question", "answer to", "Gave the dose", "poison"):
         assert text in full.text
         assert text not in bare.text

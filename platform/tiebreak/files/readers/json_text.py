@@ -306,7 +306,7 @@ class Json(Format):
             cursor = _Cursor(self.file, text)
             if cursor.peek() != "{":
                 return ()
-            holds = {}
+            holds: dict[str, bool] = {}
             for key in cursor.keys():  # noqa: SIM118
                 if key == NESTED_ROWS and cursor.peek() == "{":
                     inner = {name: _skip_value(cursor) for name in cursor.keys()}  # noqa: SIM118
