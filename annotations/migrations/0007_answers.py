@@ -52,7 +52,7 @@ class PointAtAnswers(migrations.RenameField):
     def state_forwards(self, app_label: str, state: Any) -> None:
         super().state_forwards(app_label, state)
         field: Any = models.ForeignKey(
-            "annotations.answer", models.PROTECT, null=True, blank=True, related_name="judgments"
+            "annotations.answer", models.PROTECT, null=True, blank=True, related_name="judgments", db_index=False
         )
         migrations.AlterField(self.model_name, self.new_name, field).state_forwards(app_label, state)
 

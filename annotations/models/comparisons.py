@@ -51,6 +51,7 @@ class Prompt(Imported):
         indexes = [
             models.Index(fields=["project", "id"], condition=Q(is_pool=True), name="pools"),
             models.Index(fields=["project", "category"], name="prompt_by_category"),
+            models.Index(fields=["project"], condition=Q(predates_tools=True), name="prompt_predates_tools"),
         ]
 
     def __str__(self) -> str:

@@ -103,7 +103,7 @@ class Judgment(Imported):
     key = models.CharField(max_length=32, editable=False)
     comparison = models.ForeignKey(Comparison, models.PROTECT, related_name="judgments", db_index=False)
     annotator = models.ForeignKey(Annotator, models.PROTECT, null=True, blank=True, related_name="judgments")
-    answer = models.ForeignKey(Answer, models.PROTECT, null=True, blank=True, related_name="judgments")
+    answer = models.ForeignKey(Answer, models.PROTECT, null=True, blank=True, related_name="judgments", db_index=False)
     purpose = models.CharField(max_length=16, choices=choices(Purpose), default=Purpose.VOTE.value)
     preference = models.SmallIntegerField(help_text="-3 to 3; positive favours A. A bare winner is 3 or -3.")
     graded = models.BooleanField(default=True, help_text="The voter chose a strength, not just a winner.")
@@ -144,6 +144,9 @@ class Judgment(Imported):
         indexes = [
             models.Index(fields=["comparison", "annotator"], name="judgment_by_comparison"),
             models.Index(fields=["project", "revises"], condition=Q(revises__isnull=False), name="revisions"),
+            # Partial, so that asking for the imported votes, which have no answer, never walks it.
+            models.Index(fields=["answer"], condition=Q(answer__isnull=False), name="judgment_by_answer"),
+            models.Index(fields=["project"], condition=Q(purpose=Purpose.RULING.value), name="rulings"),
         ]
 
     def __str__(self) -> str:
