@@ -219,10 +219,10 @@ def speed(targets: Targets) -> None:
             subprocess.run([sys.executable, __file__, "--fill", str(models)], env=_environment(home), check=True)
             _tiebreak(home, "fit", "study")
             runs = [_tiebreak(home, "compare", "study", "model-00000000", "model-00000001", "--json") for _ in range(5)]
-            start = np.median([_tiebreak(home, "project", "study")[1] for _ in range(5)])
+            start = np.median([_tiebreak(home, "imports", "study")[1] for _ in range(5)])
         seconds = float(np.median([seconds for _, seconds in runs]))
         rows.append((models, f"{json.loads(runs[0][0])['votes']:,}", f"{seconds:.2f}", f"{start:.2f}"))
-        targets.at_most(f"CPU seconds of a comparison among {models} models and 1,000,000 votes", seconds, 2)
+        targets.at_most(f"CPU seconds of the whole command, among {models} models and 1,000,000 votes", seconds, 2)
     show_table("1,000,000 votes", ("Models", "Direct votes", "CPU s, whole command", "Of which start-up"), rows)
 
 

@@ -20,6 +20,7 @@ from rest_framework.test import APIClient
 
 from learning.encoder.encoders import DEFAULT, LexicalEncoder, load_encoder, pin
 from support.databases import copy_migrated_sqlite, empty_tables
+from tiebreak import urls  # noqa: F401  It loads the admin's pages.
 from tiebreak.cli import PACKAGES
 from tiebreak.errors import BadInput
 from tiebreak.limits import allowances

@@ -1,8 +1,12 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from tiebreak.admin import members, projects  # noqa: F401
 from tiebreak.monitoring.health import healthz
 from tiebreak.monitoring.metrics import metrics
+
+# Here and not at start-up, where loading every page would be a third of each command's time.
+admin.autodiscover()
 
 handler500 = "tiebreak.db.outages.server_error"
 urlpatterns = [

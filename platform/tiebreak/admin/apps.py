@@ -1,9 +1,9 @@
-from django.contrib.admin.apps import AdminConfig
+from django.contrib.admin.apps import SimpleAdminConfig
 
 
-class TiebreakAdminConfig(AdminConfig):
+class TiebreakAdminConfig(SimpleAdminConfig):
     default_site = "tiebreak.admin.site.TiebreakSite"
 
     def ready(self) -> None:
-        super().ready()  # Imports each app's `admin` module.
-        from tiebreak.admin import members, projects  # noqa: F401
+        super().ready()
+        from tiebreak.admin import sidebar  # noqa: F401  It declares a setting.

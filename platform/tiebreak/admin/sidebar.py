@@ -86,6 +86,9 @@ class SidebarOptions(options.Options):
         return {name.strip() for name in self.sidebar_features.split(",")} - {""}
 
     def check(self) -> None:
+        if self.names:
+            # A command has not loaded the pages, which declare the features.
+            admin.autodiscover()
         if unknown := self.names - features.keys():
             raise BadInput(
                 f"There is no feature {shorten(min(unknown))!r}. The features are: {', '.join(sorted(features))}.",

@@ -1,5 +1,6 @@
 """The `tiebreak` command. Imports are deferred, so that `rank` and `doctor` start without Django."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -11,6 +12,8 @@ PACKAGES = ("tiebreak", "annotations", "learning", "routing")
 
 
 def main() -> None:
+    # At its default of 700, the collector scans the modules again and again while they load.
+    gc.set_threshold(50_000)
     try:
         _dispatch(sys.argv[1:])
         sys.stdout.flush()

@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from django.contrib import admin
@@ -107,3 +110,20 @@ def test_the_sidebar_costs_one_query(signed_in):
         with CaptureQueriesContext(connection) as queries:
             web.get(url)
         assert sum("webhooks_webhook" in query["sql"] for query in queries) == 1
+
+
+def test_a_command_starts_without_the_pages_and_still_knows_their_features():
+    script = """
+import sys, django
+django.setup()
+assert "unfold.admin" not in sys.modules
+from tiebreak.projects import options
+assert options.clean({}, {"sidebar_features": "router"})
+"""
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", script], env=os.environ | {"DJANGO_SETTINGS_MODULE": "tiebreak.settings"}
+        ).returncode
+        == 0
+    )
+    assert admin.site.check(None) == []
