@@ -194,7 +194,8 @@ def kto_facts(project: Project, field: str) -> Iterator[tuple[Any, ...]]:
             if field == "category":
                 yield from ((-pk, name) for name in json.loads(categories) or [""])
             else:
-                facts = {"length": (len(text), chat), "turns": (len(text), chat)}
+                prompt, metadata = (len(text), chat), ("", "", "")
+                facts = {"length": prompt, "turns": (*prompt, *metadata), "metadata": metadata}
                 yield -pk, *facts.get(field, ("",))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from urllib.parse import quote
 
 import pytest
 from django.apps import apps
@@ -79,7 +80,9 @@ def leaks(who, key, answer):
     else:
         # The round explains its own gold, once that is answered.
         secret = HIDDEN.pattern.replace("gld|", "") if key == "GET pages:explain" else HIDDEN
-    return [f"shows {found}" for found in set(re.findall(secret, f"{answer.body} {answer.items()} {answer.cookies}"))]
+    # The way to the login page repeats the address that the visitor gave.
+    headers = str(answer.items()).replace(quote(answer.wsgi_request.get_full_path()), "")
+    return [f"shows {found}" for found in set(re.findall(secret, f"{answer.body} {headers} {answer.cookies}"))]
 
 
 def walk(world, who, keys, check):

@@ -21,7 +21,7 @@ from tiebreak.projects.configuration import configure, find_or_create_project
 
 HOME = "/admin/p/study/"
 ALWAYS = [
-    *("Overview", "Imports", "Data", "Votes", "Annotators", "Leaderboard", "Export"),
+    *("Overview", "Imports", "Data", "Votes", "Annotators", "Compare", "Leaderboard", "Export"),
     *("Access", "Activity", "Settings", "More features", "Projects"),
 ]
 
