@@ -154,7 +154,9 @@ class _Gatherer:
         lengths = np.array([len(one.text) + len(one.tool_calls) if one.has_text else np.nan for one in self.responses])
         sides |= {"length_a": lengths[a], "length_b": lengths[b]}
         truth = self._truths(comparison, columns["purpose"] == VOTE)
-        votes = Votes.of(**columns, **sides, prompt=prompt, truth=truth, models=models, annotators=annotators)
+        categories, category = number_names([said.category for said in self.remarks])
+        names = {"models": models, "annotators": annotators, "categories": categories}
+        votes = Votes.of(**columns, **sides, **names, prompt=prompt, truth=truth, category=category)
         judges = np.array([name in self.judges for name in annotators], np.bool_)
         return Study(votes, judges, self.responses, self.prompt_rows, self.remarks, self.waiting_metadata)
 

@@ -47,6 +47,11 @@ SIDE_FEATURES = {
 }
 TIE_FEATURES = {"crowd": (0.0, 0.5, -np.inf), "pair": (1.0, 0.5, 0.5), "others": (2.0, 1.0, 0.0)}
 NEWTON_STEPS = 3
+# A model's record on some prompts replaces its usual one from this squared distance, in standard errors. A team must
+# also be this far from a coin, or people who click at random together would vouch for each other.
+UNUSUAL, AGREED = 8.0, 3.0
+# The correlation of two votes on one comparison.
+SAME_COMPARISON = 0.3
 
 
 class OtherVoters:
@@ -183,6 +188,54 @@ class Forecast:
 
     side: Floats  # of A, if a side is taken
     tie: Floats
+    local: Floats  # what `LocalRecords` added to the two models' usual gap
+
+
+class LocalRecords:
+    """Finds where a model does unusually well or badly: in a category, or on the comparisons that one annotator saw.
+
+    A red team or a language's native speakers have prompts of their own, on which another model may truly be better.
+    """
+
+    def __init__(self, data: Observations) -> None:
+        self.data, cells = data, data.model_cells
+        category = np.tile(data.votes.category[cells.rows] + 1, 2)
+        in_category = category * len(data.votes.models) + cells.model[cells.cell]
+        self.category_cell = _numbered(in_category) if np.any(category != category[:1]) else None
+
+    def shifts(self, gap: Floats, weight: Floats) -> Floats:
+        """Return what to add to each vote's `gap`, given the `weight` of each vote that takes a side."""
+        data, rows = self.data, self.data.model_cells.rows
+        won, shift = weight * (data.side > 0), np.zeros(len(gap))
+        peers = data.others.total(weight)[rows]
+        if self.category_cell is not None:
+            shift[rows] = _unusual_lead(self.category_cell, gap[rows], weight[rows], won[rows], peers)
+        if peers.any():
+            theirs = (peers, data.others.total(won)[rows], np.maximum(peers - 1, 0))
+            shift[rows] += _unusual_lead(data.model_cells.cell, (gap + shift)[rows], *theirs, must_agree=True)
+        return shift
+
+
+def _unusual_lead(
+    cell: Ints, gap: Floats, cast: Floats, won: Floats, peers: Floats, *, must_agree: bool = False
+) -> Floats:
+    """Return how far A's log-odds in its cell, or B's if that is further, are from what `gap` foretold.
+
+    `cell` is as in `ModelCells`. A `won` so many of the votes `cast`, each of which has `peers` on its comparison.
+    """
+
+    def total(for_a: Floats, for_b: Floats) -> Floats:
+        return sum_by(cell, np.concatenate([for_a, for_b]), 0)
+
+    chance, inflated = expit(gap), cast * (1 + SAME_COMPARISON * peers)
+    due, variance = cast * chance, inflated * chance * (1 - chance)
+    votes, wins, expected = total(cast, cast), total(won, cast - won), total(due, cast - due)
+    belief = expit(((wins - expected) ** 2 / (total(variance, variance) + 1) - UNUSUAL) / 2)
+    if must_agree:
+        belief *= expit((wins - votes / 2) ** 2 / (total(inflated, inflated) / 4 + 1) - AGREED)
+    lead = belief * (logit((wins + 0.5) / (votes + 1)) - logit((expected + 0.5) / (votes + 1)))
+    of_a, of_b = lead[cell].reshape(2, -1)
+    return np.where(np.abs(of_a) >= np.abs(of_b), of_a, -of_b)
 
 
 class Regression:
@@ -222,6 +275,7 @@ class Forecaster:
         pair = np.where(data.unverifiable, -1 - data.who, (low + 1) * (len(votes.models) + 1) + high + 1)
         self.pair = _numbered(pair)
         self.own_pair = _numbered(self.pair * data.people + data.who)
+        self.local_records = LocalRecords(data)
 
     def forecast(self, credibility: Floats) -> Forecast:
         """Forecast every vote. `credibility` is (people,): how much each one's votes weigh in the forecast."""
@@ -229,15 +283,17 @@ class Forecaster:
         truth = data.votes.truth
         gold = truth != UNKNOWN
         weight = credibility[data.who] * data.influence
+        gap = self.leave_one_out_gaps(credibility)
+        local = self.local_records.shifts(gap, weight * np.abs(data.side))
         return Forecast(
-            side=np.where(gold, GOLD_SIDE * (1 - truth), self._side(weight, credibility)),
+            side=np.where(gold, GOLD_SIDE * (1 - truth), self._side(weight, gap + local)),
             tie=np.where(gold, np.where(truth == 1, *GOLD_TIE), self._tie(weight, credibility)),
+            local=local,
         )
 
-    def _side(self, weight: Floats, credibility: Floats) -> Floats:
+    def _side(self, weight: Floats, gap: Floats) -> Floats:
         data = self.data
-        side, others = data.side, data.others
-        gap, decisive = self.leave_one_out_gaps(credibility), weight * np.abs(side)
+        side, others, decisive = data.side, data.others, weight * np.abs(data.side)
         residual = others.total(weight * side) - others.total(decisive) * np.tanh(gap / 2)
         residual /= others.total(weight) + COMPARISON_PRIOR
         features = np.stack([gap, residual, data.longer, self.unnamed & ~data.unverifiable])

@@ -5,7 +5,7 @@ A voter who takes a side picks A with the log-odds  slope·forecast + taste·lon
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -176,7 +176,7 @@ class _Fitter:
         credibility = np.minimum(credibility / best, 1) if best else np.ones(len(credibility))
         forecast = forecaster.forecast(np.where(np.isnan(self.fixed), credibility, self.fixed))
         # The first round goes by known answers alone, so that a majority who fail them never become the truth.
-        return Forecast(forecast.side * self.gold, forecast.tie) if gold_only else forecast
+        return replace(forecast, side=forecast.side * self.gold) if gold_only else forecast
 
 
 def _without_bloc(fitter: _Fitter, best: Mixture, bloc: Bools) -> Mixture | None:

@@ -20,7 +20,7 @@ FALSE_ALARMS = 0.005
 MIN_ACCOUNTS = 5
 # In share of wins: 0.15 is 65% where proven voters would give 50%.
 MIN_EXCESS = 0.15
-# How much a model's score differs, as a variance, from one honest voter to the next and from prompt to prompt.
+# How much a model's score differs, as a variance, from one honest voter to the next and between prompts or categories.
 VOTER_VARIANCE, PROMPT_VARIANCE = 0.25, 0.5
 # An account is single-minded if this share of its votes, and at least this many, are on one model.
 FOCUS, MIN_FOCUSED = 0.8, 3
@@ -92,6 +92,7 @@ def _failing(
         extra_variance = variance + from_rivals
         extra_variance += VOTER_VARIANCE * group.imbalance(reference, votes.annotator)
         extra_variance += PROMPT_VARIANCE * group.imbalance(reference, votes.prompt)
+        extra_variance += PROMPT_VARIANCE * group.imbalance(reference, votes.category)
         # On the arcsine scale, a share of n votes has a variance of 1/n, however near it is to 0 or 1.
         middle = (share + expected) / 2
         gap = 2 * (np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(expected)))
@@ -168,7 +169,8 @@ class _Cells:
         influence, self.size, self.rows = data.influence[rows], len(votes.models), np.tile(rows, 2)
         decisive = influence * mixture.weight[who] * np.abs(side)
         scores = bradley_terry.fit_scores(bradley_terry.count_pairs(a, b, (side + 1) / 2, decisive, self.size))
-        self.won, self.gap = np.append(side, -side), np.append(scores[a] - scores[b], scores[b] - scores[a])
+        gap = scores[a] - scores[b] + mixture.forecast.local[rows]
+        self.won, self.gap = np.append(side, -side), np.append(gap, -gap)
         self.count = np.tile(influence * suspect[who], 2)
         self.weight, self.cast = self.count * discount, sum_by(self.cell, self.count, len(self.model))
         # The log-odds of a tie: the voter's own rate, moved by how close the forecast finds this vote.
