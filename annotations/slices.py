@@ -57,6 +57,10 @@ def describe_where(where: Where) -> str:
     return " and ".join(f"{field} is {' or '.join(values)}" for field, values in where.items())
 
 
+def may_name_people(fields: Iterable[str]) -> bool:
+    return any(field == "annotator" or field.startswith(METADATA) for field in fields)
+
+
 class Slicer(ABC):
     """Groups some votes by their fields. A subclass reads the facts, and says what a vote's id is."""
 

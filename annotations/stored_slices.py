@@ -17,8 +17,9 @@ from django.db.models import (
 from django.db.models.functions import Coalesce, Length
 
 from annotations import ledger
-from annotations.models import Judgment
+from annotations.models import Comparison, Judgment, Prompt
 from annotations.slices import Slicer
+from annotations.vocabulary import categories
 from tiebreak.db import bulk
 from tiebreak.files.models import HIDDEN, Provenance
 from tiebreak.projects.models import Project
@@ -32,7 +33,7 @@ class ProjectSlicer(Slicer):
     def __init__(self, project: Project, some: Collection[int] | None = None) -> None:
         super().__init__()
         self.project, self.some = project, some
-        self.wider = None if some is None else ProjectSlicer(project)
+        self.wider = None if some is None else _WholeProject(project)
 
     def facts(self, field: str) -> Iterator[tuple[Any, ...]]:
         borrows = ledger.IS_RULING | Q(metadata="", comparison__askable=True)
@@ -71,6 +72,18 @@ class ProjectSlicer(Slicer):
         imports = self.project.imports.exclude(HIDDEN)
         links = Provenance.objects.filter(batch__in=imports, table=Judgment.table(), row__in=rows.values("pk"))
         return links.values_list("row", "batch")
+
+
+class _WholeProject(ProjectSlicer):
+    """Also knows the categories and the metadata of what has had no vote yet. It serves only to check names."""
+
+    def facts(self, field: str) -> Iterator[tuple[Any, ...]]:
+        yield from super().facts(field)
+        if field == "category":
+            yield from ((0, name) for name in categories(self.project))
+        for model in (Prompt, Comparison) if field == "metadata" else ():
+            described = model.objects.filter(project=self.project).exclude(metadata="")
+            yield from ((0, one, "", "") for one in described.values_list("metadata", flat=True).distinct().iterator())
 
 
 def _of_first_vote(column: str, wanted: Q) -> Expression:

@@ -24,6 +24,7 @@ from rest_framework.serializers import ModelSerializer, Serializer
 
 from annotations.models import Focus
 from annotations.models.comparisons import LABEL_LENGTH
+from annotations.slices import may_name_people
 from learning.compare import collecting
 from learning.compare.engine.question import HELP, MARGIN, REQUIREMENTS, VERDICTS, Question
 from learning.compare.links import DAYS, MAX_DAYS, create_link, link_url
@@ -210,8 +211,8 @@ class CompareView(ProjectView):
     )
     def get(self, request: Request, slug: str) -> Response:
         question = Question(**self.checked(CompareQuerySerializer, request.query_params), named=not self.is_service)
-        if self.is_service and (question.why or "annotator" in question.fields):
-            raise Forbidden("A service may not read annotators' names or reasons. Use a curator's or a viewer's token.")
+        if self.is_service and (question.why or may_name_people(question.fields)):
+            raise Forbidden("A service may not ask why, or slice by annotator or metadata. Use a viewer's token.")
         report = quick_report(self.project, question)
         if isinstance(report, Job):
             return accepted(request, report)

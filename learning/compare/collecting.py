@@ -61,11 +61,13 @@ def start_collecting(project: Project, question: Question, *, actor: str, progre
     return queued
 
 
-def release(project: Project, *, actor: str, progress: Progress = silent) -> None:
+def release(project: Project, *, actor: str, pair: set[str] | None = None, progress: Progress = silent) -> None:
     """Go back to handing out every comparison. Those that were made only for the pair are no longer asked."""
     with refit_lock(project, progress):
         if (focus := focus_of(project)) is None:
             raise Conflict("The project does not collect for one pair.")
+        if pair and pair != {focus.model_a, focus.model_b}:
+            raise Conflict(f"The project collects for {focus.model_a} against {focus.model_b}. Name those two.")
         for page in bulk.pages(Comparison.objects.filter(project=project, priority__gt=IN_FOCUS), "key"):
             with bulk.short_write():
                 _set_priorities(project, [(default_priority(key), "", pk) for pk, key in page])

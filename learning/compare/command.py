@@ -69,7 +69,7 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def question_from(options: dict[str, Any]) -> Question:
-    if (options["project"] is None) == (options["file"] is None):
+    if (options["project"] is None) == (options["file"] is None) or "." in (options["project"] or ""):
         raise BadInput("Give PROJECT A B, or --file FILE A B.")
     if options["json"] and options["markdown"]:
         raise BadInput("Give --json or --markdown, not both.")

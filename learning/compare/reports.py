@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 from annotations.changes import refit_if_stale
-from annotations.models import Annotator
+from annotations.slices import may_name_people
 from annotations.totals import has_many_votes
 from annotations.vocabulary import MODELS
 from learning.compare.engine.question import Question, Report
@@ -36,7 +36,8 @@ def quick_report(project: Project, question: Question, *, may_refit: bool = True
         if may_refit:
             return current_report(project, question)
         return _with_texts(project, question, report_at_last_refit(project, question))
-    found = answer_by_job(project, FULL_REPORT if question.named or question.why else FIGURES, asdict(question))
+    is_full = question.named or question.why or may_name_people(question.fields)
+    found = answer_by_job(project, FULL_REPORT if is_full else FIGURES, asdict(question))
     return found if isinstance(found, Job) else _with_texts(project, question, cast(Report, found))
 
 
@@ -61,9 +62,9 @@ def _with_texts(project: Project, question: Question, report: Report) -> Report:
     if "why" not in report:
         return report
     from learning.compare.engine.verdicts import with_texts
-    from learning.compare.votes import read_texts
+    from learning.compare.votes import annotator_names, read_texts
 
-    names = () if question.named else list(Annotator.objects.filter(project=project).values_list("name", flat=True))
+    names = () if question.named else annotator_names(project)
     return with_texts(report, partial(read_texts, project, question.a), names)
 
 

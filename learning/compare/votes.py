@@ -12,7 +12,7 @@ from annotations.keys import prompt_key
 from annotations.models import Annotator, Judgment, Prompt
 from annotations.stored_slices import ProjectSlicer
 from annotations.votes import CLASSES, PURPOSES, carries_weight, is_counted, is_evidence
-from learning.compare.engine.direct_votes import DirectVotes, Exchange, weigh
+from learning.compare.engine.direct_votes import DirectVotes, Exchange, conversations, weigh
 from learning.options import TrustOptions
 from learning.refit.load import gold_answers, positions
 from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, omission_codes
@@ -50,14 +50,18 @@ def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, p
     trains = judgments["quality"] < len(ledger.training_classes(project))
     quick = judgments["seconds"] < TrustOptions.of(project).min_seconds
     trust, evidence, omitted = _apply_ledger(votes, voters, marked=marked, trains=trains, quick=quick)
+    slicer = ProjectSlicer(project, judgments["pk"].tolist())
     return DirectVotes(
         ids=judgments["pk"],
         votes=votes,
+        conversation=conversations(judgments["pk"], votes.prompt, _ids_of_turns(votes.prompt), slicer),
         weight=weigh(votes, trust, evidence, plain=plain),
         omitted=omitted,
+        evidence=evidence,
         judges=judges,
+        everyone=partial(annotator_names, project),
         has_categories=np.unique(judgments["category"]).size > 1,
-        slicer=ProjectSlicer(project, judgments["pk"].tolist()),
+        slicer=slicer,
         read=partial(read_texts, project, a),
     )
 
@@ -81,6 +85,16 @@ def _read_judgments(scope: Q, comparisons: Ints, categories: Labels, progress: P
         pages.append(fetch_table(Judgment.with_hidden.filter(on_these, scope, superseded=False), columns))
     order = np.argsort(np.concatenate([page["pk"] for page in pages]))
     return {name: np.concatenate([page[name] for page in pages])[order] for name in pages[0]}
+
+
+def _ids_of_turns(prompts: Ints) -> dict[int, str]:
+    slashed = Prompt.with_hidden.filter(external_id__contains="/").values_list("pk", "external_id")
+    pages = bulk.chunks(np.unique(prompts).tolist(), PAGE)
+    return dict(one for page in pages for one in slashed.filter(pk__in=bulk.listed(page)))
+
+
+def annotator_names(project: Project) -> list[str]:
+    return list(Annotator.objects.filter(project=project).order_by("pk").values_list("name", flat=True))
 
 
 def _read_annotators(project: Project, wanted: Floats) -> tuple[Table, tuple[str, ...], set[str]]:

@@ -157,7 +157,7 @@ class LeaderboardView(ProjectView):
     def get(self, request: Request, slug: str) -> Response:
         query = Query(**self.checked(LeaderboardQuerySerializer, request.query_params))
         if self.is_service and query.names_annotators:
-            raise Forbidden("A service may not read annotators' names. Use a curator's or a viewer's token.")
+            raise Forbidden("A service may not slice by annotator or metadata. Use a curator's or a viewer's token.")
         report = quick_report(self.project, query)
         return accepted(request, report) if isinstance(report, Job) else Response(self.get_serializer(report).data)
 

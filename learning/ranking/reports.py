@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 from annotations.changes import data_revision
-from annotations.slices import BY_HELP, MAX_FILTERS, WHERE_HELP, parse_where
+from annotations.slices import BY_HELP, MAX_FILTERS, WHERE_HELP, may_name_people, parse_where
 from annotations.totals import has_many_votes
 from annotations.vocabulary import CATEGORIES
 from learning.plots.charts import MAX_MODELS
@@ -76,7 +76,7 @@ class Query:
 
     @property
     def names_annotators(self) -> bool:
-        return "annotator" in (*parse_where(self.where), *self.by)
+        return may_name_people((*parse_where(self.where), *self.by))
 
     @property
     def is_stored(self) -> bool:

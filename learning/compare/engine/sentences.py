@@ -61,7 +61,11 @@ def evidence(report: Report) -> str:
         left_out = report["left_out"]
         return f"Votes left out: {list_omissions(left_out)}. {left_out[0]['remedy']}" if left_out else ""
     votes, prompts = counted(report["votes"], "vote"), counted(report["prompts"], "prompt")
-    said = [f"{a} wins {percent(report['win_rate'])} of {votes} on {prompts} (95% interval {span(report)})."]
+    rate, interval = percent(report["win_rate"]), f"95% interval {span(report)}"
+    if report["sequential"]:
+        said = [f"{a} wins {rate} of a prompt's votes, on average over {prompts} with {votes} ({interval})."]
+    else:
+        said = [f"{a} wins {rate} of {votes} on {prompts} ({interval})."]
     if report["verdict"] == "undecided":
         if more := report["more_prompts"]:
             said.append(f"About {counted(_roughly(more), 'more prompt')} would have an even chance of settling it.")
@@ -79,7 +83,7 @@ def outcome(check: Check) -> str:
     return f"The check for {check['require']} {state}"
 
 
-def method(question: Question, slices: int) -> str:
+def method(question: Question, slices: int, *, by_conversation: bool) -> str:
     weights = "Every vote counts alike" if question.plain else "Votes are weighted by trust"
     interval = (
         "Every prompt counts alike, and the intervals hold however often you look"
@@ -87,12 +91,20 @@ def method(question: Question, slices: int) -> str:
         else "Intervals are clustered by prompt, and hold if the study's size was fixed beforehand"
     )
     corrected = f" Those of the {slices:,} slices are widened for their number (Holm)." if slices > 1 else ""
-    return f"{weights}, and a tie is half a win. {interval}.{corrected}"
+    turns = " The turns of a conversation count as one prompt." * by_conversation
+    return f"{weights}, and a tie is half a win. {interval}.{turns}{corrected}"
+
+
+def hidden_by_trust(a: str, places: str) -> str:
+    return (
+        f"If every vote counts alike, {a} is worse {places}. Most of those votes' weight was lost to the checks of "
+        "trust. If their annotators know the subject, trust them; otherwise exclude them."
+    )
 
 
 def equal_style(report: Report, why: Why) -> str:
     if (style := why["equal_style"]) is None:
-        return "The responses have no texts, or never differ in length or style."
+        return "The votes have no prompts or texts, or the responses never differ in length or style."
     interval = f"95% interval {percent(style['low'])} to {percent(style['high'])}"
     sampled = f" That rests on a sample of {why['prompts_read']:,} prompts." * (why["prompts_read"] < report["prompts"])
     features = listed(style["features"])

@@ -1,13 +1,14 @@
 """From two models' direct votes to the report: a verdict overall and in each slice, and whether a check passes."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from annotations.slices import MAX_SLICES, describe_where
 from learning.compare.engine import sentences
 from learning.compare.engine.direct_votes import DirectVotes, ReadTexts
+from learning.compare.engine.names import Masking, masking
 from learning.compare.engine.question import (
     BETTER,
     FAILED,
@@ -23,26 +24,34 @@ from learning.compare.engine.question import (
 )
 from learning.stats import compare
 from learning.stats.compare import Interval, Method
-from learning.stats.votes import UNKNOWN, count_omissions, plain_omissions, sum_by
+from learning.stats.votes import OMISSION_CODES, UNKNOWN, count_omissions, plain_omissions, sum_by
 
 DECIMALS = 6
 VOTERS_LISTED = 20
 # The intervals have been measured from this many prompts up.
 FEW_PROMPTS = 15
-# From a field and a value to the value as the report may show it.
-Masking = Callable[[str, str], str]
+# The votes under each field and value.
+Parts = dict[tuple[str, str], DirectVotes]
 
 
 def make_report(direct: DirectVotes, question: Question) -> Report:
     """Answer the question. An unknown field or value raises `BadInput`."""
     chosen = direct.slicer.select(question.filters)
     asked = direct if chosen is None else direct.among(chosen)
-    counted, mask = asked.take(asked.weight > 0), _masking(direct, question)
+    counted = asked.counted()
+    mask: Masking = (lambda field, value: value) if question.named else masking(direct)
     method = compare.sequential_interval if question.sequential else compare.clustered_interval
     sample, warnings = counted.sample(), list(_warnings(counted))
     overall = _result(counted, method(sample, compare.ALPHA) if sample.prompts else None, question.margin)
-    slices = _slices(_split(counted, question, chosen, warnings), method, question.margin)
-    check = _check(question, overall, slices, mask) if question.require else None
+    parts = _split(asked, question, chosen, warnings)
+    slices = _slices(parts, method, question.margin)
+    disputed = _losses_that_trust_hides(parts, slices, method, question.margin)
+    if disputed:
+        places = sentences.listed([f"where {by} is {mask(by, value)}" for by, value in disputed])
+        warnings.append(sentences.hidden_by_trust(question.a, places))
+    required = [*question.required_slices, *disputed]
+    check = _check(question, overall, slices, required, mask) if question.require else None
+    more = compare.more_prompts(sample, method, question.margin) if sample.prompts else None
     slices = [{**one, "value": mask(one["by"], one["value"])} for one in slices]
     wins, ties, losses = sum_by(counted.votes.answers(), counted.votes.count, 3).astype(int).tolist()
     voters = _voters(counted, mask)
@@ -55,7 +64,7 @@ def make_report(direct: DirectVotes, question: Question) -> Report:
         high=overall["high"],
         votes=overall["votes"],
         prompts=overall["prompts"],
-        more_prompts=compare.more_prompts(sample, method, question.margin) if sample.prompts else None,
+        more_prompts=more and math.ceil(more * overall["prompts"] / sample.prompts),
         slices=slices,
         summary="",
         wins=wins,
@@ -68,7 +77,7 @@ def make_report(direct: DirectVotes, question: Question) -> Report:
         annotators=len(voters),
         voters=voters[:VOTERS_LISTED],
         left_out=count_omissions(asked.votes, plain_omissions(asked.omitted) if question.plain else asked.omitted),
-        method=sentences.method(question, len(slices)),
+        method=sentences.method(question, len(slices), by_conversation=sample.prompts < overall["prompts"]),
         warnings=warnings,
     )
     found["summary"] = sentences.summary(found)
@@ -101,32 +110,29 @@ def _result(counted: DirectVotes, interval: Interval | None, margin: float) -> R
     return Result(verdict=shown.verdict(margin), win_rate=rate, low=low, high=high, votes=cast, prompts=prompts)
 
 
-def _split(
-    counted: DirectVotes, question: Question, chosen: set[int] | None, warnings: list[str]
-) -> dict[tuple[str, str], DirectVotes]:
-    """Return the votes of each slice that has any, and of each that the check requires."""
-    slicer, fields = counted.slicer, [field for field in question.by if field != NO_SLICES]
-    # A loss in one category should not hide just because nobody thought to ask.
-    by_default = not question.by and counted.has_categories
-    if by_default and len(slicer.groups("category")) > MAX_SLICES:
-        warnings.append(f"There are over {MAX_SLICES} categories, so they have no verdicts of their own.")
-    elif by_default:
-        fields = ["category"]
-    parts = {
-        (field, value): part
-        for field in fields
-        for value, ids in slicer.split(field, chosen).items()
-        if len((part := counted.among(ids)).ids)
-    }
-    if by_default and len(parts) == 1:
-        parts = {}
+def _split(asked: DirectVotes, question: Question, chosen: set[int] | None, warnings: list[str]) -> Parts:
+    """Return the votes of each slice that has any, even if none has weight, and of each that the check requires."""
+    slicer, cast = asked.slicer, asked.take(asked.evidence | (asked.weight > 0))
+
+    def parts_by(field: str) -> Parts:
+        found = {(field, value): cast.among(ids) for value, ids in slicer.split(field, chosen).items()}
+        return {name: part for name, part in found.items() if len(part.ids)}
+
+    parts = {name: part for field in question.by if field != NO_SLICES for name, part in parts_by(field).items()}
+    # A loss in one category should not hide just because nobody thought to ask, or asked about something else.
+    if asked.has_categories and (not question.by or (question.require and NO_SLICES not in question.by)):
+        if len(slicer.groups("category")) > MAX_SLICES:
+            warnings.append(f"There are over {MAX_SLICES} categories, so they have no verdicts of their own.")
+        elif len(categories := parts_by("category")) > 1:
+            parts |= categories
     for field, value in question.required_slices:
         slicer.check(field, value, field="require_slice")
-        parts[field, value] = counted.among(slicer.groups(field).get(value, ()))
+        parts[field, value] = cast.among(slicer.groups(field).get(value, ()))
     return parts
 
 
-def _slices(parts: dict[tuple[str, str], DirectVotes], method: Method, margin: float) -> list[Slice]:
+def _slices(parts: Parts, method: Method, margin: float) -> list[Slice]:
+    parts = {name: part.counted() for name, part in parts.items()}
     samples = {name: part.sample() for name, part in parts.items() if len(part.ids)}
     intervals = dict(zip(samples, compare.corrected_intervals(list(samples.values()), method), strict=True))
     return [
@@ -135,12 +141,30 @@ def _slices(parts: dict[tuple[str, str], DirectVotes], method: Method, margin: f
     ]
 
 
-def _check(question: Question, overall: Result, slices: list[Slice], mask: Masking) -> Check:
+def _losses_that_trust_hides(parts: Parts, slices: list[Slice], method: Method, margin: float) -> list[tuple[str, str]]:
+    """Return the slices that are a clear loss in a plain count, and not once most of their weight is gone.
+
+    Votes alone cannot always tell a slice's own experts from a bloc, so a curator has to look.
+    """
+
+    def is_thinned(part: DirectVotes) -> bool:
+        cast = part.votes.count * (part.evidence & (part.omitted != OMISSION_CODES["ruled"]))
+        return bool(cast @ part.weight < cast.sum() / 2)
+
+    not_worse = ((one["by"], one["value"]) for one in slices if one["verdict"] != "worse")
+    thinned = {name for name in not_worse if is_thinned(parts[name])}
+    plain = _slices({name: part.plainly() for name, part in parts.items()}, method, margin) if thinned else []
+    return [name for one in plain if one["verdict"] == "worse" and (name := (one["by"], one["value"])) in thinned]
+
+
+def _check(
+    question: Question, overall: Result, slices: list[Slice], required_slices: list[tuple[str, str]], mask: Masking
+) -> Check:
     """Hold the whole and each required slice to the requirement. Any other slice fails it only by a clear loss."""
     places: list[tuple[str, Result, bool]] = [("overall", overall, True)]
     for one in slices:
         place = f"where {one['by']} is {mask(one['by'], one['value'])}"
-        places.append((place, one, (one["by"], one["value"]) in question.required_slices))
+        places.append((place, one, (one["by"], one["value"]) in required_slices))
 
     def is_met(result: Result) -> bool:
         if question.require == BETTER:
@@ -161,22 +185,6 @@ def _check(question: Question, overall: Result, slices: list[Slice], mask: Maski
         code, reason = MET, f"{a} is {question.require.replace('-', ' ')} than {b}"
         reason += ", and no slice shows a clear loss." if slices else "."
     return Check(require=question.require, passed=code == MET, exit_code=code, reason=reason)
-
-
-def _masking(direct: DirectVotes, question: Question) -> Masking:
-    """Return a function that, unless names are allowed, gives annotators numbers: from 1, by their votes."""
-    if question.named:
-        return lambda field, value: value
-    names = direct.votes.annotators
-    busiest = np.argsort(-sum_by(direct.votes.annotator + 1, direct.votes.count, len(names) + 1)[1:], kind="stable")
-    numbers = {names[who]: f"Annotator {number}" for number, who in enumerate(busiest.tolist(), 1)}
-
-    def mask(field: str, value: str) -> str:
-        # A column of metadata may hold the voter's name again.
-        holds_names = field == "annotator" or (field.startswith("metadata.") and not value.isdigit())
-        return numbers.get(value, value) if holds_names else value
-
-    return mask
 
 
 def _voters(counted: DirectVotes, mask: Masking) -> list[Voter]:
@@ -205,7 +213,7 @@ def _warnings(counted: DirectVotes) -> Iterator[str]:
             f"Votes that name no prompt are each taken for one: {unplaced:,}. If many share a prompt, the interval is "
             "too narrow."
         )
-    elif 0 < (prompts := np.unique(votes.prompt).size) < FEW_PROMPTS:
+    elif 0 < (prompts := np.unique(counted.conversation).size) < FEW_PROMPTS:
         yield f"Prompts: only {prompts}. The interval is rough, and new prompts help more than new votes."
     is_judge = np.array([*(name in counted.judges for name in votes.annotators), False])[votes.annotator]
     if is_judge.any():

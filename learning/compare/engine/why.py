@@ -8,6 +8,7 @@ import numpy as np
 
 from annotations.votes import STRONGEST
 from learning.compare.engine.direct_votes import DirectVotes, Exchange, ReadTexts
+from learning.compare.engine.names import SOMEONE, without_names
 from learning.compare.engine.question import EqualStyle, Lead, Loss, Reason, Why
 from learning.stats.bradley_terry import sigmoid
 from learning.stats.ranking.games import style_features
@@ -28,7 +29,6 @@ FUNCTION_WORD = re.compile(
     "about|and|are|but|can|did|does|for|from|ha[ds]|have|into|its|not|our|should|that|the|their|them|then|there|these|"
     "they|this|was|were|will|with|would|your?"
 )
-SHORTEST_NAME = 3
 
 
 def explain(counted: DirectVotes) -> Why:
@@ -63,7 +63,7 @@ def _equal_style(read: DirectVotes, comparison: np.ndarray, texts: Sequence[Exch
     style = style_features([text for one in texts for text in ((one.response_a, one.response_b) if one else ("", ""))])
     sides = {"model_a": 0, "model_b": 1, "response_a": 2 * comparison, "response_b": 2 * comparison + 1}
     winners = STRONGEST * np.sign(read.votes.preference)
-    votes = Votes.of(winners, **sides, prompt=read.votes.prompt, count=read.votes.count, models=("a", "b"))
+    votes = Votes.of(winners, **sides, prompt=read.conversation, count=read.votes.count, models=("a", "b"))
     ranking = fit_ranking(votes, read.weight, style=style)
     if not (features := [effect["name"] for effect in ranking.board()["style"]]):
         return None
@@ -124,12 +124,7 @@ def show_losses(losses: Sequence[Loss], read: ReadTexts, hidden_names: Collectio
 
 
 def _reason(vote: Exchange, hidden_names: Collection[str]) -> Reason:
-    text, lower = vote.reason, vote.reason.lower()
-    for name in sorted((one for one in hidden_names if one.lower() in lower), key=len, reverse=True):
-        if len(name) >= SHORTEST_NAME:
-            text = re.sub(
-                rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", "[annotator]", text, flags=re.IGNORECASE
-            )
+    text = without_names(vote.reason, dict.fromkeys(hidden_names, SOMEONE))
     preferred = "a" if vote.preference > 0 else "b" if vote.preference else "neither"
     return Reason(
         text=_abridge(text), preferred=preferred, a_shown={True: "left", False: "right", None: ""}[vote.a_on_left]

@@ -26,7 +26,8 @@ class Command(commands.Command):
             sys.exit(code)
 
     def run(self, **options: Any) -> dict[str, Any]:
-        self.report = command.run_on_file(options, self.progress) if options["file"] else self._on_project(options)
+        in_project = options["file"] is None
+        self.report = self._on_project(options) if in_project else command.run_on_file(options, self.progress)
         return dict(self.report)
 
     def show(self, result: dict[str, Any]) -> None:
@@ -39,15 +40,17 @@ class Command(commands.Command):
             or options["min_seconds"] != Rules.min_seconds
         ):
             raise BadInput("--map, --winners, --scale, --vouch and --min-seconds say how to read a --file.")
+        if options["queue"] and question.where:
+            raise BadInput("--queue asks about all the pair's comparisons. Give no --where.")
         project = find_project(options["project"])
         # First, so that a misspelt option changes nothing.
         report = current_report(project, question, self.progress)
+        command.write_page(report, options["html"], project.name)
         acting: dict[str, Any] = {"actor": COMMAND_LINE, "progress": self.progress}
         if options["queue"]:
             report["queued"] = collecting.queue_pair(project, question.a, question.b, **acting)
         elif options["collect"]:
             report["queued"] = collecting.start_collecting(project, question, **acting)
         elif options["release"]:
-            collecting.release(project, **acting)
-        command.write_page(report, options["html"], project.name)
+            collecting.release(project, pair={question.a, question.b}, **acting)
         return collecting.with_collecting(project, report)

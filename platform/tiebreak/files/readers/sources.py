@@ -47,6 +47,9 @@ class Source:
     @classmethod
     def named(cls, name: str) -> Self:
         """Find what a command line names: a file, a folder, "-" for standard input, or "hf:NAME" on Hugging Face."""
+        # An unset variable in a script must not pass for the current folder.
+        if not name:
+            raise BadInput("The file's name is empty.")
         if name == "-":
             return cls(_copy_stream(sys.stdin.buffer, "standard input"), "standard input")
         if name.startswith(HUB_PREFIX):
