@@ -6,6 +6,7 @@ whose votes do not predict each other has a flat forecast, which counts against 
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,8 @@ NEWTON_STEPS = 3
 # A model's record on some prompts replaces its usual one from this squared distance, in standard errors. A team must
 # also be this far from a coin, or people who click at random together would vouch for each other.
 UNUSUAL, AGREED = 8.0, 3.0
+# A shift in log-odds that marks a vote as cast on unusual prompts, and the log-odds at which outsiders overrule it.
+NOTABLE_SHIFT, VETO = 0.3, 3.0
 # The correlation of two votes on one comparison.
 SAME_COMPARISON = 0.3
 
@@ -195,46 +198,67 @@ class LocalRecords:
     """Finds where a model does unusually well or badly: in a category, or on the comparisons that one annotator saw.
 
     A red team or a language's native speakers have prompts of their own, on which another model may truly be better.
+    A bloc would make such a record too, so outsiders who voted on the same prompts can overrule it.
     """
 
     def __init__(self, data: Observations) -> None:
-        self.data, cells = data, data.model_cells
-        category = np.tile(data.votes.category[cells.rows] + 1, 2)
-        in_category = category * len(data.votes.models) + cells.model[cells.cell]
+        self.data, cells, category = data, data.model_cells, data.votes.category + 1
+        in_category = np.tile(category[cells.rows], 2) * len(data.votes.models) + cells.model[cells.cell]
         self.category_cell = _numbered(in_category) if np.any(category != category[:1]) else None
+        own = _numbered(category * data.people + data.who)
+        # The share of its annotator's votes that are in other categories than each vote's.
+        self.elsewhere = 1 - np.bincount(own)[own] / np.bincount(data.who)[data.who]
 
     def shifts(self, gap: Floats, weight: Floats) -> Floats:
         """Return what to add to each vote's `gap`, given the `weight` of each vote that takes a side."""
-        data, rows = self.data, self.data.model_cells.rows
-        won, shift = weight * (data.side > 0), np.zeros(len(gap))
+        data, rows, shift = self.data, self.data.model_cells.rows, np.zeros(len(gap))
         peers = data.others.total(weight)[rows]
         if self.category_cell is not None:
-            shift[rows] = _unusual_lead(self.category_cell, gap[rows], weight[rows], won[rows], peers)
+            counts = [one[rows] for one in (*self._record(weight), *self._record(weight * self.elsewhere))]
+            shift[rows] = _unusual_lead(self.category_cell, gap[rows], peers, counts)
         if peers.any():
-            theirs = (peers, data.others.total(won)[rows], np.maximum(peers - 1, 0))
-            shift[rows] += _unusual_lead(data.model_cells.cell, (gap + shift)[rows], *theirs, must_agree=True)
+            shift[rows] += self._of_teams((gap + shift)[rows], weight, peers)
         return shift
 
+    def _of_teams(self, gap: Floats, weight: Floats, peers: Floats) -> Floats:
+        """Go by the votes of each annotator's peers. Here the outsiders are those whose own peers saw nothing odd."""
+        cells, others = self.data.model_cells, self.data.others
+        lead = partial(_unusual_lead, cells.cell, gap, np.maximum(peers - 1, 0), must_agree=True)
+        record, outsiders = [others.total(one)[cells.rows] for one in self._record(weight)], np.zeros(len(weight))
+        unchecked = lead([*record, *np.zeros((2, len(gap)))])
+        if (is_usual := np.abs(unchecked) < NOTABLE_SHIFT).all():
+            return unchecked
+        outsiders[cells.rows] = weight[cells.rows] * is_usual
+        return lead([*record, *(others.total(one)[cells.rows] for one in self._record(outsiders))])
 
-def _unusual_lead(
-    cell: Ints, gap: Floats, cast: Floats, won: Floats, peers: Floats, *, must_agree: bool = False
-) -> Floats:
+    def _record(self, weight: Floats) -> tuple[Floats, Floats]:
+        return weight, weight * (self.data.side > 0)
+
+
+def _unusual_lead(cell: Ints, gap: Floats, peers: Floats, counts: list[Floats], *, must_agree: bool = False) -> Floats:
     """Return how far A's log-odds in its cell, or B's if that is further, are from what `gap` foretold.
 
-    `cell` is as in `ModelCells`. A `won` so many of the votes `cast`, each of which has `peers` on its comparison.
+    `cell` is as in `ModelCells`. `counts` are the votes cast and those that A won, and then outsiders' part of both.
+    Each of those votes has `peers` on its comparison.
     """
 
     def total(for_a: Floats, for_b: Floats) -> Floats:
         return sum_by(cell, np.concatenate([for_a, for_b]), 0)
 
+    cast, won, outsiders_cast, outsiders_won = counts
     chance, inflated = expit(gap), cast * (1 + SAME_COMPARISON * peers)
     due, variance = cast * chance, inflated * chance * (1 - chance)
     votes, wins, expected = total(cast, cast), total(won, cast - won), total(due, cast - due)
     belief = expit(((wins - expected) ** 2 / (total(variance, variance) + 1) - UNUSUAL) / 2)
     if must_agree:
         belief *= expit((wins - votes / 2) ** 2 / (total(inflated, inflated) / 4 + 1) - AGREED)
-    lead = belief * (logit((wins + 0.5) / (votes + 1)) - logit((expected + 0.5) / (votes + 1)))
-    of_a, of_b = lead[cell].reshape(2, -1)
+    seen, usual = (wins + 0.5) / (votes + 1), (expected + 0.5) / (votes + 1)
+    if outsiders_cast.any():
+        lost = outsiders_cast - outsiders_won
+        support = total(outsiders_won, lost) * np.log(seen / usual)
+        support += total(lost, outsiders_won) * np.log((1 - seen) / (1 - usual))
+        belief *= expit(support + VETO)
+    of_a, of_b = (belief * (logit(seen) - logit(usual)))[cell].reshape(2, -1)
     return np.where(np.abs(of_a) >= np.abs(of_b), of_a, -of_b)
 
 

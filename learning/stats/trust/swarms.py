@@ -22,6 +22,8 @@ MIN_ACCOUNTS = 5
 MIN_EXCESS = 0.15
 # How much a model's score differs, as a variance, from one honest voter to the next and between prompts or categories.
 VOTER_VARIANCE, PROMPT_VARIANCE = 0.25, 0.5
+# The number of votes at which a model's record in a category is half believed.
+CATEGORY_PRIOR = 10
 # An account is single-minded if this share of its votes, and at least this many, are on one model.
 FOCUS, MIN_FOCUSED = 0.8, 3
 # Among many models, it is enough to meet one this many times as often as the crowd does.
@@ -86,8 +88,7 @@ def _failing(
     reference = _Group(votes, proven, np.ones((2, len(proven)), np.bool_), weights)
     while suspect.any():
         group = _Group(votes, rows, suspect, np.ones(len(votes)))
-        share = group.mean(np.where(group.is_a, label[group.rows], 1 - label[group.rows]))
-        expected = group.mean(expit(scores[group.model] - scores[group.rival]))
+        share, expected = group.mean(group.won), group.mean(group.foretold_by(reference, scores, votes.category))
         from_rivals = _squares(group.model, group.rival, group.part * np.sqrt(variance[group.rival]), size)
         extra_variance = variance + from_rivals
         extra_variance += VOTER_VARIANCE * group.imbalance(reference, votes.annotator)
@@ -117,12 +118,20 @@ class _Group:
         self.rows, self.is_a, self.size = rows[place], side == 0, len(votes.models)
         a, b = votes.model_a[self.rows], votes.model_b[self.rows]
         self.model, self.rival = np.where(self.is_a, a, b), np.where(self.is_a, b, a)
-        weight = (weights * votes.count)[self.rows]
-        self.votes = sum_by(self.model, weight, self.size)
-        self.part = weight / self.votes[self.model]
+        label, self.weight = votes.hard_labels()[self.rows], (weights * votes.count)[self.rows]
+        self.won, self.votes = np.where(self.is_a, label, 1 - label), sum_by(self.model, self.weight, self.size)
+        self.part = self.weight / self.votes[self.model]
 
     def mean(self, values: Floats) -> Floats:
         return sum_by(self.model, self.part * values, self.size).clip(0, 1)
+
+    def foretold_by(self, other: "_Group", scores: Floats, category: Ints) -> Floats:
+        """Return each vote's chance by `scores`, moved by how the model did for the others in the same category."""
+        ours, theirs = (expit(scores[one.model] - scores[one.rival]) for one in (self, other))
+        keys = np.concatenate([category[one.rows] * self.size + one.model for one in (other, self)])
+        cells, cell = np.unique(keys, return_inverse=True)
+        cast, excess = (sum_by(cell[: len(theirs)], other.weight * one, len(cells)) for one in (1, other.won - theirs))
+        return np.asarray(ours + (excess / (cast + CATEGORY_PRIOR))[cell[len(theirs) :]])
 
     def imbalance(self, other: "_Group", key: Ints) -> Floats:
         """Return for each model the variance that effects of `key`, of variance 1, add to the groups' difference."""
