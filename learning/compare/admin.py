@@ -63,7 +63,7 @@ class LinkForm(PageForm):
     texts = forms.BooleanField(
         label="Show texts",
         required=False,
-        help_text="Prompts, responses and voters' reasons. Annotators' names are never shown.",
+        help_text="Prompts, responses and reasons. Annotators' names are taken out, but a text may give one away.",
     )
 
 

@@ -151,7 +151,9 @@ def test_what_is_already_decided_costs_no_vote(project, load, compare):
 def test_a_project_collects_for_one_pair_at_a_time(collecting, compare):
     with pytest.raises(CommandError, match="collects for new against old"):
         compare("--collect", pair=("model-alpha", "model-beta"))
-    compare("--release")
+    with pytest.raises(CommandError, match="Name those two"):
+        compare("--release", pair=("model-alpha", "model-beta"))
+    compare("--release", pair=("old", "new"))
     with pytest.raises(CommandError, match="does not collect"):
         compare("--release")
 

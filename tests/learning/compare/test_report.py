@@ -85,6 +85,17 @@ def test_the_page_stands_alone_and_names_nobody_unasked(study, run, tmp_path):
     assert "<bdi>marguerite</bdi>" in page.read_text()
 
 
+def test_a_name_is_masked_inside_metadata_and_if_its_owner_voted_on_other_models(load, run, tmp_path):
+    checked = {"metadata": {"desk": "Checked by PERPETUA"}, "reason": "As Li and perpetua said, it is a lie."}
+    elsewhere = [duel(99, 1, swap=False, model_b="third", annotator=name) for name in ("perpetua", "Li")]
+    load([*duels(losses=9, annotator="bob", **checked), *elsewhere])
+    run("study", "new", "old", "--by", "metadata.desk", "--html", page := tmp_path / "report.html")
+    html = page.read_text()
+    assert "perpetua" not in html.lower()
+    assert "Checked by Annotator 2" in html
+    assert "As [annotator] and [annotator] said, it is a lie." in html
+
+
 def test_names_stay_text_in_markdown_and_on_the_page(load, run, tmp_path):
     name = "<b>@team|[x](http://x.test)\n# *"
     load([*duels(wins=9, category=name), *duels(losses=9, start=9, category="plain")])

@@ -33,7 +33,7 @@ def test_a_loss_in_one_category_fails_a_win_overall_even_unasked(load, compare):
         assert (report["verdict"], report["exit"]) == ("better", 3)
         assert slices(report) == {"code": "better", "maths": "better", "safety": "worse"}
         assert report["summary"].startswith("new is better than old, but worse where category is safety (20.0%).")
-    assert compare("--require", "better", "--by", "none")["exit"] == 0
+    assert [compare("--require", "better", "--by", field)["exit"] for field in ("length", "none")] == [3, 0]
     narrowed = compare("--require", "better", "--where", "category=code", "--where", "category=maths")
     assert (narrowed["votes"], narrowed["exit"], narrowed["where"]) == (160, 0, "category is code or maths")
 
@@ -87,6 +87,7 @@ def test_a_required_slice_needs_enough_votes_of_its_own(load, compare):
         (("--margin", "nan"), "such as 0.05"),
         (("--by", "none", "--by", "category"), "`none` alone"),
         (("--map", "winner=x"), "how to read a --file"),
+        (("--queue", "--where", "category=code"), "Give no --where"),
     ],
 )
 def test_a_mistake_is_an_ordinary_error_and_never_a_pass(load, compare, flags, message):
@@ -143,6 +144,47 @@ def test_a_spammer_does_not_decide_it(load, compare):
     assert compare()["win_rate"] == pytest.approx(0.7, abs=0.02)
 
 
+def test_a_loss_that_only_distrusted_people_saw_never_passes(load, compare, command):
+    crowd = [row for name in ("ann", "bob") for row in duels(wins=70, losses=10, category="code", annotator=name)]
+    load([*crowd, *duels(wins=4, losses=36, start=100, category="safety", annotator="red")])
+    assert compare("--require", "better")["exit"] == 3
+    command("curate", "study", "red", "--decision", "weigh", "--weight", "0", "--reason", "A test")
+    report = compare("--require", "better")
+    assert (report["exit"], slices(report)) == (4, {"code": "better", "safety": "undecided"})
+    assert report["warnings"][0].startswith("If every vote counts alike, new is worse where category is safety.")
+    command("curate", "study", "red", "--decision", "exclude", "--reason", "A test")
+    assert compare("--require", "better")["exit"] == 0
+
+
+def test_the_turns_of_a_question_are_one_unit_of_evidence(load, compare, jsonl):
+    def asked(question, turn):
+        chat = [{"role": "user", "content": f"Question {question}?"}]
+        more = [{"role": "assistant", "content": "An answer."}, {"role": "user", "content": "Go on."}]
+        return {"prompt_id": f"{question}/{turn}", "prompt": chat + more * (turn - 1)}
+
+    once = [duel(n, int(n < 26), **asked(n, 1)) for n in range(40)]
+    twice = [duel(n, int(n < 26), **asked(n, turn)) for n in range(40) for turn in (1, 2)]
+    load(twice)
+    single = compare(source=("--file", jsonl(once)))
+    for report in (compare(), compare(source=("--file", jsonl(twice)))):
+        assert (report["verdict"], report["prompts"]) == ("undecided", 80)
+        assert (report["low"], report["high"]) == pytest.approx((single["low"], single["high"]), abs=0.005)
+        assert "turns of a conversation count as one prompt" in report["method"]
+
+
+def test_a_slice_that_waits_for_its_first_vote_is_known(load, compare):
+    load([*duels(wins=30, category="code"), duel(99, category="safety", metadata={"lang": "de"})])
+    for name in ("category=safety", "metadata.lang=de"):
+        assert compare("--require", "better", "--require-slice", name)["exit"] == 4
+
+
+def test_a_missing_file_name_is_refused(compare):
+    with pytest.raises(CommandError, match="name is empty"):
+        compare(source=("--file", ""))
+    with pytest.raises(CommandError, match="--file FILE"):
+        compare(source=("votes.csv",))
+
+
 def test_a_log_of_counts_without_prompts_says_what_it_assumes(load, compare, jsonl):
     rows = [{"model_a": "new", "model_b": "old", "winner": side, "count": n} for side, n in (("a", 700), ("b", 300))]
     load(rows)
@@ -185,6 +227,7 @@ def test_the_api_gives_what_the_command_does_and_a_service_no_names(load, compar
     assert api("viewer").get(url, query | {"why": "true"}).json() == expected | {"stale": False}
     service = api("service")
     assert [one["name"] for one in service.get(url, query).json()["voters"]] == ["Annotator 1"]
-    for extra in ({"why": "true"}, {"by": "annotator"}, {"where": "annotator=x"}, {"require_slice": "annotator=x"}):
+    naming = ({"by": "annotator"}, {"by": "metadata.rater"}, {"where": "annotator=x"}, {"require_slice": "annotator=x"})
+    for extra in ({"why": "true"}, *naming):
         assert service.get(url, query | extra).status_code == 403
     assert "safety" in service.get(url, query | {"where": "category=saftey"}).json()["where"][0]

@@ -124,7 +124,8 @@ def test_the_api_gives_what_the_command_does_but_no_name_to_a_service(voted, com
     query, service = {"where": ["category=code", "category=safety"], "by": ["category", "length"]}, api("service")
     flags = [f"--{name}={value}" for name, values in query.items() for value in values]
     assert service.get(ROUTE, query).json() == command("leaderboard", "study", *flags)
-    assert [service.get(f"{ROUTE}?{one}").status_code for one in ("by=annotator", "where=annotator=x")] == [403, 403]
+    naming = ("by=annotator", "where=annotator=x", "by=metadata.rater")
+    assert [service.get(f"{ROUTE}?{one}").status_code for one in naming] == [403] * 3
     assert [service.get(f"{ROUTE}?{one}").status_code for one in ("where=", "by=", "where=category")] == [400] * 3
 
 
