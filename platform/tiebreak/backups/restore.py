@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.files import File
 from django.core.files.storage import default_storage
-from django.core.management.sql import emit_post_migrate_signal
+from django.core.management.sql import emit_post_migrate_signal, emit_pre_migrate_signal
 from django.db import DataError, IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
@@ -116,6 +116,8 @@ def _migrate(nodes: list[tuple[str, str]] | None, progress: Progress) -> list[st
         if nodes is None or (migration.app_label, migration.name) in nodes
     ]
     if plan:
+        # So that a renamed model keeps its content type, and with it its permissions.
+        emit_pre_migrate_signal(verbosity=0, interactive=False, db=connection.alias, plan=plan)
         executor.migrate(None, plan)
     return done
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from django.apps import apps
+from django.contrib.auth.models import Permission
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.core.management import CommandError, call_command
@@ -131,8 +132,9 @@ def test_a_backup_from_before_a_migration_opens_after_it(backup, command):
         migrated = command("restore", backup, "--replace")["migrated"]
         assert {"files.0002_stored_files", "backups.0001_initial"} <= set(migrated)
         assert list(records()) == [str(backup)]
-        # Going back brought a model that has since been deleted.
+        # Going back brought a model that has since been deleted, and permissions under another's old name.
         call_command("remove_stale_contenttypes", interactive=False)
+        Permission.objects.filter(codename__endswith="_ledger").delete()
         assert everything() == before
         assert not StoredFile.objects.exists()
     finally:
