@@ -35,7 +35,7 @@ def test_each_collected_vote_and_revision_becomes_an_answer(project, load):
             connection.check_constraints()
             cursor.execute("SELECT id, assignment_id, superseded, preference FROM annotations_judgment ORDER BY id")
             assert list(cursor.fetchall()) == before
-            call_command("migrate", "annotations", verbosity=0)
+            call_command("migrate", "annotations", "0007", verbosity=0)
     finally:
         call_command("migrate", verbosity=0)
 

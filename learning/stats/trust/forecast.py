@@ -259,7 +259,7 @@ def _unusual_lead(cell: Ints, gap: Floats, peers: Floats, counts: list[Floats], 
         support += total(lost, outsiders_won) * np.log((1 - seen) / (1 - usual))
         belief *= expit(support + VETO)
     of_a, of_b = (belief * (logit(seen) - logit(usual)))[cell].reshape(2, -1)
-    return np.where(np.abs(of_a) >= np.abs(of_b), of_a, -of_b)
+    return np.asarray(np.where(np.abs(of_a) >= np.abs(of_b), of_a, -of_b))
 
 
 class Regression:

@@ -119,10 +119,17 @@ def test_votes_go_on_during_a_backup_and_it_holds_none_of_them(backup, project):
     assert lines == {table: len(rows) for table, rows in before.items()}
 
 
+def forget_old_models():
+    """Migrating back, in any test, brings a model that has since been deleted, and another's old permissions."""
+    call_command("remove_stale_contenttypes", interactive=False)
+    Permission.objects.filter(codename__endswith="_ledger").delete()
+
+
 def test_a_backup_from_before_a_migration_opens_after_it(backup, command):
     # The older tables have no place for them.
     Import.objects.update(digests=[])
     Prompt.objects.update(predates_tools=True)
+    forget_old_models()
     before = everything()
     call_command("migrate", "files", "0001", verbosity=0)
     try:
@@ -132,9 +139,7 @@ def test_a_backup_from_before_a_migration_opens_after_it(backup, command):
         migrated = command("restore", backup, "--replace")["migrated"]
         assert {"files.0002_stored_files", "backups.0001_initial"} <= set(migrated)
         assert list(records()) == [str(backup)]
-        # Going back brought a model that has since been deleted, and permissions under another's old name.
-        call_command("remove_stale_contenttypes", interactive=False)
-        Permission.objects.filter(codename__endswith="_ledger").delete()
+        forget_old_models()
         assert everything() == before
         assert not StoredFile.objects.exists()
     finally:
