@@ -1,7 +1,7 @@
 """The way into the trust model: `assess` goes from votes to a weight for each annotator and each vote."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -76,7 +76,7 @@ def assess(
     heard, marked = each_vote(decisions.heard, True), votes.truth != UNKNOWN
     counted = is_counted(is_vote=votes.purpose == VOTE, is_heard=heard)
     evidence = is_evidence(counted=counted, marked=marked)
-    data, mixture, swarms = _fit(votes, evidence, rules, decisions, each_round)
+    data, mixture, swarms = _fit(_with_prompts_categories(votes), evidence, rules, decisions, each_round)
 
     judged = sum_by(data.who, data.votes.count, data.people)[:-1] >= rules.trusted_votes
     judged |= mixture.has_habit[:-1]
@@ -153,6 +153,13 @@ def _fit(
     swarms += find_partisans(data, mixture, settled, _rows_of(votes, swarms))
     same = np.array_equal(_rows_of(votes, first), _rows_of(votes, swarms))
     return (data, mixture, swarms) if same else judge_without(swarms)
+
+
+def _with_prompts_categories(votes: Votes) -> Votes:
+    """Give all the votes on a prompt one category, or a bloc whose import names another would be alone in it."""
+    of_prompt = np.full(votes.prompt.max(initial=0) + 1, UNKNOWN)
+    np.maximum.at(of_prompt, votes.prompt[votes.prompt != UNKNOWN], votes.category[votes.prompt != UNKNOWN])
+    return replace(votes, category=np.where(votes.prompt == UNKNOWN, votes.category, of_prompt[votes.prompt]))
 
 
 def _rows_of(votes: Votes, swarms: list[Swarm]) -> Bools:

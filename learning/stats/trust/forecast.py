@@ -216,6 +216,7 @@ class LocalRecords:
         if self.category_cell is not None:
             counts = [one[rows] for one in (*self._record(weight), *self._record(weight * self.elsewhere))]
             shift[rows] = _unusual_lead(self.category_cell, gap[rows], peers, counts)
+            shift[data.votes.category == UNKNOWN] = 0
         if peers.any():
             shift[rows] += self._of_teams((gap + shift)[rows], weight, peers)
         return shift

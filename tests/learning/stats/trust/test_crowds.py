@@ -257,7 +257,7 @@ def test_a_lone_experts_own_record_vouches_for_their_quick_votes():
     assert rank(study.votes("expert", 1, 200, seconds=20) + study.votes("expert", 1, 100, seconds=1.5))["votes"] == 300
 
 
-def with_a_team(seed, *, really_loses, outsiders, accounts=4, category=True):
+def with_a_team(seed, *, really_loses, outsiders, accounts=4, category=True, label=None):
     """`new` leads on 400 prompts. On 100 more a team says that it loses, and `outsiders` vote there too."""
     random, rows = np.random.default_rng(seed), []
     for prompt in range(500):
@@ -267,8 +267,8 @@ def with_a_team(seed, *, really_loses, outsiders, accounts=4, category=True):
         for name, people, each, lead in (crowd, ("team", accounts, 3 * theirs, -1.3)):
             for who in random.choice(people, each, replace=False):
                 side, pair = 1 if random.logistic() < lead + luck else -1, ("new", "old")
-                flip = -1 if prompt % 2 else 1
-                rows.append(vote(prompt, *pair[::flip], side * flip, f"{name}-{who}", **said))
+                flip, own = -1 if prompt % 2 else 1, {} if label is None or name == "crowd" else {"category": label}
+                rows.append(vote(prompt, *pair[::flip], side * flip, f"{name}-{who}", **said | own))
     return rank(rows)
 
 
@@ -281,7 +281,7 @@ def test_a_team_that_finds_a_loss_on_its_own_prompts_is_believed(seed, team):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("category", [True, False])
-def test_a_bloc_in_one_category_is_not_believed_against_outsiders_whom_it_outnumbers(seed, category):
-    report = with_a_team(seed, really_loses=False, outsiders=1, category=category)
+@pytest.mark.parametrize("team", [{}, {"category": False}, {"label": ""}, {"label": "their own"}])
+def test_a_bloc_is_not_believed_against_outsiders_whom_it_outnumbers_on_its_prompts(seed, team):
+    report = with_a_team(seed, really_loses=False, outsiders=1, **team)
     assert weights(report, "team").max() < 0.5 < 0.85 < weights(report, "crowd").mean()
