@@ -9,7 +9,6 @@ import argparse
 import gzip
 import json
 import math
-import resource
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 from controller_vectors import TimedVectors
-from harness import Targets, data_folder, show_table
+from harness import Targets, data_folder, peak_megabytes, show_table
 
 from routing.controller.conversations.transcripts import samples_of
 from routing.controller.engine.dataset import GATE, featurise
@@ -148,7 +147,7 @@ def peak_memory(times, folder):
     some = [sample for _, sample in islice(read("train"), 0, None, 10)][:MEMORY_ROWS]
     copies = (replace(one, group=f"{copy}/{one.group}") for copy in range(times) for one in some)
     train(featurise(copies, TimedVectors(), folder), Plan(epochs=1))
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return peak_megabytes()
 
 
 def memory(targets, folder):

@@ -8,8 +8,8 @@ import argparse
 import json
 import os
 import random
-import resource
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,13 +19,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import Targets, show_table
+from harness import Targets, peak_megabytes, show_table
 from label_studio import label_studio, pairwise_result
 
 ROWS = 10_000
 ADDED = 1_000
 CROWDED = 120_000
-REPEATS = 3
+REPEATS = 5
 
 
 def comparisons(count: int, seed: int) -> Iterator[dict[str, Any]]:
@@ -78,7 +78,7 @@ def run_timed(arguments: list[str]) -> None:
     started = time.process_time()
     call_command(*arguments, "--json")
     ended = time.process_time()
-    print(json.dumps([ended, ended - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+    print(json.dumps([ended, ended - started, peak_megabytes()]))
 
 
 class Home:
@@ -134,12 +134,15 @@ def peer_seconds(environment: Path | None) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--label-studio", type=Path, metavar="VENV", help="Default: LABEL_STUDIO_VENV.")
-    # One program at a time: beside another, the same work takes more CPU seconds.
-    peer = peer_seconds(parser.parse_args().label_studio)
+    environment, peers, tries = parser.parse_args().label_studio, [], []
     with tempfile.TemporaryDirectory() as scratch:
         empty = Home(Path(scratch, "empty"))
         empty.run("project", "study")
-        tries = [Home(Path(scratch, f"small-{number}"), empty).study(ROWS) for number in range(REPEATS)]
+        # By turns: beside another program the same work takes more CPU seconds, and a shared machine's speed drifts.
+        for number in range(REPEATS):
+            peers.append(peer_seconds(environment))
+            tries.append(Home(Path(scratch, f"small-{number}"), empty).study(ROWS))
+        peer = {step: statistics.median(one[step] for one in peers) for step in peers[0]}
         small = {step: median(one[step] for one in tries) for step in tries[0]}
         crowded = Home(Path(scratch, "large"), empty)
         large = crowded.study(10 * ROWS)

@@ -8,10 +8,10 @@ import resource
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness import peak_megabytes
 from ranking_data import Log, simulate
 
 Scores = dict[str, tuple[float, ...]]
@@ -103,12 +103,6 @@ def timed(run: Run) -> tuple[float, Scores]:
     start = time.process_time()
     scores = run()
     return time.process_time() - start, scores
-
-
-def peak_megabytes() -> float:
-    """Linux's ru_maxrss starts from the parent's size, so read this process's own peak."""
-    with Path("/proc/self/status").open() as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
 
 def rank_many_items(library: str) -> dict[str, float]:

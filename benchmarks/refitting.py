@@ -5,7 +5,6 @@ The studies are simulated, in a temporary SQLite database. Each fit is the first
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from filling import names, store
-from harness import ROOT, Targets, show_table
+from harness import ROOT, Targets, peak_megabytes, show_table
 
 SIZES = (100_000, 1_000_000)
 MODELS, ANNOTATORS, RESPONSES_EACH, VOTES_EACH = 50, 200, 5, 5
@@ -101,7 +100,7 @@ def _fit() -> dict[str, Any]:
 
     started = time.process_time()
     call_command("fit", "study", stdout=sys.stderr)
-    return {"cpu": time.process_time() - started, "mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    return {"cpu": time.process_time() - started, "mb": peak_megabytes()}
 
 
 def fill(size: int, models: int = MODELS) -> Any:

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ import tiebreak  # noqa: F401  It limits BLAS threads, which must happen before 
 
 # isort: split
 import numpy as np
-from harness import show_table
+from harness import peak_megabytes, show_table
 from router_data import load, read_lines
 
 from learning.encoder.encoders import load_encoder, pin
@@ -70,7 +69,7 @@ def measure(size):
     print(f"Retraining on {size:,} rows", file=sys.stderr)
     rows, prices = simulated(size)
     cpu, result = timed(retrain, rows, train(rows.take(slice(size // 10))), prices)
-    figures = {"rows": size, "cpu": cpu, "mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    figures = {"rows": size, "cpu": cpu, "mb": peak_megabytes()}
     return figures | {"requests": list(requests(result.router, prices)) if size == LARGE else []}
 
 

@@ -8,7 +8,6 @@ All votes are simulated, except the replay of those by LLMFAO's crowd workers.
 
 import argparse
 import csv
-import resource
 import sys
 import time
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from harness import Targets, data_folder, show_table
+from harness import Targets, data_folder, peak_megabytes, show_table
 from ranking_data import population_scores
 from rich.console import Console
 from rich.progress import track
@@ -223,7 +222,7 @@ def choose_from(prompts: int) -> tuple[float, float]:
         candidates = Candidates(prompt[one], one, other, model[one], model[other], np.zeros_like(one))
         prioritise(votes, None, candidates, seed=seed, vectors=vectors)
         seconds.append(time.process_time() - start)
-    return min(seconds), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return min(seconds), peak_megabytes() / 1024
 
 
 def scale(targets: Targets) -> None:
