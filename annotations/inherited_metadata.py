@@ -1,13 +1,22 @@
 """The metadata of a comparison that Tiebreak makes of two stored responses, so that its votes can be sliced too."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from annotations.formats import metadata
 from annotations.models import Comparison, Judgment, Response
+from annotations.models.comparisons import default_priority
 from tiebreak.db import bulk
 
 SIDES = ("response_a", "response_b")
+COMPARISON_COLUMNS = ("key", "prompt", *SIDES, "priority", "metadata")
+
+
+def comparison_rows(pairs: Mapping[str, tuple[int, int, int]]) -> list[tuple[Any, ...]]:
+    """Return `COMPARISON_COLUMNS` for new comparisons, given the ids of each key's prompt and two responses."""
+    inherited = metadata_for_pairs([ids[1:] for ids in pairs.values()])
+    return [(key, *pairs[key], default_priority(key), about) for key, about in zip(pairs, inherited, strict=True)]
 
 
 def metadata_for_pairs(pairs: Sequence[tuple[int, int]]) -> list[str]:

@@ -45,7 +45,8 @@ def run_update(job: JobContext) -> dict[str, Any]:
     if finish_is_awaited(project):
         return run_refit(job)
     last = Tally.objects.filter(project=project).values("last_vote", "refit_seconds").first()
-    if options.update_mode == MINI_BATCH and not focus_of(project):
+    focus = focus_of(project)
+    if options.update_mode == MINI_BATCH and not focus:
         new = Judgment.objects.filter(project=project, pk__gt=last["last_vote"] if last else 0)
         if (waiting := new[: options.batch_votes].count()) < options.batch_votes:
             return {"waiting": waiting}
@@ -55,8 +56,9 @@ def run_update(job: JobContext) -> dict[str, Any]:
 
     enqueue(REFIT, project, delay=REFIT_WAIT_FACTOR * last["refit_seconds"])
     added = update_ranking(job)
-    with refit_lock(project, job.progress):
-        follow_focus(job)
+    if focus:
+        with refit_lock(project, job.progress):
+            follow_focus(job)
     return {"added": added}
 
 

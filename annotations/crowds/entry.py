@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -66,8 +65,7 @@ def find_link(secret: str) -> EntryLink:
 
 
 def entry_url(secret: str, base_url: str) -> str:
-    """Return a link's address, under TIEBREAK_URL or else under `base_url`."""
-    return (settings.TIEBREAK_URL or base_url.rstrip("/")) + reverse("pages:enter", args=[secret])
+    return credentials.full_url(reverse("pages:enter", args=[secret]), base_url)
 
 
 def return_url(worker: Worker) -> str:

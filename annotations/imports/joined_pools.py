@@ -12,10 +12,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from annotations import demand
 from annotations.formats.rows import starting_pairs
-from annotations.inherited_metadata import metadata_for_pairs
+from annotations.inherited_metadata import COMPARISON_COLUMNS, comparison_rows
 from annotations.keys import comparison_key
 from annotations.models import Comparison, Prompt, Response
-from annotations.models.comparisons import default_priority
 from annotations.options import CollectingOptions
 from tiebreak.db import bulk
 from tiebreak.files import provenance
@@ -83,12 +82,10 @@ def _wanted(members: QuerySet[Response]) -> dict[str, tuple[int, int, int]]:
 def _insert_missing(batch: Import, wanted: dict[str, tuple[int, int, int]], *, owner: Import | None) -> list[str]:
     project = batch.project
     stored = Comparison.ids_by_identity(project, wanted)
-    missing = [key for key in wanted if key not in stored]
-    inherited = metadata_for_pairs([wanted[key][1:] for key in missing])
-    new = [(key, *wanted[key], default_priority(key), about) for key, about in zip(missing, inherited, strict=True)]
-    columns = ("key", "prompt", "response_a", "response_b", "priority", "metadata")
-    bulk.insert(Comparison, columns, new, project=project, batch=owner, wanted=CollectingOptions.of(project).overlap)
-    return missing
+    missing = {key: ids for key, ids in wanted.items() if key not in stored}
+    overlap = CollectingOptions.of(project).overlap
+    bulk.insert(Comparison, COMPARISON_COLUMNS, comparison_rows(missing), project=project, batch=owner, wanted=overlap)
+    return list(missing)
 
 
 # In `Provenance`, this table's rows are the prompts that an import brought as pools.

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from annotations import demand, ledger
 from annotations.changes import REFIT, refit_lock
-from annotations.inherited_metadata import metadata_for_pairs
+from annotations.inherited_metadata import COMPARISON_COLUMNS, comparison_rows
 from annotations.keys import comparison_key
 from annotations.models import Comparison, Focus, Response
 from annotations.models.annotators import aliases_of
@@ -191,15 +191,11 @@ def _make_missing(project: Project, a: str, b: str) -> None:
         responses = Response.objects.filter(prompt__in=chunk, model__in=(a, b), has_text=True).exclude(batch=None)
         for prompt, model, *response in responses.order_by("key").values_list("prompt", "model", "key", "pk"):
             sides[prompt].setdefault(model, response)
-        rows = []
+        pairs = {}
         for prompt, responded in sides.items():
             # In the order of the hashes, so that neither model is likelier to be A.
             (first_key, first), (second_key, second) = responded.values()
-            key = comparison_key(first_key, second_key)
-            rows.append((key, prompt, first, second, default_priority(key)))
-        inherited = metadata_for_pairs([row[2:4] for row in rows])
-        columns = ("key", "prompt", "response_a", "response_b", "priority", "metadata")
+            pairs[comparison_key(first_key, second_key)] = (prompt, first, second)
+        rows = comparison_rows(pairs)
         with bulk.short_write():
-            bulk.insert(
-                Comparison, columns, [(*row, one) for row, one in zip(rows, inherited, strict=True)], project=project
-            )
+            bulk.insert(Comparison, COMPARISON_COLUMNS, rows, project=project)

@@ -17,7 +17,7 @@ from tiebreak import progress
 from tiebreak.cli.terminal import draw_table, refuse_repeats
 from tiebreak.errors import BadInput
 from tiebreak.files.writers import replace_file
-from tiebreak.text import printable, shorten
+from tiebreak.text import percent, printable, shorten
 
 HELP = (
     "Say whether model A is better than B, and where it is worse. With --require, exit 0 if it is met, 3 if A is "
@@ -121,7 +121,7 @@ def _lines(report: Report) -> Iterator[str]:
         rows = (
             (
                 f"{one['by']}={one['value']}",
-                *(sentences.percent(one["win_rate"]), sentences.span(one), f"{one['prompts']:,}", one["verdict"]),
+                *(percent(one["win_rate"]), sentences.span(one), f"{one['prompts']:,}", one["verdict"]),
             )
             for one in report["slices"]
         )

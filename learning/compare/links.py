@@ -7,7 +7,6 @@ from typing import Any
 
 from csp.constants import SELF, UNSAFE_INLINE
 from csp.decorators import csp_update
-from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -44,8 +43,7 @@ def create_link(project: Project, question: Question, *, days: int, texts: bool,
 
 
 def link_url(secret: str, base_url: str) -> str:
-    """Return the link's full URL. `base_url` is used where TIEBREAK_URL is not set."""
-    return (settings.TIEBREAK_URL or base_url.rstrip("/")) + reverse("report", args=[secret])
+    return credentials.full_url(reverse("report", args=[secret]), base_url)
 
 
 @never_cache

@@ -14,8 +14,8 @@ from annotations.stored_slices import ProjectSlicer
 from annotations.votes import CLASSES, PURPOSES, carries_weight, is_counted, is_evidence
 from learning.compare.engine.direct_votes import DirectVotes, Exchange, conversations, weigh
 from learning.options import TrustOptions
-from learning.refit.load import gold_answers, positions
-from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, omission_codes
+from learning.refit.load import gold_answers
+from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, omission_codes, positions
 from learning.tables import PAGE, Labels, Table, fetch_table, read_table
 from tiebreak.db import bulk
 from tiebreak.progress import Progress

@@ -12,7 +12,7 @@ from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Re
 from annotations.options import CollectingOptions
 from annotations.votes import CLASSES, PURPOSES, is_marked
 from learning.options import RankingOptions
-from learning.stats.votes import UNKNOWN, VOTE, Bools, Floats, Ints, Votes
+from learning.stats.votes import UNKNOWN, VOTE, Bools, Floats, Ints, Votes, positions
 from learning.tables import Epoch, Labels, Table, read_table
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
@@ -169,9 +169,3 @@ def gold_answers(scope: Q, judgments: Table) -> tuple[Bools, Ints]:
     on_gold = place != UNKNOWN
     marked = is_marked(is_vote=judgments["purpose"] == VOTE, on_active_gold=on_gold, on_promoted_gold=promoted > 0)
     return on_gold, np.where(marked, 1 - direction, UNKNOWN)
-
-
-def positions(ids: Ints, wanted: Ints | Floats) -> Ints:
-    """Return the index of each of `wanted` in the ascending `ids`, or UNKNOWN."""
-    place = np.searchsorted(ids, wanted)
-    return np.where(np.append(ids, UNKNOWN)[place] == wanted, place, UNKNOWN)

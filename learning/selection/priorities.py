@@ -8,7 +8,7 @@ import numpy as np
 from django.db.models.functions import Left
 
 from annotations import budget
-from annotations.inherited_metadata import metadata_for_pairs
+from annotations.inherited_metadata import COMPARISON_COLUMNS, comparison_rows
 from annotations.keys import comparison_key
 from annotations.models import Comparison, Prompt, Response
 from annotations.models.comparisons import REQUESTED, default_priority
@@ -180,13 +180,11 @@ def _store_drawn(job: JobContext, rows: list[list[int]]) -> None:
         # In the order of the hashes, so that the file's first rows are no likelier to be A.
         a, b = sorted(sides, key=keys.__getitem__)
         key = comparison_key(keys[a], keys[b])
-        new[key] = (key, prompt, a, b, default_priority(key))
+        new[key] = (prompt, a, b)
     for key in Comparison.objects.filter(project=job.project, key__in=list(new)).values_list("key", flat=True):
         del new[key]
-    inherited = metadata_for_pairs([(a, b) for _, _, a, b, _ in new.values()])
-    drawn = [(*row, about) for row, about in zip(new.values(), inherited, strict=True)]
+    drawn = comparison_rows(new)
     with bulk.short_write(), job.commit():
         # Read afresh: a change of overlap since the refit began has already been through the stored rows.
         overlap = CollectingOptions.of(Project.objects.get(pk=job.project.pk)).overlap
-        columns = ("key", "prompt", *SIDES, "priority", "metadata")
-        bulk.insert(Comparison, columns, drawn, project=job.project, wanted=overlap)
+        bulk.insert(Comparison, COMPARISON_COLUMNS, drawn, project=job.project, wanted=overlap)

@@ -124,6 +124,12 @@ class Votes:
         return self.weighted_counts(trust) * np.fmin(self.confidence / FULL_CONFIDENCE, 1)
 
 
+def positions(ids: Ints, wanted: Ints | Floats) -> Ints:
+    """Return the index of each of `wanted` in the ascending `ids`, or UNKNOWN."""
+    place = np.searchsorted(ids, wanted)
+    return np.where(np.append(ids, UNKNOWN)[place] == wanted, place, UNKNOWN)
+
+
 def sum_by(group: Ints, values: ArrayLike, size: int) -> Floats:
     """Return the total of `values` in each group, for at least `size` groups."""
     return np.bincount(group, np.asarray(values, np.float64), size).astype(np.float64, copy=False)

@@ -27,6 +27,10 @@ def printable(value: object) -> str:
     return CONTROL_CHARACTERS.sub("\ufffd", str(value))
 
 
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
 def tally(counts: Mapping[str, int]) -> str:
     """Spell counts under plural names as "votes 12, prompts 3", without those that are 0."""
     return ", ".join(f"{name} {count:,}" for name, count in counts.items() if count) or "no rows"

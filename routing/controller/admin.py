@@ -18,7 +18,7 @@ from learning.versions.serving import active_version
 from routing.controller import replay
 from routing.controller.conversations.shapes import typed_tools
 from routing.controller.conversations.transcripts import Decision, Transcript
-from routing.controller.engine.evaluation import head_figure, percent
+from routing.controller.engine.evaluation import head_figure
 from routing.controller.engine.samples import BY_NAME, NO_TOOL, TOOL, Sample
 from routing.controller.jobs import TRAIN
 from routing.controller.models import KIND, Conversation, ReplaySample, superseded
@@ -37,7 +37,7 @@ from tiebreak.errors import BadInput
 from tiebreak.jobs.models import storable_json
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
-from tiebreak.text import storable
+from tiebreak.text import percent, storable
 
 SOURCES_SHOWN, TURNS_SHOWN, TOOLS_SHOWN, MESSAGES_SHOWN, TOOLS_SUGGESTED = 20, 400, 200, 12, 20
 MAX_CHARACTERS = 200_000

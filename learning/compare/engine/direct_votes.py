@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from annotations.slices import Slicer
 from learning.stats.compare import Sample
-from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes
+from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, positions
 from tiebreak.chat import plain_text
 
 
@@ -72,9 +72,8 @@ class DirectVotes:
 
     def among(self, ids: Collection[int]) -> Self:
         """Return those of the votes that have these ids."""
-        wanted = np.sort(np.fromiter(ids, np.int64, len(ids)))
-        at = np.searchsorted(self.ids, wanted)
-        return self.take(np.unique(at[np.append(self.ids, UNKNOWN)[at] == wanted]))
+        at = positions(self.ids, np.sort(np.fromiter(ids, np.int64, len(ids))))
+        return self.take(np.unique(at[at != UNKNOWN]))
 
     def take(self, rows: Ints | Bools) -> Self:
         arrays = {name: getattr(self, name)[rows] for name in ("ids", "conversation", "weight", "omitted", "evidence")}

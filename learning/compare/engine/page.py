@@ -9,8 +9,8 @@ from importlib.resources import files
 from annotations.votes import list_omissions
 from learning.compare.engine import sentences
 from learning.compare.engine.question import Loss, Reason, Report, Result, Why
-from learning.compare.engine.sentences import percent, span
-from tiebreak.text import printable, shorten
+from learning.compare.engine.sentences import span
+from tiebreak.text import percent, printable, shorten
 
 STYLE = files("learning.compare.engine").joinpath("page.css").read_text("utf-8")
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"

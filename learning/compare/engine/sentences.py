@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from annotations.votes import list_omissions
 from learning.compare.engine.question import FAILED, Check, Loss, Question, Report, Result, Why
+from tiebreak.text import percent
 
 NAMED_IN_A_SENTENCE = 5
 LEADS_ARE_LEADS = "These are leads, not findings: they were picked from many words after the fact, so test them."
@@ -14,10 +15,6 @@ def listed(items: Sequence[str]) -> str:
     if more := len(items) - len(shown):
         shown.append(f"in {more:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
-
-
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
 
 
 def span(result: Result) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -25,6 +26,11 @@ def save_with_new_secret(credential: Credential, marker: str = "") -> str:
     credential.digest, credential.prefix = digest(secret), secret[:8]
     credential.save()
     return secret
+
+
+def full_url(path: str, base_url: str) -> str:
+    """Return a link's address, under TIEBREAK_URL or else under `base_url`."""
+    return (settings.TIEBREAK_URL or base_url.rstrip("/")) + path
 
 
 @transaction.atomic

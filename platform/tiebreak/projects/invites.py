@@ -3,7 +3,6 @@
 import secrets
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import F, Q
@@ -48,8 +47,7 @@ def expiry_after(days: int | None) -> datetime | None:
 
 
 def invite_url(secret: str, base_url: str) -> str:
-    """Return the link's full URL. `base_url` is used where TIEBREAK_URL is not set."""
-    return (settings.TIEBREAK_URL or base_url.rstrip("/")) + reverse("pages:join", args=[secret])
+    return credentials.full_url(reverse("pages:join", args=[secret]), base_url)
 
 
 def link_only_user(member: Member) -> User:

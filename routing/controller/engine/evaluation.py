@@ -11,6 +11,7 @@ from routing.controller.engine.predictions import Prediction, Predictor, Similar
 from routing.controller.engine.samples import HEADS, NO_TOOL, Sample, chunked
 from routing.controller.engine.text import Embed
 from tiebreak.progress import Progress
+from tiebreak.text import percent
 
 TOP, BINS, CONFUSIONS = 5, 10, 10
 CHARACTERS_PER_TOKEN = 4
@@ -128,10 +129,6 @@ def with_progress(samples: Iterable[Sample], progress: Progress, doing: str, tot
     for done, sample in enumerate(samples):
         progress(done, total or None, doing if total else f"{doing}: {done:,} samples")
         yield sample
-
-
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
 
 
 def head_figure(figures: dict[str, Any]) -> str:

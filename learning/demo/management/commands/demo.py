@@ -1,11 +1,11 @@
 from typing import Any
 
-from django.conf import settings
 from django.core.management import CommandParser
 
 from learning.demo import steps
 from tiebreak.admin.current import page_url
 from tiebreak.cli import commands
+from tiebreak.projects.credentials import full_url
 
 
 class Command(commands.Command):
@@ -15,14 +15,9 @@ class Command(commands.Command):
         commands.add_base_url(parser)
 
     def run(self, **options: Any) -> dict[str, Any]:
-        done, base_url = steps.load_demo(self.progress), settings.TIEBREAK_URL or options["base_url"].rstrip("/")
-        report = base_url + page_url("compare", release) if (release := steps.release_project()) else None
-        return {
-            "project": steps.SLUG,
-            "steps": done,
-            "url": steps.annotator_link(options["base_url"]),
-            "report": report,
-        }
+        done, base_url = steps.load_demo(self.progress), options["base_url"]
+        report = full_url(page_url("compare", release), base_url) if (release := steps.release_project()) else None
+        return {"project": steps.SLUG, "steps": done, "url": steps.annotator_link(base_url), "report": report}
 
     def show(self, result: dict[str, Any]) -> None:
         if result["report"]:

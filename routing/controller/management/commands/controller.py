@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 
 from learning.versions.swapping import roll_back
 from routing.controller.conversations.transcripts import samples_of
-from routing.controller.engine.evaluation import head_figure, percent
+from routing.controller.engine.evaluation import head_figure
 from routing.controller.jobs import TRAIN
 from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
@@ -15,7 +15,7 @@ from tiebreak.files.readers import Source, file_rows
 from tiebreak.jobs.worker import run_now
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuration import find_project
-from tiebreak.text import shorten
+from tiebreak.text import percent, shorten
 
 # The actions that each option is for.
 OPTIONS = {
