@@ -16,7 +16,7 @@ import orjson
 from annotations.formats.metadata import without_voter
 from tiebreak.chat import plain_text
 from tiebreak.errors import BadInput, unknown_name
-from tiebreak.text import shorten
+from tiebreak.text import shorten, without_names
 
 FIELDS = ("category", "annotator", "import", "turns", "length")
 METADATA = "metadata."
@@ -59,6 +59,16 @@ def describe_where(where: Where) -> str:
 
 def may_name_people(fields: Iterable[str]) -> bool:
     return any(field == "annotator" or field.startswith(METADATA) for field in fields)
+
+
+def masked(aliases: Mapping[str, str], field: str, value: str) -> str:
+    """Return a field's value with `aliases` in place of annotators' names."""
+    if field == "annotator":
+        return aliases.get(value, value)
+    # A column of metadata may hold a name again.
+    if field.startswith(METADATA) and not value.isdigit():
+        return aliases.get(value) or without_names(value, aliases)
+    return value
 
 
 class Slicer(ABC):

@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 from annotations.formats.spellings import ON_ANNOTATORS
-from annotations.slices import NONE, Where, describe_where
+from annotations.slices import NONE, Where, describe_where, masked
 from annotations.votes import list_omissions
 from learning.plots.charts import MAX_MODELS, heat_map, interval_plot
 from learning.plots.slices import slice_tables
@@ -45,12 +45,14 @@ def _without_names(report: dict[str, Any], where: Where) -> tuple[dict[str, Any]
     aliases = {one["name"]: f"Annotator {number}" for number, one in enumerate(report["annotators"], 1)}
     aliases.setdefault(NONE, NONE)
     theirs = {one["value"]: one for one in report.get("slices", ()) if one["by"] == "annotator"}
-    slices = [one for one in report.get("slices", ()) if one["by"] != "annotator"]
+    others = (one for one in report.get("slices", ()) if one["by"] != "annotator")
+    slices = [one | {"value": masked(aliases, one["by"], one["value"])} for one in others]
     slices += [theirs[name] | {"value": alias} for name, alias in aliases.items() if name in theirs]
     annotators = [one | {"name": aliases[one["name"]]} for one in report["annotators"]]
+    shown = {field: [masked(aliases, field, value) for value in values] for field, values in where.items()}
     if "annotator" in where:
-        where = {**where, "annotator": [alias for name, alias in aliases.items() if name in where["annotator"]]}
-    return report | {"annotators": annotators, "slices": slices}, where
+        shown["annotator"] = [alias for name, alias in aliases.items() if name in where["annotator"]]
+    return report | {"annotators": annotators, "slices": slices}, shown
 
 
 def _figures(report: dict[str, Any]) -> str:

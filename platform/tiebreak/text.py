@@ -27,6 +27,18 @@ def printable(value: object) -> str:
     return CONTROL_CHARACTERS.sub("\ufffd", str(value))
 
 
+def without_names(text: str, instead: Mapping[str, str]) -> str:
+    """Replace each name that stands as a word. One of two letters must match in case, and shorter ones stay."""
+    lower = text.lower()
+    present = [name for name in instead if name.lower() in lower and (len(name) > 2 or name[1:].isalpha())]
+    if not present:
+        return text
+    present.sort(key=len, reverse=True)
+    names = "|".join(f"((?i:{re.escape(name)}))" if len(name) > 2 else f"({re.escape(name)})" for name in present)
+    pattern = rf"(?<![A-Za-z0-9])(?:{names})(?![A-Za-z0-9])"
+    return re.sub(pattern, lambda found: instead[present[(found.lastindex or 1) - 1]], text)
+
+
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from annotations.votes import STRONGEST
 from learning.compare.engine.direct_votes import DirectVotes, Exchange, ReadTexts
-from learning.compare.engine.names import SOMEONE, without_names
+from learning.compare.engine.names import SOMEONE
 from learning.compare.engine.question import EqualStyle, Lead, Loss, Reason, Why
 from learning.stats.bradley_terry import sigmoid
 from learning.stats.ranking.games import style_features
 from learning.stats.ranking.leaderboard import fit_ranking
 from learning.stats.votes import UNKNOWN, Floats, Votes, sum_by
+from tiebreak.text import without_names
 
 # Texts are read for a random sample of prompts, with about this many comparisons.
 COMPARISONS_READ = 5000

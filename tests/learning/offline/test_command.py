@@ -47,6 +47,15 @@ def test_the_report_names_no_annotator_unless_asked(votes, tmp_path):
         main([votes, "--name-annotators"])
 
 
+@pytest.mark.parametrize("slicing", [("--by", "metadata.sheet"), ("--where", "metadata.sheet=Ada-1 (May).xlsx")])
+def test_the_report_names_no_annotator_in_a_slice_of_metadata(votes, tmp_path, slicing):
+    rows = [f"x,y,left,{name},{name.title()} (May).xlsx\n" for name in ("ada-1", "bob-2") for _ in range(30)]
+    Path(votes).write_text("left,right,winner,worker,sheet\n" + "".join(rows))
+    main([votes, "--html", str(tmp_path / "report.html"), *slicing])
+    page = (tmp_path / "report.html").read_text()
+    assert ("ada-1" in page.lower(), "bob-2" in page.lower(), "Annotator 1 (May).xlsx" in page) == (False, False, True)
+
+
 def test_an_error_names_the_line_and_is_json_too(votes, capsys):
     Path(votes).write_text("Votes\n\n" + VOTES + "\nx,y,2,w\n")
     with pytest.raises(SystemExit, match=r"votes\.csv, line 7: winner '2'"):
