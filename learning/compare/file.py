@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from learning.compare.engine.direct_votes import DirectVotes, Exchange, conversations, weigh
+from learning.compare.engine.direct_votes import DirectVotes, Exchange, weigh
 from learning.compare.engine.question import Question, Report
 from learning.compare.engine.verdicts import make_report, with_texts
 from learning.offline.log import open_log
@@ -33,11 +33,10 @@ def compare_file(
     between, everything = votes.take(ids), np.ones(len(ids), np.bool_)
     facing = np.where(between.model_a == a, between.preference, -between.preference)
     weights, evidence = (trust.weights[ids], trust.evidence[ids]) if trust else (np.ones(len(ids)), everything)
-    slicer, given_ids = LogSlicer(study), {number: one.external_id for number, one in enumerate(study.prompts)}
+    slicer = LogSlicer(study)
     direct = DirectVotes(
         ids=ids,
         votes=replace(between, preference=facing),
-        conversation=conversations(ids, between.prompt, given_ids, slicer),
         weight=weigh(between, weights, evidence, plain=question.plain),
         omitted=trust.omitted[ids] if trust else np.zeros(len(ids), np.int8),
         evidence=evidence,

@@ -12,9 +12,9 @@ from annotations.keys import prompt_key
 from annotations.models import Annotator, Judgment, Prompt
 from annotations.stored_slices import ProjectSlicer
 from annotations.votes import CLASSES, PURPOSES, carries_weight, is_counted, is_evidence
-from learning.compare.engine.direct_votes import DirectVotes, Exchange, conversations, weigh
+from learning.compare.engine.direct_votes import DirectVotes, Exchange, weigh
 from learning.options import TrustOptions
-from learning.refit.load import gold_answers
+from learning.refit.load import gold_answers, with_conversations
 from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, omission_codes, positions
 from learning.tables import PAGE, Labels, Table, fetch_table, read_table
 from tiebreak.db import bulk
@@ -50,18 +50,16 @@ def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, p
     trains = judgments["quality"] < len(ledger.training_classes(project))
     quick = judgments["seconds"] < TrustOptions.of(project).min_seconds
     trust, evidence, omitted = _apply_ledger(votes, voters, marked=marked, trains=trains, quick=quick)
-    slicer = ProjectSlicer(project, judgments["pk"].tolist())
     return DirectVotes(
         ids=judgments["pk"],
-        votes=votes,
-        conversation=conversations(judgments["pk"], votes.prompt, _ids_of_turns(votes.prompt), slicer),
+        votes=with_conversations(project, votes, judgments["pk"], _ids_of_turns(votes.prompt)),
         weight=weigh(votes, trust, evidence, plain=plain),
         omitted=omitted,
         evidence=evidence,
         judges=judges,
         everyone=partial(annotator_names, project),
         has_categories=np.unique(judgments["category"]).size > 1,
-        slicer=slicer,
+        slicer=ProjectSlicer(project, judgments["pk"].tolist()),
         read=partial(read_texts, project, a),
     )
 

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from annotations.formats.identity import ruling_fact
 from annotations.formats.rows import GoldRow, PromptRow, ResponseRow, Row
 from annotations.slices import METADATA, Slicer
 from annotations.votes import PURPOSES, Purpose, is_marked
-from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Votes
+from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Votes, join_turns
 
 # What is gathered of each vote, in this order.
 COLUMNS = (
@@ -158,7 +158,10 @@ class _Gatherer:
         names = {"models": models, "annotators": annotators, "categories": categories}
         votes = Votes.of(**columns, **sides, **names, prompt=prompt, truth=truth, category=category)
         judges = np.array([name in self.judges for name in annotators], np.bool_)
-        return Study(votes, judges, self.responses, self.prompt_rows, self.remarks, self.waiting_metadata)
+        study = Study(votes, judges, self.responses, self.prompt_rows, self.remarks, self.waiting_metadata)
+        given_ids = {number: one.external_id for number, one in enumerate(self.prompt_rows)}
+        joined = join_turns(votes, np.arange(len(votes)), given_ids, lambda _: LogSlicer(study).groups("turns"))
+        return replace(study, votes=joined)
 
     def _place(self, response: ResponseRow) -> int:
         if response.key not in self.places:

@@ -1,5 +1,6 @@
-"""The first step of a refit: load a project's standing judgments as arrays. No text is read."""
+"""The first step of a refit: load a project's standing judgments as arrays. No response is read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +11,10 @@ from django.db.models.lookups import LessThan
 from annotations import ledger
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.options import CollectingOptions
+from annotations.stored_slices import ProjectSlicer
 from annotations.votes import CLASSES, PURPOSES, is_marked
 from learning.options import RankingOptions
-from learning.stats.votes import UNKNOWN, VOTE, Bools, Floats, Ints, Votes, positions
+from learning.stats.votes import UNKNOWN, VOTE, Bools, Floats, Ints, Votes, join_turns, positions
 from learning.tables import Epoch, Labels, Table, read_table
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
@@ -84,6 +86,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         {"model": models, "text_hash": np.int64, "size": np.float64},
         lambda rows: progress(rows, None, f"Reading responses: {rows:,}"),
     )
+    slashed = read_table(Prompt.objects.filter(project=project, external_id__contains="/"), {"external_id": object})
     prompt_ids = read_table(Prompt.objects.filter(project=project).exclude(has_text=False, external_id=""), {})["pk"]
     voters = read_table(Annotator.objects.filter(project=project), {"name": annotators})
     if audit.count_corrections(project) != corrections:
@@ -117,8 +120,9 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         categories=category_names,
         **{name: judgments[name] for name in VOTE_COLUMNS},
     )
+    given_ids = dict(zip(positions(prompt_ids, slashed["pk"]).tolist(), slashed["external_id"], strict=True))
     return LoadedVotes(
-        votes=votes,
+        votes=with_conversations(project, votes, judgments["pk"], given_ids),
         judgment_ids=judgments["pk"],
         comparison_ids=comparisons["pk"],
         prompt_ids=prompt_ids,
@@ -157,6 +161,11 @@ def _in_last_answer(task: Floats, answer: Floats) -> Bools:
     np.maximum.at(last, place, answer[~keep])
     keep[~keep] = answer[~keep] == last[place]
     return keep
+
+
+def with_conversations(project: Project, votes: Votes, ids: Ints, given_ids: Mapping[int, str]) -> Votes:
+    """Apply `join_turns` to stored votes, whose primary keys are `ids`."""
+    return join_turns(votes, ids, given_ids, lambda some: ProjectSlicer(project, some).groups("turns"))
 
 
 def gold_answers(scope: Q, judgments: Table) -> tuple[Bools, Ints]:

@@ -1,5 +1,6 @@
 """The votes of a study as arrays, which every model reads, and the reasons why a result leaves a vote out."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -63,6 +64,8 @@ class Votes:
     models: tuple[str, ...] = ()
     annotators: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    # Set by `join_turns`, if any prompts are turns of one question.
+    joined_prompt: Ints | None = None
 
     @classmethod
     def of(cls, preference: ArrayLike, **given: Any) -> Self:
@@ -87,6 +90,11 @@ class Votes:
 
     def __len__(self) -> int:
         return len(self.preference)
+
+    @property
+    def conversation(self) -> Ints:
+        """Return the unit of evidence for intervals: `prompt`, with one number for all the turns of a question."""
+        return self.prompt if self.joined_prompt is None else self.joined_prompt
 
     def take(self, mask: Bools | Ints) -> Self:
         """Return some of the votes, by mask or by position. Numbers and names stay as they are."""
@@ -122,6 +130,28 @@ class Votes:
     def trusted_counts(self, trust: Floats | None) -> Floats:
         """Return each entry's count times trust times confidence. A high or missing confidence counts as 1."""
         return self.weighted_counts(trust) * np.fmin(self.confidence / FULL_CONFIDENCE, 1)
+
+
+def join_turns(
+    votes: Votes, ids: Ints, given_ids: Mapping[int, str], turns_of: Callable[[list[int]], Mapping[str, Iterable[int]]]
+) -> Votes:
+    """Return the votes with the turns of each question as one `conversation`, since their votes move together.
+
+    `given_ids` holds prompts' own ids. That of a turn is QUESTION/TURN, but other ids have a slash too. So `turns_of`
+    is given the `ids` of one vote on each such prompt, and groups at least those by their prompt's number of turns.
+    """
+    endings = {number: given.rpartition("/") for number, given in given_ids.items() if "/" in given}
+    if not endings:
+        return votes
+    prompts, first, place = np.unique(votes.prompt, return_index=True, return_inverse=True)
+    asked = {int(ids[first[at]]): at for at, prompt in enumerate(prompts.tolist()) if prompt in endings}
+    joined, questions = prompts.copy(), dict[str, int]()
+    for turn, found in turns_of(list(asked)).items():
+        for at in (asked[vote] for vote in found if vote in asked):
+            question, _, ending = endings[prompts[at]]
+            if ending == turn:
+                joined[at] = questions.setdefault(question, prompts[at])
+    return replace(votes, joined_prompt=joined[place])
 
 
 def positions(ids: Ints, wanted: Ints | Floats) -> Ints:

@@ -1,7 +1,7 @@
 """The votes cast between two models, as a file and a project alike give them to the engine."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -57,8 +57,6 @@ class DirectVotes:
     # Ascending. `slicer` and `read` know a vote by its id.
     ids: Ints
     votes: Votes
-    # The unit of evidence: the vote's prompt, or the first prompt of its conversation.
-    conversation: Ints
     # The weight of each of an entry's `count` votes, why it has none, and whether a plain count takes it.
     weight: Floats
     omitted: NDArray[np.int8]
@@ -76,7 +74,7 @@ class DirectVotes:
         return self.take(np.unique(at[at != UNKNOWN]))
 
     def take(self, rows: Ints | Bools) -> Self:
-        arrays = {name: getattr(self, name)[rows] for name in ("ids", "conversation", "weight", "omitted", "evidence")}
+        arrays = {name: getattr(self, name)[rows] for name in ("ids", "weight", "omitted", "evidence")}
         return replace(self, votes=self.votes.take(rows), **arrays)
 
     def counted(self) -> Self:
@@ -87,26 +85,9 @@ class DirectVotes:
         return replace(self, weight=self.evidence.astype(np.float64))
 
     def sample(self) -> Sample:
-        return Sample.of(self.conversation, self.votes.hard_labels(), self.weight, self.votes.count)
+        return Sample.of(self.votes.conversation, self.votes.hard_labels(), self.weight, self.votes.count)
 
 
 def weigh(votes: Votes, trust: Floats, evidence: Bools, *, plain: bool) -> Floats:
     """Return the weight of one vote of each entry: trust times confidence, or with `plain` 1 for all evidence."""
     return evidence.astype(np.float64) if plain else votes.trusted_counts(trust) / votes.count
-
-
-def conversations(ids: Ints, prompt: Ints, given_ids: Mapping[int, str], slicer: Slicer) -> Ints:
-    """Return each vote's `prompt`, with one number for all the turns of a question, whose votes move together.
-
-    `given_ids` holds prompts' own ids. That of a turn is QUESTION/TURN, but other ids have a slash too.
-    """
-    endings = {number: given.rpartition("/") for number, given in given_ids.items() if "/" in given}
-    if not endings:
-        return prompt
-    found, first = prompt.copy(), dict[str, int]()
-    for turn, votes in slicer.groups("turns").items():
-        for at in np.flatnonzero(np.isin(ids, votes)).tolist():
-            question, _, ending = endings.get(prompt[at], ("", "", ""))
-            if ending == turn:
-                found[at] = first.setdefault(question, prompt[at])
-    return found

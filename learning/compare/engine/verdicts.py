@@ -213,7 +213,7 @@ def _warnings(counted: DirectVotes) -> Iterator[str]:
             f"Votes that name no prompt are each taken for one: {unplaced:,}. If many share a prompt, the interval is "
             "too narrow."
         )
-    elif 0 < (prompts := np.unique(counted.conversation).size) < FEW_PROMPTS:
+    elif 0 < (prompts := np.unique(votes.conversation).size) < FEW_PROMPTS:
         yield f"Prompts: only {prompts}. The interval is rough, and new prompts help more than new votes."
     is_judge = np.array([*(name in counted.judges for name in votes.annotators), False])[votes.annotator]
     if is_judge.any():

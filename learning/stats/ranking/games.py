@@ -56,7 +56,8 @@ class Games(Design):
 
 def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Floats | None) -> Games:
     """Keep the votes that can rank models, and renumber the models that they are about. See `fit_ranking`."""
-    a, b, preference, prompt, annotator = votes.model_a, votes.model_b, votes.preference, votes.prompt, votes.annotator
+    a, b, preference = votes.model_a, votes.model_b, votes.preference
+    prompt, annotator = votes.conversation, votes.annotator
     count = weight = weight_squares = votes.weighted_counts(None)
     if not plain:
         weight = votes.trusted_counts(weights)

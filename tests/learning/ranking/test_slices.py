@@ -65,6 +65,38 @@ def test_a_slice_is_the_board_of_its_filter_and_trust_is_fitted_once(voted, comm
         assert command(*asked, flag) | {"by": "category", "value": "safety"} == safety | {"stale": False}
 
 
+def turn_of(question, turn, texts):
+    said = {"model_a": "x", "model_b": "y", "winner": "ab"[question >= 26], "prompt_id": question, "turn": turn}
+    more = [{"role": "assistant", "content": "An answer."}, {"role": "user", "content": "Go on."}]
+    chat = [{"role": "user", "content": f"Question {question}?"}, *more * (turn - 1)]
+    return said | ({"prompt": chat, "response_a": "One.", "response_b": "Two."} if texts else {})
+
+
+@pytest.mark.parametrize("texts", [True, False])
+@pytest.mark.parametrize("flags", [(), ("--plain",), ("--where", "category=chat")])
+def test_the_turns_of_a_question_are_one_cluster(load, command, jsonl, texts, flags):
+    rows = [turn_of(question, turn, texts) | {"category": "chat"} for question in range(40) for turn in (1, 2, 3)]
+    by_question = [
+        {"model_a": "x", "model_b": "y", "winner": one["winner"], "prompt_id": one["prompt_id"]} for one in rows
+    ]
+    by_question = [one | {"id": f"vote-{number}"} for number, one in enumerate(by_question)]
+    plain = "--plain" in flags
+    expected = learning.rank(by_question, plain=plain)["models"][0]
+    load(rows)
+    command("fit", "study")
+    for board in (command("leaderboard", "study", *flags), learning.rank(jsonl(rows), plain=plain)):
+        assert (board["votes"], "(40 prompts)" in board["method"]) == (120, True)
+        leader = board["models"][0]
+        assert (leader["low"], leader["high"]) == pytest.approx((expected["low"], expected["high"]), abs=1e-3)
+
+
+def test_ids_with_a_slash_that_are_no_turns_stay_apart(load, command, jsonl):
+    rows = [turn_of(question, 1, True) | {"prompt_id": f"tasks/{question}", "turn": None} for question in range(40)]
+    load(rows)
+    for board in (command("leaderboard", "study"), learning.rank(jsonl(rows))):
+        assert "(40 prompts)" in board["method"]
+
+
 def test_filters_that_no_vote_passes_together_say_so(voted, command, jsonl):
     where = ("--where=metadata.lang=de", "--by=length")
     assert command("leaderboard", "study", *where, "--since=2024-03-10")["slices"] == []
