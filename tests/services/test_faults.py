@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sqlite3
 import sys
 from contextlib import closing, contextmanager, suppress
 
@@ -71,6 +72,19 @@ def files_limited_to(size, process):
             limit(usual)
 
 
+@contextmanager
+def disk_full_for(box, server, size=2**18):
+    """Also uses up the room in SQLite's log, where a job could write and then fail to record that it had."""
+    with closing(sqlite3.connect(box.home / "tiebreak.sqlite3", timeout=20)) as reader:
+        # While it reads, the log cannot go back to its start.
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM jobs_job").fetchall()
+        box.query(f"CREATE TABLE padding AS SELECT randomblob({size})")
+        box.query("DROP TABLE padding")
+        with files_limited_to(size, server):
+            yield
+
+
 def test_one_machine_outlasts_killed_processes_and_a_full_disk(host):
     box = host().migrated()
     tokens = prepare(box)
@@ -86,7 +100,7 @@ def test_one_machine_outlasts_killed_processes_and_a_full_disk(host):
         kill_a_training_as_it_swaps(box, crowd)
 
         job = start_probe(box, "starved")
-        with files_limited_to(2**18, server):
+        with disk_full_for(box, server):
             crowd.is_turned_away()
             box.open_gate("starved")
             backup = box.start("backup", "backup.zip")
