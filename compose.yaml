@@ -52,6 +52,11 @@ services:
       celery -A tiebreak.celery worker --queues training --concurrency 1 --max-tasks-per-child 1
       --without-mingle --without-gossip
 
+  caller:
+    <<: *celery
+    # Generating and judging. Each project takes one of these places at the most.
+    command: celery -A tiebreak.celery worker --queues calls --concurrency 4 --without-mingle --without-gossip
+
   beat:
     <<: *celery
     command: celery -A tiebreak.celery beat

@@ -28,13 +28,17 @@ INTRODUCTION_LENGTH = 32
 
 def shown_messages(messages: list[Message], assignment: Assignment) -> list[Message]:
     """Return messages as an annotator may see them: no model's name, and no reasoning unless the project shows it."""
+    return blinded(messages, CollectingOptions.of(assignment.annotator.project).show_reasoning)
+
+
+def blinded(messages: list[Message], show_reasoning: bool) -> list[Message]:
     shown = [separate_reasoning(message) for message in messages]
     for message in shown:
         if message["role"] == "assistant":
             # Logs put the model's name here.
             message.pop("name", None)
-        if "reasoning_content" in message and not CollectingOptions.of(assignment.annotator.project).show_reasoning:
-            del message["reasoning_content"]
+        if not show_reasoning:
+            message.pop("reasoning_content", None)
     return shown
 
 

@@ -12,7 +12,6 @@ from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.crowds.models import Worker
 from annotations.leasing import end_lease, lock_annotator
 from annotations.models import Alias, Annotator, Judgment, Response
-from annotations.options import CollectingOptions
 from tiebreak import values
 from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
@@ -128,8 +127,6 @@ def change_kind(
         summary = ["That is their kind already."]
     else:
         effect = "leave the results" if is_judge else "count in the results"
-        if CollectingOptions.of(project).count_model_votes:
-            effect = "count as before, since count_model_votes is on"
         summary = [
             f"{'Would be' if dry_run else 'Now'} {'a judge model' if is_judge else 'a person'}: {', '.join(names)}.",
             f"Their {votes:,} votes {'would ' * dry_run}{effect}.",

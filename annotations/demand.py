@@ -37,7 +37,7 @@ def recount_for(annotator: Annotator) -> None:
 
 
 def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
-    """Set `wanted` to the overlap, or to 0 for those that are gold, ruled on or left from a retracted import."""
+    """Set `wanted` to the overlap, or to 0 for those that are gold, ruled on, settled or left by a retraction."""
     # What came as gold, such as the starter set, does not join the study when it is retired.
     came_as_gold = Gold.objects.filter(comparison=OuterRef("pk"), batch=OuterRef("batch"))
     gold = ledger.has_active_gold("pk") | Exists(came_as_gold.exclude(source=Gold.Source.PROMOTED))
@@ -45,6 +45,7 @@ def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
     a, b = (Response.objects.filter(pk=OuterRef(side)).exclude(batch=None) for side in ("response_a", "response_b"))
     drawn = Exists(a) & Exists(b) & (Exists(a.filter(prompt__is_pool=True)) | Q(queue_reason=REQUESTED))
     closed = Q(askable=False) | gold | ledger.has_ruling("pk") | (Q(batch=None) & ~drawn)
+    closed |= Q(triage=Comparison.Triage.SETTLED)
     comparisons.update(wanted=Case(When(closed, then=0), default=CollectingOptions.of(project).overlap))
 
 
@@ -62,10 +63,6 @@ def follow_settings(project: Project, changed: set[str], **signal: Any) -> None:
         for page in bulk.pages(Comparison.with_hidden.filter(project=project, askable=True)):
             with bulk.short_write():
                 reset_wanted(project, Comparison.with_hidden.filter(pk__in=[pk for (pk,) in page]))
-    if "count_model_votes" in changed:
-        for judge in Annotator.objects.filter(project=project, kind=Annotator.Kind.MODEL):
-            with bulk.short_write():
-                recount_for(judge)
     # Many settings affect results, and a refit that changes nothing is cheap.
     steers_queue = changed & {"strategy", "random_share", "batch_size", "pool_depth"}
     if (Comparison if steers_queue else Judgment).objects.filter(project=project).exists():

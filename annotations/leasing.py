@@ -15,7 +15,7 @@ from django.utils import timezone
 from annotations.budget import lock_allowance
 from annotations.gold.checks import Task, draw_check, never_met, qualification_of, qualification_task
 from annotations.models import Annotator, Assignment, Comparison, Focus
-from annotations.models.comparisons import WANTS_VOTES, in_focus
+from annotations.models.comparisons import SHUFFLED, WANTS_VOTES, in_focus
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from tiebreak.db.queries import count_of, prepared
@@ -25,6 +25,9 @@ from tiebreak.projects.models import Member, Project
 
 # All that a page shows of an assignment.
 SHOWN_PARTS = ("comparison__prompt", "comparison__response_a", "comparison__response_b")
+# What is read of a comparison that is about to be leased.
+CLAIMED = ("pk", "triage", "queue_reason")
+Claim = tuple[int, str, str]
 
 
 @prepared
@@ -128,6 +131,7 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
         annotator=annotator,
         purpose=task.purpose,
         flipped=task.flipped,
+        queue_reason=task.queue_reason,
         served=now,
         expires=expires,
     )
@@ -147,8 +151,10 @@ def _next_task(annotator: Annotator, now: datetime) -> Task | None:
         # It is pointless to check someone who has no real work left.
         has_work = most_urgent.first(annotator.project_id, annotator.pk, now) is not None
         return check if has_work else None
-    comparison = _claim(annotator, now)
-    return None if comparison is None else Task(comparison, Purpose.VOTE)
+    if (claimed := _claim(annotator, now)) is None:
+        return None
+    comparison, triage, queue_reason = claimed
+    return Task(comparison, Purpose.VOTE, queue_reason=triage or queue_reason or SHUFFLED)
 
 
 def _reopen_question(annotator: Annotator, now: datetime, expires: datetime) -> Assignment | None:
@@ -191,13 +197,14 @@ def _with_room(comparisons: QuerySet[Comparison, int], now: datetime) -> QuerySe
 
 
 @prepared
-def most_urgent(project: int, annotator: int, now: datetime) -> QuerySet[Comparison, int]:
-    return _with_room(unseen_by(project, annotator), now)[:1]
+def most_urgent(project: int, annotator: int, now: datetime) -> QuerySet[Comparison, Claim]:
+    return _with_room(unseen_by(project, annotator), now).values_list(*CLAIMED)[:1]
 
 
 @prepared
-def _most_urgent_unlocked(project: int, annotator: int, now: datetime) -> QuerySet[Comparison, int]:
-    return _with_room(unseen_by(project, annotator), now).select_for_update(skip_locked=True, no_key=True)[:1]
+def _most_urgent_unlocked(project: int, annotator: int, now: datetime) -> QuerySet[Comparison, Claim]:
+    unlocked = _with_room(unseen_by(project, annotator), now).select_for_update(skip_locked=True, no_key=True)
+    return unlocked.values_list(*CLAIMED)[:1]
 
 
 @prepared
@@ -205,17 +212,17 @@ def _if_room(comparison: int, now: datetime) -> QuerySet[Comparison, int]:
     return _with_room(Comparison.with_hidden.filter(pk=comparison).values_list("pk", flat=True), now)
 
 
-def _claim(annotator: Annotator, now: datetime) -> int | None:
-    """Lock the most urgent comparison that has room, and return its id. The caller holds the annotator's lock."""
+def _claim(annotator: Annotator, now: datetime) -> Claim | None:
+    """Lock and return the most urgent comparison that has room. The caller holds the annotator's lock."""
     asking = annotator.project_id, annotator.pk, now
     if not connection.features.has_select_for_update:
         return most_urgent.first(*asking)
     while True:
         attempt = transaction.savepoint()
         # Pass over rows that others are claiming, unless those are all that is left.
-        pk = _most_urgent_unlocked.first(*asking) or most_urgent.first(*asking)
-        if pk is None or _lock_if_room(pk, now):
-            return pk
+        claimed = _most_urgent_unlocked.first(*asking) or most_urgent.first(*asking)
+        if claimed is None or _lock_if_room(claimed[0], now):
+            return claimed
         # Let go of the full one: waiting for another while holding it could deadlock.
         transaction.savepoint_rollback(attempt)
 

@@ -31,7 +31,6 @@ from django.db.models.functions import Coalesce
 
 from annotations import votes
 from annotations.models import Annotator, Comparison, Gold, Judgment, Response
-from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from tiebreak.files.models import HIDDEN
 from tiebreak.projects import options
@@ -53,12 +52,16 @@ def as_of_now(project: Project) -> Q:
 
 
 def left_out(project: Project) -> QuerySet[Annotator]:
-    """Return those whose votes are in no result: the excluded, and judge models unless they are switched on."""
-    unheard = Q(status=Annotator.Status.EXCLUDED)
-    if not CollectingOptions.of(project).count_model_votes:
-        unheard |= Q(kind=Annotator.Kind.MODEL)
+    """Return those whose votes never count as people's: the excluded, and judge models."""
+    unheard = Q(status=Annotator.Status.EXCLUDED) | Q(kind=Annotator.Kind.MODEL)
     # With the hidden ones, since an import counts its votes before it is published.
     return Annotator.with_hidden.filter(unheard, project=project)
+
+
+def judges(project: Project) -> QuerySet[Annotator]:
+    """Return the judge models that may assist people's votes, or settle labels. A curator can withdraw one."""
+    models = Annotator.objects.filter(project=project, kind=Annotator.Kind.MODEL)
+    return models.exclude(status=Annotator.Status.EXCLUDED).exclude(fixed_weight=0)
 
 
 def struck_out(project: Project) -> QuerySet[Annotator]:
@@ -70,10 +73,7 @@ def struck_out(project: Project) -> QuerySet[Annotator]:
 
 def is_heard(annotator: Annotator) -> bool:
     """Tell whether an annotator is not among `left_out`, without a query."""
-    is_judge = annotator.kind == Annotator.Kind.MODEL
-    if is_judge and not CollectingOptions.of(annotator.project).count_model_votes:
-        return False
-    return annotator.status != Annotator.Status.EXCLUDED
+    return annotator.kind != Annotator.Kind.MODEL and annotator.status != Annotator.Status.EXCLUDED
 
 
 def is_counted(project: Project) -> Q:
@@ -159,6 +159,12 @@ def weight(project: Project) -> Expression:
 
 def weighed(project: Project) -> QuerySet[Any]:
     return standing(project).annotate(weight=weight(project)).filter(weight__gt=0)
+
+
+def settling(project: Project) -> QuerySet[Any]:
+    """Return the judges' votes that are behind a model-labelled pair, each with a `weight` of 1."""
+    votes = standing(project).filter(IS_VOTE, annotator__in=judges(project), comparison__pair__model_labelled=True)
+    return votes.annotate(weight=Value(1.0))
 
 
 def listed(project: Project, *, include_excluded: bool) -> QuerySet[Judgment]:

@@ -22,7 +22,6 @@ class CollectingOptions(Options):
     confidence: str = option("optional", "Whether annotators say how sure they are.", choices=ASK)
     reason: str = option("optional", "Whether annotators say why.", choices=ASK)
     show_reasoning: bool = option(False, "Show annotators the reasoning that came with a response.")
-    count_model_votes: bool = option(False, "Count model-labelled votes in results, beside people's.")
 
     @property
     def ceiling(self) -> int:

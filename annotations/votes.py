@@ -42,6 +42,18 @@ class Quality(StrEnum):
     FAILED_GOLD = "failed_gold"
 
 
+class Reach(StrEnum):
+    """How a comparison came to the person who voted on it. An imported vote that does not say is taken for random."""
+
+    # It is in the uniform random sample, the only votes that can correct a judge.
+    RANDOM = "random"
+    # Active selection chose it.
+    SELECTION = "selection"
+    # Judges could not settle it. Such votes are a sample of the close calls alone, so they rank no models.
+    ESCALATION = "escalation"
+
+
+REACHES = tuple(reach.value for reach in Reach)
 PURPOSES = tuple(purpose.value for purpose in Purpose)
 CLASSES = tuple(quality.value for quality in Quality)
 

@@ -77,6 +77,7 @@ def submit_answer(
     for judgment in judgments:
         judgment.answer, judgment.purpose, judgment.seconds = answer, assignment.purpose, seconds
         judgment.time = judgment.created = now
+        judgment.reached_by = assignment.reach if assignment.purpose == Purpose.VOTE else ""
         judgment.save()
     if not is_revision and assignment.purpose == Purpose.VOTE and ledger.is_heard(annotator):
         _add_to_counts(annotator, judgments)

@@ -95,8 +95,8 @@ def served(router, prices):
 
     from learning.versions.models import ActiveVersion, ModelVersion
     from routing.router.models import KIND
-    from routing.router.prices import set_prices
     from tiebreak.db.schema import ensure_database
+    from tiebreak.endpoints.prices import set_prices
     from tiebreak.projects.configuration import find_or_create_project
     from tiebreak.projects.credentials import issue_token
 

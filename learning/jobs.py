@@ -15,6 +15,7 @@ from annotations.models import Judgment
 from annotations.models.comparisons import IN_FOCUS
 from annotations.totals import has_many_votes
 from learning.compare.collecting import focus_of, follow_focus
+from learning.judges.sample import extend_sample
 from learning.options import FULL_BATCH, MINI_BATCH, RankingOptions
 from learning.ranking.models import Tally, current_fit, store_fit
 from learning.simulation.study import Study
@@ -67,6 +68,7 @@ def run_refit(job: JobContext) -> dict[str, Any]:
 
     It computes outside any transaction, so voting goes on. Running it twice changes nothing.
     """
+    from learning.judges.triage import settle_by_judges
     from learning.ranking.updates import rebuild_ranking
     from learning.refit import fit, load, store
     from learning.selection.priorities import refresh_queue
@@ -76,6 +78,7 @@ def run_refit(job: JobContext) -> dict[str, Any]:
         if job.arguments.get("if_stale") and (current := current_fit(project)):
             return {**current.summary(), "pairs_changed": 0, "strengths_changed": 0, "skipped": True}
         settle_twins(project)
+        extend_sample(project)
         # Read before the votes, so that a vote that arrives during the load leaves this fit marked as stale.
         revision, started = data_revision(project), time.monotonic()
         loaded = load.load_votes(project, job.progress)
@@ -83,15 +86,17 @@ def run_refit(job: JobContext) -> dict[str, Any]:
         trust = fit.assess_project(project, loaded, job.progress)
         flagged = store.store_trust(job, loaded, trust)
 
+        settled = settle_by_judges(job, loaded, trust)
         refresh_queue(job, loaded, trust)
         follow_focus(job)
 
         job.progress(0, None, "Finding the consensus")
         pairs = fit.find_pairs(loaded, trust.weights)
-        pairs_changed = store.store_pairs(job, loaded, pairs)
+        pairs_changed = store.store_pairs(job, loaded, pairs, settled)
 
         result, tally, strengths_changed = rebuild_ranking(job, loaded, trust, flagged)
-        result.revision, result.pairs, tally.refit_seconds = revision, len(pairs), time.monotonic() - started
+        result.pairs = len(pairs) + len(settled or ())
+        result.revision, tally.refit_seconds = revision, time.monotonic() - started
         # Last, since a stored revision says that all the steps above are done.
         with job.commit():
             result = store_fit(result)

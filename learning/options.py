@@ -1,4 +1,4 @@
-"""The project settings that govern the ranking, trust and selection."""
+"""The project settings that govern the ranking, trust, selection and judge models."""
 
 from dataclasses import dataclass, fields
 
@@ -78,3 +78,19 @@ class SelectionOptions(Options):
     random_share: float = option(RANDOM_SHARE, "The share of the queue that is drawn at random.", high=1)
     batch_size: int = option(500, "Comparisons that each refit puts at the head of the queue.", low=1, high=5000)
     pool_depth: int = option(2, "The most comparisons drawn from a pool, for each response in it.", low=1, high=100)
+
+
+@register
+@dataclass(frozen=True)
+class JudgeOptions(Options):
+    title = "Judge models"
+
+    settle_agreement: float = option(
+        0.0,
+        "Let judges give the training label where they agree with people at least this often, such as 0.9. 0 is never.",
+        high=0.99,
+    )
+
+    def check(self) -> None:
+        if 0 < self.settle_agreement <= 0.5:
+            raise BadInput("Guessing agrees half the time. Give more than 0.5, or 0.", field="settle_agreement")

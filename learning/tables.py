@@ -92,7 +92,8 @@ def sync_rows(job: JobContext, model: type[Model], wanted: Table, message: str, 
     stored = read_table(model._default_manager.filter(project=job.project), {n: wanted[n].dtype for n in names})
     _, kept, known = np.intersect1d(stored["pk"], wanted["pk"], assume_unique=True, return_indices=True)
     gone = np.delete(stored["pk"], kept)
-    changed = known[np.any([np.abs(stored[name][kept] - wanted[name][known]) > tolerance for name in names], axis=0)]
+    gaps = (np.subtract(stored[name][kept], wanted[name][known], dtype=np.float64) for name in names)
+    changed = known[np.any([np.abs(gap) > tolerance for gap in gaps], axis=0)]
     new = np.setdiff1d(np.argsort(wanted["pk"]), known, assume_unique=True)
     done, total = 0, len(gone) + len(changed) + len(new)
 

@@ -20,6 +20,7 @@ from rest_framework.test import APIClient
 
 from learning.encoder.encoders import DEFAULT, LexicalEncoder, load_encoder, pin
 from support.databases import copy_migrated_sqlite, empty_tables
+from support.stand_in import StandIn
 from tiebreak import urls  # noqa: F401  It loads the admin's pages.
 from tiebreak.cli import PACKAGES
 from tiebreak.errors import BadInput
@@ -213,3 +214,23 @@ def signed_in(project):
         return web
 
     return client
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """An OpenAI-compatible server. Failed calls to it are retried almost at once."""
+    monkeypatch.setattr("tiebreak.endpoints.runs.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("tiebreak.endpoints.runs.TICK", 0.005)
+    with StandIn() as server:
+        yield server
+
+
+@pytest.fixture
+def endpoint(project, command, stand_in):
+    """Adds an endpoint of the stand-in's to `project`, or changes it. Its model has its name."""
+
+    def save(name, *flags):
+        model = () if "--model" in flags else ("--model", name)
+        return command("endpoint", project.slug, name, "--url", stand_in.url, *model, *flags)
+
+    return save

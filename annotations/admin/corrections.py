@@ -70,7 +70,7 @@ def kind_page(request: HttpRequest, project: Project, pk: int, kind: str) -> Htt
         messages.success(request, " ".join(change(reason=reason)["summary"]))
         return redirect("admin:annotations_annotator_change", pk)
 
-    about = "A judge model's votes are model-labelled, and stay out of results unless count_model_votes is on."
+    about = "A judge model's votes are model-labelled, and never count as people's."
     context: dict[str, Any] = {"title": f"Change the kind of {shorten(annotator)}", "about": about, "at_once": True}
     return correction_page(request, ReasonForm(request), partial(change, dry_run=True), act, button="Change", **context)
 

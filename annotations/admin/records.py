@@ -170,8 +170,8 @@ def comparison_context(row: Comparison) -> dict[str, Any]:
 @admin.register(PreferencePair)
 class PairAdmin(ReadOnlyProjectAdmin):
     empty_text = "A pair appears at the next refit after a comparison's votes settle on a winner."
-    list_display = ("asked", "winner", "loser", "certainty", "lead", "votes")
-    list_filter = (CertaintyFilter, model_filter("chosen__model", "rejected__model"))
+    list_display = ("asked", "winner", "loser", "certainty", "lead", "votes", "labelled_by")
+    list_filter = (CertaintyFilter, "model_labelled", model_filter("chosen__model", "rejected__model"))
     list_select_related = ("comparison__prompt", "chosen", "rejected")
     search_fields = ("comparison__prompt__text", "chosen__text", "rejected__text")
     ordering = ("comparison_id",)
@@ -181,6 +181,9 @@ class PairAdmin(ReadOnlyProjectAdmin):
     loser = column("rejected", "rejected", snippet)
     certainty = column("Certainty", "probability", share_bar, ordering="probability")
     lead = column("margin", "margin", "{:.1f}".format, ordering="margin")
+    labelled_by = column(
+        "labelled by", "model_labelled", lambda by_model: badge("Judge models", "accent") if by_model else "Votes"
+    )
 
     def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
         return redirect("admin:annotations_comparison_change", self.row_or_404(request, object_id).pk)
@@ -212,13 +215,13 @@ class JudgmentAdmin(VoteAdmin):
     empty_text = "Votes appear here as annotators cast them."
     list_display = ("vote", "about", "who", "grade", "purpose", "took", "why", "time")
     list_filter = (
-        *(WinnerFilter, "quality", "purpose", "annotator__kind", "superseded", "time"),
+        *(WinnerFilter, "quality", "purpose", "reached_by", "annotator__kind", "superseded", "time"),
         model_filter("comparison__response_a__model", "comparison__response_b__model"),
     )
     search_fields = ("annotator__name", "reason", "comparison__prompt__text", "=external_id")
     fields = (
         *("vote", "about", "who", "grade", "purpose", "reason", "confidence", "took", "left", "time"),
-        *("created", "assignment", "category", "external_id", "metadata"),
+        *("created", "assignment", "reached_by", "category", "external_id", "metadata"),
     )
 
     why = text_column("reason", "reason", 40)
@@ -247,7 +250,7 @@ class AssignmentAdmin(VoteAdmin):
     list_display = ("status", "about", "who", "purpose", "served", "why")
     list_filter = ("state", "purpose", "served")
     search_fields = ("annotator__name", "skip_reason", "comparison__prompt__text")
-    fields = ("status", "about", "who", "purpose", "left", "served", "expires", "closed", "skip_reason")
+    fields = ("status", "about", "who", "purpose", "queue_reason", "left", "served", "expires", "closed", "skip_reason")
 
     why = text_column("reason for skipping", "skip_reason", 40)
 

@@ -99,7 +99,7 @@ class PairSerializer(serializers.ModelSerializer[PreferencePair]):
 
     class Meta:
         model = PreferencePair
-        fields = ("comparison", "prompt", "chosen", "rejected", "margin", "probability", "votes")
+        fields = ("comparison", "prompt", "chosen", "rejected", "margin", "probability", "votes", "model_labelled")
 
 
 class PromptFilter(FilterSet):  # type: ignore[misc]

@@ -19,6 +19,7 @@ from annotations.models import Annotator
 from annotations.splits.sides import Split
 from annotations.votes import Omission, Purpose, list_omissions
 from tiebreak.projects.models import Project
+from tiebreak.projects.options import current
 from tiebreak.text import shorten
 
 STRENGTHS = ("Tied", "Slight", "Clear", "Strong")
@@ -66,10 +67,12 @@ class Contents:
     # Pairs, by their longer side: "chosen", "rejected" or "neither".
     longer: Counter[str] = field(default_factory=Counter)
     empty_rejected: int = 0
+    model_labelled: int = 0
 
     def add(self, item: Item) -> None:
         self.strengths[item.strength] += 1
         self.empty_rejected += item.rejected == 0
+        self.model_labelled += item.model_labelled
         if not self.for_card:
             return
         if item.has_prompt:
@@ -138,6 +141,7 @@ def dataset_card(
         "## Who labelled",
         "The votes that this format draws on, before filters and sampling, as the data describes them.",
         _table(("Labels", "Votes", "Annotators"), _labellers(votes)),
+        *_settled_rows(project, files),
         "## Imports",
         "Where those votes came from. A vote that several imports brought counts for the first.",
         _table(("Import", "Files", "Date", "Votes"), _imports(project, votes)),
@@ -200,6 +204,16 @@ def _imports(project: Project, votes: QuerySet[Any]) -> Iterator[tuple[str, ...]
 def _labellers(votes: QuerySet[Any]) -> list[tuple[str, str, str]]:
     groups = votes.values(labeller=LABELLER).annotate(cast=Sum("count"), named=Count("annotator", distinct=True))
     return [(one["labeller"], f"{one['cast']:,}", f"{one['named']:,}") for one in groups.order_by("-cast", "labeller")]
+
+
+def _settled_rows(project: Project, files: Sequence[WrittenFile]) -> Iterator[str]:
+    if rows := sum(one.contents.model_labelled for one in files):
+        judges = ledger.settling(project).order_by("annotator__name").values_list("annotator__name", flat=True)
+        yield (
+            f"Beside those, {rows:,} rows are model-labelled, and have `model` as their `annotator_kind`. Judge models "
+            f"({_escaped(', '.join(judges.distinct()))}) settled them, at a promised agreement with people of "
+            f"{current(project)['settle_agreement']:.0%}."
+        )
 
 
 def _alpha(value: float | None) -> str:

@@ -1,7 +1,7 @@
 """Reading the consensus for the training formats, a page at a time: as pairs, or as a score for each response."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -35,6 +35,7 @@ class Pair(NamedTuple):
     comparison: int
     # Those of the chosen and the rejected response.
     models: tuple[str, str]
+    model_labelled: bool
 
 
 class ResponseScore(NamedTuple):
@@ -46,23 +47,33 @@ class ResponseScore(NamedTuple):
     # The comparison that it won most clearly or, if its lead is negative, lost most clearly.
     comparison: int
     model: str
+    # Judges settled some of its pairs.
+    model_labelled: bool
 
 
 class _Result(NamedTuple):
     margin: float
     response: int
     comparison: int
+    model_labelled: bool = False
 
 
 def pairs(project: Project, selection: Selection) -> Iterator[Pair]:
     """Yield the preference pairs that pass the filters."""
     sides = [f"{side}__{part}" for side in ("chosen", "rejected") for part in RESPONSE_PARTS]
-    columns = (*POOL, "margin", *(f"comparison__prompt__{part}" for part in PROMPT_PARTS), *sides, *MODELS)
+    columns = (
+        *POOL,
+        "margin",
+        *(f"comparison__prompt__{part}" for part in PROMPT_PARTS),
+        *sides,
+        "model_labelled",
+        *MODELS,
+    )
     stored = _pairs(project, selection).filter(near_slice(selection, "comparison__prompt"))
     for page in bulk.pages(stored, *columns, size=PAGE):
         for row in _supported(project, selection, page):
             responses = response_messages(*row[8:11]), response_messages(*row[11:14])
-            yield Pair(_prompt(*row[5:7]), _tools(row[7]), *responses, row[4], comparison=row[0], models=row[-2:])
+            yield Pair(_prompt(*row[5:7]), _tools(row[7]), *responses, row[4], row[0], row[-2:], model_labelled=row[14])
 
 
 def response_scores(
@@ -74,10 +85,12 @@ def response_scores(
         ids = [row[0] for row in prompts]
         results: dict[int, dict[int, list[_Result]]] = defaultdict(lambda: defaultdict(list))
         stored = _pairs(project, selection).filter(comparison__prompt__in=ids).order_by("pk")
-        for page in bulk.chunks(stored.values_list("pk", *POOL, "margin", "chosen", "rejected"), PAGE):
-            for comparison, prompt, winning, losing, margin, chosen, rejected in _supported(project, selection, page):
-                results[prompt][winning].append(_Result(margin, chosen, comparison))
-                results[prompt][losing].append(_Result(-margin, rejected, comparison))
+        for page in bulk.chunks(
+            stored.values_list("pk", *POOL, "margin", "chosen", "rejected", "model_labelled"), PAGE
+        ):
+            for pk, prompt, winning, losing, margin, chosen, rejected, settled in _supported(project, selection, page):
+                results[prompt][winning].append(_Result(margin, chosen, pk, settled))
+                results[prompt][losing].append(_Result(-margin, rejected, pk, settled))
         for prompt, text, response, comparison in _judged_both_bad(project, selection, ids):
             results[prompt][text].append(_Result(-STRONGEST, response, comparison))
         firsts = (each[0].response for texts in results.values() for each in texts.values())
@@ -101,7 +114,8 @@ def near_slice(selection: Selection, column: str, shared: str = "comparison__pro
 
 def _score(results: list[_Result], tools: list[ToolDefinition], response: list[Message], model: str) -> ResponseScore:
     lead = round(sum(one.margin for one in results) / len(results), 6)
-    return ResponseScore(tools, response, lead, max(results, key=lambda one: one.margin * lead).comparison, model)
+    clearest = max(results, key=lambda one: one.margin * lead).comparison
+    return ResponseScore(tools, response, lead, clearest, model, any(one.model_labelled for one in results))
 
 
 def _prompt(text: str, turns: str) -> str | list[Message]:
@@ -114,6 +128,7 @@ def _tools(stored: str) -> list[ToolDefinition]:
 
 def _pairs(project: Project, selection: Selection) -> QuerySet[PreferencePair]:
     return PreferencePair.objects.filter(
+        Q(model_labelled=False) if selection.people_only else Q(),
         project=project,
         comparison__askable=True,
         margin__gte=selection.min_margin or 0,
@@ -122,13 +137,14 @@ def _pairs(project: Project, selection: Selection) -> QuerySet[PreferencePair]:
 
 
 def _weighed_votes(
-    project: Project, selection: Selection, among: QuerySet[Comparison], *more: str
+    project: Project, selection: Selection, among: QuerySet[Comparison], sources: Sequence[QuerySet[Any]], *more: str
 ) -> Iterator[dict[str, Any]]:
-    """Yield what the filters ask of each vote on these comparisons that carries weight."""
+    """Yield what the filters ask of each of the `sources`' votes on these comparisons."""
     times = ledger.ruling_times(project, by="key", among=among) if selection.has_period else {}
-    votes = ledger.weighed(project).filter(comparison__in=among).order_by("comparison")
-    for vote in votes.values(*VOTE_POOL, "pk", "key", "quality", "confidence", "weight", "category", "time", *more):
-        yield vote | {"time": times.get(vote["key"], vote["time"])}
+    columns = (*VOTE_POOL, "pk", "key", "quality", "confidence", "weight", "category", "time", *more)
+    for votes in sources:
+        for vote in votes.filter(comparison__in=among).order_by("comparison").values(*columns):
+            yield vote | {"time": times.get(vote["key"], vote["time"])}
 
 
 def _supported(project: Project, selection: Selection, page: list[Any]) -> list[Any]:
@@ -138,7 +154,9 @@ def _supported(project: Project, selection: Selection, page: list[Any]) -> list[
     texts = {text for row in page for text in row[2:4]}
     pooled = Comparison.objects.filter(prompt__in={row[1] for row in page}, response_a__text_hash__in=texts)
     supported = set()
-    for vote in _weighed_votes(project, selection, pooled, "preference"):
+    for vote in _weighed_votes(
+        project, selection, pooled, [ledger.weighed(project), ledger.settling(project)], "preference"
+    ):
         if vote["preference"] and selection.admits(vote):
             prompt, a, b = (vote[name] for name in VOTE_POOL)
             supported.add((prompt, a, b) if vote["preference"] > 0 else (prompt, b, a))
@@ -153,7 +171,9 @@ def _judged_both_bad(project: Project, selection: Selection, prompts: list[int])
     candidates = candidates.exclude(ledger.has_active_gold("pk"))
     sides = ("comparison__response_a", "comparison__response_b")
     by_comparison = defaultdict(list)
-    for vote in _weighed_votes(project, selection, candidates, "comparison", "both_bad", "count", *sides):
+    for vote in _weighed_votes(
+        project, selection, candidates, [ledger.weighed(project)], "comparison", "both_bad", "count", *sides
+    ):
         by_comparison[vote["comparison"]].append(vote)
     for comparison, cast in by_comparison.items():
         lead = sum(vote["weight"] * vote["count"] * (1 if vote["both_bad"] else -1) for vote in cast)

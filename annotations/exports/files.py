@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain, product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from django.apps import apps
 from django.http import StreamingHttpResponse
@@ -21,6 +21,7 @@ from annotations.exports.messages import TextSchema
 from annotations.exports.options import ExportOptions
 from annotations.exports.selection import Item, Selection
 from annotations.exports.slices import file_labels, find_slices
+from annotations.models import PreferencePair
 from annotations.splits.sides import Split
 from annotations.vocabulary import CATEGORIES
 from annotations.votes import Omission, list_omissions
@@ -32,6 +33,11 @@ from tiebreak.text import shorten
 
 REPORT_EVERY = 1000
 ID_COLUMN = "comparison_id"
+# By whether a row is model-labelled. An import reads these, so such a row never comes back as a person's vote.
+LABELLERS: dict[bool, Row] = {
+    False: {"annotator": None, "annotator_kind": "person"},
+    True: {"annotator": "model-labelled", "annotator_kind": "model"},
+}
 
 
 class Export:
@@ -111,6 +117,10 @@ class Export:
         notes = [f"Rows dropped: {reason}." for reason in self.dropped.reasons()]
         if self.options.selection.by and self.options.dry_run:
             notes.append(f"Rows by {self.options.selection.by}: {self._rows_by_slice()}.")
+        if settled := sum(one.contents.model_labelled for one in self.written):
+            notes.append(
+                f"Model-labelled rows, which judges settled: {settled:,}. To leave them out, give --people-only."
+            )
         if empty_rejected:
             notes.append(
                 f"Rows with an empty rejected response: {empty_rejected:,}. "
@@ -177,11 +187,15 @@ class Export:
     def _blocks(self, name: str, value: str, split: str) -> Blocks:
         shape, contents, digest = FORMATS[self.options.format], Contents(for_card=self.options.card), hashlib.sha256()
         columns, with_ids = shape.columns(self.schema), self.options.with_ids
+        settled = PreferencePair.objects.filter(project=self.project, model_labelled=True)
+        marks = not (shape.lists_votes or self.options.selection.people_only) and settled.exists()
+        columns = {**columns, **dict.fromkeys(LABELLERS[True], "string")} if marks else columns
 
         def rows() -> Iterator[Row]:
             for item in self._rows_of(value, split):
                 contents.add(item)
-                yield {**item.row, ID_COLUMN: item.comparison} if with_ids else item.row
+                row = item.row | LABELLERS[item.model_labelled] if marks else item.row
+                yield {**row, ID_COLUMN: item.comparison} if with_ids else row
 
         table = Table(rows(), {**columns, ID_COLUMN: "int64"} if with_ids else columns, shape.key)
         for block in CONTAINERS[self.options.container].encode(table):
@@ -230,6 +244,9 @@ def _votes_left_out(project: Project, options: ExportOptions, fit: Mapping[str, 
         reasons = ("undated",) if options.selection.include_excluded else ("undated", "excluded")
         return [one for one in omissions if one["reason"] in reasons]
     if not FORMATS[options.format].lists_votes:
+        if not options.selection.people_only and (used := ledger.count_votes(ledger.settling(project))):
+            less = ({**one, "votes": one["votes"] - used * (one["reason"] == "judge")} for one in omissions)
+            omissions = [cast(Omission, one) for one in less if one["votes"]]
         without_texts = ledger.weighed(project).filter(comparison__response_a__has_text=False)
         if textless := ledger.count_votes(without_texts):
             why, remedy = "on comparisons without texts", "The formats arena, pairs and judgments need none."

@@ -44,6 +44,7 @@ VOTE_COLUMNS = (
     *("comparison", "annotator__name", "annotator__kind", "purpose", "quality", "weight"),
     *("preference", "graded", "both_bad", "flipped"),
     *("confidence", "seconds", "reason", "time", "category", "count", "external_id", "metadata", "key", "revises"),
+    "reached_by",
 )
 
 
@@ -96,7 +97,8 @@ def _each_pair(shape: Callable[[consensus.Pair, TextSchema], Row]) -> Source:
     def items(schema: TextSchema, selection: Selection) -> Iterator[Item]:
         for pair in consensus.pairs(schema.project, selection):
             sides = _length(pair.chosen), _length(pair.rejected)
-            yield Item(shape(pair, schema), pair.prompt, _strength(pair.margin), pair.comparison, pair.models, *sides)
+            about = (pair.prompt, _strength(pair.margin), pair.comparison, pair.models, *sides)
+            yield Item(shape(pair, schema), *about, model_labelled=pair.model_labelled)
 
     return items
 
@@ -109,8 +111,9 @@ def _length(response: list[Message]) -> int:
 def _single(row: Row, prompt: PromptValue, score: consensus.ResponseScore) -> Item:
     """Make the item of a row with one response, which counts as chosen if it won and as rejected if it lost."""
     size = _length(score.response)
-    sides = (size, None) if score.lead > 0 else (None, size)
-    return Item(row, prompt, _strength(score.lead), score.comparison, (score.model,), *sides)
+    chosen, rejected = (size, None) if score.lead > 0 else (None, size)
+    about = (_strength(score.lead), score.comparison, (score.model,), chosen, rejected)
+    return Item(row, prompt, *about, model_labelled=score.model_labelled)
 
 
 def _dpo(pair: consensus.Pair, schema: TextSchema) -> Row:
@@ -160,7 +163,7 @@ def _judgment_rows(project: Project, selection: Selection) -> Iterator[Row]:
         for row in page:
             prompt_id, has_text, text, turns, tools = row[1:6]
             comparison, name, kind, purpose, quality, weight, preference, graded, both_bad, flipped = row[16:26]
-            confidence, seconds, reason, time, category, count, external_id, metadata, key, revises = row[26:]
+            confidence, seconds, reason, time, category, count, external_id, metadata, key, revises, reach = row[26:]
             yield {
                 "prompt": orjson.loads(turns) if turns else text if has_text else None,
                 **({"tools": orjson.loads(tools)} if tools else {}),
@@ -185,6 +188,7 @@ def _judgment_rows(project: Project, selection: Selection) -> Iterator[Row]:
                 "vote_id": key,
                 "revises": revises,
                 "purpose": purpose,
+                "reached_by": reach or None,
                 "quality": quality,
                 "weight": weight,
                 "gold": gold.get(comparison),
@@ -224,6 +228,7 @@ def _each_vote(shape: Callable[[Row, TextSchema], Row], *, trusted_only: bool = 
                 models, has_prompt = (vote["model_a"], vote["model_b"]), prompt != vote["vote_id"]
                 del vote["pk"]
                 row = shape(vote, schema) | schema.tools(vote.get("tools"))
+                row |= {name: vote[name] for name in schema.reach_column}
                 yield Item(row, prompt, strength, comparison, models, has_prompt=has_prompt)
 
     return items
@@ -249,6 +254,7 @@ def _judgment_columns(schema: TextSchema) -> Columns:
         **{"confidence": "float64", "seconds": "float64", "reason": "string", "time": "time", "category": "string"},
         **{"count": "int64", "id": "string", "metadata": "json"},
         **{"vote_id": "string", "revises": "string", "purpose": "string", "quality": "string", "weight": "float64"},
+        "reached_by": "string",
         "gold": {"winner": "string", "explanation": "string", "source": "string", "active": "bool"},
         **schema.tools_column,
     }
@@ -276,7 +282,7 @@ def _arena_columns(schema: TextSchema) -> Columns:
         **dict.fromkeys(("question_id", "model_a", "model_b", "winner", "judge"), "string"),
         **{"conversation_a": [schema.message_type], "conversation_b": [schema.message_type]},
         **{"turn": "int64", "tstamp": "float64", "category": "string", "annotator_kind": "string"},
-        **{"count": "int64", "weight": "float64", "vote_id": "string", **schema.tools_column},
+        **{"count": "int64", "weight": "float64", "vote_id": "string", **schema.reach_column, **schema.tools_column},
     }
 
 
@@ -304,6 +310,7 @@ def _pairs_columns(schema: TextSchema) -> Columns:
     return {
         **{"id": "string", "prompt": schema.prompt_type, "response_a": RESPONSE, "response_b": RESPONSE},
         **{"preference": "string", "annotator_id": "string", "both_bad": "bool", **PAIR_FACTS},
+        **schema.reach_column,
         **schema.tools_column,
     }
 

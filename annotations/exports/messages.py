@@ -11,7 +11,8 @@ from django.db.models import Q
 
 from annotations.exports.selection import PromptValue, as_chat
 from annotations.formats.rows import parse_prompt, parse_response
-from annotations.models import Prompt, Response
+from annotations.models import Judgment, Prompt, Response
+from annotations.votes import Reach
 from tiebreak import chat
 from tiebreak.files.writers import Columns, Row
 from tiebreak.projects.models import Project
@@ -66,6 +67,12 @@ class TextSchema:
     @property
     def tools_column(self) -> Columns:
         return {"tools": ["object"]} if self.has_tools else {}
+
+    @cached_property
+    def reach_column(self) -> Columns:
+        """Give the column without which a ranking would take escalated votes for a fair sample, if there are any."""
+        escalated = Judgment.objects.filter(project=self.project, reached_by=Reach.ESCALATION)
+        return {"reached_by": "string"} if escalated.exists() else {}
 
     @property
     def prompt_type(self) -> Any:

@@ -117,6 +117,7 @@ class ExportForm(forms.Form):
     since = PeriodField(day_at=time.min, help_text="Only votes cast on or after this day, in UTC.")
     until = PeriodField(day_at=time.max, help_text="Only votes cast on or before this day.")
     include_excluded = YesNoField(help_text="Add excluded annotators' votes to judgments.", required=False)
+    people_only = YesNoField(help_text="Leave out the model-labelled pairs that judges settled.", required=False)
     drop_empty_rejected = YesNoField(
         label="Drop empty rejected responses",
         help_text="Leave out the rows whose rejected response is empty. An empty chosen one always goes.",
@@ -150,6 +151,8 @@ def make_options(
         )
     if selection.min_probability and FORMATS[format].lists_votes:
         raise BadInput(f"The format {format} lists votes, and only a pair has a probability.", field="min_probability")
+    if selection.people_only and FORMATS[format].lists_votes:
+        raise BadInput(f"The format {format} lists votes, and only a pair is settled by judges.", field="people_only")
     if selection.drop_empty_rejected and (FORMATS[format].lists_votes or format == "sft"):
         raise BadInput(f"The format {format} has no rejected responses.", field="drop_empty_rejected")
     if selection.stratify and selection.sample is None:

@@ -30,6 +30,8 @@ class Item(NamedTuple):
     rejected: int | None = None
     # False for a vote in a log that names no prompts. Its `prompt` is then its own id.
     has_prompt: bool = True
+    # Judges settled it, or some of the pairs that it sums up.
+    model_labelled: bool = False
 
     @property
     def chat(self) -> list[Message]:
@@ -56,6 +58,7 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
     include_excluded: bool = False
+    people_only: bool = False
     drop_empty_rejected: bool = False
     sample: int | None = None
     stratify: bool = False

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from annotations.formats.metadata import without_voter
 from annotations.keys import comparison_key, content_key, prompt_key, response_keys
-from annotations.votes import PURPOSES, STRONGEST, WINNERS, Purpose, direction_of
+from annotations.votes import PURPOSES, REACHES, STRONGEST, WINNERS, Purpose, direction_of
 from tiebreak import chat, values
 from tiebreak.errors import BadInput
 from tiebreak.text import shorten
@@ -17,7 +17,7 @@ from tiebreak.text import shorten
 FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("annotator", "confidence", "seconds", "reason", "time", "category", "count", "id", "metadata"),
-    *("shown_left", "vote_id", "revises", "annotator_kind", "purpose", "gold", "tools", "images"),
+    *("shown_left", "vote_id", "revises", "annotator_kind", "purpose", "reached_by", "gold", "tools", "images"),
 )
 GOLD_FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "preference", "winner", "reason"),
@@ -100,6 +100,7 @@ class VoteRow(Spooled):
     revises: str
     annotator_kind: str
     purpose: str
+    reached_by: str = ""
 
 
 @dataclass
@@ -348,6 +349,7 @@ def parse_vote(record: dict[str, Any]) -> VoteRow | None:
         annotator=annotator,
         annotator_kind=kind,
         purpose=purpose,
+        reached_by=values.choice(record, "reached_by", REACHES) if record.get("reached_by") else "",
         count=values.whole_number(record, "count", 1, MAX_COUNT) or 1,
         confidence=values.number(record, "confidence", 0, 1),
         seconds=values.number(record, "seconds", 0, 10**9),

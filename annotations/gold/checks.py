@@ -29,6 +29,7 @@ class Task:
     comparison: int
     purpose: Purpose
     flipped: bool = field(default_factory=lambda: chance.random() < 0.5)
+    queue_reason: str = ""
 
 
 def never_met(annotator: int, comparison: str) -> Q:

@@ -33,7 +33,7 @@ from tiebreak.values import bare
 class PairImporter(Importer[Row]):
     essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
     previewed = (
-        *(name for name in FIELDS if name not in ("shown_left", "vote_id", "revises", "metadata")),
+        *(name for name in FIELDS if name not in ("shown_left", "vote_id", "revises", "reached_by", "metadata")),
         *("response", "model", "score", "rank"),
     )
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)
@@ -133,12 +133,13 @@ class PairImporter(Importer[Row]):
                     *(row.vote_key, comparison, annotators.get(vote.annotator), preference, flipped, vote.graded),
                     *(vote.both_bad, vote.count, vote.confidence, vote.seconds, vote.time, vote.reason),
                     *(row.prompt.category, row.external_id, row.metadata, vote.purpose, vote.revises or None),
+                    vote.reached_by,
                 )
             )
         columns = (
             *("key", "comparison", "annotator", "preference", "flipped", "graded"),
             *("both_bad", "count", "confidence", "seconds", "time", "reason"),
-            *("category", "external_id", "metadata", "purpose", "revises"),
+            *("category", "external_id", "metadata", "purpose", "revises", "reached_by"),
         )
         bulk.insert(Judgment, columns, judgments, project=self.project, batch=batch)
         demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)

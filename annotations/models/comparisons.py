@@ -23,6 +23,8 @@ WANTS_VOTES = Q(votes__lt=F("wanted"))
 # Selection gives priorities up to 2. The comparisons that a curator asks for lie within 1 above the first of these, and
 # those of a `Focus` within 1 above the second. Both have the `queue_reason` REQUESTED.
 REQUESTED_FIRST, IN_FOCUS, REQUESTED = 10.0, 20.0, "requested"
+# Keys are hashes, so their order is a fair draw. Comparisons that are served for these reasons come in that order.
+SHUFFLED, *_ = IN_DRAW_ORDER = ("shuffled", "random", REQUESTED)
 
 
 class Prompt(Imported):
@@ -117,6 +119,12 @@ def response_messages(text: str, tool_calls: str, steps: str) -> list[Message]:
 class Comparison(Imported):
     """Two responses to one prompt. A and B keep the order in which they first came; the key ignores order."""
 
+    class Triage(models.TextChoices):
+        """What became of a judged comparison that people had not voted on, in a project where judges settle some."""
+
+        SETTLED = "settled"
+        UNSURE = "unsure"
+
     key = models.CharField(max_length=32, editable=False)
     prompt = models.ForeignKey(Prompt, models.CASCADE, related_name="comparisons")
     response_a = models.ForeignKey(Response, models.CASCADE, related_name="+")
@@ -129,6 +137,7 @@ class Comparison(Imported):
     # Above zero in the batch that selection chose, and `default_priority` elsewhere.
     priority = models.FloatField(default=0)
     queue_reason = models.CharField(max_length=LABEL_LENGTH, blank=True, editable=False)
+    triage = models.CharField(max_length=8, choices=Triage, blank=True, editable=False)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
     metadata = models.TextField(blank=True)
 
@@ -139,6 +148,7 @@ class Comparison(Imported):
         indexes = [
             models.Index(fields=["project", "-priority", "id"], condition=WANTS_VOTES, name="queue"),
             models.Index(fields=["project", "priority"], condition=Q(priority__gt=0), name="chosen_batch"),
+            models.Index(fields=["project", "triage"], condition=~Q(triage=""), name="triaged"),
         ]
 
     def __str__(self) -> str:
@@ -189,10 +199,14 @@ class PreferencePair(models.Model):
     margin = models.FloatField(help_text="The weighted mean preference for the chosen one, from 0 to 3.")
     probability = models.FloatField(help_text="That the chosen one is truly the better.")
     votes = models.PositiveBigIntegerField()
+    model_labelled = models.BooleanField(default=False, help_text="Judges settled it, and no person voted.")
 
     class Meta:
         constraints = [models.CheckConstraint(condition=~models.Q(chosen=models.F("rejected")), name="pair_differs")]
-        indexes = [models.Index(fields=["project", "comparison"], name="pairs_in_order")]
+        indexes = [
+            models.Index(fields=["project", "comparison"], name="pairs_in_order"),
+            models.Index(fields=["project"], condition=Q(model_labelled=True), name="settled_pairs"),
+        ]
 
     def __str__(self) -> str:
         return f"Pair for comparison {self.pk}"

@@ -10,8 +10,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from annotations.models.annotators import Annotator
-from annotations.models.comparisons import LABEL_LENGTH, Comparison, Response
-from annotations.votes import Purpose, Quality, choices, winner_name
+from annotations.models.comparisons import IN_DRAW_ORDER, LABEL_LENGTH, Comparison, Response
+from annotations.votes import Purpose, Quality, Reach, choices, winner_name
 from tiebreak.files.models import Imported, VisibleManager
 
 
@@ -31,6 +31,8 @@ class Assignment(models.Model):
     annotator = models.ForeignKey(Annotator, models.PROTECT, related_name="assignments")
     purpose = models.CharField(max_length=16, choices=choices(Purpose), default=Purpose.VOTE.value)
     flipped = models.BooleanField(help_text="Response B was on the left.")
+    # Why a vote was asked for on this comparison, as a key of `learning.selection.queue.EXPLANATIONS`.
+    queue_reason = models.CharField(max_length=32, blank=True, editable=False)
     state = models.CharField(max_length=8, choices=State, default=State.OPEN)
     served = models.DateTimeField()
     renewed = models.DateTimeField(null=True, blank=True, help_text="When they last came back after it had lapsed.")
@@ -56,6 +58,12 @@ class Assignment(models.Model):
 
     def __str__(self) -> str:
         return f"Assignment {self.pk}"
+
+    @property
+    def reach(self) -> Reach:
+        if self.queue_reason == Comparison.Triage.UNSURE:
+            return Reach.ESCALATION
+        return Reach.RANDOM if self.queue_reason in IN_DRAW_ORDER else Reach.SELECTION
 
     @property
     def left(self) -> Response:
@@ -115,6 +123,7 @@ class Judgment(Imported):
     quality = models.CharField(
         "class", max_length=16, choices=choices(Quality), default=Quality.HIGH.value, help_text="Set by refits."
     )
+    reached_by = models.CharField(max_length=16, choices=choices(Reach), blank=True, editable=False)
     superseded = models.BooleanField(default=False)
     # On a revision, the key of the vote's first version. An export carries it, so that another project can follow.
     revises = models.CharField(max_length=32, null=True, blank=True, editable=False)  # noqa: DJ001

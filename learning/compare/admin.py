@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST
 
 from annotations.admin.slices import slice_controls
 from annotations.exports.options import RepeatedField, YesNoField
+from annotations.ledger import judges
 from annotations.models.comparisons import LABEL_LENGTH
 from annotations.slices import describe_where, parse_where
 from annotations.vocabulary import model_names
@@ -56,6 +57,7 @@ class QuestionForm(forms.Form):
     margin = forms.FloatField(required=False)
     sequential = YesNoField(required=False)
     plain = YesNoField(required=False)
+    with_judges = YesNoField(required=False)
 
 
 class LinkForm(PageForm):
@@ -102,6 +104,7 @@ def compare_page(request: HttpRequest, project: Project) -> HttpResponse:
     split_by = asked["by"] or [one["by"] for one in context.get("report", {}).get("slices", [])]
     context |= {
         "asked": asked,
+        "has_judges": judges(project).exists(),
         "names": list(dict.fromkeys(filter(None, [*names, asked["a"], asked["b"]]))),
         "query": urlencode({name: value for name, value in asked.items() if value is not False}, doseq=True),
         "slicing": slice_controls(project, asked["where"], [name for name in split_by if name != NO_SLICES]),

@@ -30,7 +30,7 @@ from learning.compare.engine.question import HELP, MARGIN, REQUIREMENTS, VERDICT
 from learning.compare.links import DAYS, MAX_DAYS, create_link, link_url
 from learning.compare.models import ReportLink
 from learning.compare.reports import quick_report
-from learning.ranking.api import OmissionSerializer
+from learning.ranking.api import JudgeUseSerializer, OmissionSerializer
 from tiebreak.api.base import READERS, ProjectRows, ProjectView, RowList
 from tiebreak.api.bodies import Body
 from tiebreak.api.members import CredentialDetail
@@ -66,6 +66,8 @@ class QuestionSerializer(NewFocusSerializer):
     require_slice = _texts("require_slice", "FIELD=VALUE. ")
     sequential = BooleanField(default=False, help_text=HELP["sequential"])
     plain = BooleanField(default=False, help_text=HELP["plain"])
+    with_judges = BooleanField(default=False, help_text=HELP["with_judges"])
+    allow_judges_alone = BooleanField(default=False, help_text=HELP["allow_judges_alone"])
 
 
 class CompareQuerySerializer(QuestionSerializer):
@@ -144,6 +146,7 @@ class ReportSerializer(ResultSerializer):
     supported_margin = _share("The least margin at which A is shown to be not worse.")
     slices = SliceResultSerializer(many=True, help_text="Their intervals are widened for their number.")
     check = RequirementSerializer(required=False, help_text="With `require`.")
+    judges = JudgeUseSerializer(required=False, help_text="With `with_judges`.")
     why = WhySerializer(required=False)
     wins = IntegerField()
     ties = IntegerField()

@@ -30,6 +30,7 @@ from tiebreak.webhooks.models import Event
 
 # The most comparisons that are queued at once. A focus queues more when under a tenth of that are waiting.
 AT_ONCE = 5000
+COULD_BE_ASKED = WANTS_VOTES | Q(triage=Comparison.Triage.SETTLED, askable=True)
 ANNOUNCED = ("a", "b", "verdict", "win_rate", "low", "high", "votes", "prompts", "margin")
 
 
@@ -111,7 +112,7 @@ def with_collecting(project: Project, report: Report) -> Report:
         return {**report, "collecting": state_of(focus)}
     if report["verdict"] != "undecided":
         return report
-    short = sum(one.filter(WANTS_VOTES)[:AT_ONCE].count() for one in ledger.comparisons_between(project, a, b))
+    short = sum(one.filter(COULD_BE_ASKED)[:AT_ONCE].count() for one in ledger.comparisons_between(project, a, b))
     return {
         **report,
         "queueable": min(short + _unpaired(project, a, b).values("prompt").distinct()[:AT_ONCE].count(), AT_ONCE),
@@ -167,20 +168,22 @@ def _ask_first(project: Project, a: str, b: str, band: float) -> int:
     _make_missing(project, a, b)
     # Those that no import brings want no votes unless they are requested.
     askable = [
-        one.filter(WANTS_VOTES | Q(batch=None, askable=True)) for one in ledger.comparisons_between(project, a, b)
+        one.filter(COULD_BE_ASKED | Q(batch=None, askable=True)) for one in ledger.comparisons_between(project, a, b)
     ]
     below = [row for one in askable for row in one.filter(priority__lte=band).values_list("key", "pk")]
     for chunk in bulk.chunks(sorted(below)[:AT_ONCE], 500):
         with bulk.short_write():
-            _set_priorities(project, [(band - default_priority(key), REQUESTED, pk) for key, pk in chunk])
+            _set_priorities(project, [(band + 1 + default_priority(key), REQUESTED, pk) for key, pk in chunk])
     return sum(one.filter(WANTS_VOTES, priority__gt=band).count() for one in askable)
 
 
 def _set_priorities(project: Project, rows: list[tuple[float, str, int]]) -> None:
     # In key order, like every other writer that locks several comparisons.
     bulk.update(Comparison, ("priority", "queue_reason"), sorted(rows, key=lambda row: row[-1]))
-    unimported = Comparison.objects.filter(pk__in=bulk.listed(row[-1] for row in rows), batch=None)
-    demand.reset_wanted(project, unimported)
+    changed = Comparison.objects.filter(pk__in=bulk.listed(row[-1] for row in rows))
+    # A curator's request overrules the judges, or people would be asked only about the close calls.
+    changed.exclude(triage="").update(triage="")
+    demand.reset_wanted(project, changed.filter(Q(batch=None) | Q(votes=0)))
 
 
 def _make_missing(project: Project, a: str, b: str) -> None:

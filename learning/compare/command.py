@@ -40,8 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         parser.add_argument(flag, action="append", default=[], type=str.strip, metavar=metavar, help=OPTION_HELP[name])
     parser.add_argument("--margin", type=float, default=MARGIN, help=f"{OPTION_HELP['margin']} Default: {MARGIN}.")
     parser.add_argument("--require", choices=REQUIREMENTS, help=OPTION_HELP["require"])
-    for name in ("sequential", "plain", "why"):
-        parser.add_argument(f"--{name}", action="store_true", help=OPTION_HELP[name])
+    for name in ("sequential", "plain", "with_judges", "allow_judges_alone", "why"):
+        parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=OPTION_HELP[name])
     parser.add_argument("--html", type=Path, metavar="FILE", help="Also write the report, with texts, as one file.")
     parser.add_argument("--markdown", action="store_true", help="Print a summary for a pull request.")
     parser.add_argument("--name-annotators", action="store_true", help="Name them in --html and --markdown too.")
@@ -76,6 +76,7 @@ def question_from(options: dict[str, Any]) -> Question:
     is_passed_on = bool(options["html"] or options["markdown"])
     return Question(
         **{name: options[name] for name in ("a", "b", "where", "by", "margin", "require_slice", "plain")},
+        **{name: options[name] for name in ("with_judges", "allow_judges_alone")},
         require=options["require"] or "",
         sequential=options["sequential"] or options["collect"],
         why=options["why"] or is_passed_on,

@@ -27,6 +27,8 @@ def compare_file(
     for field, name in (("a", question.a), ("b", question.b)):
         if name not in votes.models:
             raise unknown_name("model", name, votes.models, field=field)
+    # A log of nothing but judges' votes is there to be compared on.
+    question = replace(question, with_judges=question.with_judges or study.has_only_judges)
     trust, _ = weigh_log(study, min_seconds, progress)
     a, b = map(votes.models.index, (question.a, question.b))
     ids = np.flatnonzero((votes.model_a == a) & (votes.model_b == b) | (votes.model_a == b) & (votes.model_b == a))

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any, cast
 
 from annotations.changes import refit_if_stale
+from annotations.generation.models import missing_answers
 from annotations.slices import may_name_people
 from annotations.totals import has_many_votes
 from annotations.vocabulary import MODELS
 from learning.compare.engine.question import Question, Report
 from learning.ranking.answers import answer_by_job, keeping_refusal
 from learning.ranking.models import current_fit
+from tiebreak.endpoints.models import describe_outcomes
 from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import JobContext
@@ -49,7 +51,14 @@ def report_at_last_refit(project: Project, question: Question, progress: Progres
 
     direct = load_direct_votes(project, question.a, question.b, progress, plain=question.plain)
     progress(0, None, "Comparing")
-    return make_report(direct, question)
+    report, missing = make_report(direct, question), missing_answers(project)
+    # A model whose long or awkward answers were lost is judged only on its others.
+    report["warnings"] += [
+        f"Some calls to {name} gave no response, so their prompts are not in this: {describe_outcomes(missing[name])}."
+        for name in (question.a, question.b)
+        if name in missing
+    ]
+    return report
 
 
 def check_models(project: Project, a: str, b: str) -> None:

@@ -11,7 +11,7 @@ from annotations import ledger
 from annotations.keys import prompt_key
 from annotations.models import Annotator, Judgment, Prompt
 from annotations.stored_slices import ProjectSlicer
-from annotations.votes import CLASSES, PURPOSES, carries_weight, is_counted, is_evidence
+from annotations.votes import CLASSES, PURPOSES, REACHES, carries_weight, is_counted, is_evidence
 from learning.compare.engine.direct_votes import DirectVotes, Exchange, weigh
 from learning.options import TrustOptions
 from learning.refit.load import gold_answers, with_conversations
@@ -38,15 +38,17 @@ def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, p
     # A log that names no prompts has all its votes under one blank prompt.
     blank = Prompt.with_hidden.filter(project=project, key=prompt_key(None, "", "")).values_list("pk", flat=True)
     prompt = np.where(np.isin(comparisons["prompt"], list(blank)), UNKNOWN, comparisons["prompt"])
+    truth = gold_answers(scope, judgments)[1]
     votes = Votes.of(
         np.where(a_is_first[comparison], judgments["preference"], -judgments["preference"]),
         comparison=comparison,
         prompt=prompt[comparison],
         annotator=positions(voters["pk"], judgments["annotator"]),
-        **{name: judgments[name] for name in ("count", "confidence", "purpose")},
+        **{name: judgments[name] for name in ("count", "confidence", "purpose", "reached_by")},
+        truth=truth,
         annotators=names,
     )
-    marked = gold_answers(scope, judgments)[1] != UNKNOWN
+    marked = truth != UNKNOWN
     trains = judgments["quality"] < len(ledger.training_classes(project))
     quick = judgments["seconds"] < TrustOptions.of(project).min_seconds
     trust, evidence, omitted = _apply_ledger(votes, voters, marked=marked, trains=trains, quick=quick)
@@ -74,7 +76,12 @@ def _read_comparisons(project: Project, a: str, b: str) -> tuple[Table, Bools]:
 
 def _read_judgments(scope: Q, comparisons: Ints, categories: Labels, progress: Progress) -> Table:
     numbers = {"comparison": np.int64, "preference": np.int8, "count": np.int64}
-    labels = {"purpose": Labels(PURPOSES), "quality": Labels(CLASSES), "category": categories}
+    labels = {
+        "purpose": Labels(PURPOSES),
+        "quality": Labels(CLASSES),
+        "reached_by": Labels(REACHES),
+        "category": categories,
+    }
     columns: dict[str, Any] = {**numbers, **labels, **dict.fromkeys(("annotator", "confidence", "seconds"), np.float64)}
     pages = []
     for start in range(0, max(len(comparisons), 1), PAGE):
@@ -98,7 +105,7 @@ def annotator_names(project: Project) -> list[str]:
 def _read_annotators(project: Project, wanted: Floats) -> tuple[Table, tuple[str, ...], set[str]]:
     """Return the standing of the annotators with these keys, their names, and the names of the judge models."""
     theirs = Annotator.with_hidden.filter(pk__in=bulk.listed(np.unique(wanted[~np.isnan(wanted)])))
-    rows = theirs.annotate(heard=~Q(pk__in=ledger.left_out(project)), is_judge=Q(kind=Annotator.Kind.MODEL))
+    rows = theirs.annotate(heard=~Q(pk__in=ledger.left_out(project)), is_judge=Q(pk__in=ledger.judges(project)))
     table = read_table(rows, {"name": object, "heard": np.bool_, "is_judge": np.bool_, "profile__weight": np.float64})
     return table, tuple(table["name"]), set(table["name"][table["is_judge"]])
 

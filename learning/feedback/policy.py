@@ -87,7 +87,9 @@ def _thumb_pairs(log: EventLog, thumbs: Thumbs) -> list[Pair]:
 
 def _crowd_pairs(project: Project, log: EventLog) -> defaultdict[str, list[Pair]]:
     """Return the crowd's pairs by category. A prompt is sorted by the same keywords as an event."""
-    named = PreferencePair.objects.filter(project=project, chosen__model__gt="", rejected__model__gt="")
+    named = PreferencePair.objects.filter(
+        project=project, model_labelled=False, chosen__model__gt="", rejected__model__gt=""
+    )
     prompt = ("chosen__prompt__key", "chosen__prompt__has_text", "chosen__prompt__category", "chosen__prompt__text")
     found: defaultdict[str, list[Pair]] = defaultdict(list)
     rows = named.exclude(chosen__model=F("rejected__model"))

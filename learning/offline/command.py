@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from annotations.slices import BY_HELP, WHERE_HELP, describe_where, parse_where
 from annotations.votes import list_omissions
 from learning.plots.slices import slice_lines
+from learning.stats.ranking.standings import WITH_JUDGES_HELP
 from learning.stats.trust.rules import Rules
 from tiebreak import progress
 from tiebreak.cli.terminal import add_map, draw_table, refuse_repeats
@@ -30,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="A file, a folder of shards, - for standard input, or hf:NAME.")
     parser.add_argument("--plain", action="store_true", help="Count every vote alike, and ties as half wins.")
     parser.add_argument("--style-control", action="store_true", help="Take out length, lists, headers and bold.")
+    parser.add_argument("--with-judges", action="store_true", help=WITH_JUDGES_HELP)
     parser.add_argument("--where", action="append", default=[], metavar="FIELD=VALUE", help=WHERE_HELP)
     parser.add_argument("--by", action="append", default=[], type=str.strip, metavar="FIELD", help=BY_HELP)
     add_reading_arguments(parser)
@@ -92,7 +94,7 @@ def run(options: dict[str, Any]) -> str:
     if options["name_annotators"] and not page:
         raise BadInput("--name-annotators goes with --html FILE.")
     check_page(page, file)
-    settings = {name: options[name] for name in ("plain", "style_control", "min_seconds", "where", "by")}
+    settings = {name: options[name] for name in ("plain", "style_control", "with_judges", "min_seconds", "where", "by")}
     with progress.on_stderr() as report_progress:
         ranked = rank_log(file, hints_from(options), progress=report_progress, **settings)
     report, where = ranked.report(), parse_where(options["where"])

@@ -31,7 +31,7 @@ from tiebreak.progress import Progress
 # The fields that bear on a ranking, beside those of a bare log.
 RICH = (
     *("prompt", "prompt_id", "turn", "response_a", "response_b", "annotator", "annotator_kind", "confidence"),
-    *("seconds", "shown_left", "purpose", "gold", "vote_id"),
+    *("seconds", "shown_left", "purpose", "reached_by", "gold", "vote_id"),
 )
 USED = (*bare_log.FIELDS, *RICH)
 READ = {*USED, "responses", "category", "metadata", "reason"}

@@ -10,7 +10,7 @@ from annotations.slices import parse_where
 from learning.offline.log import USED, open_log
 from learning.offline.rich_log import LogSlicer, Study
 from learning.stats.ranking.games import FEATURES, style_features
-from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranking
+from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranking, rank_weighed
 from learning.stats.ranking.slices import NO_VOTE_PASSES, Slices
 from learning.stats.ranking.standings import Leaderboard, empty_board
 from learning.stats.trust.rules import Rules
@@ -47,6 +47,7 @@ def rank(
     *,
     plain: bool = False,
     style_control: bool = False,
+    with_judges: bool = False,
     where: str | Sequence[str] | Mapping[str, Any] = (),
     by: str | Sequence[str] = (),
     mapping: Mapping[str, str] | None = None,
@@ -67,6 +68,7 @@ def rank(
         data: A path to a file or folder, an Arrow table, a data frame, a dict of columns or a list of rows.
         plain: Count every vote alike, and ties as half wins.
         style_control: Take the effects of length, lists, headers and bold out of the scores. It needs the texts.
+        with_judges: Let judge models' votes narrow the intervals of people's. The result gets `judges`.
         where: Rank only the votes with these values: "FIELD=VALUE", a list of those, or a dict of values or lists.
             A field is category, annotator, turns, length or metadata.KEY. Trust is still fitted on all the votes.
         by: A field, or a list of them. The result gets `slices`, each a leaderboard with its `by` and `value`.
@@ -93,7 +95,7 @@ def rank(
     if (data is None) != bool(columns):
         raise TypeError("rank() takes either a path or a table, or columns such as model_a, model_b and winner")
     settings: dict[str, Any] = {"plain": plain, "style_control": style_control, "min_seconds": min_seconds}
-    settings |= {"where": _filters(where), "by": [by] if isinstance(by, str) else by}
+    settings |= {"with_judges": with_judges, "where": _filters(where), "by": [by] if isinstance(by, str) else by}
     return rank_log(columns or data, Hints(mapping or {}, winners, scale=scale, vouch=vouch), **settings).report()
 
 
@@ -112,6 +114,7 @@ def rank_log(
     plain: bool,
     style_control: bool,
     min_seconds: float,
+    with_judges: bool = False,
     where: Sequence[str] = (),
     by: Sequence[str] = (),
     progress: Progress = silent,
@@ -126,12 +129,18 @@ def rank_log(
 
     def rank_votes(positions: Ints) -> tuple[Ranking, Leaderboard]:
         progress(0, None, "Ranking the models")
-        votes = asked = study.votes if len(positions) == len(study.votes) else study.votes.take(positions)
-        weights, omitted = (trust.weights[positions], trust.omitted[positions]) if trust else (None, None)
-        if trust and plain:
-            votes, weights = asked.take(trust.evidence[positions]), None
-        ranking = fit_ranking(votes, weights, plain=plain, style=style)
-        return ranking, add_omissions(ranking.board(), asked, omitted, plain=plain)
+        votes = study.votes if len(positions) == len(study.votes) else study.votes.take(positions)
+        if trust is None and not with_judges:
+            ranking = fit_ranking(votes, plain=plain, style=style)
+            return ranking, add_omissions(ranking.board(), votes, plain=plain)
+        from learning.stats.judges.assistance import rank_with_judges
+
+        weights, omitted = np.ones(len(votes)), np.zeros(len(votes), np.int8)
+        if trust:
+            weights[:], omitted = (trust.evidence if plain else trust.weights)[positions], trust.omitted[positions]
+        # A log of nothing but judges' votes is there to be ranked.
+        rank = rank_with_judges if with_judges or study.has_only_judges else rank_weighed
+        return rank(votes, weights, omitted, plain=plain, style=style)
 
     if filters and not slices.chosen.any():
         ranking, board = Ranking(NO_VOTE_PASSES), empty_board(NO_VOTE_PASSES)
@@ -152,17 +161,15 @@ def weigh_log(study: Study, min_seconds: float, progress: Progress) -> tuple["As
     from learning.stats.trust.findings import find_faults, json_number
 
     votes, judges, rules = study.votes, study.judges, Rules(min_seconds=min_seconds)
-    # As in a project, judge models do not outvote people. A log of nothing else is there to be ranked.
-    people = np.append(~judges, True)[votes.annotator].any()
-    decisions = Decisions(~(judges & people), np.full(len(judges), np.nan), judges)
+    decisions = Decisions(~judges, np.full(len(judges), np.nan), judges)
     trust = assess(votes, rules, decisions, lambda done: progress(done, None, f"Fitting trust: round {done + 1}"))
-    findings = find_faults(votes, trust)
+    findings, judges_alone = find_faults(votes, trust), study.has_only_judges
     annotators = [
         {
             "name": name,
             "kind": "model" if judges[who] else "person",
             "votes": int(trust.records.votes[who]),
-            "weight": float(trust.weight[who]),
+            "weight": 1.0 if judges_alone else float(trust.weight[who]),
             "agreement": json_number(trust.records.agreement[who]),
             **vars(findings[who]),
         }

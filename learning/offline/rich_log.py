@@ -10,13 +10,13 @@ import numpy as np
 from annotations.formats.identity import ruling_fact
 from annotations.formats.rows import GoldRow, PromptRow, ResponseRow, Row
 from annotations.slices import METADATA, Slicer
-from annotations.votes import PURPOSES, Purpose, is_marked
+from annotations.votes import PURPOSES, REACHES, Purpose, is_marked
 from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Votes, join_turns
 
 # What is gathered of each vote, in this order.
 COLUMNS = (
     *("comparison", "annotator", "preference", "graded", "both_bad", "flipped"),
-    *("count", "confidence", "seconds", "purpose"),
+    *("count", "confidence", "seconds", "purpose", "reached_by"),
 )
 
 
@@ -41,6 +41,10 @@ class Study:
     waiting_metadata: Sequence[str] = ()
     # The fields that could have sliced a bare log, and were not asked for.
     unread_fields: Sequence[str] = ()
+
+    @property
+    def has_only_judges(self) -> bool:
+        return bool(len(self.votes) and np.append(self.judges, False)[self.votes.annotator].all())
 
     @property
     def needs_trust(self) -> bool:
@@ -144,7 +148,7 @@ class _Gatherer:
     def study(self) -> Study:
         table = np.frombuffer(self.votes).reshape(-1, len(COLUMNS))
         columns: dict[str, Any] = dict(zip(COLUMNS, table.T, strict=True))
-        comparison = columns["comparison"].astype(np.int64)
+        comparison, columns["reached_by"] = (columns[name].astype(np.int64) for name in ("comparison", "reached_by"))
         about = [(self.prompts.get(one.prompt, UNKNOWN), one.a, one.b) for one in self.comparisons.values()]
         prompt, a, b = np.array(about, np.int64).reshape(-1, 3)[comparison].T
         models, model = number_names([one.model for one in self.responses])
@@ -179,7 +183,8 @@ class _Gatherer:
         flipped = UNKNOWN if vote.flipped is None else vote.flipped != (side < 0)
         measures = (np.nan if value is None else value for value in (vote.confidence, vote.seconds))
         answer = (side * vote.preference, vote.graded, vote.both_bad, flipped, vote.count, *measures)
-        self.votes.extend((comparison.number, annotator, *answer, PURPOSES.index(vote.purpose)))
+        reached_by = REACHES.index(vote.reached_by) if vote.reached_by else UNKNOWN
+        self.votes.extend((comparison.number, annotator, *answer, PURPOSES.index(vote.purpose), reached_by))
 
     def _texts(self, comparison: _Comparison) -> object:
         a, b = (self.responses[side] for side in (comparison.a, comparison.b))

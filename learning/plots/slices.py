@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from learning.plots.charts import FULL_TINT, HEAT_MAP_STYLE, MAX_ROWS
-from learning.stats.ranking.standings import BASE_RATING, Standing, rating
+from learning.stats.ranking.standings import BASE_RATING, Standing, by_judges_alone, is_judges_alone, rating
 from tiebreak.cli.terminal import draw_table
 from tiebreak.text import printable, shorten
 
@@ -78,6 +78,8 @@ def _remarks(report: Board, slices: Sequence[Board], most: int) -> Iterator[str]
         yield f"The best {most} of {len(report['models']):,} models."
     if any(one["groups"] > 1 for one in slices):
         yield "Models of different groups (g1, g2) never met in that slice, and are not comparable."
+    if alone := [one["value"] for one in slices if is_judges_alone(one)]:
+        yield by_judges_alone(f"{', '.join(alone)}.")
     if warned := sum(bool(one["warnings"]) for one in slices):
         yield f"Slices with warnings: {warned} of {len(slices)}. Filter by one to read them."
     if empty := sum(not one["models"] for one in slices):

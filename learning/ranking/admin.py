@@ -11,6 +11,7 @@ from django.utils.safestring import mark_safe
 from annotations import vocabulary as labels
 from annotations.admin.slices import slice_controls
 from annotations.exports.options import RepeatedField, YesNoField
+from annotations.ledger import judges
 from annotations.models import Judgment, Response
 from annotations.models.comparisons import LABEL_LENGTH
 from annotations.totals import has_many_votes
@@ -40,6 +41,7 @@ sidebar.add("Leaderboard", "trophy", Section.RESULTS, 10, tabs=["leaderboard", F
 class QueryForm(forms.Form):
     plain = YesNoField(required=False)
     style_control = YesNoField(required=False)
+    with_judges = YesNoField(required=False)
     category = forms.CharField(required=False, max_length=LABEL_LENGTH)
     where = RepeatedField(required=False)
     by = RepeatedField(required=False)
@@ -81,6 +83,7 @@ def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
     context["kept"] = [(name, one) for name in asked if name not in ("a", "b") for one in request.GET.getlist(name)]
     context["slicing"] = slice_controls(project, asked.get("where", ()), asked.get("by", ()))
     context |= {"history": _draw_history(project), "options": RankingOptions.of(project)}
+    context["has_judges"] = judges(project).exists()
     return render_page(request, "admin/ranking/leaderboard.html", context)
 
 

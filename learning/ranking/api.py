@@ -6,7 +6,7 @@ from django.db.models import BigIntegerField
 from django.shortcuts import get_object_or_404
 from django.urls import path
 from drf_spectacular.utils import extend_schema
-from rest_framework.fields import BooleanField, CharField, FloatField, IntegerField, ListField
+from rest_framework.fields import BooleanField, CharField, ChoiceField, FloatField, IntegerField, ListField
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
@@ -15,6 +15,7 @@ from annotations.models import Prompt
 from annotations.models.comparisons import LABEL_LENGTH
 from learning.ranking.reports import HELP, Query, quick_report
 from learning.ranking.strengths import ranked_responses, refit_if_cheap, two_responses
+from learning.stats.ranking.standings import JUDGE_MODES
 from tiebreak.api.base import READERS, ProjectView
 from tiebreak.errors import Forbidden
 from tiebreak.jobs.api import JobSerializer, accepted
@@ -32,6 +33,7 @@ def _estimate(help_text: str) -> FloatField:
 class LeaderboardQuerySerializer(Serializer[Any]):
     plain = BooleanField(default=False, help_text=HELP["plain"])
     style_control = BooleanField(default=False, help_text=HELP["style_control"])
+    with_judges = BooleanField(default=False, help_text=HELP["with_judges"])
     category = _text(HELP["category"])
     where = ListField(child=CharField(), default=list, help_text=f"FIELD=VALUE. {HELP['where']}")
     by = ListField(child=CharField(), default=list, help_text=HELP["by"])
@@ -90,6 +92,14 @@ class OmissionSerializer(Serializer[Any]):
     remedy = CharField(help_text="What would make them count.")
 
 
+class JudgeUseSerializer(Serializer[Any]):
+    mode = ChoiceField(JUDGE_MODES, help_text="`alone` means that no person's vote is behind the result.")
+    judged = IntegerField(help_text="The comparisons that judge models voted on.")
+    labels = IntegerField(help_text="Those of them that people labelled at random.")
+    gain = FloatField(help_text="The variance of people alone over that of the result.")
+    note = CharField()
+
+
 class BoardSerializer(Serializer[Any]):
     votes = IntegerField(help_text="Those between two different named models.")
     models = StandingSerializer(many=True)
@@ -100,6 +110,7 @@ class BoardSerializer(Serializer[Any]):
     groups = IntegerField(help_text="How many groups of models there are that never met.")
     style = StyleEffectSerializer(many=True)  # type: ignore[assignment]
     left_out = OmissionSerializer(many=True, required=False, help_text="Votes that do not count, by reason.")
+    judges = JudgeUseSerializer(required=False, help_text="With `with_judges`.")
     matchup = MatchupSerializer(required=False)
     note = CharField(required=False, help_text="Why there are no models, if there are none.")
 

@@ -12,6 +12,7 @@ from annotations.vocabulary import CATEGORIES
 from learning.plots.charts import MAX_MODELS
 from learning.ranking.answers import answer_by_job, keeping_refusal
 from learning.ranking.models import Fit, Tally, current_fit, latest_fit, newest_tally
+from learning.stats.ranking.standings import WITH_JUDGES_HELP
 from tiebreak.errors import BadInput
 from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job
@@ -30,6 +31,7 @@ QUOTING_COLUMNS = ["leaderboard", "plain_leaderboard", "ratings"]
 HELP = {
     "plain": "Count every vote alike, and ties as half wins.",
     "style_control": "Discount length, lists, headers and bold.",
+    "with_judges": WITH_JUDGES_HELP,
     "category": "Use only this category's votes.",
     "where": WHERE_HELP,
     "by": BY_HELP,
@@ -45,6 +47,7 @@ class Query:
 
     plain: bool = False
     style_control: bool = False
+    with_judges: bool = False
     category: str = ""
     # Each is FIELD=VALUE.
     where: Sequence[str] = ()
@@ -82,7 +85,7 @@ class Query:
     def is_stored(self) -> bool:
         """Tell whether a refit stores all that this asks for."""
         narrowed = self.style_control or self.category or self.where or self.by or self.since or self.until
-        return not (narrowed or self.a or (self.plain and self.win_rates))
+        return not (narrowed or self.with_judges or self.a or (self.plain and self.win_rates))
 
 
 def current_report(project: Project, query: Query, progress: Progress = silent) -> dict[str, Any]:
@@ -95,7 +98,9 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
 
     period = query.period if query.since or query.until else None
     versus = (query.a, query.b) if query.a else ()
-    asked = {name: getattr(query, name) for name in ("category", "where", "by", "plain", "style_control")}
+    asked = {
+        name: getattr(query, name) for name in ("category", "where", "by", "plain", "style_control", "with_judges")
+    }
     ranking, board, slices = rank_slice(project, progress, period=period, versus=versus, **asked)
     report, names = {**board, "stale": False}, [model["name"] for model in board["models"]]
     if query.by:
@@ -120,7 +125,12 @@ def quick_report(project: Project, query: Query) -> dict[str, Any] | Job:
     stale = fit is None or fit.revision != data_revision(project)
     if fit and query.is_stored and (report := _stored_report(fit, query, stale=stale)):
         return report
-    if fit and query.a and (unknown := {query.a, query.b} - {one["name"] for one in fit.plain_leaderboard["models"]}):
+    if (
+        fit
+        and query.a
+        and not query.with_judges
+        and (unknown := {query.a, query.b} - {one["name"] for one in fit.plain_leaderboard["models"]})
+    ):
         raise BadInput(f"No model {min(unknown)!r} is on the leaderboard.", field="a" if query.a in unknown else "b")
     return answer_by_job(project, NAMING_REPORT if query.names_annotators else REPORT, asdict(query))
 

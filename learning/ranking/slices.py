@@ -12,8 +12,9 @@ from annotations.stored_slices import ProjectSlicer
 from learning.ranking.models import Style
 from learning.refit.fit import assess_project, ranking_weights
 from learning.refit.load import LoadedVotes, load_votes
+from learning.stats.judges.assistance import rank_with_judges
 from learning.stats.ranking.games import FEATURES, style_features
-from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranking
+from learning.stats.ranking.leaderboard import Ranking, rank_weighed
 from learning.stats.ranking.slices import NO_VOTE_PASSES, Slices
 from learning.stats.ranking.standings import Leaderboard, empty_board
 from learning.stats.votes import VOTE, Bools, Floats, Ints
@@ -40,6 +41,7 @@ def rank_slice(
     versus: Sequence[str],
     plain: bool,
     style_control: bool,
+    with_judges: bool,
 ) -> tuple[Ranking, Leaderboard, list[dict[str, Any]]]:
     """Return the ranking, its board and those of the slices `by`. Trust is fitted on all votes, whatever the slice."""
     loaded = load_votes(project, progress)
@@ -48,18 +50,18 @@ def rank_slice(
     if why_empty:
         return Ranking(why_empty), empty_board(why_empty), []
     votes, trust = loaded.votes, assess_project(project, loaded, progress)
-    trusted, style = trust.weights, None
+    style = None
     if style_control:
         needed = np.union1d(votes.response_a[slices.chosen], votes.response_b[slices.chosen])
         style = _load_styles(project, loaded.response_ids, needed, progress)
 
     def rank_votes(positions: Ints) -> tuple[Ranking, Leaderboard]:
         progress(0, None, "Ranking the models")
-        used, weights = positions[trust.evidence[positions]] if plain else positions, np.zeros(len(votes))
-        weights[used] = trusted[used]
-        weights = ranking_weights(project, loaded, weights)[used]
-        ranking = fit_ranking(votes.take(used), weights, plain=plain, style=style)
-        return ranking, add_omissions(ranking.board(), votes.take(positions), trust.omitted[positions], plain=plain)
+        weights = np.zeros(len(votes))
+        weights[positions] = (trust.evidence if plain else trust.weights)[positions]
+        weights = (weights if plain else ranking_weights(project, loaded, weights))[positions]
+        rank = rank_with_judges if with_judges else rank_weighed
+        return rank(votes.take(positions), weights, trust.omitted[positions], plain=plain, style=style)
 
     ranking, board = rank_votes(np.flatnonzero(slices.chosen))
     if undated:

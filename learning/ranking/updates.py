@@ -10,6 +10,7 @@ from django.utils import timezone
 from annotations import ledger
 from annotations.changes import refit_lock
 from annotations.models import Judgment
+from annotations.votes import Reach
 from learning.options import RankingOptions, TrustOptions
 from learning.plots.charts import MAX_MODELS
 from learning.ranking.models import Fit, Strength, Tally
@@ -43,7 +44,7 @@ def rebuild_ranking(job: JobContext, loaded: LoadedVotes, trust: Assessment, fla
     job.progress(0, None, "Ranking the models")
     weights = ranking_weights(project, loaded, trust.weights)
     ranking, counts = fit_ranking(votes, weights), votes.trusted_counts(weights)
-    board = add_omissions(ranking.board(), votes, trust.omitted)
+    board, ranked = add_omissions(ranking.board(), votes, trust.omitted), counts * ~votes.escalated()
     tally = Tally(
         project=project,
         last_vote=int(loaded.judgment_ids.max(initial=0)),
@@ -51,7 +52,7 @@ def rebuild_ranking(job: JobContext, loaded: LoadedVotes, trust: Assessment, fla
         updated=timezone.now(),
         leaderboard=board,
         win_rates=ranking.win_rates(MAX_MODELS) if board["models"] else {},
-        totals=Totals.of(votes, counts).to_bytes(),
+        totals=Totals.of(votes, ranked).to_bytes(),
         names=votes.models,
     )
 
@@ -68,7 +69,7 @@ def rebuild_ranking(job: JobContext, loaded: LoadedVotes, trust: Assessment, fla
         leaderboard=board,
         plain_leaderboard=add_omissions(rank_models(evidence, plain=True), votes, trust.omitted, plain=True),
         crowd=summarise_crowd(votes, trust, flagged),
-        holdout=holdout.evaluate(votes, counts, held) or {},
+        holdout=holdout.evaluate(votes, ranked, held) or {},
     )
     return fit, tally, strengths_changed
 
@@ -131,7 +132,7 @@ def _standing_at(judgments: QuerySet[Judgment], last: int) -> QuerySet[Judgment]
 
 
 def _read_judgments(project: Project, judgments: QuerySet[Judgment], models: Labels) -> Table:
-    rows = judgments.annotate(
+    rows = judgments.exclude(reached_by=Reach.ESCALATION).annotate(
         model_a=F("comparison__response_a__model"),
         model_b=F("comparison__response_b__model"),
         weight=ledger.weight(project),

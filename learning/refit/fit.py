@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from annotations.ledger import left_out
+from annotations.ledger import judges, left_out
 from annotations.models import Annotator
 from learning.options import RankingOptions, TrustOptions
 from learning.refit.load import LoadedVotes
@@ -33,7 +33,7 @@ def assess_project(
     decisions = Decisions(
         heard=~np.isin(ids, [*left_out(project).values_list("pk", flat=True), *excluding]),
         weight=np.array([fixed.get(pk, np.nan) for pk in ids.tolist()], np.float64),
-        judges=np.isin(ids, list(everyone.filter(kind=Annotator.Kind.MODEL).values_list("pk", flat=True))),
+        judges=np.isin(ids, list(judges(project).values_list("pk", flat=True))),
     )
     rules = TrustOptions.of(project).rules
     return assess(loaded.votes, rules, decisions, lambda done: progress(done, None, f"Fitting trust: round {done + 1}"))

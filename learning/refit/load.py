@@ -12,7 +12,7 @@ from annotations import ledger
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.options import CollectingOptions
 from annotations.stored_slices import ProjectSlicer
-from annotations.votes import CLASSES, PURPOSES, is_marked
+from annotations.votes import CLASSES, PURPOSES, REACHES, is_marked
 from learning.options import RankingOptions
 from learning.stats.votes import UNKNOWN, VOTE, Bools, Floats, Ints, Votes, join_turns, positions
 from learning.tables import Epoch, Labels, Table, read_table
@@ -115,6 +115,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         purpose=judgments["purpose"].astype(np.int8),
         truth=truth.astype(np.int8),
         unexplained=judgments["short_reason"] & collected,
+        reached_by=judgments["reached_by"],
         models=model_names,
         annotators=annotator_names,
         categories=category_names,
@@ -138,7 +139,12 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
 
 def _read_judgments(project: Project, scope: Q, categories: Labels, progress: Progress) -> Table:
     nullable = dict.fromkeys(("annotator", "answer", "task", "flipped", "epoch", "decay_start"), np.float64)
-    labels = {"category": categories, "purpose": Labels(PURPOSES), "quality": Labels(CLASSES)}
+    labels = {
+        "category": categories,
+        "purpose": Labels(PURPOSES),
+        "quality": Labels(CLASSES),
+        "reached_by": Labels(REACHES),
+    }
     needs_reason = CollectingOptions.of(project).reason == "required"
     short_reason = LessThan(Length("reason"), MIN_REASON_LENGTH) if needs_reason else Value(False)
     decay_start = DECAY_START if RankingOptions.of(project).half_life else Value(0.0)

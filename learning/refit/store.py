@@ -47,16 +47,21 @@ def store_trust(job: JobContext, loaded: LoadedVotes, trust: Assessment) -> int:
     return sum(bool(finding.flags) for finding, heard in zip(findings, trust.decisions.heard, strict=True) if heard)
 
 
-def store_pairs(job: JobContext, loaded: LoadedVotes, consensus: Consensus) -> int:
+def store_pairs(job: JobContext, loaded: LoadedVotes, by_people: Consensus, by_judges: Consensus | None) -> int:
     """Store the preference pairs, which exports read, and return how many rows changed."""
+
+    def joined(name: str) -> Any:
+        return np.concatenate([getattr(one, name) for one in (by_people, by_judges) if one is not None])
+
     wanted: Table = {
-        "pk": loaded.comparison_ids[consensus.comparison],
-        "chosen": loaded.response_ids[consensus.chosen],
-        "rejected": loaded.response_ids[consensus.rejected],
-        "margin": consensus.margin.round(PAIR_DECIMALS),
-        "probability": consensus.probability.round(PAIR_DECIMALS),
-        "votes": consensus.votes,
+        "pk": loaded.comparison_ids[joined("comparison")],
+        "chosen": loaded.response_ids[joined("chosen")],
+        "rejected": loaded.response_ids[joined("rejected")],
+        "margin": joined("margin").round(PAIR_DECIMALS),
+        "probability": joined("probability").round(PAIR_DECIMALS),
+        "votes": joined("votes"),
     }
+    wanted["model_labelled"] = np.arange(len(wanted["pk"])) >= len(by_people)
     return sync_rows(job, PreferencePair, wanted, "Storing pairs")
 
 

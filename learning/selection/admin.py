@@ -10,8 +10,9 @@ from annotations.admin.display import matchup
 from annotations.admin.records import VOTES, more_facts
 from annotations.budget import votes_left
 from annotations.models import Comparison
+from annotations.models.comparisons import SHUFFLED
 from learning.options import SelectionOptions
-from learning.selection.queue import EXPLANATIONS, SHUFFLED, UNSETTLED, queued, reason_for
+from learning.selection.queue import EXPLANATIONS, UNSETTLED, queued, reason_for
 from learning.selection.spending import outlook_from, spending_sums
 from tiebreak.admin.base import capped_count
 from tiebreak.admin.current import page_url

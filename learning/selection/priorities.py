@@ -44,7 +44,7 @@ class _Selector:
     def __init__(self, job: JobContext, loaded: LoadedVotes, weights: Floats) -> None:
         self.job, self.loaded, self.weights = job, loaded, weights
         self.options = SelectionOptions.of(job.project)
-        # New with each vote, so that the random share moves on, yet the same for the same data.
+        # New with each vote, so that ties are broken afresh, yet the same for the same data.
         self.seed = len(loaded.votes)
 
     def is_loaded(self, table: Table) -> Bools:
@@ -73,6 +73,7 @@ class _Selector:
             seed=self.seed,
             batch=batch,
             vectors=self.vectors,
+            draw=table.get("draw"),
         )
 
     def _prior_log_odds(self, table: Table) -> Floats | None:
@@ -111,7 +112,13 @@ def refresh_queue(job: JobContext, loaded: LoadedVotes, trust: Assessment) -> No
 
 def _choose_batch(job: JobContext, selector: _Selector) -> dict[int, tuple[float, str]]:
     """Return the priority and the reason of each comparison in the next batch, by id."""
-    table = read_table(waiting(job.project), dict.fromkeys(("prompt", *SIDES, "votes"), np.int64))
+    columns = {**dict.fromkeys(("prompt", *SIDES, "votes"), np.int64), "priority": np.float64}
+    table = read_table(waiting(job.project), columns)
+    # Those with the fewest votes first, and then in the order of the keys: see `learning.judges.sample`.
+    raised = dict(waiting(job.project).filter(priority__gt=0).values_list("pk", "key"))
+    for at in np.flatnonzero(table["priority"] > 0):
+        table["priority"][at] = default_priority(raised.get(table["pk"][at], "f" * 8))
+    table["draw"] = table["votes"] - table.pop("priority")
     known = selector.is_loaded(table)
     if not known.any():
         return {}

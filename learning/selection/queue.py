@@ -6,16 +6,17 @@ from collections.abc import Callable
 from django.db.models import F, QuerySet
 
 from annotations.models import Comparison
-from annotations.models.comparisons import REQUESTED, in_focus
+from annotations.models.comparisons import REQUESTED, SHUFFLED, in_focus
 from annotations.options import CollectingOptions
 from learning.stats.selection.strategies import REASONS
 from learning.stats.votes import Floats, Ints
 from tiebreak.projects.models import Project
 
-SHUFFLED, UNSETTLED = "shuffled", "unsettled"
+UNSETTLED = "unsettled"
 EXPLANATIONS = REASONS | {
     REQUESTED: "A curator asked for votes between its two models",
     SHUFFLED: "It waits behind the chosen batch, in shuffled order",
+    Comparison.Triage.UNSURE.value: "Judges could not settle it",
     UNSETTLED: "Its votes do not settle it yet, so it wants one more",
 }
 # Given ascending response ids, it returns a reward in log-odds for each (NaN where unknown), or None.
@@ -38,7 +39,8 @@ def reason_for(project: Project, comparison: Comparison) -> str:
     """Return why a comparison that wants votes is queued, as a key of `EXPLANATIONS`."""
     if comparison.votes >= CollectingOptions.of(project).overlap:
         return UNSETTLED
-    return comparison.queue_reason if comparison.queue_reason in EXPLANATIONS else SHUFFLED
+    reason = comparison.triage or comparison.queue_reason
+    return reason if reason in EXPLANATIONS else SHUFFLED
 
 
 def register_prior(source: Prior) -> Prior:

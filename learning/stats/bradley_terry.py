@@ -86,9 +86,12 @@ def compact(key: Ints, span: int) -> tuple[Ints, Ints]:
 
 def count_pairs(a: Ints, b: Ints, label: Floats, weight: Floats, size: int) -> PairCounts:
     """Sum votes by pair, lower number first. `label` is a's share of the vote. An item against itself is dropped."""
+    return sum_pairs(a, b, weight * label, weight * (1 - label), size)
+
+
+def sum_pairs(a: Ints, b: Ints, wins_a: Floats, wins_b: Floats, size: int) -> PairCounts:
     keys, slot = compact(np.minimum(a, b) * size + np.maximum(a, b), size**2)
-    share = np.where(a < b, label, 1 - label)
-    won, lost = sum_by(slot, weight * share, len(keys)), sum_by(slot, weight * (1 - share), len(keys))
+    won, lost = (sum_by(slot, np.where(a < b, *sides), len(keys)) for sides in ((wins_a, wins_b), (wins_b, wins_a)))
     first, second = np.divmod(keys, max(size, 1))
     met = (first != second) & (won + lost > 0)
     return PairCounts(size, first[met], second[met], won[met], lost[met])
@@ -147,7 +150,7 @@ def fit_scores(pairs: PairCounts, precision: float = PRIOR_PRECISION, start: Flo
         if np.abs(step).max() < TOLERANCE:
             return parameters - step
         # The slack is the objective's own rounding, which would otherwise stall the last steps.
-        ceiling = loss * (1 + 1e-13)
+        ceiling = loss + abs(loss) * 1e-13
         while (loss := objective(parameters - step, pairs, precision)) > ceiling:
             step /= 2
         parameters -= step

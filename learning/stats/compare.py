@@ -32,6 +32,9 @@ class Sample:
     weight: Floats  # the total weight of those votes
     copies: Floats
     ties: float  # the weighted share of all votes that favour neither
+    # What judges' votes add to the rate, and the factor by which they cut its variance. Only a fixed test uses them.
+    correction: float = 0.0
+    gain: float = 1.0
 
     @classmethod
     def of(cls, prompt: Ints, share: Floats, weight: Floats, count: Ints) -> Self:
@@ -85,7 +88,8 @@ def clustered_interval(sample: Sample, alpha: float = ALPHA) -> Interval:
     prompts = 1 / float(part**2 @ sample.copies)
     if prompts < 1 + 1e-6:
         return Interval(rate, 0.0, 1.0)
-    variance = float((part * (sample.share - rate)) ** 2 / (1 - part) @ sample.copies)
+    variance = float((part * (sample.share - rate)) ** 2 / (1 - part) @ sample.copies) / sample.gain
+    rate = min(max(rate + sample.correction, 0.0), 1.0)
     # The variance as a share of what it would be if each prompt were won or lost outright.
     dispersion = min(variance * prompts / (rate * (1 - rate)), 1) if 1e-9 < rate < 1 - 1e-9 else 1.0
     # A run of ties has no variance, but up to 3 in as many prompts might have been decisive.

@@ -78,6 +78,12 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
     )
 
 
+def in_voted_pool(votes: Votes, texts: Ints, counted: Bools) -> Bools:
+    """Tell which votes are on the same prompt and the same two texts as one that is `counted`."""
+    pool = _pools(votes, texts)[1]
+    return np.isin(pool, pool[counted])
+
+
 def _pools(votes: Votes, texts: Ints) -> tuple[Ints, Ints, Ints]:
     """Return each pool's first vote, each vote's pool, and each vote's orientation: 1 if like the first, else -1."""
     _, first_vote, comparison = np.unique(votes.comparison, return_index=True, return_inverse=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annotations.votes import FULL_CONFIDENCE, PURPOSES, STRONGEST, Omission
+from annotations.votes import FULL_CONFIDENCE, PURPOSES, REACHES, STRONGEST, Omission
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -15,10 +15,18 @@ Bools = NDArray[np.bool_]
 
 UNKNOWN = -1
 VOTE, GOLD, QUALIFICATION, REPEAT, RULING = range(len(PURPOSES))
+RANDOM, SELECTION, ESCALATION = range(len(REACHES))
 # Why a vote is left out of a result, and what would bring it back. The first reason that holds is the one given.
 OMISSION_REASONS = {
-    "judge": ("by judge models", "To count them, turn on the setting count_model_votes."),
+    "judge": (
+        "by judge models",
+        "To rank or compare with them, give --with-judges. For training labels, set settle_agreement.",
+    ),
     "excluded": ("by excluded annotators", "To count them, reinstate their annotators."),
+    "escalated": (
+        "on comparisons that judges could not settle",
+        "They are no fair sample of the comparisons, so they serve only as training labels.",
+    ),
     "gold": ("on gold comparisons", "To count them, retire the gold."),
     "ruled": ("replaced by a ruling", "A plain ranking counts them."),
     "swarm": ("by a swarm of accounts", "To count them, trust their annotators, or rank plainly (--plain)."),
@@ -66,6 +74,10 @@ class Votes:
     categories: tuple[str, ...] = ()
     # Set by `join_turns`, if any prompts are turns of one question.
     joined_prompt: Ints | None = None
+    # Into REACHES, or UNKNOWN for a vote that does not say. None if no vote does.
+    reached_by: Ints | None = None
+    # Wins that are added to A's whatever the vote's weight. See `learning.stats.judges.assistance`.
+    shift: Floats | None = None
 
     @classmethod
     def of(cls, preference: ArrayLike, **given: Any) -> Self:
@@ -101,6 +113,16 @@ class Votes:
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
         chosen: dict[str, Any] = {name: value[mask] for name, value in values if isinstance(value, np.ndarray)}
         return replace(self, **chosen)
+
+    def at_random(self) -> Bools:
+        """Tell which votes are taken for a uniform random sample."""
+        return np.ones(len(self), np.bool_) if self.reached_by is None else self.reached_by <= RANDOM
+
+    def escalated(self) -> Bools:
+        """Tell which votes were asked for because judges were unsure, and the rulings that take their place."""
+        if self.reached_by is None or not (sent := self.reached_by == ESCALATION).any():
+            return np.zeros(len(self), np.bool_)
+        return np.asarray(sent | (self.purpose == RULING) & np.isin(self.comparison, self.comparison[sent]))
 
     def answers(self) -> Ints:
         """Return 0 where A won, 1 where neither did and 2 where B did."""
@@ -179,6 +201,12 @@ def omission_codes(votes: Votes, **holds: Bools) -> NDArray[np.int8]:
     """Return for each vote the code of the first reason that holds, or 0. Checks and rulings have none."""
     codes = np.select(list(holds.values()), [OMISSION_CODES[reason] for reason in holds], 0)
     return np.asarray(codes * (votes.purpose == VOTE), np.int8)
+
+
+def omit_escalated(votes: Votes, omitted: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Add the reason that holds only where models are ranked or compared."""
+    sent = votes.escalated() & (votes.purpose == VOTE) & ((omitted == 0) | (omitted > OMISSION_CODES["escalated"]))
+    return np.where(sent, OMISSION_CODES["escalated"], omitted).astype(np.int8)
 
 
 def plain_omissions(omitted: NDArray[np.int8]) -> NDArray[np.int8]:

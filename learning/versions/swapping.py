@@ -38,7 +38,6 @@ from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job, Status, job_key
 from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.projects import audit
-from tiebreak.projects.configuration import settings_changed
 from tiebreak.projects.models import Project
 from tiebreak.projects.text_places import Place, register
 from tiebreak.webhooks.events import emit
@@ -197,14 +196,6 @@ def review_after_upgrade(app_config: AppConfig, **_: Any) -> None:
         return
     waiting = list(Job.objects.filter(kind=REVIEW, status=Status.WAITING).values_list("project", flat=True))
     for project in Project.objects.filter(pk__in=waiting) if waiting and not is_behind() else ():
-        with transaction.atomic():
-            review(project, actor=GATE)
-
-
-@receiver(settings_changed)
-def follow_settings(project: Project, changed: set[str], **_: Any) -> None:
-    """Review the versions when a setting changes whether judge models' votes count."""
-    if "count_model_votes" in changed:
         with transaction.atomic():
             review(project, actor=GATE)
 

@@ -66,7 +66,7 @@ def post(url: str, body: bytes, headers: dict[str, str]) -> Outcome:
     except (TimeoutError, httpx2.TimeoutException):
         return Outcome(None, f"No answer came within {TIMEOUT_SECONDS:g} s.")
     except (httpx2.NetworkError, OSError) as error:
-        return Outcome(None, _describe_failure(error))
+        return Outcome(None, describe_failure(error))
     except (httpx2.TransportError, httpx2.InvalidURL):
         return Outcome(None, "The receiver gave no HTTP answer.")
     if 200 <= status < 300:
@@ -75,8 +75,11 @@ def post(url: str, body: bytes, headers: dict[str, str]) -> Outcome:
     return Outcome(status, f"The receiver answered {status}.{advice}")
 
 
-def check_url(url: str) -> Target:
-    """Look the URL's host up. Raise `BadInput` if the URL is malformed, or any of its addresses is not allowed."""
+def check_url(url: str, *, private: bool = False) -> Target:
+    """Look the URL's host up. Raise `BadInput` if the URL is malformed, or any of its addresses is not allowed.
+
+    `private` allows every address, for a URL that an operator gave.
+    """
     if len(url) > MAX_URL_LENGTH:
         raise _refusal(f"Keep the URL under {MAX_URL_LENGTH:,} characters.")
     if not url.isprintable() or " " in url or "\\" in url:
@@ -87,11 +90,11 @@ def check_url(url: str) -> Target:
     except ValueError:
         raise _refusal("The URL's host or port is not valid.") from None
     if parts.scheme not in PORTS or not HOST.fullmatch(host) or port == 0:
-        raise _refusal("Give a URL such as https://example.com/hooks/tiebreak.")
+        raise _refusal("Give a URL such as https://example.com/path.")
     if parts.username is not None:
-        raise _refusal("Leave the user and password out of the URL. The signature shows who is calling.")
+        raise _refusal("Leave the user and password out of the URL, which others can read.")
     addresses = _look_up(host)
-    if not all(is_allowed(address) for address in addresses):
+    if not private and not all(is_allowed(address) for address in addresses):
         raise _refusal(
             f"{shorten(host)} has a private, loopback or reserved address. "
             "Whoever runs this server can allow its network in TIEBREAK_WEBHOOK_NETWORKS."
@@ -194,9 +197,9 @@ def _cut(connection: socket.socket) -> None:
         connection.shutdown(socket.SHUT_RDWR)
 
 
-def _describe_failure(error: BaseException) -> str:
+def describe_failure(error: BaseException) -> str:
     while not isinstance(error, OSError) and (cause := error.__cause__ or error.__context__):
         error = cause
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"The receiver's certificate was refused: {error.verify_message}"
+        return f"The server's certificate was refused: {error.verify_message}"
     return f"The connection failed: {getattr(error, 'strerror', None) or type(error).__name__}."

@@ -1,15 +1,17 @@
 """The processes that run jobs: Celery's when there is a broker, and otherwise the embedded worker.
 
-The embedded worker polls the job table, and splits the work into lanes: one for the training queue, and one for each
-other kind of job. A lane is a process that starts when it has work and ends when it has been idle. So a refit never
-waits behind an import, a crash takes one job with it, and a trained model's memory is given back.
+The embedded worker polls the job table, and splits the work into lanes: one for the training queue, one for each
+project's calls to endpoints, and one for each other kind of job. A lane is a process that starts when it has work and
+ends when it has been idle. So a refit never waits behind an import, a crash takes one job with it, and a trained
+model's memory is given back.
 """
 
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from django.db.models import Case, F, Value, When
+from django.db.models import Case, CharField, F, Value, When
+from django.db.models.functions import Cast, Concat
 
 from tiebreak.cli.processes import Child, Shutdown, family, stop_all, supervise
 from tiebreak.db.outages import survive_database_errors
@@ -21,9 +23,13 @@ POLL_SECONDS = 0.25
 SWEEP_SECONDS = 10.0
 IDLE_SECONDS = 120.0
 DELETING_SECONDS = 2
-CONCURRENCY = {"default": 4, "training": 1}
+CONCURRENCY = {"default": 4, "training": 1, "calls": 4}
 
-LANE = Case(When(queue="training", then=Value("training")), default=F("kind"))
+LANE = Case(
+    When(queue="training", then=Value("training")),
+    When(queue="calls", then=Concat(Value("calls-"), Cast("project", CharField()))),
+    default=F("kind"),
+)
 
 
 def sweep() -> None:

@@ -71,7 +71,7 @@ def _conversations(project: Project) -> QuerySet[Conversation]:
 
 def _pairs(project: Project) -> QuerySet[PreferencePair]:
     calling = Response.objects.filter(project=project).exclude(tool_calls="")
-    return PreferencePair.objects.filter(chosen__in=calling, comparison__prompt__has_text=True)
+    return PreferencePair.objects.filter(chosen__in=calling, model_labelled=False, comparison__prompt__has_text=True)
 
 
 def _pair_samples(

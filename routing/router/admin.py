@@ -7,7 +7,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, F, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.safestring import SafeString, mark_safe
@@ -19,9 +19,8 @@ from learning.versions.admin import outcome_badge, training_records, withdrawal_
 from learning.versions.serving import active_version, awaiting_approval
 from routing.router import batches
 from routing.router.formats import MAX_COST, POLICIES, parse_task
-from routing.router.models import KIND, RETRAIN, Batch, Price, Route
+from routing.router.models import KIND, RETRAIN, Batch, Route
 from routing.router.options import RouterOptions
-from routing.router.prices import remove_price, set_prices
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ProjectAdmin, ReadOnlyProjectAdmin
 from tiebreak.admin.current import page_url
@@ -29,6 +28,8 @@ from tiebreak.admin.display import badge, column, list_url, wrapped
 from tiebreak.admin.forms import PageForm, text_area
 from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, render_page, showing_refusal
 from tiebreak.admin.sidebar import Feature, Section
+from tiebreak.endpoints.models import Price
+from tiebreak.endpoints.prices import remove_price, set_prices
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
@@ -45,7 +46,11 @@ STATE_TONES = {"new": "accent", "accepted": "good", "quarantined": "bad"}
 FEATURE = Feature(
     "router",
     "Send each task to the cheapest model that is likely to answer it well.",
-    used_by=[Price.objects.all(), Batch._base_manager.all(), *training_records(KIND, RETRAIN)],
+    used_by=[
+        Price.objects.exclude(project__endpoints__name=F("model")),
+        Batch._base_manager.all(),
+        *training_records(KIND, RETRAIN),
+    ],
 )
 sidebar.add("Router", "alt_route", Section.MODELS, 20, tabs=["router", Price, Batch, Route], feature=FEATURE)
 

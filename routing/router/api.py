@@ -13,14 +13,16 @@ from rest_framework.response import Response
 from learning.versions.api import ReviewSerializer
 from routing.router import batches
 from routing.router.formats import MAX_MODELS, TASK_NAMES, parse_line, parse_rows, parse_task
-from routing.router.models import EVALUATE, RETRAIN, Batch, Price, Route
+from routing.router.models import EVALUATE, RETRAIN, Batch, Route
 from routing.router.options import RouterOptions
 from routing.router.outcomes import record_outcomes
-from routing.router.prices import parse_prices, prices_of, set_prices
+from routing.router.prices import parse_prices
 from routing.router.serving import ActiveRouter
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectRows, ProjectView, RowDetail, RowList
 from tiebreak.api.bodies import Body, JSONMapParser
 from tiebreak.api.lists import FlagFilter, NameFilter, NewestFirst
+from tiebreak.endpoints.models import Price
+from tiebreak.endpoints.prices import prices_of, set_prices
 from tiebreak.errors import BadInput
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue

@@ -15,23 +15,6 @@ KIND, RETRAIN, EVALUATE = "router", "retrain_router", "evaluate_router"
 DECISION_PREFIX = "r_"
 
 
-class Price(models.Model):
-    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
-    model = models.CharField(max_length=LABEL_LENGTH)
-    input = models.FloatField(help_text="USD per million tokens.")
-    output = models.FloatField(help_text="USD per million tokens.")
-
-    class Meta:
-        verbose_name = "model price"
-        constraints = [
-            models.UniqueConstraint(fields=["project", "model"], name="price_once"),
-            models.CheckConstraint(condition=Q(input__gte=0, output__gte=0), name="price_not_negative"),
-        ]
-
-    def __str__(self) -> str:
-        return self.model
-
-
 class StoredLine(Imported):
     """A stored `formats.Line`, which never changes. One without a `batch` is an outcome that came through the API."""
 

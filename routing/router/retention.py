@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef
 from learning.feedback.decisions import EVERY, blank_expired, cutoff
 from learning.feedback.models import Event, Signal
 from learning.versions.models import ModelVersion
-from routing.router.models import EVALUATE, KIND, Batch, Price, Route, StoredLine
+from routing.router.models import EVALUATE, KIND, Batch, Route, StoredLine
 from tiebreak.jobs import queue
 from tiebreak.jobs.models import ACTIVE
 from tiebreak.jobs.queue import JobContext
@@ -21,7 +21,6 @@ register(
     LINES,
     Place(Route, "routing decisions", remarks=["task", "reason", "tier"], **BOTH),
     Place(Batch, "router batches", remarks=["reason", "judged_sources"]),
-    Place(Price, "prices", names=["model"]),
 )
 
 

@@ -12,9 +12,9 @@ from routing.router.formats import OUTCOME, Line, read_file
 from routing.router.imports import EmbeddingSize, store_file
 from routing.router.models import KIND, RETRAIN, StoredLine
 from routing.router.options import RouterOptions
-from routing.router.prices import prices_of, set_prices
 from routing.router.training import GIVEN_FILES, Plan, Retraining
 from routing.router.training_data import GivenFiles
+from tiebreak.endpoints.prices import prices_of, set_prices
 from tiebreak.errors import BadInput
 from tiebreak.files.readers import Source
 from tiebreak.jobs.models import Job

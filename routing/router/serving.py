@@ -17,8 +17,8 @@ from routing.router.examples import Example, join_trajectories, merge_by_task, r
 from routing.router.formats import POLICIES, Line
 from routing.router.models import DECISION_PREFIX, KIND, Route
 from routing.router.options import RouterOptions
-from routing.router.prices import Prices, prices_of
 from tiebreak.db import bulk
+from tiebreak.endpoints.prices import Prices, prices_of
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project

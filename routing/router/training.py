@@ -23,10 +23,10 @@ from routing.router.engine.gate import Retrained, most_harmful, screen_batch
 from routing.router.examples import Example, TaskVectors, merge_by_task
 from routing.router.models import KIND
 from routing.router.options import RouterOptions
-from routing.router.prices import Prices, prices_of
 from routing.router.serving import load_router, policy_of
 from routing.router.training_data import GivenFiles, load_training_data
 from tiebreak.db.locks import exclusive
+from tiebreak.endpoints.prices import Prices, prices_of
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import JobContext
 from tiebreak.text import shorten

@@ -267,7 +267,7 @@ MODEL_ADMINS = [
     model_admin("annotations_annotator", add="/admin/p/study/invite/", actions=DECISIONS),
     model_admin("feedback_event", actions={"queue": None}),
     model_admin("feedback_category", add=CATEGORY, change=CATEGORY, delete=True, actions={"delete_selected": None}),
-    model_admin("router_price", add=PRICE, change=PRICE, delete=True),
+    model_admin("endpoints_price", add=PRICE, change=PRICE, delete=True),
     model_admin("router_batch", actions={"release": "$quarantined", "quarantine": "$batch", "trust": "$batch"}),
     model_admin("controller_replaysample", actions={"remove": None}),
     model_admin(

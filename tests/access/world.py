@@ -25,12 +25,12 @@ from routing.controller.replay import parse_live_samples
 from routing.router import batches
 from routing.router.formats import parse_task
 from routing.router.models import Batch
-from routing.router.prices import set_prices
 from routing.router.serving import ActiveRouter
 from support.agent import FRESH, IMPORTED
 from support.feedback import contest, thumb
 from support.routing import PRICES, scored
 from support.rows import row
+from tiebreak.endpoints.prices import set_prices
 from tiebreak.erasure.deletion import delete_project
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.retraction import start_retraction

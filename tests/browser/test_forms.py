@@ -134,7 +134,7 @@ def test_a_double_click_reports_no_failure_on_the_other_forms(project, load, cur
     webhook = f"webhooks/webhook/{Webhook.objects.get().pk}/change/"
     for button in ("Switch off", "Switch on", "Rotate the secret", "Remove"):
         send(webhook, button)
-    send("router/price/add/", "Save", model="large", input="1", output="2")
+    send("endpoints/price/add/", "Save", model="large", input="1", output="2")
     send(f"thumbs/{Event.objects.get().pk}/rival/", "Queue the comparison", response="For this reason.")
     send(f"decide/suspend/?ids={first}", "Suspend", reason="Too quick")
     send(f"decisions/undo/?entries={project.audit_entries.latest('pk').pk}", "Undo", reason="A mistake")

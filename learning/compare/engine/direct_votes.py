@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from annotations.slices import Slicer
 from learning.stats.compare import Sample
-from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, positions
+from learning.stats.judges.assistance import Assistance, assist
+from learning.stats.judges.panel import judge_votes
+from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, omit_escalated, positions
 from tiebreak.chat import plain_text
 
 
@@ -67,6 +69,8 @@ class DirectVotes:
     has_categories: bool
     slicer: Slicer
     read: ReadTexts
+    # Whether `sample` lets judges' votes correct people's.
+    assisted: bool = False
 
     def among(self, ids: Collection[int]) -> Self:
         """Return those of the votes that have these ids."""
@@ -84,8 +88,33 @@ class DirectVotes:
         """Return the votes as they would count without trust."""
         return replace(self, weight=self.evidence.astype(np.float64))
 
+    def unescalated(self) -> Self:
+        """Return the votes with no weight on those that were asked for because judges were unsure."""
+        fair, omitted = ~self.votes.escalated(), omit_escalated(self.votes, self.omitted)
+        return replace(self, weight=self.weight * fair, evidence=self.evidence & fair, omitted=omitted)
+
+    def judged(self) -> Bools:
+        return judge_votes(self.votes, self.omitted)
+
+    def by_judges(self) -> Self:
+        """Return the votes with the judges' in the place of people's."""
+        judged = self.judged()
+        return replace(self, weight=judged.astype(np.float64), evidence=judged, omitted=self.omitted * ~judged)
+
+    def assistance(self) -> Assistance:
+        # As one pair with A first, whichever way round each comparison is stored.
+        size = len(self.ids)
+        votes = replace(
+            self.votes, model_a=np.zeros(size, np.int64), model_b=np.ones(size, np.int64), models=("a", "b")
+        )
+        return assist(votes, votes.hard_labels(), self.weight * votes.count, self.omitted)
+
     def sample(self) -> Sample:
-        return Sample.of(self.votes.conversation, self.votes.hard_labels(), self.weight, self.votes.count)
+        sample = Sample.of(self.votes.conversation, self.votes.hard_labels(), self.weight, self.votes.count)
+        if not (self.assisted and sample.prompts):
+            return sample
+        found = self.assistance()
+        return replace(sample, correction=found.shift.sum() / (self.weight @ self.votes.count), gain=found.use["gain"])
 
 
 def weigh(votes: Votes, trust: Floats, evidence: Bools, *, plain: bool) -> Floats:

@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 
 from annotations.slices import WHERE_HELP, Where, parse_where
 from annotations.votes import Omission
+from learning.stats.ranking.standings import WITH_JUDGES_HELP, JudgeUse
 from tiebreak.errors import BadInput, unknown_name
 
 BETTER, NOT_WORSE = REQUIREMENTS = ("better", "not-worse")
@@ -23,6 +24,8 @@ HELP = {
     "require_slice": "The requirement must also be met in this slice. May be repeated.",
     "sequential": "Use a test that stays valid however often it is run while votes come in.",
     "plain": "Count every vote alike.",
+    "with_judges": WITH_JUDGES_HELP,
+    "allow_judges_alone": "Let the requirement be met by a result that no person's vote is behind.",
     "why": "Add the win rate at equal style, A's clearest losses, and the words that mark them.",
 }
 
@@ -40,6 +43,8 @@ class Question:
     require_slice: Sequence[str] = ()
     sequential: bool = False
     plain: bool = False
+    with_judges: bool = False
+    allow_judges_alone: bool = False
     why: bool = False
     # Whether the report may hold annotators' names.
     named: bool = True
@@ -169,6 +174,7 @@ class Report(Result):
     left_out: list[Omission]
     method: str
     warnings: list[str]
+    judges: NotRequired[JudgeUse]
     check: NotRequired[Check]
     why: NotRequired[Why]
     # In a project: whether trust has been fitted since the last change, and the state of collecting.

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 from annotations.votes import list_omissions
 from learning.compare.engine.question import FAILED, Check, Loss, Question, Report, Result, Why
+from learning.stats.ranking.standings import COMBINED, by_judges_alone, is_judges_alone
 from tiebreak.text import percent
 
 NAMED_IN_A_SENTENCE = 5
 LEADS_ARE_LEADS = "These are leads, not findings: they were picked from many words after the fact, so test them."
+NEEDS_PEOPLE = "Only judge models have voted. Collect people's votes, or give --allow-judges-alone."
+NO_JUDGES_IN_SEQUENCE = "The sequential test takes no help from judges, so this rests on people alone."
 
 
 def listed(items: Sequence[str]) -> str:
@@ -48,7 +51,8 @@ def headline(report: Report) -> str:
         if one["verdict"] == against
     ]
     subject = "" if verdict in ("better", "worse") else f"{a} is "
-    return overall + among + (f", but {subject}{against} {listed(places)}." if places else ".")
+    said = overall + among + (f", but {subject}{against} {listed(places)}." if places else ".")
+    return by_judges_alone(said) if is_judges_alone(report) else said
 
 
 def evidence(report: Report) -> str:
@@ -61,6 +65,8 @@ def evidence(report: Report) -> str:
     rate, interval = percent(report["win_rate"]), f"95% interval {span(report)}"
     if report["sequential"]:
         said = [f"{a} wins {rate} of a prompt's votes, on average over {prompts} with {votes} ({interval})."]
+    elif "judges" in report and report["judges"]["mode"] == COMBINED:
+        said = [f"{a} wins {rate}, going by people's {votes} on {prompts} with judges' help ({interval})."]
     else:
         said = [f"{a} wins {rate} of {votes} on {prompts} ({interval})."]
     if report["verdict"] == "undecided":

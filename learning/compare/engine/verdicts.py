@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from learning.compare.engine.question import (
 )
 from learning.stats import compare
 from learning.stats.compare import Interval, Method
+from learning.stats.judges.assistance import used_alone
+from learning.stats.ranking.standings import ALONE, COMBINED, UNUSED, JudgeUse, by_judges_alone
 from learning.stats.votes import OMISSION_CODES, UNKNOWN, count_omissions, plain_omissions, sum_by
 
 DECIMALS = 6
@@ -37,11 +40,11 @@ Parts = dict[tuple[str, str], DirectVotes]
 def make_report(direct: DirectVotes, question: Question) -> Report:
     """Answer the question. An unknown field or value raises `BadInput`."""
     chosen = direct.slicer.select(question.filters)
-    asked = direct if chosen is None else direct.among(chosen)
-    counted = asked.counted()
+    asked, judges = _use_judges((direct if chosen is None else direct.among(chosen)).unescalated(), question)
+    counted, alone = asked.counted(), bool(judges and judges["mode"] == ALONE)
     mask: Masking = (lambda field, value: value) if question.named else masking(direct)
     method = compare.sequential_interval if question.sequential else compare.clustered_interval
-    sample, warnings = counted.sample(), list(_warnings(counted))
+    sample, warnings = asked.sample(), list(_warnings(counted))
     overall = _result(counted, method(sample, compare.ALPHA) if sample.prompts else None, question.margin)
     parts = _split(asked, question, chosen, warnings)
     slices = _slices(parts, method, question.margin)
@@ -51,10 +54,15 @@ def make_report(direct: DirectVotes, question: Question) -> Report:
         warnings.append(sentences.hidden_by_trust(question.a, places))
     required = [*question.required_slices, *disputed]
     check = _check(question, overall, slices, required, mask) if question.require else None
+    if check and check["passed"] and alone and not question.allow_judges_alone:
+        check |= {"passed": False, "exit_code": TOO_FEW_VOTES, "reason": sentences.NEEDS_PEOPLE}
+    elif check and alone:
+        check["reason"] = by_judges_alone(check["reason"])
     more = compare.more_prompts(sample, method, question.margin) if sample.prompts else None
     slices = [{**one, "value": mask(one["by"], one["value"])} for one in slices]
     wins, ties, losses = sum_by(counted.votes.answers(), counted.votes.count, 3).astype(int).tolist()
     voters = _voters(counted, mask)
+    omitted = asked.omitted * ~(asked.judged() & asked.assisted)
     found = Report(
         a=question.a,
         b=question.b,
@@ -76,10 +84,16 @@ def make_report(direct: DirectVotes, question: Question) -> Report:
         sequential=question.sequential,
         annotators=len(voters),
         voters=voters[:VOTERS_LISTED],
-        left_out=count_omissions(asked.votes, plain_omissions(asked.omitted) if question.plain else asked.omitted),
+        left_out=count_omissions(asked.votes, plain_omissions(omitted) if question.plain else omitted),
         method=sentences.method(question, len(slices), by_conversation=sample.prompts < overall["prompts"]),
         warnings=warnings,
     )
+    if judges:
+        found["judges"] = judges
+        if judges["mode"] == COMBINED:
+            found["method"] += f" {judges['note']}"
+        else:
+            warnings.insert(0, judges["note"])
     found["summary"] = sentences.summary(found)
     if check:
         found["check"] = check
@@ -88,6 +102,21 @@ def make_report(direct: DirectVotes, question: Question) -> Report:
 
         found["why"] = explain(counted)
     return found
+
+
+def _use_judges(asked: DirectVotes, question: Question) -> tuple[DirectVotes, JudgeUse | None]:
+    """Decide once, for the whole and for all its slices, what the judges' votes are used for."""
+    if not question.with_judges:
+        return asked, None
+    if (judged := asked.judged()).any() and not asked.weight.any():
+        return asked.by_judges(), used_alone(asked.votes, judged)
+    use = asked.assistance().use
+    if question.sequential:
+        use |= {"mode": UNUSED, "gain": 1.0, "note": sentences.NO_JUDGES_IN_SEQUENCE}
+    if use["mode"] == UNUSED and judged.any():
+        rate = np.average(asked.votes.hard_labels()[judged], weights=asked.votes.count[judged])
+        use["note"] += f" By themselves, the judges would give {question.a} {rate:.1%}."
+    return replace(asked, assisted=use["mode"] == COMBINED), use
 
 
 def with_texts(report: Report, read: ReadTexts, hidden_names: Collection[str]) -> Report:
@@ -112,7 +141,7 @@ def _result(counted: DirectVotes, interval: Interval | None, margin: float) -> R
 
 def _split(asked: DirectVotes, question: Question, chosen: set[int] | None, warnings: list[str]) -> Parts:
     """Return the votes of each slice that has any, even if none has weight, and of each that the check requires."""
-    slicer, cast = asked.slicer, asked.take(asked.evidence | (asked.weight > 0))
+    slicer, cast = asked.slicer, asked.take(asked.evidence | (asked.weight > 0) | (asked.judged() & asked.assisted))
 
     def parts_by(field: str) -> Parts:
         found = {(field, value): cast.among(ids) for value, ids in slicer.split(field, chosen).items()}
@@ -132,11 +161,10 @@ def _split(asked: DirectVotes, question: Question, chosen: set[int] | None, warn
 
 
 def _slices(parts: Parts, method: Method, margin: float) -> list[Slice]:
-    parts = {name: part.counted() for name, part in parts.items()}
-    samples = {name: part.sample() for name, part in parts.items() if len(part.ids)}
+    samples = {name: part.sample() for name, part in parts.items() if part.weight.any()}
     intervals = dict(zip(samples, compare.corrected_intervals(list(samples.values()), method), strict=True))
     return [
-        Slice(by=by, value=value, **_result(part, intervals.get((by, value)), margin))
+        Slice(by=by, value=value, **_result(part.counted(), intervals.get((by, value)), margin))
         for (by, value), part in parts.items()
     ]
 
@@ -215,6 +243,3 @@ def _warnings(counted: DirectVotes) -> Iterator[str]:
         )
     elif 0 < (prompts := np.unique(votes.conversation).size) < FEW_PROMPTS:
         yield f"Prompts: only {prompts}. The interval is rough, and new prompts help more than new votes."
-    is_judge = np.array([*(name in counted.judges for name in votes.annotators), False])[votes.annotator]
-    if is_judge.any():
-        yield f"Model-labelled votes are counted: {votes.count[is_judge].sum():,} of {votes.count.sum():,}."

@@ -17,7 +17,7 @@ class Command(commands.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
-        for name in ("plain", "style_control"):
+        for name in ("plain", "style_control", "with_judges"):
             parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=HELP[name])
         for name in ("category", "since", "until"):
             parser.add_argument(f"--{name}", default="", type=str.strip, help=HELP[name])
@@ -64,4 +64,5 @@ class Command(commands.Command):
                     "It is the better with probability {better_probability:.1%}.".format(**matchup)
                 )
             compare = shlex.join(["tiebreak", "compare", self.slug, matchup["a"], matchup["b"]])
+            compare += " --with-judges" * ("judges" in result)
             self.say(f"A lead overall can hide a loss in one slice. To check each slice, run: {compare}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from annotations.votes import STRONGEST
-from learning.stats.bradley_terry import Design, PairCounts, compact, count_pairs
+from learning.stats.bradley_terry import Design, PairCounts, compact, count_pairs, sum_pairs
 from learning.stats.votes import UNKNOWN, Floats, Ints, Votes, are_rivals, sum_by
 
 GRADES = 2 * STRONGEST + 1
@@ -31,11 +31,15 @@ class Games(Design):
     weight_squares: Floats  # the sum of their squares
     prompt: Ints
     annotator: Ints
+    # Wins that judges add to the first model's. An entry may have these and no weight.
+    shift: Floats | None = None
 
     def pairs(self) -> PairCounts:
-        if not self.features:
+        if not self.features and self.shift is None:
             return count_pairs(self.first, self.second, self.label, self.weight, self.size)
-        won = self.weight * self.label
+        won = self.weight * self.label + (0 if self.shift is None else self.shift)
+        if not self.features:
+            return sum_pairs(self.first, self.second, won, self.weight - won, self.size)
         return PairCounts(self.size, self.first, self.second, won, self.weight - won, covariates=self.covariates)
 
     def groups(self) -> Ints:
@@ -56,7 +60,9 @@ class Games(Design):
 
 def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Floats | None) -> Games:
     """Keep the votes that can rank models, and renumber the models that they are about. See `fit_ranking`."""
-    a, b, preference = votes.model_a, votes.model_b, votes.preference
+    if (escalated := votes.escalated()).any():
+        votes, weights = votes.take(~escalated), None if weights is None else weights[~escalated]
+    a, b, preference, shift = votes.model_a, votes.model_b, votes.preference, votes.shift
     prompt, annotator = votes.conversation, votes.annotator
     count = weight = weight_squares = votes.weighted_counts(None)
     if not plain:
@@ -65,7 +71,7 @@ def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Float
 
     span = len(votes.models) + 1
     unclustered = max(prompt.max(initial=UNKNOWN), annotator.max(initial=UNKNOWN)) == UNKNOWN
-    if style is None and unclustered and span**2 * GRADES <= len(votes):
+    if style is None and shift is None and unclustered and span**2 * GRADES <= len(votes):
         # Nothing tells equal votes apart, so sum them. The key is built in place, since allocating is slow.
         key = a * span
         key += b
@@ -78,7 +84,7 @@ def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Float
         a, b, preference = a - 1, b - 1, (grade - STRONGEST).astype(np.int8)
         prompt = annotator = np.full(len(count), UNKNOWN)
 
-    usable = are_rivals(a, b) & (weight > 0)
+    usable = are_rivals(a, b) & (weight > 0 if shift is None else (weight > 0) | (shift != 0))
     kept = slice(None) if usable.all() else np.flatnonzero(usable)
     present, sides = compact(np.concatenate([a[kept], b[kept]]), span)
     first, second = np.split(sides, 2)
@@ -98,7 +104,8 @@ def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Float
         weight=weight[kept],
         weight_squares=weight_squares[kept],
         prompt=prompt[kept],
-        annotator=annotator[kept],
+        annotator=annotator[kept] if shift is None else np.where(weight > 0, annotator, UNKNOWN)[kept],
+        shift=None if shift is None else shift[kept],
     )
 
 

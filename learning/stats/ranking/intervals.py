@@ -49,6 +49,11 @@ class Residuals:
         self.hessian_weight = games.weight * bernoulli
         # The gradient's variance if votes are independent: as observed, and as the Bernoulli model has it.
         self.observed_variance = games.weight_squares * np.square(games.label - win)
+        if games.shift is not None:
+            self.gradient += games.shift
+            # The squared gradient, over the effective number of votes that share it.
+            spread = np.divide(games.weight_squares, games.weight**2, out=np.ones_like(win), where=games.weight > 0)
+            self.observed_variance = spread * np.square(self.gradient)
         self.model_variance = games.weight_squares * bernoulli
         self.hessian_squares = games.weight_squares * np.square(bernoulli)
         # The dispersion is their ratio, plus one Bernoulli vote a parameter for the noise that the fit absorbs.
@@ -127,7 +132,8 @@ class PromptEffects:
         squares = self._laplacians(residuals.hessian_weight).power(2).sum(axis=1)
         exposure = np.maximum(squares - 2 * prompts.by_cell(residuals.hessian_squares), 0)
         unfitted = 1 - prompts.hessian_weight / self.information[prompts.cell_model]
-        scale = np.maximum(noise + exposure, TINY)
+        # A cell with only judges' votes has neither, and says nothing.
+        scale = np.where(noise + exposure > TINY, noise + exposure, np.inf)
         signal_share = exposure / scale
         excess = max(float(signal_share @ ((np.square(prompts.gradient) - unfitted * noise) / scale)), 0)
         prior = USUAL_EFFECT_VARIANCE * USUAL_EFFECT_WEIGHT

@@ -27,6 +27,7 @@ from learning.stats.ranking.standings import (
     Standing,
     StyleEffect,
     WinRates,
+    by_judges_alone,
     empty_board,
 )
 from learning.stats.votes import (
@@ -38,6 +39,7 @@ from learning.stats.votes import (
     Votes,
     are_rivals,
     count_omissions,
+    omit_escalated,
     plain_omissions,
     sum_by,
 )
@@ -73,6 +75,16 @@ def fit_ranking(
     return _FittedRanking(games, plain=plain, style_wanted=style is not None)
 
 
+def rank_weighed(
+    votes: Votes, weights: Floats, omitted: NDArray[np.int8], *, plain: bool, style: Floats | None
+) -> tuple["Ranking", Leaderboard]:
+    """Return the ranking, and its board with the omissions. With `plain`, a weight says only whether a vote counts."""
+    counted = weights > 0
+    used, weights = (votes.take(counted), weights[counted]) if plain else (votes, weights)
+    ranking = fit_ranking(used, weights, plain=plain, style=style)
+    return ranking, add_omissions(ranking.board(), votes, omitted, plain=plain)
+
+
 def rank_models(votes: Votes, weights: Floats | None = None, *, plain: bool = False) -> Leaderboard:
     return fit_ranking(votes, weights, plain=plain).board()
 
@@ -84,6 +96,7 @@ def add_omissions(
     if omitted is None and board["votes"] == votes.count.sum():
         return {**board, "left_out": []}
     omitted = np.zeros(len(votes), np.int8) if omitted is None else plain_omissions(omitted) if plain else omitted
+    omitted = omit_escalated(votes, omitted)
     unranked = (omitted == 0) & (votes.purpose == VOTE) & ~are_rivals(votes.model_a, votes.model_b)
     omitted = np.where(unranked, OMISSION_CODES["no_rivals"], omitted).astype(np.int8)
     left_out = count_omissions(votes, omitted)
@@ -107,6 +120,9 @@ def add_omissions(
 
 class Ranking:
     """A ranking without models, and the base of a fitted one. `note` says why it is empty."""
+
+    # Whether it rests on judge models' votes alone, which each of its verdicts then says.
+    judges_alone = False
 
     def __init__(self, note: str) -> None:
         self.note = note
@@ -253,7 +269,8 @@ class _FittedRanking(Ranking):
             _describe_gap(names, i, j, float(self.score[i] - self.score[j]), self.uncertainty)
             for i, j in pairwise(models)
         ]
-        return _sentence([opening + clauses[0], *clauses[1:]], [names[model] for model in models])
+        verdict = _sentence([opening + clauses[0], *clauses[1:]], [names[model] for model in models])
+        return by_judges_alone(verdict) if self.judges_alone else verdict
 
 
 def _count_higher(score: Floats, bound: Floats, group: Ints) -> Ints:

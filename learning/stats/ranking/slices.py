@@ -27,16 +27,20 @@ class Slices:
         self.chosen: Bools = np.full(len(ids), among is None)
         self.chosen[self._positions(among or ())] = True
 
-    def boards(self, rank: Ranker, versus: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
-        """Yield the board of each slice that has any `chosen` vote, with a `matchup` if it ranks both of `versus`."""
+    def parts(self) -> Iterator[tuple[str, str, Ints]]:
+        """Yield the field and the value of each slice that has any `chosen` vote, with those votes' positions."""
         for name, groups in self.groups.items():
             for value, votes in groups.items():
                 positions = self._positions(votes)
                 if len(positions := positions[self.chosen[positions]]):
-                    ranking, board = rank(positions)
-                    has_both = versus and {model["name"] for model in board["models"]}.issuperset(versus)
-                    matchup = {"matchup": ranking.matchup(*versus)} if has_both else {}
-                    yield {"by": name, "value": value, **board, **matchup}
+                    yield name, value, positions
+
+    def boards(self, rank: Ranker, versus: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
+        """Yield the board of each of `parts`, with a `matchup` if it ranks both of `versus`."""
+        for name, value, positions in self.parts():
+            ranking, board = rank(positions)
+            has_both = versus and {model["name"] for model in board["models"]}.issuperset(versus)
+            yield {"by": name, "value": value, **board, **({"matchup": ranking.matchup(*versus)} if has_both else {})}
 
     def _positions(self, votes: Collection[int]) -> Ints:
         return np.searchsorted(self.ids, np.sort(np.fromiter(votes, np.int64, len(votes))))

@@ -1,12 +1,30 @@
 """The contents of a leaderboard, as stored and served in JSON. It imports no numpy, so that pages can use it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict
 
 from annotations.votes import Omission
 
 BASE_RATING = 1000
 RATING_PER_SCORE = 400 / math.log(10)
+# What judges' votes did for a result: cut the noise in people's, stand in for them, or nothing.
+COMBINED, ALONE, UNUSED = JUDGE_MODES = ("combined", "alone", "unused")
+# With fewer random labels, the judges' weights would add more noise than they take out.
+LEAST_LABELS = 50
+WITH_JUDGES_HELP = (
+    "Let judge models' votes narrow the intervals of people's. If no person has voted, use the judges alone."
+)
+
+
+class JudgeUse(TypedDict):
+    mode: str
+    # The comparisons that judges voted on, and those of them that people labelled at random.
+    judged: int
+    labels: int
+    # The variance of people alone over that of the result.
+    gain: float
+    note: str
 
 
 class Standing(TypedDict):
@@ -47,6 +65,7 @@ class Leaderboard(TypedDict):
     # Empty without style control.
     style: list[StyleEffect]
     left_out: NotRequired[list[Omission]]
+    judges: NotRequired[JudgeUse]
     # Why there are no models, if there are none.
     note: NotRequired[str]
 
@@ -84,6 +103,14 @@ class WinRates(TypedDict):
 
 def rating(score: float) -> float:
     return BASE_RATING + RATING_PER_SCORE * score
+
+
+def by_judges_alone(verdict: str) -> str:
+    return f"By judge models alone: {verdict}"
+
+
+def is_judges_alone(result: Mapping[str, Any]) -> bool:
+    return bool(result.get("judges", {}).get("mode") == ALONE)
 
 
 def empty_board(note: str) -> Leaderboard:

@@ -56,10 +56,12 @@ def prioritise(
     seed: int = 0,
     batch: int = BATCH,
     vectors: Vectors | None = None,
+    draw: Floats | None = None,
 ) -> Priorities:
     """Give every candidate a priority, and pick the `batch` that is asked first.
 
     `weights` is (votes,), the trust in each. `vectors` is (prompts, dimensions), with zeros where one is missing.
+    `draw` is (candidates,) and not negative. If it is given, the random share takes the lowest first.
     """
     if strategy not in STRATEGIES:
         raise BadInput(f"There is no strategy {strategy!r}. Choose from {', '.join(STRATEGIES)}.")
@@ -67,6 +69,8 @@ def prioritise(
     beliefs, reason = Beliefs(votes, weights, candidates), np.full(size, RANDOM, np.int8)
     # In (0, 1]. It also breaks ties, so that the order of the rows does not.
     noise = 1 - random.random(size)
+    if draw is not None and strategy == "random":
+        noise = 1 / (1 + draw)
     if not size:
         return Priorities(noise, reason, np.zeros(0, np.int64))
     scorer, score = None, noise.copy()
@@ -79,7 +83,7 @@ def prioritise(
 
     batch = min(max(batch, 0), size)
     by_chance = _evenly(random_share, batch, random)
-    drawn = random.choice(size, batch, replace=False)
+    drawn = random.choice(size, batch, replace=False) if draw is None else np.argsort(draw)[:batch]
     new_model = np.minimum(beliefs.model_votes[candidates.model_a], beliefs.model_votes[candidates.model_b]) < NEW_VOTES
     new_prompt = beliefs.prompt_votes[candidates.prompt] == 0
     # The best may all be alike, so as many again are sampled in proportion to their scores.

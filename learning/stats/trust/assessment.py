@@ -28,7 +28,7 @@ class Decisions:
 
     heard: Bools  # False for those left out of results; they are still assessed, but affect nobody
     weight: Floats  # NaN where it is left to the model
-    judges: Bools  # judge models, not people
+    judges: Bools  # judge models that no curator has withdrawn
 
     @classmethod
     def none(cls, annotators: int) -> "Decisions":
@@ -54,6 +54,7 @@ class Assessment:
     heard: Bools
     counted: Bools  # a real vote that is heard
     evidence: Bools  # counted, and not marked against gold: what a plain ranking rests on
+    ruled: Bools  # its comparison has a ruling
     weights: Floats  # in results, rulings included
     omitted: NDArray[np.int8]  # why it is in no result, from `omission_codes`
 
@@ -128,6 +129,7 @@ def assess(
         heard=heard,
         counted=counted,
         evidence=evidence,
+        ruled=ruled != UNKNOWN,
         weights=np.where(votes.purpose == RULING, 1.0, voter_weight * carries),
         omitted=omitted,
     )

@@ -13,7 +13,6 @@ from django.utils.text import capfirst
 from annotations import ledger
 from annotations.admin.display import ConditionFilter, matchup, verdict
 from annotations.models import Annotator, AnnotatorProfile, Judgment
-from annotations.options import CollectingOptions
 from annotations.votes import Purpose, Quality, choices, direction_of
 from learning.options import TrustOptions
 from learning.ranking.models import latest_fit
@@ -237,7 +236,6 @@ def trust_panel(request: HttpRequest, project: Project) -> dict[str, Any] | None
         "flagged": [(one, status_badge(one)) for one in riskiest],
         "flagged_count": flagged.count(),
         "judges": judges.order_by("-profile__votes")[:PANEL_ROWS],
-        "judges_count": CollectingOptions.of(project).count_model_votes,
     }
 
 

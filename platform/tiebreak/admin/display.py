@@ -39,6 +39,8 @@ CONTROLS = {
     r"without --kind \w+": "as the kind “comparisons”",
     r"with --kind (\w+)": r"as the kind “\1”",
     "--drop-empty-rejected": "“Drop empty rejected responses”",
+    "give --with-judges": "choose “With judges”",
+    "--people-only": "“People only”",
     "--fresh-split": "“Fresh split”",
     "--min-weight": "“Least weight”",
     r"\(--plain\)": "(“Count every vote alike”)",

@@ -68,7 +68,7 @@ class ReviewForm(PageForm):
         label="Votes by",
         required=False,
         choices=[("", "People"), ("model", "A judge model (model-labelled)")],
-        help_text="A judge model's votes stay out of results unless the setting count_model_votes is on.",
+        help_text="A judge model's votes are model-labelled, and never count as people's.",
     )
     annotator = forms.CharField(required=False, max_length=200, help_text=HELP["annotator"])
     winners = forms.CharField(required=False, max_length=1000, help_text=HELP["winners"])

@@ -17,7 +17,8 @@ from django.utils import timezone
 from tiebreak.projects.models import Project
 from tiebreak.text import storable_values
 
-Queue = Literal["default", "training"]
+# A job of the queue "calls" waits on endpoints, perhaps for hours. A project runs one at a time, to hold up no other.
+Queue = Literal["default", "training", "calls"]
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,11 @@ FINISHED = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
 class JobQuerySet(models.QuerySet["Job"]):
     def due(self) -> JobQuerySet:
         """Return the jobs that a worker may start now, oldest first."""
-        running = Job.objects.filter(status=Status.RUNNING).values("key")
+        running = Job.objects.filter(status=Status.RUNNING)
         return (
             self.filter(status=Status.WAITING, run_after__lte=timezone.now())
-            .exclude(key__in=running)
+            .exclude(key__in=running.values("key"))
+            .exclude(queue="calls", project__in=running.filter(queue="calls").values("project"))
             .order_by("run_after", "pk")
         )
 

@@ -5,12 +5,13 @@ An idle worker leaves no trace, so only work that waits shows that one is missin
 
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from typing import get_args
 
 from django.conf import settings
 from django.db.models import Count, Min, Q
 from django.utils import timezone
 
-from tiebreak.jobs.models import ACTIVE, FINISHED, Job, JobQuerySet, Status, label_of
+from tiebreak.jobs.models import ACTIVE, FINISHED, Job, JobQuerySet, Queue, Status, label_of
 from tiebreak.jobs.worker import LOST_AFTER
 from tiebreak.monitoring.checks import Finding, check, fault, fine, warning
 from tiebreak.monitoring.metrics import gauge
@@ -24,7 +25,7 @@ PRIVATE_CA = "For a private CA, add ?ssl_ca_certs=/path/to/ca.pem to it."
 def _longest_waits() -> dict[str, timedelta]:
     """Return for each queue how long its oldest job has been due."""
     oldest = Job.objects.due().order_by().values_list("queue").annotate(since=Min("run_after"))
-    return {"default": timedelta(), "training": timedelta()} | {queue: timezone.now() - at for queue, at in oldest}
+    return dict.fromkeys(get_args(Queue), timedelta()) | {queue: timezone.now() - at for queue, at in oldest}
 
 
 def _longest_silence() -> timedelta:

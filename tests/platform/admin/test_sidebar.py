@@ -11,10 +11,10 @@ from django.test.utils import CaptureQueriesContext
 from annotations.crowds.entry import create_link
 from learning.feedback.models import Snapshot
 from learning.reward.training import TRAIN
-from routing.router.prices import set_prices
 from support.rows import row
 from tiebreak.admin import sidebar
 from tiebreak.admin.pages import pages
+from tiebreak.endpoints.prices import set_prices
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import Job
 from tiebreak.projects.configuration import configure, find_or_create_project

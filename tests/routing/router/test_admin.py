@@ -1,7 +1,8 @@
 import pytest
 
-from routing.router.models import Batch, Price, Route
+from routing.router.models import Batch, Route
 from support.routing import fresh, inverted
+from tiebreak.endpoints.models import Price
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -23,7 +24,7 @@ def test_the_pages_of_a_trained_router_keep_markup_as_text(project, retrain, com
     retrain("--seed-rows", jsonl([{"task": HOSTILE, "scores": {HOSTILE: 1}}]), "--prices", prices)
     command("router", "route", "study", HOSTILE)
     web = signed_in("curator")
-    answers = [web.get(f"/admin/p/study/{url}") for url in ("", "router/", "router/route/", "router/price/")]
+    answers = [web.get(f"/admin/p/study/{url}") for url in ("", "router/", "router/route/", "endpoints/price/")]
     answers.append(web.get(f"/admin/p/study/router/route/{Route.objects.get().pk}/change/"))
     answers.append(web.post("/admin/p/study/router/", {"task": "new", "policy": "quality_bar", "value": 0.5}))
     for answer in answers:
@@ -40,11 +41,11 @@ def test_a_curator_releases_a_batch_and_mends_a_price(project, trained, retrain,
     web.post("/admin/p/study/router/batch/", {"action": "release", "_selected_action": batch.pk})
     assert "Released by curator" in web.get(f"/admin/p/study/router/batch/{batch.pk}/change/").text
 
-    web.post(f"/admin/p/study/router/price/{Price.objects.get(model='dear').pk}/delete/", {"post": "yes"})
+    web.post(f"/admin/p/study/endpoints/price/{Price.objects.get(model='dear').pk}/delete/", {"post": "yes"})
     assert "Left out: dear (no price)" in web.get("/admin/p/study/router/").text
     price = {"project": project.pk, "model": "dear", "output": 1}
-    assert "A price is from 0" in web.post("/admin/p/study/router/price/add/", {**price, "input": -1}).text
-    assert web.post("/admin/p/study/router/price/add/", {**price, "input": 2}).status_code == 302
+    assert "A price is from 0" in web.post("/admin/p/study/endpoints/price/add/", {**price, "input": -1}).text
+    assert web.post("/admin/p/study/endpoints/price/add/", {**price, "input": 2}).status_code == 302
     assert "Quality against cost" in web.get("/admin/p/study/router/").text
 
 

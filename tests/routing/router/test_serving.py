@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from routing.router.engine.policies import Tradeoff
-from routing.router.models import Price, Route
+from routing.router.models import Route
 from support.routing import PRICES, scored
+from tiebreak.endpoints.models import Price
 from tiebreak.monitoring.checks import CHECKS
 
 ROUTE = "/api/v1/projects/study/route/"

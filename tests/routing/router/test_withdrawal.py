@@ -6,9 +6,10 @@ from django.core.management.sql import emit_post_migrate_signal
 
 from learning.versions.swapping import REVIEW
 from routing.router import batches, engine
-from routing.router.models import RETRAIN, Batch, Price
+from routing.router.models import RETRAIN, Batch
 from support.routing import PRICES, fresh, inverted, scored
 from support.rows import row
+from tiebreak.endpoints.models import Price
 from tiebreak.jobs.queue import enqueue
 from tiebreak.jobs.worker import run
 from tiebreak.projects.configuration import find_or_create_project

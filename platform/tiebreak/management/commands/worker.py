@@ -12,7 +12,7 @@ class Command(StrictCommand):
     help = "Run jobs until stopped: through Celery when REDIS_URL is set, else by polling the database."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--queue", choices=list(CONCURRENCY), help="Serve this queue alone (default: both).")
+        parser.add_argument("--queue", choices=list(CONCURRENCY), help="Serve this queue alone (default: all).")
         parser.add_argument(
             "--concurrency", type=int, help="Jobs at once for each queue (default: 4, and 1 for training)."
         )
