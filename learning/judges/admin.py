@@ -18,7 +18,7 @@ from learning.stats.ranking.standings import LEAST_LABELS
 from tiebreak.admin.base import capped_count
 from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm, form_page, text_area
-from tiebreak.admin.pages import Suggestion, next_action, project_page, render_page
+from tiebreak.admin.pages import Shortcut, Suggestion, next_action, project_page, render_page, shortcuts
 from tiebreak.chat import to_json
 from tiebreak.endpoints.admin import ENTRY
 from tiebreak.errors import BadInput, check_parameters
@@ -30,6 +30,7 @@ from tiebreak.text import storable
 
 ENTRY.tabs.insert(0, "steps")
 ENTRY.tabs.append("judges")
+shortcuts.append(Shortcut(3, "Start from prompts", "neurology", "steps"))
 
 
 @project_page("judges/", name="judges", title="Report cards")

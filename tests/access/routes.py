@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from django.core.files.base import ContentFile
 
 from access.marks import hostile, lines
-from access.world import MODELS, PASSWORD
+from access.world import ENDPOINT, JUDGE, MODELS, PASSWORD
 from support.agent import chat
 from support.rows import row
 
@@ -74,6 +74,7 @@ def file():
 GOLD = {"prompt": TEXT, "response_a": TEXT, "response_b": NAME, "winner": "a", "explanation": TEXT}
 LINK = {"name": NAME, "consent": TEXT, "quota": 5, "completion_code": NAME, "id_parameter": "id"}
 HOOK = {"url": "https://hooks.invalid/<x-m>", "events": ["study.finished"]}
+SERVER = {"url": ENDPOINT, "model": NAME, "limit_name": "max_tokens", "concurrency": 2, "timeout": 9}
 SIGN_IN = {"username": "rival", "password": PASSWORD}
 NEW_PASSWORD = dict.fromkeys(("password1", "password2", "new_password1", "new_password2"), "another long password")
 PAIR = {"a": MODELS[0], "b": MODELS[1]}
@@ -200,6 +201,16 @@ ADMIN = {
     "POST admin:jobs_job_retry": Use(CURATOR, 302, ("$cancelled_job",)),
     "POST admin:jobs_job_cancel": submit("$job"),
     "POST admin:versions_modelversion_swap": submit("$version"),
+    **{f"GET admin:{name}": use(CURATOR) for name in ("steps", "paste_prompts", "endpoint", "generate", "judge")},
+    "GET admin:judges": use(CURATOR, send={"by": "category"}, after="refit"),
+    "POST admin:paste_prompts": submit(prompts=TEXT),
+    "POST admin:endpoint": submit(name=NAME, **SERVER),
+    "GET admin:endpoints_endpoint_edit": use(CURATOR, "$endpoint"),
+    "POST admin:endpoints_endpoint_edit": submit("$endpoint", **SERVER),
+    "POST admin:endpoints_endpoint_test": use(CURATOR, "$endpoint", status=302, writes=False),
+    "POST admin:endpoints_endpoint_remove": submit("$endpoint"),
+    "POST admin:generate": ask(CURATOR, endpoints=JUDGE, samples=1),
+    "POST admin:judge": ask(CURATOR, endpoint=JUDGE),
     "POST admin:webhook": call(200, **HOOK),
     "GET admin:webhooks_webhook_edit": use(CURATOR, "$webhook"),
     "POST admin:webhooks_webhook_edit": submit("$webhook", **HOOK),
@@ -259,6 +270,7 @@ MODEL_ADMINS = [
     model_admin("projects_token", add="/admin/p/study/token/"),
     model_admin("crowds_entrylink", add="/admin/p/study/entry-link/"),
     model_admin("feedback_snapshot", add="/admin/p/study/snapshot/"),
+    model_admin("endpoints_endpoint", add="/admin/p/study/endpoint/"),
     model_admin("webhooks_webhook", add="/admin/p/study/webhook/"),
     model_admin("jobs_job", actions={"retry_selected": "$cancelled_job", "cancel_selected": "$job"}),
     model_admin(
@@ -392,6 +404,15 @@ API = {
     "POST api:controller-predict": ask(SERVICES, **chat(TEXT)),
     "POST api:controller-samples": call(201, who=SERVICES, **SAMPLE),
     "POST api:clear-controller-samples": call(200),
+    "GET api:endpoints": use(CURATOR),
+    "POST api:endpoints": call(201, name=NAME, **SERVER),
+    "GET api:endpoint": use(CURATOR, "$endpoint"),
+    "PATCH api:endpoint": call(200, "$endpoint", **SERVER),
+    "DELETE api:endpoint": call(204, "$endpoint"),
+    "POST api:endpoint-test": ask(CURATOR, "$endpoint"),
+    "POST api:generate": call(202, endpoints=[JUDGE]),
+    "POST api:judge": call(202, endpoint=JUDGE),
+    "GET api:judges": use(VIEWERS, send={"by": "category"}, after="refit"),
     "POST api:webhooks": call(201, **HOOK),
     "PATCH api:webhook": call(200, "$webhook", **HOOK),
     "DELETE api:webhook": call(204, "$webhook"),

@@ -55,7 +55,7 @@ ROWS = {
 }
 # These only describe the row itself.
 HARMLESS = {
-    "images",
+    *("images", "reached_by"),
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("confidence", "seconds", "reason", "time", "category", "count", "id", "metadata", "shown_left", "vote_id"),
 }

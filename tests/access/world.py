@@ -12,6 +12,7 @@ from django.test import Client
 from access.marks import hostile, lines
 from annotations import adjudication, curation
 from annotations.crowds.entry import admit, create_link
+from annotations.generation.models import Generation
 from annotations.leasing import annotator_for, lease_next
 from annotations.models import Annotator, Comparison, Gold, Judgment
 from annotations.voting import Vote, cast_vote, skip
@@ -30,6 +31,8 @@ from support.agent import FRESH, IMPORTED
 from support.feedback import contest, thumb
 from support.routing import PRICES, scored
 from support.rows import row
+from tiebreak.endpoints.configuration import save_endpoint
+from tiebreak.endpoints.models import Endpoint
 from tiebreak.endpoints.prices import set_prices
 from tiebreak.erasure.deletion import delete_project
 from tiebreak.files.options import ImportOptions
@@ -48,6 +51,7 @@ ACTOR = hostile("actor")
 PASSWORD = "correct horse battery"
 MODELS = [hostile(f"mdl{number}") for number in range(3)]
 CATEGORY = hostile("topic")
+JUDGE, ENDPOINT = hostile("vtr9"), "https://models.invalid/classified<x-m>\"'/v1"
 HOOK = "https://hooks.invalid/classified<x-m>\"'"
 
 
@@ -101,6 +105,7 @@ def build_study(world):
     ids = world.ids = SimpleNamespace()
     _votes(project, ids)
     _people(world, project, ids)
+    _endpoints(project, ids)
     _feedback(project, ids)
     _models(project, ids)
     ids.webhook = (webhook := subscriptions.add_webhook(project, HOOK, actor=ACTOR)).pk
@@ -193,6 +198,15 @@ def _people(world, project, ids):
     question = Question(*MODELS[:2], by=["annotator", "category"])
     shared, ids.report_secret = links.create_link(project, question, days=1, texts=False, actor=ACTOR)
     ids.report_link = shared.pk
+
+
+def _endpoints(project, ids):
+    settings = {"url": ENDPOINT, "model": hostile(), "key": "key", "system_prompt": lines()}
+    settings |= {"name": JUDGE, "parameters": {hostile(): lines()}, "price_in": 1, "price_out": 2}
+    ids.endpoint = save_endpoint(Endpoint(project=project), settings, actor=ACTOR).pk
+    command("judge", "study", "--endpoint", JUDGE, "--limit", "5")
+    about = {"prompt_id": ids.prompt, "endpoint": MODELS[0], "outcome": "failed", "error": lines()}
+    Generation.objects.create(project=project, **about)
 
 
 def _feedback(project, ids):

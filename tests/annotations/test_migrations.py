@@ -1,15 +1,17 @@
-"""Votes that were collected before there were answers get theirs."""
+"""Migrations that change stored votes."""
 
 import pytest
 from django.core.management import call_command
 from django.db import connection, transaction
 
-from annotations.models import Answer, Judgment
+from annotations.models import Answer, Comparison, Judgment
 from annotations.voting import Vote, cast_vote
+from learning.ranking.models import current_fit
 from support.crowd import new_annotator, vote_on_next
 from support.rows import row
 from tiebreak.files import retraction
 from tiebreak.files.models import Import, RetractedRow
+from tiebreak.projects.models import Project
 
 
 @pytest.mark.django_db(transaction=True)
@@ -47,3 +49,17 @@ def test_each_collected_vote_and_revision_becomes_an_answer(project, load):
     # The new vote has not taken the id that the retracted one comes back under.
     assert retraction.restore(retracted, actor="test")["restored"]["votes"] == 1
     assert Judgment.objects.filter(answer=None).count() == 2
+
+
+@pytest.mark.django_db(transaction=True)
+def test_judges_that_were_pooled_are_counted_apart_again(project, load, command):
+    load([row(0, winner="a", annotator="ann"), row(0, winner="b", annotator="gpt", annotator_kind="model")])
+    vote_on_next(new_annotator(project))
+    command("fit", "study")
+    Project.objects.update(settings={"count_model_votes": True, "overlap": 3})
+    Comparison.objects.update(votes=3)
+    call_command("migrate", "annotations", "0012", verbosity=0)
+    call_command("migrate", verbosity=0)
+    project.refresh_from_db()
+    assert (project.settings, Comparison.objects.get().votes, current_fit(project)) == ({"overlap": 3}, 2, None)
+    assert list(Judgment.objects.order_by("pk").values_list("reached_by", flat=True)) == ["", "", "selection"]

@@ -77,7 +77,9 @@ def assess(
     heard, marked = each_vote(decisions.heard, True), votes.truth != UNKNOWN
     counted = is_counted(is_vote=votes.purpose == VOTE, is_heard=heard)
     evidence = is_evidence(counted=counted, marked=marked)
-    data, mixture, swarms = _fit(_with_prompts_categories(votes), evidence, rules, decisions, each_round)
+    data, mixture, swarms = _fit(
+        _with_prompts_categories(_as_if_unnamed(votes)), evidence, rules, decisions, each_round
+    )
 
     judged = sum_by(data.who, data.votes.count, data.people)[:-1] >= rules.trusted_votes
     judged |= mixture.has_habit[:-1]
@@ -155,6 +157,14 @@ def _fit(
     swarms += find_partisans(data, mixture, settled, _rows_of(votes, swarms))
     same = np.array_equal(_rows_of(votes, first), _rows_of(votes, swarms))
     return (data, mixture, swarms) if same else judge_without(swarms)
+
+
+def _as_if_unnamed(votes: Votes) -> Votes:
+    """Hide the models of escalated votes. Judges chose those, so an honest voter may well go against the ranking."""
+    if not (escalated := votes.escalated()).any():
+        return votes
+    a, b = (np.where(escalated, UNKNOWN, model) for model in (votes.model_a, votes.model_b))
+    return replace(votes, model_a=a, model_b=b)
 
 
 def _with_prompts_categories(votes: Votes) -> Votes:

@@ -10,11 +10,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
-from django.db import models, transaction
-from django.dispatch import Signal
+from django.apps import AppConfig, apps
+from django.db import connection, models, transaction
+from django.db.models.signals import post_migrate
+from django.dispatch import Signal, receiver
 from django.utils import timezone
 
-from tiebreak.db import bulk
+from tiebreak.db import bulk, schema
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import provenance
 from tiebreak.files.kinds import Retractor, StoredRow, importer_for
@@ -149,6 +151,16 @@ def copies_pointing_at(project: Project, model: type[Imported], **parents: Colle
     pages = bulk.pages(copies_of(project, model), "row", "data") if any(parents.values()) else ()
     copies = ((row, orjson.loads(data)) for page in pages for _, row, data in page)
     return {row for row, data in copies if any(data[column] in ids for column, ids in parents.items())}
+
+
+@receiver(post_migrate)
+def reserve_retracted_ids(sender: AppConfig, **_: Any) -> None:
+    """Keep new rows off the ids that retracted ones come back under. SQLite forgets them when it rebuilds a table."""
+    if sender.label != "files" or RetractedRow._meta.db_table not in connection.introspection.table_names():
+        return
+    tables = {model._meta.db_table: model for model in apps.get_models()}
+    for table, last in RetractedRow.objects.values_list("table").annotate(last=models.Max("row")):
+        schema.continue_after(tables[table], max(last, schema.last_key(tables[table])))
 
 
 def rewrite_copy(copy: int, row: StoredRow) -> None:
