@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
+from datetime import datetime
 from http.client import HTTPConnection
 from multiprocessing import Pipe, Process
 from pathlib import Path
@@ -19,9 +20,10 @@ from serving_study import SLUG, Writer
 sys.path.append(str(ROOT / "tests"))
 from support.stand_in import StandIn, completion
 
-PROMPTS, CONCURRENCY, DELAY = 2500, 32, 0.2
+PROMPTS, CONCURRENCY, DELAY = 5000, 32, 0.2
 # A voter answers this often, which is far quicker than a person does.
 PAUSE = 0.5
+JOBS = "jobs_job WHERE kind = 'generate'"
 
 
 def serve_stand_in(pipe: Any) -> None:
@@ -31,7 +33,6 @@ def serve_stand_in(pipe: Any) -> None:
         server.answer = lambda body: completion(writer.response())
         pipe.send(server.url)
         pipe.recv()
-        pipe.send([request.at for request in server.requests])
 
 
 def vote_while(voter: Annotator, goes_on: Callable[[], bool]) -> list[float]:
@@ -46,46 +47,56 @@ def vote_while(voter: Annotator, goes_on: Callable[[], bool]) -> list[float]:
 
 def generating(targets: Targets) -> None:
     ours, theirs = Pipe()
-    (stand_in := Process(target=serve_stand_in, args=[theirs], daemon=True)).start()
+    Process(target=serve_stand_in, args=[theirs], daemon=True).start()
+    url, rounds, rates = ours.recv(), {}, {}
     with tempfile.TemporaryDirectory() as folder:
-        site, writer = Site(Path(folder), 1000), Writer(2)
-        prompts = Path(folder) / "prompts.jsonl"
+        site, writer, prompts = Site(Path(folder), 1000), Writer(2), Path(folder) / "prompts.jsonl"
         prompts.write_text("".join(json.dumps({"prompt": writer.prompt()}) + "\n" for _ in range(PROMPTS)))
         site.command("import", SLUG, prompts)
-        site.command("endpoint", SLUG, "new", "--url", ours.recv(), "--model", "m", "--concurrency", CONCURRENCY)
         token = site.command("token", SLUG, "benchmark", "--role", "curator")["token"]
-        link = site.command("invite", SLUG, "--name", "voter")["url"]
+        for name in ("first", "second", "third"):
+            settings = ("--model", name, "--concurrency", CONCURRENCY, "--price-in", 1, "--price-out", 1)
+            site.command("endpoint", SLUG, name, "--url", url, *settings)
+
+        def is_generating() -> bool:
+            return bool(site.query(f"SELECT 1 FROM {JOBS} AND status IN ('waiting', 'running')"))
+
         with site.serving():
-            (voter := Annotator(site.port)).enter(link)
+            for case, order in (
+                ("Alone", {"endpoints": ["first"]}),
+                ("Under a cap", {"endpoints": ["second"], "max_cost": 100}),
+            ):
+                start_generating(site.port, token, order)
+                while is_generating():
+                    time.sleep(PAUSE)
+                rates[case] = last_rate(site)
+            (voter := Annotator(site.port)).enter(site.command("invite", SLUG, "voter")["url"])
             until = time.monotonic() + 30
-            idle = vote_while(voter, lambda: time.monotonic() < until)[2:]
-            start_generating(site.port, token)
-            unfinished = "SELECT 1 FROM jobs_job WHERE kind = 'generate' AND status IN ('waiting', 'running')"
-            busy = vote_while(voter, lambda: bool(site.query(unfinished)))
-            times = "SELECT started, finished FROM jobs_job WHERE kind = 'generate' AND status = 'succeeded'"
-            ((started, finished),) = site.query(times)
+            rounds["Idle"] = vote_while(voter, lambda: time.monotonic() < until)[2:]
+            start_generating(site.port, token, {"endpoints": ["third"]})
+            rounds["Generating"] = vote_while(voter, is_generating)
+            rates["Beside a voter and the refits"] = last_rate(site)
     ours.send("stop")
-    calls = ours.recv()
-    stand_in.join()
-    seconds = (np.datetime64(finished) - np.datetime64(started)) / np.timedelta64(1, "s")
-    possible, rate = CONCURRENCY / DELAY, len(calls) / seconds
-    steady = len(calls) / (calls[-1] + DELAY - calls[0])
-    rows = [[f"{len(calls):,}", f"{possible:.0f}", f"{steady:.1f}", f"{rate:.1f}"]]
-    show_table("Calls a second", ("Calls", "Possible", "First call to last", "The whole job"), rows)
-    figures = {name: np.percentile(ms, [50, 95, 100]) for name, ms in (("Idle", idle), ("Generating", busy))}
+    possible = CONCURRENCY / DELAY
+    rows = [[case, f"{rate:.1f}", f"{rate / possible:.1%}"] for case, rate in rates.items()]
+    show_table("Calls, from the job's start to its end", ("", "A second", "Of the possible"), rows)
+    figures = {name: np.percentile(ms, [50, 95, 100]) for name, ms in rounds.items()}
     rows = [[name, *(f"{one:.0f}" for one in ms)] for name, ms in figures.items()]
     show_table("A voter's round, in ms", ("Server", "Median", "95%", "Most"), rows)
-    targets.at_least("Generating, as a share of the possible rate", rate / possible, 0.8)
-    targets.at_most(
-        "A voter's round meanwhile at 95%, as a share of one call", figures["Generating"][1] / 1000 / DELAY, 1
-    )
+    for case, rate in rates.items():
+        targets.at_least(f"{case}: share of the possible rate", rate / possible, 0.8)
+    targets.at_most("A voter's round at 95%, as a share of one call", figures["Generating"][1] / 1000 / DELAY, 1)
 
 
-def start_generating(port: int, token: str) -> None:
+def last_rate(site: Site) -> float:
+    started, finished, result = site.query(f"SELECT started, finished, result FROM {JOBS} ORDER BY id DESC")[0]
+    seconds = (datetime.fromisoformat(finished) - datetime.fromisoformat(started)).total_seconds()
+    return json.loads(result)["generated"] / seconds
+
+
+def start_generating(port: int, token: str, order: dict[str, Any]) -> None:
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     with closing(HTTPConnection(HOST, port)) as connection:
-        connection.request(
-            "POST", f"/api/v1/projects/{SLUG}/generate/", '{"endpoints": ["new"], "samples": 2}', headers
-        )
+        connection.request("POST", f"/api/v1/projects/{SLUG}/generate/", json.dumps(order), headers)
         if (answer := connection.getresponse()).status != 202:
             sys.exit(answer.read().decode())

@@ -13,13 +13,12 @@ from annotations.imports.runs import StoredRun, sole_caller
 from annotations.inherited_metadata import COMPARISON_COLUMNS, comparison_rows
 from annotations.keys import response_keys
 from annotations.models import Comparison, Prompt, Response
-from annotations.models.annotators import aliases_of
 from annotations.options import CollectingOptions
 from annotations.text_places import RESPONSES
 from tiebreak.chat import Message
 from tiebreak.db import bulk
 from tiebreak.endpoints.client import request_for
-from tiebreak.endpoints.models import Outcome
+from tiebreak.endpoints.models import CALL_COLUMNS, Outcome
 from tiebreak.endpoints.replies import Reply
 from tiebreak.endpoints.runs import Answers, Task
 from tiebreak.files.erased_texts import Erasures
@@ -32,6 +31,7 @@ PAIRING_SECONDS = 5.0
 WITHDRAWN = "A curator changed or removed the prompt meanwhile."
 ERASED = "The answer held a text that was erased from the project."
 RESPONSE_COLUMNS = ("key", "text_hash", "prompt", "model", "text", "tool_calls", "steps", "length")
+GENERATION_COLUMNS = ("prompt", "endpoint", "fingerprint", "response", "is_repeat", *CALL_COLUMNS)
 
 
 def generate(job: JobContext, order: Order) -> dict[str, Any]:
@@ -72,13 +72,12 @@ class _Generator:
                     yield Task(one, one.endpoint, request_for(one.endpoint, prompt.messages, prompt.tool_definitions))
 
     def _store(self, answers: Answers[Wanted]) -> int:
-        asked = Prompt.with_hidden.filter(pk__in=bulk.listed(task.subject.prompt for task, _ in answers))
-        keys, erasures = dict(asked.values_list("pk", "key")), Erasures(self.project)
-        renamed = aliases_of(self.project)["model"]
+        prompts = Prompt.ids_by_identity(self.project, {task.subject.prompt_key for task, _ in answers})
+        erasures, renamed = self.stored.erasures, self.stored.renamed
         self.plan.models = {name: renamed.get(name, name) for name in self.plan.models}
         calls: list[tuple[Wanted, Reply, tuple[Any, ...]]] = []
         for wanted, reply in ((task.subject, reply) for task, reply in answers):
-            if keys.get(wanted.prompt) != wanted.prompt_key:
+            if prompts.get(wanted.prompt_key) != wanted.prompt:
                 reply.outcome, reply.error = Outcome.FAILED, WITHDRAWN
                 continue
             response = self._response(wanted, reply.message, erasures) if reply.message else ()
@@ -107,30 +106,36 @@ class _Generator:
     def _insert(self, calls: list[tuple[Wanted, Reply, tuple[Any, ...]]]) -> int:
         """Store the calls' records and their responses, and return how many of those are new."""
         project, batch, new = self.project, self.stored.batch, {row[0]: row for *_, row in calls if row}
-        ids = Response.ids_by_identity(project, new)
-        # One that a retraction left only for its votes belongs to this run from now on.
-        loose = Response.with_hidden.filter(pk__in=ids.values(), batch=None)
-        if adopted := set(loose.values_list("key", flat=True)):
+        stored = Response.ids_by_identity(project, new)
+        unseen = new.keys() - stored.keys()
+        bulk.insert(
+            Response, RESPONSE_COLUMNS, [new[key] for key in new if key in unseen], project=project, batch=batch
+        )
+        if stored:
+            # One that a retraction left only for its votes belongs to this run from now on.
+            loose = Response.with_hidden.filter(pk__in=stored.values(), batch=None)
+            unseen.update(loose.values_list("key", flat=True))
             loose.update(batch=batch)
-        fresh = [row for key, row in new.items() if key not in ids]
-        bulk.insert(Response, RESPONSE_COLUMNS, fresh, project=project, batch=batch)
-        unseen = {row[0] for row in fresh} | adopted
         added, ids, records = len(unseen), Response.ids_by_identity(project, new), []
         for wanted, reply, row in calls:
             key, endpoint = row[0] if row else "", wanted.endpoint
-            about = {"prompt_id": wanted.prompt, "endpoint": endpoint.name, "fingerprint": endpoint.fingerprint()}
-            gave = {"response_id": ids.get(key), "is_repeat": bool(key) and key not in unseen}
-            records.append(Generation(project=project, **about, **gave, **reply.columns()))
+            about = (
+                wanted.prompt,
+                endpoint.name,
+                endpoint.fingerprint(),
+                ids.get(key),
+                bool(key) and key not in unseen,
+            )
+            records.append((*about, *reply.record()))
             unseen.discard(key)
-        Generation.objects.bulk_create(records)
-        Generation.objects.filter(pk__in=[wanted.replaces for wanted, *_ in calls if wanted.replaces]).delete()
-        self.counts.update(generated=added, repeated=sum(one.is_repeat for one in records))
+        bulk.insert(Generation, GENERATION_COLUMNS, records, project=project)
+        if replaced := [wanted.replaces for wanted, *_ in calls if wanted.replaces]:
+            Generation.objects.filter(pk__in=replaced).delete()
+        self.counts.update(generated=added, repeated=sum(bool(row) for *_, row in calls) - added)
         return added
 
     def _pair(self) -> int:
         rows = comparison_rows(missing_pairs(self.plan, self.unpaired))
-        # Afresh, since a change of overlap during the run has already been through the stored rows.
-        self.project.refresh_from_db(fields=["settings"])
         shared = {"project": self.project, "batch": self.stored.batch}
         bulk.insert(Comparison, COMPARISON_COLUMNS, rows, wanted=CollectingOptions.of(self.project).overlap, **shared)
         self.counts["comparisons"] += len(rows)

@@ -3,23 +3,42 @@
 So a run is listed, sliced and retracted like a file.
 """
 
+import json
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Generic
 
+from django.db import transaction
+from django.db.models import QuerySet, Subquery
 from django.utils import timezone
 
 from annotations.changes import REFIT
+from annotations.models.annotators import aliases_of
+from tiebreak.db import bulk
 from tiebreak.db.locks import exclusive
+from tiebreak.db.queries import prepared
 from tiebreak.endpoints.models import Endpoint
 from tiebreak.endpoints.runs import BY_ENDPOINT, Answers, Run, Subject, Task
 from tiebreak.endpoints.spending import dollars
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.files.erased_texts import Erasures
 from tiebreak.files.models import Import
 from tiebreak.files.options import DEFAULT_KIND
-from tiebreak.files.provenance import sole_importer
+from tiebreak.files.provenance import discard_hidden, import_lock
 from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.projects import audit
+from tiebreak.projects.models import AuditEntry, Project
+
+# An undo of a retraction that is killed leaves hidden rows, and no trace in `_last_changes`.
+LOOK_SECONDS = 1.0
+
+
+@prepared
+def _last_changes(project: int) -> QuerySet[Project, tuple[int, int]]:
+    """Select the ids of the project's last import and of the last entry in its audit log."""
+    last = (model.objects.filter(project=project).order_by("-pk").values("pk")[:1] for model in (Import, AuditEntry))
+    return Project.objects.filter(pk=project).values_list(*map(Subquery, last))
 
 
 def sole_caller(job: JobContext) -> AbstractContextManager[None]:
@@ -30,6 +49,10 @@ def sole_caller(job: JobContext) -> AbstractContextManager[None]:
 class StoredRun(Generic[Subject]):
     """Another attempt at the job goes on with the same import, and under what is left of the same cap."""
 
+    # As they stand inside `write`: the project's erasures, and today's name for each former name of a model.
+    erasures: Erasures
+    renamed: dict[str, str]
+
     def __init__(self, job: JobContext, title: str, endpoints: Sequence[Endpoint], max_cost: float | None) -> None:
         self.job, self.project = job, job.project
         fresh = {"job": job.job_id, "read": 0, "added": 0, "duplicates": 0, "rejected_count": 0, "committed": 0.0}
@@ -37,6 +60,8 @@ class StoredRun(Generic[Subject]):
             project=self.project, kind=DEFAULT_KIND, files=title, actor=job.arguments["actor"], report=fresh
         )
         self.run = Run[Subject](endpoints, max_cost, self.batch.report["committed"])
+        self._changes: tuple[int, int] | None = None
+        self._next_look = 0.0
 
     def make_calls(self, tasks: Iterator[Task[Subject]], total: int, store: Callable[[Answers[Subject]], int]) -> None:
         """Do the tasks. `store` is called as in `write`."""
@@ -45,14 +70,28 @@ class StoredRun(Generic[Subject]):
     def write(self, add_rows: Callable[[], int]) -> None:
         """Call `add_rows` in a transaction, with imports and corrections kept out. It returns how many it added."""
         batch = self.batch
-        with sole_importer(self.project, self.job.progress), self.job.commit():
-            if batch.pk is None:
-                batch.published = timezone.now()
-                batch.save()
-            added = batch.report["added"] + add_rows()
-            batch.report |= {"read": added, "added": added, "committed": self.run.cap.committed if self.run.cap else 0}
-            if not Import.objects.filter(pk=batch.pk, retracted=None).update(report=batch.report):
-                raise Conflict(f"Stopped, since a curator has retracted this run, which is import {batch.pk}.")
+        with import_lock(self.project, self.job.progress):
+            self._catch_up()
+            # Not the job's `commit`: `sole_caller` keeps other attempts out, and what is paid for is kept.
+            with transaction.atomic():
+                if batch.pk is None:
+                    batch.published = timezone.now()
+                    batch.save()
+                added, cap = batch.report["added"] + add_rows(), self.run.cap
+                batch.report |= {"read": added, "added": added, "committed": cap.committed if cap else 0}
+                bulk.update(Import, ["report"], [(json.dumps(batch.report), batch.pk)])
+
+    def _catch_up(self) -> None:
+        """Take in what curators and imports have changed. It runs for each few answers, so it first looks cheaply."""
+        changes, now = _last_changes.first(self.project.pk), time.monotonic()
+        if changes == self._changes and now < self._next_look:
+            return
+        self._changes, self._next_look = changes, now + LOOK_SECONDS
+        if changes is None or Import.objects.filter(pk=self.batch.pk, retracted__isnull=False).exists():
+            raise Conflict("Stopped, since a curator has retracted this run.")
+        discard_hidden(self.project)
+        self.project.refresh_from_db(fields=["settings"])
+        self.erasures, self.renamed = Erasures(self.project), aliases_of(self.project)["model"]
 
     def finish(self, action: str, summary: str, **counts: Any) -> dict[str, Any]:
         """Return the run's report. If an endpoint stopped it, raise `BadInput` with the report as its details."""

@@ -20,14 +20,13 @@ from annotations.votes import MAX_REASON_LENGTH, WINNERS
 from tiebreak.chat import spoken, to_json
 from tiebreak.db import bulk
 from tiebreak.endpoints.client import request_for
-from tiebreak.endpoints.models import Outcome
+from tiebreak.endpoints.models import CALL_COLUMNS, Outcome
 from tiebreak.endpoints.replies import Reply
 from tiebreak.endpoints.runs import Answers, Task
-from tiebreak.files.erased_texts import Erasures
 from tiebreak.jobs.queue import JobContext
 
 PAGE = 200
-OTHER_SIDE = {"a": "b", "b": "a", "tie": "tie"}
+OTHER_SIDE = {"a": "b", "b": "a", "tie": "tie", "": ""}
 WITHDRAWN = "A curator changed or removed the comparison meanwhile."
 # A reply this short is only the verdict, and its reasoning was done apart.
 BARE_VERDICT = 40
@@ -74,27 +73,22 @@ class _Judging:
                     yield Task(one, endpoint, request_for(endpoint, messages))
 
     def _store(self, answers: Answers[Wanted]) -> int:
-        judge, erasures, verdicts = self.plan.stored_judge(), Erasures(self.project), []
-        asked = Comparison.with_hidden.filter(pk__in=bulk.listed(task.subject.comparison for task, _ in answers))
-        keys = dict(asked.values_list("pk", "key"))
+        judge, scrub, verdicts = self.plan.stored_judge(), self.stored.erasures.scrub, []
+        ids = Comparison.ids_by_identity(self.project, {task.subject.comparison_key for task, _ in answers})
         for (comparison, key, flipped), reply in ((task.subject, reply) for task, reply in answers):
-            if keys.get(comparison) == key:
+            if ids.get(key) == comparison:
                 winner, reasoning = _read(reply)
-                reply.error = erasures.scrub(reply.error)
-                said = {
-                    "winner": OTHER_SIDE[winner] if flipped and winner else winner,
-                    "reasoning": erasures.scrub(reasoning),
-                }
+                reply.error = scrub(reply.error)
+                said = {"winner": OTHER_SIDE[winner] if flipped else winner, "reasoning": scrub(reasoning)}
                 about = {"project": self.project, "judge": judge, "comparison_id": comparison, "flipped": flipped}
-                verdicts.append(Verdict(**about, **said, **reply.columns()))
+                verdicts.append(Verdict(**about, **said, **dict(zip(CALL_COLUMNS, reply.record(), strict=True))))
             else:
                 reply.outcome, reply.error = Outcome.FAILED, WITHDRAWN
             if reply.outcome != Outcome.ANSWERED:
                 self.failed.add(comparison)
-        replaced = ["winner", "reasoning", *Reply(Outcome.FAILED).columns()]
-        unique = ["judge", "comparison", "flipped"]
+        unique, replaced = ["judge", "comparison", "flipped"], ["winner", "reasoning", *CALL_COLUMNS]
         Verdict.objects.bulk_create(verdicts, update_conflicts=True, unique_fields=unique, update_fields=replaced)
-        return self._vote(list(keys))
+        return self._vote(list(ids.values()))
 
     def _vote(self, comparisons: list[int]) -> int:
         """Make a vote on each of these that has both its orders. Orders that disagree are a tie."""

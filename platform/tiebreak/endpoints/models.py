@@ -14,6 +14,7 @@ from tiebreak.projects.models import Project
 
 NAME_LENGTH = 200
 MAX_PRICE = 10**9
+CALL_COLUMNS = ("outcome", "finish_reason", "prompt_tokens", "completion_tokens", "cost", "error")
 
 
 class Endpoint(models.Model):

@@ -58,11 +58,10 @@ class Reply:
     wait: float | None = None
     refused: str = ""
 
-    def columns(self) -> dict[str, Any]:
-        """Return the fields of a `Call`."""
+    def record(self) -> tuple[Any, ...]:
+        """Return the `CALL_COLUMNS`."""
         prompt, completion, _ = self.usage or (None, None, None)
-        said = {name: getattr(self, name) for name in ("outcome", "finish_reason", "cost", "error")}
-        return {**said, "prompt_tokens": prompt, "completion_tokens": completion}
+        return self.outcome.value, self.finish_reason, prompt, completion, self.cost, self.error
 
 
 def failure(error: str, advice: Advice = Advice.GIVE_UP, *, billable: bool = False) -> Reply:

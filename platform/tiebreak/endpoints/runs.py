@@ -78,19 +78,17 @@ class Run(Generic[Subject]):
         So a kill loses only the calls under way. Under a cap it is also called before any call starts, to save
         `cap.committed`. It may lower a reply's outcome.
         """
-        # A short look ahead keeps a quick endpoint in step with a slow one, so that a cap leaves whole pairs.
-        window = sum(client.endpoint.concurrency for client in self.clients.values())
+        places = sum(client.endpoint.concurrency for client in self.clients.values())
         with self._event_loop() as loop:
             while True:
                 answers = self._collect()
-                self.waiting += islice(tasks, max(window - len(self.waiting), 0))
+                # A short look ahead keeps a quick endpoint in step with a slow one, so that a cap leaves whole pairs.
+                self.waiting += islice(tasks, max(places - len(self.waiting), 0))
                 starting = [] if self.stopped else self._choose()
                 if answers or (starting and self.cap):
                     store(answers)
                     self._count(answers)
-                for task in starting:
-                    call = self.clients[task.endpoint.name].complete(task.request, task.reservation.limit)
-                    self.flying[asyncio.run_coroutine_threadsafe(call, loop)] = task
+                self._start(starting, loop)
                 done = sum(outcomes.total() for outcomes in self.outcomes.values())
                 progress(done, total, self._describe_progress(done, total))
                 if not self.flying and (self.stopped or not self.waiting):
@@ -117,6 +115,11 @@ class Run(Generic[Subject]):
             ],
             "notes": [*notes, *self.warnings, *filter(None, [self.cause])],
         }
+
+    def _start(self, tasks: list[Task[Subject]], loop: asyncio.AbstractEventLoop) -> None:
+        for task in tasks:
+            call = self.clients[task.endpoint.name].complete(task.request, task.reservation.limit)
+            self.flying[asyncio.run_coroutine_threadsafe(call, loop)] = task
 
     def _collect(self) -> Answers[Subject]:
         """Wait a moment for calls to end, and return those that will not be tried again."""

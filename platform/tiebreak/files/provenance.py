@@ -1,7 +1,7 @@
 """Which imports brought each row, and the removal of rows that no import in force brings any more."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from django.db import connection
@@ -18,9 +18,13 @@ from tiebreak.projects.models import Project
 @contextmanager
 def sole_importer(project: Project, progress: Progress = silent) -> Iterator[None]:
     """Hold the project's import lock. Inside, the project has no hidden rows, and no import adds any."""
-    with exclusive(f"import {project.pk}", lambda: progress(0, None, "Waiting for another import")):
+    with import_lock(project, progress):
         discard_hidden(project)
         yield
+
+
+def import_lock(project: Project, progress: Progress) -> AbstractContextManager[None]:
+    return exclusive(f"import {project.pk}", lambda: progress(0, None, "Waiting for another import"))
 
 
 def record(batch: Import, table: str, rows: Iterable[int]) -> None:
