@@ -40,6 +40,7 @@ CONTROLS = {
     r"with --kind (\w+)": r"as the kind “\1”",
     "--drop-empty-rejected": "“Drop empty rejected responses”",
     "give --with-judges": "choose “With judges”",
+    "give --retry": "choose “Ask again”",
     "--people-only": "“People only”",
     "--fresh-split": "“Fresh split”",
     "--min-weight": "“Least weight”",

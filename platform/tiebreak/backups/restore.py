@@ -8,6 +8,7 @@ from django.core.files.storage import default_storage
 from django.core.management.sql import emit_post_migrate_signal, emit_pre_migrate_signal
 from django.db import DataError, IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
+from django.db.models.functions import Now
 
 from tiebreak.backups import archive, models
 from tiebreak.backups import tables as rows
@@ -16,6 +17,7 @@ from tiebreak.db import schema
 from tiebreak.db.locks import exclusive
 from tiebreak.encryption import count_secrets
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.jobs.models import ACTIVE, Job, Status
 from tiebreak.progress import Progress, silent
 from tiebreak.text import shorten
 from tiebreak.webhooks.subscriptions import pause_webhooks
@@ -45,6 +47,8 @@ def restore(path: Path, *, replace: bool = False, progress: Progress = silent) -
             models.merge_records(earlier)
             models.record_backup(path, reader.manifest.created)
             paused = pause_webhooks(actor="restore", reason=PAUSED)
+            # A copy must not go on spending the original's money.
+            Job.objects.filter(queue="calls", status__in=ACTIVE).update(status=Status.CANCELLED, finished=Now())
             _put_files(reader, progress)
             if connection.vendor == "postgresql":
                 # Until then the planner takes the new tables for empty.

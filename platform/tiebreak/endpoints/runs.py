@@ -98,8 +98,10 @@ class Run(Generic[Subject]):
         """Return `failed`, `cost` and `stopped`, with each endpoint's outcomes and the `notes` on them."""
         notes = [f"{name}: {said}." for name, counts in self.outcomes.items() if (said := describe_outcomes(counts))]
         notes += [
-            f"{name}, {times:,} times: {error}" for (name, error), times in self.errors.most_common(ERRORS_LISTED)
+            f"{name} (calls: {times:,}): {error}" for (name, error), times in self.errors.most_common(ERRORS_LISTED)
         ]
+        if any(outcome not in (Outcome.ANSWERED, Outcome.FAILED) for one in self.outcomes.values() for outcome in one):
+            notes.append("To pay for those again, such as under a higher output limit, give --retry.")
         if self.unknown_costs:
             notes.append(
                 f"Calls whose cost is unknown, for want of a price or a count of tokens: {self.unknown_costs:,}."

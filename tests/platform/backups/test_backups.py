@@ -28,6 +28,7 @@ from tiebreak.backups.models import Backup, record_backup
 from tiebreak.errors import BadInput
 from tiebreak.files.models import Import, StoredChunk, StoredFile
 from tiebreak.jobs.models import Job
+from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -241,3 +242,10 @@ def test_a_restore_keeps_every_record_and_adds_its_own_file(backup, command):
 
     command("restore", moved, "--replace")
     assert records() == expected | {str(moved): expected[str(backup)]}
+
+
+def test_a_restored_copy_does_not_go_on_calling_endpoints(backup, project, command):
+    enqueue("generate", project)
+    command("backup", backup)
+    command("restore", backup, "--replace")
+    assert dict(Job.objects.values_list("kind", "status")) == {"generate": "cancelled", "refit": "waiting"}

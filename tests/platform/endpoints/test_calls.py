@@ -42,7 +42,7 @@ def test_a_passing_fault_gets_three_attempts_in_all(generate, stand_in, answer):
 def test_a_later_attempt_is_stored_and_a_later_run_asks_only_what_failed(generate, stand_in, command):
     report = generate(refusal(500), completion("Because."), refusal(400, "Too long."), prompts=("Why?", "How?"))
     assert (report["generated"], report["failed"], texts()) == (1, 1, ["Because."])
-    assert "new, 1 times: The server answered 400. It said: Too long." in report["notes"]
+    assert "new (calls: 1): The server answered 400. It said: Too long." in report["notes"]
     assert command("generate", "study", "--endpoint", "new")["generated"] == 1
     assert len(stand_in.requests) == 4
     assert list(Generation.objects.values_list("outcome", flat=True)) == ["answered"] * 2
