@@ -49,7 +49,7 @@ class Reach(StrEnum):
     RANDOM = "random"
     # Active selection chose it.
     SELECTION = "selection"
-    # Judges could not settle it. Such votes are a sample of the close calls alone, so they rank no models.
+    # Judges' verdicts decided whether people were asked. Such votes are no fair sample, so they rank no models.
     ESCALATION = "escalation"
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from django.db import models
 from django.db.models import Count
 
-from annotations.models import Prompt, Response
+from annotations.models import Prompt
 from annotations.models.annotators import aliases_of
 from annotations.models.comparisons import LABEL_LENGTH
 from tiebreak.endpoints.models import Call, Outcome
@@ -19,7 +19,8 @@ class Generation(Call):
     endpoint = models.CharField(max_length=LABEL_LENGTH)
     # `Endpoint.fingerprint` at the time.
     fingerprint = models.CharField(max_length=32)
-    response = models.ForeignKey(Response, models.CASCADE, null=True, related_name="+")
+    # An id and no foreign key, so that the record is still there when a retraction is undone.
+    response = models.BigIntegerField(null=True, db_index=True)
     is_repeat = models.BooleanField(default=False, help_text="An earlier sample said the very same.")
 
     def __str__(self) -> str:

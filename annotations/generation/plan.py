@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Greatest, Length
+from django.dispatch import receiver
 
 from annotations.generation.models import Generation
+from annotations.imports.retraction import import_restored
 from annotations.models import Comparison, Gold, Prompt, Response
 from annotations.models.annotators import aliases_of
 from annotations.vocabulary import MODELS
@@ -16,6 +18,7 @@ from tiebreak.endpoints.configuration import find_endpoints
 from tiebreak.endpoints.models import Endpoint, Outcome
 from tiebreak.endpoints.spending import EndpointEstimate, Estimate, check_cap, estimate_endpoint, total_estimate
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.files.models import Import
 from tiebreak.projects.models import Project
 
 MAX_SAMPLES = 100
@@ -81,11 +84,13 @@ class Plan:
         if self.against not in self.models.values():
             MODELS.check(self.project, self.against, field="against")
         for endpoint in self.endpoints:
-            made = Generation.objects.filter(project=self.project, response__model=self.models[endpoint.name])
-            if made.exclude(fingerprint=endpoint.fingerprint()).exists():
+            others = Generation.objects.filter(project=self.project).exclude(fingerprint=endpoint.fingerprint())
+            theirs = Response.objects.filter(project=self.project, model=(model := self.models[endpoint.name]))
+            if imports := set(theirs.filter(pk__in=others.values("response")).values_list("batch", flat=True)):
+                retract = "" if None in imports else f", or retract import {' and '.join(map(str, sorted(imports)))}"
                 raise Conflict(
-                    f"The responses of {self.models[endpoint.name]} were made with another model, system prompt or "
-                    "sampling, and one name must not mix two. Add an endpoint under a new name, or retract their run.",
+                    f"The responses of {model} were made with another model, system prompt or sampling, and one name "
+                    f"must not mix two. Add an endpoint under a new name{retract}.",
                     field="endpoints",
                 )
 
@@ -93,7 +98,7 @@ class Plan:
         responses = comparable(self.project).filter(model=self.models[endpoint.name])
         had = Counter(responses.values_list("prompt", flat=True))
         calls = Generation.objects.filter(project=self.project, endpoint=endpoint.name)
-        had.update(calls.filter(is_repeat=True, response__in=responses).values_list("prompt", flat=True))
+        had.update(calls.filter(is_repeat=True, response__in=responses.values("pk")).values_list("prompt", flat=True))
         again, fingerprint = defaultdict(list), endpoint.fingerprint()
         for pk, prompt, outcome, made_with in calls.filter(response=None).values_list(
             "pk", "prompt", "outcome", "fingerprint"
@@ -109,6 +114,19 @@ class Plan:
             ]
             for prompt, (key, _) in self.prompts.items()
         }
+
+
+@receiver(import_restored)
+def refuse_mixed_models(batch: Import, **_: Any) -> None:
+    """Refuse to bring back a run if another model, system prompt or sampling has generated under its name since."""
+    made = Generation.objects.filter(project=batch.project)
+    back = Response.objects.filter(batch=batch, pk__in=made.values("response"))
+    for model in back.values_list("model", flat=True).distinct():
+        theirs = Response.objects.filter(project=batch.project, model=model).values("pk")
+        if made.filter(response__in=theirs).values("fingerprint").distinct().count() > 1:
+            raise Conflict(
+                f"Nothing was restored: {model} has since been generated with other settings. Rename it first."
+            )
 
 
 def answerable(project: Project) -> QuerySet[Prompt]:

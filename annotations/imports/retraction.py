@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.dispatch import Signal
 
 from annotations import demand, ledger
 from annotations.adjudication import settle_twins
@@ -24,6 +25,9 @@ from tiebreak.files.options import NEW, SAME
 from tiebreak.jobs.queue import enqueue
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
+
+# Sent with `batch` in the transaction that undoes its retraction. A receiver may refuse with `Conflict`.
+import_restored = Signal()
 
 
 def publish(batch: Import) -> None:
@@ -174,6 +178,7 @@ class ComparisonRetractor(Retractor):
         return found
 
     def restored(self) -> None:
+        import_restored.send(Import, batch=self.batch)
         pools = Prompt.ids_by_identity(self.project, self.pools).values()
         provenance.record(self.batch, POOL, pools)
         # Only an import with rows of one response counts these in its report.

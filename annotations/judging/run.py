@@ -111,7 +111,7 @@ class _Judging:
                 metadata.for_comparison(own, *[metadata.without_voter(borrowed or "", "")] * 2) or "{}"
             )
             marks = to_json(inherited | {"judge": {"orders": winners, "inconsistent": inconsistent}})
-            vote_key = content_key("judge", judge.fingerprint, judge.annotator.name, key)
+            vote_key = content_key("judge", self.project.created.isoformat(), str(judge.pk), key)
             votes.append(
                 (vote_key, pk, 0 if inconsistent else WINNERS[winners[0]], REASON.format(*reasons), *labels, marks)
             )

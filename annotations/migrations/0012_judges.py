@@ -18,7 +18,10 @@ class Migration(migrations.Migration):
             model_name="comparison",
             name="triage",
             field=models.CharField(
-                blank=True, choices=[("settled", "Settled"), ("unsure", "Unsure")], editable=False, max_length=8
+                blank=True,
+                choices=[("settled", "Settled"), ("unsure", "Unsure"), ("released", "Released")],
+                editable=False,
+                max_length=8,
             ),
         ),
         migrations.AddField(

@@ -124,6 +124,8 @@ class Comparison(Imported):
 
         SETTLED = "settled"
         UNSURE = "unsure"
+        # It was one of those. What is left unvoted is then no fair sample, so it is asked in the order of the draw.
+        RELEASED = "released"
 
     key = models.CharField(max_length=32, editable=False)
     prompt = models.ForeignKey(Prompt, models.CASCADE, related_name="comparisons")

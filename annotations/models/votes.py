@@ -61,7 +61,7 @@ class Assignment(models.Model):
 
     @property
     def reach(self) -> Reach:
-        if self.queue_reason == Comparison.Triage.UNSURE:
+        if self.queue_reason in Comparison.Triage.values:
             return Reach.ESCALATION
         return Reach.RANDOM if self.queue_reason in IN_DRAW_ORDER else Reach.SELECTION
 

@@ -182,7 +182,7 @@ def _set_priorities(project: Project, rows: list[tuple[float, str, int]]) -> Non
     bulk.update(Comparison, ("priority", "queue_reason"), sorted(rows, key=lambda row: row[-1]))
     changed = Comparison.objects.filter(pk__in=bulk.listed(row[-1] for row in rows))
     # A curator's request overrules the judges, or people would be asked only about the close calls.
-    changed.exclude(triage="").update(triage="")
+    changed.exclude(triage="").update(triage=Comparison.Triage.RELEASED)
     demand.reset_wanted(project, changed.filter(Q(batch=None) | Q(votes=0)))
 
 

@@ -33,7 +33,7 @@ class LeaningSerializer(Serializer[Any]):
 
 
 class BiasSerializer(Serializer[Any]):
-    first = LeaningSerializer(allow_null=True, help_text="The share of its verdicts for the response shown first.")
+    first = LeaningSerializer(allow_null=True, help_text="The first response's share, less a half or people's.")
     longer = LeaningSerializer(allow_null=True, help_text="The longer response's share of its votes, less people's.")
     own_model = LeaningSerializer(allow_null=True, help_text="Its own model's share of its votes, less people's.")
 
@@ -46,7 +46,7 @@ class AgreementSerializer(Serializer[Any]):
     chance = _figure("The agreement of answers that were drawn with the same frequencies.")
     kappa = _figure()
     human_agreement = _figure("Between two people, where two voted.")
-    first_share = _figure()
+    first_share = _figure("The share of its verdicts for the response shown first.")
     bias = BiasSerializer()
 
 

@@ -13,7 +13,7 @@ from annotations.models import Annotator, Comparison
 from annotations.models.annotators import aliases_of
 from annotations.slices import parse_where
 from annotations.stored_slices import ProjectSlicer
-from learning.judges.triage import judges_rule
+from learning.judges.triage import SETTLED, UNSURE, judges_rule
 from learning.options import JudgeOptions
 from learning.refit.fit import assess_project
 from learning.refit.load import LoadedVotes, load_votes
@@ -125,5 +125,5 @@ def _settling(project: Project, loaded: LoadedVotes, trust: Assessment) -> dict[
         "agreement": agreement,
         "labels": int(panel.sampled.sum()),
         **{name: getattr(rule, name, 0) for name in ("tested", "agreed")},
-        **{state: waiting.filter(triage=state).count() for state in Comparison.Triage.values},
+        **{state: waiting.filter(triage=state).count() for state in (SETTLED, UNSURE)},
     }

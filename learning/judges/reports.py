@@ -25,9 +25,14 @@ BY_HELP = "Also measure each judge within each value of this field. May be repea
 MAX_TEXT, REASONS = 4000, 3
 COLUMNS = ("Compared", "Agreement", "95% interval", "Chance", "Kappa", "People", "First", "Longer", "Own model")
 KEY = (
-    "People is the agreement between two people. First is the share of its verdicts for the response shown first. "
-    "Longer and Own model are the points that it gives such a response above what people give it."
+    "People is the agreement between two people. First, Longer and Own model are the points that it gives such a "
+    "response above its due."
 )
+LEANINGS = {
+    "first": ("the response that comes first", "its due"),
+    "longer": ("the longer response", "people do"),
+    "own_model": ("its own model", "people do"),
+}
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ def _disagreements(project: Project, votes: list[int]) -> Iterator[dict[str, Any
 
 def cells(card: dict[str, Any]) -> list[str]:
     """Return `COLUMNS` for a card, or for one of its slices."""
-    leanings = (card["bias"][name] for name in ("longer", "own_model"))
+    leanings = (card["bias"][name] for name in LEANINGS)
     return [
         f"{card['compared']:,}",
         percent(card["agreement"]),
@@ -107,7 +112,6 @@ def cells(card: dict[str, Any]) -> list[str]:
         percent(card["chance"]),
         "–" if card["kappa"] is None else f"{card['kappa']:.2f}",
         percent(card["human_agreement"]),
-        percent(card["first_share"]),
         *(f"{100 * one['value']:+.1f}" if one else "–" for one in leanings),
     ]
 
@@ -127,13 +131,10 @@ def _sentences(card: dict[str, Any]) -> Iterator[str]:
             yield "That does not yet show it to be better than chance, so do not rely on it."
     if card["gain"] != 1:
         yield f"With it, people's votes are worth about {card['gain']:.2f} times as many."
-    first, longer, own = (card["bias"][name] for name in ("first", "longer", "own_model"))
-    if first and not first["low"] <= 0.5 <= first["high"]:
-        yield f"It leans to a side: {percent(first['value'])} of its verdicts go to the response that comes first."
-    for bias, what in ((longer, "the longer response"), (own, "its own model")):
-        if bias and not bias["low"] <= 0 <= bias["high"]:
+    for name, (what, measure) in LEANINGS.items():
+        if (bias := card["bias"][name]) and not bias["low"] <= 0 <= bias["high"]:
             points = f"{100 * abs(bias['value']):.0f} points {'more' if bias['value'] > 0 else 'less'}"
-            yield f"It gives {what} {points} than people do."
+            yield f"It gives {what} {points} than {measure}."
 
 
 def _settling_sentence(found: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 
 from annotations import ledger
 from annotations.models import Assignment, Comparison, Judgment
-from annotations.models.comparisons import REQUESTED
+from annotations.models.comparisons import REQUESTED_FIRST
 from annotations.votes import Reach
 from tiebreak.db import bulk
 from tiebreak.projects.models import Project
@@ -16,24 +16,28 @@ from tiebreak.projects.models import Project
 
 def extend_sample(project: Project) -> None:
     """Mark as random the votes on the comparisons that the draw has passed. The caller holds the refit lock."""
-    if not ledger.judges(project).exists():
-        return
     comparisons = Comparison.objects.filter(project=project)
+    if not (ledger.judges(project).exists() or comparisons.exclude(triage="").exists()):
+        return
+    _follow_draw(project, comparisons)
+    # Two models that a curator asked about have a draw of their own, in the same order.
+    requested = comparisons.filter(priority__gt=REQUESTED_FIRST).values_list("response_a__model", "response_b__model")
+    for a, b in {tuple(sorted(pair)) for pair in requested.distinct()}:
+        either, other = ledger.comparisons_between(project, a, b)
+        _follow_draw(project, either | other)
+
+
+def _follow_draw(project: Project, comparisons: QuerySet[Comparison]) -> None:
     unasked = ~Q(Exists(Assignment.objects.filter(comparison=OuterRef("pk"))))
     ahead = comparisons.filter(unasked, Q(wanted__gt=0) | Q(triage=Comparison.Triage.SETTLED), votes=0)
     frontier = ahead.order_by("key").values_list("key", flat=True).first()
-    _mark_random(project, comparisons.filter(key__lt=frontier) if frontier else comparisons)
-    # Two models that a curator asked about have a draw of their own, in the same order.
-    asked = Assignment.objects.filter(annotator__project=project, queue_reason=REQUESTED)
-    pairs = asked.values_list("comparison__response_a__model", "comparison__response_b__model")
-    for a, b, last in pairs.annotate(last=Max("comparison__key")):
-        for theirs in ledger.comparisons_between(project, a, b):
-            _mark_random(project, theirs.filter(key__lte=last))
-
-
-def _mark_random(project: Project, comparisons: QuerySet[Comparison]) -> None:
+    passed = comparisons.filter(key__lt=frontier) if frontier else comparisons
     # An imported vote was drawn from other comparisons than these.
-    chosen = Judgment.objects.filter(project=project, batch=None, reached_by__in=(Reach.SELECTION, Reach.ESCALATION))
-    for page in bulk.pages(chosen.filter(comparison__in=comparisons)):
+    collected = Judgment.objects.filter(project=project, batch=None, comparison__in=passed)
+    # A retraction can take the settled comparisons away, so for the hard ones only a vote shows how far the draw got.
+    drawn = collected.filter(Q(reached_by=Reach.RANDOM) | Q(comparison__triage=Comparison.Triage.RELEASED))
+    reached = drawn.aggregate(key=Max("comparison__key"))["key"] or ""
+    escalated = Q(reached_by=Reach.ESCALATION, comparison__key__lte=reached)
+    for page in bulk.pages(collected.filter(Q(reached_by=Reach.SELECTION) | escalated)):
         with bulk.short_write():
             Judgment.objects.filter(pk__in=bulk.listed(pk for (pk,) in page)).update(reached_by=Reach.RANDOM)

@@ -19,7 +19,7 @@ from learning.stats.votes import Floats, Ints, sum_by
 from tiebreak.db import bulk
 from tiebreak.jobs.queue import JobContext
 
-SETTLED, UNSURE = Comparison.Triage.SETTLED.value, Comparison.Triage.UNSURE.value
+SETTLED, UNSURE, RELEASED = Comparison.Triage.values
 # Whatever the setting `random_share`, this share of the comparisons is left to people, to keep the judges tested.
 LEAST_SAMPLE = 0.05
 
@@ -57,11 +57,12 @@ def _store_triage(job: JobContext, proposed: dict[int, str]) -> list[int]:
     rows = (comparisons if proposed else comparisons.exclude(triage="")).annotate(ruled=ledger.has_ruling("pk"))
     for page in bulk.pages(rows, "key", "votes", "ruled", "queue_reason", "triage"):
         for pk, key, votes, ruled, queue_reason, before in page:
-            if votes or ruled:
-                # The rest of its votes come for the same reason as its first.
-                after = UNSURE if before == UNSURE else ""
+            is_open = not (votes or ruled or queue_reason == REQUESTED or -default_priority(key) < share)
+            if is_open and pk in proposed:
+                after = proposed[pk]
             else:
-                after = "" if -default_priority(key) < share or queue_reason == REQUESTED else proposed.get(pk, "")
+                # The rest of an escalated comparison's votes come for the same reason as its first.
+                after = UNSURE if votes and before == UNSURE else before and RELEASED
             settled += [pk] * (after == SETTLED)
             if after != before:
                 moves[votes, after].append(pk)

@@ -113,7 +113,7 @@ def refresh_queue(job: JobContext, loaded: LoadedVotes, trust: Assessment) -> No
 def _choose_batch(job: JobContext, selector: _Selector) -> dict[int, tuple[float, str]]:
     """Return the priority and the reason of each comparison in the next batch, by id."""
     columns = {**dict.fromkeys(("prompt", *SIDES, "votes"), np.int64), "priority": np.float64}
-    table = read_table(waiting(job.project), columns)
+    table = read_table(waiting(job.project).exclude(triage=Comparison.Triage.RELEASED), columns)
     # Those with the fewest votes first, and then in the order of the keys: see `learning.judges.sample`.
     raised = dict(waiting(job.project).filter(priority__gt=0).values_list("pk", "key"))
     for at in np.flatnonzero(table["priority"] > 0):

@@ -17,6 +17,7 @@ EXPLANATIONS = REASONS | {
     REQUESTED: "A curator asked for votes between its two models",
     SHUFFLED: "It waits behind the chosen batch, in shuffled order",
     Comparison.Triage.UNSURE.value: "Judges could not settle it",
+    Comparison.Triage.RELEASED.value: "Judges no longer settle it, and it waits in shuffled order",
     UNSETTLED: "Its votes do not settle it yet, so it wants one more",
 }
 # Given ascending response ids, it returns a reward in log-odds for each (NaN where unknown), or None.

@@ -24,8 +24,8 @@ OMISSION_REASONS = {
     ),
     "excluded": ("by excluded annotators", "To count them, reinstate their annotators."),
     "escalated": (
-        "on comparisons that judges could not settle",
-        "They are no fair sample of the comparisons, so they serve only as training labels.",
+        "on comparisons that judges passed on to people",
+        "They are no fair sample. To count them, have people vote on the settled comparisons too.",
     ),
     "gold": ("on gold comparisons", "To count them, retire the gold."),
     "ruled": ("replaced by a ruling", "A plain ranking counts them."),

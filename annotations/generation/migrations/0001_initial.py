@@ -6,7 +6,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("annotations", "0012_judges"),
+        ("annotations", "0013_judges_apart"),
         ("projects", "0003_viewers"),
     ]
 
@@ -37,6 +37,7 @@ class Migration(migrations.Migration):
                 ("error", models.TextField(blank=True)),
                 ("endpoint", models.CharField(max_length=200)),
                 ("fingerprint", models.CharField(max_length=32)),
+                ("response", models.BigIntegerField(db_index=True, null=True)),
                 ("is_repeat", models.BooleanField(default=False, help_text="An earlier sample said the very same.")),
                 (
                     "project",
@@ -48,15 +49,6 @@ class Migration(migrations.Migration):
                     "prompt",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE, related_name="+", to="annotations.prompt"
-                    ),
-                ),
-                (
-                    "response",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="annotations.response",
                     ),
                 ),
             ],

@@ -61,9 +61,6 @@ def assist(votes: Votes, labels: Floats, weight: Floats, omitted: NDArray[np.int
     if not looks_random(panel):
         return Assistance(shift, {**use, "note": NOT_RANDOM})
     correction, judges_used = _correction(panel)
-    if not correction.any():
-        return Assistance(shift, {**use, "note": NO_HELP})
-
     weight = weight * ~votes.escalated()
     labelled = (panel.entry != UNKNOWN) & (weight > 0)
     entry = panel.entry[labelled]
@@ -71,7 +68,9 @@ def assist(votes: Votes, labels: Floats, weight: Floats, omitted: NDArray[np.int
     shift[panel.row] += np.where(panel.weight > 0, 0, correction)
     # Each weight that was fitted adds about one label's share of the variance.
     gain = _variance(votes, labels, weight, 0 * shift) / _variance(votes, labels, weight, shift)
-    use |= {"mode": COMBINED, "gain": round(gain / (1 + judges_used / use["labels"]), 6)}
+    if (gain := round(gain / (1 + judges_used / use["labels"]), 6)) <= 1:
+        return Assistance(0 * shift, {**use, "note": NO_HELP})
+    use |= {"mode": COMBINED, "gain": gain}
     return Assistance(shift, {**use, "note": COMBINED_NOTE.format(**use)})
 
 

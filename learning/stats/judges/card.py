@@ -63,8 +63,7 @@ class Meetings:
     def leaning(self, towards: Floats) -> Figure | None:
         """Return how much more of its votes than people's the judge gives to a side: 1 is A, -1 is B, and 0 neither."""
         excess = towards * ((1 - self.answer) - (self.people[0] - self.people[2])) / 2
-        found = mean_figure((excess[towards != 0] + 1) / 2, self.conversation[towards != 0])
-        return found and found | {name: round(2 * found[name] - 1, DECIMALS) for name in ("value", "low", "high")}
+        return _rescaled(mean_figure((excess[towards != 0] + 1) / 2, self.conversation[towards != 0]), 2, -1)
 
 
 def mean_figure(shares: Floats, conversation: Ints) -> Figure | None:
@@ -90,7 +89,6 @@ def report_card(
     chance = float(np.bincount(met.answer, minlength=3) @ met.people.sum(axis=1)) / compared**2 if compared else None
     sided = (met.answer != TIE) * (1 - met.people[TIE])
     twice, shown = ~np.isnan(met.among_people), own & ~np.isnan(first_shares)
-    first = mean_figure(first_shares[shown], votes.conversation[shown])
     longer = np.sign(np.nan_to_num(votes.length_a - votes.length_b))[met.row]
     is_own_a, is_own_b = (np.isin(model[met.row], own_models) for model in (votes.model_a, votes.model_b))
     alone = np.where(own | (omitted != OMISSION_CODES["judge"]), omitted, 0).astype(np.int8)
@@ -106,12 +104,32 @@ def report_card(
         "kappa": _share(agreement["value"] - chance, 1 - chance) if agreement and chance is not None else None,
         "agreement_without_ties": _share((met.answer != TIE) @ met.agreement(), sided.sum()),
         "human_agreement": _share(met.among_people[twice].sum(), twice.sum()),
-        "first_share": first and first["value"],
-        "bias": {"first": first, "longer": met.leaning(longer), "own_model": met.leaning(1.0 * is_own_a - is_own_b)},
+        "first_share": _share(first_shares[shown].sum(), shown.sum()),
+        "bias": {
+            "first": _side_bias(votes, own, first_shares, met),
+            "longer": met.leaning(longer),
+            "own_model": met.leaning(1.0 * is_own_a - is_own_b),
+        },
         "gain": use["gain"],
         "usable": bool(agreement and compared >= LEAST_LABELS and agreement["low"] > chance),
     }
     return card, met
+
+
+def _side_bias(votes: Votes, own: Bools, first_shares: Floats, met: Meetings) -> Figure | None:
+    """Return the share that the judge gives the first response above its due.
+
+    That is a half where it saw both orders. In one order the first may be the better, so it is what people give it.
+    """
+    left = np.sign(group_totals(votes.comparison, votes.left_signs() * own))
+    both = own & (left == 0) & ~np.isnan(first_shares)
+    if both.sum() <= np.count_nonzero(left[met.row]):
+        return met.leaning(left[met.row])
+    return _rescaled(mean_figure(first_shares[both], votes.conversation[both]), 1, -0.5)
+
+
+def _rescaled(figure: Figure | None, scale: float, offset: float) -> Figure | None:
+    return figure and figure | {name: _rounded(scale * figure[name] + offset) for name in ("value", "low", "high")}
 
 
 def clearest_disagreements(met: Meetings, most: int) -> Ints:

@@ -14,7 +14,8 @@ import openai
 from tiebreak import chat, http
 from tiebreak.encryption import decrypt
 from tiebreak.endpoints.models import Endpoint, Outcome
-from tiebreak.endpoints.replies import Advice, Reply, failure, read_reply
+from tiebreak.endpoints.replies import Advice, Reply, decode, failure, read_reply
+from tiebreak.projects.text_places import Needle
 
 CONNECT_SECONDS = 10.0
 MAX_ANSWER_BYTES = 16 * 2**20
@@ -70,6 +71,7 @@ class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.key = decrypt(endpoint.encrypted_key) if endpoint.has_key else ""
+        self.secret = Needle(self.key or HIDDEN_KEY, HIDDEN_KEY)
         transport = _Transport(http.check_url(endpoint.url, private=endpoint.may_be_private), self.key)
         # The transport adds the key, so that nothing of the SDK's can log it.
         self.sdk = openai.AsyncOpenAI(
@@ -99,15 +101,19 @@ class Client:
             return failure(
                 http.describe_failure(error), Advice.RECONNECT if unsent else Advice.RETRY, billable=not unsent
             )
-        content = answer.content
-        if len(self.key) >= SHORTEST_SECRET or (self.key and b'"choices"' not in content):
-            content = content.replace(self.key.encode(), HIDDEN_KEY.encode())
-        reply = read_reply(answer.status_code, answer.headers, content, body.keys() - {"model", "messages", "tools"})
+        sent = body.keys() - {"model", "messages", "tools"}
+        reply = read_reply(answer.status_code, answer.headers, self._without_key(decode(answer.content)), sent)
         reply.error = STARRED_KEY.sub(HIDDEN_KEY, reply.error)
         # A smaller count may only mean that the server leaves cached tokens out of it.
         if reply.message and reply.usage and reply.usage.prompt >= SMALLEST_CONTEXT and lost_prompt(request, reply):
             return replace(reply, outcome=Outcome.TRUNCATED, message=None)
         return reply
+
+    def _without_key(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Hide the key, which a server may quote in any spelling that JSON allows."""
+        if not self.key or (len(self.key) < SHORTEST_SECRET and body.get("choices")):
+            return body
+        return dict(self.secret.replace(body))
 
     async def close(self) -> None:
         await self.sdk.close()

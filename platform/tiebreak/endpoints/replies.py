@@ -68,14 +68,18 @@ def failure(error: str, advice: Advice = Advice.GIVE_UP, *, billable: bool = Fal
     return Reply(Outcome.FAILED, error=shorten(error, ERROR_LENGTH), advice=advice, billable=billable)
 
 
-def read_reply(status: int, headers: Mapping[str, str], content: bytes, sent: Collection[str]) -> Reply:
-    """Read the answer to a request with the optional parameters `sent`. A status of 200 proves nothing."""
+def decode(content: bytes) -> dict[str, Any]:
+    """Return an answer's JSON object, or an empty one if it has none."""
     try:
         body = storable_values(orjson.loads(content))
     except (orjson.JSONDecodeError, RecursionError):
-        body = None
+        return {}
     # Gemini puts its error in a list.
-    body = _object(body[0] if isinstance(body, list) and body else body)
+    return _object(body[0] if isinstance(body, list) and body else body)
+
+
+def read_reply(status: int, headers: Mapping[str, str], body: dict[str, Any], sent: Collection[str]) -> Reply:
+    """Read the answer to a request with the optional parameters `sent`. A status of 200 proves nothing."""
     if not 200 <= status < 300:
         return _refusal(status, headers, body.get("error") or body, sent)
     choices, usage = body.get("choices"), _usage(_object(body.get("usage")))

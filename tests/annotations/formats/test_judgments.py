@@ -20,12 +20,10 @@ def export(command, tmp_path):
     return rows
 
 
-def test_a_judge_fills_no_places_unless_switched_on(load, command):
+def test_a_judge_fills_no_places(load):
     load([row(winner="a"), row(winner="b", annotator="judge-2")], "--annotator-kind", "model", "--annotator", "judge")
     assert set(Annotator.objects.values_list("name", "kind")) == {("judge", "model"), ("judge-2", "model")}
     assert Comparison.objects.get().votes == 0
-    command("project", "study", "--set", "count_model_votes=true")
-    assert Comparison.objects.get().votes == 2
 
 
 def test_a_name_is_a_person_or_a_model(project, load):

@@ -242,3 +242,27 @@ def test_the_page_starts_only_what_it_has_estimated(study, signed_in, project):
     assert "Calls to make: 30" in web.post(url, asked | {"samples": 5, "start": start}).text
     assert not project.jobs.filter(kind="generate").exists()
     assert "Waiting for a worker" in web.post(url, asked | {"start": start}, follow=True).text
+
+
+def test_undoing_a_retraction_forgets_nothing_and_mixes_nothing(study, generate, endpoint, command, stand_in):
+    batch = generate("new", "--samples", "2")["batch"]
+    command("retract", "study", batch)
+    command("retract", "study", batch, "--undo")
+    assert generate("new", "--samples", "2", "--dry-run")["estimate"]["calls"] == 0
+    endpoint("new", "--model", "newer")
+    with pytest.raises(CommandError, match=f"or retract import {batch}"):
+        generate("new")
+    command("retract", "study", batch)
+    generate("new")
+    with pytest.raises(CommandError, match="Nothing was restored"):
+        command("retract", "study", batch, "--undo")
+    assert {text.split()[0] for text in Response.objects.values_list("text", flat=True)} == {"newer"}
+
+
+def test_the_refusal_names_the_judges_run_that_still_holds_the_responses(study, generate, endpoint, command):
+    batch = generate("new", "old")["batch"]
+    judged = command("judge", "study", "--endpoint", "third")["batch"]
+    command("retract", "study", batch)
+    endpoint("new", "--model", "newer")
+    with pytest.raises(CommandError, match=f"or retract import {judged}"):
+        generate("new")

@@ -165,6 +165,7 @@ def test_annotators_never_see_a_verdict(load, judge, signed_in, api):
 def test_a_run_can_be_retracted_and_run_again(load, judge, command):
     load([good_and_bad(0)])
     batch = judge()["batch"]
+    command("rename", "study", "wise", "owl", "--annotator")
     command("retract", "study", batch)
     assert (Judgment.objects.count(), judge()["judged"]) == (0, 1)
     command("retract", "study", batch, "--undo")

@@ -160,7 +160,7 @@ def test_a_judge_that_always_takes_the_first_is_shown_up(load, endpoint, stand_i
         1,
         False,
     ]
-    assert (card["own_models"], "leans to a side" in str(card["summary"])) == (["new"], True)
+    assert (card["own_models"], "comes first 50 points more" in str(card["summary"])) == (["new"], True)
 
 
 def test_a_judge_without_people_has_an_empty_card(load, command):
@@ -177,3 +177,9 @@ def test_a_large_project_works_the_cards_out_in_a_job(load, api, monkeypatch):
     viewer, url = api("viewer"), "/api/v1/projects/study/judges/"
     run(viewer.get(url).json()["id"])
     assert viewer.get(url).json()["judges"][0]["compared"] == 120
+
+
+def test_a_judge_that_saw_one_order_leans_to_a_side_only_if_it_does_so_more_than_people(load, command):
+    load([*duels(wins=80, losses=20, swap=False), *duels(wins=80, losses=20, swap=False, **JUDGE)])
+    (card,) = command("judges", "study")["judges"]
+    assert (card["first_share"], card["bias"]["first"]["value"], len(card["summary"])) == (0.8, 0, 1)

@@ -89,7 +89,11 @@ def test_nothing_is_settled_unasked_without_proof_or_once_it_is_off(load, config
     for agreement, settles in ((0, False), (0.99, False), (0.85, True), (0, False)):
         configure(settle_agreement=agreement)
         assert PreferencePair.objects.filter(model_labelled=True).exists() == settles
-        assert Comparison.objects.filter(wanted=0).exists() == Comparison.objects.exclude(triage="").exists() == settles
+        assert (
+            Comparison.objects.filter(wanted=0).exists()
+            == Comparison.objects.filter(triage="settled").exists()
+            == settles
+        )
     with pytest.raises(CommandError, match="Guessing agrees"):
         configure(settle_agreement=0.4)
 
@@ -118,7 +122,7 @@ def test_a_persons_vote_takes_the_place_of_a_settled_label(settling, load, confi
     load([duel(number_of(pair.chosen.text), 0)])
     configure()
     pair.refresh_from_db()
-    assert (pair.model_labelled, pair.chosen.model, pair.comparison.triage) == (False, "old", "")
+    assert (pair.model_labelled, pair.chosen.model, pair.comparison.triage) == (False, "old", "released")
 
 
 def test_escalated_votes_give_labels_but_do_not_tilt_a_verdict(project, settling, configure, command, export, tmp_path):
@@ -133,8 +137,8 @@ def test_escalated_votes_give_labels_but_do_not_tilt_a_verdict(project, settling
     for format in ("judgments", "arena", "pairs"):
         export("--format", format)
         results += [
-            learning.rank(str(tmp_path / "out.jsonl")),
-            command("compare", "--file", tmp_path / "out.jsonl", "new", "old"),
+            learning.rank(str(tmp_path / "out.jsonl"), min_seconds=0),
+            command("compare", "--file", tmp_path / "out.jsonl", "new", "old", "--min-seconds", "0"),
         ]
     for result in results:
         left_out = {one["reason"]: one["votes"] for one in result["left_out"]}
@@ -156,3 +160,37 @@ def test_a_curators_request_overrules_the_judges_and_makes_the_votes_a_fair_samp
     assert max(counted) < unvoted.key
     assert not Judgment.objects.filter(reached_by="escalation", comparison__key__lt=max(counted)).exists()
     assert Judgment.objects.filter(reached_by="escalation").exists()
+
+
+def test_retracting_the_easy_comparisons_makes_no_fair_sample_of_the_hard_ones(project, load, configure, command):
+    judges = load(judge_votes(range(SIZE)))["batch"]
+    load(peoples_votes(range(LABELLED)))
+    configure(settle_agreement=0.85)
+    vote_truly(new_annotator(project), SIZE)
+    configure()
+    before = command("compare", "study", "new", "old")
+    command("retract", "study", judges)
+    configure()
+    after = command("compare", "study", "new", "old")
+    assert Judgment.objects.filter(reached_by="escalation").count() > 30
+    assert (after["votes"], after["win_rate"]) == (before["votes"], pytest.approx(before["win_rate"], abs=0.01))
+
+
+@pytest.mark.parametrize("ending", ["off", "retracted", "a larger share"])
+def test_once_settling_ends_the_votes_that_count_are_still_a_fair_sample(project, load, configure, command, ending):
+    load([duel(n) for n in range(SIZE)])
+    judges = load(judge_votes(range(SIZE)))["batch"]
+    load(peoples_votes(range(LABELLED)))
+    configure(settle_agreement=0.85)
+    vote_truly(voter := new_annotator(project), SIZE)
+    if ending == "retracted":
+        command("retract", "study", judges)
+    configure(**{"off": {"settle_agreement": 0}, "a larger share": {"random_share": 0.8}}.get(ending, {}))
+    vote_truly(voter, 60)
+    configure()
+    collected = Judgment.objects.filter(batch=None).exclude(reached_by="escalation")
+    asked = Comparison.objects.select_related("prompt")
+    keys = sorted(collected.values_list("comparison__key", flat=True))
+    unimported = [one.key for one in asked.order_by("key") if number_of(one.prompt.text) >= LABELLED]
+    assert len(keys) > 80
+    assert keys == unimported[: len(keys)]

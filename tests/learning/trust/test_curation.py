@@ -164,7 +164,7 @@ def test_the_overview_calls_a_judges_votes_model_labelled(load, command, signed_
     Annotator.objects.filter(name="judge").update(kind="model")
     command("fit", "study")
     page = signed_in("curator").get("/admin/p/study/").text
-    assert "Model-labelled votes, left out of results" in page
+    assert "Judge models, whose votes never count as people's" in page
     assert "Agrees with people on 75% of 4 votes" in page
 
 

@@ -9,6 +9,8 @@ from annotations.models import Annotator, Comparison, Gold
 from learning.feedback import rules
 from routing.router.models import Batch
 from tiebreak import http
+from tiebreak.endpoints.configuration import save_endpoint
+from tiebreak.endpoints.models import Endpoint
 from tiebreak.projects.models import Project
 from tiebreak.webhooks.subscriptions import add_webhook
 
@@ -54,7 +56,11 @@ def test_each_example_on_the_docs_page_is_accepted_in_the_demo_project(api, monk
     }
     curator.post(f"{DEMO}feedback/", examples["/api/v1/projects/{slug}/feedback/", "post"])
     annotator = Annotator.objects.get(project=demo, name="simulated-01")
+    settings = examples["/api/v1/projects/{slug}/endpoints/", "post"]
+    endpoint = save_endpoint(Endpoint(project=demo), {**settings, "price_in": 1, "price_out": 2}, actor="test")
+    settings["name"] = "another"
     ids = {
+        "endpoints": endpoint.pk,
         "members": demo.members.get(name="demo-service").pk,
         "imports": demo.imports.earliest("pk").pk,
         "webhooks": add_webhook(demo, "https://hooks.invalid/", actor="test").pk,

@@ -1,5 +1,6 @@
 """Exit codes, and that no command lets one option replace another or passes over a name that it does not know."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -43,7 +44,7 @@ def test_wrong_usage_exits_2(monkeypatch, line):
 def test_an_option_with_one_value_is_taken_only_once(name):
     parser = load_command_class(get_commands()[name], name).create_parser("tiebreak", name)
     for action in parser._actions:
-        if action.option_strings and action.nargs != 0 and "Append" not in type(action).__name__:
+        if action.option_strings and action.nargs != 0 and not isinstance(action, argparse._AppendAction):
             value = next(iter(action.choices)) if action.choices else 0
             once = [action.option_strings[0], *[str(value)] * (action.nargs or 1)]
             with pytest.raises(CommandError, match="more than once"):

@@ -67,12 +67,12 @@ def test_the_deadline_is_for_the_whole_call_and_a_call_that_missed_it_is_not_pai
     ],
 )
 def test_the_wait_that_a_server_asks_for(headers, seconds):
-    assert read_reply(429, headers, b"{}", ()).wait == (seconds if seconds is None else pytest.approx(seconds))
+    assert read_reply(429, headers, {}, ()).wait == (seconds if seconds is None else pytest.approx(seconds))
 
 
 def test_a_wait_may_be_a_date():
     headers = {"retry-after": formatdate(time.time() + 200, usegmt=True)}
-    assert read_reply(429, headers, b"", ()).wait == pytest.approx(200, abs=30)
+    assert read_reply(429, headers, {}, ()).wait == pytest.approx(200, abs=30)
 
 
 def test_a_rate_limit_pauses_the_whole_endpoint(generate, stand_in):

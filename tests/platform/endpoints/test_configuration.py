@@ -153,3 +153,10 @@ def test_a_placeholder_key_is_hidden_in_errors_but_stays_in_answers(endpoint, st
     assert endpoint("new", "--key-env", "THE_KEY", "--test")["test"]["message"].endswith("Ask me anything.")
     with pytest.raises(CommandError, match=r"Bad key \[key\]"):
         endpoint("new", "--test")
+
+
+def test_a_key_is_hidden_however_json_spells_it(endpoint, stand_in, monkeypatch):
+    monkeypatch.setenv("THE_KEY", "abcdefgh/ijklmnop+qrstu")
+    stand_in.answers.append(Answer(rb'{"error": "Bad abcdefgh\/ijklmnop\u002bqrstu."}', 401))
+    with pytest.raises(CommandError, match=r"Bad \[key\]\.$"):
+        endpoint("new", "--key-env", "THE_KEY", "--test")
