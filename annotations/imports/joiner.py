@@ -41,7 +41,8 @@ class PoolJoiner:
 
     def totals(self) -> tuple[dict[str, int], list[str]]:
         said = ", ".join(f"{name} {count:,}" for name, count in self.counts.items())
-        return dict(self.counts), [f"Rows of one response were joined by prompt. New: {said}."]
+        notes = [f"Rows of one response were joined by prompt. New: {said}."] if any(self.counts.values()) else []
+        return dict(self.counts), notes
 
     def finish(self, batch: Import | None, progress: Progress) -> int:
         """Store the responses, their comparisons and the votes from their scores. Returns how many rows were new."""

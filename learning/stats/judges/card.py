@@ -137,7 +137,10 @@ def clearest_disagreements(met: Meetings, most: int) -> Ints:
     against = np.where(met.answer == TIE, 0, met.people[2 - met.answer, np.arange(len(met.row))])
     # One more voter who sided with the judge, so that three against it come before one.
     order = np.argsort(-against * met.weight / (met.weight + 1), kind="stable")
-    return np.asarray(order[against[order] > 0.5][:most])
+    order = order[against[order] > 0.5]
+    # One from each conversation comes first, so that a single odd prompt cannot fill the list.
+    first = np.isin(np.arange(len(order)), np.unique(met.conversation[order], return_index=True)[1])
+    return np.concatenate([order[first], order[~first]])[:most]
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -49,8 +49,7 @@ def _edit(request: HttpRequest, endpoint: Endpoint, **context: Any) -> HttpRespo
         acting: dict[str, Any] = {"actor": request.user.get_username(), "by_operator": request.user.is_superuser}
         return redirect("admin:endpoints_endpoint_change", configuration.save_endpoint(endpoint, given, **acting).pk)
 
-    stored = configuration.describe(endpoint) | {"parameters": endpoint.parameters or None}
-    form = EndpointPageForm(request, initial=stored)
+    form = EndpointPageForm(request, initial=configuration.describe(endpoint))
     form.fields["name"].disabled = endpoint.pk is not None
     return form_page(request, form, save, **context)
 
@@ -86,11 +85,10 @@ class EndpointAdmin(ReadOnlyProjectAdmin):
             "Model": row.model,
             "Key": self.key(row),
             "USD per million tokens": self.prices(row),
-            "Sampling": ", ".join(f"{name} {value}" for name, value in row.parameters.items()),
             "Output limit": row.max_tokens and f"{row.max_tokens:,}, as {row.limit_name}",
             "Calls at once": row.concurrency,
         }
-        return {"facts": facts}
+        return {"facts": facts, "sampling": json.dumps(row.parameters, ensure_ascii=False)}
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(sensitive_post_parameters("key")(self.edit_view))

@@ -1,5 +1,7 @@
 """Prediction-powered inference, the report card and settling, against hand-computed values and seeded simulations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
@@ -154,6 +156,11 @@ def test_people_are_compared_with_each_other_and_not_with_themselves():
     assert card["human_agreement"] == pytest.approx((0 + 1 / 3) / 2, abs=1e-6)
     assert (card["agreement"], card["usable"]) == (pytest.approx(1 / 3, abs=1e-6), False)
     assert clearest_disagreements(met, 5).tolist() == [0, 1]
+
+
+def test_one_prompt_does_not_fill_the_list_of_disagreements():
+    _, met = card_of(*study(np.ones(4), -np.ones(4), np.ones(4)))
+    assert clearest_disagreements(replace(met, conversation=np.array([0, 0, 0, 1])), 3).tolist() == [0, 3, 1]
 
 
 def test_a_leaning_is_measured_against_peoples():
