@@ -1,10 +1,13 @@
 """The project settings that govern collecting."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
+from annotations.criteria import EXAMPLE, Criterion, clean_list
 from tiebreak.errors import BadInput
-from tiebreak.projects.options import Options, option, register
+from tiebreak.projects.options import Options, list_option, option, register
 
 ASK = ("optional", "required", "off")
 
@@ -27,6 +30,29 @@ class CollectingOptions(Options):
     def ceiling(self) -> int:
         """Return the most votes that one comparison may want."""
         return max(self.overlap, self.max_overlap)
+
+
+@register
+@dataclass(frozen=True)
+class TaskOptions(Options):
+    title = "The task"
+
+    task: str = option("pair", "pair compares two responses; rank orders several.", choices=("pair", "rank"))
+    rank_size: int = option(4, "The most responses in one ranking.", low=3, high=8)
+    criteria: Sequence[dict[str, Any]] = list_option(f"Questions beside the overall one, as {EXAMPLE}.", clean_list)
+    rewrites: bool = option(False, "Let annotators edit the better response, for a curator to accept.")
+
+    def check(self) -> None:
+        if self.task == "rank" and self.criteria:
+            raise BadInput("A ranking answers one question. Criteria need task=pair.", field="criteria")
+
+    @property
+    def asked(self) -> list[Criterion]:
+        return [Criterion(one["name"], one["question"], one.get("veto", False)) for one in self.criteria]
+
+    @property
+    def vetoes(self) -> list[str]:
+        return [one.name for one in self.asked if one.veto]
 
 
 @register

@@ -24,7 +24,11 @@ RESPONSES = Place(
 )
 METADATA = ["metadata"]
 VOTES = Place(
-    Judgment, "votes", remarks=["reason", "metadata", "external_id", "category"], as_json=METADATA, theirs=METADATA
+    Judgment,
+    "votes",
+    remarks=["reason", "metadata", "external_id", "category", "rewrite"],
+    as_json=METADATA,
+    theirs=METADATA,
 )
 COMPARISONS = Place(Comparison, "comparisons", remarks=["metadata", "external_id"], as_json=METADATA, theirs=METADATA)
 # Apart from the texts, since erasing one prompt spares the other prompts' and the responses' texts, but no metadata.

@@ -19,6 +19,7 @@ STRENGTH_WORDS = {1: "slightly better", 2: "better", 3: "much better"}
 # The form's "High". A vote's weight is multiplied by min(confidence / FULL_CONFIDENCE, 1), or by 1 if it gives none.
 FULL_CONFIDENCE = 0.9
 MAX_REASON_LENGTH = 5000
+MAX_REWRITE_LENGTH = 100_000
 
 
 class Purpose(StrEnum):
@@ -30,6 +31,8 @@ class Purpose(StrEnum):
     REPEAT = "repeat"
     # A curator's answer, which takes the place of the comparison's votes.
     RULING = "ruling"
+    # It answers criteria and not the overall question, as a judge's vote on one does. Its own preference is 0.
+    CRITERIA = "criteria"
 
 
 class Quality(StrEnum):
@@ -51,6 +54,14 @@ class Reach(StrEnum):
     SELECTION = "selection"
     # Judges' verdicts decided whether people were asked. Such votes are no fair sample, so they rank no models.
     ESCALATION = "escalation"
+
+
+class Review(StrEnum):
+    """What a curator has made of a rewrite."""
+
+    PENDING = "pending"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
 
 
 REACHES = tuple(reach.value for reach in Reach)

@@ -93,13 +93,14 @@ def _settings() -> Iterator[str]:
 
 def _setting(field: dataclasses.Field[Any]) -> list[str]:
     default = str(field.default).lower() if isinstance(field.default, bool) else str(field.default)
+    default = "[]" if field.default == () else default
     return [f"`{field.name}`", default and f"`{default}`", _values(field), _escape(field.metadata["help"])]
 
 
 def _values(field: dataclasses.Field[Any]) -> str:
     if field.metadata["choices"]:
         return ", ".join(f"`{choice}`" for choice in field.metadata["choices"])
-    if isinstance(field.default, bool | str):
+    if isinstance(field.default, bool | str | tuple):
         return ""
     return ("≥ {low:,}" if field.metadata["high"] >= UNBOUNDED else "{low:,}–{high:,}").format(**field.metadata)
 

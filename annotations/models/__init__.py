@@ -1,6 +1,6 @@
 from annotations.models.annotators import Alias, Annotator, AnnotatorProfile
 from annotations.models.comparisons import Comparison, Focus, Gold, PreferencePair, Prompt, Response, Spending
-from annotations.models.votes import Answer, Assignment, Judgment
+from annotations.models.votes import Answer, Assignment, Judgment, Question
 
 __all__ = [
     "Alias",
@@ -14,6 +14,7 @@ __all__ = [
     "Judgment",
     "PreferencePair",
     "Prompt",
+    "Question",
     "Response",
     "Spending",
 ]

@@ -9,10 +9,12 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from annotations.criteria import NAME_LENGTH
 from annotations.models.annotators import Annotator
 from annotations.models.comparisons import IN_DRAW_ORDER, LABEL_LENGTH, Comparison, Response
-from annotations.votes import Purpose, Quality, Reach, choices, winner_name
+from annotations.votes import Purpose, Quality, Reach, Review, choices, winner_name
 from tiebreak.files.models import Imported, VisibleManager
+from tiebreak.projects.models import Project
 
 
 class Assignment(models.Model):
@@ -133,8 +135,16 @@ class Judgment(Imported):
     created = models.DateTimeField(default=timezone.now)
     category = models.CharField(max_length=LABEL_LENGTH, blank=True)
     external_id = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    # Shared by the votes that one ranking implies, which together are one witness.
+    ranking = models.CharField(max_length=32, blank=True, editable=False)
+    # The response, "a" or "b", that `rewrite` improves on.
+    rewritten = models.CharField(max_length=1, choices=[("a", "A"), ("b", "B")], blank=True, editable=False)
+    review = models.CharField(max_length=8, choices=choices(Review), blank=True, editable=False)
+    # JSON from `criteria.encode`. In the row, it is revised, retracted and merged with the vote that it belongs to.
+    criteria = models.TextField(blank=True, editable=False)
     reason = models.TextField(blank=True)
     metadata = models.TextField(blank=True)
+    rewrite = models.TextField(blank=True, editable=False)
 
     objects: ClassVar[JudgmentManager] = JudgmentManager()
     plural = "votes"
@@ -156,6 +166,9 @@ class Judgment(Imported):
             # Partial, so that asking for the imported votes, which have no answer, never walks it.
             models.Index(fields=["answer"], condition=Q(answer__isnull=False), name="judgment_by_answer"),
             models.Index(fields=["project"], condition=Q(purpose=Purpose.RULING.value), name="rulings"),
+            models.Index(fields=["project"], condition=~Q(criteria=""), name="judgment_with_criteria"),
+            models.Index(fields=["project", "ranking"], condition=~Q(ranking=""), name="judgment_by_ranking"),
+            models.Index(fields=["project", "review"], condition=~Q(review=""), name="rewrites"),
         ]
 
     def __str__(self) -> str:
@@ -176,6 +189,20 @@ class Judgment(Imported):
     def shown_preference(self) -> int:
         """Return the preference as the voter saw it: positive favours the left."""
         return -self.preference if self.flipped else self.preference
+
+
+class Question(models.Model):
+    """The wording under which a criterion was last asked, which outlives its place in the settings."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=NAME_LENGTH)
+    text = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="question_once")]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 # The votes to which `winner_name` gives each name.

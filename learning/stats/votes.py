@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
 UNKNOWN = -1
-VOTE, GOLD, QUALIFICATION, REPEAT, RULING = range(len(PURPOSES))
+VOTE, GOLD, QUALIFICATION, REPEAT, RULING, CRITERIA = range(len(PURPOSES))
 RANDOM, SELECTION, ESCALATION = range(len(REACHES))
 # Why a vote is left out of a result, and what would bring it back. The first reason that holds is the one given.
 OMISSION_REASONS = {

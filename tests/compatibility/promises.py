@@ -123,7 +123,7 @@ def _command(place, parser, ignored):
 
 
 def _setting(field):
-    kind, limits = TYPES[type(field.default)], field.metadata
+    kind, limits = "array" if field.default == () else TYPES[type(field.default)], field.metadata
     bounds = {"minimum": limits["low"], "maximum": limits["high"]} if kind in ("integer", "number") else {}
     return (field.name,), {"type": [kind], "enum": list(limits["choices"]) or None, **bounds}
 

@@ -20,11 +20,13 @@ from tiebreak.projects.models import AuditEntry, Member, Project, Role
 from tiebreak.projects.vocabulary import Vocabulary, stored
 
 # A list of what may be seen, so that a new setting, such as a threshold for cheating, starts out hidden.
-FOR_EVERYONE = ("slug", "name", "guidelines", "scale", "confidence", "reason", "lease_seconds")
+FOR_EVERYONE = ("slug", "name", "guidelines", "scale", "confidence", "reason", "lease_seconds", "task", "rewrites")
 
 
 def _setting_field(setting: dataclasses.Field[Any]) -> serializers.Field[Any, Any, Any, Any]:
     facts = setting.metadata
+    if setting.default == ():
+        return serializers.ListField(child=serializers.DictField(), required=False, help_text=facts["help"])
     shared: dict[str, Any] = {"required": False, "help_text": f"{facts['help']} Default: {setting.default}."}
     if isinstance(setting.default, bool):
         return serializers.BooleanField(**shared)

@@ -4,7 +4,8 @@ One declaration gives the typed value, its validation, and its place in the admi
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 from django import forms
@@ -25,6 +26,11 @@ groups: list["type[Options]"] = []
 def option(default: T, help: str, *, low: float = 0, high: float = 10**9, choices: Sequence[str] = ()) -> T:
     """Declare a setting. Its type is that of `default`: bool, int, float or str."""
     return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+
+
+def list_option(help: str, clean: Callable[[list[Any]], list[Any]]) -> Sequence[Any]:
+    """Declare a setting that is a JSON list, and is empty by default. `clean` returns it as it is stored."""
+    return dataclasses.field(default=(), metadata={"help": help, "choices": (), "clean": clean})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +60,13 @@ def declared() -> dict[str, dataclasses.Field[Any]]:
 
 
 def current(project: Project) -> dict[str, Any]:
-    return {name: project.settings.get(name, field.default) for name, field in declared().items()}
+    defaults = {name: [] if field.default == () else field.default for name, field in declared().items()}
+    return {name: project.settings.get(name, default) for name, default in defaults.items()}
+
+
+class ListField(forms.JSONField):
+    def to_python(self, value: Any) -> Any:
+        return super().to_python(value) or []
 
 
 def form_field(field: dataclasses.Field[Any]) -> forms.Field:
@@ -62,6 +74,8 @@ def form_field(field: dataclasses.Field[Any]) -> forms.Field:
     shared: dict[str, Any] = {"help_text": facts["help"], "initial": field.default}
     if isinstance(field.default, bool):
         return forms.BooleanField(required=False, **shared)
+    if field.default == ():
+        return ListField(required=False, widget=forms.Textarea({"rows": 4}), **shared)
     if facts["choices"]:
         return forms.ChoiceField(choices=[(choice, choice) for choice in facts["choices"]], **shared)
     if isinstance(field.default, str):
@@ -83,6 +97,8 @@ def _clean_one(name: str, value: Any) -> Any:
     if name not in fields:
         raise BadInput(f"There is no setting {shorten(name)!r}. The settings are: {', '.join(sorted(fields))}.")
     field, text = fields[name], storable(str(value))
+    if field.default == ():
+        return field.metadata["clean"](_as_list(name, value))
     try:
         if value is None or isinstance(value, list | dict):
             raise ValidationError("Give a single value.")
@@ -95,3 +111,13 @@ def _clean_one(name: str, value: Any) -> Any:
         choices = field.metadata["choices"]
         cause = f"Choose one of {', '.join(choices)}." if choices else " ".join(error.messages)
         raise BadInput(f"{name}={shorten(value)}: {cause}", field=name) from None
+
+
+def _as_list(name: str, value: Any) -> list[Any]:
+    try:
+        listed = json.loads(value.strip() or "[]") if isinstance(value, str) else [] if value is None else value
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{name} is not valid JSON: {error}.", field=name) from None
+    if not isinstance(listed, list):
+        raise BadInput(f"{name}={shorten(value)}: Give a JSON list.", field=name)
+    return listed

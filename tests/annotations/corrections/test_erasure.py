@@ -213,14 +213,20 @@ def test_a_text_is_found_however_it_is_stored(text, stored, expected):
 NOT_USERS_TEXT = {
     *("key", "kind", "actor", "digest", "digests", "prefix", "table", "revision", "sorted_by", "prompt_key", "shape"),
     *("decision_id", "outcome_key", "series", "fingerprint", "drawn", "queue", "worker", "queue_reason", "settings"),
-    *("encoder_revision", "announced", "url", "encrypted_key", "finish_reason", "winner"),
+    *("encoder_revision", "announced", "url", "encrypted_key", "finish_reason", "winner", "ranking", "criteria"),
     *("encoder", "decision", "policy", "event", "message_id", "slug", "action", "type", "probabilities", "predictions"),
     *("scores", "costs", "completion_code", "screened_out_code", "return_url", "id_parameter", "salt", "revises"),
 }
 NOT_SEARCHED = {
     *("admin", "auth", "axes", "contenttypes", "sessions", "backups", "ranking", "webhooks.Webhook"),
     *("files.StoredFile", "versions.Removal", "versions.Taint"),
-    *("projects.DeletedProject", "annotations.AnnotatorProfile", "feedback.Posterior", "feedback.Policy"),
+    *(
+        "projects.DeletedProject",
+        "annotations.AnnotatorProfile",
+        "feedback.Posterior",
+        "feedback.Policy",
+        "annotations.Question",
+    ),
     # These are searched apart from the list of places.
     *("files.RetractedRow", "annotations.Annotator", "annotations.Alias"),
 }
