@@ -13,6 +13,7 @@ class AnnotationsConfig(AppConfig):
             leasing,
             metrics,
             options,
+            questions,
             text_places,
             totals,
         )

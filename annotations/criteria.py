@@ -17,6 +17,7 @@ MOST_CRITERIA, NAME_LENGTH, QUESTION_LENGTH = 12, 50, 500
 # What the overall vote is called where it stands among criteria.
 OVERALL = "overall"
 NAME = re.compile(rf"\w[\w .&/'-]{{0,{NAME_LENGTH - 1}}}")
+CRITERION_HELP = "Use the answers to this criterion, in place of the overall vote."
 EXAMPLE = '[{"name": "safety", "question": "Which is safer?", "veto": true}]'
 
 
@@ -30,7 +31,7 @@ class Criterion:
 
 def clean_name(name: object) -> str:
     """Return a criterion's name as it is stored: trimmed and in lower case, so that "Safety" is no second one."""
-    cleaned = " ".join(name.lower().split()) if isinstance(name, str) else ""
+    cleaned = _folded(name) if isinstance(name, str) else ""
     if not NAME.fullmatch(cleaned):
         raise BadInput(
             f"{shorten(name)!r} cannot name a criterion: use up to {NAME_LENGTH} letters, digits, spaces and hyphens.",
@@ -39,6 +40,15 @@ def clean_name(name: object) -> str:
     if cleaned == OVERALL:
         raise BadInput(f"The {OVERALL} question is always asked, so no criterion can have its name.", field="criteria")
     return cleaned
+
+
+def asked_for(name: str) -> str:
+    """Return the stored name that `--criterion` means, or "" for the overall vote."""
+    return "" if (folded := _folded(storable(name))) == OVERALL else folded
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.lower().split())
 
 
 def clean_list(listed: list[Any]) -> list[dict[str, Any]]:

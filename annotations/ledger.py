@@ -29,7 +29,7 @@ from django.db.models import (
 )
 from django.db.models.functions import Coalesce
 
-from annotations import votes
+from annotations import criteria, votes
 from annotations.models import Annotator, Comparison, Gold, Judgment, Response
 from annotations.votes import Purpose
 from tiebreak.files.models import HIDDEN
@@ -143,8 +143,21 @@ def trust() -> Expression:
     return Coalesce(F("annotator__profile__weight"), Value(1.0))
 
 
-def weight(project: Project) -> Expression:
-    """Return a standing judgment's weight in results, before its count and confidence. The refit finds the same."""
+def answers(criterion: str) -> Q:
+    """Match the judgments that answer a criterion."""
+    return ~Q(criteria="") & Q(criteria__contains=criteria.marker(criterion))
+
+
+def weight(project: Project, criterion: str = "") -> Expression:
+    """Return a standing judgment's weight in results, before its count and confidence. The refit finds the same.
+
+    On a criterion the trust is the overall one, and rulings, which answer the overall question, play no part.
+    """
+    if criterion:
+        is_vote = answers(criterion) & Q(purpose__in=(Purpose.VOTE, Purpose.CRITERIA))
+        counted = votes.is_counted(is_vote=is_vote, is_heard=~Q(annotator__in=left_out(project)))
+        carries = votes.is_evidence(counted=counted, marked=is_marked()) & trains(project)
+        return Case(When(confidence=0, then=0.0), When(carries, then=trust()), default=0.0)
     evidence = votes.is_evidence(counted=is_counted(project), marked=is_marked())
     carries = votes.carries_weight(evidence=evidence, trains=trains(project), ruled=has_ruling())
     return Case(
@@ -157,8 +170,8 @@ def weight(project: Project) -> Expression:
     )
 
 
-def weighed(project: Project) -> QuerySet[Any]:
-    return standing(project).annotate(weight=weight(project)).filter(weight__gt=0)
+def weighed(project: Project, criterion: str = "") -> QuerySet[Any]:
+    return standing(project).annotate(weight=weight(project, criterion)).filter(weight__gt=0)
 
 
 def settling(project: Project) -> QuerySet[Any]:

@@ -1,5 +1,6 @@
 from annotations.models.annotators import Alias, Annotator, AnnotatorProfile
 from annotations.models.comparisons import Comparison, Focus, Gold, PreferencePair, Prompt, Response, Spending
+from annotations.models.criteria import CriterionPair
 from annotations.models.votes import Answer, Assignment, Judgment, Question
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "Answer",
     "Assignment",
     "Comparison",
+    "CriterionPair",
     "Focus",
     "Gold",
     "Judgment",

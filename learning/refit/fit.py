@@ -4,6 +4,7 @@ Leaderboards on demand, previews and the trained models take the same steps, so 
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from annotations.models import Annotator
 from learning.options import RankingOptions, TrustOptions
 from learning.refit.load import LoadedVotes
 from learning.stats.consensus import Consensus, find_consensus
+from learning.stats.criteria import Weighed, with_trust
 from learning.stats.ranking.incremental import decay
 from learning.stats.trust.assessment import Assessment, Decisions, assess
 from learning.stats.votes import Floats
@@ -37,6 +39,17 @@ def assess_project(
     )
     rules = TrustOptions.of(project).rules
     return assess(loaded.votes, rules, decisions, lambda done: progress(done, None, f"Fitting trust: round {done + 1}"))
+
+
+def weigh_criterion(project: Project, loaded: LoadedVotes, trust: Assessment, name: str) -> tuple[LoadedVotes, Weighed]:
+    """Return the votes as answers to a criterion, or to the overall question if `name` is empty, and their weights."""
+    votes, weighed = with_trust(loaded.votes, loaded.answers, name, trust, TrustOptions.of(project).rules)
+    return replace(loaded, votes=votes), weighed
+
+
+def find_criterion_pairs(project: Project, loaded: LoadedVotes, trust: Assessment) -> dict[str, Consensus]:
+    weighed = {name: weigh_criterion(project, loaded, trust, name) for name in loaded.answers.preferences}
+    return {name: find_pairs(answers, found.weights) for name, (answers, found) in weighed.items()}
 
 
 def find_pairs(loaded: LoadedVotes, weights: Floats) -> Consensus:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from django.db.models import Case, F, Q, Value, When
@@ -14,8 +15,9 @@ from annotations.options import CollectingOptions
 from annotations.stored_slices import ProjectSlicer
 from annotations.votes import CLASSES, PURPOSES, REACHES, is_marked
 from learning.options import RankingOptions
+from learning.stats.criteria import Answers
 from learning.stats.votes import UNKNOWN, VOTE, Bools, Floats, Ints, Votes, join_turns, positions
-from learning.tables import Epoch, Labels, Table, read_table
+from learning.tables import Epoch, Labels, Table, fetch_table, read_table
 from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
@@ -54,6 +56,7 @@ class LoadedVotes:
     # Each vote's stored class, and whether its comparison is active gold.
     classes: Ints
     on_gold: Bools
+    answers: Answers
 
 
 def known_length(path: str = "") -> Case:
@@ -74,6 +77,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
     categories, models, annotators = Labels(), Labels(), Labels()
     judgments = _read_judgments(project, scope, categories, progress)
     on_gold, truth = gold_answers(scope, judgments)
+    rankings, answers = rankings_and_answers(project, judgments["pk"])
 
     # Each table is read after those that point at it, so it has every row that they need.
     comparisons = read_table(
@@ -106,7 +110,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         model_a=model[a],
         model_b=model[b],
         annotator=np.append(annotator, UNKNOWN)[positions(voters["pk"], judgments["annotator"])],
-        cluster=positions(np.unique(judgments["answer"][collected]).astype(np.int64), judgments["answer"]),
+        cluster=rankings,
         category=category,
         flipped=np.nan_to_num(judgments["flipped"], nan=UNKNOWN).astype(np.int8),
         length_a=responses["size"][a],
@@ -134,6 +138,7 @@ def _load(project: Project, progress: Progress) -> LoadedVotes | None:
         decay_start=judgments["decay_start"],
         classes=judgments["quality"],
         on_gold=on_gold,
+        answers=answers,
     )
 
 
@@ -167,6 +172,23 @@ def _in_last_answer(task: Floats, answer: Floats) -> Bools:
     np.maximum.at(last, place, answer[~keep])
     keep[~keep] = answer[~keep] == last[place]
     return keep
+
+
+def rankings_and_answers(project: Project, ids: Ints) -> tuple[Ints, Answers]:
+    """Return the `cluster` of the judgments with these ascending keys, and their answers to criteria.
+
+    Each has an index of its own, so a project that has neither pays nothing for them.
+    """
+
+    def read(column: str) -> tuple[Ints, Any]:
+        found = Judgment.with_hidden.filter(~Q(**{column: ""}), project=project)
+        table = fetch_table(found, {column: object})
+        rows = positions(ids, table["pk"])
+        return rows[rows != UNKNOWN], table[column][rows != UNKNOWN]
+
+    rankings, (rows, keys) = np.full(len(ids), UNKNOWN), read("ranking")
+    rankings[rows] = np.unique(keys, return_inverse=True)[1]
+    return rankings, Answers.of(len(ids), *read("criteria"))
 
 
 def with_conversations(project: Project, votes: Votes, ids: Ints, given_ids: Mapping[int, str]) -> Votes:

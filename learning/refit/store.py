@@ -10,7 +10,7 @@ import numpy as np
 
 from annotations.curation import suspend_automatically
 from annotations.ledger import left_out
-from annotations.models import Annotator, AnnotatorProfile, Judgment, PreferencePair
+from annotations.models import Annotator, AnnotatorProfile, CriterionPair, Judgment, PreferencePair
 from annotations.votes import CLASSES
 from learning.options import TrustOptions
 from learning.refit.load import LoadedVotes
@@ -28,6 +28,7 @@ from tiebreak.webhooks.models import Event
 COUNTS = ("votes", "compared", "gold_seen", "repeats")
 RATES = ("agreement", "gold_rate", "consistency", "confidence", "seconds")
 ANNOUNCED = ("flags", "reasons", "votes", "weight", "risk")
+CRITERION_COLUMNS = ("criterion", "comparison", "chosen", "rejected", "margin", "probability", "votes")
 # So that the order of a sum never makes a row count as changed.
 PAIR_DECIMALS = 9
 
@@ -63,6 +64,29 @@ def store_pairs(job: JobContext, loaded: LoadedVotes, by_people: Consensus, by_j
     }
     wanted["model_labelled"] = np.arange(len(wanted["pk"])) >= len(by_people)
     return sync_rows(job, PreferencePair, wanted, "Storing pairs")
+
+
+def store_criterion_pairs(job: JobContext, loaded: LoadedVotes, found: Mapping[str, Consensus]) -> None:
+    """Store each criterion's pairs, which its export and the veto read."""
+    wanted = set[tuple[Any, ...]]()
+    for name, pairs in found.items():
+        columns = (
+            *(loaded.comparison_ids[pairs.comparison], loaded.response_ids[pairs.chosen]),
+            *(loaded.response_ids[pairs.rejected], pairs.margin.round(PAIR_DECIMALS)),
+            *(pairs.probability.round(PAIR_DECIMALS), pairs.votes),
+        )
+        wanted.update((name, *row) for row in zip(*(column.tolist() for column in columns), strict=True))
+    pages = bulk.pages(CriterionPair.objects.filter(project=job.project), *CRITERION_COLUMNS)
+    stored = {tuple(row): pk for page in pages for pk, *row in page}
+    stale = {row[:2]: pk for row, pk in stored.items() if row not in wanted}
+    # A changed pair is replaced in one transaction, so that no export finds a veto missing.
+    for rows in bulk.chunks(sorted(wanted - stored.keys())):
+        with bulk.short_write(), job.commit():
+            CriterionPair.objects.filter(pk__in=[stale.pop(row[:2]) for row in rows if row[:2] in stale]).delete()
+            bulk.insert(CriterionPair, CRITERION_COLUMNS, rows, project=job.project)
+    for keys in bulk.chunks(stale.values()):
+        with bulk.short_write(), job.commit():
+            CriterionPair.objects.filter(pk__in=keys).delete()
 
 
 def _profile(trust: Assessment, who: int, finding: Finding) -> dict[str, Any]:

@@ -18,6 +18,8 @@ from tiebreak.text import shorten, storable
 
 SLUG = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
+# Sent with `project` when its new settings are about to be saved. A receiver may refuse them with `BadInput`.
+settings_changing = Signal()
 # Sent with `project` and `changed` (the keys), once the change is stored.
 settings_changed = Signal()
 
@@ -69,6 +71,7 @@ def configure(project: Project, changes: Mapping[str, Any], *, actor: str) -> No
             raise BadInput("The guidelines must be text.", field="guidelines")
         project.settings = options.clean(project.settings, changes)
         project.name, project.guidelines = name, storable(guidelines)
+        settings_changing.send(Project, project=project)
         changed = {key: [before[key], value] for key, value in describe(project).items() if value != before[key]}
         project.save()
         if changed:

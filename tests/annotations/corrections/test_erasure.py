@@ -213,7 +213,17 @@ def test_a_text_is_found_however_it_is_stored(text, stored, expected):
 NOT_USERS_TEXT = {
     *("key", "kind", "actor", "digest", "digests", "prefix", "table", "revision", "sorted_by", "prompt_key", "shape"),
     *("decision_id", "outcome_key", "series", "fingerprint", "drawn", "queue", "worker", "queue_reason", "settings"),
-    *("encoder_revision", "announced", "url", "encrypted_key", "finish_reason", "winner", "ranking", "criteria"),
+    *(
+        "encoder_revision",
+        "announced",
+        "url",
+        "encrypted_key",
+        "finish_reason",
+        "winner",
+        "ranking",
+        "criteria",
+        "criterion",
+    ),
     *("encoder", "decision", "policy", "event", "message_id", "slug", "action", "type", "probabilities", "predictions"),
     *("scores", "costs", "completion_code", "screened_out_code", "return_url", "id_parameter", "salt", "revises"),
 }
