@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from html import escape
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from django.utils.safestring import SafeString
 from rapidfuzz.distance import LCSseq
@@ -18,6 +18,9 @@ MAX_CHARACTERS = 200_000
 _WORD = re.compile(r"(\s*)([^\W\u3040-\u30ff\u3400-\u9fff]+|\S)")
 _LINE = re.compile(r"\S(?:.*\S)?")
 
+# Each word of a text, after the space that comes before it.
+Words = list[tuple[str, str]]
+
 
 @dataclass(frozen=True)
 class WordDiff:
@@ -30,20 +33,59 @@ class WordDiff:
 
 
 def word_diff(left: str, right: str) -> WordDiff:
-    if max(len(left), len(right)) <= MAX_CHARACTERS:
-        ours, theirs = _WORD.findall(left.rstrip()), _WORD.findall(right.rstrip())
-        if max(len(ours), len(theirs)) <= MAX_WORDS:
-            pairs = _common([word for _, word in ours], [word for _, word in theirs])
-            pairs = [*_without_chance_matches(pairs, len(ours), len(theirs)), (len(ours), len(theirs))]
-            # An empty last word holds the space that ends each text.
-            ours.append((left[len(left.rstrip()) :], ""))
-            theirs.append((right[len(right.rstrip()) :], ""))
-            return WordDiff(
-                SafeString(direct_lines(left, _marked(ours, theirs, dict(pairs)))),
-                SafeString(direct_lines(right, _marked(theirs, ours, {j: i for i, j in pairs}))),
-                compared=True,
-            )
-    return WordDiff(render_source(left), render_source(right), compared=False)
+    if (aligned := _align(left, right)) is None:
+        return WordDiff(render_source(left), render_source(right), compared=False)
+    ours, theirs, pairs = aligned
+    return WordDiff(
+        SafeString(direct_lines(left, _marked(ours, theirs, dict(pairs)))),
+        SafeString(direct_lines(right, _marked(theirs, ours, {j: i for i, j in pairs}))),
+        compared=True,
+    )
+
+
+def rewrite_changes(original: str, rewrite: str) -> SafeString:
+    """Return one escaped text with `<del>` around what a rewrite removes and `<ins>` around what it adds.
+
+    Line ends and the space around the whole text are no change. `rewriting.js` shows the same while it is typed.
+    """
+    original, rewrite = (re.sub("\r\n?", "\n", text).strip() for text in (original, rewrite))
+    if (aligned := _align(original, rewrite)) is None:
+        html = [_replacement(original, rewrite)]
+    else:
+        old, new, pairs = aligned
+        html = [
+            _replacement(_between(old, last_i, i), _between(new, last_j, j)) + escape(old[i][1])
+            for (last_i, last_j), (i, j) in pairwise([(-1, -1), *pairs])
+        ]
+    return SafeString(f'<div class="rendered changes">{"".join(html)}</div>')
+
+
+def _between(words: Words, first: int, second: int) -> str:
+    return "".join(space + word for space, word in words[first + 1 : second]) + words[second][0]
+
+
+def _replacement(old: str, new: str) -> str:
+    """Show that `new` takes the place of `old`. A space that both start or end with stays outside the marks."""
+    if old == new:
+        return escape(old)
+    before = old[0] if old[:1].isspace() and old[:1] == new[:1] else ""
+    old, new = old.removeprefix(before), new.removeprefix(before)
+    after = old[-1] if old[-1:].isspace() and old[-1:] == new[-1:] else ""
+    texts = {"del": old.removesuffix(after), "ins": new.removesuffix(after)}
+    return before + "".join(f"<{tag}>{escape(text)}</{tag}>" for tag, text in texts.items() if text) + after
+
+
+def _align(left: str, right: str) -> tuple[Words, Words, list[tuple[int, int]]] | None:
+    """Return the words of two texts and the index pairs of those that they share, or None if they are too long."""
+    if max(len(left), len(right)) > MAX_CHARACTERS:
+        return None
+    ours, theirs = _WORD.findall(left.rstrip()), _WORD.findall(right.rstrip())
+    if max(len(ours), len(theirs)) > MAX_WORDS:
+        return None
+    pairs = _common([word for _, word in ours], [word for _, word in theirs])
+    pairs = [*_without_chance_matches(pairs, len(ours), len(theirs)), (len(ours), len(theirs))]
+    # An empty last word holds the space that ends each text.
+    return [*ours, (left[len(left.rstrip()) :], "")], [*theirs, (right[len(right.rstrip()) :], "")], pairs
 
 
 def _common(left: list[str], right: list[str]) -> list[tuple[int, int]]:
@@ -66,7 +108,7 @@ def _gap(first: tuple[int, int], second: tuple[int, int]) -> int:
     return max(second[0] - first[0], second[1] - first[1]) - 1
 
 
-def _marked(words: list[tuple[str, str]], others: list[tuple[str, str]], partners: dict[int, int]) -> str:
+def _marked(words: Words, others: Words, partners: dict[int, int]) -> str:
     """Return one text's HTML. Each word comes with the space before it; `partners` finds shared ones in `others`."""
     html = []
     for shared, run in groupby(range(len(words)), key=partners.__contains__):

@@ -24,10 +24,15 @@ function applyPreferences() {
   }
 }
 
+function markIfAsked() {
+  if (find("#view-marked:checked")) import("./marks.js").then(({ markDifferences }) => markDifferences());
+}
+
 function prepare() {
   applyPreferences();
   restoreDraft();
   beginReading();
+  markIfAsked();
 }
 
 function show(page, address) {
@@ -111,6 +116,7 @@ document.addEventListener("change", ({ target }) => {
   if (target.name === "view") {
     remember("view", target.value);
     fitHistory();
+    markIfAsked();
   }
   if (target.id === "keys-switch") {
     remember("keys", target.checked ? "on" : "off");

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from annotations.rendering.diff import MAX_WORDS, _common, word_diff
+from annotations.rendering.diff import MAX_WORDS, _common, rewrite_changes, word_diff
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None)
 
@@ -70,3 +70,27 @@ def test_the_subsequence_is_as_long_as_the_textbook_method_finds(left, right):
     pairs = _common(list(left), list(right))
     assert len(pairs) == table[-1][-1]
     assert all(left[i] == right[j] for i, j in pairs)
+
+
+@pytest.mark.parametrize(
+    ("original", "rewrite", "shown"),
+    [
+        ("The cat sat on <it>.", "The old dog sat on <it>.", "The <del>cat</del><ins>old dog</ins> sat on &lt;it&gt;."),
+        ("a c", "a <b> c", "a <ins>&lt;b&gt; </ins>c"),
+        ("a\n    b", "a\nb", "a\n<del>    </del>b"),
+        ("\na\r\nb\rc ", "a\nb\nc", "a\nb\nc"),
+        ("", "New", "<ins>New</ins>"),
+        ("a " * MAX_WORDS + "b", "c", f"<del>{'a ' * MAX_WORDS}b</del><ins>c</ins>"),
+    ],
+    ids=range(6),
+)
+def test_a_rewrite_is_shown_as_removals_and_additions(original, rewrite, shown):
+    assert rewrite_changes(original, rewrite) == f'<div class="rendered changes">{shown}</div>'
+
+
+@seeded
+@given(st.text("ab <&\n猫"), st.text("ab <&\n猫"))
+def test_both_texts_can_be_read_from_the_changes(original, rewrite):
+    html = rewrite_changes(original, rewrite)
+    read = [unescape(re.sub(f"<{tag}>[^<]*|<[^>]*>", "", html)) for tag in ("ins", "del")]
+    assert read == [original.strip(), rewrite.strip()]
