@@ -1,23 +1,32 @@
 """An annotator's answer or skip is stored here, from the page and the API alike."""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from operator import attrgetter
 
 from django.db import transaction
 from django.db.models import F, QuerySet, Subquery
 from django.utils import timezone
 
-from annotations import budget, demand, ledger
+from annotations import budget, criteria, demand, ledger, rewrites
 from annotations.changes import vote_cast
 from annotations.leasing import lock_annotator, lock_comparison
-from annotations.models import Annotator, Answer, Assignment, Comparison, Judgment
-from annotations.options import CollectingOptions
-from annotations.votes import STRONGEST, Purpose, check_answer, clean_reason, direction_of
+from annotations.models import Annotator, Answer, Assignment, Comparison, Judgment, Question
+from annotations.options import CollectingOptions, TaskOptions
+from annotations.votes import STRONGEST, Purpose, Reach, Review, check_answer, clean_reason, direction_of
 from tiebreak.db.queries import prepared
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.projects.models import Project
+from tiebreak.text import shorten
 
 NO_VOTE = 0
+CHANGED = "A curator has just changed or withdrawn this comparison."
+# An answer that differs from the last in any of these revises it.
+_said = attrgetter(
+    "comparison_id", "preference", "both_bad", "confidence", "reason", "criteria", "rewrite", "rewritten"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,13 @@ class Vote:
     reason: str = ""
     # The judgment that a page showed as their vote, or NO_VOTE. With None, as from the API, any may be revised.
     replaces: int | None = None
+    # A preference on each criterion, by its name.
+    criteria: Mapping[str, int] = field(default_factory=dict)
+    # In place of `preference` in a ranking: the rank of each response, in the order shown. 1 is best; equal ones tie.
+    ranks: Sequence[int] = ()
+    rewrite: str = ""
+    # The place of the response that `rewrite` improves on, in the order shown and from 0. By default, the winner.
+    rewritten: int | None = None
 
 
 class StaleVote(Conflict):
@@ -41,10 +57,41 @@ class StaleVote(Conflict):
 
 
 def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple[Judgment, bool]:
-    """Answer an assignment with one vote. Returns the judgment and whether it was created."""
-    judgment = judgment_from(annotator, assignment.comparison, vote, flipped=assignment.flipped)
-    (stored,), created = submit_answer(annotator, assignment, [judgment], replaces=vote.replaces)
-    return stored, created
+    """Answer an assignment with a vote or a ranking. Returns its first judgment and whether that was created."""
+    if assignment.is_ranking:
+        judgments = _implied_by_ranking(annotator, assignment, vote)
+    elif vote.ranks:
+        raise BadInput("This task has two responses. Give a preference, not ranks.", field="ranks")
+    else:
+        judgments = [judgment_from(annotator, assignment.comparison, vote, flipped=assignment.flipped)]
+        judgments[0].criteria = _criteria_of(annotator.project, vote.criteria, flipped=assignment.flipped)
+    if vote.rewrite:
+        ranks = vote.ranks or (1 + (vote.preference < 0), 1 + (vote.preference > 0))
+        _add_rewrite(annotator.project, assignment, judgments, vote, ranks)
+    stored, created = submit_answer(annotator, assignment, judgments, replaces=vote.replaces)
+    return stored[0], created
+
+
+def standing_vote(assignment: Assignment) -> Vote | None:
+    """Return the answer that stands as its annotator saw it, or None. Sent again, it changes nothing.
+
+    Its ranks have no gaps: 1, 1, 2.
+    """
+    if not (judgments := standing_judgments(assignment)):
+        return None
+    first, by_comparison = judgments[0], {one.comparison_id: one for one in judgments}
+    vote = Vote(confidence=first.confidence, reason=first.reason, replaces=first.pk)
+    losses = [0] * len(assignment.responses)
+    for pair in assignment.pairs:
+        judgment = by_comparison[pair.comparison_id]
+        if judgment.preference:
+            losses[pair.places["b" if judgment.preference > 0 else "a"]] += 1
+        if judgment.rewrite:
+            vote = replace(vote, rewrite=judgment.rewrite, rewritten=pair.places[judgment.rewritten])
+    if assignment.is_ranking:
+        return replace(vote, ranks=[sorted(set(losses)).index(lost) + 1 for lost in losses])
+    answers = criteria.decode(criteria.mirrored(first.criteria) if first.flipped else first.criteria)
+    return replace(vote, preference=first.shown_preference, both_bad=first.both_bad, criteria=answers)
 
 
 @transaction.atomic
@@ -63,7 +110,8 @@ def submit_answer(
     is_revision, now = state == Assignment.State.VOTED, timezone.now()
     if is_revision:
         earlier = standing_judgments(assignment)
-        if _content(earlier) == _content(judgments):
+        _carry_over(earlier, judgments)
+        if {*map(_said, earlier)} == {*map(_said, judgments)}:
             return earlier, False
         _check_revision(annotator, earlier, judgments, replaces)
         _supersede(assignment, earlier, judgments)
@@ -73,11 +121,11 @@ def submit_answer(
         seconds = max(round((now - assignment.served).total_seconds(), 3), 0)
         budget.charge(annotator.project, assignment)
         _close(assignment, Assignment.State.VOTED)
-    answer = Answer.objects.create(assignment=assignment)
+    answer, ranking = Answer.objects.create(assignment=assignment), secrets.token_hex(16) if judgments[1:] else ""
     for judgment in judgments:
         judgment.answer, judgment.purpose, judgment.seconds = answer, assignment.purpose, seconds
-        judgment.time = judgment.created = now
-        judgment.reached_by = assignment.reach if assignment.purpose == Purpose.VOTE else ""
+        judgment.time, judgment.created, judgment.ranking = now, now, ranking
+        judgment.reached_by = _reach(assignment, judgment)
         judgment.save()
     if not is_revision and assignment.purpose == Purpose.VOTE and ledger.is_heard(annotator):
         _add_to_counts(annotator, judgments)
@@ -147,19 +195,90 @@ def judgment_from(annotator: Annotator, comparison: Comparison, vote: Vote, *, f
     )
 
 
+def _criteria_of(project: Project, given: Mapping[str, int], *, flipped: bool) -> str:
+    """Check the answers to criteria, and return them for `Judgment.criteria`."""
+    asked = [one.name for one in TaskOptions.of(project).asked]
+    answers = {criteria.clean_name(name): preference for name, preference in given.items()}
+    if len(answers) < len(given):
+        raise BadInput("A criterion is answered twice, under two spellings of its name.", field="criteria")
+    if unlisted := answers.keys() - asked:
+        # It may have left the list while the page was open.
+        unlisted -= {*Question.objects.filter(project=project).values_list("name", flat=True)}
+    if unlisted:
+        known = f"The criteria are: {', '.join(asked)}." if asked else "This project asks none."
+        raise BadInput(f"There is no criterion {shorten(min(unlisted))!r}. {known}", field="criteria")
+    if missing := [name for name in asked if name not in answers]:
+        raise BadInput(f"Answer every criterion. Missing: {', '.join(missing)}.", field="criteria")
+    stored = criteria.encode(answers)
+    if CollectingOptions.of(project).scale != "graded":
+        stored = criteria.encode({name: STRONGEST * direction_of(one) for name, one in answers.items()})
+    return criteria.mirrored(stored) if flipped else stored
+
+
+def _implied_by_ranking(annotator: Annotator, assignment: Assignment, vote: Vote) -> list[Judgment]:
+    """Check a ranking, and return a bare win or tie for every two of its responses. Nothing is saved."""
+    if not assignment.is_whole:
+        raise Conflict(CHANGED)
+    size, judgments = len(assignment.responses), []
+    if len(vote.ranks) != size or not all(rank in range(1, size + 1) for rank in vote.ranks):
+        raise BadInput(f"Give each of the {size} responses a rank from 1 to {size}. Equal ones tie.", field="ranks")
+    for name in ("preference", "both_bad", "criteria"):
+        if getattr(vote, name):
+            raise BadInput(f"A ranking takes ranks, and no {name}.", field=name)
+    for pair in assignment.pairs:
+        preference = STRONGEST * direction_of(vote.ranks[pair.second] - vote.ranks[pair.first])
+        judgment = judgment_from(annotator, pair.comparison, replace(vote, preference=preference), flipped=pair.flipped)
+        judgment.graded = False
+        judgments.append(judgment)
+    return judgments
+
+
+def _add_rewrite(
+    project: Project, assignment: Assignment, judgments: list[Judgment], vote: Vote, ranks: Sequence[int]
+) -> None:
+    """Put the vote's rewrite, if it changes anything, on the first judgment that has the rewritten response."""
+    if not (checked := rewrites.check(project, vote.rewrite, assignment.responses, ranks, vote.rewritten)):
+        return
+    text, place = checked
+    sides = ((one, side, pair) for one, pair in zip(judgments, assignment.pairs, strict=True) for side in "ab")
+    judgment, side = next((one, side) for one, side, pair in sides if pair.places[side] == place)
+    judgment.rewrite, judgment.rewritten, judgment.review = text, side, Review.PENDING
+
+
 def _check_comparisons(assignment: Assignment, judgments: list[Judgment]) -> None:
     """Refuse an answer unless it judges the task's comparison first, and then others of its prompt once each."""
     ids = [judgment.comparison_id for judgment in judgments]
     if ids[:1] != [assignment.comparison_id] or len(set(ids)) < len(ids):
         raise BadInput("An answer judges its task's comparison first, and no comparison twice.")
+    if assignment.is_ranking:
+        # Read again under the lock, since a correction may have removed a pair or swapped its sides.
+        stored = assignment.pairings.values_list("comparison", "flipped")
+        if not {(one.comparison_id, one.flipped) for one in judgments} <= {*stored}:
+            raise Conflict(CHANGED)
     if len(ids) == 1:
         return
     if Comparison.objects.filter(pk__in=ids, prompt=assignment.comparison.prompt_id).count() < len(ids):
         raise Conflict("A comparison in this answer is of another prompt, or a curator has just withdrawn it.")
 
 
-def _content(judgments: list[Judgment]) -> set[tuple[object, ...]]:
-    return {(one.comparison_id, one.preference, one.both_bad, one.confidence, one.reason) for one in judgments}
+def _carry_over(earlier: list[Judgment], new: list[Judgment]) -> None:
+    """Keep in a revision the answers to criteria that are no longer asked, and an unchanged rewrite's review."""
+    before = {one.comparison_id: one for one in earlier}
+    reviews = {(one.rewrite, rewrites.original_id(one)): one.review for one in earlier if one.rewrite}
+    for judgment in new:
+        if (old := before.get(judgment.comparison_id)) and old.criteria:
+            judgment.criteria = criteria.encode(criteria.decode(old.criteria) | criteria.decode(judgment.criteria))
+        if judgment.rewrite:
+            judgment.review = reviews.get((judgment.rewrite, rewrites.original_id(judgment)), Review.PENDING)
+
+
+def _reach(assignment: Assignment, judgment: Judgment) -> str:
+    """Return how a vote came to be asked for. Only a task's own comparison was drawn: the rest came with it."""
+    if assignment.purpose != Purpose.VOTE:
+        return ""
+    if judgment.comparison_id == assignment.comparison_id or assignment.reach == Reach.ESCALATION:
+        return assignment.reach
+    return Reach.ESCALATION if judgment.comparison.triage else Reach.SELECTION
 
 
 def _check_revision(annotator: Annotator, earlier: list[Judgment], new: list[Judgment], replaces: int | None) -> None:
@@ -206,7 +325,7 @@ def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
     stored = _state.first(annotator.pk, assignment.pk)
     # A correction may have removed or merged the comparison since the assignment was read.
     if stored is None or stored[:2] != (assignment.comparison_id, assignment.flipped):
-        raise Conflict("A curator has just changed or withdrawn this comparison.")
+        raise Conflict(CHANGED)
     assignment.state, assignment.expires, annotator.status = stored[2:]
     if not annotator.may_vote:
         raise Conflict("A curator has stopped your work on this project.")

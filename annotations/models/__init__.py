@@ -1,7 +1,7 @@
 from annotations.models.annotators import Alias, Annotator, AnnotatorProfile
 from annotations.models.comparisons import Comparison, Focus, Gold, PreferencePair, Prompt, Response, Spending
 from annotations.models.criteria import CriterionPair
-from annotations.models.votes import Answer, Assignment, Judgment, Question
+from annotations.models.votes import Answer, Assignment, Judgment, Pairing, Question
 
 __all__ = [
     "Alias",
@@ -14,6 +14,7 @@ __all__ = [
     "Focus",
     "Gold",
     "Judgment",
+    "Pairing",
     "PreferencePair",
     "Prompt",
     "Question",

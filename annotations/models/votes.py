@@ -3,10 +3,12 @@
 Imported votes and rulings were not leased, so they are judgments with no answer.
 """
 
+from functools import cached_property
+from math import comb
 from typing import Any, ClassVar, NoReturn
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from annotations.criteria import NAME_LENGTH
@@ -20,7 +22,8 @@ from tiebreak.projects.models import Project
 class Assignment(models.Model):
     """A task is leased to one annotator. An open one reserves a wanted vote on its comparison until `expires`.
 
-    Budgets, quotas and progress count tasks, however many judgments their answers hold.
+    Budgets, quotas and progress count tasks, however many judgments their answers hold. A ranking is built around its
+    `comparison`, and has a `Pairing` for that and for every other two of its responses.
     """
 
     class State(models.TextChoices):
@@ -33,6 +36,7 @@ class Assignment(models.Model):
     annotator = models.ForeignKey(Annotator, models.PROTECT, related_name="assignments")
     purpose = models.CharField(max_length=16, choices=choices(Purpose), default=Purpose.VOTE.value)
     flipped = models.BooleanField(help_text="Response B was on the left.")
+    is_ranking = models.BooleanField(default=False, editable=False)
     # Why a vote was asked for on this comparison, as a key of `learning.selection.queue.EXPLANATIONS`.
     queue_reason = models.CharField(max_length=32, blank=True, editable=False)
     state = models.CharField(max_length=8, choices=State, default=State.OPEN)
@@ -74,6 +78,52 @@ class Assignment(models.Model):
     @property
     def right(self) -> Response:
         return self.comparison.response_a if self.flipped else self.comparison.response_b
+
+    @cached_property
+    def pairs(self) -> list["Pairing"]:
+        """Return the pairs that an answer judges, the task's own comparison first. A pair task makes no query."""
+        if not self.is_ranking:
+            return [Pairing(comparison=self.comparison, flipped=self.flipped, first=0, second=1)]
+        visible = self.pairings.filter(Exists(Comparison.objects.filter(pk=OuterRef("comparison"))))
+        pairs = list(visible.select_related("comparison__response_a", "comparison__response_b").order_by("pk"))
+        # An erasure leaves gaps.
+        places = sorted({place for pair in pairs for place in (pair.first, pair.second)})
+        for pair in pairs:
+            pair.first, pair.second = places.index(pair.first), places.index(pair.second)
+            pair.comparison.prompt = self.comparison.prompt
+        return sorted(pairs, key=lambda pair: pair.comparison_id != self.comparison_id)
+
+    @property
+    def responses(self) -> list[Response]:
+        """Return the responses in the order shown."""
+        placed = {
+            pair.places[side]: getattr(pair.comparison, f"response_{side}") for pair in self.pairs for side in "ab"
+        }
+        return [placed[place] for place in sorted(placed)]
+
+    @property
+    def is_whole(self) -> bool:
+        """Tell whether every two of a ranking's responses still have their own comparison, as a correction may end."""
+        return 0 < len({pair.comparison_id for pair in self.pairs}) == comb(len(self.responses), 2)
+
+
+class Pairing(models.Model):
+    """Two of the responses in a ranking task. While the task is open, it reserves a vote on their comparison."""
+
+    assignment = models.ForeignKey(Assignment, models.CASCADE, related_name="pairings")
+    comparison = models.ForeignKey(Comparison, models.CASCADE, related_name="pairings")
+    # Their places in the order shown, from 0.
+    first = models.PositiveSmallIntegerField()
+    second = models.PositiveSmallIntegerField()
+    flipped = models.BooleanField(help_text="Response B was the first of the two.")
+
+    def __str__(self) -> str:
+        return f"Places {self.first} and {self.second} of assignment {self.assignment_id}"
+
+    @property
+    def places(self) -> dict[str, int]:
+        """Return the place of response "a" and of response "b"."""
+        return dict(zip("ba" if self.flipped else "ab", (self.first, self.second), strict=True))
 
 
 class Answer(models.Model):
