@@ -11,6 +11,7 @@ PROMPTS = Place(
     content=["text", "chat", "tools"],
     remarks=["external_id", "category"],
     as_json=["chat", "tools"],
+    pictures=["chat"],
     teaches=LEARNERS,
     learned=["text", "chat", "tools"],
 )
@@ -20,6 +21,7 @@ RESPONSES = Place(
     content=["text", "tool_calls", "steps"],
     names=["model"],
     as_json=["tool_calls", "steps"],
+    pictures=["steps"],
     teaches=(REWARD, CONTROLLER),
 )
 METADATA = ["metadata"]

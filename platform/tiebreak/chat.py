@@ -1,11 +1,13 @@
 """One model of a chat, and the one parser that reads any vendor's spelling into it. It imports no Django.
 
 The model is OpenAI's, with `content` always text. A prompt and a response are each a list of messages.
+A picture stands in that text as the character PICTURE, and the message's `images` has one entry for each, in order.
 Stored keys are hashes of these messages as JSON, so the order in which their fields are set must not change.
 """
 
 import json
 import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict, TypeGuard
 
@@ -14,7 +16,7 @@ import orjson
 from tiebreak import values
 from tiebreak.embedded_json import between, calls_in, structure, tools_in_prompt
 from tiebreak.errors import BadInput
-from tiebreak.text import shorten
+from tiebreak.text import PICTURE, shorten
 
 
 class Function(TypedDict):
@@ -37,6 +39,8 @@ class Message(TypedDict):
     tool_calls: NotRequired[list[ToolCall]]
     reasoning_content: NotRequired[str]
     refusal: NotRequired[str]
+    # Keys of `tiebreak.images`. Until an import has read the pictures, their paths or `data:` URLs.
+    images: NotRequired[list[str]]
 
 
 ToolDefinition = dict[str, Any]
@@ -52,7 +56,10 @@ TEXTS = ("text", "input_text", "output_text", "refusal")
 CALLS = ("tool_call", "tool_use", "server_tool_use", "function_call")
 IMAGES = ("image", "image_url", "input_image")
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-INLINE_IMAGE = "(inline image)"
+# Marks a picture's place in a text. In `images`, it is a picture that the row has yet to give.
+OPEN_PLACE = "<image>"
+# Where an object may hold its picture. `datasets` gives a `path` beside the `bytes`, for a file that is long gone.
+PICTURE_FIELDS = ("bytes", "value", "image_url", "source", "url", "path", "image")
 # At the start of an assistant's turn; `response_text` puts several turns in one text. Anywhere else it is quoted.
 THINK = re.compile(r"(?:\A|(?<=\n\nAssistant: ))\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 THINK_TAG = re.compile(r"</?think(?:ing)?>")
@@ -70,7 +77,9 @@ class Chat:
     originals: dict[int, dict[str, Any]] = field(default_factory=dict)
     # The indexes of the messages that came with reasoning, even if it was redacted.
     reasoned: set[int] = field(default_factory=set)
+    # Paths, `data:` URLs and open places, and the index of the message that each came with.
     images: list[str] = field(default_factory=list)
+    images_at: list[int] = field(default_factory=list)
     # Those that a system prompt lists.
     tools: list[Any] = field(default_factory=list)
     # The shape that the messages give away, if they do.
@@ -82,9 +91,17 @@ def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def read_messages(value: object, place: str, default_role: str | None = None) -> list[Message]:
-    """Read messages that people will judge: each text stays as it was written, and a part that is not is refused."""
-    return _Parser(default_role, verbatim=True).read(value, place).messages
+def read_messages(
+    value: object, place: str, default_role: str | None = None, *, pictures: bool = False
+) -> list[Message]:
+    """Read messages that people will judge: each text stays as it was written, and a part that is not is refused.
+
+    With `pictures`, those are listed in their messages, for `tiebreak.images.reading` to read.
+    """
+    messages = _Parser(default_role, verbatim=True).read(value, place).messages
+    if not pictures and (number := next((at for at, one in enumerate(messages, 1) if "images" in one), None)):
+        raise BadInput(f"{place}, message {number} has a part that is not text: an image. Images cannot be read here")
+    return messages
 
 
 def read_log(value: object, place: str) -> Chat:
@@ -113,9 +130,74 @@ def called(message: Message) -> list[str]:
 
 
 def image_paths(value: Any) -> list[str]:
+    """Return the paths and `data:` URLs in a cell or a field that holds one picture or a list of them."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         value = structure(value, "image_paths")
-    return [_image(item) for item in (value if isinstance(value, list) else [value]) if item]
+    return [*filter(None, (_image(item) for item in (value if isinstance(value, list) else [value]) if item))]
+
+
+def pictures_in(messages: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [key for message in messages for key in message.get("images") or ()]
+
+
+def place_pictures(given: list[str], prompt: list[Message], *responses: list[Message]) -> None:
+    """Put the pictures that a row lists into its messages, in place.
+
+    They fill the open places in order: parts with no picture of their own, or else `<image>` in the texts. If there are
+    neither, they go before the text of the first user's turn.
+    """
+    everything = [*prompt, *(message for response in responses for message in response)]
+    if not given or given in (pictures_in(prompt), pictures_in(everything)):
+        return
+    if OPEN_PLACE not in pictures_in(everything):
+        # A response may well quote the tag, as SVG has it.
+        in_prompt = sum(message["content"].count(OPEN_PLACE) for message in prompt)
+        for message in everything if 0 < in_prompt < len(given) else prompt:
+            _open_tags(message)
+    if OPEN_PLACE not in pictures_in(everything) and prompt:
+        first = next((message for message in prompt if message["role"] == "user"), prompt[0])
+        _set_pieces(first, [*(("", OPEN_PLACE) for _ in given), *pieces(first)])
+    if (places := pictures_in(everything).count(OPEN_PLACE)) != len(given):
+        raise BadInput(f"the places for pictures, such as {OPEN_PLACE}, number {places}, and the images {len(given)}")
+    left = iter(given)
+    for message in everything:
+        if "images" in message:
+            message["images"] = [next(left) if one == OPEN_PLACE else one for one in message["images"]]
+
+
+def pieces(message: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield each text of a message with the picture that follows it. Either may be empty."""
+    text, keys = message.get("content") or "", message.get("images") or ()
+    # Taking reasoning out of a text may take a mark with it. No picture is lost for that.
+    texts = text.split(PICTURE, len(keys))
+    return zip([*[""] * (len(keys) + 1 - len(texts)), *texts], [*keys, ""], strict=True)
+
+
+def with_parts(messages: Sequence[Mapping[str, Any]], part: Callable[[str], Any]) -> list[dict[str, Any]]:
+    """Return copies in which a message with pictures has a list of parts as its content. `part` spells a picture."""
+    copies = [dict(message) for message in messages]
+    for copy in copies:
+        if "images" in copy:
+            copy["content"] = content_parts(copy, part)
+            del copy["images"]
+    return copies
+
+
+def content_parts(message: Mapping[str, Any], part: Callable[[str], Any]) -> list[Any]:
+    """Return a message's content as a list of OpenAI's text parts, and what `part` makes of each picture's key."""
+    spelled = ((text and {"type": "text", "text": text}, key and part(key)) for text, key in pieces(message))
+    return [one for pair in spelled for one in pair if one]
+
+
+def url_part(url: str) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def with_picture_names(message: Mapping[str, Any]) -> str:
+    """Return a message's text with a name in the place of each picture, so that different pictures differ."""
+    if "images" not in message:
+        return message.get("content") or ""
+    return "".join(text + (key and f"[{key[:20].replace('-', ' ')}]") for text, key in pieces(message))
 
 
 def last_user_turn(messages: list[Message]) -> str | None:
@@ -153,9 +235,10 @@ def separate_reasoning(message: Message) -> Message:
 
 
 def plain_text(message: Message) -> str:
-    """Return the message as one string, with its tool calls spelled out."""
+    """Return the message as one string, with its tool calls spelled out and its pictures named."""
     calls = [f"<tool_call>{to_json(call['function'])}</tool_call>" for call in message.get("tool_calls", [])]
-    return "\n".join([text, *calls] if (text := spoken(message)) else calls)
+    text = with_picture_names(message) if "images" in message else spoken(message)
+    return "\n".join([text, *calls] if text else calls)
 
 
 def response_text(messages: list[Message]) -> str:
@@ -182,6 +265,8 @@ class _Parts:
     results: list[Message] = field(default_factory=list)
     # Redacted reasoning is an empty text.
     thoughts: list[str] = field(default_factory=list)
+    # Each picture, after so many of the texts.
+    images: list[tuple[int, str]] = field(default_factory=list)
 
 
 class _Parser:
@@ -209,9 +294,11 @@ class _Parser:
             chat.dialect = chat.dialect or "sharegpt"
         parts = self._parts(item, spelled, place)
         text = "\n".join(parts.texts) if self.verbatim else self._untag(parts, role, "\n".join(parts.texts))
+        listed = image_paths(item.get("image_paths") or item.get("images"))
+        if not self.verbatim:
+            self._list_images([*(one for _, one in parts.images), *listed])
         chat.messages += parts.results
-        self._add_images(image_paths(item.get("image_paths") or item.get("images")), place)
-        if parts.results and not text and not parts.calls:
+        if parts.results and not text and not parts.calls and not (self.verbatim and (parts.images or listed)):
             return
         message = Message(role=role, content=text)
         if item.get("name"):
@@ -224,6 +311,8 @@ class _Parser:
             message["reasoning_content"] = "\n\n".join(dict.fromkeys(filter(None, parts.thoughts)))
         if isinstance(item.get("refusal"), str) and item["refusal"]:
             message["refusal"] = item["refusal"]
+        if self.verbatim and (parts.images or listed):
+            _add_pictures(message, parts, listed, place)
         if role == "assistant":
             chat.originals[len(chat.messages)] = item
         if parts.thoughts:
@@ -276,7 +365,7 @@ class _Parser:
         elif kind in CALLS:
             parts.calls += [block] if value is None else calls_in(value)
         elif kind in IMAGES:
-            self._add_images([_image(block)], place)
+            parts.images.append((len(parts.texts), _image(block) or OPEN_PLACE))
         elif kind == "tool_result":
             parts.results.append(self._result(block, place))
         elif (text := block.get("text") or block.get("refusal") or value) is not None and kind in TEXTS:
@@ -297,12 +386,15 @@ class _Parser:
         result = Message(role="tool", content="" if content is None else _as_text(content))
         if block.get("tool_use_id"):
             result["tool_call_id"] = str(block["tool_use_id"])
+        if not self.verbatim:
+            self._list_images([one for _, one in inner.images])
+        elif inner.images:
+            _add_pictures(result, inner, [], place)
         return result
 
-    def _add_images(self, paths: list[str], place: str) -> None:
-        if paths and self.verbatim:
-            raise BadInput(f"{place} has a part that is not text: an image. Images cannot be read")
-        self.chat.images += paths
+    def _list_images(self, references: list[str]) -> None:
+        self.chat.images += references
+        self.chat.images_at += [len(self.chat.messages)] * len(references)
 
     def _untag(self, parts: _Parts, role: str, text: str) -> str:
         """Move Hermes' tags into `parts`. Only an assistant's `<tool_call>` is a call: a system prompt quotes one."""
@@ -378,6 +470,38 @@ def _definition(entry: Any, place: str) -> ToolDefinition:
 
 
 def _image(value: Any) -> str:
+    """Return the path or `data:` URL in any vendor's spelling of a picture, or an empty text if there is none."""
     while isinstance(value, dict):
-        value = next(filter(None, map(value.get, ("value", "image_url", "source", "url", "path", "image"))), None)
-    return value if isinstance(value, str) and not value.startswith("data:") and len(value) < 2000 else INLINE_IMAGE
+        if isinstance(value.get("data"), str):
+            return f"data:image/*;base64,{value['data']}"
+        value = next(filter(None, map(value.get, PICTURE_FIELDS)), None)
+    return "" if value is None else _as_text(value).strip()
+
+
+def _add_pictures(message: Message, parts: _Parts, listed: list[str], place: str) -> None:
+    """Give a message the pictures among its parts, and those that it lists."""
+    if parts.images:
+        ends = [*parts.images, (len(parts.texts), "")]
+        spans = zip([0, *(end for end, _ in parts.images)], ends, strict=True)
+        _set_pieces(message, [("\n".join(parts.texts[start:end]), image) for start, (end, image) in spans])
+    elif message["content"].count(PICTURE) == len(listed):
+        # It has been read before.
+        message["images"] = listed
+    try:
+        place_pictures(listed, [message])
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from None
+
+
+def _open_tags(message: Message) -> None:
+    """Turn each `<image>` in a message's text into an open place."""
+    if OPEN_PLACE in message["content"]:
+        split = [(text.split(OPEN_PLACE), key) for text, key in pieces(message)]
+        opened = (zip(texts, [*[OPEN_PLACE] * (len(texts) - 1), key], strict=True) for texts, key in split)
+        _set_pieces(message, [piece for some in opened for piece in some])
+
+
+def _set_pieces(message: Message, given: list[tuple[str, str]]) -> None:
+    # A text that was pasted from a word processor may have marks of its own.
+    message["content"] = "".join(text.replace(PICTURE, "") + PICTURE * bool(key) for text, key in given)
+    message["images"] = [key for _, key in given if key]

@@ -7,6 +7,8 @@ from typing import Any
 # NUL, which PostgreSQL refuses, and halves of surrogate pairs, which UTF-8 cannot encode.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Unicode's object replacement character, which stands in a text where its message has a picture.
+PICTURE = "\ufffc"
 
 
 def storable(text: str) -> str:
@@ -50,5 +52,5 @@ def tally(counts: Mapping[str, int]) -> str:
 
 def shorten(value: object, limit: int = 60) -> str:
     """Return the value as one line of at most `limit` characters, for messages and lists."""
-    text = " ".join(str(value)[: limit * 4].split())
+    text = " ".join(str(value)[: limit * 4].replace(PICTURE, " [picture] ").split())
     return storable(text if len(text) <= limit else text[: limit - 1] + "…")

@@ -15,6 +15,7 @@ from tiebreak.files.erased_texts import Erasures
 from tiebreak.files.models import Import, Imported
 from tiebreak.files.options import ImportOptions
 from tiebreak.files.shapes import Hints, Sample, Shape
+from tiebreak.images.reading import Pictures
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Member, Project, Role
 from tiebreak.text import shorten
@@ -94,6 +95,8 @@ class Importer(ABC, Generic[Row]):
         self.brought_again: dict[type[Imported], list[int]] = defaultdict(list)
         self.erased = 0
         self.seen: set[str] = set()
+        # `parse` reads a row's pictures with this. The pipeline stores those that the written rows refer to.
+        self.pictures = Pictures()
 
     @cached_property
     def erasures(self) -> Erasures:

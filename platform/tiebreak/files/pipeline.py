@@ -288,6 +288,7 @@ class FileParser:
         """Return what a record says in our own fields. One record may hold several rows, such as several votes."""
         if record.problem:
             raise BadInput(record.problem)
+        self.importer.pictures.folder = self.reader.folder(record)
         rows = list(self.shape.rows(record.fields))
         for name, default in self.defaults.items():
             rows = [row | {name: default} if values.is_blank(row.get(name)) else row for row in rows]

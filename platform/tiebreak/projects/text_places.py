@@ -133,6 +133,8 @@ class Place:
     as_json: Sequence[str] = ()
     # Those whose JSON is all the user's, with its keys and numbers.
     theirs: Sequence[str] = ()
+    # Those whose JSON may hold the keys of pictures. A picture is kept for as long as one of these does.
+    pictures: Sequence[str] = ()
     # Whether its remarks quote models' names, of which those still in use stay.
     quotes_names: bool = False
     # Columns that are made from the text, and what they become when it changes.

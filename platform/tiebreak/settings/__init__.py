@@ -32,6 +32,7 @@ INSTALLED_APPS = [
     # The order from here on is that of doctor's checks, the groups of settings, and the tables in an erasure's report.
     "tiebreak.projects",
     "tiebreak.monitoring",
+    "tiebreak.images",
     "tiebreak.files",
     "tiebreak.jobs",
     "tiebreak.backups",

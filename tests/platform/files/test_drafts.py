@@ -40,8 +40,9 @@ from tiebreak.files.readers.sources import Source
 target.write_bytes(Source.named("-").path.read_bytes())
 """,
     "pipe": """
+from contextlib import ExitStack
 from tiebreak.files.readers.sources import Source
-target.write_bytes(Source.named("/dev/stdin").shards()[0].path.read_bytes())
+target.write_bytes(Source.named("/dev/stdin").shards(ExitStack())[0].path.read_bytes())
 """,
 }
 

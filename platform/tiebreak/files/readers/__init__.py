@@ -7,17 +7,20 @@ the first bad row is an error.
 
 import json
 import re
+import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
 from tiebreak.errors import BadInput, BadRow
 from tiebreak.files.readers.json_text import PREAMBLE, JsonLines, json_format
 from tiebreak.files.readers.records import Format, Record
-from tiebreak.files.readers.sources import HEAD_BYTES, MAX_FILE_BYTES, File, Source, Wanted
+from tiebreak.files.readers.sources import HEAD_BYTES, MAX_FILE_BYTES, ZIP_START, File, Source, Wanted
 from tiebreak.files.readers.spreadsheets import Delimited, Spreadsheet, Workbook
+from tiebreak.images.folders import Folder
+from tiebreak.images.reading import Pictures
 from tiebreak.progress import Progress, silent
 
 __all__ = ["MAX_FILE_BYTES", "Reader", "Record", "Source"]
@@ -27,17 +30,21 @@ T = TypeVar("T")
 PlacedRow = tuple[str, Any]
 # Not just any bracket: a title above a header may start with one.
 JSON_START = re.compile(r'\s*(?:\{|\[\s*(?:[\[\]{"\d]|$))')
-WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WORKBOOK_STARTS = (ZIP_START, b"\xd0\xcf\x11\xe0")
 OTHER_COMPRESSION = {b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "Zstandard", b"7z\xbc\xaf": "7-Zip"}
 
 
 class Reader:
-    """A file or a folder of shards. Iterate over it for its records, or ask for its `columns`."""
+    """A file, or a folder or zip of shards. Iterate over it for its records, or ask for its `columns`."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self._shards: list[Format] = []
-        for shard in source.shards():
+        self._folders: dict[str, Folder | None] = {}
+        held = ExitStack()
+        weakref.finalize(self, held.close)
+        for shard in source.shards(held):
+            self._folders[shard.name] = shard.folder
             with _read_errors(shard.name):
                 self._shards.append(_detect_format(File(shard)))
         self.format = ", ".join(dict.fromkeys(shard.name for shard in self._shards))
@@ -57,6 +64,10 @@ class Reader:
     def cells(self) -> bool:
         """Tell whether the records so far are a spreadsheet's cells, which hold neither lists nor missing values."""
         return all(isinstance(shard, Spreadsheet) and not shard.is_our_export for shard in self._shards)
+
+    def folder(self, record: Record) -> Folder | None:
+        """Return the folder that the paths of a record's pictures lead into, if it has one."""
+        return self._folders[record.file]
 
     def __iter__(self) -> Iterator[Record]:
         return self._read_shards(lambda shard: shard.records())
@@ -119,10 +130,17 @@ def _read_errors(name: str) -> Iterator[None]:
         raise BadInput(f"{name}: cannot be read ({getattr(error, 'strerror', None) or error})") from error
 
 
-def file_rows(source: Source, parse: Callable[[dict[str, Any]], T]) -> Iterator[T]:
-    """Parse each row of a file. An error names the file and the line."""
-    rows = ((f"{one.file}, line {one.line}", one.problem or one.fields) for one in Reader(source))
-    return _parse_rows(rows, parse, f"{source.name}: the file has no rows")
+def file_rows(source: Source, parse: Callable[[dict[str, Any]], T], pictures: Pictures | None = None) -> Iterator[T]:
+    """Parse each row of a file. An error names the file and the line. `parse` may read paths with `pictures`."""
+    reader = Reader(source)
+
+    def rows() -> Iterator[PlacedRow]:
+        for record in reader:
+            if pictures is not None:
+                pictures.folder = reader.folder(record)
+            yield f"{record.file}, line {record.line}", record.problem or record.fields
+
+    return _parse_rows(rows(), parse, f"{source.name}: the file has no rows")
 
 
 def request_rows(rows: Sequence[dict[str, Any]], parse: Callable[[dict[str, Any]], T]) -> list[T]:

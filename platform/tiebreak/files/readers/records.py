@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,12 +12,15 @@ from typing import Any
 from tiebreak.errors import BadInput
 from tiebreak.files.readers.sources import Batch, File, Wanted
 from tiebreak.files.writers import MARK, restore_row
+from tiebreak.images.picture import data_url
 from tiebreak.text import UNSTORABLE
 
 ROWS_PER_BATCH = 10_000
 MAX_NESTING = 100
 TOO_DEEP = f"nested over {MAX_NESTING} levels deep"
 CLOSING_FENCE = "this is a closing Markdown fence (```), not a row; remove it"
+# How JPEG, PNG, WebP, GIF, BMP, TIFF and AVIF start. No text does.
+PICTURE_START = re.compile(rb"(?s)\xff\xd8\xff|\x89PNG|RIFF....WEBP|GIF8[79]a|BM....\0{4}|II\*\0|MM\0\*|\0...ftyp")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +52,13 @@ class Cleaner:
             if depth >= MAX_NESTING:
                 raise RecursionError
             if isinstance(value, dict):
+                if isinstance(value.get("bytes"), bytes) and "path" in value:
+                    # As `datasets` stores a picture. A broken one must not be taken for a path.
+                    value = value | {"bytes": data_url(value["bytes"])}
                 return {self.clean(key): self.clean(item, depth + 1) for key, item in value.items()}
             return [self.clean(item, depth + 1) for item in value]
         elif isinstance(value, bytes):
-            return self.clean(value.decode(errors="replace"))
+            return data_url(value) if PICTURE_START.match(value) else self.clean(value.decode(errors="replace"))
         elif not isinstance(value, int | None):
             # A date, a time or a decimal.
             return str(value)

@@ -1,20 +1,23 @@
-"""Where input comes from (a file, a folder, a pipe or Hugging Face), and how its bytes become text."""
+"""Where input comes from (a file, a folder, a zip, a pipe or Hugging Face), and how its bytes become text."""
 
 import atexit
 import codecs
 import gzip
 import io
+import shutil
 import sys
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self
 
 from tiebreak.errors import BadInput
 from tiebreak.files.drafts import scratch_folder
+from tiebreak.images.folders import DiskFolder, Folder, ZipFolder, files_in, unpacking_fault
 from tiebreak.text import storable
 
 # Some rows of a file as columns: how many, and each column's Arrow array by its name, or None if it is not wanted.
@@ -36,6 +39,10 @@ HUB_PREFIX = "hf:"
 SHARD_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet", ".arrow", ".feather"}
 # What `datasets` saves beside its shards.
 NOT_SHARDS = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
+ZIP_START = b"PK\x03\x04"
+# A workbook is a zip too. Excel's has one of the first two, and OpenDocument's the last.
+WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+MAX_ZIPPED_SHARDS = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class Source:
     path: Path
     # What the user calls it; an upload's path means nothing to them.
     name: str
+    # Where its pictures' paths lead. Only a command's own files and a zip's have one, so an upload can read no other.
+    folder: Folder | None = field(default=None, compare=False)
 
     @classmethod
     def named(cls, name: str) -> Self:
@@ -54,30 +63,84 @@ class Source:
             return cls(_copy_stream(sys.stdin.buffer, "standard input"), "standard input")
         if name.startswith(HUB_PREFIX):
             return cls(_download(name), storable(name))
-        return cls(Path(name), storable(name))
+        return cls(Path(name), storable(name), DiskFolder(Path(name).parent))
 
-    def shards(self) -> list["Source"]:
-        """Return the files to read, in order. Each can be read more than once, so a pipe is copied."""
+    def shards(self, held: ExitStack) -> list["Source"]:
+        """Return the files to read, in order, which last until `held` closes. A pipe is copied, to be read again."""
         try:
             if not self.path.is_dir():
                 self.path.stat()
-                return [self if self.path.is_file() else Source(_copy_pipe(self), self.name)]
-            found = sorted(_shards_under(self.path))
+                file = self if self.path.is_file() else Source(_copy_pipe(self), self.name)
+                return _unzip(file, held) or [file]
+            found = sorted(path.relative_to(self.path) for path in _shards_under(self.path))
         except OSError as error:
             raise BadInput(f"{self.name}: {error.strerror}") from error
         if not found:
-            raise BadInput(f"{self.name}: the folder has no file that ends in {', '.join(sorted(SHARD_SUFFIXES))}")
-        return [Source(path, storable(f"{self.name.rstrip('/')}/{path.relative_to(self.path)}")) for path in found]
+            raise _no_shards(self.name, "folder")
+        name = self.name.rstrip("/")
+        return [
+            Source(self.path / one, storable(f"{name}/{one}"), DiskFolder(self.path, PurePosixPath(*one.parent.parts)))
+            for one in found
+        ]
 
 
 def _shards_under(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
-        if path.name.startswith((".", "_", "~$", "cache-")) or path.name in NOT_SHARDS:
+        if _is_passed_over(path.name):
             continue
         if path.is_dir() and not path.is_symlink():
             yield from _shards_under(path)
-        elif path.is_file() and Path(path.name.lower().removesuffix(".gz")).suffix in SHARD_SUFFIXES:
+        elif _is_shard(path.name) and path.is_file():
             yield path
+
+
+def _is_passed_over(name: str) -> bool:
+    return name.startswith((".", "_", "~$", "cache-")) or name in NOT_SHARDS
+
+
+def _is_shard(name: str) -> bool:
+    return Path(name.lower().removesuffix(".gz")).suffix in SHARD_SUFFIXES
+
+
+def _no_shards(name: str, container: str) -> BadInput:
+    return BadInput(f"{name}: the {container} has no file that ends in {', '.join(sorted(SHARD_SUFFIXES))}")
+
+
+def _unzip(source: Source, held: ExitStack) -> list[Source]:
+    """Unpack a zip's files of rows, under names of our own. Its pictures stay in it. Any other file gives nothing."""
+    with source.path.open("rb") as file:
+        if file.read(len(ZIP_START)) != ZIP_START:
+            return []
+    try:
+        archive = held.enter_context(zipfile.ZipFile(source.path))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise BadInput(f"{source.name}: not a workbook or a zip that can be read; it may be cut short") from None
+    files = files_in(archive)
+    if not WORKBOOK_PARTS.isdisjoint(map(str, files)):
+        return []
+    found = sorted(path for path in files if _is_shard(path.name) and not any(map(_is_passed_over, path.parts)))
+    if not found:
+        raise _no_shards(source.name, "zip")
+    if len(found) > MAX_ZIPPED_SHARDS:
+        raise BadInput(f"{source.name}: the zip has over {MAX_ZIPPED_SHARDS:,} files of rows")
+    # A member is never read past the size that the zip states for it.
+    _check_packing(sum(files[path].file_size for path in found), source.path.stat().st_size, source.name)
+    scratch, shards = held.enter_context(scratch_folder()), []
+    for number, path in enumerate(found):
+        shard = Source(scratch / str(number), storable(f"{source.name}/{path}"), ZipFolder(archive, files, path.parent))
+        try:
+            with archive.open(files[path]) as packed, shard.path.open("wb") as copy:
+                shutil.copyfileobj(packed, copy)
+        except Exception as error:  # Each kind of compression has its own errors.
+            raise BadInput(f"{shard.name}: cannot be unpacked ({unpacking_fault(files[path], error)})") from None
+        shards.append(shard)
+    return shards
+
+
+def _check_packing(unpacked: int, packed: int, name: str) -> None:
+    if unpacked > max(ALWAYS_UNPACKED_BYTES, MAX_PACKING * packed):
+        raise BadInput(f"{name}: it unpacks to over {MAX_PACKING} times its size; unpack it first")
+    check_size(unpacked, name)
 
 
 def _scratch_file() -> Path:
@@ -142,9 +205,7 @@ class _LimitedGzip(gzip.GzipFile):
 
     def _checked(self, block: bytes) -> bytes:
         self.unpacked += len(block)
-        if self.unpacked > max(ALWAYS_UNPACKED_BYTES, MAX_PACKING * self.packed.tell()):
-            raise BadInput(f"{self.shown_name}: it unpacks to over {MAX_PACKING} times its size; unpack it first")
-        check_size(self.unpacked, self.shown_name)
+        _check_packing(self.unpacked, self.packed.tell(), self.shown_name)
         return block
 
 
