@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from learning.stats.votes import UNKNOWN, Floats, Ints, sum_by
+from learning.stats.witnesses import within_rankings
 
 Verdict = Literal["better", "worse", "same", "undecided"]
 ALPHA = 0.05
@@ -37,11 +38,18 @@ class Sample:
     gain: float = 1.0
 
     @classmethod
-    def of(cls, prompt: Ints, share: Floats, weight: Floats, count: Ints) -> Self:
+    def of(cls, prompt: Ints, share: Floats, weight: Floats, count: Ints, ranking: Ints | None = None) -> Self:
         """Gather votes by prompt. Each array is (votes,), and `weight` is that of one of the `count` equal votes.
 
-        A vote whose prompt is UNKNOWN is taken for the only vote on a prompt of its own.
+        A vote whose prompt is UNKNOWN is taken for the only vote on a prompt of its own. `ranking` is `Votes.cluster`.
+        A ranking is one vote, for the share of its pairs that A won, however many responses the two have in it.
         """
+        tied = np.asarray(share == 0.5, np.float64)
+        if ranking is not None and (ranking != UNKNOWN).any():
+            task = within_rankings(np.where(weight > 0, ranking, UNKNOWN), np.zeros_like(ranking))
+            _, first, pairs = np.unique(task, return_index=True, return_counts=True)
+            share, tied, weight = (sum_by(task, values, 0) / pairs for values in (share, tied, weight))
+            prompt, count = prompt[first], count[first]
         total = weight * count
         known, alone = (total > 0) & (prompt != UNKNOWN), (total > 0) & (prompt == UNKNOWN)
         place = np.unique(prompt[known], return_inverse=True)[1]
@@ -50,7 +58,7 @@ class Sample:
         results = np.append(wins / weights + 1j * weights, share[alone] + 1j * weight[alone])
         distinct, kind = np.unique(results, return_inverse=True)
         copies = sum_by(kind, np.append(np.ones(len(weights)), count[alone]), 0)
-        ties = float(total @ (share == 0.5) / total.sum()) if len(distinct) else 0.0
+        ties = float(total @ tied / total.sum()) if len(distinct) else 0.0
         return cls(distinct.real.clip(0, 1), distinct.imag, copies, ties)
 
     @property

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from annotations.votes import STRONGEST
 from learning.stats.votes import RULING, Bools, Floats, Ints, Votes, sum_by
+from learning.stats.witnesses import DECIMALS, once_per_group
 
 # Fractional weights that cancel leave about this much behind.
 ROUNDING = 1e-12
@@ -47,6 +48,7 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
     The margin is the mean preference, by `weights`. The probability is P(p > 1/2) for p ~ Beta(1 + won, 1 + lost),
     where won and lost are the weighted soft labels. There is no pair if the texts are equal, if the margin is 0,
     or if half the weight favours neither side. A ruling outranks its whole pool, with a probability of 1.
+    A ranking is one whole vote in each pool, even if equal texts bring several of its pairs there.
     """
     from scipy.special import betainc
 
@@ -54,11 +56,11 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
     usable = (weight > 0) & (texts[votes.response_a] != texts[votes.response_b])
     votes, weight = votes.take(usable), weight[usable]
     first, pool, orientation = _pools(votes, texts)
-    size = len(first)
+    size, once = len(first), once_per_group(votes, pool)
 
     ruling = votes.purpose == RULING
     ruled = sum_by(pool, ruling, size) > 0
-    weight = np.where(ruled[pool], ruling, weight)
+    weight = np.where(ruled[pool], ruling, weight * once)
     total = sum_by(pool, weight, size)
     mean = sum_by(pool, weight * votes.preference * orientation, size) / total
     undecided = sum_by(pool, weight * (votes.preference == 0), size) / total
@@ -74,7 +76,7 @@ def find_consensus(votes: Votes, texts: Ints, weights: Floats | None = None) -> 
         rejected=np.where(mean > 0, b, a),
         margin=margin,
         probability=np.where(ruled[decided], 1.0, betainc(1 + total - won, 1 + won, 0.5)),
-        votes=sum_by(pool, votes.count, size)[decided].astype(np.int64),
+        votes=sum_by(pool, votes.count * once, size)[decided].round(DECIMALS).astype(np.int64),
     )
 
 

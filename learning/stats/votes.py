@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -53,7 +54,7 @@ class Votes:
     model_a: Ints  # into `models`; UNKNOWN if unnamed
     model_b: Ints
     annotator: Ints  # into `annotators`; UNKNOWN if anonymous
-    cluster: Ints  # shared by the votes of one submitted answer; UNKNOWN for a vote that was not leased
+    cluster: Ints  # shared by the votes of one ranking, and UNKNOWN for any other. See `learning.stats.witnesses`.
     category: Ints  # into `categories`; UNKNOWN if there is none
     preference: NDArray[np.int8]  # -3 to 3, positive for A; a bare winner is 3 or -3
     graded: Bools  # the voter chose a strength
@@ -102,6 +103,10 @@ class Votes:
 
     def __len__(self) -> int:
         return len(self.preference)
+
+    @cached_property
+    def has_rankings(self) -> bool:
+        return bool(self.cluster.max(initial=UNKNOWN) != UNKNOWN)
 
     @property
     def conversation(self) -> Ints:

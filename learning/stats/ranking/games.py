@@ -9,6 +9,7 @@ import numpy as np
 from annotations.votes import STRONGEST
 from learning.stats.bradley_terry import Design, PairCounts, compact, count_pairs, sum_pairs
 from learning.stats.votes import UNKNOWN, Floats, Ints, Votes, are_rivals, sum_by
+from learning.stats.witnesses import pair_shares
 
 GRADES = 2 * STRONGEST + 1
 FEATURES = ("length", "lists", "headers", "bold")
@@ -28,11 +29,14 @@ class Games(Design):
     label: Floats  # the first model's share of each vote
     count: Floats
     weight: Floats  # the sum of the votes' weights
-    weight_squares: Floats  # the sum of their squares
+    weight_squares: Floats  # the sum of their squares, over `share`, since a ranking's pairs move together
     prompt: Ints
     annotator: Ints
     # Wins that judges add to the first model's. An entry may have these and no weight.
     shift: Floats | None = None
+    # Each entry's ranking or UNKNOWN, and its `pair_shares`, which `weight` includes. Without rankings, None and 1.
+    ranking: Ints | None = None
+    share: Floats | float = 1.0
 
     def pairs(self) -> PairCounts:
         if not self.features and self.shift is None:
@@ -68,9 +72,12 @@ def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Float
     if not plain:
         weight = votes.trusted_counts(weights)
         count, weight_squares = count * (weight > 0), np.square(weight) / np.maximum(count, 1)
+    if votes.has_rankings:
+        share = pair_shares(votes, weight > 0)
+        weight, weight_squares = weight * share, weight_squares * share
 
     span = len(votes.models) + 1
-    unclustered = max(prompt.max(initial=UNKNOWN), annotator.max(initial=UNKNOWN)) == UNKNOWN
+    unclustered = max(prompt.max(initial=UNKNOWN), annotator.max(initial=UNKNOWN)) == UNKNOWN and not votes.has_rankings
     if style is None and shift is None and unclustered and span**2 * GRADES <= len(votes):
         # Nothing tells equal votes apart, so sum them. The key is built in place, since allocating is slow.
         key = a * span
@@ -92,6 +99,7 @@ def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Float
     if style is not None and len(style) and len(first):
         covariates = _style_covariates(style, votes.response_a[kept], votes.response_b[kept], weight[kept])
     varied = np.flatnonzero(covariates.any(axis=1))
+    ranked = votes.has_rankings and (share[kept] < 1).any()
     return Games(
         size=len(present),
         first=first,
@@ -106,6 +114,8 @@ def gather_games(votes: Votes, weights: Floats | None, plain: bool, style: Float
         prompt=prompt[kept],
         annotator=annotator[kept] if shift is None else np.where(weight > 0, annotator, UNKNOWN)[kept],
         shift=None if shift is None else shift[kept],
+        ranking=np.where(share < 1, votes.cluster, UNKNOWN)[kept] if ranked else None,
+        share=share[kept] if ranked else 1.0,
     )
 
 

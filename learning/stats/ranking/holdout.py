@@ -5,7 +5,8 @@ from typing import TypedDict
 import numpy as np
 
 from learning.stats import bradley_terry
-from learning.stats.votes import Bools, Floats, Ints, Votes, are_rivals
+from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, are_rivals
+from learning.stats.witnesses import count_pairs_of, discounted, within_rankings
 
 ONE_IN = 5
 DECIMALS = 6
@@ -26,9 +27,24 @@ def held_out(hash_a: Ints, hash_b: Ints) -> Bools:
     return np.asarray((mixed >> np.uint64(40)) % np.uint64(ONE_IN) == 0)
 
 
+def with_whole_rankings(votes: Votes, held: Bools) -> Bools:
+    """Return `held` with no ranking split, since half of one foretells the rest.
+
+    Rankings on one prompt overlap, so all the votes on such a prompt go the way of its first.
+    """
+    if not votes.has_rankings:
+        return held
+    prompt, ranked = votes.prompt, count_pairs_of(votes) > 1
+    unit = np.where(ranked, prompt.max() + 1 + votes.cluster, UNKNOWN)
+    unit = np.where((prompt != UNKNOWN) & np.isin(prompt, prompt[ranked]), prompt, unit)
+    number = within_rankings(unit, np.zeros_like(unit))
+    return held[np.unique(number, return_index=True)[1][number]]
+
+
 def evaluate(votes: Votes, weight: Floats, held: Bools) -> Holdout | None:
     """Fit on the votes that are not `held` and test on the others. Return None if either part has no usable vote."""
     a, b, label = votes.model_a, votes.model_b, votes.soft_labels()
+    weight, held = discounted(votes, weight), with_whole_rankings(votes, held)
     usable = are_rivals(a, b) & (weight > 0)
     train, test = usable & ~held, usable & held
     if not (train.any() and test.any()):

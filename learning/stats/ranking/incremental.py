@@ -11,6 +11,7 @@ from learning.stats.bradley_terry import PairCounts
 from learning.stats.ranking.shrinkage import shrink
 from learning.stats.ranking.standings import Leaderboard, Standing, rating
 from learning.stats.votes import Floats, Votes, are_rivals, sum_by
+from learning.stats.witnesses import discounted
 
 DECIMALS = 6
 # A vote that is taken back leaves about this much behind.
@@ -37,7 +38,7 @@ class Totals:
         """Multiply the totals so far by `decayed`, and add the votes. A negative weight takes a vote back."""
         old, size = self.pairs, self.pairs.size
         usable = are_rivals(votes.model_a, votes.model_b) & (weight != 0)
-        a, b, weight = votes.model_a[usable], votes.model_b[usable], weight[usable]
+        a, b, weight = votes.model_a[usable], votes.model_b[usable], discounted(votes, weight)[usable]
         count, total = votes.count[usable] * np.sign(weight), old.first_wins + old.second_wins
         pairs = bradley_terry.count_pairs(
             np.concatenate([old.first, a]),

@@ -1,7 +1,8 @@
 """95% intervals for scores and their differences, from the cluster-robust sandwich H⁻¹·M·H⁻¹.
 
 H is the Hessian of the fit. The meat M is the covariance of its gradient, in which votes on one prompt, or by one
-annotator, may move together. `measure_uncertainty`, at the end, puts the parts together.
+annotator, may move together, and those of one ranking always do. `measure_uncertainty`, at the end, puts the parts
+together.
 """
 
 import math
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from learning.stats.bradley_terry import PRIOR_PRECISION, compact, hessian, hessian_weights, sigmoid, solve_sparse
 from learning.stats.ranking.games import Games
-from learning.stats.votes import UNKNOWN, Floats, Ints, sum_by
+from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, sum_by
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -55,9 +56,10 @@ class Residuals:
             spread = np.divide(games.weight_squares, games.weight**2, out=np.ones_like(win), where=games.weight > 0)
             self.observed_variance = spread * np.square(self.gradient)
         self.model_variance = games.weight_squares * bernoulli
-        self.hessian_squares = games.weight_squares * np.square(bernoulli)
+        # With a ranking's products among its own pairs, which are k/2 times their squares in all.
+        self.hessian_squares = games.weight_squares * np.square(bernoulli) * ((3 - games.share) / 2)
         # The dispersion is their ratio, plus one Bernoulli vote a parameter for the noise that the fit absorbs.
-        absorbed = min(games.width / games.count.sum(), 1)
+        absorbed = min(games.width / np.sum(games.count * games.share), 1)
         self.dispersion = float(self.observed_variance.sum() / self.model_variance.sum() + absorbed)
         self.information = games.diagonal(self.hessian_weight)[: games.size]
 
@@ -67,41 +69,57 @@ class Residuals:
 
 
 class Clusters:
-    """Sums over cells, a cell being one model's votes in one cluster. A vote with no cluster is one of its own."""
+    """Sums over cells, a cell being one model's votes in one cluster.
 
-    def __init__(self, residuals: Residuals, cluster: Ints) -> None:
+    A vote or a ranking with no cluster is one of its own. `scale` multiplies each entry's part in the cells.
+    """
+
+    def __init__(self, residuals: Residuals, cluster: Ints, scale: Floats | None = None) -> None:
         games = residuals.games
         self.residuals, self.alone = residuals, cluster == UNKNOWN
+        self.single, self.rankings = self.alone, None
+        if scale is None and games.ranking is not None and (self.alone & (games.ranking != UNKNOWN)).any():
+            self.single, self.rankings = self.alone & (games.ranking == UNKNOWN), _by_ranking(residuals, self.alone)
         self.inside = np.flatnonzero(~self.alone) if self.alone.any() else slice(None)
         known, self.row = compact(cluster[self.inside], int(cluster.max()) + 1)
         self.count = len(known)
         sides = np.stack([games.first[self.inside], games.second[self.inside]])
         cells, self.slot = compact((self.row * games.size + sides).ravel(), self.count * games.size)
         self.cell_cluster, self.cell_model = np.divmod(cells, games.size)
-        self.gradient = self.by_cell(residuals.gradient, -1)
-        self.hessian_weight = self.by_cell(residuals.hessian_weight)
+        self.entry_gradient = residuals.gradient if scale is None else residuals.gradient * scale
+        self.gradient = self.by_cell(self.entry_gradient, -1)
+        self.hessian_weight = self.by_cell(
+            residuals.hessian_weight if scale is None else residuals.hessian_weight * scale
+        )
 
     def meat(self) -> Floats:
         """Return Σ g·gᵀ over the clusters' gradients g."""
+        meat = self.residuals.gram(self.residuals.observed_variance * self.single)
+        for clusters in (self, self.rankings):
+            if clusters is not None and clusters.count:
+                meat += clusters.known_meat()
+        return meat
+
+    def known_meat(self) -> Floats:
+        """Return the meat of the votes that have a cluster."""
         residuals, games = self.residuals, self.residuals.games
-        meat = residuals.gram(residuals.observed_variance * self.alone)
-        if not self.count:
-            return meat
-        gradients = games.covariates[:, self.inside] * residuals.gradient[self.inside]
+        gradients = games.covariates[:, self.inside] * self.entry_gradient[self.inside]
         styles = np.array([sum_by(self.row, one, self.count) for one in gradients]).reshape(-1, self.count)
         if not residuals.dense:
-            return np.asarray(meat + np.append(self.by_model(np.square(self.gradient)), np.square(styles).sum(axis=1)))
+            return np.append(self.by_model(np.square(self.gradient)), np.square(styles).sum(axis=1))
 
         from scipy import sparse
 
         scores = sparse.csr_array((self.gradient, (self.cell_cluster, self.cell_model)), (self.count, games.size))
         mixed = scores.T @ styles.T
-        return np.asarray(meat + np.block([[(scores.T @ scores).toarray(), mixed], [mixed.T, styles @ styles.T]]))
+        return np.block([[(scores.T @ scores).toarray(), mixed], [mixed.T, styles @ styles.T]])
 
     def effective(self) -> Floats:
         """Return each model's effective number of clusters, (Σ h)² / Σ h² over its cells' Hessian weights h."""
         residuals, games = self.residuals, self.residuals.games
-        lone = games.diagonal(residuals.hessian_squares * self.alone)[: games.size]
+        lone = games.diagonal(residuals.hessian_squares * self.single)[: games.size]
+        if self.rankings is not None:
+            lone += self.rankings.by_model(np.square(self.rankings.hessian_weight))
         squares = self.by_model(np.square(self.hessian_weight)) + lone
         return np.maximum(np.square(residuals.information) / np.maximum(squares, TINY), 1)
 
@@ -111,6 +129,13 @@ class Clusters:
 
     def by_model(self, values: Floats) -> Floats:
         return sum_by(self.cell_model, values, self.residuals.games.size)
+
+
+def _by_ranking(residuals: Residuals, among: Bools) -> Clusters:
+    """Cluster the entries `among` by ranking. n equal rankings in one entry add n times the square of one."""
+    games = residuals.games
+    assert games.ranking is not None
+    return Clusters(residuals, np.where(among, games.ranking, UNKNOWN), np.maximum(games.count, 1) ** -0.5)
 
 
 class PromptEffects:

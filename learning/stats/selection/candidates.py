@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from learning.stats.bradley_terry import PRIOR_PRECISION, compact, count_pairs, fit_scores, hessian_weights, sigmoid
 from learning.stats.votes import UNKNOWN, Floats, Ints, Votes, sum_by
+from learning.stats.witnesses import discounted, pair_shares, task_shares
 
 Vectors = NDArray[np.float32]
 # Pools are drawn from in runs of this many, which keeps the work in the cache.
@@ -153,18 +154,21 @@ class Beliefs:
         weight = votes.trusted_counts(weights)
         self.votes, self.weight = votes.take(weight > 0), weight[weight > 0]
         votes = self.votes
+        self.fit_weight, worth = discounted(votes, self.weight), votes.count * pair_shares(votes)
         self.responses = _span(votes.response_a, votes.response_b, candidates.response_a, candidates.response_b)
         self.model_count = _span(votes.model_a, votes.model_b, candidates.model_a, candidates.model_b)
         # In these two, UNKNOWN indexes a spare last entry.
-        self.prompt_votes = _tally(votes.prompt, votes.count, _span(votes.prompt, candidates.prompt))
+        self.prompt_votes = _tally(
+            votes.prompt, votes.count * task_shares(votes), _span(votes.prompt, candidates.prompt)
+        )
         self.model_votes = sum(
-            (_tally(side, votes.count, self.model_count) for side in (votes.model_a, votes.model_b)), np.zeros(1)
+            (_tally(side, worth, self.model_count) for side in (votes.model_a, votes.model_b)), np.zeros(1)
         )
         self.model_votes[UNKNOWN] = np.inf
 
     @cached_property
     def models(self) -> ModelPosterior:
-        return ModelPosterior(self.votes, self.weight, self.model_count)
+        return ModelPosterior(self.votes, self.fit_weight, self.model_count)
 
     @cached_property
     def asked_responses(self) -> NDArray[np.bool_]:
@@ -211,7 +215,7 @@ class ResponsePosterior:
         self.spare, prior = len(voted), np.zeros(len(voted) + 2)
         prior[sides] = self.score[np.concatenate([votes.model_a, votes.model_b])]
         a, b = np.split(sides, 2)
-        self.fit = fit_strengths(count_pairs(a, b, votes.soft_labels(), beliefs.weight, len(prior)), prior)
+        self.fit = fit_strengths(count_pairs(a, b, votes.soft_labels(), beliefs.fit_weight, len(prior)), prior)
         self.excess = self.fit.strength - prior
         self.place = np.full(beliefs.responses, self.spare)
         self.place[voted] = np.arange(len(voted))
@@ -244,5 +248,5 @@ def _span(*numbers: Ints) -> int:
     return max(int(one.max(initial=UNKNOWN)) for one in numbers) + 1
 
 
-def _tally(number: Ints, count: Ints, size: int) -> Floats:
+def _tally(number: Ints, count: Floats, size: int) -> Floats:
     return sum_by(number[number != UNKNOWN], count[number != UNKNOWN], size + 1)

@@ -15,9 +15,12 @@ from learning.stats.trust.quality import Records, find_records, others_answers
 from learning.stats.trust.rules import Rules
 from learning.stats.trust.swarms import Swarm, find_partisans, find_swarms
 from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, omission_codes, sum_by
+from learning.stats.witnesses import DECIMALS
 
 # Nobody with too few votes to judge falls below this, except in a swarm or for a plain habit.
 BENEFIT_OF_DOUBT = 0.5
+# One or two rankings that keep to a habit may be slips, however many pairs they have.
+RANKINGS_FOR_HABIT = 3
 # Finer changes would rewrite every pair after every vote.
 WEIGHT_DECIMALS = 2
 
@@ -81,8 +84,9 @@ def assess(
         _with_prompts_categories(_as_if_unnamed(votes)), evidence, rules, decisions, each_round
     )
 
-    judged = sum_by(data.who, data.votes.count, data.people)[:-1] >= rules.trusted_votes
-    judged |= mixture.has_habit[:-1]
+    tasks, pairs = (sum_by(data.who, one, data.people)[:-1].round(DECIMALS) for one in (data.tasks, data.votes.count))
+    has_habit = mixture.has_habit[:-1] & ((tasks >= RANKINGS_FOR_HABIT) | (tasks == pairs))
+    judged = (tasks >= rules.trusted_votes) | has_habit
     swarm = _members(votes, swarms, evidence)
     own = np.where(judged, mixture.weight[:-1], np.maximum(mixture.weight[:-1], BENEFIT_OF_DOUBT))
     model_weight = (own * (swarm == UNKNOWN)).round(WEIGHT_DECIMALS)

@@ -11,6 +11,7 @@ from learning.stats.trust.assessment import BENEFIT_OF_DOUBT, Assessment
 from learning.stats.trust.forecast import OtherVoters
 from learning.stats.trust.mixture import HONEST, INVERTED, KINDS, LEFT, LONGER, PARTISAN, RIGHT, SHORTER, TIE, Mixture
 from learning.stats.votes import GOLD, UNKNOWN, Floats, Ints, Votes, count_omissions, sum_by
+from learning.stats.witnesses import task_shares
 
 # For each habit: its flag, and what it picks.
 HABITS = {
@@ -21,6 +22,7 @@ HABITS = {
     SHORTER: ("favours_length", "the shorter response"),
     PARTISAN: ("favours_model", "{model}"),
 }
+IN_RANKINGS = {LEFT: "the response shown earlier", RIGHT: "the response shown later"}
 # Gold answers or repeats needed before a poor rate is worth a flag.
 MIN_CHECKS = 5
 POOR_RATE = 0.5
@@ -79,13 +81,19 @@ def _likeliest_fault(mixture: Mixture, who: int) -> int:
 
 
 def _kind_in_words(kind: int, votes: Votes, result: Assessment, who: int) -> tuple[str, str]:
-    likelihoods = result.mixture.likelihoods
+    likelihoods, ranks = result.mixture.likelihoods, result.records.rankings[who] > 0
+    cast = f"{result.records.votes[who]:,.0f} {'tasks' if ranks else 'votes'}"
     if kind in HABITS:
         (flag, what), habits = HABITS[kind], likelihoods.habits
         what = what.format(model=votes.models[likelihoods.favoured[who]] if kind == PARTISAN else "")
-        picked = f"picked {what} in {habits.share[who, kind]:.0%} of {habits.votes[who, kind]:,.0f} votes"
+        what, shown = (
+            (IN_RANKINGS.get(kind, what), f"the pairs in {cast}")
+            if ranks
+            else (what, f"{habits.votes[who, kind]:,.0f} votes")
+        )
+        picked = f"picked {what} in {habits.share[who, kind]:.0%} of {shown}"
         return flag, f"{picked}, where others would in {habits.forecast[who, kind]:.0%}"
-    cast, opposed = f"{result.records.votes[who]:,.0f} votes", result.records.opposed[who]
+    opposed = result.records.opposed[who]
     detail = "" if np.isnan(opposed) else f" (against them {opposed:.0%} of the times that both took a side)"
     if kind == INVERTED:
         return "inverted", f"mostly picked what the others rejected in {cast}{detail}"
@@ -95,14 +103,14 @@ def _kind_in_words(kind: int, votes: Votes, result: Assessment, who: int) -> tup
 def summarise_crowd(votes: Votes, result: Assessment, flagged: int) -> dict[str, Any]:
     """Return what a fit stores about its crowd. `trusted_alpha` is over the votes that weigh a half or more."""
     counted = votes.take(result.counted)
-    for_left = counted.preference * counted.left_signs()
+    for_left, tasks = counted.preference * counted.left_signs(), counted.count * task_shares(counted)
     classed = result.counted | (result.heard & (votes.purpose == GOLD))
     classes = sum_by(result.classes[classed].astype(np.int64), votes.count[classed], len(CLASSES))
     return {
         "alpha": json_number(_direction_alpha(counted)),
         "trusted_alpha": json_number(_direction_alpha(votes.take(result.counted & (result.weights >= 0.5)))),
-        "left": int(counted.count[for_left > 0].sum()),
-        "right": int(counted.count[for_left < 0].sum()),
+        "left": round(tasks[for_left > 0].sum()),
+        "right": round(tasks[for_left < 0].sum()),
         "classes": dict(zip(CLASSES, classes.astype(int).tolist(), strict=True)),
         "flagged": flagged,
         "left_out": count_omissions(votes, result.omitted),

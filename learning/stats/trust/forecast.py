@@ -27,6 +27,7 @@ from learning.stats.votes import (
     group_totals,
     sum_by,
 )
+from learning.stats.witnesses import pair_shares, task_shares, within_rankings
 
 # Sides come from a file's layout when this share of votes is by people who lean one way, mostly in the stored order.
 WHOLE_CROWD, LEAN, STORED_ORDER = 0.8, 0.7, 2 / 3
@@ -97,7 +98,10 @@ class Observations:
     others: OtherVoters
     people: int  # the annotators, and one more who stands for all anonymous votes
     who: Ints
-    influence: Floats  # what the vote counts for in forecasts of others' votes
+    influence: Floats  # what the vote counts for in forecasts of others' votes on its comparison
+    share: Floats  # from `pair_shares`: a factor wherever votes on different comparisons are added up
+    worth: Floats  # its count times its share: the evidence that it gives about its annotator
+    tasks: Floats  # its count times its share of a task
     side: Floats  # the sign of the vote
     longer: Floats  # of the longer response
     left: Floats  # of the response that was shown on the left
@@ -114,7 +118,10 @@ class Observations:
         own = sum_by(cells.cell, np.tile(self.influence[cells.rows], 2), len(cells.who))
         known = group_totals(cells.model, own) > own
         if record is not None:
-            known |= sum_by(cells.cell, np.tile((self.influence * record)[cells.rows], 2), len(own)) >= MIN_DECISIVE
+            known |= (
+                sum_by(cells.cell, np.tile((self.influence * self.share * record)[cells.rows], 2), len(own))
+                >= MIN_DECISIVE
+            )
         shared = known[cells.cell].reshape(2, -1).all(axis=0)
         found = (self.votes.truth != UNKNOWN) | (self.others.total(self.influence) > 0)
         found[cells.rows] |= shared
@@ -132,21 +139,25 @@ def build_observations(votes: Votes, heard: Bools, ignored: Bools) -> Observatio
     rivals = are_rivals(votes.model_a, votes.model_b)
     unverifiable = ~rivals & (truth == UNKNOWN) & (others.total(influence) == 0)
     left = votes.left_signs()
-    in_order, winner_first = _layouts(who, np.abs(side * left) * count, side, left, heard)
-    cells = model_cells(votes, np.flatnonzero(rivals & (side != 0)), people)
+    share, tasks = pair_shares(votes, count > 0), count * task_shares(votes, count > 0)
+    in_order, winner_first = _layouts(who, np.abs(side * left) * tasks, side, left, heard)
+    cells = model_cells(votes, np.flatnonzero(rivals & (side != 0)), people, share)
     return Observations(
         votes=replace(votes, count=count, truth=truth),
         others=others,
         people=people,
         who=who,
         influence=influence,
+        share=share,
+        worth=count * share,
+        tasks=tasks,
         side=side,
         longer=np.nan_to_num(np.sign(votes.length_a - votes.length_b)) * ~unverifiable,
         # Where the sides were shuffled, the better response cannot always have been on one of them.
         left=left * ~(in_order[who] & (winner_first | unverifiable)),
         unverifiable=unverifiable,
         model_cells=cells,
-        isolated=_isolated(votes, who, count, truth, cells, people),
+        isolated=_isolated(votes, who, count * share, truth, cells, people),
     )
 
 
@@ -157,15 +168,15 @@ def ruled_answers(votes: Votes) -> Ints:
     return answers[votes.comparison]
 
 
-def model_cells(votes: Votes, rows: Ints, people: int) -> ModelCells:
+def model_cells(votes: Votes, rows: Ints, people: int, share: Floats) -> ModelCells:
     ends, prompt = np.concatenate([votes.model_a[rows], votes.model_b[rows]]), np.tile(votes.prompt[rows], 2)
     cells, cell = np.unique(ends * people + np.tile(votes.annotator[rows] % people, 2), return_inverse=True)
-    _, response, times = np.unique(prompt * len(cells) + cell, return_inverse=True, return_counts=True)
-    discount = np.where(prompt == UNKNOWN, 1, times[response] ** -0.5)
+    times = group_totals(_numbered(prompt * len(cells) + cell), np.tile(share[rows], 2))
+    discount = np.where(prompt == UNKNOWN, 1, np.maximum(times, 1) ** -0.5)
     return ModelCells(rows, cell, cells % people, cells // people, discount)
 
 
-def _isolated(votes: Votes, who: Ints, count: Ints, truth: NDArray[np.int8], cells: ModelCells, people: int) -> Bools:
+def _isolated(votes: Votes, who: Ints, count: Floats, truth: NDArray[np.int8], cells: ModelCells, people: int) -> Bools:
     prompt = votes.prompt + 1
     theirs = group_totals(_numbered(prompt * people + who), count)
     own = (theirs == group_totals(prompt, count)) & (votes.prompt != UNKNOWN)
@@ -205,6 +216,7 @@ class LocalRecords:
         self.data, cells, category = data, data.model_cells, data.votes.category + 1
         in_category = np.tile(category[cells.rows], 2) * len(data.votes.models) + cells.model[cells.cell]
         self.category_cell = _numbered(in_category) if np.any(category != category[:1]) else None
+        self.own_ranking = np.tile(data.votes.cluster[cells.rows], 2) if data.votes.has_rankings else None
         own = _numbered(category * data.people + data.who)
         # The share of its annotator's votes that are in other categories than each vote's.
         self.elsewhere = 1 - np.bincount(own)[own] / np.bincount(data.who)[data.who]
@@ -214,8 +226,9 @@ class LocalRecords:
         data, rows, shift = self.data, self.data.model_cells.rows, np.zeros(len(gap))
         peers = data.others.total(weight)[rows]
         if self.category_cell is not None:
-            counts = [one[rows] for one in (*self._record(weight), *self._record(weight * self.elsewhere))]
-            shift[rows] = _unusual_lead(self.category_cell, gap[rows], peers, counts)
+            records = (*self._record(weight * data.share), *self._record(weight * data.share * self.elsewhere))
+            counts = [one[rows] for one in records]
+            shift[rows] = _unusual_lead(self.category_cell, gap[rows], peers, counts, without=self.own_ranking)
             shift[data.votes.category == UNKNOWN] = 0
         if peers.any():
             shift[rows] += self._of_teams((gap + shift)[rows], weight, peers)
@@ -225,26 +238,43 @@ class LocalRecords:
         """Go by the votes of each annotator's peers. Here the outsiders are those whose own peers saw nothing odd."""
         cells, others = self.data.model_cells, self.data.others
         lead = partial(_unusual_lead, cells.cell, gap, np.maximum(peers - 1, 0), must_agree=True)
-        record, outsiders = [others.total(one)[cells.rows] for one in self._record(weight)], np.zeros(len(weight))
+
+        def peers_record(weight: Floats) -> list[Floats]:
+            return [(others.total(one) * self.data.share)[cells.rows] for one in self._record(weight)]
+
+        record, outsiders = peers_record(weight), np.zeros(len(weight))
         unchecked = lead([*record, *np.zeros((2, len(gap)))])
         if (is_usual := np.abs(unchecked) < NOTABLE_SHIFT).all():
             return unchecked
         outsiders[cells.rows] = weight[cells.rows] * is_usual
-        return lead([*record, *(others.total(one)[cells.rows] for one in self._record(outsiders))])
+        return lead([*record, *peers_record(outsiders)])
 
     def _record(self, weight: Floats) -> tuple[Floats, Floats]:
         return weight, weight * (self.data.side > 0)
 
 
-def _unusual_lead(cell: Ints, gap: Floats, peers: Floats, counts: list[Floats], *, must_agree: bool = False) -> Floats:
+def _unusual_lead(
+    cell: Ints,
+    gap: Floats,
+    peers: Floats,
+    counts: list[Floats],
+    *,
+    must_agree: bool = False,
+    without: Ints | None = None,
+) -> Floats:
     """Return how far A's log-odds in its cell, or B's if that is further, are from what `gap` foretold.
 
     `cell` is as in `ModelCells`. `counts` are the votes cast and those that A won, and then outsiders' part of both.
-    Each of those votes has `peers` on its comparison.
+    Each of those votes has `peers` on its comparison. `without` is shaped like `cell`: the ranking to leave out of it.
     """
 
     def total(for_a: Floats, for_b: Floats) -> Floats:
-        return sum_by(cell, np.concatenate([for_a, for_b]), 0)
+        values = np.concatenate([for_a, for_b])
+        if without is None:
+            return sum_by(cell, values, 0)
+        return group_totals(cell, values) - (without != UNKNOWN) * group_totals(own, values)
+
+    own = cell if without is None else within_rankings(without, cell)
 
     cast, won, outsiders_cast, outsiders_won = counts
     chance, inflated = expit(gap), cast * (1 + SAME_COMPARISON * peers)
@@ -259,7 +289,8 @@ def _unusual_lead(cell: Ints, gap: Floats, peers: Floats, counts: list[Floats], 
         support = total(outsiders_won, lost) * np.log(seen / usual)
         support += total(lost, outsiders_won) * np.log((1 - seen) / (1 - usual))
         belief *= expit(support + VETO)
-    of_a, of_b = (belief * (logit(seen) - logit(usual)))[cell].reshape(2, -1)
+    lead = belief * (logit(seen) - logit(usual))
+    of_a, of_b = (lead[cell] if without is None else lead).reshape(2, -1)
     return np.asarray(np.where(np.abs(of_a) >= np.abs(of_b), of_a, -of_b))
 
 
@@ -287,7 +318,8 @@ class Regression:
 class Forecaster:
     """Forecasts each vote from other people's votes on its comparison, and from the record of its pair of models.
 
-    That record includes the voter's own other votes: someone who alone rates a model may be right about it.
+    That record includes the voter's own other votes: someone who alone rates a model may be right about it. It never
+    includes the other pairs of the vote's ranking, which agree with it whoever made them.
     """
 
     def __init__(self, data: Observations) -> None:
@@ -301,6 +333,12 @@ class Forecaster:
         self.pair = _numbered(pair)
         self.own_pair = _numbered(self.pair * data.people + data.who)
         self.local_records = LocalRecords(data)
+        # What is left out with a vote: its ranking's votes on its pair of models, and on each of the two.
+        self.ranked_pair = self.ranked_model = None
+        if votes.has_rankings:
+            cells = data.model_cells
+            self.ranked_pair = within_rankings(votes.cluster, self.pair)
+            self.ranked_model = within_rankings(np.tile(votes.cluster[cells.rows], 2), cells.model[cells.cell])
 
     def forecast(self, credibility: Floats) -> Forecast:
         """Forecast every vote. `credibility` is (people,): how much each one's votes weigh in the forecast."""
@@ -322,35 +360,35 @@ class Forecaster:
         residual = others.total(weight * side) - others.total(decisive) * np.tanh(gap / 2)
         residual /= others.total(weight) + COMPARISON_PRIOR
         features = np.stack([gap, residual, data.longer, self.unnamed & ~data.unverifiable])
-        return self.sides.fit_predict(features, (side + 1) / 2, decisive)
+        return self.sides.fit_predict(features, (side + 1) / 2, decisive * data.share)
 
     def leave_one_out_gaps(self, credibility: Floats) -> Floats:
-        """Return A's Bradley-Terry score minus B's without the vote itself, its voter's other votes counting in full.
+        """Return A's Bradley-Terry score minus B's without the vote or its ranking. Its voter's others count fully.
 
         Scores are fitted once. From there, each vote takes one Newton step in its two models' scores.
         """
         data, size = self.data, len(self.scores)
         rows, cell = data.model_cells.rows, data.model_cells.cell
         a, b, won = data.votes.model_a[rows], data.votes.model_b[rows], (data.side[rows] + 1) / 2
-        influence = data.influence[rows]
+        influence = (data.influence * data.share)[rows]
         weight = credibility[data.who[rows]] * influence
         pairs = bradley_terry.count_pairs(a, b, won, weight, size)
         self.scores = bradley_terry.fit_scores(pairs, SCORE_PRECISION, start=self.scores)
         chance = expit(self.scores[a] - self.scores[b])
         residual, variance = won - chance, chance * (1 - chance)
-        withheld, own = influence - weight, np.minimum(influence, 1)
+        withheld, own = influence - weight, np.minimum(influence, data.share[rows])
 
-        def at_ends(group: Ints, for_a: Floats, for_b: Floats) -> Floats:
-            return group_totals(group, np.concatenate([for_a, for_b])).reshape(2, -1)
+        def at_ends(group: Ints | None, for_a: Floats, for_b: Floats) -> Floats:
+            return _totals(group, np.concatenate([for_a, for_b])).reshape(2, -1)
 
         gradients = at_ends(cell, withheld * residual, -withheld * residual)
-        gradient_a, gradient_b = gradients - [own * residual, -own * residual]
+        gradient_a, gradient_b = gradients - at_ends(self.ranked_model, own * residual, -own * residual)
         hessians = at_ends(np.concatenate([a, b]), weight * variance, weight * variance)
         hessians += at_ends(cell, withheld * variance, withheld * variance)
-        hessian_a, hessian_b = hessians - own * variance + SCORE_PRECISION
+        hessian_a, hessian_b = hessians - at_ends(self.ranked_model, own * variance, own * variance) + SCORE_PRECISION
         shared = group_totals(self.pair[rows], weight * variance)
         shared += group_totals(self.own_pair[rows], withheld * variance)
-        shared -= own * variance
+        shared -= _totals(None if self.ranked_pair is None else self.ranked_pair[rows], own * variance)
         determinant = hessian_a * hessian_b - shared**2
         step = (gradient_a * (hessian_b - shared) - gradient_b * (hessian_a - shared)) / determinant
         gap = np.zeros(len(data.side))
@@ -360,17 +398,23 @@ class Forecaster:
     def _tie(self, weight: Floats, credibility: Floats) -> Floats:
         data = self.data
         tied, others, own = (data.side == 0).astype(np.float64), data.others, np.minimum(data.influence, 1)
-        crowd = (weight @ tied + 0.5) / (weight.sum() + 1)
-        withheld = (1 - credibility[data.who]) * data.influence
+        worth = weight * data.share
+        crowd = (worth @ tied + 0.5) / (worth.sum() + 1)
+        withheld = (1 - credibility[data.who]) * data.influence * data.share
 
         def on_pair(values: Floats) -> Floats:
-            total = group_totals(self.pair, weight * values) + group_totals(self.own_pair, withheld * values)
-            return total - own * values
+            total = group_totals(self.pair, worth * values) + group_totals(self.own_pair, withheld * values)
+            return total - _totals(self.ranked_pair, own * data.share * values)
 
         pair = (on_pair(tied) + PAIR_PRIOR * crowd) / (on_pair(np.ones(len(tied))) + PAIR_PRIOR)
         residual = others.total(weight * (tied - pair)) / (others.total(weight) + COMPARISON_PRIOR)
         features = np.stack([np.ones(len(tied)), logit(pair) - logit(crowd), residual])
-        return self.ties.fit_predict(features, tied, weight, logit(crowd))
+        return self.ties.fit_predict(features, tied, worth, logit(crowd))
+
+
+def _totals(group: Ints | None, values: Floats) -> Floats:
+    """Return `group_totals`, or the values themselves if each is a group of its own."""
+    return values if group is None else group_totals(group, values)
 
 
 def _numbered(key: Ints) -> Ints:

@@ -46,7 +46,7 @@ MIN_FAVOURED = 8
 MIN_EDGE = 0.2
 # An isolated voter must keep to a habit this often.
 UNFAILING = 0.95
-# Anyone slips now and then, so no one vote proves much.
+# Anyone slips now and then, so no one vote or ranking proves much.
 SLIP = 0.02
 # Honest voters' shares of ties spread around the forecast's as a Beta of this many votes. A habit's is another Beta.
 TIE_CONCENTRATION, ALWAYS_TIE = 6.0, (29.0, 1.0)
@@ -140,7 +140,7 @@ def fit_mixture(data: Observations, heard: Bools, fixed: Floats, each_round: Cal
 
 class _Fitter:
     def __init__(self, data: Observations, heard: Bools, fixed: Floats, each_round: Callable[[], None]) -> None:
-        cast = sum_by(data.who, data.votes.count, data.people) * np.append(heard, False)
+        cast = sum_by(data.who, data.worth, data.people) * np.append(heard, False)
         self.members, self.cast = cast > 0, cast / max(cast.sum(), 1)
         self.fixed, self.gold, self.each_round = np.append(fixed, 1.0), data.votes.truth != UNKNOWN, each_round
         self.data, self.kind_model = data, _KindModel(data)
@@ -200,12 +200,28 @@ def _larger_camp(fitter: _Fitter, best: Mixture, doubted: Bools) -> Mixture | No
     return fit if overturned and fitter.share(fit.believed) > fitter.share(fit.dissenting) else None
 
 
+class _RankedBlock:
+    """Some whole rankings. An annotator may slip on a whole one, by leaving it as it came or turning it upside down."""
+
+    def __init__(self, data: Observations, rows: Ints) -> None:
+        _, first, ranking = np.unique(data.votes.cluster[rows], return_index=True, return_inverse=True)
+        self.rows, (self.owners, owner) = rows, np.unique(data.who[rows[first]], return_inverse=True)
+        self.shares = sparse.csr_array((data.share[rows], (ranking, np.arange(len(rows)))))
+        self.counts = sparse.csr_array((data.votes.count[rows[first]], (owner, np.arange(len(first)))))
+
+    def by_owner(self, logs: Floats) -> Floats:
+        """Sum the log-likelihoods of (rows, COMPONENTS). No ranking tells two apart more than one sure vote would."""
+        each = self.shares @ logs
+        return np.asarray(self.counts @ np.logaddexp(each, each.max(axis=1, keepdims=True) + np.log(SLIP)))
+
+
 class _KindModel:
     """Works out how well each kind explains each annotator's votes, given a forecast."""
 
     def __init__(self, data: Observations) -> None:
-        self.data, self.count = data, data.votes.count.astype(np.float64)
-        decisive = np.flatnonzero((data.side != 0) & (self.count > 0) & (data.who < data.people - 1))
+        self.data, self.count = data, data.worth
+        sided = (data.side != 0) & (self.count > 0) & (data.who < data.people - 1)
+        decisive, ranked = np.flatnonzero(sided & (data.share == 1)), np.flatnonzero(sided & (data.share < 1))
         self.verifiable = data.is_verifiable()
         # Blocks that fit the cache: their votes, their annotators, and who cast which.
         self.blocks = []
@@ -213,6 +229,10 @@ class _KindModel:
             rows = decisive[start : start + BLOCK]
             owners, owner = np.unique(data.who[rows], return_inverse=True)
             self.blocks.append((rows, owners, sparse.csr_array((self.count[rows], (owner, np.arange(len(rows)))))))
+        ranked = ranked[np.argsort(data.votes.cluster[ranked], kind="stable")]
+        # A block ends where a ranking does.
+        ends = np.searchsorted(data.votes.cluster[ranked], data.votes.cluster[ranked[BLOCK::BLOCK]])
+        self.ranked_blocks = [_RankedBlock(data, rows) for rows in np.split(ranked, ends) if len(rows)]
 
     def evaluate(self, forecast: Forecast, slope_shares: Floats) -> Likelihoods:
         people, components = self.data.people, self._components(forecast)
@@ -244,8 +264,14 @@ class _KindModel:
         """Return (people, COMPONENTS): the log-likelihood of the sides that each took."""
         data, total = self.data, np.zeros((self.data.people, len(COMPONENTS)))
         features = np.column_stack([forecast.side, data.longer, data.left]) * data.side[:, None]
+
+        def each_vote(rows: Ints) -> Floats:
+            return side_log_likelihood(features[rows].astype(np.float32) @ COMPONENTS.T)
+
         for rows, owners, counts in self.blocks:
-            total[owners] += counts @ side_log_likelihood(features[rows].astype(np.float32) @ COMPONENTS.T)
+            total[owners] += counts @ each_vote(rows)
+        for block in self.ranked_blocks:
+            total[block.owners] += block.by_owner(each_vote(block.rows))
         return total
 
     def habits(self, forecast: Forecast) -> Habits:

@@ -11,6 +11,7 @@ from learning.stats.trust.forecast import Forecast, Observations, OtherVoters
 from learning.stats.trust.mixture import side_log_likelihood
 from learning.stats.trust.rules import Rules
 from learning.stats.votes import GOLD, REPEAT, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, sum_by
+from learning.stats.witnesses import DECIMALS, all_of_ranking, ranking_sizes, ranking_totals, task_shares
 
 # What is left when equal sums of weights are subtracted.
 ROUNDING = 1e-9
@@ -24,9 +25,13 @@ VOUCHING, RECORD_CREDIT = 2.0, 4.0
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """Each annotator's counts and means. Each array is (annotators,), and a mean of nothing is NaN."""
+    """Each annotator's counts and means. Each array is (annotators,), and a mean of nothing is NaN.
+
+    A ranking counts as one vote, except in `spread`.
+    """
 
     votes: Floats
+    rankings: Floats  # how many of those are rankings
     compared: Floats  # votes on which other people had a consensus
     agreement: Floats
     opposed: Floats  # of the votes where both they and the others took a side, the share for the other side
@@ -36,6 +41,7 @@ class Records:
     consistency: Floats
     confidence: Floats
     seconds: Floats
+    pace: Floats  # seconds for each two responses
     hurried: Floats  # the share of timed votes that were too quick
     spread: Floats  # (annotators, 8): votes from "left much better" to "right much better", then "both bad"
 
@@ -52,21 +58,23 @@ def find_records(votes: Votes, consensus: Ints, hurried: Bools) -> Records:
     """Sum up each annotator's votes. `consensus` comes from `others_answers`."""
     who, people, answer = votes.annotator + 1, len(votes.annotators) + 1, votes.answers()
 
-    def total(values: ArrayLike) -> Floats:
-        return sum_by(who, votes.count * np.asarray(values), people)[1:]
+    def total(among: Bools) -> Floats:
+        return sum_by(who, votes.count * among * task_shares(votes, among), people)[1:].round(DECIMALS)
 
     def mean(values: ArrayLike, among: Bools) -> Floats:
+        tasks = votes.count * among * task_shares(votes, among)
         with np.errstate(invalid="ignore"):
-            return total(np.where(among, values, 0)) / total(among)
+            return sum_by(who, tasks * np.where(among, values, 0), people)[1:] / sum_by(who, tasks, people)[1:]
 
     real = votes.purpose == VOTE
     compared = real & (consensus != UNKNOWN)
     gold = (votes.truth != UNKNOWN) & (real | (votes.purpose == GOLD))
-    first = _first_answers(votes)
+    first, size = _first_answers(votes), ranking_sizes(votes)
     shown = np.where(votes.flipped == 1, -votes.preference, votes.preference)
     column = np.where(votes.both_bad, 7, 3 - shown)
     return Records(
         votes=total(real),
+        rankings=total(real & (size > 2)),
         compared=total(compared),
         agreement=mean(answer == consensus, compared),
         opposed=mean(answer != consensus, compared & (answer != 1) & (consensus != 1)),
@@ -76,6 +84,7 @@ def find_records(votes: Votes, consensus: Ints, hurried: Bools) -> Records:
         consistency=mean(answer == first, first != UNKNOWN),
         confidence=mean(votes.confidence, real & ~np.isnan(votes.confidence)),
         seconds=mean(votes.seconds, real & ~np.isnan(votes.seconds)),
+        pace=mean(votes.seconds * 2 / size, real & ~np.isnan(votes.seconds)),
         hurried=mean(hurried, real & ~np.isnan(votes.seconds)),
         spread=sum_by(who * 8 + column, votes.count * real, people * 8).reshape(people, 8)[1:],
     )
@@ -94,7 +103,7 @@ def _first_answers(votes: Votes) -> Ints:
 
 def quality_scores(records: Records, rules: Rules) -> Floats:
     """Return the weighted mean of agreement, gold rate, confidence and pace, over those that are known, or NaN."""
-    on_pace = (records.seconds >= rules.pace_low) & (records.seconds <= rules.pace_high)
+    on_pace = (records.pace >= rules.pace_low) & (records.pace <= rules.pace_high)
     pace = np.where(np.isnan(records.seconds), np.nan, np.where(on_pace, 1.0, OFF_PACE))
     parts = np.stack([records.agreement, records.gold_rate, records.confidence, pace])
     weights = np.array([rules.score_agreement, rules.score_gold, rules.score_confidence, rules.score_pace])
@@ -115,9 +124,15 @@ def is_poor(records: Records, scores: Floats, rules: Rules) -> Bools:
 
 
 def is_quick(votes: Votes, rules: Rules) -> Bools:
-    """Tell which votes took less time than their responses need: `min_seconds`, or less where they are short."""
-    share = np.nan_to_num(GLANCE + (votes.length_a + votes.length_b) / SKIMMED, nan=1)
-    return votes.seconds < rules.min_seconds * np.minimum(share, 1)
+    """Tell which votes took less time than their responses need: `min_seconds`, or less where they are short.
+
+    A ranking needs that for each two of its responses. It is quick as a whole, or its pairs of long ones would be lost.
+    """
+    size = ranking_sizes(votes)
+    # Each response is in k - 1 pairs.
+    characters = ranking_totals(votes, votes.length_a + votes.length_b) / (size - 1)
+    share = np.nan_to_num(GLANCE * size / 2 + characters / SKIMMED, nan=np.inf)
+    return votes.seconds < rules.min_seconds * np.minimum(share, size / 2)
 
 
 def quick_and_right(data: Observations, forecast: Forecast, quick: Bools) -> Bools:
@@ -127,18 +142,21 @@ def quick_and_right(data: Observations, forecast: Forecast, quick: Bools) -> Boo
     """
     gain = side_log_likelihood(data.side * forecast.side) + np.log(2)
     gain += (data.side == 0) * np.maximum(log_expit(forecast.tie) + np.log(2), 0)
-    gain *= data.votes.count * data.is_verifiable(record=~quick)
+    gain *= data.tasks * data.is_verifiable(record=~quick)
     hasty, slow = (sum_by(data.who, gain * among, data.people) for among in (quick, ~quick))
     return hasty + np.clip(slow, 0, RECORD_CREDIT) >= VOUCHING
 
 
 def classify(votes: Votes, rules: Rules, *, hurried: Bools, suspect: Bools) -> NDArray[np.int8]:
-    """Return each vote's index in `CLASSES`, by the signals against it. A missing value raises no signal."""
+    """Return each vote's index in `CLASSES`, by the signals against it. A missing value raises no signal.
+
+    A ranking is marked as a whole, or the pairs that were left would lean by what it said.
+    """
     signals = (
         2 * hurried
-        + (votes.seconds > rules.max_seconds)
-        + ((votes.preference == 0) & ~votes.both_bad & (votes.confidence < rules.unsure_tie))
-        + votes.unexplained
+        + (votes.seconds > rules.max_seconds * ranking_sizes(votes) / 2)
+        + all_of_ranking(votes, (votes.preference == 0) & ~votes.both_bad & (votes.confidence < rules.unsure_tie))
+        + all_of_ranking(votes, votes.unexplained)
         + 2 * suspect
     )
     failed = (votes.truth != UNKNOWN) & (votes.truth != votes.answers())

@@ -14,6 +14,7 @@ from learning.stats import bradley_terry
 from learning.stats.trust.forecast import Observations, model_cells
 from learning.stats.trust.mixture import TIE_CONCENTRATION, Mixture
 from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, are_rivals, group_totals, sum_by
+from learning.stats.witnesses import DECIMALS, pair_shares, task_shares
 
 # The chance that a fair group loses its votes on any model.
 FALSE_ALARMS = 0.005
@@ -57,10 +58,10 @@ def find_swarms(votes: Votes, weights: Floats, decided: Bools, has_habit: Bools,
     `weights` is (votes,), and 0 for those that do not count. `decided` is (annotators,): a curator has set their trust.
     `has_habit` is (people,). These do not count as newcomers, or the honest newcomers would fail the test with them.
     """
-    rows = np.flatnonzero(are_rivals(votes.model_a, votes.model_b) & (weights > 0))
-    people = len(votes.annotators) + 1
-    who, count = votes.annotator[rows] % people, votes.count[rows]
-    cast, open_to_doubt = sum_by(who, count, people)[who], ~np.append(decided, True)[who]
+    usable = are_rivals(votes.model_a, votes.model_b) & (weights > 0)
+    rows, people = np.flatnonzero(usable), len(votes.annotators) + 1
+    who, count = votes.annotator[rows] % people, (votes.count * task_shares(votes, usable))[rows]
+    cast, open_to_doubt = sum_by(who, count, people).round(DECIMALS)[who], ~np.append(decided, True)[who]
     ends = np.concatenate([votes.model_a[rows], votes.model_b[rows]])
     cell = np.unique(ends * people + np.tile(who, 2), return_inverse=True)[1]
     on_model = group_totals(cell, np.tile(count, 2)).reshape(2, -1)
@@ -81,13 +82,14 @@ def _failing(
     if not (suspect.any() and len(proven)):
         return
     size, label = len(votes.models), votes.hard_labels()
-    weight = (weights * votes.count)[proven]
+    worth = votes.count * pair_shares(votes)
+    weight = (weights * worth)[proven]
     pairs = bradley_terry.count_pairs(votes.model_a[proven], votes.model_b[proven], label[proven], weight, size)
     scores = bradley_terry.fit_scores(pairs)
     variance = 1 / (pairs.diagonal(bradley_terry.hessian_weights(scores, pairs)) + bradley_terry.PRIOR_PRECISION)
-    reference = _Group(votes, proven, np.ones((2, len(proven)), np.bool_), weights)
+    reference = _Group(votes, proven, np.ones((2, len(proven)), np.bool_), weights * worth)
     while suspect.any():
-        group = _Group(votes, rows, suspect, np.ones(len(votes)))
+        group = _Group(votes, rows, suspect, worth)
         share, expected = group.mean(group.won), group.mean(group.foretold_by(reference, scores, votes.category))
         from_rivals = _squares(group.model, group.rival, group.part * np.sqrt(variance[group.rival]), size)
         extra_variance = variance + from_rivals
@@ -118,7 +120,7 @@ class _Group:
         self.rows, self.is_a, self.size = rows[place], side == 0, len(votes.models)
         a, b = votes.model_a[self.rows], votes.model_b[self.rows]
         self.model, self.rival = np.where(self.is_a, a, b), np.where(self.is_a, b, a)
-        label, self.weight = votes.hard_labels()[self.rows], (weights * votes.count)[self.rows]
+        label, self.weight = votes.hard_labels()[self.rows], weights[self.rows]
         self.won, self.votes = np.where(self.is_a, label, 1 - label), sum_by(self.model, self.weight, self.size)
         self.part = self.weight / self.votes[self.model]
 
@@ -173,9 +175,9 @@ class _Cells:
     def __init__(self, data: Observations, mixture: Mixture, suspect: Bools, ignored: Bools) -> None:
         votes, people = data.votes, data.people
         rows = np.flatnonzero(are_rivals(votes.model_a, votes.model_b) & (data.influence > 0) & ~ignored)
-        _, self.cell, _, self.model, discount = model_cells(votes, rows, people)
+        _, self.cell, _, self.model, discount = model_cells(votes, rows, people, data.share)
         a, b, side, who = votes.model_a[rows], votes.model_b[rows], data.side[rows], data.who[rows]
-        influence, self.size, self.rows = data.influence[rows], len(votes.models), np.tile(rows, 2)
+        influence, self.size, self.rows = (data.influence * data.share)[rows], len(votes.models), np.tile(rows, 2)
         decisive = influence * mixture.weight[who] * np.abs(side)
         scores = bradley_terry.fit_scores(bradley_terry.count_pairs(a, b, (side + 1) / 2, decisive, self.size))
         gap = scores[a] - scores[b] + mixture.forecast.local[rows]
