@@ -1,23 +1,36 @@
 """How many votes each comparison has and wants, and whether the study as a whole has finished."""
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, TypeVar
 
-from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Subquery, Sum, When
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.functions import Coalesce, Least
 from django.dispatch import receiver
 
 from annotations import budget, ledger
 from annotations.changes import REFIT, data_revision
-from annotations.models import Annotator, Comparison, Gold, Judgment, Response
+from annotations.models import Annotator, Assignment, Comparison, Gold, Judgment, Pairing, Response
 from annotations.models.comparisons import REQUESTED, WANTS_VOTES, in_focus
 from annotations.options import CollectingOptions
+from annotations.votes import Purpose
 from tiebreak.db import bulk
+from tiebreak.db.queries import count_of
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.configuration import settings_changed
 from tiebreak.projects.models import Project
 from tiebreak.webhooks import events
 from tiebreak.webhooks.models import Event
+
+Row = TypeVar("Row")
+
+
+def with_room(comparisons: QuerySet[Comparison, Row], now: datetime) -> QuerySet[Comparison, Row]:
+    """Keep the comparisons whose votes and open leases are fewer than the votes that they want."""
+    held = {"state": Assignment.State.OPEN, "purpose": Purpose.VOTE, "expires__gt": now}
+    as_pair = Assignment.objects.filter(comparison=OuterRef("pk"), is_ranking=False, **held)
+    in_ranking = Pairing.objects.filter(comparison=OuterRef("pk"), **{f"assignment__{on}": held[on] for on in held})
+    return comparisons.filter(wanted__gt=F("votes") + count_of(as_pair) + count_of(in_ranking))
 
 
 def recount(project: Project, comparisons: QuerySet[Comparison], *, hidden_too: bool = False) -> None:

@@ -1,24 +1,27 @@
 """Leasing comparisons to annotators, the most urgent first and never more often than votes are wanted.
 
 A comparison has room while its votes and open leases are fewer than the votes that it wants. Locks are taken in this
-order: the annotator, the budget, the comparison.
+order: the annotator, the budget, and then the comparison or, where tasks are rankings, `lock_rankings`.
 """
 
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import Exists, F, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.dispatch import receiver
 from django.utils import timezone
 
+from annotations import ranking_tasks
 from annotations.budget import lock_allowance
+from annotations.demand import with_room
 from annotations.gold.checks import Task, draw_check, never_met, qualification_of, qualification_task
-from annotations.models import Annotator, Assignment, Comparison, Focus
+from annotations.models import Annotator, Assignment, Comparison, Focus, Pairing
 from annotations.models.comparisons import SHUFFLED, WANTS_VOTES, in_focus
-from annotations.options import CollectingOptions
+from annotations.options import CollectingOptions, TaskOptions
 from annotations.votes import Purpose
-from tiebreak.db.queries import count_of, prepared
+from tiebreak.db import bulk
+from tiebreak.db.queries import prepared
 from tiebreak.errors import Conflict
 from tiebreak.projects.members import name_claimed
 from tiebreak.projects.models import Member, Project
@@ -110,11 +113,19 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     if not annotator.may_vote:
         return None, False
     held = None if held_pk is None else _assignment.get(annotator.pk, held_pk)
+    if held is not None and not held.is_whole:
+        # It cannot be answered any more, and what is left of it is new to them.
+        bulk.delete(Assignment.objects.filter(pk=held.pk))
+        held = None
     if allowance := lock_allowance(annotator.project, now):
         reserved = held is not None and held.expires > now
         if (allowance.left if reserved else allowance.free) <= 0:
             return None, False
-    if held is not None and (held.expires > now or (not is_decided and _renew(held, now, expires))):
+    if held is not None and held.expires > now:
+        return held, False
+    if ranks := TaskOptions.of(annotator.project).task == "rank":
+        ranking_tasks.lock_rankings(annotator.project)
+    if held is not None and not is_decided and _renew(held, now, expires):
         return held, False
     if is_decided:
         return None, False
@@ -123,19 +134,29 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
         return None, False
     if state == "pending" and (interrupted := _reopen_question(annotator, now, expires)):
         return interrupted, True
-    task = qualification_task(annotator) if state == "pending" else _next_task(annotator, now)
+    task = qualification_task(annotator) if state == "pending" else _next_task(annotator, now, ranks=ranks)
     if task is None:
         return None, False
+    pairings = ranking_tasks.pairings_for(annotator, task, now) if ranks else []
+    return _assignment.get(annotator.pk, _store(annotator, task, pairings, now, expires)), True
+
+
+def _store(annotator: Annotator, task: Task, pairings: list[Pairing], now: datetime, expires: datetime) -> int:
+    """Store a task as an open assignment, and return its id. It is a ranking if it has `pairings`."""
     assignment = Assignment.objects.create(
         comparison_id=task.comparison,
         annotator=annotator,
         purpose=task.purpose,
-        flipped=task.flipped,
+        flipped=next((one.flipped for one in pairings if one.comparison_id == task.comparison), task.flipped),
+        is_ranking=bool(pairings),
         queue_reason=task.queue_reason,
         served=now,
         expires=expires,
     )
-    return _assignment.get(annotator.pk, assignment.pk), True
+    for pairing in pairings:
+        pairing.assignment = assignment
+    Pairing.objects.bulk_create(pairings)
+    return assignment.pk
 
 
 def end_lease(annotator: Annotator) -> None:
@@ -144,14 +165,14 @@ def end_lease(annotator: Annotator) -> None:
     held.update(state=Assignment.State.EXPIRED, closed=timezone.now())
 
 
-def _next_task(annotator: Annotator, now: datetime) -> Task | None:
+def _next_task(annotator: Annotator, now: datetime, *, ranks: bool) -> Task | None:
     """Choose a check if one is drawn, and otherwise the most urgent comparison."""
     check = draw_check(annotator)
     if check is not None:
         # It is pointless to check someone who has no real work left.
-        has_work = most_urgent.first(annotator.project_id, annotator.pk, now) is not None
-        return check if has_work else None
-    if (claimed := _claim(annotator, now)) is None:
+        work = _to_rank(annotator, now) if ranks else most_urgent.first(annotator.project_id, annotator.pk, now)
+        return check if work else None
+    if (claimed := (_to_rank if ranks else _claim)(annotator, now)) is None:
         return None
     comparison, triage, queue_reason = claimed
     return Task(comparison, Purpose.VOTE, queue_reason=triage or queue_reason or SHUFFLED)
@@ -189,27 +210,25 @@ def unseen_by(project: int, annotator: int) -> QuerySet[Comparison, int]:
     return short.order_by("-priority", "pk").values_list("pk", flat=True)
 
 
-def _with_room(comparisons: QuerySet[Comparison, int], now: datetime) -> QuerySet[Comparison, int]:
-    leases = Assignment.objects.filter(
-        comparison=OuterRef("pk"), state=Assignment.State.OPEN, purpose=Purpose.VOTE, expires__gt=now
-    )
-    return comparisons.filter(wanted__gt=F("votes") + count_of(leases))
-
-
 @prepared
 def most_urgent(project: int, annotator: int, now: datetime) -> QuerySet[Comparison, Claim]:
-    return _with_room(unseen_by(project, annotator), now).values_list(*CLAIMED)[:1]
+    return with_room(unseen_by(project, annotator), now).values_list(*CLAIMED)[:1]
 
 
 @prepared
 def _most_urgent_unlocked(project: int, annotator: int, now: datetime) -> QuerySet[Comparison, Claim]:
-    unlocked = _with_room(unseen_by(project, annotator), now).select_for_update(skip_locked=True, no_key=True)
+    unlocked = with_room(unseen_by(project, annotator), now).select_for_update(skip_locked=True, no_key=True)
     return unlocked.values_list(*CLAIMED)[:1]
 
 
 @prepared
 def _if_room(comparison: int, now: datetime) -> QuerySet[Comparison, int]:
-    return _with_room(Comparison.with_hidden.filter(pk=comparison).values_list("pk", flat=True), now)
+    return with_room(Comparison.with_hidden.filter(pk=comparison).values_list("pk", flat=True), now)
+
+
+def _to_rank(annotator: Annotator, now: datetime) -> Claim | None:
+    """Return the most urgent comparison that has room, to build a ranking around. The caller holds `lock_rankings`."""
+    return with_room(ranking_tasks.waiting_for(annotator), now).values_list(*CLAIMED).first()
 
 
 def _claim(annotator: Annotator, now: datetime) -> Claim | None:

@@ -7,12 +7,12 @@ imported again still finds them.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from django.db.models import Case, F, Q, When
+from django.db.models import Case, F, Q, Value, When
 
-from annotations import demand, ledger
+from annotations import criteria, demand, ledger
 from annotations.adjudication import settle_twins
 from annotations.keys import comparison_key, prompt_key, response_keys
-from annotations.models import Assignment, Comparison, Gold, Judgment, Prompt, Response
+from annotations.models import Assignment, Comparison, Gold, Judgment, Pairing, Prompt, Response
 from annotations.models.comparisons import default_priority
 from tiebreak.db import bulk
 from tiebreak.files import provenance
@@ -88,7 +88,7 @@ def merge(model: type[Imported], merged: Mapping[int, int]) -> None:
         if field.model is Assignment:
             for chunk in bulk.chunks(merged):
                 Assignment.objects.filter(**{f"{field.name}__in": chunk}).update(merged=F("pk"))
-        if field.model is Assignment or issubclass(field.model, Imported):
+        if field.model in (Assignment, Pairing) or issubclass(field.model, Imported):
             bulk.repoint(field.model, field.name, merged)
     for chunk in bulk.chunks(merged):
         bulk.delete(model.with_hidden.filter(pk__in=bulk.listed(chunk)))
@@ -142,8 +142,14 @@ def _prepare_merge(model: type[Imported], rows: Sequence[StoredRow], merged: Map
 def _swap_sides(which: Q) -> None:
     """Swap A and B in these votes and assignments."""
     other_side = Case(When(flipped=True, then=False), When(flipped=False, then=True))
-    Judgment.objects.filter(which).update(preference=-F("preference"), flipped=other_side)
-    Assignment.objects.filter(which).update(flipped=other_side)
+    other_letter = Case(When(rewritten="a", then=Value("b")), When(rewritten="b", then=Value("a")), default=Value(""))
+    votes = Judgment.objects.filter(which)
+    # First, since `which` may ask for a side.
+    answered = votes.exclude(criteria="").values_list("criteria", "pk")
+    bulk.update(Judgment, ["criteria"], [(criteria.mirrored(stored), pk) for stored, pk in answered])
+    votes.update(preference=-F("preference"), flipped=other_side, rewritten=other_letter)
+    for tasks in (Assignment, Pairing):
+        tasks.objects.filter(which).update(flipped=other_side)
 
 
 def _older(rows: Any, merged: Mapping[int, int]) -> list[int]:

@@ -139,7 +139,7 @@ def _scrub_records(annotator: Annotator, scrub: _Scrubber) -> None:
     deliveries = Delivery.objects.filter(webhook__project=project, payload__data__annotator__id=annotator.pk)
     _rewrite(deliveries, payload=scrub.json)
     _rewrite(annotator.assignments.exclude(skip_reason=""), skip_reason=scrub.text)
-    _rewrite(Judgment.with_hidden.filter(annotator=annotator), reason=scrub.text, metadata=metadata)
+    _rewrite(Judgment.with_hidden.filter(annotator=annotator), reason=scrub.text, rewrite=scrub.text, metadata=metadata)
     _scrub_retracted(annotator, scrub, metadata)
 
 
@@ -153,9 +153,8 @@ def _scrub_retracted(annotator: Annotator, scrub: _Scrubber, metadata: Callable[
     for page in bulk.pages(retraction.copies_of(annotator.project, Judgment), "data") if ids else ():
         for copy, data in page:
             if (row := retraction.decode_copy(Judgment, data))["annotator_id"] in ids:
-                retraction.rewrite_copy(
-                    copy, row | {"reason": scrub.text(row["reason"]), "metadata": metadata(row["metadata"])}
-                )
+                texts = {name: scrub.text(row[name]) for name in ("reason", "rewrite")}
+                retraction.rewrite_copy(copy, row | texts | {"metadata": metadata(row["metadata"])})
 
 
 def _rewrite(rows: QuerySet[Model], **rewriters: Callable[[Any], Any]) -> None:
