@@ -1,12 +1,13 @@
 """The canonical comparison row, checked and keyed by its content."""
 
-import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import combinations
 from typing import Any, Protocol, TypeVar
 
+from annotations import criteria
+from annotations.formats.answers import ANSWER_FIELDS, KEY, OTHER_SIDE, parse_criteria, parse_rewrite
 from annotations.formats.metadata import without_voter
 from annotations.keys import comparison_key, content_key, prompt_key, response_keys
 from annotations.votes import PURPOSES, REACHES, STRONGEST, WINNERS, Purpose, direction_of
@@ -18,6 +19,7 @@ FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("annotator", "confidence", "seconds", "reason", "time", "category", "count", "id", "metadata"),
     *("shown_left", "vote_id", "revises", "annotator_kind", "purpose", "reached_by", "gold", "tools", "images"),
+    *ANSWER_FIELDS,
 )
 GOLD_FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "preference", "winner", "reason"),
@@ -27,7 +29,7 @@ GOLD_FIELDS = (
 GOLD_SOURCES = ("imported", "written", "starter", "promoted")
 SHOWN_LEFT = {"": False, "a": False, "b": True, "unknown": None}
 # An id of this form is the vote's key. Any other only tells the rows of one file apart.
-VOTE_ID = re.compile("[0-9a-f]{32}")
+VOTE_ID = KEY
 MAX_COUNT = 10**9
 MAX_POOL = 10_000
 # A pool of up to this many responses starts with all its pairs; a larger one with a ring of them.
@@ -101,6 +103,24 @@ class VoteRow(Spooled):
     annotator_kind: str
     purpose: str
     reached_by: str = ""
+    # These are as `Judgment` stores them.
+    criteria: str = ""
+    ranking: str = ""
+    rewrite: str = ""
+    rewritten: str = ""
+    review: str = ""
+    # Whether the ranking's key was made from the row, and is not one that a project has given it.
+    ranking_is_made: bool = False
+
+    def mirrored(self) -> "VoteRow":
+        """Return the same vote with A and B the other way round."""
+        return replace(
+            self,
+            preference=-self.preference,
+            flipped=None if self.flipped is None else not self.flipped,
+            criteria=criteria.mirrored(self.criteria),
+            rewritten=OTHER_SIDE[self.rewritten],
+        )
 
 
 @dataclass
@@ -166,7 +186,10 @@ class Row(Spooled):
         vote, (a, b) = self.vote, self.responses
         preference = vote.preference if a.key <= b.key else -vote.preference
         facts = (preference, vote.both_bad, vote.annotator, vote.count, vote.time, self.external_id)
-        role = () if vote.purpose == Purpose.VOTE else (vote.purpose,)
+        role = [] if vote.purpose == Purpose.VOTE else [vote.purpose]
+        # Only here, so that an overall vote is the same with and without its criteria.
+        if vote.purpose == Purpose.CRITERIA:
+            role.append(vote.criteria if a.key <= b.key else criteria.mirrored(vote.criteria))
         return content_key(*self.pairs, *map(str, facts), *role)
 
     def vote_particulars(self) -> str:
@@ -198,6 +221,10 @@ def parse_row(record: dict[str, Any]) -> Row:
         for response in responses:
             response.metadata = without_voter(metadata, vote.annotator)
     row = Row(prompt, responses, pairs, vote, values.label(record, "id"), metadata)
+    if record.get("rewrite") is not None:
+        _add_rewrite(row, record)
+    if vote and record.get("ranking") is not None:
+        _add_ranking(row, vote, values.label(record, "ranking"))
     # Only in the shape that the export writes: other files use a column of this name for other things.
     gold = record.get("gold")
     if len(responses) == 2 and isinstance(gold, dict) and "winner" in gold:
@@ -207,6 +234,28 @@ def parse_row(record: dict[str, Any]) -> Row:
             row, GoldRow(direction, values.text(gold, "explanation") or "", source, gold.get("active") is not False)
         )
     return row
+
+
+def _add_rewrite(row: Row, record: dict[str, Any]) -> None:
+    texts = [one.text if one.has_text and row.prompt.has_text else None for one in row.responses[:2]]
+    found = parse_rewrite(record, row.vote.preference if row.vote else 0, texts)
+    if row.vote:
+        row.vote.rewrite, row.vote.rewritten, row.vote.review = found
+    elif any(found):
+        raise BadInput("a rewrite is kept with its writer's vote; give a winner, or leave it out with --map rewrite=")
+
+
+def _add_ranking(row: Row, vote: VoteRow, name: str) -> None:
+    if KEY.fullmatch(name):
+        vote.ranking = name
+    elif name.lower() not in values.MISSING:
+        # A file's own names may start again for each prompt or annotator.
+        place_in_ranking(vote, row.prompt.key, name)
+
+
+def place_in_ranking(vote: VoteRow, prompt: str, name: str) -> None:
+    """Give a vote the key of the ranking that has this name, among its annotator's rankings for a prompt."""
+    vote.ranking, vote.ranking_is_made = content_key("ranking", prompt, vote.annotator, name), True
 
 
 def parse_metadata(record: dict[str, Any]) -> str:
@@ -326,7 +375,9 @@ def starting_pairs(responses: list[K]) -> list[tuple[K, K]]:
 def parse_vote(record: dict[str, Any]) -> VoteRow | None:
     preference = values.whole_number(record, "preference", -STRONGEST, STRONGEST)
     winner = values.label(record, "winner").lower()
-    if preference is None and not winner:
+    answers = parse_criteria(record["criteria"]) if "criteria" in record else ""
+    is_overall = preference is not None or bool(winner)
+    if not (is_overall or answers):
         return None
     if winner and winner not in WINNERS:
         raise BadInput(f"winner must be a, b, tie or both_bad, not {shorten(winner)!r}")
@@ -336,6 +387,9 @@ def parse_vote(record: dict[str, Any]) -> VoteRow | None:
     if shown_left not in SHOWN_LEFT:
         raise BadInput(f"shown_left must be a, b or unknown, not {shorten(shown_left)!r}")
     purpose = values.choice(record, "purpose", PURPOSES)
+    if not is_overall or purpose == Purpose.CRITERIA:
+        _check_criteria_only(purpose, answers, preference or WINNERS.get(winner, 0))
+        purpose, preference, winner = Purpose.CRITERIA.value, 0, ""
     annotator, kind = values.label(record, "annotator"), values.choice(record, "annotator_kind", values.ANNOTATOR_KINDS)
     if purpose == Purpose.RULING:
         annotator = ""
@@ -358,4 +412,12 @@ def parse_vote(record: dict[str, Any]) -> VoteRow | None:
         vote_id=vote_id,
         # Other files may use a column of this name for other things.
         revises=revises if isinstance(revises := record.get("revises"), str) and VOTE_ID.fullmatch(revises) else "",
+        criteria=answers,
     )
+
+
+def _check_criteria_only(purpose: str, answers: str, preference: int) -> None:
+    if purpose not in (Purpose.VOTE, Purpose.CRITERIA):
+        raise BadInput(f"an answer whose purpose is {purpose} needs a winner or a preference")
+    if preference or not answers:
+        raise BadInput("an answer whose purpose is criteria has criteria, and favours neither side overall")

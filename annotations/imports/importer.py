@@ -6,6 +6,7 @@ from typing import Any
 
 from annotations import demand
 from annotations.blinding import names_itself
+from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.identity import Claims, Repeats, short
 from annotations.formats.metadata import for_comparison
 from annotations.formats.rows import FIELDS, Row
@@ -19,7 +20,7 @@ from annotations.imports.retraction import ComparisonRetractor, publish
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.comparisons import default_priority
 from annotations.options import CollectingOptions
-from annotations.votes import Purpose
+from annotations.votes import Purpose, Review
 from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files import provenance
@@ -123,23 +124,22 @@ class PairImporter(Importer[Row]):
         touched = Comparison.with_hidden.filter(pk__in=bulk.listed({comparisons[row.pair] for row, _ in voted}))
         first_sides = dict(touched.values_list("pk", "response_a"))
         judgments = []
-        for row, vote in voted:
+        for row, given in voted:
             comparison = comparisons[row.pair]
-            swapped = first_sides[comparison] != responses[row.responses[0].key]
-            preference = -vote.preference if swapped else vote.preference
-            flipped = None if vote.flipped is None else vote.flipped != swapped
+            vote = given if first_sides[comparison] == responses[row.responses[0].key] else given.mirrored()
             judgments.append(
                 (
-                    *(row.vote_key, comparison, annotators.get(vote.annotator), preference, flipped, vote.graded),
-                    *(vote.both_bad, vote.count, vote.confidence, vote.seconds, vote.time, vote.reason),
+                    *(row.vote_key, comparison, annotators.get(vote.annotator), vote.preference, vote.flipped),
+                    *(vote.graded, vote.both_bad, vote.count, vote.confidence, vote.seconds, vote.time, vote.reason),
                     *(row.prompt.category, row.external_id, row.metadata, vote.purpose, vote.revises or None),
-                    vote.reached_by,
+                    *(vote.reached_by, vote.criteria, vote.ranking, vote.rewrite, vote.rewritten, vote.review),
                 )
             )
         columns = (
             *("key", "comparison", "annotator", "preference", "flipped", "graded"),
             *("both_bad", "count", "confidence", "seconds", "time", "reason"),
             *("category", "external_id", "metadata", "purpose", "revises", "reached_by"),
+            *ANSWER_FIELDS,
         )
         bulk.insert(Judgment, columns, judgments, project=self.project, batch=batch)
         demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)
@@ -168,7 +168,9 @@ class PairImporter(Importer[Row]):
             raise BadInput("only a curator may import gold")
         if (vote := row.vote) is None:
             return
-        if vote.purpose != Purpose.VOTE:
+        if vote.review not in ("", Review.PENDING):
+            raise BadInput(f"only a curator may import a rewrite that is {vote.review}")
+        if vote.purpose not in (Purpose.VOTE, Purpose.CRITERIA):
             raise BadInput(f"only a curator may import an answer whose purpose is {vote.purpose}")
         if vote.revises:
             raise BadInput("only a curator may import a vote that revises another")

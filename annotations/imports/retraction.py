@@ -8,9 +8,10 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 
-from annotations import demand, ledger
+from annotations import criteria, demand, ledger
 from annotations.adjudication import settle_twins
 from annotations.changes import REFIT, pause_voting, refit_lock
+from annotations.formats.answers import OTHER_SIDE
 from annotations.imports import duplicates, joined_pools
 from annotations.imports.joined_pools import POOL
 from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
@@ -223,4 +224,6 @@ def _turn(row: StoredRow) -> None:
         row |= {
             "preference": -row["preference"],
             "flipped": row["flipped"] if row["flipped"] is None else not row["flipped"],
+            "criteria": criteria.mirrored(row["criteria"]),
+            "rewritten": OTHER_SIDE[row["rewritten"]],
         }

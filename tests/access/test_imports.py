@@ -32,9 +32,9 @@ ROWS = {
     "judge's vote": (SERVICES, "comparisons", [VOTE], {"annotator": "judge", "annotator_kind": "model"}),
     **{
         f"purpose {purpose}": (
-            SERVICES if purpose == "vote" else CURATOR,
+            SERVICES if purpose in ("vote", "criteria") else CURATOR,
             "comparisons",
-            [VOTE | {"purpose": purpose}],
+            [row(900, winner="tie", purpose=purpose, criteria={"safety": 1})],
             {},
         )
         for purpose in PURPOSES
@@ -42,6 +42,8 @@ ROWS = {
     "mapped ruling": (CURATOR, "comparisons", [VOTE | {"why": "ruling"}], {"map": {"purpose": "why"}}),
     "gold in a vote": (CURATOR, "comparisons", [VOTE | {"gold": {"winner": "a"}}], {}),
     "gold without a vote": (CURATOR, "comparisons", [row(900, gold={"winner": "a"})], {}),
+    "rewrite": (SERVICES, "comparisons", [VOTE | {"rewrite": "Better."}], {}),
+    "accepted rewrite": (CURATOR, "comparisons", [VOTE | {"rewrite": "Better.", "review": "accepted"}], {}),
     "revision": (CURATOR, "comparisons", [VOTE | {"revises": "a" * 32}], {}),
     "member's vote": (CURATOR, "comparisons", [VOTE | {"annotator": hostile("annotator")}], {}),
     "member's vote, by option": (CURATOR, "comparisons", [VOTE], {"annotator": "former"}),
@@ -55,7 +57,7 @@ ROWS = {
 }
 # These only describe the row itself.
 HARMLESS = {
-    *("images", "reached_by"),
+    *("images", "reached_by", "ranking", "rewritten"),
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("confidence", "seconds", "reason", "time", "category", "count", "id", "metadata", "shown_left", "vote_id"),
 }

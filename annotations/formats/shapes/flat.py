@@ -6,6 +6,7 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any
 
+from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import SCALAR
 from annotations.formats.scores import first_named
 from annotations.formats.shapes import conversations
@@ -84,6 +85,7 @@ class Flat(Table):
         graded = (str(one.get(self.columns.get("preference", ""), 0)) for one in self.examples)
         named = any(word[:1].isalpha() and word != "None" for word in graded)
         simple = not (self.paths or named or self.criterion or self.columns.keys() & {"winner_a", "input", "both_bad"})
+        simple &= not (self.questions_in or self.undecided or self.columns.keys() & ANSWER_FIELDS)
         return simple and self.name in ("rows", "winner-loser")
 
     @property

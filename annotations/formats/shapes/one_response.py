@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import LOG_FIELDS, find_layout
 from annotations.formats.scores import (
     KINDS,
@@ -70,7 +71,8 @@ class OneResponse(Table):
         scored = has & {SCORE, RANK} or first_named(tuple(KINDS), names)
         if sum(map(bool, (first_named(TEXTS, names), first_named(MODELS, names), scored))) > 1:
             return True
-        others = {values.bare(name) for name in names if name not in layout.values()}
+        read = [column for field, column in layout.items() if field not in ANSWER_FIELDS]
+        others = {values.bare(name) for name in names if name not in read}
         return "prompt" in has and others <= BESIDE_A_PROMPT | {"system", "input"}
 
     def view(self, record: Fields) -> Fields:

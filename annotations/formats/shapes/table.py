@@ -8,8 +8,10 @@ from typing import Any, ClassVar
 
 import orjson
 
+from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import LOG_FIELDS, complete, find_layout, names_for, restate
-from annotations.formats.shapes import conversations
+from annotations.formats.shapes import answer_columns, conversations
+from annotations.formats.shapes.answer_columns import is_empty
 from annotations.formats.shapes.extras import PERSONAL, Extras, merged
 from annotations.formats.verdicts import Winners
 from tiebreak import chat, values
@@ -18,7 +20,7 @@ from tiebreak.files.shapes import CAUSE_COLUMN, Fields, Hints, Sample, Shape, fi
 
 MAX_COLUMNS = 10_000
 # Our exports add these, and an import works them out afresh.
-DERIVED = {"quality", "weight", "comparison_id", CAUSE_COLUMN}
+DERIVED = {"quality", "weight", "comparison_id", "written_by", CAUSE_COLUMN}
 SIDES = (("response_a", "response_b"), ("model_a", "model_b"))
 CRITERION_COLUMNS = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
 JUDGE_COLUMNS = ("judgemodel", "judgemodelname")
@@ -53,6 +55,8 @@ class Table(Shape):
         self.paths = [column for column in given.values() if column not in self.names]
         self.examples = [self._flat(record, strict=False) for record in sample.records]
         self.winners, self.dates = Winners.parse(hints.winners, hints.scale), hints.dates
+        # Each column that holds the verdicts on one criterion, and the criterion's name.
+        self.questions_in: dict[str, str] = {}
         self.columns = self.sides_of(given)
         self.survey()
         self._settle()
@@ -102,6 +106,24 @@ class Table(Shape):
         self.columns = restate(more | self.columns, self.winners, self.hints.mapping)
         self.winners = self.winners.beside(self.columns)
         self._keys: dict[str, str] | None = None
+        self._survey_answers()
+
+    def _survey_answers(self) -> None:
+        """Keep the columns that have the names of `ANSWER_FIELDS` only if their cells are such fields."""
+        # Those that have been empty so far, and may yet turn out to be either.
+        self.undecided: list[str] = []
+        for field in ANSWER_FIELDS:
+            if field not in self.columns or field in self.hints.mapping:
+                continue
+            if not answer_columns.is_ours(field, self.columns, self.examples, self.winners):
+                column = self.columns.pop(field)
+                self.undecided += [column] if all(is_empty(one.get(column)) for one in self.examples) else []
+        if self.reads_criteria:
+            self.questions_in |= answer_columns.dotted([one for one in self.names if one not in self.columns.values()])
+
+    @property
+    def reads_criteria(self) -> bool:
+        return self.hints.mapping.get("criteria") != "" and "criteria" not in self.supplied
 
     def more_columns(self) -> dict[str, str]:
         """Return the columns of fields that only this shape knows how to find."""
@@ -145,7 +167,12 @@ class Table(Shape):
             self.names += [name for name in flat if name in new]
             self.examples.append(flat)
             self.survey()
+        elif self.undecided and not all(is_empty(flat.get(name)) for name in self.undecided):
+            self.examples.append(flat)
+            self.survey()
         row = self.pick(flat)
+        if "criteria" in row or self.questions_in:
+            row["criteria"] = answer_columns.read_criteria(row, flat, self.questions_in, self.winners)
         if self.cells:
             decode_cells(row)
         if "input" in row or "system" in row or "history" in row:
@@ -205,18 +232,19 @@ class Table(Shape):
 
     def unread(self) -> list[str]:
         starts = (path[:at] for path in self.paths for at, character in enumerate(path) if character == ".")
-        read = {*self.columns.values(), *DERIVED, *starts}
+        read = {*self.columns.values(), *DERIVED, *starts, *self.questions_in}
         return [name for name in self.names if name not in read]
 
     def finish(self) -> list[str]:
-        notes, ignored = self.extras.report(self.metadata_keys, self.unread())
+        unread = [name for name in self.unread() if name not in self.undecided]
+        notes, ignored = self.extras.report(self.metadata_keys, unread)
         return [*notes, *note_ignored(ignored)]
 
 
 class ToolRecord(Table):
     """An annotation tool's record: the fields that were shown, and several people's answers."""
 
-    supplied = ("winner", "preference", "loser", "annotator")
+    supplied = ("winner", "preference", "loser", "annotator", *ANSWER_FIELDS)
 
     def sides_of(self, given: dict[str, str]) -> dict[str, str]:
         """Take the first field for the left one, since such a file does not say which was."""
@@ -229,7 +257,7 @@ class ToolRecord(Table):
         if a in usual and b in usual:
             first, second = sorted((usual[a], usual[b]), key=self.names.index)
             return super().sides_of(given | {a: first, b: second})
-        taken = {*usual.values(), *given.values()}
+        taken = {*(usual[field] for field in usual if field not in ANSWER_FIELDS), *given.values()}
         texts = [name for name in self.names if name not in taken and self._holds_text(name)]
         if "prompt" not in usual and len(texts) > 2:
             given = given | {"prompt": texts.pop(0)}
