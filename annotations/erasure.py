@@ -23,7 +23,7 @@ from tiebreak.db import bulk
 from tiebreak.erasure import texts
 from tiebreak.erasure.texts import Hit
 from tiebreak.errors import BadInput
-from tiebreak.files import retraction, uploads
+from tiebreak.files import pictures, retraction, uploads
 from tiebreak.files.erased_texts import Erasures
 from tiebreak.files.models import Erasure, Imported
 from tiebreak.files.provenance import sole_importer
@@ -34,7 +34,7 @@ from tiebreak.progress import Progress, silent
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 from tiebreak.projects.text_places import Needle, Place, all_places, text_erased
-from tiebreak.text import shorten, storable, tally
+from tiebreak.text import PICTURE, shorten, storable, tally
 
 JOB = "erase"
 # A name that holds the text is not rewritten, but replaced by a pseudonym, so that no two names become one.
@@ -79,6 +79,8 @@ def erase(
             pause_voting(project)
             report = _with_versions(project, report, found.removed(), actor)
             found.remove(actor)
+            if gone := pictures.sweep(project):
+                report["summary"].append(f"Pictures that no other row shows went too: {gone:,}.")
             counts = {name: report[name] for name in ("prompts", "responses", "votes", "others")}
             action = "erased a text" if request.replace is None else "replaced a text"
             reason = found.needle.scrub(reason) if found.needle else reason
@@ -297,7 +299,7 @@ def _needle_and_prompt(project: Project, request: ErasureRequest) -> tuple[Needl
     prompt = _find_prompt(project, storable(request.prompt).strip())
     if request.replace is not None and not (prompt.has_text and request.replace.strip()):
         raise BadInput("Only a prompt that has a text can be replaced, and not by nothing.", field="replace")
-    needle = Needle(prompt.text, request.replace, whole=True) if prompt.text.strip() else None
+    needle = Needle(prompt.text, request.replace, whole=True) if prompt.text.replace(PICTURE, "").strip() else None
     if needle and request.replace is not None and needle.pattern.search(request.replace):
         raise BadInput("The replacement is the prompt itself.", field="replace")
     return needle, prompt

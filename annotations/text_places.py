@@ -29,6 +29,7 @@ VOTES = Place(
     Judgment,
     "votes",
     remarks=["reason", "metadata", "external_id", "category", "rewrite"],
+    works={"rewrite": ["rewritten", "review"]},
     as_json=METADATA,
     theirs=METADATA,
 )

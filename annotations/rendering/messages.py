@@ -1,6 +1,6 @@
 """Render texts and chat messages as sanitised HTML, or as plain text where formatting would cost too much.
 
-A message is in OpenAI's shape. Its reasoning comes first, then its text, then its tool calls.
+A message is in OpenAI's shape. Its reasoning comes first, then its text and pictures, then its tool calls.
 """
 
 import json
@@ -11,12 +11,15 @@ from typing import Any
 
 import nh3
 from cachetools import LRUCache, cached
+from django.urls import reverse
 from django.utils.safestring import SafeString
 
 from annotations.rendering.cpu_limit import Budget, TooCostlyError
 from annotations.rendering.direction import direct_lines
 from annotations.rendering.highlight import MAX_CHARACTERS, code_block
 from annotations.rendering.markdown import markdown_html
+from tiebreak.chat import pieces, with_picture_names
+from tiebreak.images.picture import size_of
 
 MAX_FORMATTED_CHARACTERS = 100_000
 # The cache is bounded by size, because one text can be a thousand times as long as another.
@@ -87,11 +90,18 @@ def _plain(text: str, cause: str) -> str:
     return f'{remark}<div class="plain">{render_source(text)}</div>'
 
 
-def render_message(message: Mapping[str, Any]) -> SafeString:
-    """Return safe HTML for the body of a message. The caller labels it with the role."""
+def render_message(message: Mapping[str, Any], project: str = "") -> SafeString:
+    """Return safe HTML for the body of a message. The caller labels it with the role.
+
+    Its pictures are shown only with the slug of their `project`. Otherwise they are named, as for an outsider.
+    """
     if reasoning := message.get("reasoning_content"):
         thought = f'<div class="reasoning">{_caption("Reasoning")}{render_text(reasoning)}</div>'
-        return SafeString(thought + render_message({**message, "reasoning_content": ""}))
+        return SafeString(thought + render_message({**message, "reasoning_content": ""}, project))
+    if message.get("images"):
+        if project:
+            return SafeString("".join(_with_pictures(message, project)))
+        return render_message({**message, "images": None, "content": with_picture_names(message)})
     content = message.get("content") or message.get("refusal") or ""
     blocks = [(f"Tool call: {name}", arguments) for name, arguments in _calls(message)]
     if message.get("role") in ("tool", "function") and content.strip():
@@ -106,17 +116,34 @@ def render_message(message: Mapping[str, Any]) -> SafeString:
     return SafeString(prose + sanitise(f'<div class="rendered tool">{data}</div>'))
 
 
-def render_response(messages: Sequence[Mapping[str, Any]]) -> SafeString:
+def _with_pictures(message: Mapping[str, Any], project: str) -> Iterator[str]:
+    """Yield the HTML of a message's texts and runs of pictures in turn, and then that of its tool calls."""
+    run: list[str] = []
+    for number, (text, key) in enumerate(pieces(message), 1):
+        if run and (text.strip() or not key):
+            yield f'<div class="rendered pictures">{"".join(run)}</div>'
+            run = []
+        if text.strip():
+            yield render_message({"role": message.get("role"), "name": message.get("name"), "content": text})
+        if key:
+            url, (width, height) = escape(reverse("picture", args=[project, key])), size_of(key)
+            image = f'<img src="{url}" alt="Picture {number}" width="{width}" height="{height}">'
+            run.append(f'<a class="picture" href="{url}">{image}</a>')
+    if message.get("tool_calls"):
+        yield render_message({"tool_calls": message["tool_calls"]})
+
+
+def render_response(messages: Sequence[Mapping[str, Any]], project: str = "") -> SafeString:
     """Return safe HTML for the messages of a response, one below the other."""
     if len(messages) == 1:
-        return render_message(messages[0])
+        return render_message(messages[0], project)
     budget, steps = Budget(), []
     for message in messages:
         caption = _caption("Tool result") if message["role"] == "tool" else ""
-        if budget.spent:
+        if budget.spent and not message.get("images"):
             body = sanitise(f'<div class="rendered">{_data_block("", message_source(message), budget)}</div>')
         else:
-            body = render_message(message)
+            body = render_message(message, project)
         steps.append(f'<div class="response-step">{caption}{body}</div>')
     return SafeString("".join(steps))
 
@@ -137,7 +164,7 @@ def message_source(message: Mapping[str, Any]) -> str:
     """Return a message as the model wrote it, for the raw view and the diff."""
     calls = [f"{name}({arguments})" for name, arguments in _calls(message)]
     thought = f"<think>{message['reasoning_content']}</think>" if message.get("reasoning_content") else ""
-    return "\n\n".join(filter(None, [thought, message.get("content") or message.get("refusal"), *calls]))
+    return "\n\n".join(filter(None, [thought, with_picture_names(message) or message.get("refusal"), *calls]))
 
 
 def _caption(words: str) -> str:

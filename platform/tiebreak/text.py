@@ -9,6 +9,8 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # Unicode's object replacement character, which stands in a text where its message has a picture.
 PICTURE = "\ufffc"
+# What names a stored picture: a hash, its width and its height. It is hashed into other keys, so it cannot change.
+PICTURE_KEY = re.compile(r"picture-[0-9a-f]{32}-[0-9]{1,8}x[0-9]{1,8}")
 
 
 def storable(text: str) -> str:

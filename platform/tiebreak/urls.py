@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 
 from tiebreak.admin import members, projects  # noqa: F401
+from tiebreak.images.views import picture
 from tiebreak.monitoring.health import healthz
 from tiebreak.monitoring.metrics import metrics
 
@@ -14,6 +15,7 @@ urlpatterns = [
     path("api/v1/", include("tiebreak.api.urls")),
     path("healthz", healthz, name="healthz"),
     path("metrics", metrics, name="metrics"),
+    path("p/<slug:slug>/pictures/<slug:key>/", picture, name="picture"),
     path("", include("annotations.pages.urls")),
     path("", include("learning.compare.links")),
 ]

@@ -11,6 +11,7 @@ from tiebreak.files import uploads
 from tiebreak.files.kinds import importers
 from tiebreak.files.models import Imported, RetractedRow
 from tiebreak.files.provenance import sole_importer
+from tiebreak.images.models import PictureChunk
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.configuration import check_slug, find_project
 from tiebreak.projects.members import update_staff_status
@@ -70,6 +71,7 @@ def _remove_rows(project: Project, progress: Progress) -> None:
         large = [
             *(model.with_hidden.filter(project=project) for model in _imported_tables()),
             RetractedRow.objects.filter(batch__project=project),
+            PictureChunk.objects.filter(picture__project=project),
             # Such as routing decisions.
             *(
                 field.model._base_manager.filter(**{field.name: project})

@@ -19,6 +19,7 @@ from tiebreak.files import retraction
 from tiebreak.files.drafts import remove_abandoned
 from tiebreak.files.kinds import StoredRow
 from tiebreak.files.models import Erasure, Import, Imported, RetractedRow, StoredChunk
+from tiebreak.images.models import PictureChunk, StoredPicture
 from tiebreak.jobs.models import Job
 from tiebreak.progress import Progress
 from tiebreak.projects.models import AuditEntry, Member, Project
@@ -121,7 +122,7 @@ def compact(progress: Progress) -> None:
         # Neither database can do it inside a transaction, and the caller's may yet be rolled back.
         return
     progress(0, None, "Rewriting the database's files")
-    models = [place.model for place in all_places()] + [RetractedRow, StoredChunk]
+    models = [place.model for place in all_places()] + [RetractedRow, StoredChunk, StoredPicture, PictureChunk]
     rewrite_files([model._meta.db_table for model in models], progress)
 
 

@@ -23,7 +23,7 @@ from django.utils import timezone
 from tiebreak import values
 from tiebreak.db import bulk
 from tiebreak.errors import BadInput
-from tiebreak.files import provenance
+from tiebreak.files import pictures, provenance
 from tiebreak.files.kinds import Importer, check_options, importer_for
 from tiebreak.files.models import HIDDEN, Import
 from tiebreak.files.options import ImportOptions
@@ -121,10 +121,12 @@ def _write_and_publish(run: "_Run", sources: Sequence[Source], actor: str, sende
         run.report.batch = batch.pk
         try:
             run.write(batch)
+            shown = pictures.store_hidden(batch, importer.pictures, run.progress)
             with transaction.atomic():
                 # Examples are not kept: they are cut short, so an erasure could not find its text in them.
                 batch.report, batch.published = run.result() | {"examples": []}, timezone.now()
                 batch.save()
+                pictures.show(project, shown)
                 importer.publish(batch)
                 audit.record(project, actor, f"imported {importer.kind}", names, added=run.report.added)
         except Exception:
@@ -191,7 +193,8 @@ class _Run:
         self.records_read[reader.source] = 0
         records = reader if limit is None else islice(reader, min(limit - self.records_read.total(), sys.maxsize))
         for count, record in enumerate(records, 1):
-            if count % ROWS_PER_PROGRESS == 1:
+            # A row with a picture takes a thousand times as long.
+            if count % ROWS_PER_PROGRESS == 1 or self.importer.pictures:
                 self.progress(reader.position, reader.size, f"Checking {reader.source.name}: {count - 1:,} rows")
             try:
                 rows = parser.parse(shaped := parser.shaped(record))

@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from tiebreak.db import bulk
 from tiebreak.db.locks import exclusive
+from tiebreak.files import pictures
 from tiebreak.files.kinds import importer_for
 from tiebreak.files.models import HIDDEN, Import, Imported, Provenance, RetractedRow
 from tiebreak.progress import Progress, silent
@@ -102,6 +103,8 @@ def discard_hidden(project: Project, progress: Progress = silent) -> None:
                     reassign_needed_rows(batch, rows)
                     bulk.delete(rows.filter(batch=batch))
         _remove(Provenance.objects.filter(batch=batch))
+        if done or batch.published is None:
+            pictures.sweep(project)
         if batch.published is None:
             batch.delete()
     # Left by an undo, or by a retraction that was killed before it took effect.

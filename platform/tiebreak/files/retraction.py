@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from tiebreak.db import bulk, schema
 from tiebreak.errors import BadInput, Conflict
-from tiebreak.files import provenance
+from tiebreak.files import pictures, provenance
 from tiebreak.files.kinds import Retractor, StoredRow, importer_for
 from tiebreak.files.models import HIDDEN, Import, Imported, Provenance, RetractedRow
 from tiebreak.jobs import queue
@@ -96,6 +96,7 @@ def retract(batch: Import, *, actor: str, reason: str = "", progress: Progress =
         with retractor.alone(progress), transaction.atomic():
             report = _hide(batch, retractor)
             retractor.retracted()
+            pictures.sweep(project)
             report = _with_versions(batch, report, actor)
             _audit(batch, "retracted an import", report, actor, reason)
         provenance.discard_hidden(project, progress)
@@ -114,6 +115,7 @@ def restore(
             with transaction.atomic():
                 project.imports.filter(pk=batch.pk).update(retracted=None)
                 retractor.restored()
+                pictures.sweep(project)
                 report = _with_versions(batch, report, actor)
                 _audit(batch, "restored an import", report, actor, reason)
         finally:

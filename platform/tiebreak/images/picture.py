@@ -4,10 +4,11 @@ import re
 from base64 import b64encode
 from dataclasses import dataclass
 
+from tiebreak.text import PICTURE_KEY
+
 MAX_PIXELS, MAX_BYTES = 50_000_000, 20 * 2**20
 TOO_MANY_BYTES = f"is over the limit of {MAX_BYTES >> 20} MiB"
-# A hash, the width and the height. Keys are stored and hashed into other keys, so they cannot change.
-KEY = re.compile(r"picture-[0-9a-f]{32}-[0-9]{1,8}x[0-9]{1,8}")
+KEY = PICTURE_KEY
 # A key as a whole value in some JSON. Inside a text, the quotes would be escaped.
 KEY_IN_JSON = re.compile(rf'"({KEY.pattern})"')
 

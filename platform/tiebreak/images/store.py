@@ -1,16 +1,46 @@
-"""Reading a project's stored pictures."""
+"""A project's stored pictures. They are in the database, so that every host has them and they change with its rows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
 
 from tiebreak import chat
+from tiebreak.db import bulk
 from tiebreak.errors import Conflict
-from tiebreak.images.models import StoredPicture
-from tiebreak.images.picture import Picture
+from tiebreak.images.models import PictureChunk, StoredPicture
+from tiebreak.images.picture import KEY_IN_JSON, Picture
 from tiebreak.projects.models import Project
+
+CHUNK_BYTES = 2**19
+PAGE = 500
+
+
+@transaction.atomic
+def save(project: Project, pictures: Iterable[Picture], *, visible: bool = True) -> None:
+    """Store those that the project lacks. Only `tiebreak.files.pictures` hides or removes one."""
+    for picture in pictures:
+        stored, is_new = StoredPicture.objects.get_or_create(
+            project=project, key=picture.key, defaults={"visible": visible}
+        )
+        if is_new:
+            starts = range(0, len(picture.data), CHUNK_BYTES)
+            chunks = [(start, picture.data[start : start + CHUNK_BYTES]) for start in starts]
+            bulk.insert(PictureChunk, ("start", "data"), chunks, picture=stored)
+        elif visible and not stored.visible:
+            StoredPicture.objects.filter(pk=stored.pk).update(visible=True)
+
+
+def shown(project: Project) -> QuerySet[StoredPicture]:
+    return StoredPicture.objects.filter(project=project, visible=True)
 
 
 def find(project: Project, key: str) -> Picture | None:
     """Return a picture, unless no visible row of the project shows it."""
-    data = StoredPicture.objects.filter(project=project, key=key, visible=True).values_list("data", flat=True).first()
-    return None if data is None else Picture(key, bytes(data))
+    chunks = PictureChunk.objects.filter(picture__in=shown(project).filter(key=key)).order_by("start")
+    data = b"".join(chunks.values_list("data", flat=True))
+    return Picture(key, data) if data else None
 
 
 def load(project: Project, key: str) -> Picture:
@@ -20,6 +50,12 @@ def load(project: Project, key: str) -> Picture:
     return picture
 
 
-def with_data_urls(project: Project, messages: list[chat.Message]) -> list[dict[str, object]]:
+def with_data_urls(project: Project, messages: list[chat.Message]) -> list[dict[str, Any]]:
     """Return messages in OpenAI's shape, with each picture as an `image_url` part that holds it."""
     return chat.with_parts(messages, lambda key: chat.url_part(load(project, key).data_url))
+
+
+def keys_by_row(rows: QuerySet[Any], column: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield the id of each row that has pictures in a column of JSON, with their keys."""
+    for page in bulk.pages(rows.filter(**{f"{column}__contains": '"picture-'}), column, size=PAGE):
+        yield from ((pk, keys) for pk, text in page if (keys := KEY_IN_JSON.findall(text)))

@@ -18,7 +18,7 @@ from tiebreak.apps import app_position
 from tiebreak.chat import to_json
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
-from tiebreak.text import storable
+from tiebreak.text import PICTURE, PICTURE_KEY, storable
 
 MIN_LENGTH, MAX_LENGTH = 3, 10_000
 # What stands for an erased text: the first of these that does not hold it.
@@ -50,7 +50,8 @@ class Needle:
         either = f"(?:{plain}|(?P<escaped>{quoted}))"
         self.pattern = re.compile(rf"\A\s*{either}\s*\Z" if whole else either, re.IGNORECASE)
         mark = next(one for one in MARKS if not self.pattern.search(one))
-        self.replacement = mark if replacement is None else storable(replacement)
+        self.removes, self.whole = replacement is None, whole
+        self.replacement = mark if replacement is None else storable(replacement).replace(PICTURE, "")
         self.line = " ".join(text.split())
         start = self.line[:EXCERPT_PREFIX]
         self.excerpt = re.compile(f"{re.escape(start)}[^…]{{0,{len(self.line)}}}…", re.IGNORECASE)
@@ -59,7 +60,7 @@ class Needle:
 
     @classmethod
     def checked(cls, text: str, replacement: str | None) -> "Needle":
-        if not MIN_LENGTH <= len(text.strip()) <= MAX_LENGTH or text != storable(text):
+        if not MIN_LENGTH <= len(text.replace(PICTURE, "").strip()) <= MAX_LENGTH or text != storable(text):
             raise BadInput(f"Give a text of {MIN_LENGTH} to {MAX_LENGTH:,} characters.", field="containing")
         needle = cls(text, replacement)
         if needle.pattern.search(needle.replacement):
@@ -83,9 +84,15 @@ class Needle:
 
     def _in_text(self, text: str) -> str:
         escaped = json.dumps(self.replacement, ensure_ascii=False)[1:-1]
+
+        def instead(found: re.Match[str]) -> str:
+            # Pictures keep their places.
+            marks = "" if self.whole else PICTURE * found[0].count(PICTURE)
+            return marks + (escaped if found["escaped"] else self.replacement)
+
         # A replacement may join what stood round it into the text again.
         for _ in range(len(text)):
-            text, count = self.pattern.subn(lambda found: escaped if found["escaped"] else self.replacement, text)
+            text, count = self.pattern.subn(instead, text)
             if not count:
                 break
         return text
@@ -113,7 +120,7 @@ def _rewrite(value: Any, change: Callable[[str], str], theirs: bool) -> Any:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     if is_number and (theirs or (isinstance(value, int) and len(str(value)) >= MIN_DIGITS)):
         return value if (new := change(str(value))) == str(value) else new
-    return change(value) if isinstance(value, str) else value
+    return change(value) if isinstance(value, str) and not PICTURE_KEY.fullmatch(value) else value
 
 
 @dataclass(frozen=True)
@@ -127,6 +134,9 @@ class Place:
     content: Sequence[str] = ()
     # Columns that lose the text while the row stays.
     remarks: Sequence[str] = ()
+    # Remarks that are a work of their own, and no use with a gap. Unless the text is replaced, one that holds it is
+    # emptied, and so are the columns that describe it.
+    works: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Columns that identify something, so they are reported and left unchanged.
     names: Sequence[str] = ()
     # Those of the columns that hold JSON as text.
@@ -155,7 +165,10 @@ class Place:
     def changes(self, needle: Needle, row: dict[str, Any], in_use: Collection[str] = ()) -> dict[str, Any]:
         """Return the columns of `row` that hold the text, with their new values."""
         changed = ((name, self._changed(needle, name, row[name], in_use)) for name in self.columns if row.get(name))
-        return {name: new for name, new in changed if new != row[name]}
+        changes = {name: new for name, new in changed if new != row[name]}
+        for work in self.works.keys() & changes.keys() if needle.removes else ():
+            changes |= {name: "" for name in (work, *self.works[work]) if name in row}
+        return changes
 
     def is_content(self, changes: dict[str, Any]) -> bool:
         return not changes.keys().isdisjoint(self.content)
