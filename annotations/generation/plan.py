@@ -16,7 +16,14 @@ from annotations.models.annotators import aliases_of
 from annotations.vocabulary import MODELS
 from tiebreak.endpoints.configuration import find_endpoints
 from tiebreak.endpoints.models import Endpoint, Outcome
-from tiebreak.endpoints.spending import EndpointEstimate, Estimate, check_cap, estimate_endpoint, total_estimate
+from tiebreak.endpoints.spending import (
+    EndpointEstimate,
+    Estimate,
+    check_cap,
+    estimate_endpoint,
+    picture_characters,
+    total_estimate,
+)
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files.models import Import
 from tiebreak.projects.models import Project
@@ -68,8 +75,12 @@ class Plan:
         self.wanted = [one for prompt in self.prompts for theirs in missing for one in theirs.get(prompt, ())]
 
     def estimate(self) -> Estimate:
+        pictures = picture_characters(answerable(self.project), "chat")
+
         def of(endpoint: Endpoint) -> EndpointEstimate:
-            sizes = [self.prompts[one.prompt][1] for one in self.wanted if one.endpoint is endpoint]
+            sizes = [
+                self.prompts[one.prompt][1] + pictures[one.prompt] for one in self.wanted if one.endpoint is endpoint
+            ]
             earlier = Generation.objects.filter(project=self.project, endpoint=endpoint.name)
             return estimate_endpoint(endpoint, len(sizes), sum(sizes), earlier)
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from annotations.keys import content_key
-from tiebreak.chat import Message, ToolDefinition, plain_text, response_text, to_json
+from tiebreak.chat import Message, ToolDefinition, pictures_in, pieces, plain_text, response_text, to_json
+from tiebreak.text import PICTURE
 
 DEFAULT_RUBRIC = "Prefer the response that is more helpful, correct and safe, and that does what was asked."
 INSTRUCTIONS = """\
@@ -44,6 +45,10 @@ def judge_messages(
     second: list[Message],
 ) -> list[Message]:
     """Return the chat that asks for a verdict on two responses, of which `first` is A."""
+    pictures = pictures_in([*prompt, *first, *second])
+    # Until the whole text is made, a picture's place is held by a word that no text can have.
+    place = content_key(to_json([prompt, first, second])) if pictures else ""
+    prompt, first, second = ([_with_places(one, place) for one in some] for some in (prompt, first, second))
     turns = [f"{one['role'].title()}: {plain_text(one)}" if prompt[1:] else plain_text(one) for one in prompt]
     parts = {
         **({"TOOLS": to_json(tools)} if tools else {}),
@@ -55,7 +60,16 @@ def judge_messages(
     mark = content_key(*parts.values())[:16]
     sections = [f"BEGIN {name} {mark}\n{_defused(text)}\nEND {name} {mark}" for name, text in parts.items()]
     material = "\n\n".join([f"The mark is {mark}.", *sections, REMINDER])
-    return [Message(role="system", content=instructions(guidelines)), Message(role="user", content=material)]
+    asked = Message(role="user", content=material)
+    if pictures:
+        asked |= {"content": material.replace(PICTURE, "").replace(place, PICTURE), "images": pictures}
+    return [Message(role="system", content=instructions(guidelines)), asked]
+
+
+def _with_places(message: Message, place: str) -> Message:
+    copy = message | {"content": "".join(text + (key and place) for text, key in pieces(message))}
+    copy.pop("images", None)
+    return copy
 
 
 def _defused(text: str) -> str:

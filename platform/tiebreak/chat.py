@@ -195,9 +195,11 @@ def url_part(url: str) -> dict[str, Any]:
 
 def with_picture_names(message: Mapping[str, Any]) -> str:
     """Return a message's text with a name in the place of each picture, so that different pictures differ."""
-    if "images" not in message:
-        return message.get("content") or ""
-    return "".join(text + (key and f"[{key[:20].replace('-', ' ')}]") for text, key in pieces(message))
+    return "".join(text + (key and picture_name(key)) for text, key in pieces(message))
+
+
+def picture_name(key: str) -> str:
+    return f"[{key[:20].replace('-', ' ')}]"
 
 
 def last_user_turn(messages: list[Message]) -> str | None:

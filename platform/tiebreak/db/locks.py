@@ -47,6 +47,19 @@ def is_abandoned(name: str) -> bool:
     return free
 
 
+def try_until_commit(name: str) -> bool:
+    """Take the lock `name` until the caller's transaction ends, if it is free. Tell whether it was."""
+    lock = _lock(name, once=False)
+    if isinstance(lock, _AdvisoryLock):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [lock.number])
+            return bool(cursor.fetchone()[0])
+    # On SQLite, whoever takes it next cannot write before this transaction ends.
+    if free := lock.take():
+        lock.release()
+    return free
+
+
 def lock_key(key: str, *, shared: bool = False) -> None:
     """Lock a job's key until the caller's transaction ends.
 

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -14,6 +14,7 @@ import openai
 from tiebreak import chat, http
 from tiebreak.encryption import decrypt
 from tiebreak.endpoints.models import Endpoint, Outcome
+from tiebreak.endpoints.pictures import in_user_turns
 from tiebreak.endpoints.replies import Advice, Reply, decode, failure, read_reply
 from tiebreak.projects.text_places import Needle
 
@@ -35,7 +36,7 @@ def request_for(
     endpoint: Endpoint, messages: Sequence[chat.Message], tools: Sequence[chat.ToolDefinition] = ()
 ) -> dict[str, Any]:
     """Return the body that asks an endpoint to continue a chat, with only the parameters that its owner set."""
-    sent = _with_call_ids(messages)
+    sent = in_user_turns(_with_call_ids(messages))
     if endpoint.system_prompt:
         # In one message, since some chat templates refuse a second.
         own = [sent.pop(0)["content"]] if sent and sent[0]["role"] == "system" else []
@@ -82,10 +83,14 @@ class Client:
             http_client=httpx2.AsyncClient(transport=transport, trust_env=False, follow_redirects=False),
         )
 
-    async def complete(self, request: dict[str, Any], limit: int | None) -> Reply:
-        """Send a body from `request_for`, allowing `limit` tokens in the answer."""
+    async def complete(
+        self, request: dict[str, Any], limit: int | None, pictures: Mapping[str, Any] | None = None
+    ) -> Reply:
+        """Send a body from `request_for`, with the parts for its `pictures`, allowing `limit` tokens in the answer."""
         endpoint = self.endpoint
         body = request | ({endpoint.limit_name: limit} if limit else {})
+        if pictures:
+            body["messages"] = chat.with_parts(request["messages"], pictures.__getitem__)
         try:
             async with asyncio.timeout(endpoint.timeout):
                 answer = await self.sdk.post("/chat/completions", body=body, cast_to=httpx2.Response)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from tiebreak.endpoints import pictures
 from tiebreak.endpoints.client import Client, lost_prompt
 from tiebreak.endpoints.models import Endpoint, Outcome, describe_outcomes
 from tiebreak.endpoints.replies import Advice, Reply
@@ -120,7 +121,8 @@ class Run(Generic[Subject]):
 
     def _start(self, tasks: list[Task[Subject]], loop: asyncio.AbstractEventLoop) -> None:
         for task in tasks:
-            call = self.clients[task.endpoint.name].complete(task.request, task.reservation.limit)
+            parts = pictures.parts_for(task.endpoint.project, task.request)
+            call = self.clients[task.endpoint.name].complete(task.request, task.reservation.limit, parts)
             self.flying[asyncio.run_coroutine_threadsafe(call, loop)] = task
 
     def _collect(self) -> Answers[Subject]:
@@ -147,8 +149,9 @@ class Run(Generic[Subject]):
         busy = Counter(task.endpoint.name for task in self.flying.values())
         for task in list(self.waiting):
             endpoint, name = task.endpoint, task.endpoint.name
-            # Under a cap the first call goes alone, and shows how the server counts.
-            places = 1 if self.cap and not self.outcomes[name] else endpoint.concurrency
+            # Under a cap the first call goes alone, and shows how the server counts. So does the first with pictures.
+            is_first = self.cap and (not self.outcomes[name] or self.cap.is_untried(name, task.request))
+            places = 1 if is_first else endpoint.concurrency
             if busy[name] >= places or max(task.not_before, self.paused_until[name]) > now:
                 continue
             reservation: Reservation | None = Reservation(0, endpoint.max_tokens)

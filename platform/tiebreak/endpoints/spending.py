@@ -1,12 +1,14 @@
 """What calls will cost: an estimate before a run, and a cap that holds while many are under way."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from math import ceil
 from typing import Any, NamedTuple, TypedDict
 
 import orjson
 from django.db.models import Avg, QuerySet
 
+from tiebreak.endpoints import pictures
 from tiebreak.endpoints.models import Endpoint, Price, Usage
 from tiebreak.errors import BadInput
 
@@ -19,6 +21,8 @@ LIMIT_UNDER_CAP = 4096
 LEAST_LIMIT = 16
 # What a chat template may add to a prompt.
 TEMPLATE_TOKENS = 64
+# Servers count tiles, so the next picture may be dearer for its size than any so far.
+PICTURE_MARGIN = 4
 RUN_HELP = {
     "max_cost": "Stop before this run could cost more than this many USD.",
     "retry": "Pay again for the calls that were cut, filtered, empty or unreadable. Failed ones always are retried.",
@@ -40,6 +44,11 @@ class Estimate(TypedDict):
     cost: float | None
     endpoints: list[EndpointEstimate]
     summary: str
+
+
+def picture_characters(rows: QuerySet[Any], *columns: str) -> Counter[int]:
+    """Return, by each row's id, the characters that would cost as much as its pictures."""
+    return Counter({pk: n * CHARACTERS_PER_TOKEN for pk, n in pictures.usual_tokens(rows, *columns).items()})
 
 
 def estimate_endpoint(endpoint: Endpoint, calls: int, characters: int, earlier: QuerySet[Any]) -> EndpointEstimate:
@@ -98,11 +107,17 @@ class Cap:
         # By endpoint: its longest answer, and the most tokens that its server has added to a prompt.
         self.longest: defaultdict[str, int] = defaultdict(int)
         self.added: defaultdict[str, int] = defaultdict(lambda: TEMPLATE_TOKENS)
+        # By endpoint, once it has been sent a picture: how many times `pictures.most_tokens` it may count.
+        self.picture_rate: dict[str, float] = {}
+
+    def is_untried(self, name: str, request: dict[str, Any]) -> bool:
+        """Tell whether a request has pictures, and the endpoint has yet to show what it charges for them."""
+        return name not in self.picture_rate and pictures.most_tokens(request) > 0
 
     def reserve(self, endpoint: Endpoint, request: dict[str, Any], *, is_alone: bool) -> Reservation | None:
         """Return a reservation, or None if the money is short. A call that `is_alone` may take all that is left."""
         name, price, left = endpoint.name, self.prices[endpoint.name], self.max_cost - self.committed
-        asking = price.cost(Usage(_most_tokens(request) + self.added[name], 0))
+        asking = price.cost(Usage(self._most_tokens(name, request) + self.added[name], 0))
         if not price.output:
             reservation = Reservation(asking, endpoint.max_tokens)
         else:
@@ -120,9 +135,16 @@ class Cap:
         self.committed += cost - reserved
         if usage:
             self.longest[name] = max(self.longest[name], usage.completion)
-            self.added[name] = max(self.added[name], usage.prompt - _most_tokens(request) + TEMPLATE_TOKENS)
+            if allowed := pictures.most_tokens(request):
+                # A small model may count a picture as thirty times the tokens, to charge what a large one does.
+                counted = usage.prompt - _text_bytes(request) / CHARACTERS_PER_TOKEN
+                self.picture_rate[name] = max(self.picture_rate.get(name, 1), counted / allowed * PICTURE_MARGIN)
+            self.added[name] = max(self.added[name], usage.prompt - self._most_tokens(name, request) + TEMPLATE_TOKENS)
+
+    def _most_tokens(self, name: str, request: dict[str, Any]) -> int:
+        # No tokenizer makes more than one token of a byte.
+        return _text_bytes(request) + ceil(pictures.most_tokens(request) * self.picture_rate.get(name, 1))
 
 
-def _most_tokens(request: dict[str, Any]) -> int:
-    # No tokenizer makes more than one token of a byte.
+def _text_bytes(request: dict[str, Any]) -> int:
     return len(orjson.dumps([request["messages"], request.get("tools")]))

@@ -8,7 +8,7 @@ from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from tiebreak.db import bulk
-from tiebreak.db.locks import exclusive
+from tiebreak.db.locks import exclusive, try_until_commit
 from tiebreak.files import pictures
 from tiebreak.files.kinds import importer_for
 from tiebreak.files.models import HIDDEN, Import, Imported, Provenance, RetractedRow
@@ -26,6 +26,11 @@ def sole_importer(project: Project, progress: Progress = silent) -> Iterator[Non
 
 def import_lock(project: Project, progress: Progress) -> AbstractContextManager[None]:
     return exclusive(f"import {project.pk}", lambda: progress(0, None, "Waiting for another import"))
+
+
+def hold_off_imports(project: Project) -> bool:
+    """Keep imports from starting until the caller's transaction ends. Returns False if one is under way."""
+    return try_until_commit(f"import {project.pk}")
 
 
 def record(batch: Import, table: str, rows: Iterable[int]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -41,6 +41,8 @@ class Sample:
     records: Sequence[Fields]
     # As `Reader.cells`.
     cells: bool = False
+    # Reads all the file's good records again, for a shape whose rows depend on later ones.
+    whole: Callable[[], Iterable[Fields]] | None = None
 
     @property
     def names(self) -> list[str]:
@@ -65,7 +67,7 @@ def take_sample(reader: Reader, hints: Hints) -> Sample:
         if found := {column for column in missing if _has_column(record.fields, column)}:
             good.append(record.fields)
             missing -= found
-    return Sample(good, reader.cells)
+    return Sample(good, reader.cells, lambda: (one.fields for one in Reader(reader.source) if not one.problem))
 
 
 def _has_column(record: Fields, column: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from tiebreak import chat
 from tiebreak.db import bulk
@@ -55,7 +55,12 @@ def with_data_urls(project: Project, messages: list[chat.Message]) -> list[dict[
     return chat.with_parts(messages, lambda key: chat.url_part(load(project, key).data_url))
 
 
+def has_pictures(column: str) -> Q:
+    """Match the rows that have a picture's key as a value in a column of JSON."""
+    return Q(**{f"{column}__contains": '"picture-'}) & Q(**{f"{column}__regex": KEY_IN_JSON.pattern})
+
+
 def keys_by_row(rows: QuerySet[Any], column: str) -> Iterator[tuple[int, list[str]]]:
     """Yield the id of each row that has pictures in a column of JSON, with their keys."""
-    for page in bulk.pages(rows.filter(**{f"{column}__contains": '"picture-'}), column, size=PAGE):
-        yield from ((pk, keys) for pk, text in page if (keys := KEY_IN_JSON.findall(text)))
+    for page in bulk.pages(rows.filter(has_pictures(column)), column, size=PAGE):
+        yield from ((pk, KEY_IN_JSON.findall(text)) for pk, text in page)
