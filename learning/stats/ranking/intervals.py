@@ -25,6 +25,8 @@ EXACT_LIMIT = 500
 # and how many well-measured responses that belief is worth.
 USUAL_EFFECT_VARIANCE = 1.0
 USUAL_EFFECT_WEIGHT = 1.0
+# How many rankings it is worth to believe that their pairs move together as `pair_shares` has it.
+USUAL_RANKINGS = 5
 TINY = np.finfo(float).tiny
 # A sampled covariance takes DRAWN_ENTRIES / entries draws, within these bounds.
 DRAWN_ENTRIES, FEWEST_DRAWS, MOST_DRAWS = 10_000_000, 32, 128
@@ -48,7 +50,7 @@ class Residuals:
         self.dense = games.size <= EXACT_LIMIT
         self.gradient = games.weight * (games.label - win)
         self.hessian_weight = games.weight * bernoulli
-        # The gradient's variance if votes are independent: as observed, and as the Bernoulli model has it.
+        # The gradient's variance if votes and rankings are independent: as observed, and as the Bernoulli model has it.
         self.observed_variance = games.weight_squares * np.square(games.label - win)
         if games.shift is not None:
             self.gradient += games.shift
@@ -58,10 +60,21 @@ class Residuals:
         self.model_variance = games.weight_squares * bernoulli
         # With a ranking's products among its own pairs, which are k/2 times their squares in all.
         self.hessian_squares = games.weight_squares * np.square(bernoulli) * ((3 - games.share) / 2)
+        if games.ranking is not None:
+            self._measure_rankings(games.ranking != UNKNOWN)
         # The dispersion is their ratio, plus one Bernoulli vote a parameter for the noise that the fit absorbs.
         absorbed = min(games.width / np.sum(games.count * games.share), 1)
         self.dispersion = float(self.observed_variance.sum() / self.model_variance.sum() + absorbed)
         self.information = games.diagonal(self.hessian_weight)[: games.size]
+
+    def _measure_rankings(self, ranked: Bools) -> None:
+        """Scale the variances of rankings' pairs to what is seen. Ties raise their correlation, and wide gaps lower it."""
+        rankings = _by_ranking(self, ranked)
+        ratio = rankings.gradient @ rankings.gradient / max(2 * self.observed_variance @ ranked, TINY)
+        seen = float(self.games.count[ranked].mean()) * rankings.count
+        factor = np.where(ranked, (seen * ratio + USUAL_RANKINGS) / (seen + USUAL_RANKINGS), 1)
+        self.observed_variance *= factor
+        self.model_variance *= factor
 
     def gram(self, values: Floats) -> Floats:
         """Return Xᵀ·diag(values)·X, or only its diagonal if there are too many models."""
