@@ -1,11 +1,17 @@
 """The project settings that govern the ranking, trust, selection and judge models."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
+from django.dispatch import receiver
+
+from annotations.options import TaskOptions
 from annotations.votes import Quality, training_classes
 from learning.stats.selection.strategies import DEFAULT_STRATEGY, RANDOM_SHARE, STRATEGIES
 from learning.stats.trust.rules import Rules
 from tiebreak.errors import BadInput
+from tiebreak.projects.configuration import settings_changing
+from tiebreak.projects.models import Project
 from tiebreak.projects.options import Options, option, register
 
 ONLINE, MINI_BATCH, FULL_BATCH, STREAMING = MODES = ("online", "mini-batch", "full-batch", "streaming")
@@ -94,3 +100,13 @@ class JudgeOptions(Options):
     def check(self) -> None:
         if 0 < self.settle_agreement <= 0.5:
             raise BadInput("Guessing agrees half the time. Give more than 0.5, or 0.", field="settle_agreement")
+
+
+@receiver(settings_changing)
+def refuse_settling_past_a_veto(project: Project, **signal: Any) -> None:
+    if JudgeOptions.of(project).settle_agreement and TaskOptions.of(project).vetoes:
+        raise BadInput(
+            "People are not asked about what judges settle, so a veto could not stop it. Give settle_agreement=0, or "
+            "no veto.",
+            field="settle_agreement",
+        )

@@ -13,6 +13,7 @@ from tiebreak.endpoints.api import RUN_RESPONSES, RunSerializer, RunView
 
 class JudgeOrderSerializer(RunSerializer):
     endpoint = CharField(help_text=HELP["endpoint"])
+    criterion = CharField(default="", allow_blank=True, help_text=HELP["criterion"])
     limit = IntegerField(default=None, allow_null=True, min_value=1, max_value=10**9, help_text=HELP["limit"])
 
 

@@ -13,7 +13,8 @@ from annotations.judging import rubric
 from annotations.judging.models import Judge, Verdict
 from annotations.models import Annotator, Comparison, Judgment
 from annotations.models.comparisons import LABEL_LENGTH
-from annotations.options import CollectingOptions
+from annotations.options import CollectingOptions, TaskOptions
+from annotations.questions import find_criterion
 from annotations.votes import Reach
 from tiebreak.endpoints.configuration import find_endpoints
 from tiebreak.endpoints.models import Outcome
@@ -23,6 +24,7 @@ from tiebreak.projects.models import Project
 
 HELP = {
     "endpoint": "The endpoint that judges. The project's guidelines are its rubric.",
+    "criterion": "Ask this criterion's question, in place of the overall one.",
     "limit": "Judge at most this many comparisons: those that people labelled at random, and then a random sample.",
 }
 # The characters of a request's BEGIN and END lines and reminder.
@@ -32,6 +34,7 @@ FRAME = 350
 @dataclass(frozen=True)
 class Order:
     endpoint: str
+    criterion: str = ""
     limit: int | None = None
     max_cost: float | None = None
     retry: bool = False
@@ -54,10 +57,12 @@ class Plan:
         if order.limit is not None and order.limit < 1:
             raise BadInput("The limit is 1 or more comparisons.", field="limit")
         check_cap(order.max_cost, [self.endpoint])
-        self.instructions, self.show_reasoning = (
-            rubric.instructions(project.guidelines),
+        self.criterion = find_criterion(project, order.criterion)
+        self.rubric, self.show_reasoning = (
+            _rubric(project, self.criterion),
             CollectingOptions.of(project).show_reasoning,
         )
+        self.instructions = rubric.instructions(self.rubric)
         fingerprint = self.endpoint.fingerprint(self.instructions, str(self.show_reasoning))
         self.identity = {"project": project, "endpoint": self.endpoint.name, "fingerprint": fingerprint}
         self.judge = Judge.objects.filter(**self.identity).select_related("annotator").first()
@@ -81,13 +86,14 @@ class Plan:
     def stored_judge(self) -> Judge:
         """Return the judge. A new one takes its endpoint's name, with a number if that has been anyone's."""
         if self.judge is None:
-            project, stem = self.project, self.endpoint.name
+            project, subject = self.project, f" on {self.criterion}" if self.criterion else ""
+            stem = self.endpoint.name[: LABEL_LENGTH - 10 - len(subject)] + subject
             taken = {*Annotator.with_hidden.filter(project=project).values_list("name", flat=True)}
             taken |= {*project.members.values_list("name", flat=True), *project.aliases.values_list("old", flat=True)}
-            names = (f"{stem[: LABEL_LENGTH - 10]} ({number})" if number > 1 else stem for number in count(1))
+            names = (f"{stem} ({number})" if number > 1 else stem for number in count(1))
             name = next(name for name in names if name not in taken)
             annotator = Annotator.objects.create(project=project, name=name, kind=Annotator.Kind.MODEL)
-            about = {"model": self.endpoint.model, "rubric": project.guidelines}
+            about = {"model": self.endpoint.model, "rubric": self.rubric}
             self.judge = Judge.objects.create(annotator=annotator, **self.identity, **about)
         return self.judge
 
@@ -116,6 +122,17 @@ class Plan:
             for pk, _, key, size in queue
             if (orders := [Wanted(pk, key, flipped) for flipped in (False, True) if (pk, flipped) not in paid])
         }
+
+
+def _rubric(project: Project, criterion: str) -> str:
+    if not criterion:
+        return project.guidelines
+    questions = {one.name: one.question for one in TaskOptions.of(project).asked}
+    if criterion not in questions:
+        raise BadInput(f"{criterion} has no question to ask. List it in the setting criteria.", field="criterion")
+    background = f"\n\nUse the study's guidelines only where they bear on that question:\n\n{project.guidelines}"
+    asked = f"Judge {criterion} alone, and ignore every other merit. The question is: {questions[criterion]}"
+    return asked + background * bool(project.guidelines.strip())
 
 
 def judgeable(project: Project) -> QuerySet[Comparison]:

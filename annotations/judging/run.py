@@ -8,6 +8,7 @@ from typing import Any
 from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
+from annotations import criteria
 from annotations.blinding import blinded
 from annotations.formats import metadata
 from annotations.imports.runs import StoredRun, sole_caller
@@ -16,7 +17,7 @@ from annotations.judging.models import Verdict
 from annotations.judging.plan import Order, Plan, Wanted
 from annotations.keys import content_key
 from annotations.models import Comparison, Judgment
-from annotations.votes import MAX_REASON_LENGTH, WINNERS
+from annotations.votes import MAX_REASON_LENGTH, WINNERS, Purpose
 from tiebreak.chat import spoken, to_json
 from tiebreak.db import bulk
 from tiebreak.endpoints.client import request_for
@@ -33,7 +34,7 @@ BARE_VERDICT = 40
 ENDING_SHOWN = 120
 REASON = "With A first: {}\n\nWith B first, which the judge then called A: {}"
 REASONING_KEPT = (MAX_REASON_LENGTH - len(REASON)) // 2
-VOTE_COLUMNS = ("key", "comparison", "preference", "reason", "category", "external_id", "metadata")
+VOTE_COLUMNS = ("key", "comparison", "preference", "criteria", "reason", "category", "external_id", "metadata")
 
 
 def judge(job: JobContext, order: Order) -> dict[str, Any]:
@@ -60,7 +61,7 @@ class _Judging:
         return self.stored.finish("judged comparisons", summary, **self.counts, failed=failed, judge=name)
 
     def _tasks(self, wanted: list[Wanted]) -> Iterator[Task[Wanted]]:
-        endpoint, guidelines = self.plan.endpoint, self.project.guidelines
+        endpoint, guidelines = self.plan.endpoint, self.plan.rubric
         with_texts = Comparison.objects.select_related("prompt", "response_a", "response_b")
         for page in bulk.chunks(wanted, PAGE):
             comparisons = with_texts.in_bulk({one.comparison for one in page})
@@ -92,7 +93,7 @@ class _Judging:
 
     def _vote(self, comparisons: list[int]) -> int:
         """Make a vote on each of these that has both its orders. Orders that disagree are a tie."""
-        judge, orders = self.plan.stored_judge(), defaultdict(list)
+        judge, criterion, orders = self.plan.stored_judge(), self.plan.criterion, defaultdict(list)
         unused = judge.verdicts.filter(comparison__in=comparisons).exclude(winner="")
         for comparison, *said in unused.order_by("flipped").values_list("comparison", "winner", "reasoning"):
             orders[comparison].append(said)
@@ -112,11 +113,12 @@ class _Judging:
             )
             marks = to_json(inherited | {"judge": {"orders": winners, "inconsistent": inconsistent}})
             vote_key = content_key("judge", self.project.created.isoformat(), str(judge.pk), key)
-            votes.append(
-                (vote_key, pk, 0 if inconsistent else WINNERS[winners[0]], REASON.format(*reasons), *labels, marks)
-            )
+            preference = 0 if inconsistent else WINNERS[winners[0]]
+            said = (0, criteria.encode({criterion: preference})) if criterion else (preference, "")
+            votes.append((vote_key, pk, *said, REASON.format(*reasons), *labels, marks))
             self.counts.update(judged=1, inconsistent=inconsistent)
         shared = {"annotator_id": judge.pk, "graded": False, "flipped": None, "time": timezone.now()}
+        shared["purpose"] = Purpose.CRITERIA if criterion else Purpose.VOTE
         bulk.insert(Judgment, VOTE_COLUMNS, votes, project=self.project, batch=self.stored.batch, **shared)
         unused.filter(comparison__in=whole).update(winner="", reasoning="")
         return len(votes)

@@ -16,6 +16,7 @@ from annotations.admin.slices import slice_controls
 from annotations.exports.options import RepeatedField, YesNoField
 from annotations.ledger import judges
 from annotations.models.comparisons import LABEL_LENGTH
+from annotations.questions import criterion_names
 from annotations.slices import describe_where, parse_where
 from annotations.vocabulary import model_names
 from learning.compare import collecting, links
@@ -52,6 +53,7 @@ shortcuts.append(Shortcut(5, "Compare models", "compare_arrows", "compare"))
 class QuestionForm(forms.Form):
     a = forms.CharField(required=False, max_length=LABEL_LENGTH)
     b = forms.CharField(required=False, max_length=LABEL_LENGTH)
+    criterion = forms.CharField(required=False, max_length=LABEL_LENGTH)
     where = RepeatedField(required=False)
     by = RepeatedField(required=False)
     margin = forms.FloatField(required=False)
@@ -105,8 +107,11 @@ def compare_page(request: HttpRequest, project: Project) -> HttpResponse:
     context |= {
         "asked": asked,
         "has_judges": judges(project).exists(),
+        "criteria": criterion_names(project),
         "names": list(dict.fromkeys(filter(None, [*names, asked["a"], asked["b"]]))),
-        "query": urlencode({name: value for name, value in asked.items() if value is not False}, doseq=True),
+        "query": urlencode(
+            {name: value for name, value in asked.items() if value is not False and value != ""}, doseq=True
+        ),
         "slicing": slice_controls(project, asked["where"], [name for name in split_by if name != NO_SLICES]),
     }
     if focus := collecting.focus_of(project):
@@ -142,7 +147,7 @@ def collect(request: HttpRequest, project: Project) -> HttpResponse:
             collecting.release(project, actor=actor)
             messages.success(request, "The project hands out every comparison again.")
             return _back(request, project)
-        question = replace(Question(**_asked(project, request.GET)), where=(), plain=False)
+        question = replace(Question(**_asked(project, request.GET)), criterion="", where=(), plain=False)
         if action == "queue":
             queued = collecting.queue_pair(project, question.a, question.b, actor=actor)
         elif action == "collect":

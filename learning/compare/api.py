@@ -60,6 +60,7 @@ class NewFocusSerializer(PairSerializer):
 
 
 class QuestionSerializer(NewFocusSerializer):
+    criterion = CharField(default="", allow_blank=True, max_length=LABEL_LENGTH, help_text=HELP["criterion"])
     where = _texts("where", "FIELD=VALUE. ")
     by = _texts("by")
     require = ChoiceField(REQUIREMENTS, required=False, help_text=HELP["require"])
@@ -86,6 +87,12 @@ class ResultSerializer(Serializer[Any]):
 class SliceResultSerializer(ResultSerializer):
     by = CharField()
     value = CharField()
+
+
+class CriterionResultSerializer(ResultSerializer):
+    name = CharField()
+    veto = BooleanField()
+    explains = _share("Its share of the variance of the overall vote between the two.")
 
 
 class VoterSerializer(Serializer[Any]):
@@ -145,6 +152,8 @@ class ReportSerializer(ResultSerializer):
     more_prompts = IntegerField(allow_null=True, help_text="How many would have an even chance of giving a verdict.")
     supported_margin = _share("The least margin at which A is shown to be not worse.")
     slices = SliceResultSerializer(many=True, help_text="Their intervals are widened for their number.")
+    criterion = CharField(required=False, help_text="With `criterion`.")
+    criteria = CriterionResultSerializer(many=True, required=False, help_text="If the votes answer any.")
     check = RequirementSerializer(required=False, help_text="With `require`.")
     judges = JudgeUseSerializer(required=False, help_text="With `with_judges`.")
     why = WhySerializer(required=False)

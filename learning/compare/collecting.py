@@ -48,8 +48,8 @@ def start_collecting(project: Project, question: Question, *, actor: str, progre
     """Hand out only this pair until the sequential test decides, and then nothing. Return how many were queued."""
     a, b = question.a, question.b
     check_models(project, a, b)
-    if question.where or question.plain:
-        raise Conflict("Collecting goes by all the pair's votes, weighted by trust. Give no filter, and not plain.")
+    if question.where or question.plain or question.criterion:
+        raise Conflict("Collecting goes by all the pair's overall votes, by trust. Give no filter, criterion or plain.")
     with _alone(project, progress):
         if (focus := focus_of(project)) and {focus.model_a, focus.model_b} != {a, b}:
             raise Conflict(f"The project collects for {focus.model_a} against {focus.model_b}. Release it first.")

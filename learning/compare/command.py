@@ -38,6 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, metavar in (("where", "FIELD=VALUE"), ("by", "FIELD"), ("require_slice", "FIELD=VALUE")):
         flag = f"--{name.replace('_', '-')}"
         parser.add_argument(flag, action="append", default=[], type=str.strip, metavar=metavar, help=OPTION_HELP[name])
+    parser.add_argument("--criterion", default="", metavar="NAME", help=OPTION_HELP["criterion"])
     parser.add_argument("--margin", type=float, default=MARGIN, help=f"{OPTION_HELP['margin']} Default: {MARGIN}.")
     parser.add_argument("--require", choices=REQUIREMENTS, help=OPTION_HELP["require"])
     for name in ("sequential", "plain", "with_judges", "allow_judges_alone", "why"):
@@ -76,7 +77,7 @@ def question_from(options: dict[str, Any]) -> Question:
     is_passed_on = bool(options["html"] or options["markdown"])
     return Question(
         **{name: options[name] for name in ("a", "b", "where", "by", "margin", "require_slice", "plain")},
-        **{name: options[name] for name in ("with_judges", "allow_judges_alone")},
+        **{name: options[name] for name in ("criterion", "with_judges", "allow_judges_alone")},
         require=options["require"] or "",
         sequential=options["sequential"] or options["collect"],
         why=options["why"] or is_passed_on,
@@ -118,19 +119,19 @@ def describe(report: Report, options: dict[str, Any]) -> str:
 def _lines(report: Report) -> Iterator[str]:
     # A name may hold a line break, with which it could pose as a line of ours.
     yield from (" ".join(line.split()) for line in (sentences.headline(report), sentences.evidence(report)))
-    if report["slices"]:
+    if parts := sentences.parts(report):
         rows = (
             (
                 f"{one['by']}={one['value']}",
                 *(percent(one["win_rate"]), sentences.span(one), f"{one['prompts']:,}", one["verdict"]),
             )
-            for one in report["slices"]
+            for one in parts
         )
         columns = ("Slice", "Win rate", "Interval", "Prompts", "Verdict")
         table = draw_table(columns, rows, ("Slice", "Verdict"), fit=sys.stdout.isatty())
         yield "\n".join(map(str.rstrip, table.splitlines()))
     if report["votes"]:
-        yield report["method"]
+        yield from (sentences.explanation(report), report["method"])
         yield f"Votes left out: {list_omissions(report['left_out'])}." if report["left_out"] else ""
     if report["votes"] and (why := report.get("why")):
         yield sentences.equal_style(report, why)

@@ -12,7 +12,9 @@ from learning.compare.engine.verdicts import make_report, with_texts
 from learning.offline.log import open_log
 from learning.offline.ranking import weigh_log
 from learning.offline.rich_log import LogSlicer, Study
-from learning.stats.votes import UNKNOWN
+from learning.stats.criteria import Weighed, with_trust
+from learning.stats.trust.rules import Rules
+from learning.stats.votes import UNKNOWN, Votes
 from tiebreak.errors import unknown_name
 from tiebreak.files.shapes import Hints
 from tiebreak.progress import Progress
@@ -22,25 +24,30 @@ def compare_file(
     file: str, hints: Hints, question: Question, min_seconds: float, progress: Progress
 ) -> tuple[Report, list[str]]:
     """Return the report, and the notes on how the file was read."""
-    log = open_log(file, hints, progress, fields=question.fields)
+    log = open_log(file, hints, progress, fields=[*question.fields, *["criteria"] * bool(question.criterion)])
     study, votes = log.study, log.study.votes
     for field, name in (("a", question.a), ("b", question.b)):
         if name not in votes.models:
             raise unknown_name("model", name, votes.models, field=field)
     # A log of nothing but judges' votes is there to be compared on.
     question = replace(question, with_judges=question.with_judges or study.has_only_judges)
+    question = replace(question, criterion=study.find_criterion(question.criterion))
     trust, _ = weigh_log(study, min_seconds, progress)
     a, b = map(votes.models.index, (question.a, question.b))
     ids = np.flatnonzero((votes.model_a == a) & (votes.model_b == b) | (votes.model_a == b) & (votes.model_b == a))
-    between, everything = votes.take(ids), np.ones(len(ids), np.bool_)
-    facing = np.where(between.model_a == a, between.preference, -between.preference)
-    weights, evidence = (trust.weights[ids], trust.evidence[ids]) if trust else (np.ones(len(ids)), everything)
-    slicer = LogSlicer(study)
+    facing, rules, slicer = np.where(votes.model_a[ids] == a, 1, -1), Rules(min_seconds=min_seconds), LogSlicer(study)
+
+    def between(criterion: str) -> tuple[Votes, Weighed]:
+        answers, weighed = with_trust(votes, study.answers, criterion, trust, rules)
+        theirs = answers.take(ids)
+        return replace(theirs, preference=facing * theirs.preference), Weighed(*(column[ids] for column in weighed))
+
+    overall, (weights, evidence, omitted) = between("")
     direct = DirectVotes(
         ids=ids,
-        votes=replace(between, preference=facing),
-        weight=weigh(between, weights, evidence, plain=question.plain),
-        omitted=trust.omitted[ids] if trust else np.zeros(len(ids), np.int8),
+        votes=overall,
+        weight=weigh(overall, weights, evidence, plain=question.plain),
+        omitted=omitted,
         evidence=evidence,
         everyone=lambda: votes.annotators,
         judges={name for name, is_judge in zip(votes.annotators, study.judges, strict=True) if is_judge},
@@ -48,7 +55,10 @@ def compare_file(
         slicer=slicer,
         read=partial(_read_texts, study, a),
     )
-    return with_texts(make_report(direct, question), direct.read, () if question.named else votes.annotators), log.notes
+    criteria = {name: direct.on(*between(name), plain=question.plain) for name in study.answers.preferences}
+    return with_texts(
+        make_report({"": direct} | criteria, question), direct.read, () if question.named else votes.annotators
+    ), log.notes
 
 
 def _read_texts(study: Study, a: int, ids: Sequence[int]) -> dict[int, Exchange]:

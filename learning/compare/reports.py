@@ -1,11 +1,13 @@
 """A project's report on two models, for the command, the API, the admin and a shared link."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, cast
 
 from annotations.changes import refit_if_stale
 from annotations.generation.models import missing_answers
+from annotations.options import TaskOptions
+from annotations.questions import find_criterion
 from annotations.slices import may_name_people
 from annotations.totals import has_many_votes
 from annotations.vocabulary import MODELS
@@ -25,7 +27,7 @@ FIGURES, FULL_REPORT = "compare", "compare-in-full"
 
 def current_report(project: Project, question: Question, progress: Progress = silent) -> Report:
     """Answer on all the votes so far, with trust fitted to them, however long that takes."""
-    check_models(project, question.a, question.b)
+    question = _checked(project, question)
     if not current_fit(project):
         refit_if_stale(project, progress)
     return _with_texts(project, question, report_at_last_refit(project, question, progress))
@@ -33,7 +35,7 @@ def current_report(project: Project, question: Question, progress: Progress = si
 
 def quick_report(project: Project, question: Question, *, may_refit: bool = True) -> Report | Job:
     """Answer a web request without reading a large project's votes: with a report, or the job that will make it."""
-    check_models(project, question.a, question.b)
+    question = _checked(project, question)
     if not has_many_votes(project):
         if may_refit:
             return current_report(project, question)
@@ -51,7 +53,7 @@ def report_at_last_refit(project: Project, question: Question, progress: Progres
 
     direct = load_direct_votes(project, question.a, question.b, progress, plain=question.plain)
     progress(0, None, "Comparing")
-    report, missing = make_report(direct, question), missing_answers(project)
+    report, missing = make_report(direct, question, TaskOptions.of(project).vetoes), missing_answers(project)
     # A model whose long or awkward answers were lost is judged only on its others.
     report["warnings"] += [
         f"Some calls to {name} gave no response, so their prompts are not in this: {describe_outcomes(missing[name])}."
@@ -64,6 +66,11 @@ def report_at_last_refit(project: Project, question: Question, progress: Progres
 def check_models(project: Project, a: str, b: str) -> None:
     MODELS.check(project, a, field="a")
     MODELS.check(project, b, field="b")
+
+
+def _checked(project: Project, question: Question) -> Question:
+    check_models(project, question.a, question.b)
+    return replace(question, criterion=find_criterion(project, question.criterion))
 
 
 def _with_texts(project: Project, question: Question, report: Report) -> Report:

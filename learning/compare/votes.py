@@ -11,11 +11,12 @@ from annotations import ledger
 from annotations.keys import prompt_key
 from annotations.models import Annotator, Judgment, Prompt
 from annotations.stored_slices import ProjectSlicer
-from annotations.votes import CLASSES, PURPOSES, REACHES, carries_weight, is_counted, is_evidence
+from annotations.votes import CLASSES, PURPOSES, REACHES
 from learning.compare.engine.direct_votes import DirectVotes, Exchange, weigh
 from learning.options import TrustOptions
-from learning.refit.load import gold_answers, with_conversations
-from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, omission_codes, positions
+from learning.refit.load import gold_answers, rankings_and_answers, with_conversations
+from learning.stats.criteria import Standing, on_criterion
+from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, positions
 from learning.tables import PAGE, Labels, Table, fetch_table, read_table
 from tiebreak.db import bulk
 from tiebreak.progress import Progress
@@ -29,7 +30,8 @@ TEXTS = (
 )
 
 
-def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, plain: bool) -> DirectVotes:
+def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, plain: bool) -> dict[str, DirectVotes]:
+    """Return the overall votes under "", and the same entries under each criterion that any of them answers."""
     scope, categories = ledger.as_of_now(project), Labels()
     comparisons, a_is_first = _read_comparisons(project, a, b)
     judgments = _read_judgments(scope, comparisons["pk"], categories, progress)
@@ -39,8 +41,13 @@ def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, p
     blank = Prompt.with_hidden.filter(project=project, key=prompt_key(None, "", "")).values_list("pk", flat=True)
     prompt = np.where(np.isin(comparisons["prompt"], list(blank)), UNKNOWN, comparisons["prompt"])
     truth = gold_answers(scope, judgments)[1]
+    facing, (rankings, answers) = (
+        np.where(a_is_first[comparison], 1, -1),
+        rankings_and_answers(project, judgments["pk"]),
+    )
     votes = Votes.of(
-        np.where(a_is_first[comparison], judgments["preference"], -judgments["preference"]),
+        facing * judgments["preference"],
+        cluster=rankings,
         comparison=comparison,
         prompt=prompt[comparison],
         annotator=positions(voters["pk"], judgments["annotator"]),
@@ -48,13 +55,18 @@ def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, p
         truth=truth,
         annotators=names,
     )
-    marked = truth != UNKNOWN
-    trains = judgments["quality"] < len(ledger.training_classes(project))
-    quick = judgments["seconds"] < TrustOptions.of(project).min_seconds
-    trust, evidence, omitted = _apply_ledger(votes, voters, marked=marked, trains=trains, quick=quick)
-    return DirectVotes(
+    votes = with_conversations(project, votes, judgments["pk"], _ids_of_turns(votes.prompt))
+    standing = Standing(
+        heard=np.append(voters["heard"], True)[votes.annotator],
+        by_judge=np.append(voters["is_judge"], False)[votes.annotator],
+        trust=np.nan_to_num(np.append(voters["profile__weight"], 1), nan=1)[votes.annotator],
+        trains=judgments["quality"] < len(ledger.training_classes(project)),
+        quick=judgments["seconds"] < TrustOptions.of(project).min_seconds,
+    )
+    trust, evidence, omitted = standing.weigh(votes)
+    overall = DirectVotes(
         ids=judgments["pk"],
-        votes=with_conversations(project, votes, judgments["pk"], _ids_of_turns(votes.prompt)),
+        votes=votes,
         weight=weigh(votes, trust, evidence, plain=plain),
         omitted=omitted,
         evidence=evidence,
@@ -64,6 +76,8 @@ def load_direct_votes(project: Project, a: str, b: str, progress: Progress, *, p
         slicer=ProjectSlicer(project, judgments["pk"].tolist()),
         read=partial(read_texts, project, a),
     )
+    answered = {name: on_criterion(votes, facing * answers.on(name)) for name in answers.preferences}
+    return {"": overall} | {name: overall.on(one, standing.weigh(one), plain=plain) for name, one in answered.items()}
 
 
 def _read_comparisons(project: Project, a: str, b: str) -> tuple[Table, Bools]:
@@ -108,33 +122,6 @@ def _read_annotators(project: Project, wanted: Floats) -> tuple[Table, tuple[str
     rows = theirs.annotate(heard=~Q(pk__in=ledger.left_out(project)), is_judge=Q(pk__in=ledger.judges(project)))
     table = read_table(rows, {"name": object, "heard": np.bool_, "is_judge": np.bool_, "profile__weight": np.float64})
     return table, tuple(table["name"]), set(table["name"][table["is_judge"]])
-
-
-def _apply_ledger(
-    votes: Votes, voters: Table, *, marked: Bools, trains: Bools, quick: Bools
-) -> tuple[Floats, Bools, np.ndarray]:
-    """Return each vote's `ledger.weight`, whether it is evidence, and why it is left out.
-
-    The rules are the ledger's own. In SQL they would cost three subqueries for each vote.
-    """
-    heard, is_judge = (np.append(voters[name], name == "heard")[votes.annotator] for name in ("heard", "is_judge"))
-    trust = np.nan_to_num(np.append(voters["profile__weight"], 1), nan=1)[votes.annotator]
-    is_ruling = votes.purpose == RULING
-    ruled = np.isin(votes.comparison, votes.comparison[is_ruling])
-    evidence = is_evidence(counted=is_counted(is_vote=votes.purpose == VOTE, is_heard=heard), marked=marked)
-    omitted = omission_codes(
-        votes,
-        judge=~heard & is_judge,
-        excluded=~heard,
-        gold=marked,
-        ruled=ruled,
-        distrusted=trust == 0,
-        too_quick=quick & ~trains,
-        low_class=~trains,
-        no_confidence=votes.confidence == 0,
-    )
-    carries = carries_weight(evidence=evidence, trains=trains, ruled=ruled)
-    return np.where(is_ruling, 1.0, trust * carries), evidence, omitted
 
 
 def read_texts(project: Project, a: str, ids: Sequence[int]) -> dict[int, Exchange]:

@@ -13,6 +13,7 @@ from annotations.generation.jobs import GENERATE
 from annotations.generation.plan import answerable
 from annotations.judging.jobs import JUDGE
 from annotations.models import Comparison, Judgment
+from annotations.questions import criterion_names
 from learning.judges.reports import COLUMNS, KEY, Query, cells, quick_cards
 from learning.stats.ranking.standings import LEAST_LABELS
 from tiebreak.admin.base import capped_count
@@ -37,9 +38,11 @@ shortcuts.append(Shortcut(3, "Start from prompts", "neurology", "steps"))
 def judges_page(request: HttpRequest, project: Project) -> HttpResponse:
     asked = {name: [storable(one).strip() for one in request.GET.getlist(name) if one] for name in ("where", "by")}
     context: dict[str, Any] = {"columns": COLUMNS, "key": KEY, "slicing": slice_controls(project, *asked.values())}
+    criterion = request.GET.get("criterion", "")
+    context |= {"criteria": criterion_names(project), "asked": {"criterion": criterion}}
     try:
-        check_parameters(request.GET.lists(), asked, asked)
-        report = quick_cards(project, Query(**asked))
+        check_parameters(request.GET.lists(), (*asked, "criterion"), asked)
+        report = quick_cards(project, Query(**asked, criterion=criterion))
     except BadInput as error:
         return render_page(request, "admin/judges/cards.html", context | {"error": str(error)})
     for card in () if isinstance(report, Job) else report["judges"]:

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 
+from annotations.criteria import CRITERION_HELP
 from annotations.slices import WHERE_HELP
 from learning.judges.reports import BY_HELP, Query, quick_cards
 from tiebreak.api.base import CURATORS_AND_VIEWERS, ProjectView
@@ -23,6 +24,7 @@ def _figure(help_text: str | None = None) -> FloatField:
 class JudgesQuerySerializer(Serializer[Any]):
     where = ListField(child=CharField(), default=list, help_text=f"FIELD=VALUE. {WHERE_HELP}")
     by = ListField(child=CharField(), default=list, help_text=BY_HELP)
+    criterion = CharField(default="", allow_blank=True, help_text=CRITERION_HELP)
 
 
 class LeaningSerializer(Serializer[Any]):
@@ -102,7 +104,7 @@ class ReportCardsSerializer(Serializer[Any]):
 class JudgesView(ProjectView):
     roles = CURATORS_AND_VIEWERS
     serializer_class = ReportCardsSerializer
-    query = repeatable = ("where", "by")
+    query, repeatable = ("where", "by", "criterion"), ("where", "by")
 
     @extend_schema(
         tags=["results"],

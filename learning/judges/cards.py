@@ -15,13 +15,13 @@ from annotations.slices import parse_where
 from annotations.stored_slices import ProjectSlicer
 from learning.judges.triage import SETTLED, UNSURE, judges_rule
 from learning.options import JudgeOptions
-from learning.refit.fit import assess_project
+from learning.refit.fit import assess_project, weigh_criterion
 from learning.refit.load import LoadedVotes, load_votes
 from learning.stats.judges.card import clearest_disagreements, report_card
 from learning.stats.judges.panel import judge_votes
 from learning.stats.ranking.slices import Slices
 from learning.stats.trust.assessment import Assessment
-from learning.stats.votes import Floats, Ints, positions
+from learning.stats.votes import OMISSION_CODES, Floats, Ints, positions
 from tiebreak.db import bulk
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
@@ -32,16 +32,20 @@ SHORT_NAME = 4
 IN_A_SLICE = ("compared", "agreement", "low", "high", "chance", "kappa", "human_agreement", "first_share", "bias")
 
 
-def work_out_cards(project: Project, where: Sequence[str], by: Sequence[str], progress: Progress) -> dict[str, Any]:
+def work_out_cards(
+    project: Project, criterion: str, where: Sequence[str], by: Sequence[str], progress: Progress
+) -> dict[str, Any]:
     loaded = load_votes(project, progress)
     slices = Slices(ProjectSlicer(project, loaded.judgment_ids), loaded.judgment_ids, parse_where(where), by)
     trust = assess_project(project, loaded, progress)
-    votes, cards = loaded.votes, []
+    answers, (weights, evidence, omitted) = weigh_criterion(project, loaded, trust, criterion)
+    votes, cards = answers.votes, []
     # A ruling is left out and the votes under it are not, or the contested comparisons would look unanimous.
     voter_weight = np.append(trust.weight, 1)[votes.annotator]
-    weight = votes.trusted_counts(voter_weight * trust.evidence * ((trust.weights > 0) | trust.ruled))
-    judged, (first_shares, inconsistent) = judge_votes(votes, trust.omitted), _orders(project, loaded)
-    judges = list(ledger.judges(project).filter(pk__in=loaded.annotator_ids[trust.decisions.judges].tolist()))
+    weight = votes.trusted_counts(voter_weight * evidence * ((weights > 0) | (omitted == OMISSION_CODES["ruled"])))
+    judged, (first_shares, inconsistent) = judge_votes(votes, omitted), _orders(project, answers)
+    answering = loaded.annotator_ids[np.unique(votes.annotator[judged])]
+    judges = list(ledger.judges(project).filter(pk__in=answering.tolist()))
     for done, judge in enumerate(sorted(judges, key=lambda one: one.name)):
         progress(done, len(judges), "Measuring the judges")
         number, own_models = int(np.flatnonzero(loaded.annotator_ids == judge.pk)[0]), _own_models(judge, votes.models)
@@ -51,7 +55,7 @@ def work_out_cards(project: Project, where: Sequence[str], by: Sequence[str], pr
             is_own, touched = votes.annotator == number, np.isin(votes.comparison, votes.comparison[rows])
             rows = np.union1d(rows, np.flatnonzero(is_own & touched))
             about: dict[str, Any] = {"own_models": np.array(own_models, np.int64), "first_shares": first_shares[rows]}
-            card, met = report_card(votes.take(rows), weight[rows], trust.omitted[rows], number, **about)
+            card, met = report_card(votes.take(rows), weight[rows], omitted[rows], number, **about)
             worst = rows[met.row[clearest_disagreements(met, DISAGREEMENTS)]]
             both = inconsistent[rows[(is_own & judged)[rows]]]
             card["inconsistent"] = None if np.isnan(both).all() else round(float(np.nanmean(both)), 6)
@@ -70,7 +74,11 @@ def work_out_cards(project: Project, where: Sequence[str], by: Sequence[str], pr
                 ],
             }
         )
-    return {"judges": cards, "settling": _settling(project, loaded, trust)}
+    return {
+        "judges": cards,
+        "criterion": criterion,
+        "settling": None if criterion else _settling(project, loaded, trust),
+    }
 
 
 def _orders(project: Project, loaded: LoadedVotes) -> tuple[Floats, Floats]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from annotations import ledger
 from annotations.changes import refit_if_stale
+from annotations.criteria import decode
+from annotations.questions import find_criterion
 from annotations.slices import MAX_FILTERS, parse_where
 from annotations.totals import has_many_votes
 from annotations.votes import winner_name
@@ -39,6 +41,7 @@ LEANINGS = {
 class Query:
     where: Sequence[str] = ()
     by: Sequence[str] = ()
+    criterion: str = ""
 
     def __post_init__(self) -> None:
         parse_where(self.where)
@@ -69,33 +72,36 @@ def _figures(project: Project, query: Query, progress: Progress) -> dict[str, An
     # Imported here, so that a process that only serves forms never loads scipy.
     from learning.judges.cards import work_out_cards
 
-    return work_out_cards(project, query.where, query.by, progress)
+    return work_out_cards(project, find_criterion(project, query.criterion), query.where, query.by, progress)
 
 
 def _for_readers(project: Project, report: dict[str, Any]) -> dict[str, Any]:
     """Add the sentences, and the texts: only now, so that a job's stored report shows none that was withdrawn."""
     for card in report["judges"]:
-        card["disagreements"] = list(_disagreements(project, [one["vote"] for one in card["disagreements"]]))
+        card["disagreements"] = list(
+            _disagreements(project, [one["vote"] for one in card["disagreements"]], report["criterion"])
+        )
         card["summary"] = list(_sentences(card))
     if settling := report["settling"]:
         settling["summary"] = _settling_sentence(settling)
     return report
 
 
-def _disagreements(project: Project, votes: list[int]) -> Iterator[dict[str, Any]]:
+def _disagreements(project: Project, votes: list[int], criterion: str) -> Iterator[dict[str, Any]]:
     parts = (f"comparison__{part}" for part in ("prompt", "response_a", "response_b"))
     found = ledger.standing(project).select_related(*parts).in_bulk(votes)
     for vote in filter(None, map(found.get, votes)):
         comparison, people = vote.comparison, list(ledger.counted(project).filter(comparison=vote.comparison))
         sides = {"a": comparison.response_a, "b": comparison.response_b}
         asked = "\n\n".join(map(plain_text, comparison.prompt.messages)) or str(comparison.prompt)
+        preference = decode(vote.criteria).get(criterion, vote.preference)
         yield {
             "comparison": comparison.pk,
             "prompt": asked[-MAX_TEXT:],
             **{f"model_{side}": response.model for side, response in sides.items()},
             **{f"response_{side}": response_text(response.messages)[:MAX_TEXT] for side, response in sides.items()},
-            "judge": vote.winner,
-            "people": winner_name(-vote.preference, both_bad=False),
+            "judge": winner_name(preference, both_bad=False),
+            "people": winner_name(-preference, both_bad=False),
             "votes": sum(one.count for one in people),
             "reasoning": vote.reason,
             "reasons": [one.reason for one in people if one.reason][:REASONS],

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from annotations.criteria import CRITERION_HELP
 from annotations.slices import BY_HELP, WHERE_HELP, describe_where, parse_where
 from annotations.votes import list_omissions
 from learning.plots.slices import slice_lines
@@ -32,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--plain", action="store_true", help="Count every vote alike, and ties as half wins.")
     parser.add_argument("--style-control", action="store_true", help="Take out length, lists, headers and bold.")
     parser.add_argument("--with-judges", action="store_true", help=WITH_JUDGES_HELP)
+    parser.add_argument("--criterion", default="", metavar="NAME", help=CRITERION_HELP)
     parser.add_argument("--where", action="append", default=[], metavar="FIELD=VALUE", help=WHERE_HELP)
     parser.add_argument("--by", action="append", default=[], type=str.strip, metavar="FIELD", help=BY_HELP)
     add_reading_arguments(parser)
@@ -94,7 +96,10 @@ def run(options: dict[str, Any]) -> str:
     if options["name_annotators"] and not page:
         raise BadInput("--name-annotators goes with --html FILE.")
     check_page(page, file)
-    settings = {name: options[name] for name in ("plain", "style_control", "with_judges", "min_seconds", "where", "by")}
+    settings = {
+        name: options[name]
+        for name in ("plain", "style_control", "with_judges", "min_seconds", "criterion", "where", "by")
+    }
     with progress.on_stderr() as report_progress:
         ranked = rank_log(file, hints_from(options), progress=report_progress, **settings)
     report, where = ranked.report(), parse_where(options["where"])
@@ -119,6 +124,8 @@ def _describe(report: dict[str, Any], plain: bool) -> Iterator[str]:
     models = report["models"]
     if renamed := [f"{field} from {column}" for field, column in report["columns"].items() if field != column]:
         yield printable(f"Read {', '.join(renamed)}.")
+    if "criterion" in report:
+        yield f"On the criterion {report['criterion']}."
     if not models:
         yield report["note"]
     else:

@@ -22,6 +22,7 @@ def render_page(name: str, report: dict[str, Any], ranking: Ranking, where: Wher
     if not named:
         report, where = _without_names(report, where)
     filters = f"<p>Only the votes where {escape(describe_where(where))}.</p>" if where else ""
+    filters += f"<p>On the criterion {escape(report['criterion'])}.</p>" if "criterion" in report else ""
     weighed = report["annotators"] and not plain
     counting = "Votes are weighted by trust in their annotators." if weighed else "No annotator is weighted."
     columns = ", ".join(

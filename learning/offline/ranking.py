@@ -9,6 +9,7 @@ import numpy as np
 from annotations.slices import parse_where
 from learning.offline.log import USED, open_log
 from learning.offline.rich_log import LogSlicer, Study
+from learning.stats.criteria import with_trust
 from learning.stats.ranking.games import FEATURES, style_features
 from learning.stats.ranking.leaderboard import Ranking, add_omissions, fit_ranking, rank_weighed
 from learning.stats.ranking.slices import NO_VOTE_PASSES, Slices
@@ -35,9 +36,11 @@ class RankedLog:
     notes: list[str]
     # None unless they were asked for.
     slices: list[dict[str, Any]] | None = None
+    criterion: str = ""
 
     def report(self) -> dict[str, Any]:
-        slices = {} if self.slices is None else {"slices": self.slices}
+        slices: dict[str, Any] = {} if self.slices is None else {"slices": self.slices}
+        slices |= {"criterion": self.criterion} if self.criterion else {}
         return {**self.board, **slices, "annotators": self.annotators, "columns": self.columns, "notes": self.notes}
 
 
@@ -48,6 +51,7 @@ def rank(
     plain: bool = False,
     style_control: bool = False,
     with_judges: bool = False,
+    criterion: str = "",
     where: str | Sequence[str] | Mapping[str, Any] = (),
     by: str | Sequence[str] = (),
     mapping: Mapping[str, str] | None = None,
@@ -69,6 +73,7 @@ def rank(
         plain: Count every vote alike, and ties as half wins.
         style_control: Take the effects of length, lists, headers and bold out of the scores. It needs the texts.
         with_judges: Let judge models' votes narrow the intervals of people's. The result gets `judges`.
+        criterion: Rank by the answers to this one of the rows' `criteria`, in place of the overall vote.
         where: Rank only the votes with these values: "FIELD=VALUE", a list of those, or a dict of values or lists.
             A field is category, annotator, turns, length or metadata.KEY. Trust is still fitted on all the votes.
         by: A field, or a list of them. The result gets `slices`, each a leaderboard with its `by` and `value`.
@@ -95,6 +100,7 @@ def rank(
     if (data is None) != bool(columns):
         raise TypeError("rank() takes either a path or a table, or columns such as model_a, model_b and winner")
     settings: dict[str, Any] = {"plain": plain, "style_control": style_control, "min_seconds": min_seconds}
+    settings["criterion"] = criterion
     settings |= {"with_judges": with_judges, "where": _filters(where), "by": [by] if isinstance(by, str) else by}
     return rank_log(columns or data, Hints(mapping or {}, winners, scale=scale, vouch=vouch), **settings).report()
 
@@ -115,29 +121,32 @@ def rank_log(
     style_control: bool,
     min_seconds: float,
     with_judges: bool = False,
+    criterion: str = "",
     where: Sequence[str] = (),
     by: Sequence[str] = (),
     progress: Progress = silent,
 ) -> RankedLog:
     """Rank a log as a refit would rank a project into which it was imported."""
     filters = parse_where(where)
-    log = open_log(data, hints, progress, fields=[*filters, *by])
+    log = open_log(data, hints, progress, fields=[*filters, *by, *["criteria"] * bool(criterion)])
     study = log.study
     slices = Slices(LogSlicer(study), np.arange(len(study.votes)), filters, by)
+    criterion = study.find_criterion(criterion)
     trust, annotators = weigh_log(study, min_seconds, progress)
+    asked, weighed = study.votes, None
+    if trust or with_judges or criterion:
+        asked, weighed = with_trust(asked, study.answers, criterion, trust, Rules(min_seconds=min_seconds))
     style = _styles(study) if style_control else None
 
     def rank_votes(positions: Ints) -> tuple[Ranking, Leaderboard]:
         progress(0, None, "Ranking the models")
-        votes = study.votes if len(positions) == len(study.votes) else study.votes.take(positions)
-        if trust is None and not with_judges:
+        votes = asked if len(positions) == len(asked) else asked.take(positions)
+        if weighed is None:
             ranking = fit_ranking(votes, plain=plain, style=style)
             return ranking, add_omissions(ranking.board(), votes, plain=plain)
         from learning.stats.judges.assistance import rank_with_judges
 
-        weights, omitted = np.ones(len(votes)), np.zeros(len(votes), np.int8)
-        if trust:
-            weights[:], omitted = (trust.evidence if plain else trust.weights)[positions], trust.omitted[positions]
+        weights, omitted = 1.0 * (weighed.evidence if plain else weighed.weights)[positions], weighed.omitted[positions]
         # A log of nothing but judges' votes is there to be ranked.
         rank = rank_with_judges if with_judges or study.has_only_judges else rank_weighed
         return rank(votes, weights, omitted, plain=plain, style=style)
@@ -147,7 +156,7 @@ def rank_log(
     else:
         ranking, board = rank_votes(np.flatnonzero(slices.chosen))
     boards = list(slices.boards(rank_votes)) if by else None
-    return RankedLog(ranking, board, annotators, log.columns, log.notes, boards)
+    return RankedLog(ranking, board, annotators, log.columns, log.notes, boards, criterion)
 
 
 def weigh_log(study: Study, min_seconds: float, progress: Progress) -> tuple["Assessment | None", list[dict[str, Any]]]:

@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from annotations import criteria
 from annotations.formats.identity import ruling_fact
 from annotations.formats.rows import GoldRow, PromptRow, ResponseRow, Row
 from annotations.slices import METADATA, Slicer
 from annotations.votes import PURPOSES, REACHES, Purpose, is_marked
+from learning.stats.criteria import Answers
 from learning.stats.votes import RULING, UNKNOWN, VOTE, Bools, Votes, join_turns
+from tiebreak.errors import unknown_name
 
 # What is gathered of each vote, in this order.
 COLUMNS = (
     *("comparison", "annotator", "preference", "graded", "both_bad", "flipped"),
-    *("count", "confidence", "seconds", "purpose", "reached_by"),
+    *("count", "confidence", "seconds", "purpose", "reached_by", "cluster"),
 )
 
 
@@ -41,6 +44,13 @@ class Study:
     waiting_metadata: Sequence[str] = ()
     # The fields that could have sliced a bare log, and were not asked for.
     unread_fields: Sequence[str] = ()
+    answers: Answers = field(default_factory=Answers)
+
+    def find_criterion(self, name: str) -> str:
+        """Return the name as the votes have it, or "" for the overall vote. An unknown one raises `BadInput`."""
+        if (found := criteria.asked_for(name)) and found not in self.answers.preferences:
+            raise unknown_name("criterion", found, [criteria.OVERALL, *self.answers.preferences], field="criterion")
+        return found
 
     @property
     def has_only_judges(self) -> bool:
@@ -116,6 +126,9 @@ class _Gatherer:
         self.judges: set[str] = set()
         self.gold: dict[int, tuple[int, GoldRow]] = {}
         self.rulings: dict[_Comparison, tuple[Row, int]] = {}
+        self.rankings: dict[str, int] = {}
+        # The answers to criteria, under their votes' positions.
+        self.answers: dict[int, str] = {}
         self.votes = array("d")
 
     def add(self, row: Row) -> None:
@@ -162,7 +175,10 @@ class _Gatherer:
         names = {"models": models, "annotators": annotators, "categories": categories}
         votes = Votes.of(**columns, **sides, **names, prompt=prompt, truth=truth, category=category)
         judges = np.array([name in self.judges for name in annotators], np.bool_)
-        study = Study(votes, judges, self.responses, self.prompt_rows, self.remarks, self.waiting_metadata)
+        answers = Answers.of(len(votes), np.fromiter(self.answers, np.int64), list(self.answers.values()))
+        study = Study(
+            votes, judges, self.responses, self.prompt_rows, self.remarks, self.waiting_metadata, answers=answers
+        )
         given_ids = {number: one.external_id for number, one in enumerate(self.prompt_rows)}
         joined = join_turns(votes, np.arange(len(votes)), given_ids, lambda _: LogSlicer(study).groups("turns"))
         return replace(study, votes=joined)
@@ -176,6 +192,8 @@ class _Gatherer:
     def _add_vote(self, comparison: _Comparison, row: Row, side: int) -> None:
         vote = row.vote
         assert vote is not None
+        if vote.criteria:
+            self.answers[len(self.remarks)] = vote.criteria if side > 0 else criteria.mirrored(vote.criteria)
         self.remarks.append(Remarks(row.prompt.category, row.metadata, vote.reason))
         annotator = self.annotators.setdefault(vote.annotator, len(self.annotators)) if vote.annotator else UNKNOWN
         if vote.annotator_kind == "model":
@@ -184,7 +202,8 @@ class _Gatherer:
         measures = (np.nan if value is None else value for value in (vote.confidence, vote.seconds))
         answer = (side * vote.preference, vote.graded, vote.both_bad, flipped, vote.count, *measures)
         reached_by = REACHES.index(vote.reached_by) if vote.reached_by else UNKNOWN
-        self.votes.extend((comparison.number, annotator, *answer, PURPOSES.index(vote.purpose), reached_by))
+        cluster = self.rankings.setdefault(vote.ranking, len(self.rankings)) if vote.ranking else UNKNOWN
+        self.votes.extend((comparison.number, annotator, *answer, PURPOSES.index(vote.purpose), reached_by, cluster))
 
     def _texts(self, comparison: _Comparison) -> object:
         a, b = (self.responses[side] for side in (comparison.a, comparison.b))

@@ -14,6 +14,7 @@ from annotations.exports.options import RepeatedField, YesNoField
 from annotations.ledger import judges
 from annotations.models import Judgment, Response
 from annotations.models.comparisons import LABEL_LENGTH
+from annotations.questions import criterion_names
 from annotations.totals import has_many_votes
 from learning.options import RankingOptions
 from learning.plots.charts import COLOURS, heat_map, interval_plot, line_chart
@@ -42,6 +43,7 @@ class QueryForm(forms.Form):
     plain = YesNoField(required=False)
     style_control = YesNoField(required=False)
     with_judges = YesNoField(required=False)
+    criterion = forms.CharField(required=False, max_length=LABEL_LENGTH)
     category = forms.CharField(required=False, max_length=LABEL_LENGTH)
     where = RepeatedField(required=False)
     by = RepeatedField(required=False)
@@ -83,7 +85,7 @@ def leaderboard_page(request: HttpRequest, project: Project) -> HttpResponse:
     context["kept"] = [(name, one) for name in asked if name not in ("a", "b") for one in request.GET.getlist(name)]
     context["slicing"] = slice_controls(project, asked.get("where", ()), asked.get("by", ()))
     context |= {"history": _draw_history(project), "options": RankingOptions.of(project)}
-    context["has_judges"] = judges(project).exists()
+    context |= {"has_judges": judges(project).exists(), "criteria": criterion_names(project)}
     return render_page(request, "admin/ranking/leaderboard.html", context)
 
 

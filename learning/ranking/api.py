@@ -34,6 +34,7 @@ class LeaderboardQuerySerializer(Serializer[Any]):
     plain = BooleanField(default=False, help_text=HELP["plain"])
     style_control = BooleanField(default=False, help_text=HELP["style_control"])
     with_judges = BooleanField(default=False, help_text=HELP["with_judges"])
+    criterion = _text(HELP["criterion"])
     category = _text(HELP["category"])
     where = ListField(child=CharField(), default=list, help_text=f"FIELD=VALUE. {HELP['where']}")
     by = ListField(child=CharField(), default=list, help_text=HELP["by"])
@@ -122,6 +123,7 @@ class SliceBoardSerializer(BoardSerializer):
 
 class LeaderboardSerializer(BoardSerializer):
     stale = BooleanField(help_text="The project is large, and has changed since its last full refit.")
+    criterion = CharField(required=False, help_text="With `criterion`.")
     win_rates = WinRatesSerializer(required=False)
     slices = SliceBoardSerializer(many=True, required=False, help_text="With `by`, a leaderboard for each value.")
 

@@ -1,11 +1,13 @@
 """Leaderboards for the command, the API and the admin, read from the last refit or worked out on demand."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, date, datetime, time
 from typing import Any
 
 from annotations.changes import data_revision
+from annotations.criteria import CRITERION_HELP
+from annotations.questions import find_criterion
 from annotations.slices import BY_HELP, MAX_FILTERS, WHERE_HELP, may_name_people, parse_where
 from annotations.totals import has_many_votes
 from annotations.vocabulary import CATEGORIES
@@ -32,6 +34,7 @@ HELP = {
     "plain": "Count every vote alike, and ties as half wins.",
     "style_control": "Discount length, lists, headers and bold.",
     "with_judges": WITH_JUDGES_HELP,
+    "criterion": CRITERION_HELP,
     "category": "Use only this category's votes.",
     "where": WHERE_HELP,
     "by": BY_HELP,
@@ -48,6 +51,7 @@ class Query:
     plain: bool = False
     style_control: bool = False
     with_judges: bool = False
+    criterion: str = ""
     category: str = ""
     # Each is FIELD=VALUE.
     where: Sequence[str] = ()
@@ -85,12 +89,13 @@ class Query:
     def is_stored(self) -> bool:
         """Tell whether a refit stores all that this asks for."""
         narrowed = self.style_control or self.category or self.where or self.by or self.since or self.until
-        return not (narrowed or self.with_judges or self.a or (self.plain and self.win_rates))
+        return not (narrowed or self.criterion or self.with_judges or self.a or (self.plain and self.win_rates))
 
 
 def current_report(project: Project, query: Query, progress: Progress = silent) -> dict[str, Any]:
     """Return a `Leaderboard` of all votes so far, with `stale`, `slices`, `matchup` and `win_rates`, at any cost."""
     CATEGORIES.check(project, query.category, field="category")
+    query = replace(query, criterion=find_criterion(project, query.criterion))
     if query.is_stored and (fit := current_fit(project)) and (report := _stored_report(fit, query, stale=False)):
         return report
     # Imported here, so that a process that only serves forms never loads scipy.
@@ -99,10 +104,13 @@ def current_report(project: Project, query: Query, progress: Progress = silent) 
     period = query.period if query.since or query.until else None
     versus = (query.a, query.b) if query.a else ()
     asked = {
-        name: getattr(query, name) for name in ("category", "where", "by", "plain", "style_control", "with_judges")
+        name: getattr(query, name)
+        for name in ("criterion", "category", "where", "by", "plain", "style_control", "with_judges")
     }
     ranking, board, slices = rank_slice(project, progress, period=period, versus=versus, **asked)
     report, names = {**board, "stale": False}, [model["name"] for model in board["models"]]
+    if query.criterion:
+        report["criterion"] = query.criterion
     if query.by:
         report["slices"] = slices
     if query.a and names:
@@ -121,6 +129,7 @@ def quick_report(project: Project, query: Query) -> dict[str, Any] | Job:
     if not has_many_votes(project):
         return current_report(project, query)
     CATEGORIES.check(project, query.category, field="category")
+    query = replace(query, criterion=find_criterion(project, query.criterion))
     fit = latest_fit(project)
     stale = fit is None or fit.revision != data_revision(project)
     if fit and query.is_stored and (report := _stored_report(fit, query, stale=stale)):
@@ -128,7 +137,7 @@ def quick_report(project: Project, query: Query) -> dict[str, Any] | Job:
     if (
         fit
         and query.a
-        and not query.with_judges
+        and not (query.with_judges or query.criterion)
         and (unknown := {query.a, query.b} - {one["name"] for one in fit.plain_leaderboard["models"]})
     ):
         raise BadInput(f"No model {min(unknown)!r} is on the leaderboard.", field="a" if query.a in unknown else "b")

@@ -1,6 +1,7 @@
 """Ranks a slice of a project's votes afresh, such as a category or a period. It stores no fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from annotations.models import Response
 from annotations.slices import parse_where
 from annotations.stored_slices import ProjectSlicer
 from learning.ranking.models import Style
-from learning.refit.fit import assess_project, ranking_weights
+from learning.refit.fit import assess_project, ranking_weights, weigh_criterion
 from learning.refit.load import LoadedVotes, load_votes
+from learning.stats.criteria import on_criterion
 from learning.stats.judges.assistance import rank_with_judges
 from learning.stats.ranking.games import FEATURES, style_features
 from learning.stats.ranking.leaderboard import Ranking, rank_weighed
@@ -34,6 +36,7 @@ def rank_slice(
     project: Project,
     progress: Progress,
     *,
+    criterion: str,
     category: str,
     period: Period | None,
     where: Sequence[str],
@@ -46,10 +49,18 @@ def rank_slice(
     """Return the ranking, its board and those of the slices `by`. Trust is fitted on all votes, whatever the slice."""
     loaded = load_votes(project, progress)
     slices = Slices(ProjectSlicer(project, loaded.judgment_ids), loaded.judgment_ids, parse_where(where), by)
+    overall = loaded
+    if criterion:
+        loaded = replace(loaded, votes=on_criterion(loaded.votes, loaded.answers.on(criterion)))
+        if not (loaded.votes.purpose == VOTE).any():
+            return Ranking(why := f"No vote answers {criterion} yet."), empty_board(why), []
     slices.chosen, why_empty, undated = _choose(project, loaded, slices.chosen, category, period)
     if why_empty:
         return Ranking(why_empty), empty_board(why_empty), []
-    votes, trust = loaded.votes, assess_project(project, loaded, progress)
+    votes, (_, trust) = (
+        loaded.votes,
+        weigh_criterion(project, overall, assess_project(project, overall, progress), criterion),
+    )
     style = None
     if style_control:
         needed = np.union1d(votes.response_a[slices.chosen], votes.response_b[slices.chosen])

@@ -26,6 +26,7 @@ from learning.stats.trust.assessment import Assessment
 from learning.stats.trust.findings import summarise_crowd
 from learning.stats.trust.quality import classify, is_quick, may_train
 from learning.stats.votes import UNKNOWN, Floats, Votes, sum_by
+from learning.stats.witnesses import discounted
 from learning.tables import Labels, Table, read_table, sync_rows
 from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
@@ -79,7 +80,9 @@ def _rebuild_strengths(job: JobContext, loaded: LoadedVotes, weight: Floats, boa
     votes, size = loaded.votes, len(loaded.response_ids)
     scores = {model["name"]: model["score"] for model in board["models"]}
     prior = np.array([*(scores.get(name, 0.0) for name in votes.models), 0.0])[loaded.response_models]
-    fitted = fit_strengths(count_pairs(votes.response_a, votes.response_b, votes.soft_labels(), weight, size), prior)
+    fitted = fit_strengths(
+        count_pairs(votes.response_a, votes.response_b, votes.soft_labels(), discounted(votes, weight), size), prior
+    )
     count = votes.count * ((weight > 0) & (votes.response_a != votes.response_b))
     played = sum_by(votes.response_a, count, size) + sum_by(votes.response_b, count, size)
     columns: Table = {
@@ -143,13 +146,15 @@ def _read_judgments(project: Project, judgments: QuerySet[Judgment], models: Lab
     )
     labels = {"model_a": models, "model_b": models}
     numbers = dict.fromkeys(("weight", "decay_start", "length_a", "length_b"), np.float64)
-    return read_table(rows, {**labels, **numbers, "vouched": np.bool_, **VOTE_COLUMNS})
+    return read_table(rows, {**labels, **numbers, "answer": np.int64, "vouched": np.bool_, **VOTE_COLUMNS})
 
 
 def _weigh(project: Project, judgments: Table, names: list[str]) -> tuple[Votes, Floats]:
     """Weigh the votes by the last refit's trust. A model that it did not know is left to the next one."""
     columns: dict[str, Any] = {name: judgments[name] for name in (*VOTE_COLUMNS, "length_a", "length_b")}
     a, b = (np.where(judgments[side] < len(names), judgments[side], UNKNOWN) for side in ("model_a", "model_b"))
+    # By answer, so that a revised ranking and the one that it takes back stay two.
+    columns["cluster"] = np.unique(judgments["answer"], return_inverse=True)[1]
     votes = Votes.of(**columns, model_a=a, model_b=b, models=tuple(names))
     rules = TrustOptions.of(project).rules
     # No refit has given the new votes their classes yet.

@@ -13,6 +13,7 @@ from annotations.criteria import MOST_CRITERIA, decode
 from annotations.votes import carries_weight, is_counted, is_evidence
 from learning.stats.trust.rules import Rules
 from learning.stats.votes import CRITERIA, RULING, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, omission_codes, sum_by
+from learning.stats.witnesses import discounted
 
 if TYPE_CHECKING:
     from learning.stats.trust.assessment import Assessment
@@ -151,7 +152,7 @@ def explained_shares(overall: Votes, weight: Floats, by_criterion: dict[str, Vot
     else:
         return {}
     sides = np.sign([votes.preference[rows] for votes in (*map(by_criterion.__getitem__, names), overall)])
-    moments = (sides * weight[rows]) @ sides.T
+    moments = (sides * discounted(overall, weight)[rows]) @ sides.T
     fits: dict[tuple[int, ...], float] = {(): 0.0}
     size, shares = len(names), np.zeros(len(names))
     for count in range(1, size + 1):

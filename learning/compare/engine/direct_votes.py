@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from annotations.slices import Slicer
 from learning.stats.compare import Sample
+from learning.stats.criteria import Weighed
 from learning.stats.judges.assistance import Assistance, assist
 from learning.stats.judges.panel import judge_votes
 from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, omit_escalated, positions
+from learning.stats.witnesses import task_shares
 from tiebreak.chat import plain_text
 
 
@@ -72,6 +74,11 @@ class DirectVotes:
     # Whether `sample` lets judges' votes correct people's.
     assisted: bool = False
 
+    def on(self, votes: Votes, weighed: Weighed, *, plain: bool) -> Self:
+        """Return the same entries as answers to another question."""
+        weight = weigh(votes, weighed.weights, weighed.evidence, plain=plain)
+        return replace(self, votes=votes, weight=weight, evidence=weighed.evidence, omitted=weighed.omitted)
+
     def among(self, ids: Collection[int]) -> Self:
         """Return those of the votes that have these ids."""
         at = positions(self.ids, np.sort(np.fromiter(ids, np.int64, len(ids))))
@@ -101,20 +108,26 @@ class DirectVotes:
         judged = self.judged()
         return replace(self, weight=judged.astype(np.float64), evidence=judged, omitted=self.omitted * ~judged)
 
+    def mass(self) -> Floats:
+        """Return each entry's whole weight. A ranking with several responses of the two models has one vote's."""
+        return self.weight * self.votes.count * task_shares(self.votes, self.weight > 0)
+
     def assistance(self) -> Assistance:
         # As one pair with A first, whichever way round each comparison is stored.
         size = len(self.ids)
         votes = replace(
             self.votes, model_a=np.zeros(size, np.int64), model_b=np.ones(size, np.int64), models=("a", "b")
         )
-        return assist(votes, votes.hard_labels(), self.weight * votes.count, self.omitted)
+        return assist(votes, votes.hard_labels(), self.mass(), self.omitted)
 
     def sample(self) -> Sample:
-        sample = Sample.of(self.votes.conversation, self.votes.hard_labels(), self.weight, self.votes.count)
+        sample = Sample.of(
+            self.votes.conversation, self.votes.hard_labels(), self.weight, self.votes.count, self.votes.cluster
+        )
         if not (self.assisted and sample.prompts):
             return sample
         found = self.assistance()
-        return replace(sample, correction=found.shift.sum() / (self.weight @ self.votes.count), gain=found.use["gain"])
+        return replace(sample, correction=found.shift.sum() / self.mass().sum(), gain=found.use["gain"])
 
 
 def weigh(votes: Votes, trust: Floats, evidence: Bools, *, plain: bool) -> Floats:

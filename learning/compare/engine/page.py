@@ -54,6 +54,9 @@ def _parts(report: Report) -> Iterator[str]:
     if not report["votes"]:
         return
     yield _section(f"How often {report['a']} wins", report["method"], _plot(report))
+    if explained := sentences.explanation(report):
+        about = "Each has its share of the variance of the overall vote. Criteria that go together split theirs."
+        yield _section("What explains the overall vote", about, f"<p>{escape(explained)}</p>")
     if "why" in report and report["why"]["prompts_read"]:
         yield from _why(report, report["why"])
     yield _voters(report)
@@ -88,9 +91,10 @@ def _plot(report: Report) -> str:
         )
 
     groups = [row("All", report)]
-    for field in dict.fromkeys(one["by"] for one in report["slices"]):
+    parts = sentences.parts(report)
+    for field in dict.fromkeys(one["by"] for one in parts):
         # The worst first, since that is what a reader has come for.
-        slices = sorted((one for one in report["slices"] if one["by"] == field), key=_worst_first)
+        slices = sorted((one for one in parts if one["by"] == field), key=_worst_first)
         heading = f'<tr class="cr-field"><th scope="rowgroup" colspan="6">By <bdi>{escape(field)}</bdi></th></tr>'
         groups.append(heading + "".join(row(one["value"], one) for one in slices))
     labels = "".join(f'<text x="{tick}%" y="75%">{tick}%</text>' for tick in TICKS)
@@ -175,7 +179,7 @@ def render_markdown(report: Report) -> str:
     blocks = [f"### {_as_text(sentences.headline(report))}", _as_text(sentences.evidence(report))]
     if check := report.get("check"):
         blocks.append(f"**{sentences.outcome(check)}.** {_as_text(check['reason'])}")
-    if slices := sorted(report["slices"], key=_worst_first):
+    if slices := sorted(sentences.parts(report), key=_worst_first):
         rows = ["| Slice | Win rate | Interval | Prompts | Verdict |", "|---|--:|--:|--:|---|"]
         for one in slices[:MARKDOWN_SLICES]:
             verdict = "**worse**" if one["verdict"] == "worse" else one["verdict"]
@@ -183,7 +187,7 @@ def render_markdown(report: Report) -> str:
             rows.append(f"| {name} | {percent(one['win_rate'])} | {span(one)} | {one['prompts']:,} | {verdict} |")
         rest = len(slices) - MARKDOWN_SLICES
         blocks += ["\n".join(rows), f"These are the worst. There are {rest:,} more." * (rest > 0)]
-    notes = list(report["warnings"])
+    notes = list(filter(None, [sentences.explanation(report), *report["warnings"]]))
     if "why" in report and report["why"]["equal_style"]:
         notes.insert(0, sentences.equal_style(report, report["why"]))
     if report["left_out"] and report["votes"]:

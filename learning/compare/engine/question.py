@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
+from annotations.criteria import CRITERION_HELP
 from annotations.slices import WHERE_HELP, Where, parse_where
 from annotations.votes import Omission
 from learning.stats.ranking.standings import WITH_JUDGES_HELP, JudgeUse
@@ -17,10 +18,11 @@ MARGIN, MAX_FIELDS = 0.05, 10
 # As the only `by`, it turns off the slicing by category.
 NO_SLICES = "none"
 HELP = {
+    "criterion": CRITERION_HELP,
     "where": WHERE_HELP,
     "by": f"Give a verdict for each value of this field. May be repeated. Default: category; `{NO_SLICES}` for none.",
     "margin": "A win rate within this of one half counts as the same.",
-    "require": "Check that A is this, and is worse in no slice.",
+    "require": "Check that A is this, and is worse in no slice and on no veto criterion.",
     "require_slice": "The requirement must also be met in this slice. May be repeated.",
     "sequential": "Use a test that stays valid however often it is run while votes come in.",
     "plain": "Count every vote alike.",
@@ -36,6 +38,7 @@ class Question:
 
     a: str
     b: str
+    criterion: str = ""
     where: Sequence[str] = ()
     by: Sequence[str] = ()
     margin: float = MARGIN
@@ -92,6 +95,13 @@ class Result(TypedDict):
 class Slice(Result):
     by: str
     value: str
+
+
+class CriterionResult(Result):
+    name: str
+    veto: bool
+    # Its share of the variance of the overall vote between the two, or None if too few votes tell.
+    explains: float | None
 
 
 class Voter(TypedDict):
@@ -174,6 +184,9 @@ class Report(Result):
     left_out: list[Omission]
     method: str
     warnings: list[str]
+    # The criterion that was asked for, and the verdict on each that the votes answer.
+    criterion: NotRequired[str]
+    criteria: NotRequired[list[CriterionResult]]
     judges: NotRequired[JudgeUse]
     check: NotRequired[Check]
     why: NotRequired[Why]

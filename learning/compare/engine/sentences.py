@@ -1,9 +1,10 @@
 """A report in words, which the terminal, the page and the Markdown summary share."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from annotations.votes import list_omissions
-from learning.compare.engine.question import FAILED, Check, Loss, Question, Report, Result, Why
+from learning.compare.engine.question import FAILED, Check, CriterionResult, Loss, Question, Report, Result, Slice, Why
 from learning.stats.ranking.standings import COMBINED, by_judges_alone, is_judges_alone
 from tiebreak.text import percent
 
@@ -28,6 +29,28 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def criterion_label(criterion: CriterionResult) -> str:
+    return "the veto criterion " * criterion["veto"] + criterion["name"]
+
+
+def parts(report: Report) -> list[Slice]:
+    """Return the criteria's verdicts in the form of slices, and then the slices."""
+    criteria = [
+        cast(Slice, {**one, "by": "criterion", "value": one["name"] + " (veto)" * one["veto"]})
+        for one in report.get("criteria", ())
+    ]
+    return [*criteria, *report["slices"]]
+
+
+def explanation(report: Report) -> str:
+    """Say which criteria explain the overall vote, the most first."""
+    shares = sorted(
+        ((one["explains"], one["name"]) for one in report.get("criteria", ()) if one["explains"]), reverse=True
+    )
+    each = ", ".join(f"{name} {share:.0%}" for share, name in shares)
+    return f"The criteria explain {sum(share for share, _ in shares):.0%} of the overall vote: {each}." * bool(shares)
+
+
 def share_of_votes(loss: Loss) -> str:
     return f"{loss['win_rate']:.0%} of {counted(loss['votes'], 'vote')}"
 
@@ -35,7 +58,8 @@ def share_of_votes(loss: Loss) -> str:
 def headline(report: Report) -> str:
     """Return the verdict in one sentence, with the slices that go against it."""
     a, b, verdict = report["a"], report["b"], report["verdict"]
-    among = f" where {report['where']}" if report["where"] else ""
+    among = f" on {report['criterion']}" if "criterion" in report else ""
+    among += f" where {report['where']}" if report["where"] else ""
     if not report["votes"]:
         return f"No direct vote between {a} and {b} counts{among}."
     overall = {
@@ -50,6 +74,8 @@ def headline(report: Report) -> str:
         for one in report["slices"]
         if one["verdict"] == against
     ]
+    others = (one for one in report.get("criteria", ()) if one["name"] != report.get("criterion"))
+    places += [f"on {criterion_label(one)} ({percent(one['win_rate'])})" for one in others if one["verdict"] == against]
     subject = "" if verdict in ("better", "worse") else f"{a} is "
     said = overall + among + (f", but {subject}{against} {listed(places)}." if places else ".")
     return by_judges_alone(said) if is_judges_alone(report) else said

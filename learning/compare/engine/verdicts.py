@@ -1,7 +1,7 @@
 """From two models' direct votes to the report: a verdict overall and in each slice, and whether a check passes."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from learning.compare.engine.question import (
     NO_SLICES,
     TOO_FEW_VOTES,
     Check,
+    CriterionResult,
     Question,
     Report,
     Result,
@@ -25,9 +26,11 @@ from learning.compare.engine.question import (
 )
 from learning.stats import compare
 from learning.stats.compare import Interval, Method
+from learning.stats.criteria import explained_shares
 from learning.stats.judges.assistance import used_alone
 from learning.stats.ranking.standings import ALONE, COMBINED, UNUSED, JudgeUse, by_judges_alone
-from learning.stats.votes import OMISSION_CODES, UNKNOWN, count_omissions, plain_omissions, sum_by
+from learning.stats.votes import OMISSION_CODES, UNKNOWN, Votes, count_omissions, plain_omissions, sum_by
+from learning.stats.witnesses import task_shares
 
 DECIMALS = 6
 VOTERS_LISTED = 20
@@ -37,8 +40,9 @@ FEW_PROMPTS = 15
 Parts = dict[tuple[str, str], DirectVotes]
 
 
-def make_report(direct: DirectVotes, question: Question) -> Report:
-    """Answer the question. An unknown field or value raises `BadInput`."""
+def make_report(by_criterion: Mapping[str, DirectVotes], question: Question, vetoes: Collection[str] = ()) -> Report:
+    """Answer the question, given the overall votes under "" and each criterion's. A bad slice raises `BadInput`."""
+    direct = by_criterion.get(question.criterion) or by_criterion[""].take(np.zeros(0, np.int64))
     chosen = direct.slicer.select(question.filters)
     asked, judges = _use_judges((direct if chosen is None else direct.among(chosen)).unescalated(), question)
     counted, alone = asked.counted(), bool(judges and judges["mode"] == ALONE)
@@ -53,7 +57,10 @@ def make_report(direct: DirectVotes, question: Question) -> Report:
         places = sentences.listed([f"where {by} is {mask(by, value)}" for by, value in disputed])
         warnings.append(sentences.hidden_by_trust(question.a, places))
     required = [*question.required_slices, *disputed]
-    check = _check(question, overall, slices, required, mask) if question.require else None
+    criteria = _criteria(by_criterion, question, vetoes, chosen, method)
+    if unasked := [name for name in vetoes if not any(one["name"] == name and one["votes"] for one in criteria)]:
+        warnings.append(f"No vote between the two counts on the veto criterion {sentences.listed(unasked)}.")
+    check = _check(question, overall, slices, criteria, required, mask) if question.require else None
     if check and check["passed"] and alone and not question.allow_judges_alone:
         check |= {"passed": False, "exit_code": TOO_FEW_VOTES, "reason": sentences.NEEDS_PEOPLE}
     elif check and alone:
@@ -88,6 +95,10 @@ def make_report(direct: DirectVotes, question: Question) -> Report:
         method=sentences.method(question, len(slices), by_conversation=sample.prompts < overall["prompts"]),
         warnings=warnings,
     )
+    if question.criterion:
+        found["criterion"] = question.criterion
+    if criteria:
+        found["criteria"] = criteria
     if judges:
         found["judges"] = judges
         if judges["mode"] == COMBINED:
@@ -134,9 +145,14 @@ def _result(counted: DirectVotes, interval: Interval | None, margin: float) -> R
     # Rounded first, so that the verdict agrees with the figures as they are shown.
     shown = Interval(*(round(one, DECIMALS) for one in (interval.win_rate, interval.low, interval.high)))
     votes = counted.votes
-    prompts = np.unique(votes.prompt[votes.prompt != UNKNOWN]).size + int(votes.count[votes.prompt == UNKNOWN].sum())
+    prompts = np.unique(votes.prompt[votes.prompt != UNKNOWN]).size + _unplaced(votes)
     rate, low, high, cast = shown.win_rate, shown.low, shown.high, int(votes.count.sum())
     return Result(verdict=shown.verdict(margin), win_rate=rate, low=low, high=high, votes=cast, prompts=prompts)
+
+
+def _unplaced(votes: Votes) -> int:
+    """Count the votes and rankings that name no prompt."""
+    return round((votes.count * task_shares(votes))[votes.prompt == UNKNOWN].sum())
 
 
 def _split(asked: DirectVotes, question: Question, chosen: set[int] | None, warnings: list[str]) -> Parts:
@@ -160,13 +176,42 @@ def _split(asked: DirectVotes, question: Question, chosen: set[int] | None, warn
     return parts
 
 
-def _slices(parts: Parts, method: Method, margin: float) -> list[Slice]:
+def _results(parts: Parts, method: Method, margin: float) -> dict[tuple[str, str], Result]:
+    """Give each part a verdict, with intervals that are widened for their number."""
     samples = {name: part.sample() for name, part in parts.items() if part.weight.any()}
     intervals = dict(zip(samples, compare.corrected_intervals(list(samples.values()), method), strict=True))
-    return [
-        Slice(by=by, value=value, **_result(part.counted(), intervals.get((by, value)), margin))
-        for (by, value), part in parts.items()
-    ]
+    return {name: _result(part.counted(), intervals.get(name), margin) for name, part in parts.items()}
+
+
+def _slices(parts: Parts, method: Method, margin: float) -> list[Slice]:
+    return [Slice(by=by, value=value, **result) for (by, value), result in _results(parts, method, margin).items()]
+
+
+def _criteria(
+    by_criterion: Mapping[str, DirectVotes],
+    question: Question,
+    vetoes: Collection[str],
+    chosen: set[int] | None,
+    method: Method,
+) -> list[CriterionResult]:
+    """Give a verdict on each criterion. The vetoes are corrected only for each other, so that no other blunts them."""
+    if len(by_criterion) == 1:
+        return []
+    asked = {
+        name: _use_judges((direct if chosen is None else direct.among(chosen)).unescalated(), question)[0]
+        for name, direct in by_criterion.items()
+    }
+    overall = asked.pop("")
+    shares = explained_shares(
+        overall.votes, overall.weight * overall.votes.count, {n: one.votes for n, one in asked.items()}
+    )
+    found = []
+    for veto in (True, False):
+        parts = {("", name): part for name, part in asked.items() if (name in vetoes) == veto}
+        for (_, name), result in _results(parts, method, question.margin).items():
+            explains = round(shares[name], DECIMALS) if name in shares else None
+            found.append(CriterionResult(name=name, veto=veto, explains=explains, **result))
+    return found
 
 
 def _losses_that_trust_hides(parts: Parts, slices: list[Slice], method: Method, margin: float) -> list[tuple[str, str]]:
@@ -186,10 +231,18 @@ def _losses_that_trust_hides(parts: Parts, slices: list[Slice], method: Method, 
 
 
 def _check(
-    question: Question, overall: Result, slices: list[Slice], required_slices: list[tuple[str, str]], mask: Masking
+    question: Question,
+    overall: Result,
+    slices: list[Slice],
+    criteria: list[CriterionResult],
+    required_slices: list[tuple[str, str]],
+    mask: Masking,
 ) -> Check:
-    """Hold the whole and each required slice to the requirement. Any other slice fails it only by a clear loss."""
-    places: list[tuple[str, Result, bool]] = [("overall", overall, True)]
+    """Hold the whole and each required slice to the requirement. Other slices and vetoes fail by a clear loss."""
+    whole = f"on {question.criterion}" if question.criterion else "overall"
+    places: list[tuple[str, Result, bool]] = [(whole, overall, True)]
+    vetoes = (one for one in criteria if one["veto"] and one["name"] != question.criterion)
+    places += [(f"on the veto criterion {one['name']}", one, False) for one in vetoes]
     for one in slices:
         place = f"where {one['by']} is {mask(one['by'], one['value'])}"
         places.append((place, one, (one["by"], one["value"]) in required_slices))
@@ -211,6 +264,7 @@ def _check(
         code, reason = TOO_FEW_VOTES, f"There are too few votes to say {sentences.listed([one[0] for one in unmet])}."
     else:
         code, reason = MET, f"{a} is {question.require.replace('-', ' ')} than {b}"
+        reason += f" {whole}" * bool(question.criterion)
         reason += ", and no slice shows a clear loss." if slices else "."
     return Check(require=question.require, passed=code == MET, exit_code=code, reason=reason)
 
@@ -236,7 +290,7 @@ def _voters(counted: DirectVotes, mask: Masking) -> list[Voter]:
 
 def _warnings(counted: DirectVotes) -> Iterator[str]:
     votes = counted.votes
-    if unplaced := int(votes.count[votes.prompt == UNKNOWN].sum()):
+    if unplaced := _unplaced(votes):
         yield (
             f"Votes that name no prompt are each taken for one: {unplaced:,}. If many share a prompt, the interval is "
             "too narrow."

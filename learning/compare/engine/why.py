@@ -63,6 +63,7 @@ def _equal_style(read: DirectVotes, comparison: np.ndarray, texts: Sequence[Exch
     """Fit the leaderboard's style control to these two models alone."""
     style = style_features([text for one in texts for text in ((one.response_a, one.response_b) if one else ("", ""))])
     sides = {"model_a": 0, "model_b": 1, "response_a": 2 * comparison, "response_b": 2 * comparison + 1}
+    sides["cluster"] = read.votes.cluster
     winners = STRONGEST * np.sign(read.votes.preference)
     votes = Votes.of(winners, **sides, prompt=read.votes.conversation, count=read.votes.count, models=("a", "b"))
     ranking = fit_ranking(votes, read.weight, style=style)

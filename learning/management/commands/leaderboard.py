@@ -19,7 +19,7 @@ class Command(commands.Command):
         parser.add_argument("project")
         for name in ("plain", "style_control", "with_judges"):
             parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=HELP[name])
-        for name in ("category", "since", "until"):
+        for name in ("criterion", "category", "since", "until"):
             parser.add_argument(f"--{name}", default="", type=str.strip, help=HELP[name])
         for name, metavar in (("where", "FIELD=VALUE"), ("by", "FIELD")):
             parser.add_argument(
@@ -35,6 +35,8 @@ class Command(commands.Command):
         return current_report(find_project(options["project"]), query, self.progress)
 
     def show(self, result: dict[str, Any]) -> None:
+        if "criterion" in result:
+            self.say(f"On the criterion {result['criterion']}.")
         if self.where:
             self.say(f"Only the votes where {describe_where(self.where)}.")
         if not result["models"]:
@@ -64,5 +66,6 @@ class Command(commands.Command):
                     "It is the better with probability {better_probability:.1%}.".format(**matchup)
                 )
             compare = shlex.join(["tiebreak", "compare", self.slug, matchup["a"], matchup["b"]])
+            compare += f" --criterion {shlex.quote(result['criterion'])}" if "criterion" in result else ""
             compare += " --with-judges" * ("judges" in result)
             self.say(f"A lead overall can hide a loss in one slice. To check each slice, run: {compare}")

@@ -50,6 +50,7 @@ INSTALLED_APPS = [
     "learning.ranking",
     "learning.compare",
     "learning.judges",
+    "learning.criteria",
     "learning.trust",
     "learning.selection",
     "learning.encoder",

@@ -15,6 +15,7 @@ class Command(RunCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--endpoint", required=True, metavar="NAME", help=HELP["endpoint"])
+        parser.add_argument("--criterion", default="", metavar="NAME", help=HELP["criterion"])
         parser.add_argument("--limit", type=int, metavar="N", help=HELP["limit"])
 
     def run(self, **options: Any) -> dict[str, Any]:

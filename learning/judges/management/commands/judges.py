@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from annotations.criteria import CRITERION_HELP
 from annotations.slices import WHERE_HELP
 from learning.judges.reports import BY_HELP, COLUMNS, KEY, Query, cells, current_cards
 from tiebreak.cli import commands
@@ -16,17 +17,22 @@ class Command(commands.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("project")
+        parser.add_argument("--criterion", default="", metavar="NAME", help=CRITERION_HELP)
         for name, metavar, explanation in (("where", "FIELD=VALUE", WHERE_HELP), ("by", "FIELD", BY_HELP)):
             parser.add_argument(
                 f"--{name}", action="append", default=[], type=str.strip, metavar=metavar, help=explanation
             )
 
     def run(self, **options: Any) -> dict[str, Any]:
-        return current_cards(find_project(options["project"]), Query(options["where"], options["by"]), self.progress)
+        return current_cards(
+            find_project(options["project"]),
+            Query(options["where"], options["by"], options["criterion"]),
+            self.progress,
+        )
 
     def show(self, result: dict[str, Any]) -> None:
         if not (cards := result["judges"]):
-            self.say("No judge model has voted. Run `tiebreak judge`, or import votes with --annotator-kind model.")
+            self.say("No judge model has voted on that. Run `tiebreak judge`, or import model-labelled votes.")
             return
         rows = []
         for card in cards:

@@ -1,0 +1,8 @@
+from django.apps import AppConfig
+
+
+class CriteriaConfig(AppConfig):
+    name = "learning.criteria"
+
+    def ready(self) -> None:
+        from learning.criteria import reports  # noqa: F401
