@@ -3,6 +3,7 @@
 Templates get no model of a comparison, so they cannot leak a model's name or another's vote.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from annotations.gold.checks import qualification_of
 from annotations.leasing import annotator_for, unseen_by
 from annotations.models import Annotator, Assignment, Comparison
 from annotations.options import CheckOptions, CollectingOptions
+from annotations.pages.fields import LETTERS, Asked
 from annotations.pages.forms import keymap
 from annotations.rendering.cpu_limit import Budget
 from annotations.rendering.diff import word_diff
@@ -135,8 +137,11 @@ def _progress_ignoring_budget(annotator: Annotator, worker: Worker | None) -> Pr
     return Progress(done, max(queued - checks, 1 if queued or held else 0))
 
 
-def frame(visitor: Visitor, progress: Progress, *, in_round: bool = False) -> dict[str, Any]:
-    """Return the context of `pages/compare/frame.html`, which surrounds a comparison and the pages in its place."""
+def frame(visitor: Visitor, progress: Progress, parts: Sequence[str] = (), *, in_round: bool = False) -> dict[str, Any]:
+    """Return the context of `pages/compare/frame.html`, which surrounds a comparison and the pages in its place.
+
+    Each of `parts` names a script and a style sheet that this page needs, and has its lines in the list of keys.
+    """
     project = visitor.annotator.project
     guidelines = render_text(project.guidelines) if project.guidelines.strip() else ""
     return {
@@ -144,11 +149,12 @@ def frame(visitor: Visitor, progress: Progress, *, in_round: bool = False) -> di
         "signed_in_as": str(visitor.worker or visitor.annotator),
         "guidelines": guidelines,
         "progress": progress,
-        "keymap": keymap(CollectingOptions.of(project), in_round=in_round, has_guidelines=bool(guidelines)),
+        "parts": parts,
+        "keymap": keymap(CollectingOptions.of(project), (*parts,), in_round=in_round, has_guidelines=bool(guidelines)),
     }
 
 
-def round_frame(visitor: Visitor) -> dict[str, Any]:
+def round_frame(visitor: Visitor, parts: Sequence[str] = ()) -> dict[str, Any]:
     """Return the same context for the qualification round, with the number of right answers `needed`."""
     qualification = qualification_of(visitor.annotator)
     mark = CheckOptions.of(visitor.annotator.project).qualification_pass
@@ -156,7 +162,7 @@ def round_frame(visitor: Visitor) -> dict[str, Any]:
         (right for right in range(qualification.total) if right / qualification.total >= mark), qualification.total
     )
     progress = Progress(qualification.answered, qualification.total - qualification.answered)
-    return frame(visitor, progress, in_round=True) | {"round": qualification, "needed": needed}
+    return frame(visitor, progress, parts, in_round=True) | {"round": qualification, "needed": needed}
 
 
 @dataclass(frozen=True)
@@ -180,16 +186,31 @@ class Task:
     latest: Turn | None
     steps: list[Turn]
     tools: SafeString | None
-    sides: tuple[Side, Side]
+    sides: list[Side]
+    is_ranking: bool
+    # Whether the sources carry the marks of a diff.
     compared: bool
     identical: bool
+    has_pictures: bool
+
+    def parts(self, asked: Asked) -> list[str]:
+        """Name what the page must load beside its own script and styles."""
+        used = {
+            "criteria": asked.criteria,
+            "ranking": self.is_ranking,
+            "rewriting": asked.originals,
+            "zoom": self.has_pictures,
+        }
+        return [part for part, is_used in used.items() if is_used]
 
 
 def task_of(assignment: Assignment) -> Task:
     """Render an assignment's prompt and responses, blinded."""
-    left, right = (shown_messages(side.messages, assignment) for side in (assignment.left, assignment.right))
-    sources = response_source(left), response_source(right)
-    diff = word_diff(*sources)
+    responses = [shown_messages(response.messages, assignment) for response in assignment.responses]
+    sources = [response_source(response) for response in responses]
+    diff = None if assignment.is_ranking else word_diff(*sources)
+    raw = (diff.left, diff.right) if diff else map(render_source, sources)
+    sides = [Side(*side) for side in zip(LETTERS, map(render_response, responses), raw, strict=False)]
     # Newest first: if a huge chat uses up the allowance, its oldest turns are the ones left plain.
     budget = Budget()
     prompt = assignment.comparison.prompt
@@ -201,9 +222,11 @@ def task_of(assignment: Assignment) -> Task:
         latest=turns[question] if turns else None,
         steps=turns[question + 1 :],
         tools=render_tools(prompt.tool_definitions) if prompt.tools else None,
-        sides=(Side("A", render_response(left), diff.left), Side("B", render_response(right), diff.right)),
-        compared=diff.compared,
-        identical=sources[0] == sources[1],
+        sides=sides,
+        is_ranking=assignment.is_ranking,
+        compared=bool(diff and diff.compared),
+        identical=not assignment.is_ranking and sources[0] == sources[1],
+        has_pictures=any('<a class="picture"' in (one.html or "") for one in (*turns, *sides)),
     )
 
 

@@ -4,7 +4,7 @@ On a page, A is the left response, whichever that is. `annotations.voting` decid
 forms only mirror it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,8 +14,10 @@ from django.utils.safestring import SafeString
 
 from annotations.models import Judgment
 from annotations.options import CollectingOptions
-from annotations.votes import FULL_CONFIDENCE, MAX_REASON_LENGTH, STRENGTH_WORDS, direction_of
-from annotations.voting import NO_VOTE, Vote
+from annotations.pages.fields import LETTERS, Asked, ChoiceField, RewriteField, criterion_field
+from annotations.votes import FULL_CONFIDENCE, MAX_REASON_LENGTH, STRENGTH_WORDS, STRONGEST, direction_of
+from annotations.voting import NO_VOTE, Vote, standing_vote
+from tiebreak.errors import BadInput
 
 CONFIDENCES = ((0.25, "Low"), (0.6, "Medium"), (FULL_CONFIDENCE, "High"))
 SKIP_REASONS = (
@@ -59,12 +61,19 @@ SCALES = {"graded": SEVEN_POINTS, "simple": THREE_POINTS}
 BY_VALUE = {answer.value: answer for answer in (*SEVEN_POINTS, BOTH_BAD)}
 
 
-def answer_given(judgment: Judgment) -> Button:
-    """Return the button that was pressed for this judgment."""
-    if judgment.both_bad:
-        return BOTH_BAD
-    shown = judgment.shown_preference
-    return BY_VALUE[str(shown if judgment.graded else 2 * direction_of(shown))]
+def _button(preference: int, both_bad: bool = False, *, graded: bool) -> Button:
+    return BOTH_BAD if both_bad else BY_VALUE[str(preference if graded else 2 * direction_of(preference))]
+
+
+def answer_given(judgment: Judgment) -> str:
+    """Say in a few words what the standing answer is that starts with this judgment, such as "B > A = C"."""
+    if judgment.ranking and judgment.assignment and (vote := standing_vote(judgment.assignment)):
+        ranks, rewrite = dict(zip(LETTERS, vote.ranks, strict=False)), vote.rewrite
+        words = " > ".join(" = ".join(one for one in ranks if ranks[one] == rank) for rank in sorted({*vote.ranks}))
+    else:
+        words = _button(judgment.shown_preference, judgment.both_bad, graded=judgment.graded).label
+        rewrite = judgment.rewrite
+    return f"{words}, with a rewrite" if rewrite else words
 
 
 class AssignmentForm(forms.Form):
@@ -78,6 +87,8 @@ class AssignmentForm(forms.Form):
 
 
 class VoteForm(forms.Form):
+    """Reads a whole ballot. A criterion's field goes by its name, so a change to the list cannot move an answer."""
+
     answer = forms.ChoiceField(
         choices=[(value, answer.label) for value, answer in BY_VALUE.items()],
         error_messages=dict.fromkeys(("required", "invalid_choice"), "Choose one of the answers."),
@@ -95,18 +106,82 @@ class VoteForm(forms.Form):
         error_messages={"required": "Give a reason for your vote."},
     )
 
-    def __init__(self, options: CollectingOptions, data: Any = None, initial: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, options: CollectingOptions, asked: Asked, data: Any = None, initial: dict[str, Any] | None = None
+    ) -> None:
         super().__init__(data, initial=initial)
+        self.asked = asked
         self.fields["reason"].widget.attrs["placeholder"] = f"Reason for your vote ({options.reason})"
         for name, setting in (("confidence", options.confidence), ("reason", options.reason)):
             self.fields[name].required = setting == "required"
             if setting == "off":
                 del self.fields[name]
+        for one in asked.criteria:
+            preferences, missing = range(-STRONGEST, STRONGEST + 1), f"Answer “{one.question}”"
+            self.fields[criterion_field(one.name)] = ChoiceField(one.question, preferences, missing)
+        # No rank is chosen at first, so the shuffled order can never be sent as a ranking.
+        for letter in asked.ranked:
+            self.fields[f"rank-{letter}"] = ChoiceField(letter, range(1, len(asked.ranked) + 1), f"Rank {letter}.")
+        if asked.ranked:
+            del self.fields["answer"]
+        for letter, text in asked.originals:
+            self.fields[f"rewrite-{letter}"] = RewriteField(letter, text)
+
+    @classmethod
+    def showing(cls, options: CollectingOptions, asked: Asked, vote: Vote) -> "VoteForm":
+        """Return a ballot that is filled in with an earlier vote."""
+        graded = options.scale == "graded"
+        initial = {
+            "answer": _button(vote.preference, vote.both_bad, graded=graded).value,
+            "confidence": vote.confidence,
+            "reason": vote.reason,
+            **{criterion_field(name): _button(one, graded=graded).value for name, one in vote.criteria.items()},
+            **{f"rank-{letter}": str(rank) for letter, rank in zip(LETTERS, vote.ranks, strict=False)},
+        }
+        if vote.rewritten is not None:
+            initial[f"rewrite-{LETTERS[vote.rewritten]}"] = vote.rewrite
+        return cls(options, asked, initial=initial)
+
+    def criteria(self) -> list[forms.BoundField]:
+        return [self[criterion_field(one.name)] for one in self.asked.criteria]
+
+    def controls_of(self, letter: str) -> dict[str, Any]:
+        """Return the `rank` and the `editor` that stand with one response, if it has them, and if it is `edited`."""
+        names = {"rank": f"rank-{letter}", "editor": f"rewrite-{letter}"}
+        found = {part: self[name] for part, name in names.items() if name in self.fields}
+        editor = found.get("editor")
+        return {**found, "edited": editor is not None and bool(editor.field.to_python(editor.value()))}
+
+    def clean(self) -> None:
+        if len(edited := self._edited()) > 1:
+            self.add_error(f"rewrite-{edited[0]}", f"You edited {' and '.join(edited)}. Keep only the best one's edit.")
+
+    def _edited(self) -> list[str]:
+        return [letter for letter, _ in self.asked.originals if self.cleaned_data.get(f"rewrite-{letter}")]
+
+    def refuse(self, error: BadInput) -> None:
+        """Show why `cast_vote` refused this ballot, and lead to the box if the cause is a rewrite."""
+        edited = self._edited() if error.field == "rewrite" else []
+        if edited:
+            self.add_error(f"rewrite-{edited[0]}", f"You edited {edited[0]}. {error}")
+        else:
+            self.add_error(None, str(error))
 
     def vote(self, replaces: int) -> Vote:
         values = self.cleaned_data
-        answer = BY_VALUE[values["answer"]]
-        return Vote(answer.preference, answer.both_bad, values.get("confidence"), values.get("reason", ""), replaces)
+        answer = BY_VALUE[values.get("answer", "0")]
+        vote = Vote(
+            answer.preference,
+            answer.both_bad,
+            values.get("confidence"),
+            values.get("reason", ""),
+            replaces,
+            criteria={one.name: values[criterion_field(one.name)] for one in self.asked.criteria},
+            ranks=[values[f"rank-{letter}"] for letter in self.asked.ranked],
+        )
+        if edited := self._edited():
+            return replace(vote, rewrite=values[f"rewrite-{edited[0]}"], rewritten=LETTERS.index(edited[0]))
+        return vote
 
 
 def controls(options: CollectingOptions, form: VoteForm, *, skippable: bool) -> SafeString:
@@ -115,13 +190,13 @@ def controls(options: CollectingOptions, form: VoteForm, *, skippable: bool) -> 
 
 
 @lru_cache
-def blank_controls(options: CollectingOptions, *, skippable: bool) -> SafeString:
+def blank_controls(options: CollectingOptions, asked: Asked, *, skippable: bool) -> SafeString:
     """Render the controls of an unanswered ballot. Few settings shape them, so each variant is cached."""
-    return controls(options, VoteForm(options), skippable=skippable)
+    return controls(options, VoteForm(options, asked), skippable=skippable)
 
 
 @lru_cache
-def keymap(options: CollectingOptions, *, in_round: bool, has_guidelines: bool) -> SafeString:
+def keymap(options: CollectingOptions, parts: tuple[str, ...], *, in_round: bool, has_guidelines: bool) -> SafeString:
     """Render the list of keyboard shortcuts."""
     context = {"options": options, "scale": SCALES[options.scale], "round": in_round, "guidelines": has_guidelines}
-    return render_to_string("pages/compare/keymap.html", context)
+    return render_to_string("pages/compare/keymap.html", context | {"parts": parts})

@@ -28,10 +28,11 @@ from annotations.pages.context import (
     user_of,
     visitor_of,
 )
+from annotations.pages.fields import Asked, asked_in
 from annotations.pages.forms import SKIP_REASONS, AssignmentForm, VoteForm, answer_given, blank_controls, controls
 from annotations.rendering.messages import render_text
 from annotations.votes import MAX_REASON_LENGTH, Purpose
-from tiebreak.errors import BadInput
+from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects.models import Member
 from tiebreak.submissions.middleware import repeatable
 from tiebreak.text import shorten
@@ -83,12 +84,12 @@ def compare(request: HttpRequest, slug: str) -> HttpResponse:
 def revise(request: HttpRequest, slug: str) -> HttpResponse:
     """Show the last vote again. Its form posts to `compare`, and names the vote that it replaces."""
     visitor = visitor_of(request, slug)
-    vote = _revisable(visitor)
-    if vote is None or vote.assignment is None:
+    last = _revisable(visitor)
+    assignment = last.assignment if last else None
+    if assignment is None or (vote := voting.standing_vote(assignment)) is None:
         return redirect("pages:compare", slug)
-    initial = {"answer": answer_given(vote).value, "confidence": vote.confidence, "reason": vote.reason}
-    form = VoteForm(CollectingOptions.of(visitor.annotator.project), initial=initial)
-    return _page(request, visitor, vote.assignment, form, replaces=vote.pk)
+    form = VoteForm.showing(CollectingOptions.of(visitor.annotator.project), asked_in(assignment), vote)
+    return _page(request, visitor, assignment, form, replaces=vote.replaces or voting.NO_VOTE)
 
 
 @repeatable
@@ -120,7 +121,13 @@ def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
     """Store the posted vote and go on to the next comparison, or show this one again with the error."""
     annotator, slug = visitor.annotator, visitor.annotator.project.slug
     assignment, replaces = _posted(request, annotator)
-    form = VoteForm(CollectingOptions.of(annotator.project), request.POST)
+    options, asked = CollectingOptions.of(annotator.project), asked_in(assignment)
+    if request.POST.get("shown", asked.shown) != asked.shown:
+        # Ranks and edits were for other texts. An untouched box would even pass for a rewrite.
+        messages.error(request, "Not saved. A curator has just changed this task, so please look at it again.")
+        form = VoteForm(options, asked, initial={name: request.POST.get(name) for name in ("confidence", "reason")})
+        return _page(request, visitor, assignment, form, replaces=replaces, status=409)
+    form = VoteForm(options, asked, request.POST)
     if not form.is_valid():
         return _page(request, visitor, assignment, form, replaces=replaces, status=400)
     try:
@@ -132,9 +139,12 @@ def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
         # Both answers are on the page that comes back, and voting there is a deliberate revision.
         form.add_error(None, _already_voted(stale.standing))
         return _page(request, visitor, assignment, form, replaces=stale.standing.pk, status=409)
-    except BadInput as error:
+    except Conflict as error:
         messages.error(request, f"Not saved. {error}")
         return redirect("pages:compare", slug)
+    except BadInput as error:
+        form.refuse(error)
+        return _page(request, visitor, assignment, form, replaces=replaces, status=400)
     if assignment.purpose == Purpose.QUALIFICATION:
         return redirect("pages:explain", slug)
     return _next_page(request, visitor) if SWAP_HEADER in request.headers else redirect("pages:compare", slug)
@@ -142,7 +152,7 @@ def _vote(request: HttpRequest, visitor: Visitor) -> HttpResponse:
 
 def _already_voted(standing: Judgment) -> str:
     reason = f", with the reason “{shorten(standing.reason, 200)}”" if standing.reason else ""
-    return f"You have already voted “{answer_given(standing).label}” here{reason}. Vote again to replace that."
+    return f"You have already voted “{answer_given(standing)}” here{reason}. Vote again to replace that."
 
 
 def _posted(request: HttpRequest, annotator: Annotator) -> tuple[Assignment, int]:
@@ -169,23 +179,32 @@ def _page(
     status: int = 200,
 ) -> HttpResponse:
     """Render a comparison and its ballot, which is blank unless `form` is given."""
+    task, asked = task_of(assignment), form.asked if form else asked_in(assignment)
     if assignment.purpose == Purpose.QUALIFICATION:
-        context = round_frame(visitor)
+        context = round_frame(visitor, task.parts(asked))
     else:
         last, progress = _revisable(visitor), progress_of(visitor.annotator, visitor.worker)
         revising = last is not None and last.answer is not None and last.answer.assignment_id == assignment.pk
         # At the start of a worker's second study, their last vote belongs to the first.
         shown = last if progress.done or revising else None
-        context = frame(visitor, progress) | {"last_answer": shown and answer_given(shown), "revising": revising}
+        context = frame(visitor, progress, task.parts(asked))
+        context |= {"last_answer": shown and answer_given(shown), "revising": revising}
     options = CollectingOptions.of(visitor.annotator.project)
     skippable = assignment.purpose != Purpose.QUALIFICATION and not context["revising"]
-    ballot = controls(options, form, skippable=skippable) if form else blank_controls(options, skippable=skippable)
+    if form:
+        ballot = controls(options, form, skippable=skippable)
+    else:
+        # The texts are no part of the controls, and stay out of their cache.
+        ballot = blank_controls(options, Asked(asked.criteria, asked.ranked), skippable=skippable)
+        form = VoteForm(options, asked) if asked.shown else None
     context |= {
         "controls": ballot,
+        "shown": asked.shown,
         "skippable": skippable,
         "assignment_id": assignment.pk,
         "replaces": replaces,
-        "task": task_of(assignment),
+        "task": task,
+        "responses": [(side, form.controls_of(side.letter) if form else {}) for side in task.sides],
         "skip_reasons": SKIP_REASONS,
         "reason_length": MAX_REASON_LENGTH,
     }
@@ -202,14 +221,16 @@ def explain(request: HttpRequest, slug: str) -> HttpResponse:
     feedback = feedback_for(assignment) if assignment else None
     if assignment is None or feedback is None:
         return redirect("pages:compare", slug)
+    task = task_of(assignment)
     context = {
-        "task": task_of(assignment),
+        "task": task,
+        "responses": [(side, {}) for side in task.sides],
         "correct": feedback.correct,
         "given": answer_given(voting.standing_judgments(assignment)[0]),
         "right_answer": ANSWER_LABELS[feedback.direction],
         "explanation": render_text(feedback.explanation) if feedback.explanation.strip() else "",
     }
-    return render(request, "pages/compare/explained.html", round_frame(visitor) | context)
+    return render(request, "pages/compare/explained.html", round_frame(visitor, task.parts(Asked())) | context)
 
 
 @never_cache

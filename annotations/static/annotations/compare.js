@@ -33,6 +33,16 @@ function prepare() {
   restoreDraft();
   beginReading();
   markIfAsked();
+  document.dispatchEvent(new Event("tiebreak:shown"));
+}
+
+// The next task may need more than this one, as when it is the first with a picture.
+function loadParts(page) {
+  const isNew = (link) => ![...document.styleSheets].some((sheet) => sheet.href === link.href);
+  const sheets = [...page.querySelectorAll("link[rel=stylesheet]")].filter(isNew).map(
+    (link) => new Promise((onload, onerror) => document.head.append(Object.assign(link, { onload, onerror }))),
+  );
+  return Promise.all([...sheets, ...[...page.querySelectorAll("script[src]")].map((script) => import(script.src))]);
 }
 
 function show(page, address) {
@@ -80,7 +90,7 @@ async function load(address, body) {
     if (page.querySelector("#keys-switch")) {
       const refused = !response.ok || page.querySelector(".notice.error:not([hidden])");
       if (body && !refused) dropDraft();
-      show(page, response.url);
+      await loadParts(page).then(() => show(page, response.url), () => location.assign(response.url));
     } else fail(`${outcome} ${explain(response)}, then try again.`);
   } catch {
     fail(`${outcome} Check your connection, then try again.`);

@@ -12,7 +12,7 @@ function keyOf(event) {
 export function pressShortcut(event) {
   if (event.isComposing) return;
   if (event.target.matches(TYPING)) {
-    if (event.key === "Escape") event.target.closest(".ballot")?.querySelector(".scale").focus();
+    if (event.key === "Escape") event.target.form?.querySelector(".scale, .board")?.focus();
     if (event.repeat && event.code === held) event.preventDefault();
     else held = null;
     return;
@@ -22,11 +22,13 @@ export function pressShortcut(event) {
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = keyOf(event);
   if (!key || !document.documentElement.classList.contains("keys")) return;
+  // A number pressed twice was meant for the task before, not for this one's first question.
+  if (/\d/.test(key) && document.documentElement.hasAttribute("data-busy")) return;
 
   // An open panel takes the keys: only its own, and the one that closes it, work.
-  const panel = document.querySelector(":popover-open");
+  const panel = document.querySelector(":popover-open, dialog[open]");
   const target = [...document.querySelectorAll(`[data-key="${key}"]`)].find(
-    (element) => element.closest("[popover]") === panel || (panel && element.popoverTargetElement === panel),
+    (element) => element.closest("[popover], dialog") === panel || (panel && element.popoverTargetElement === panel),
   );
   if (!target) return;
   event.preventDefault();
