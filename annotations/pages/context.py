@@ -19,9 +19,10 @@ from annotations.crowds.models import Worker
 from annotations.gold.checks import qualification_of
 from annotations.leasing import annotator_for, unseen_by
 from annotations.models import Annotator, Assignment, Comparison
-from annotations.options import CheckOptions, CollectingOptions
+from annotations.options import CheckOptions, CollectingOptions, TaskOptions
 from annotations.pages.fields import LETTERS, Asked
 from annotations.pages.forms import keymap
+from annotations.ranking_tasks import tasks_left
 from annotations.rendering.cpu_limit import Budget
 from annotations.rendering.diff import word_diff
 from annotations.rendering.messages import (
@@ -123,6 +124,13 @@ def _queued(project: int, annotator: int) -> QuerySet[Comparison, int]:
     return unseen_by(project, annotator)[: MAX_COUNTED + 1]
 
 
+def tasks_waiting(annotator: Annotator) -> int:
+    """Count the tasks that still want this annotator, up to one more than MAX_COUNTED. Others may hold some."""
+    if TaskOptions.of(annotator.project).task == "rank":
+        return tasks_left(annotator, MAX_COUNTED + 1)
+    return _queued.count(annotator.project_id, annotator.pk)
+
+
 def _progress_ignoring_budget(annotator: Annotator, worker: Worker | None) -> Progress:
     if worker:
         done = towards_quota.count(worker.pk)
@@ -131,7 +139,7 @@ def _progress_ignoring_budget(annotator: Annotator, worker: Worker | None) -> Pr
     held = [purpose for state, purpose in recent if state == Assignment.State.OPEN]
     answered = [purpose for state, purpose in recent if state == Assignment.State.VOTED]
     checks = sum(purpose != Purpose.VOTE for purpose in answered[: done % CATCH_UP_EVERY])
-    queued = _queued.count(annotator.project_id, annotator.pk) + held.count(Purpose.VOTE)
+    queued = tasks_waiting(annotator) + held.count(Purpose.VOTE)
     if queued > MAX_COUNTED:
         return Progress(done, MAX_COUNTED, more=True)
     return Progress(done, max(queued - checks, 1 if queued or held else 0))

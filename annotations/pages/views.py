@@ -14,7 +14,7 @@ from annotations.crowds.entry import return_url
 from annotations.crowds.models import Worker
 from annotations.gold.checks import feedback_for
 from annotations.gold.questions import ANSWER_LABELS
-from annotations.leasing import assignments_of, lease_next, own_assignment, unseen_by
+from annotations.leasing import assignments_of, lease_next, own_assignment
 from annotations.models import Annotator, Assignment, Judgment
 from annotations.options import CollectingOptions
 from annotations.pages.context import (
@@ -25,6 +25,7 @@ from annotations.pages.context import (
     progress_of,
     round_frame,
     task_of,
+    tasks_waiting,
     user_of,
     visitor_of,
 )
@@ -259,7 +260,7 @@ def ending(request: HttpRequest, visitor: Visitor, revisable: Judgment | None = 
         last_answer = answer_given(revisable) if revisable and progress.done else None
         context = frame(visitor, progress) | {"last_answer": last_answer}
     if worker:
-        wanted = unseen_by(annotator.project_id, annotator.pk).exists()
+        wanted = tasks_waiting(annotator) > 0
         context |= {
             "outcome": worker.status,
             "code": worker.code,
