@@ -18,7 +18,7 @@ from annotations.questions import find_criterion
 from annotations.votes import Reach
 from tiebreak.endpoints.configuration import find_endpoints
 from tiebreak.endpoints.models import Outcome
-from tiebreak.endpoints.spending import Estimate, check_cap, estimate_endpoint, total_estimate
+from tiebreak.endpoints.spending import Estimate, check_cap, estimate_endpoint, picture_characters, total_estimate
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects.models import Project
 
@@ -78,7 +78,8 @@ class Plan:
 
     def estimate(self) -> Estimate:
         frame = len(self.instructions) + FRAME
-        sizes = [size + frame for size, orders in self.comparisons.values() for _ in orders]
+        pictures = picture_characters(judgeable(self.project), "prompt__chat", "response_a__steps", "response_b__steps")
+        sizes = [size + frame + pictures[pk] for pk, (size, orders) in self.comparisons.items() for _ in orders]
         earlier = Verdict.objects.filter(project=self.project, judge__endpoint=self.endpoint.name)
         return total_estimate([estimate_endpoint(self.endpoint, len(sizes), sum(sizes), earlier)])
 

@@ -16,6 +16,7 @@ from learning.stats.judges.panel import judge_votes
 from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, omit_escalated, positions
 from learning.stats.witnesses import task_shares
 from tiebreak.chat import plain_text
+from tiebreak.text import PICTURE
 
 
 class Exchange(NamedTuple):
@@ -45,7 +46,8 @@ class Exchange(NamedTuple):
         """
         (text, chat), (preference, flipped, reason) = prompt, vote
         asked = "\n\n".join(f"{one['role'].title()}: {plain_text(one)}" for one in json.loads(chat)) if chat else text
-        a, b = ("\n".join(filter(None, one)) for one in ((first, second) if a_is_first else (second, first)))
+        sides = (first, second) if a_is_first else (second, first)
+        a, b = ("\n".join(filter(None, one)).replace(PICTURE, "[picture]") for one in sides)
         a_on_left = None if flipped is None else bool(flipped != a_is_first)
         return cls(asked, a, b, reason, preference if a_is_first else -preference, a_on_left)
 
