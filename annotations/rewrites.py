@@ -3,18 +3,27 @@
 A review is of one text. A revision that changes the text, or the response that it improves on, is pending again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from django.db import transaction
+from django.db.models import BigIntegerField, Q, QuerySet
 from rapidfuzz import fuzz
 
 from annotations.blinding import blinded
-from annotations.models import Judgment, Response
+from annotations.leasing import lock_annotator
+from annotations.models import Annotator, Judgment, Response
 from annotations.options import TaskOptions
-from annotations.votes import MAX_REWRITE_LENGTH
+from annotations.votes import MAX_REWRITE_LENGTH, Review, clean_reason
 from tiebreak.chat import response_text
-from tiebreak.errors import BadInput
+from tiebreak.db import bulk
+from tiebreak.errors import BadInput, Conflict
+from tiebreak.projects import audit
 from tiebreak.projects.models import Project
-from tiebreak.text import storable
+from tiebreak.text import PICTURE, shorten, storable
+
+DECISIONS = {"accept": Review.ACCEPTED, "reject": Review.REJECTED}
+# All that is shown with a rewrite.
+PARTS = ("annotator", "comparison__prompt", "comparison__response_a", "comparison__response_b")
 
 
 def editable_text(response: Response) -> str | None:
@@ -27,11 +36,6 @@ def editable_text(response: Response) -> str | None:
 def is_unchanged(text: str, original: str) -> bool:
     """Tell whether two texts differ only in their line ends and outer white space."""
     return _tidied(text).strip() == _tidied(original).strip()
-
-
-def original_id(judgment: Judgment) -> int:
-    """Return the id of the response that a judgment's rewrite improves on."""
-    return judgment.comparison.response_a_id if judgment.rewritten == "a" else judgment.comparison.response_b_id
 
 
 def check(
@@ -61,5 +65,52 @@ def check(
 
 
 def _tidied(text: str) -> str:
-    """Undo what a browser does to line ends. The first line keeps its indent."""
-    return storable(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip().lstrip("\n")
+    """Undo what a browser does to line ends, and drop the marks of pasted pictures. The first line keeps its indent."""
+    return storable(text.replace("\r\n", "\n").replace("\r", "\n").replace(PICTURE, "")).rstrip().lstrip("\n")
+
+
+def standing(votes: QuerySet[Judgment]) -> QuerySet[Judgment]:
+    """Keep the votes that have a rewrite and are not revised."""
+    # The test on `review` is the condition of an index.
+    return votes.filter(superseded=False).exclude(review="").exclude(rewrite="")
+
+
+@transaction.atomic
+def review(project: Project, decisions: Mapping[int, str], *, actor: str, reason: str = "") -> int:
+    """Accept or reject rewrites, given by the ids of their votes: all of them, or none. Returns how many changed."""
+    reason, changed = clean_reason(reason), 0
+    if unknown := set(decisions.values()) - DECISIONS.keys():
+        raise BadInput(f"{shorten(min(unknown))!r} is no decision. Give accept or reject.", field="decision")
+    ids = bulk.listed(pk for pk in decisions if 0 < pk <= BigIntegerField.MAX_BIGINT)
+    rows = Judgment.objects.filter(project=project, pk__in=ids).exclude(rewrite="")
+    # A revision carries the review over, so the two take turns.
+    for writer in Annotator.objects.filter(pk__in=rows.values("annotator")).order_by("pk"):
+        lock_annotator(writer)
+    found = {pk: state for pk, *state in rows.values_list("pk", "review", "superseded")}
+    for pk, decision in sorted(decisions.items()):
+        if pk not in found:
+            raise BadInput(f"{project.slug} has no rewrite {shorten(pk)}. Nothing was changed.")
+        (before, superseded), after = found[pk], DECISIONS[decision]
+        if superseded:
+            raise Conflict(f"The writer of rewrite {pk} has revised that answer since. Nothing was changed.")
+        if before != after:
+            Judgment.objects.filter(pk=pk).update(review=after)
+            # The entry also tells stored results and exports that the data have changed.
+            audit.record(project, actor, f"{after} rewrite", f"Rewrite {pk}", reason=reason, judgment=pk, was=before)
+            changed += 1
+    return changed
+
+
+def move_off(responses: Collection[int], *, but_not: Collection[int]) -> None:
+    """Before responses are erased, move a ranking's rewrite of another response to one of its votes that will stay.
+
+    `but_not` holds the ids of the votes whose rewrite is itself to be erased.
+    """
+    ids = bulk.listed(responses)
+    erased = Q(comparison__response_a__in=ids) | Q(comparison__response_b__in=ids)
+    for vote in Judgment.objects.filter(erased).exclude(ranking="").exclude(rewrite="").exclude(pk__in=but_not):
+        rest = Judgment.objects.filter(~erased, project=vote.project_id, ranking=vote.ranking, rewrite="")
+        for side in "ab":
+            if heir := rest.filter(**{f"comparison__response_{side}": vote.original}).first():
+                rest.filter(pk=heir.pk).update(rewrite=vote.rewrite, rewritten=side, review=vote.review)
+                break

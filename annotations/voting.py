@@ -14,8 +14,9 @@ from annotations import budget, criteria, demand, ledger, rewrites
 from annotations.changes import vote_cast
 from annotations.leasing import lock_annotator, lock_comparison
 from annotations.models import Annotator, Answer, Assignment, Comparison, Judgment, Question
+from annotations.models.votes import ranks_from
 from annotations.options import CollectingOptions, TaskOptions
-from annotations.votes import STRONGEST, Purpose, Reach, Review, check_answer, clean_reason, direction_of
+from annotations.votes import STRONGEST, Purpose, Review, check_answer, clean_reason, direction_of
 from tiebreak.db.queries import prepared
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects.models import Project
@@ -73,23 +74,22 @@ def cast_vote(annotator: Annotator, assignment: Assignment, vote: Vote) -> tuple
 
 
 def standing_vote(assignment: Assignment) -> Vote | None:
-    """Return the answer that stands as its annotator saw it, or None. Sent again, it changes nothing.
+    """Return the answer that stands as its annotator saw it, or None. Sent again, it changes nothing."""
+    return next((as_shown(assignment, first) for first in standing_judgments(assignment)), None)
 
-    Its ranks have no gaps: 1, 1, 2.
-    """
-    if not (judgments := standing_judgments(assignment)):
-        return None
-    first, by_comparison = judgments[0], {one.comparison_id: one for one in judgments}
-    vote = Vote(confidence=first.confidence, reason=first.reason, replaces=first.pk)
-    losses = [0] * len(assignment.responses)
-    for pair in assignment.pairs:
-        judgment = by_comparison[pair.comparison_id]
-        if judgment.preference:
-            losses[pair.places["b" if judgment.preference > 0 else "a"]] += 1
-        if judgment.rewrite:
-            vote = replace(vote, rewrite=judgment.rewrite, rewritten=pair.places[judgment.rewritten])
+
+def as_shown(assignment: Assignment, first: Judgment) -> Vote:
+    """Return the answer that starts with this judgment as its annotator saw it. A pair makes no query."""
+    judgments, shown = [first], assignment.responses
     if assignment.is_ranking:
-        return replace(vote, ranks=[sorted(set(losses)).index(lost) + 1 for lost in losses])
+        parts = ("comparison__response_a", "comparison__response_b")
+        judgments = list(Judgment.objects.filter(answer=first.answer_id).select_related(*parts))
+    vote = Vote(confidence=first.confidence, reason=first.reason, replaces=first.pk)
+    if written := next((one for one in judgments if one.rewrite), None):
+        vote = replace(vote, rewrite=written.rewrite, rewritten=shown.index(written.original))
+    if assignment.is_ranking:
+        ranks = ranks_from(judgments)
+        return replace(vote, ranks=[ranks[response] for response in shown])
     answers = criteria.decode(criteria.mirrored(first.criteria) if first.flipped else first.criteria)
     return replace(vote, preference=first.shown_preference, both_bad=first.both_bad, criteria=answers)
 
@@ -125,7 +125,7 @@ def submit_answer(
     for judgment in judgments:
         judgment.answer, judgment.purpose, judgment.seconds = answer, assignment.purpose, seconds
         judgment.time, judgment.created, judgment.ranking = now, now, ranking
-        judgment.reached_by = _reach(assignment, judgment)
+        judgment.reached_by = assignment.reach if assignment.purpose == Purpose.VOTE else ""
         judgment.save()
     if not is_revision and assignment.purpose == Purpose.VOTE and ledger.is_heard(annotator):
         _add_to_counts(annotator, judgments)
@@ -264,21 +264,12 @@ def _check_comparisons(assignment: Assignment, judgments: list[Judgment]) -> Non
 def _carry_over(earlier: list[Judgment], new: list[Judgment]) -> None:
     """Keep in a revision the answers to criteria that are no longer asked, and an unchanged rewrite's review."""
     before = {one.comparison_id: one for one in earlier}
-    reviews = {(one.rewrite, rewrites.original_id(one)): one.review for one in earlier if one.rewrite}
+    reviews = {(one.rewrite, one.original.pk): one.review for one in earlier if one.rewrite}
     for judgment in new:
         if (old := before.get(judgment.comparison_id)) and old.criteria:
             judgment.criteria = criteria.encode(criteria.decode(old.criteria) | criteria.decode(judgment.criteria))
         if judgment.rewrite:
-            judgment.review = reviews.get((judgment.rewrite, rewrites.original_id(judgment)), Review.PENDING)
-
-
-def _reach(assignment: Assignment, judgment: Judgment) -> str:
-    """Return how a vote came to be asked for. Only a task's own comparison was drawn: the rest came with it."""
-    if assignment.purpose != Purpose.VOTE:
-        return ""
-    if judgment.comparison_id == assignment.comparison_id or assignment.reach == Reach.ESCALATION:
-        return assignment.reach
-    return Reach.ESCALATION if judgment.comparison.triage else Reach.SELECTION
+            judgment.review = reviews.get((judgment.rewrite, judgment.original.pk), Review.PENDING)
 
 
 def _check_revision(annotator: Annotator, earlier: list[Judgment], new: list[Judgment], replaces: int | None) -> None:

@@ -1,1 +1,1 @@
-from annotations.admin import corrections, export, gold, overview, records  # noqa: F401
+from annotations.admin import corrections, export, gold, overview, records, rewrites  # noqa: F401

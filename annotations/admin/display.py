@@ -1,35 +1,69 @@
 """What the admin's lists and pages share: how prompts, responses and votes look, and the filters on them."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import Aggregate, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest
+from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from annotations import vocabulary
+from annotations import criteria, rewrites, vocabulary
 from annotations.blinding import self_naming
 from annotations.models import Comparison, Judgment, Prompt, Response
 from annotations.models.comparisons import WANTS_VOTES
-from annotations.models.votes import WON_BY
+from annotations.models.votes import WON_BY, ranks_from
+from annotations.rendering.diff import rewrite_changes
 from annotations.rendering.messages import render_message, render_response, render_tools
-from annotations.votes import STRENGTH_WORDS
+from annotations.votes import STRENGTH_WORDS, STRONGEST, Purpose, Review, winner_name
 from tiebreak.admin.current import current_project
-from tiebreak.admin.display import badge, two_lines
+from tiebreak.admin.display import badge, link, two_lines
 from tiebreak.chat import separate_reasoning
 from tiebreak.db import bulk
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten, storable
 
+REVIEW_TONES: dict[str, str] = {Review.ACCEPTED: "good", Review.REJECTED: "bad"}
+
 
 def verdict(vote: Judgment) -> SafeString:
     """Return a badge that says which side a vote favours, and how much."""
-    if not vote.preference:
-        return badge("Both bad", "bad") if vote.both_bad else badge("Tie")
-    strength = STRENGTH_WORDS[abs(vote.preference)] if vote.graded else "wins"
-    return badge(f"{vote.winner.upper()} {strength}", vote.winner)
+    if vote.purpose == Purpose.CRITERIA:
+        return badge("Criteria only")
+    return badge("Both bad", "bad") if vote.both_bad else _favoured(vote.preference, vote.graded)
+
+
+def _favoured(preference: int, graded: bool, before: str = "") -> SafeString:
+    if not preference:
+        return badge(f"{before}Tie")
+    winner = winner_name(preference, both_bad=False)
+    return badge(f"{before}{winner.upper()} {STRENGTH_WORDS[abs(preference)] if graded else 'wins'}", winner)
+
+
+def criteria_verdicts(vote: Judgment) -> SafeString:
+    """Return a badge for each criterion that a vote answers."""
+    answers = criteria.decode(vote.criteria)
+    # A vote that both are bad is never graded, though its answers to criteria may be.
+    graded = vote.graded or any(0 < abs(one) < STRONGEST for one in answers.values())
+    return format_html_join(" ", "{}", ([_favoured(one, graded, f"{name}: ")] for name, one in answers.items()))
+
+
+def ranked_list(vote: Judgment) -> SafeString:
+    """Return the responses of the ranking that a vote is part of, the best first."""
+    votes = Judgment.objects.filter(project=vote.project_id, ranking=vote.ranking).exclude(ranking="")
+    ranks = ranks_from(votes.select_related("comparison__response_a", "comparison__response_b"))
+    rows = ((rank, link(one, snippet(one))) for one, rank in sorted(ranks.items(), key=itemgetter(1)))
+    return format_html_join("", '<div class="tb-row">{}. {}</div>', rows)
+
+
+def rewrite_of(vote: Judgment) -> dict[str, Any]:
+    """Return `rewrite` for `admin/annotations/rewrite.html`."""
+    changes = rewrite_changes(rewrites.editable_text(vote.original) or vote.original.text, vote.rewrite)
+    review = "revised since" if vote.superseded else vote.review
+    return {"vote": vote, "changes": changes, "review": badge(review.capitalize(), REVIEW_TONES.get(review, "plain"))}
 
 
 def snippet(response: Response) -> SafeString:

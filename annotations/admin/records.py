@@ -9,7 +9,7 @@ from django.db.models import Count, Sum
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
 from annotations.adjudication import curator_of
 from annotations.admin.display import (
@@ -18,10 +18,13 @@ from annotations.admin.display import (
     DemandFilter,
     WinnerFilter,
     category_filter,
+    criteria_verdicts,
     matchup,
     model_filter,
     per_row,
+    ranked_list,
     reply,
+    rewrite_of,
     sides,
     snippet,
     turns,
@@ -151,7 +154,7 @@ def comparison_context(row: Comparison) -> dict[str, Any]:
         **sides(row),
         "pair": PreferencePair.objects.filter(comparison=row).first(),
         "tally": [(name, winners[name][0], tally[f"for_{name}"]) for name in ("a", "tie", "both_bad", "b")],
-        "votes": [(vote, verdict(vote)) for vote in votes[:VOTES_SHOWN]],
+        "votes": [(vote, verdict(vote), criteria_verdicts(vote)) for vote in votes[:VOTES_SHOWN]],
         "more_votes": votes[VOTES_SHOWN:] and list_url(Judgment, comparison__id__exact=row.pk),
         "skipped": skipped.order_by("-pk")[:VOTES_SHOWN],
         "ruling": ruling
@@ -213,6 +216,7 @@ class VoteAdmin(ReadOnlyProjectAdmin):
 @admin.register(Judgment)
 class JudgmentAdmin(VoteAdmin):
     empty_text = "Votes appear here as annotators cast them."
+    change_form_template = "admin/annotations/judgment.html"
     list_display = ("vote", "about", "who", "grade", "purpose", "took", "why", "time")
     list_filter = (
         *(WinnerFilter, "quality", "purpose", "reached_by", "annotator__kind", "superseded", "time"),
@@ -225,10 +229,20 @@ class JudgmentAdmin(VoteAdmin):
     )
 
     why = text_column("reason", "reason", 40)
+    on_criteria = admin.display(description="criteria")(lambda _, vote: criteria_verdicts(vote))
+    ranked = admin.display(description="ranking")(lambda _, vote: ranked_list(vote))
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        used = {"on_criteria": obj and obj.criteria, "ranked": obj and obj.ranking}
+        return (self.fields[0], *filter(used.get, used), *self.fields[1:])
+
+    def page_context(self, request: HttpRequest, row: Judgment) -> dict[str, Any]:
+        return {"rewrite": row.rewrite and rewrite_of(row)}
 
     @admin.display(ordering="preference")
     def vote(self, vote: Judgment) -> str:
         notes = [f"×{vote.count:,}" if vote.count > 1 else "", "revised" if vote.superseded else ""]
+        notes += [vote.ranking and "in a ranking", vote.criteria and "with criteria", vote.rewrite and "with a rewrite"]
         return format_html('{} <span class="tb-muted">{}</span>', verdict(vote), ", ".join(filter(None, notes)))
 
     @admin.display(description="class", ordering="quality")
@@ -253,6 +267,14 @@ class AssignmentAdmin(VoteAdmin):
     fields = ("status", "about", "who", "purpose", "queue_reason", "left", "served", "expires", "closed", "skip_reason")
 
     why = text_column("reason for skipping", "skip_reason", 40)
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        is_ranking = obj and obj.is_ranking
+        return ["shown" if name == "left" and is_ranking else name for name in self.fields]
+
+    @admin.display(description="to rank, as shown")
+    def shown(self, assignment: Assignment) -> str:
+        return format_html_join("", "<div>{}</div>", ([link(one, snippet(one))] for one in assignment.responses))
 
     @admin.display(description="state", ordering="state")
     def status(self, assignment: Assignment) -> str:

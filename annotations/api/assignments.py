@@ -11,60 +11,99 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from annotations.api.records import with_addresses
 from annotations.blinding import shown_messages
 from annotations.gold.checks import Feedback, feedback_for
 from annotations.leasing import annotator_for, assignments_of, lease_next
-from annotations.models import Annotator, Assignment, Judgment
-from annotations.voting import Vote, cast_vote, skip
+from annotations.models import Annotator, Assignment
+from annotations.options import TaskOptions
+from annotations.voting import Vote, as_shown, cast_vote, skip
 from tiebreak import chat
 from tiebreak.api.base import VOTERS, ProjectView
 from tiebreak.api.bodies import Body
+from tiebreak.errors import BadInput
 
 
-class AssignmentSerializer(serializers.Serializer[Assignment]):
+@extend_schema_field({"oneOf": [{"type": "string"}, {"type": "array", "items": {"type": "object"}}]})
+class TextOrMessages(serializers.ReadOnlyField):
+    pass
+
+
+class CriterionSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    question = serializers.CharField()
+
+
+class AssignmentSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
-    prompt = serializers.SerializerMethodField(help_text="A string, or the messages of a chat.")
+    prompt = TextOrMessages(help_text="A string, or the messages of a chat.")
     tools = serializers.ListField(
-        source="comparison.prompt.tool_definitions",
-        child=serializers.DictField(),
-        required=False,
-        help_text="The tools on offer, if any are.",
+        child=serializers.DictField(), required=False, help_text="The tools on offer, if any are."
     )
-    left = serializers.SerializerMethodField()
-    right = serializers.SerializerMethodField()
+    left = serializers.CharField()
+    right = serializers.CharField()
+    responses = serializers.ListField(
+        child=serializers.CharField(),
+        required=False,
+        help_text="Only in a ranking: all the responses to rank. `left` and `right` are the first two.",
+    )
+    response_messages = serializers.ListField(
+        child=serializers.ListField(child=serializers.DictField()),
+        required=False,
+        help_text="Only if a response has pictures, which its text just names: the messages of each, in order.",
+    )
+    criteria = CriterionSerializer(many=True, required=False, help_text="Further questions, if any. Answer each.")
     expires = serializers.DateTimeField()
 
-    @extend_schema_field({"oneOf": [{"type": "string"}, {"type": "array", "items": {"type": "object"}}]})
-    def get_prompt(self, assignment: Assignment) -> str | list[chat.Message]:
-        prompt = assignment.comparison.prompt
-        return shown_messages(prompt.messages, assignment) if prompt.chat else prompt.text
 
-    def to_representation(self, instance: Assignment) -> dict[str, Any]:
-        shown = super().to_representation(instance)
-        return {name: value for name, value in shown.items() if value or name != "tools"}
+def _shown(assignment: Assignment, request: Request) -> dict[str, Any]:
+    """Return what an annotator gets of a task, blinded. The parts that it does not use are left out."""
+    prompt, asked = assignment.comparison.prompt, TaskOptions.of(assignment.annotator.project).asked
+    replies = [shown_messages(response.messages, assignment) for response in assignment.responses]
+    texts = [chat.response_text(one) for one in replies]
+    parts = {
+        "id": assignment.pk,
+        "prompt": with_addresses(shown_messages(prompt.messages, assignment), request) if prompt.chat else prompt.text,
+        "left": texts[0],
+        "right": texts[1],
+        "expires": assignment.expires,
+    }
+    parts |= {"tools": prompt.tool_definitions} if prompt.tools else {}
+    if any(map(chat.pictures_in, replies)):
+        parts["response_messages"] = [with_addresses(one, request) for one in replies]
+    if assignment.is_ranking:
+        return parts | {"responses": texts}
+    return parts | {"criteria": asked} if asked else parts
 
-    def get_left(self, assignment: Assignment) -> str:
-        return chat.response_text(shown_messages(assignment.left.messages, assignment))
 
-    def get_right(self, assignment: Assignment) -> str:
-        return chat.response_text(shown_messages(assignment.right.messages, assignment))
+class Preferences(serializers.DictField):
+    child = serializers.IntegerField()
+
+
+class Ranks(serializers.ListField):
+    child = serializers.IntegerField()
 
 
 class VoteSerializer(Body):
     preference = serializers.IntegerField(
-        min_value=-3, max_value=3, required=False, help_text="Positive favours the left. Needed unless both are bad."
+        min_value=-3,
+        max_value=3,
+        required=False,
+        help_text="Positive favours the left. Needed unless both are bad, or the task is a ranking.",
     )
     both_bad = serializers.BooleanField(default=False)
     confidence = serializers.FloatField(min_value=0, max_value=1, default=None, allow_null=True)
     reason = serializers.CharField(default="", allow_blank=True, allow_null=True)
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if "preference" not in attrs and not attrs["both_bad"]:
-            raise serializers.ValidationError({"preference": "Give a whole number from -3 to 3, or both_bad."})
-        return attrs | {"reason": attrs["reason"] or ""}
-
-    def to_representation(self, instance: Judgment) -> dict[str, Any]:
-        return super().to_representation(instance) | {"preference": instance.shown_preference}
+    criteria = Preferences(required=False, help_text="A preference from -3 to 3 for each criterion, by its name.")
+    ranks = Ranks(required=False, help_text="Of `responses`, in their order. 1 is best, and equal ones tie.")
+    rewrite = serializers.CharField(
+        required=False, allow_blank=True, trim_whitespace=False, help_text="An edit of the better response."
+    )
+    rewritten = serializers.IntegerField(
+        min_value=0,
+        required=False,
+        help_text="The place of the response that was edited, from 0 for the left or first. By default, the winner.",
+    )
 
 
 class FeedbackSerializer(serializers.Serializer[Feedback]):
@@ -76,9 +115,12 @@ class FeedbackSerializer(serializers.Serializer[Feedback]):
 class StoredVoteSerializer(VoteSerializer):
     feedback = FeedbackSerializer(required=False, help_text="Only in the qualification round.")
 
-    def to_representation(self, instance: Judgment) -> dict[str, Any]:
-        feedback = instance.assignment and feedback_for(instance.assignment)
-        return super().to_representation(instance) | ({"feedback": vars(feedback)} if feedback else {})
+
+def _stored(vote: Vote, feedback: Feedback | None) -> dict[str, Any]:
+    """Return the parts of a vote that its task asked for."""
+    names = ["ranks" if vote.ranks else "preference", "both_bad", "confidence", "reason"]
+    names += ["criteria"] * bool(vote.criteria) + ["rewrite", "rewritten"] * bool(vote.rewrite)
+    return {name: getattr(vote, name) for name in names} | ({"feedback": feedback} if feedback else {})
 
 
 class SkipSerializer(Body):
@@ -102,7 +144,7 @@ class VoterView(ProjectView):
 class NextAssignment(VoterView):
     @extend_schema(
         tags=["voting"],
-        summary="Get a comparison to vote on",
+        summary="Get a comparison to vote on, or responses to rank",
         request=None,
         responses={
             201: OpenApiResponse(AssignmentSerializer, "A new one."),
@@ -114,7 +156,7 @@ class NextAssignment(VoterView):
         assignment, new = lease_next(self.annotator)
         if assignment is None:
             return Response(status=204)
-        return Response(AssignmentSerializer(assignment).data, status=201 if new else 200)
+        return Response(AssignmentSerializer(_shown(assignment, request)).data, status=201 if new else 200)
 
 
 class CastVote(VoterView):
@@ -132,8 +174,12 @@ class CastVote(VoterView):
     )
     def post(self, request: Request, pk: int) -> Response:
         assignment = self.own_assignment(pk)
-        judgment, new = cast_vote(self.annotator, assignment, Vote(**self.checked(VoteSerializer)))
-        return Response(StoredVoteSerializer(judgment).data, status=201 if new else 200)
+        given = self.checked(VoteSerializer)
+        if not (assignment.is_ranking or given.keys() & {"preference", "ranks"} or given["both_bad"]):
+            raise BadInput("Give a whole number from -3 to 3, or both_bad.", field="preference")
+        judgment, new = cast_vote(self.annotator, assignment, Vote(**given | {"reason": given["reason"] or ""}))
+        stored = _stored(as_shown(assignment, judgment), feedback_for(assignment))
+        return Response(StoredVoteSerializer(stored).data, status=201 if new else 200)
 
 
 class Skip(VoterView):

@@ -76,7 +76,7 @@ class GoldRows(ProjectRows):
     serializer_class = GoldSerializer
 
     def described(self, row: Gold) -> Any:
-        return GoldSerializer(self.get_queryset().get(pk=row.pk)).data
+        return self.get_serializer(self.get_queryset().get(pk=row.pk)).data
 
 
 @extend_schema(tags=TAGS)
@@ -135,7 +135,7 @@ class Candidates(GoldRows):
     def post(self, request: Request, slug: str) -> Response:
         rows = questions.promote(self.project, self.checked(PromotionSerializer)["comparisons"], actor=self.member.name)
         promoted = self.get_queryset().filter(pk__in=[row.pk for row in rows]).order_by("pk")
-        return Response(GoldSerializer(promoted, many=True).data, status=201)
+        return Response(self.get_serializer(promoted, many=True).data, status=201)
 
 
 urlpatterns = [

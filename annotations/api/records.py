@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
-from django.urls import path
+from django.urls import path, reverse
 from django_filters import CharFilter, ChoiceFilter, FilterSet, NumberFilter
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -15,6 +15,7 @@ from annotations.models.comparisons import WANTS_VOTES
 from annotations.models.votes import WON_BY
 from annotations.vocabulary import ANNOTATORS, CATEGORIES, FLAGS, MODELS
 from annotations.votes import Purpose, Quality, choices
+from tiebreak import chat
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, RowDetail, RowList
 from tiebreak.api.bodies import StoredJSON
 from tiebreak.api.lists import FlagFilter, IdFilter, NameFilter, SearchFilter, TimeFilter
@@ -24,8 +25,29 @@ TAGS = ["records"]
 _VOTES_CAST = Judgment.objects.votes().filter(annotator=OuterRef("pk")).values("annotator").annotate(n=Sum("count"))
 
 
+def with_addresses(messages: list[chat.Message], request: Any) -> list[dict[str, Any]]:
+    """Return messages in which each picture is a part with an address that the request's token can load."""
+
+    def part(key: str) -> dict[str, Any]:
+        return chat.url_part(request.build_absolute_uri(reverse("api:picture", args=[request.auth.project.slug, key])))
+
+    return chat.with_parts(messages, part)
+
+
+class Messages(serializers.ListField):
+    child = serializers.DictField()
+
+    def to_representation(self, data: Any) -> list[Any]:
+        return with_addresses(data, self.context["request"])
+
+
+class Steps(StoredJSON):
+    def to_representation(self, value: str) -> Any:
+        return with_addresses(super().to_representation(value), self.context["request"]) if value else None
+
+
 class PromptSerializer(serializers.ModelSerializer[Prompt]):
-    messages = serializers.ListField(child=serializers.DictField(), help_text="The whole chat.")
+    messages = Messages(help_text="The whole chat.")
     tools = StoredJSON()
 
     class Meta:
@@ -35,7 +57,7 @@ class PromptSerializer(serializers.ModelSerializer[Prompt]):
 
 class ResponseSerializer(serializers.ModelSerializer[Response]):
     tool_calls = StoredJSON()
-    steps = StoredJSON(help_text="All its messages, if there are several, or reasoning, or a refusal.")
+    steps = Steps(help_text="All its messages, if there are several, or reasoning, a refusal or a picture.")
 
     class Meta:
         model = Response
@@ -66,6 +88,7 @@ class ComparisonSerializer(serializers.ModelSerializer[Comparison]):
 class JudgmentSerializer(serializers.ModelSerializer[Judgment]):
     annotator = serializers.CharField(source="annotator.name", allow_null=True)
     winner = serializers.CharField(help_text="a, b, tie or both_bad.")
+    criteria = StoredJSON(help_text="The preference on each criterion, by its name.")
     metadata = StoredJSON()
 
     class Meta:
@@ -73,7 +96,7 @@ class JudgmentSerializer(serializers.ModelSerializer[Judgment]):
         fields = (
             *("id", "external_id", "comparison", "annotator", "purpose", "preference", "winner", "graded", "flipped"),
             *("count", "confidence", "seconds", "reason", "time", "created", "category", "superseded", "metadata"),
-            "quality",
+            *("quality", "criteria", "ranking", "rewrite", "rewritten", "review"),
         )
 
 
@@ -130,6 +153,7 @@ class JudgmentFilter(FilterSet):  # type: ignore[misc]
     purpose = ChoiceFilter(choices=choices(Purpose))
     quality = ChoiceFilter(choices=choices(Quality))
     winner = ChoiceFilter(choices=[(name, name) for name in WON_BY], method="won_by")
+    ranking = CharFilter(help_text="The key that the votes of one ranking share.")
     superseded = FlagFilter(help_text="False leaves out votes that were revised.")
     since = TimeFilter("time", "gte")
     before = TimeFilter("time", "lt")

@@ -3,6 +3,8 @@
 Imported votes and rulings were not leased, so they are judgments with no answer.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from math import comb
 from typing import Any, ClassVar, NoReturn
@@ -236,9 +238,24 @@ class Judgment(Imported):
         return winner_name(self.preference, self.both_bad)
 
     @property
+    def original(self) -> Response:
+        """Return the response that `rewrite` improves on."""
+        return self.comparison.response_a if self.rewritten == "a" else self.comparison.response_b
+
+    @property
     def shown_preference(self) -> int:
         """Return the preference as the voter saw it: positive favours the left."""
         return -self.preference if self.flipped else self.preference
+
+
+def ranks_from(ranking: Iterable[Judgment]) -> dict[Response, int]:
+    """Return the rank that the votes of one ranking give each response. Ranks have no gaps: 1, 1, 2."""
+    losses: Counter[Response] = Counter()
+    for vote in ranking:
+        losses[vote.comparison.response_a] += vote.preference < 0
+        losses[vote.comparison.response_b] += vote.preference > 0
+    levels = sorted(set(losses.values()))
+    return {response: levels.index(lost) + 1 for response, lost in losses.items()}
 
 
 class Question(models.Model):
