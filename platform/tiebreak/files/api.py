@@ -47,6 +47,7 @@ FILE_TYPES = (
     "application/x-ndjson",
     "application/jsonl",
     "application/gzip",
+    "application/zip",
     "application/octet-stream",
     "text/csv",
     "text/tab-separated-values",

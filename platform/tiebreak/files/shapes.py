@@ -4,17 +4,18 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 from tiebreak.errors import BadInput
-from tiebreak.files.readers import Reader
+from tiebreak.files.readers import Reader, Record
 from tiebreak.files.readers.records import Cleaner
 from tiebreak.text import shorten
 from tiebreak.values import bare
 
 Fields = dict[str, Any]
 SAMPLE_ROWS = 200
+# Only rows with pictures in them come to this before there are so many.
+SAMPLE_CHARACTERS = 128 * 2**20
 COLUMNS_NAMED = 30
 # The column that a file of rejects adds to each row.
 CAUSE_COLUMN = "rejected_because"
@@ -52,7 +53,10 @@ class Sample:
 def take_sample(reader: Reader, hints: Hints) -> Sample:
     """Read a file's first records, and the first one that has each mapped column, wherever in the file that is."""
     records = iter(reader)
-    first = list(islice(records, SAMPLE_ROWS))
+    first, size = list[Record](), 0
+    while len(first) < SAMPLE_ROWS and size < SAMPLE_CHARACTERS and (record := next(records, None)):
+        first.append(record)
+        size += len(str(record.fields))
     if not first:
         raise BadInput(f"{reader.source.name}: the file has no rows")
     good = [record.fields for record in first if not record.problem]

@@ -14,6 +14,8 @@ from tiebreak.files.readers.sources import Batch, Wanted, check_size
 from tiebreak.files.writers import MARK
 
 ROWS_AT_ONCE = 256
+# Fewer are taken where they would be more than this, as rows with pictures may be.
+BYTES_AT_ONCE = 32 * 2**20
 # A row group is unpacked into memory whole.
 MAX_ROW_GROUP_BYTES = 4 * 2**30
 
@@ -25,8 +27,9 @@ class Arrow(Format):
         number = 0
         for _, table in self._tables(lambda _: True, ROWS_AT_ONCE):
             encoded = [field for field in table.schema if _holds_json(field.type)]
-            for start in range(0, len(table), ROWS_AT_ONCE):
-                for row in _in_microseconds(table.slice(start, ROWS_AT_ONCE)).to_pylist():
+            step = min(ROWS_AT_ONCE, _rows_that_fit(len(table), table.nbytes))
+            for start in range(0, len(table), step):
+                for row in _in_microseconds(table.slice(start, step)).to_pylist():
                     number += 1
                     row.update((field.name, _decoded(row[field.name], field.type)) for field in encoded)
                     yield self.record(number, row)
@@ -73,8 +76,14 @@ class Parquet(Arrow):
             if max(sizes, default=0) > MAX_ROW_GROUP_BYTES:
                 raise BadInput(f"{self.file.name}: a row group unpacks to over {MAX_ROW_GROUP_BYTES >> 30} GiB")
             names = opened.schema_arrow.names
+            if all(map(wanted, names)):
+                rows = min(rows, _rows_that_fit(opened.metadata.num_rows, sum(sizes)))
             for batch in opened.iter_batches(rows, columns=list(filter(wanted, names)), use_threads=False):
                 yield names, batch
+
+
+def _rows_that_fit(rows: int, size: int) -> int:
+    return max(BYTES_AT_ONCE * rows // max(size, 1), 1)
 
 
 def _holds_json(kind: Any) -> bool:

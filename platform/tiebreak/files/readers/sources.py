@@ -26,7 +26,8 @@ Batch = tuple[int, dict[str, Any]]
 Wanted = Callable[[str], bool]
 
 MAX_FILE_BYTES = 20 * 2**30
-MAX_ROW_CHARACTERS = 16 * 2**20
+# With room for two pictures of the largest size, as `data:` URLs.
+MAX_ROW_CHARACTERS = 64 * 2**20
 # Logs of a few short names pack about 50 to 1; gzip cannot pass 1,032 to 1.
 MAX_PACKING = 500
 ALWAYS_UNPACKED_BYTES = 64 * 2**20

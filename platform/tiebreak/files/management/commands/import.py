@@ -28,7 +28,7 @@ class Command(commands.Command):
             "files",
             nargs="+",
             metavar="FILE",
-            help="A file, a folder of shards, - for standard input, or hf:NAME:SPLIT.",
+            help="A file, a folder or a zip of shards and pictures, - for standard input, or hf:NAME:SPLIT.",
         )
         parser.add_argument("--kind", default=DEFAULT_KIND, choices=list(kinds.importers))
         add_map(parser, "Read a field from another column, from a path such as answers.0.text, or from none.")
