@@ -10,7 +10,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Exists, F, Model, OuterRef, Q, Subquery
 
-from annotations import budget, ledger, rekeying
+from annotations import budget, ledger, rekeying, rewrites
 from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.crowds.anonymisation import anonymise
 from annotations.exports.messages import exported_prompt_keys
@@ -136,7 +136,9 @@ class _Matches:
         erasures = self._remember()
         follow_erasure(project, self.hits, keep_rows=keep_rows)
         if not keep_rows:
-            _move_tasks_off(_ids([hit for hit in self.hits if hit.is_content], RESPONSES))
+            going = _ids([hit for hit in self.hits if hit.is_content], RESPONSES)
+            rewrites.move_off(going, but_not=_ids([hit for hit in self.hits if "rewrite" in hit.changes], VOTES))
+            _move_tasks_off(going)
         texts.remove(project, [hit for hit in self.hits if hit.place not in NAMES], keep_rows=keep_rows)
         rewritten = [hit for hit in self.hits if keep_rows or not hit.is_content]
         prompts, responses = _ids(rewritten, PROMPTS), _ids(rewritten, RESPONSES)

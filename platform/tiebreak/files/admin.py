@@ -51,8 +51,8 @@ def _identical_field() -> forms.ChoiceField:
 
 class UploadForm(PageForm):
     file = forms.FileField(
-        help_text="JSON Lines, JSON, CSV, TSV, Excel, Parquet or Arrow, gzipped or not, or a zip of such files and their "
-        "pictures. You see a preview first."
+        help_text="JSON Lines, JSON, CSV, TSV, Excel, Parquet or Arrow, gzipped or not, or a zip of such files "
+        "and their pictures. You see a preview first."
     )
     kind = forms.ChoiceField(choices=lambda: [(kind, kind.capitalize()) for kind in importers], initial=DEFAULT_KIND)
 
