@@ -5,7 +5,6 @@ larger one comes in parts, and where only two responses are left the task is a p
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from itertools import combinations
 from typing import NamedTuple
@@ -22,8 +21,8 @@ from annotations.models.comparisons import WANTS_VOTES, in_focus
 from annotations.options import TaskOptions
 from annotations.votes import Purpose
 from tiebreak.db import bulk
-from tiebreak.db.locks import Busy, give_way, lock_key
-from tiebreak.files.provenance import import_lock
+from tiebreak.db.locks import lock_key
+from tiebreak.files.provenance import hold_off_imports
 from tiebreak.projects.models import Project
 
 
@@ -132,16 +131,17 @@ def _make_comparisons(project: Project, prompt: int, missing: Sequence[tuple[int
 
     They want no votes of their own, or each ranking of a large pool would call for more.
     """
+    if not hold_off_imports(project):
+        return False
     keys = dict(Response.objects.filter(pk__in={pk for pair in missing for pk in pair}).values_list("pk", "key"))
     # In the order of the hashes, so that the file's first rows are no likelier to be A.
     ordered = (sorted(pair, key=keys.__getitem__) for pair in missing)
     new = {comparison_key(keys[a], keys[b]): (prompt, a, b) for a, b in ordered}
-    with suppress(Busy), import_lock(project, give_way):
-        for key in Comparison.ids_by_identity(project, list(new)):
-            del new[key]
-        bulk.insert(Comparison, COMPARISON_COLUMNS, comparison_rows(new), project=project)
-        return True
-    return False
+    # Another may have stored some since the pool was read.
+    for key in Comparison.ids_by_identity(project, list(new)):
+        del new[key]
+    bulk.insert(Comparison, COMPARISON_COLUMNS, comparison_rows(new), project=project)
+    return True
 
 
 def _pairings_of(shown: Sequence[int]) -> list[Pairing]:

@@ -76,13 +76,13 @@ def matchup(comparison: Comparison) -> SafeString:
 
 
 def turns(prompt: Prompt) -> list[tuple[str, SafeString]]:
-    said = [(message["role"], render_message(separate_reasoning(message))) for message in prompt.messages]
+    said = [(one["role"], render_message(separate_reasoning(one), prompt.project.slug)) for one in prompt.messages]
     return [*said, ("tools on offer", render_tools(prompt.tool_definitions))] if prompt.tools else said
 
 
 def reply(response: Response) -> dict[str, Any]:
     messages = [*map(separate_reasoning, response.messages)]
-    return {"response": response, "html": render_response(messages) if response.has_text else ""}
+    return {"response": response, "html": render_response(messages, response.project.slug) if response.has_text else ""}
 
 
 def sides(comparison: Comparison) -> dict[str, Any]:
