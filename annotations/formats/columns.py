@@ -55,7 +55,7 @@ NAMES = {
         )
         for ending in ("", "id", "name")
     ),
-    "images": ("imagepaths", "imageurls", "image", "imagepath", "imageurl", "img", "imgs", "videos", "audios"),
+    "images": ("image", "img", "imgs", "imagepaths", "imagepath", "imageurls", "imageurl"),
     "seconds": ("durationseconds", "timespent", "leadtime", "worktimeinseconds"),
     "time": ("timestamp", "tstamp", "createdat", "datetime", "date"),
 }

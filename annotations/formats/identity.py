@@ -8,6 +8,7 @@ from collections.abc import Callable
 from datetime import datetime, time
 from typing import NamedTuple
 
+from annotations import criteria
 from annotations.formats.rows import VOTE_ID, Row, VoteRow
 from annotations.keys import content_key
 from annotations.votes import Purpose, direction_of
@@ -44,6 +45,11 @@ def is_traceable(vote: VoteRow, row: Row) -> bool:
     """Tell whether a vote's content says who or which it is, so that its key needs nothing more."""
     placed = row.prompt.has_text or row.prompt.external_id or row.external_id or vote.time
     return bool((vote.annotator and placed) or (vote.time and row.external_id))
+
+
+def has_own_ranking(vote: VoteRow) -> bool:
+    """Tell whether a vote is known by its ranking's key and its comparison, as those of an exported list are."""
+    return bool(vote.ranking) and not vote.ranking_is_made and not VOTE_ID.fullmatch(vote.vote_id)
 
 
 def has_time_of_day(moment: datetime | None) -> bool:
@@ -99,6 +105,8 @@ class Repeats:
             name = content_key("ruling", *row.pairs)
         elif VOTE_ID.fullmatch(vote.vote_id):
             name = vote.vote_id
+        elif has_own_ranking(vote):
+            name = content_key(vote.ranking, _gist(vote, row))
         elif vote.vote_id:
             # Other ids may start again on each sheet, so they only count beside the vote itself.
             name = content_key(vote.vote_id, _gist(vote, row))
@@ -150,7 +158,8 @@ def _next_number(occurrences: Counter[int], key: str) -> str:
 
 def _gist(vote: VoteRow, row: Row) -> str:
     a, b = row.responses
-    return content_key(*row.pairs, winning_key(vote.preference, a.key, b.key), vote.annotator)
+    only_criteria = criteria.decode(vote.criteria) if vote.purpose == Purpose.CRITERIA else ()
+    return content_key(*row.pairs, winning_key(vote.preference, a.key, b.key), vote.annotator, *only_criteria)
 
 
 def _claimed(row: Row) -> Facts:

@@ -9,21 +9,24 @@ from typing import Any, Protocol, TypeVar
 from annotations import criteria
 from annotations.formats.answers import ANSWER_FIELDS, KEY, OTHER_SIDE, parse_criteria, parse_rewrite
 from annotations.formats.metadata import without_voter
+from annotations.formats.pictures import PICTURE_FIELDS, place_listed, read_chat, with_keys
 from annotations.keys import comparison_key, content_key, prompt_key, response_keys
 from annotations.votes import PURPOSES, REACHES, STRONGEST, WINNERS, Purpose, direction_of
 from tiebreak import chat, values
 from tiebreak.errors import BadInput
+from tiebreak.images.reading import Pictures
 from tiebreak.text import shorten
 
 FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("annotator", "confidence", "seconds", "reason", "time", "category", "count", "id", "metadata"),
-    *("shown_left", "vote_id", "revises", "annotator_kind", "purpose", "reached_by", "gold", "tools", "images"),
+    *("shown_left", "vote_id", "revises", "annotator_kind", "purpose", "reached_by", "gold", "tools"),
+    *PICTURE_FIELDS,
     *ANSWER_FIELDS,
 )
 GOLD_FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "preference", "winner", "reason"),
-    *("category", "id", "metadata", "gold_source", "tools", "images"),
+    *("category", "id", "metadata", "gold_source", "tools", *PICTURE_FIELDS),
 )
 # The first is the default.
 GOLD_SOURCES = ("imported", "written", "starter", "promoted")
@@ -200,14 +203,17 @@ class Row(Spooled):
         return content_key(*said) if any(said) else ""
 
 
-def parse_row(record: dict[str, Any]) -> Row:
-    prompt, vote = parse_prompt(record), parse_vote(record)
+def parse_row(record: dict[str, Any], pictures: Pictures | None = None) -> Row:
+    """Parse a comparison or a pool. `pictures` reads its pictures; without it, a row that has any is refused."""
+    if not record.keys().isdisjoint(PICTURE_FIELDS):
+        record = place_listed(record)
+    prompt, vote = parse_prompt(record, pictures), parse_vote(record)
     if record.get("responses") is not None:
         if vote is not None:
             raise BadInput("a pool of responses cannot have a vote; give response_a and response_b")
-        responses = _pool(record["responses"], prompt)
+        responses = _pool(record["responses"], prompt, pictures)
     else:
-        responses = [parse_response(record, f"response_{side}", f"model_{side}", prompt) for side in "ab"]
+        responses = [parse_response(record, f"response_{side}", f"model_{side}", prompt, pictures) for side in "ab"]
         if responses[0].has_text != responses[1].has_text:
             raise BadInput(f'response_{"b" if responses[0].has_text else "a"} is missing; an empty response is ""')
     if vote is None and not (prompt.has_text and all(response.has_text for response in responses)):
@@ -262,11 +268,11 @@ def parse_metadata(record: dict[str, Any]) -> str:
     return "" if values.is_blank(given := record.get("metadata")) else chat.to_json(given)
 
 
-def parse_gold_row(record: dict[str, Any]) -> Row:
+def parse_gold_row(record: dict[str, Any], pictures: Pictures | None = None) -> Row:
     """Parse a row whose verdict is the known answer, and not a vote."""
     if values.is_blank(record.get("winner")) and values.is_blank(record.get("preference")):
         raise BadInput("gold needs its answer: a winner or a preference")
-    row = parse_row({name: record.get(name) for name in GOLD_FIELDS})
+    row = parse_row({name: record.get(name) for name in GOLD_FIELDS}, pictures)
     assert row.vote is not None
     source = values.choice(record, "gold_source", GOLD_SOURCES)
     _make_gold(row, GoldRow(direction_of(row.vote.preference), row.vote.reason, source, is_active=True))
@@ -283,26 +289,15 @@ def _make_gold(row: Row, gold: GoldRow) -> None:
     row.gold = gold
 
 
-def parse_prompt(record: dict[str, Any]) -> PromptRow:
+def parse_prompt(record: dict[str, Any], pictures: Pictures | None = None) -> PromptRow:
     external_id, category = values.label(record, "prompt_id"), values.label(record, "category")
     text: str | None
     if isinstance(record.get("prompt"), list):
-        text, turns = chat_columns(chat.read_messages(record["prompt"], "prompt"))
+        text, turns = chat_columns(with_keys(read_chat(record["prompt"], "prompt"), "prompt", pictures))
     else:
         text, turns = values.text(record, "prompt"), ""
         if text is None or (not text and record.get("response_a") is None):
             return PromptRow(prompt_key(None, "", external_id), "", "", False, external_id, category)
-    if record.get("images") and str(record["images"]).strip().lower() not in (
-        *values.MISSING,
-        "[]",
-        "0",
-        "no",
-        "false",
-    ):
-        raise BadInput(
-            "the prompt has images or other media, which cannot be read. Without them, different prompts would be "
-            "taken for one. If the texts stand alone, leave the column out with --map images="
-        )
     offered = record.get("tools") and chat.read_tool_definitions(record["tools"])
     tools = chat.to_json(offered) if offered else ""
     return PromptRow(prompt_key(text, turns, external_id, tools), text, turns, True, external_id, category, tools)
@@ -314,11 +309,13 @@ def chat_columns(messages: list[chat.Message]) -> tuple[str, str]:
     return text, "" if messages == [{"role": "user", "content": text}] else chat.to_json(messages)
 
 
-def parse_response(record: dict[str, Any], text_field: str, model_field: str, prompt: PromptRow) -> ResponseRow:
+def parse_response(
+    record: dict[str, Any], text_field: str, model_field: str, prompt: PromptRow, pictures: Pictures | None = None
+) -> ResponseRow:
     model, value, calls, steps = values.label(record, model_field), record.get(text_field), "", ""
     text: str | None
     if isinstance(value, dict) or (isinstance(value, list) and value and isinstance(value[0], dict)):
-        text, calls, steps = response_columns(_read_response(value, text_field))
+        text, calls, steps = response_columns(with_keys(_read_response(value, text_field), text_field, pictures))
     else:
         text = values.text(record, text_field)
     if text is None and not model:
@@ -331,12 +328,12 @@ def response_columns(messages: list[chat.Message]) -> tuple[str, str, str]:
     """Return a response's `text`, `tool_calls` and `steps`."""
     text = "\n\n".join(filter(None, (chat.spoken(one) for one in messages if one["role"] == "assistant")))
     calls = [call for one in messages for call in one.get("tool_calls", [])]
-    is_simple = messages == [chat.bare(messages[0])]
+    is_simple = messages == [chat.bare(messages[0])] and "images" not in messages[0]
     return text, chat.to_json(calls) if calls else "", "" if is_simple else chat.to_json(messages)
 
 
 def _read_response(value: Any, place: str) -> list[chat.Message]:
-    messages = chat.read_messages(value if isinstance(value, list) else [value], place, default_role="assistant")
+    messages = read_chat(value if isinstance(value, list) else [value], place, "assistant")
     if len(messages) == 1:
         messages[0]["role"] = "assistant"
     for number, message in enumerate(messages, 1):
@@ -351,11 +348,12 @@ def _read_response(value: Any, place: str) -> list[chat.Message]:
     return messages
 
 
-def _pool(items: object, prompt: PromptRow) -> list[ResponseRow]:
+def _pool(items: object, prompt: PromptRow, pictures: Pictures | None) -> list[ResponseRow]:
     if not isinstance(items, list) or len(items) > MAX_POOL:
         raise BadInput(f"responses must be a list of up to {MAX_POOL:,} {{text, model}} objects")
     responses = (
-        parse_response(item if isinstance(item, dict) else {"text": item}, "text", "model", prompt) for item in items
+        parse_response(item if isinstance(item, dict) else {"text": item}, "text", "model", prompt, pictures)
+        for item in items
     )
     distinct = list({response.key: response for response in responses}.values())
     if len(distinct) < 2:

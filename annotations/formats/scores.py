@@ -3,7 +3,7 @@
 A merit is a score, or a rank with its sign turned, so that the better response always has the higher one.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
@@ -11,12 +11,15 @@ from shlex import quote
 from statistics import fmean
 from typing import Any
 
+from annotations.keys import content_key
 from tiebreak import values
 from tiebreak.errors import BadInput
 from tiebreak.values import bare
 
 # Every two make a vote, so 100 responses make 4,950.
 MAX_RANKED = 100
+# The verdict on two responses is a vote like any other.
+FEWEST_RANKED = 3
 MAX_SCORE = 10**12
 SCORE, RANK = "score", "rank"
 
@@ -45,6 +48,14 @@ def pairwise_verdicts(merits: Iterable[tuple[Hashable, float]]) -> Iterator[tupl
     means = {response: float(f"{fmean(each):.12g}") for response, each in given.items()}
     for (a, first), (b, second) in combinations(means.items(), 2):
         yield a, b, "a" if first > second else "b" if first < second else "tie"
+
+
+def name_order(verdicts: Iterable[tuple[str, str, str]]) -> str:
+    """Return a name for the order that `pairwise_verdicts` gives, the same however the responses were listed."""
+    wins: Counter[str] = Counter()
+    for a, b, winner in verdicts:
+        wins.update({a: winner == "a", b: winner == "b"})
+    return content_key(*(f"{count:d} {response}" for response, count in sorted(wins.items())))
 
 
 def disagree(first: Sequence[float | None], second: Sequence[float | None]) -> bool:

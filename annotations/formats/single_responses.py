@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from annotations.formats import metadata, scores
+from annotations.formats.pictures import place_listed
 from annotations.formats.rows import (
     PromptRow,
     ResponseRow,
@@ -17,12 +18,14 @@ from annotations.formats.rows import (
     parse_prompt,
     parse_response,
     parse_vote,
+    place_in_ranking,
 )
 from annotations.formats.spellings import RESPELLED_PROMPT, plain_prompt
 from annotations.keys import comparison_key, content_key
 from annotations.votes import WINNERS
 from tiebreak import values
 from tiebreak.errors import BadInput
+from tiebreak.images.reading import Pictures
 from tiebreak.text import shorten
 
 
@@ -44,8 +47,9 @@ def is_single_response(record: dict[str, Any]) -> bool:
     return "response" in record
 
 
-def parse_single_response(record: dict[str, Any]) -> SingleResponse:
-    prompt = parse_prompt(record)
+def parse_single_response(record: dict[str, Any], pictures: Pictures | None = None) -> SingleResponse:
+    record = place_listed(record)
+    prompt = parse_prompt(record, pictures)
     if not (prompt.has_text or prompt.external_id):
         raise BadInput("prompt is missing, and a row with one response is joined to others by its prompt or prompt_id")
     kind = scores.SCORE if record.get(scores.RANK) is None else scores.RANK
@@ -55,7 +59,7 @@ def parse_single_response(record: dict[str, Any]) -> SingleResponse:
             raise BadInput('the row has neither a response nor a score; an empty response is ""')
         prompt.metadata = parse_metadata(record)
         return SingleResponse(prompt, [], {}, None, "", "", content=content_key(prompt.key, prompt.external_id))
-    response = parse_response(record, "response", "model", prompt)
+    response = parse_response(record, "response", "model", prompt, pictures)
     single = SingleResponse(prompt, [response], {}, None, "", parse_metadata(record), content=response.key, merit=merit)
     if merit is not None:
         voter = {name: record.get(name) for name in ("annotator", "annotator_kind")}
@@ -157,6 +161,9 @@ def votes_among(singles: Sequence[SingleResponse]) -> Iterator[Row]:
             found = list(scores.pairwise_verdicts((one.responses[0].key, one.merit or 0) for one in scored))
         except BadInput as error:
             raise BadInput(f"the prompt {shorten(prompt.text or prompt.external_id)!r}: {error}") from None
+        if len(responses) >= scores.FEWEST_RANKED:
+            ballot = replace(ballot)
+            place_in_ranking(ballot, prompt.key, scores.name_order(found))
         for first, second, winner in found:
             # Copies, since corrections change a row in place.
             a, b = replace(responses[first]), replace(responses[second])

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import orjson
 from django.db.models import Q, QuerySet
 
-from annotations import ledger
+from annotations import criteria, ledger
 from annotations.exports.messages import exported_prompt_keys, exported_text_hashes
 from annotations.formats.identity import Facts, has_time_of_day, ruling_fact, winning_key
 from annotations.formats.rows import PromptRow, ResponseRow, Row, VoteRow, parse_prompt, parse_response
@@ -30,7 +30,10 @@ from tiebreak.projects.models import VOTING_ROLES, Project
 
 SIDES = ("comparison__response_a", "comparison__response_b")
 SIDE_KEYS = tuple(f"{side}__key" for side in SIDES)
-OWN = ("preference", "graded", "both_bad", "purpose", "count", "time", "external_id", "reason", "seconds", "batch")
+OWN = (
+    *("preference", "graded", "both_bad", "purpose", "count", "time", "external_id", "reason", "seconds", "batch"),
+    "criteria",
+)
 
 
 class Ballot(NamedTuple):
@@ -51,8 +54,14 @@ class Detail(NamedTuple):
     external_id: str
     # Hashes of its reason, its seconds and an id that is not kept. A mended file may change these.
     particulars: tuple[int, ...]
+    # For a vote on criteria alone, the key of the response that won on each.
+    winners: Mapping[str, str] | None
 
     def fits(self, other: "Detail") -> bool:
+        if self.winners and other.winners:
+            shared = self.winners.keys() & other.winners.keys()
+            if not shared or any(self.winners[name] != other.winners[name] for name in shared):
+                return False
         return all(ours == theirs or not ours or not theirs for ours, theirs in zip(self[:2], other[:2], strict=True))
 
     def adds_to(self, stored: "Detail") -> bool:
@@ -82,7 +91,10 @@ def describe(comparison: str, a: str, b: str, vote: Mapping[str, Any]) -> tuple[
     winner = winning_key(vote["preference"], a, b) or ("both_bad" if vote["both_bad"] else "tie")
     ballot = Ballot(comparison, winner, vote["annotator"] or "", vote["purpose"], vote["time"])
     particulars = (hash(vote["reason"]), hash(vote["seconds"] or 0), hash(vote.get("vote_id", "")))
-    return ballot, Detail(abs(vote["preference"]) * vote["graded"], vote["external_id"], particulars)
+    winners = None
+    if vote["purpose"] == Purpose.CRITERIA:
+        winners = {name: winning_key(answer, a, b) for name, answer in criteria.decode(vote["criteria"]).items()}
+    return ballot, Detail(abs(vote["preference"]) * vote["graded"], vote["external_id"], particulars, winners)
 
 
 def is_certain(ballot: Ballot, detail: Detail, *, has_prompt: bool) -> bool:
@@ -217,6 +229,7 @@ class StoredVotes:
 def states_a_result(vote: VoteRow, row: Row) -> bool:
     """Tell whether a row says only that one text is better, as a training set does. It is no further witness."""
     named = vote.annotator or vote.time or vote.vote_id or row.external_id or any(one.model for one in row.responses)
+    named = named or vote.criteria or vote.rewrite
     return not named and vote.flipped is None and vote.preference > 0 and vote.purpose == Purpose.VOTE
 
 
@@ -240,6 +253,29 @@ def check_ids(rows: Mapping[int, Row]) -> None:
                 f"Nothing was imported: the project has another vote with the vote_id {row.vote.vote_id}. "
                 "Retract the import that brought it, or leave the ids out with --map vote_id=."
             )
+
+
+def in_stored_rankings(project: Project, rows: Sequence[Row]) -> dict[int, int]:
+    """Find the votes that these rows repeat in the rankings whose keys they give. The result is by each row's `id`."""
+    if not rows or project.pk is None:
+        return {}
+    keys = {row.vote.ranking for row in rows if row.vote}
+    stored = Judgment.with_hidden.filter(project=project, ranking__in=keys).exclude(ranking="")
+    verdicts: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    for pk, ranking, comparison, *said in stored.values_list(
+        "pk", "ranking", "comparison__key", "preference", *SIDE_KEYS
+    ):
+        verdicts[ranking, comparison][winning_key(*said)] = pk
+    found = {}
+    for row in rows:
+        if row.vote and (held := verdicts.get((row.vote.ranking, row.pair))):
+            if (winner := winning_key(row.vote.preference, *(one.key for one in row.responses))) not in held:
+                raise Conflict(
+                    f"Nothing was imported: the project has the ranking {row.vote.ranking} in another order. "
+                    "Retract the import that brought it, or leave the keys out with --map ranking=."
+                )
+            found[id(row)] = held[winner]
+    return found
 
 
 def stored_facts(project: Project) -> Facts:

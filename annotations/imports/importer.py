@@ -145,6 +145,7 @@ class PairImporter(Importer[Row]):
         demand.recount(self.project, touched.filter(batch=batch), hidden_too=True)
 
     def publish(self, batch: Import) -> None:
+        self.votes.additions.apply(batch)
         publish(batch)
 
     def checked(self, row: Row) -> Row:

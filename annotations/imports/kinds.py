@@ -29,8 +29,8 @@ class ComparisonImporter(PairImporter):
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         if is_single_response(record):
-            return [parse_single_response(record)]
-        row = self.checked(parse_row(record))
+            return [parse_single_response(record, self.pictures)]
+        row = self.checked(parse_row(record, self.pictures))
         if row.pairs and row.responses[0].key == row.responses[1].key:
             self.notes["Both sides are the same response, which teaches nothing"] += 1
         return [row]
@@ -62,7 +62,7 @@ class GoldImporter(PairImporter):
     fields = (*GOLD_FIELDS, *SHAPE_FIELDS)
 
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
-        return [self.checked(parse_gold_row(record))]
+        return [self.checked(parse_gold_row(record, self.pictures))]
 
     def example(self, row: Row, record: dict[str, Any]) -> dict[str, Any]:
         return _describe(row)

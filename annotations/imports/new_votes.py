@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from annotations.formats.identity import Keys, VoteKeys, is_traceable, short
+from annotations.formats.identity import Keys, VoteKeys, has_own_ranking, is_traceable, short
 from annotations.formats.rows import VOTE_ID, Row, VoteRow
 from annotations.imports import duplicates
+from annotations.imports.additions import Additions, has_parts
+from annotations.keys import content_key
 from annotations.models import Annotator, Judgment
 from annotations.votes import Purpose
 from tiebreak.db import bulk
@@ -23,6 +25,9 @@ class NewVotes:
         # The most votes of each content that an earlier file of this import had.
         self.earlier: Counter[int] = Counter()
         self.handled: set[int] = set()
+        self.additions = Additions(importer.notes)
+        # The rows in hand that may add to a stored vote, by its primary key.
+        self.repeating: dict[int, Row] = {}
 
     def start_file(self, digest: str) -> None:
         self.earlier |= self.keys.without_id
@@ -32,7 +37,13 @@ class NewVotes:
 
     def among(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
         """Return the rows to add, each with its key, and with the count of those of its votes that are new."""
-        unknown = self._with_unknown_keys(voted)
+        fresh = self._not_held(self._with_unknown_keys(voted))
+        if self.repeating and not self.importer.from_service:
+            self.additions.offer_rows(self.repeating)
+        self.repeating = {}
+        return fresh
+
+    def _not_held(self, unknown: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
         if self.stored:
             compared = [(row, vote) for row, vote in unknown if self._is_compared(row, vote)]
             self.stored.load(row.pair for row, _ in compared)
@@ -42,19 +53,29 @@ class NewVotes:
         return [row for row, vote in unknown if not (self._is_compared(row, vote) and self._is_held(row, vote))]
 
     def _with_unknown_keys(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[tuple[Row, VoteRow]]:
-        keyed = []
+        project, keyed, again = self.importer.project, [], {}
         for row, vote in voted:
             keys = self.keys.of(vote, row)
             row.vote_key, row.number = keys.today[0], self.keys.without_id.get(short(row.content), 0)
+            if vote.ranking_is_made and not is_traceable(vote, row):
+                # Like its votes, it is known by its file.
+                vote.ranking = content_key(vote.ranking, self.keys.digest)
             if (name := short(row.vote_key)) not in self.handled:
                 self.handled.add(name)
                 keyed.append((row, vote, keys))
-        ids = Judgment.ids_by_identity(self.importer.project, [key for *_, keys in keyed for key in keys.today])
+            elif has_parts(vars(vote)):
+                again[row.vote_key] = row
+        if again:
+            self.repeating |= {pk: again[key] for key, pk in Judgment.ids_by_identity(project, again).items()}
+        ids = Judgment.ids_by_identity(project, [key for *_, keys in keyed for key in keys.today])
         former = self._from_first_release([keys for *_, keys in keyed])
+        ranked = duplicates.in_stored_rankings(project, [row for row, vote, _ in keyed if has_own_ranking(vote)])
         unknown, known, by_id = [], [], {}
         for row, vote, keys in keyed:
-            if pk := next((ids[key] for key in keys.today if key in ids), None) or former.get(keys.first_release):
+            pk = next((ids[key] for key in keys.today if key in ids), None)
+            if pk := pk or former.get(keys.first_release) or ranked.get(id(row)):
                 known.append(pk)
+                self._note_repeat(row, vote, [pk])
                 if vote.vote_id in ids:
                     by_id[pk] = row
             else:
@@ -65,6 +86,10 @@ class NewVotes:
         if self.stored:
             self.stored.taken.update(known)
         return unknown
+
+    def _note_repeat(self, row: Row, vote: VoteRow, stored: Sequence[int]) -> None:
+        if has_parts(vars(vote)):
+            self.repeating |= dict.fromkeys(stored, row)
 
     def _from_first_release(self, keys: Sequence[Keys]) -> dict[str, int]:
         # That release recorded no digests.
@@ -103,6 +128,7 @@ class NewVotes:
             if not match.is_certain:
                 self._ask_if_same(match.stored[0])
             self.importer.brought_again[Judgment] += match.stored
+            self._note_repeat(row, vote, match.stored)
             vote.count = match.rest or vote.count
             return not match.rest
         if not is_earlier or vote.purpose == Purpose.RULING or is_traceable(vote, row):

@@ -1,5 +1,6 @@
 """What follows when an import of comparisons or gold appears, is retracted, or comes back."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -12,7 +13,7 @@ from annotations import criteria, demand, ledger
 from annotations.adjudication import settle_twins
 from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.formats.answers import OTHER_SIDE
-from annotations.imports import duplicates, joined_pools
+from annotations.imports import additions, duplicates, joined_pools
 from annotations.imports.joined_pools import POOL
 from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.annotators import aliases_of
@@ -86,6 +87,7 @@ class ComparisonRetractor(Retractor):
         self.pools: list[str] = []
         # The ids of the gathered pools that a retraction reaches.
         self.reached: list[int] = []
+        self.additions = additions.Additions(Counter())
 
     def alone(self, progress: Progress) -> AbstractContextManager[None]:
         return refit_lock(self.project, progress)
@@ -111,6 +113,7 @@ class ComparisonRetractor(Retractor):
 
     def retracted(self) -> None:
         batch, project = self.batch, self.project
+        additions.take_back(batch)
         joined_pools.join_again(batch, self.reached)
         # While voters wait, so that no vote lands on a hidden comparison, or meets its removal.
         bulk.delete(Assignment.objects.filter(comparison__batch=batch))
@@ -143,6 +146,9 @@ class ComparisonRetractor(Retractor):
         elif model is Gold or model is Judgment:
             for row in (row for row in rows if row["copied_comparison_id"] in self.turned):
                 _turn(row)
+        if model is Judgment:
+            full = {row["key"]: row for row in rows if additions.has_parts(row)}
+            self.additions.offer({pk: full[key] for key, pk in Judgment.ids_by_identity(self.project, full).items()})
 
     def match(self, model: type[Imported], rows: Sequence[StoredRow], taken: Iterable[int]) -> dict[int, int]:
         """Find the votes that another file has brought since the retraction."""
@@ -172,6 +178,8 @@ class ComparisonRetractor(Retractor):
             if not match.is_certain and self.identical != SAME:
                 raise duplicates.identical_question("Nothing was restored", "a later import")
             provenance.record(self.batch, Judgment.table(), match.stored)
+            if additions.has_parts(row):
+                self.additions.offer(dict.fromkeys(match.stored, row))
             if match.rest:
                 row["count"] = match.rest
             else:
@@ -180,6 +188,7 @@ class ComparisonRetractor(Retractor):
 
     def restored(self) -> None:
         import_restored.send(Import, batch=self.batch)
+        self.additions.apply(self.batch)
         pools = Prompt.ids_by_identity(self.project, self.pools).values()
         provenance.record(self.batch, POOL, pools)
         # Only an import with rows of one response counts these in its report.

@@ -12,6 +12,7 @@ import pyarrow as pa
 from annotations.formats import spellings
 from annotations.formats.columns import LOG_FIELDS, Layout, find_layout, names_for, restate
 from annotations.formats.identity import Claims, Repeats
+from annotations.formats.pictures import PICTURE_FIELDS
 from annotations.formats.rows import Row, parse_row
 from annotations.formats.shapes import SHAPE_FIELDS, Unpaired, detect
 from annotations.formats.shapes.table import Table, note_ignored
@@ -26,12 +27,13 @@ from tiebreak.errors import BadInput
 from tiebreak.files.readers import PlacedRow, Reader, Source, errors_at
 from tiebreak.files.readers.arrays import as_array, as_values
 from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, list_columns, take_sample
+from tiebreak.images.reading import Pictures
 from tiebreak.progress import Progress
 
 # The fields that bear on a ranking, beside those of a bare log.
 RICH = (
     *("prompt", "prompt_id", "turn", "response_a", "response_b", "annotator", "annotator_kind", "confidence"),
-    *("seconds", "shown_left", "purpose", "reached_by", "gold", "vote_id"),
+    *("seconds", "shown_left", "purpose", "reached_by", "gold", "vote_id", "criteria", "ranking", *PICTURE_FIELDS),
 )
 USED = (*bare_log.FIELDS, *RICH)
 READ = {*USED, "responses", "category", "metadata", "reason"}
@@ -62,7 +64,7 @@ def open_log(data: Any, hints: Hints, progress: Progress, *, fields: Collection[
             raise BadInput("there are no rows")
         layout = _layout(list(columns), hints)
         is_direct = hints.mapping.keys() <= set(LOG_FIELDS) and columns.keys() >= set(layout.columns.values())
-        is_bare = is_direct and layout.columns.keys().isdisjoint(RICH) and not _what_is_missing(layout)
+        is_bare = is_direct and _may_be_bare(layout, fields) and not _what_is_missing(layout)
         wanted = (_used_columns(layout) | _slicing_columns(layout, list(columns), fields)).values()
         arrays = {column: as_array(columns[column]) for column in (wanted if is_bare else columns)}
         if len(sizes := {len(array) for array in arrays.values()}) > 1:
@@ -74,18 +76,25 @@ def open_log(data: Any, hints: Hints, progress: Progress, *, fields: Collection[
         bare = bare_log.Columns(layout, arrays, lambda row: f"Row {row + 1}")
         return _bare_log(name, bare, list(columns), hints, fields)
     cells = [as_values(array) for array in arrays.values()]
-    first = [dict(zip(arrays, row, strict=True)) for row in islice(zip(*cells, strict=True), SAMPLE_ROWS)]
-    records = (dict(zip(arrays, row, strict=True)) for row in zip(*cells, strict=True))
+
+    def records() -> Iterator[dict[str, Any]]:
+        return (dict(zip(arrays, row, strict=True)) for row in zip(*cells, strict=True))
+
     with errors_at(name):
-        shape = _detect(Sample(first), hints)
-    return _rich_log(name, shape, ((f"Row {number}", record) for number, record in enumerate(records, 1)))
+        shape = _detect(Sample(list(islice(records(), SAMPLE_ROWS)), whole=records), hints)
+    return _rich_log(name, shape, ((f"Row {number}", one) for number, one in enumerate(records(), 1)), Pictures())
+
+
+def _may_be_bare(layout: Layout | Table, fields: Collection[str]) -> bool:
+    # Only a shape can tell which columns hold criteria.
+    return layout.columns.keys().isdisjoint(RICH) and "criteria" not in fields
 
 
 def _open_file(source: Source, hints: Hints, progress: Progress, fields: Collection[str]) -> Log:
     sample = take_sample(Reader(source), hints)
     with errors_at(source.name):
         shape = _detect(sample, hints)
-    if shape.is_plain and shape.columns.keys().isdisjoint(RICH):
+    if shape.is_plain and _may_be_bare(shape, fields):
         reader = Reader(source)
         slicing = (field for field in ("category", "metadata") if bare_fields.serves(field, fields))
         spellings = names_for([*bare_log.FIELDS, *slicing]) | set(map(values.bare, hints.mapping.values()))
@@ -95,7 +104,8 @@ def _open_file(source: Source, hints: Hints, progress: Progress, fields: Collect
         # A column may first appear after the rows of the sample.
         if (layout := _find_layout(names, hints)).columns.keys().isdisjoint(RICH):
             return _bare_log(source.name, bare_log.Columns(layout, arrays, reader.place), names, hints, fields)
-    return _rich_log(source.name, shape, _records(Reader(source), progress))
+    pictures = Pictures()
+    return _rich_log(source.name, shape, _records(Reader(source), pictures, progress), pictures)
 
 
 def _detect(sample: Sample, hints: Hints) -> Table:
@@ -143,9 +153,9 @@ def _near_names(votes: Votes) -> list[str]:
     return [note for what in named for note in spellings.near_note(what, spellings.near_names(set(named[what])))]
 
 
-def _rich_log(name: str, shape: Table, records: Iterator[PlacedRow]) -> Log:
+def _rich_log(name: str, shape: Table, records: Iterator[PlacedRow], pictures: Pictures) -> Log:
     with closing(ResponseSpool(shape.notes)) as answers:
-        study = read_study(_rows(shape, records, answers))
+        study = read_study(_rows(shape, records, answers, pictures))
     with errors_at(name):
         notes = shape.finish()
         if not len(study.votes) and shape.name in ("one-response", "prompts", "response-columns"):
@@ -156,14 +166,15 @@ def _rich_log(name: str, shape: Table, records: Iterator[PlacedRow]) -> Log:
     return Log(study, _used_columns(shape), [*notes, *counted, *_near_names(study.votes)])
 
 
-def _records(reader: Reader, progress: Progress) -> Iterator[PlacedRow]:
+def _records(reader: Reader, pictures: Pictures, progress: Progress) -> Iterator[PlacedRow]:
     for count, record in enumerate(reader):
         if count % RECORDS_PER_REPORT == 0:
             progress(reader.position, reader.size, f"Reading {reader.source.name}: {count:,} rows")
+        pictures.folder = reader.folder(record)
         yield f"{record.file}, line {record.line}", record.problem or record.fields
 
 
-def _rows(shape: Table, records: Iterator[PlacedRow], answers: ResponseSpool) -> Iterator[Row]:
+def _rows(shape: Table, records: Iterator[PlacedRow], answers: ResponseSpool, pictures: Pictures) -> Iterator[Row]:
     """Yield the rows that an import would add to a new project, and stop at the first that it would refuse."""
     prompts, seen = spellings.Prompts(), set[str]()
     claims, repeats, place = Claims(), Repeats(), ""
@@ -175,9 +186,9 @@ def _rows(shape: Table, records: Iterator[PlacedRow], answers: ResponseSpool) ->
                 raise BadInput(record)
             for fields in shape.rows(record):
                 if is_single_response(fields):
-                    answers.add(parse_single_response(fields))
+                    answers.add(parse_single_response(fields, pictures))
                     continue
-                row = parse_row({name: value for name, value in fields.items() if name in READ})
+                row = parse_row({name: value for name, value in fields.items() if name in READ}, pictures)
                 if spellings.respell_names(row, spellings.plain_name, spellings.plain_name):
                     shape.notes[spellings.RESPELLED_NAME] += 1
                 claims.add(row)

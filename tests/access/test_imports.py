@@ -57,7 +57,7 @@ ROWS = {
 }
 # These only describe the row itself.
 HARMLESS = {
-    *("images", "reached_by", "ranking", "rewritten"),
+    *("images", "images_a", "images_b", "reached_by", "ranking", "rewritten"),
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
     *("confidence", "seconds", "reason", "time", "category", "count", "id", "metadata", "shown_left", "vote_id"),
 }

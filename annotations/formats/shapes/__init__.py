@@ -9,14 +9,14 @@ from annotations.formats.shapes.label_studio import LabelStudio, LabelStudioRows
 from annotations.formats.shapes.one_response import OneResponse
 from annotations.formats.shapes.pools import PER_RESPONSE, Pools
 from annotations.formats.shapes.response_columns import ResponseColumns, find_response_columns
-from annotations.formats.shapes.table import Table
+from annotations.formats.shapes.table import MEDIA, Table
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Hints, Sample, list_columns
 from tiebreak.values import bare
 
 # What --map may name beside the fields of a row.
 SHAPE_FIELDS = (
-    *("chosen", "rejected", "loser", "tie", "turn", "input", "system", *SECOND_VERDICT_FIELDS),
+    *("chosen", "rejected", "loser", "tie", "turn", "input", "system", *MEDIA, *SECOND_VERDICT_FIELDS),
     *(*PER_RESPONSE, "score_a", "score_b", "rank_a", "rank_b", "chosen_score", "rejected_score"),
 )
 PAIRED = {"response_a", "response_b", "model_a", "model_b", "loser"}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from annotations.formats.answers import KEY, NOT_CRITERIA
+from annotations.formats.scores import FEWEST_RANKED
 from annotations.formats.verdicts import Verdict, Winners, as_number, read_word, unwrap
 from annotations.votes import WINNERS
 from tiebreak import values
@@ -14,8 +15,6 @@ from tiebreak.files.shapes import Fields, decode_cell
 from tiebreak.text import shorten
 
 PREFIX = "criteria."
-# The votes that the smallest ranking implies.
-FEWEST_RANKED = 3
 FLAGS = {"true", "false", "yes", "no", "y", "n"}
 
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
+from annotations.formats.scores import pairwise_verdicts
 from annotations.formats.shapes.table import ToolRecord, objects
 from annotations.formats.verdicts import as_number
 from tiebreak import values
@@ -78,7 +78,7 @@ class Argilla(ToolRecord):
         votes = [
             row | vote | {"annotator": one.get("user_id"), "reason": reasons.get(str(one.get("user_id")))}
             for one in answers.get(question, [])
-            for vote in self._votes(one["value"], row, flat)
+            for vote in self._votes(one["value"], row | {"annotator": one.get("user_id")}, flat)
         ]
         return votes or [row]
 
@@ -123,11 +123,13 @@ class Argilla(ToolRecord):
             ranks[column] = place if (rank := values.number(entry, "rank", 0, 10**6)) is None else rank
         if not any(isinstance(entry, dict) and entry.get("rank") is not None for entry in value):
             self.orders[tuple(ranks)] += 1
-        votes = []
-        for a, b in combinations([name for name in dict.fromkeys([*sides, *self.names]) if name in ranks], 2):
+        ordered = (name for name in dict.fromkeys([*sides, *self.names]) if name in ranks)
+        verdicts, votes = list(pairwise_verdicts((name, -ranks[name]) for name in ordered)), []
+        ranking = self.name_ranking(row, verdicts)
+        for a, b, winner in verdicts:
             models = {f"model_{side}": row.get(f"model_{sides.get(name)}") for side, name in (("a", a), ("b", b))}
-            winner = "a" if ranks[a] < ranks[b] else "b" if ranks[a] > ranks[b] else "tie"
-            votes.append({"response_a": flat.get(a), "response_b": flat.get(b), "winner": winner, **models})
+            texts = {"response_a": flat.get(a), "response_b": flat.get(b)}
+            votes.append(texts | models | {"winner": winner, "ranking": ranking})
         self.ranked.update(ranks)
         return votes
 

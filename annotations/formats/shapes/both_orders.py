@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from shlex import quote
 
+from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import find_layout, read_winner
 from annotations.formats.shapes.flat import Flat
 from annotations.formats.shapes.table import JUDGE_COLUMNS
@@ -39,6 +40,8 @@ def _find_pair(names: Sequence[str], nouns: Sequence[str]) -> tuple[str, str] | 
 class BothOrders(Flat):
     name = "both-orders"
     parts = {**Flat.parts, "annotator": JUDGE_COLUMNS}
+    # They would count twice, and say nothing of their order.
+    supplied = ANSWER_FIELDS
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         self.is_stated = any(map(hints.mapping.get, SECOND_VERDICT_FIELDS))

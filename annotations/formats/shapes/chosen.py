@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from annotations.formats.columns import NAMES, find_layout
+from annotations.formats.pictures import read_chat
 from annotations.formats.shapes import conversations, table
 from annotations.formats.shapes.table import Table
 from tiebreak import chat, values
@@ -35,6 +36,8 @@ class ChosenRejected(Table):
         "chosen": (*CHOSEN, "response"),
         "rejected": REJECTED,
         "tie": ("tie", *NAMES["tie"]),
+        "images_a": ("chosenimages",),
+        "images_b": ("rejectedimages",),
         "chosen_model": ("chosenmodel", "modelchosen", "chosenmodelname"),
         "rejected_model": ("rejectedmodel", "modelrejected", "rejectedmodelname"),
         **{f"{side}_score": tuple(name.format(side) for name in SCORES) for side in ("chosen", "rejected")},
@@ -109,7 +112,7 @@ class ChosenRejected(Table):
             start, a, b = conversations.split_chats(*_chats(a, b))
             if not start:
                 return prompt, a, b
-            before = chat.read_messages(prompt, "prompt") if prompt and isinstance(prompt, list) else []
+            before = read_chat(prompt, "prompt") if prompt and isinstance(prompt, list) else []
             if (
                 prompt
                 and isinstance(prompt, str)
@@ -132,7 +135,7 @@ def _chats(chosen: list[Any], rejected: Any) -> tuple[list[chat.Message], list[c
     """Read both sides. Where only the chosen one is a whole chat, the other answers its last question."""
     if not isinstance(rejected, list):
         rejected = [rejected if isinstance(rejected, dict) else {"content": rejected}]
-    a, b = chat.read_messages(chosen, "chosen", "assistant"), chat.read_messages(rejected, "rejected", "assistant")
+    a, b = read_chat(chosen, "chosen", "assistant"), read_chat(rejected, "rejected", "assistant")
     asked = [at for at, message in enumerate(a, 1) if message["role"] == "user"]
     return (a, a[: asked[-1]] + b) if asked and a[0]["role"] != "assistant" == b[0]["role"] else (a, b)
 

@@ -67,9 +67,13 @@ def _as_response(turns: list[Message]) -> list[Message]:
     if len(turns) == 1 or (roles <= {"assistant", "tool"} and ("tool" in roles or any(map(chat.called, turns)))):
         return turns
     said = [chat.bare(turn) | {"content": chat.spoken(turn)} for turn in turns]
+    # Their marks stay in the text, where a message with its pictures would be spelled with their names.
+    shown = [picture for turn in said for picture in turn.pop("images", ())]
     whole = Message(role="assistant", content=chat.response_text(said))
     if thoughts := [turn["reasoning_content"] for turn in turns if "reasoning_content" in turn]:
         whole["reasoning_content"] = "\n\n".join(thoughts)
+    if shown:
+        whole["images"] = shown
     return [whole]
 
 

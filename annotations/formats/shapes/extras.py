@@ -108,7 +108,7 @@ def _plain(value: Any, key: object, depth: int) -> Any:
     """Return a value in one spelling and without its blanks, or None if nothing is left."""
     if isinstance(value, str):
         value = value.strip()
-        if "@" in value and len(value) <= MAX_CELL and EMAIL.fullmatch(value):
+        if value.startswith("data:image/") or ("@" in value and len(value) <= MAX_CELL and EMAIL.fullmatch(value)):
             return None
         if TIMESTAMP.match(value):
             with suppress(ValueError):

@@ -8,6 +8,7 @@ from typing import Any
 
 from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import SCALAR
+from annotations.formats.pictures import read_chat
 from annotations.formats.scores import first_named
 from annotations.formats.shapes import conversations
 from annotations.formats.shapes.conversations import read_turn_lists
@@ -24,7 +25,7 @@ from annotations.formats.verdicts import (
     review_grades,
     unwrap,
 )
-from tiebreak import chat, values
+from tiebreak import values
 from tiebreak.chat import Message
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Fields, Hints, Sample, join_names
@@ -282,7 +283,7 @@ class Battles(Flat):
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
         if row.get(CHATS[0]) or row.get(CHATS[1]):
             turns = values.whole_number(row, "turn", 0, 10**6)
-            chats = [_judged_turns(chat.read_messages(row.get(name), name), turns) for name in CHATS]
+            chats = [_judged_turns(read_chat(row.get(name), name), turns) for name in CHATS]
             prompt, a, b = conversations.split_chats(*chats)
             if len(prompt) + len(a) < len(chats[0]) or len(prompt) + len(b) < len(chats[1]):
                 self.notes[conversations.SEVERAL_TURNS] += 1

@@ -25,6 +25,7 @@ from tiebreak.files.shapes import Fields, Hints, Sample, follow_path, join_names
 KEPT = ("prompt", "prompt_id", "turn", "category", "annotator", "annotator_kind", "tools", "images", "metadata")
 # A file is taken for prompts only if it has nothing else, since any other column may be a response.
 BESIDE_A_PROMPT = {
+    *table.MEDIA,
     "id",
     "uid",
     "turns",

@@ -10,6 +10,7 @@ from typing import Any
 
 from annotations.formats import scores
 from annotations.formats.columns import find_layout
+from annotations.formats.pictures import has_media
 from annotations.formats.rows import FROM_POOL
 from annotations.formats.scores import (
     KINDS,
@@ -95,10 +96,12 @@ class Pools(Flat):
             if member["text"] is not None or not texts:
                 distinct[name := repr((member["text"], member["model"]))] = member
                 scored += [] if merit is None else [(name, merit)]
+        verdicts = list(scores.pairwise_verdicts(scored))
         voter = {"shown_left": row.get("shown_left") or "unknown", "preference": None, FROM_POOL: True}
+        voter |= {"ranking": self.name_ranking(row, verdicts)}
         rows = [
             row | voter | _side("a", distinct[a]) | _side("b", distinct[b]) | {"winner": winner}
-            for a, b, winner in scores.pairwise_verdicts(scored)
+            for a, b, winner in verdicts
         ]
         if rows and len(dict(scored)) == len(distinct):
             return rows
@@ -119,10 +122,11 @@ class Pools(Flat):
                 continue
             text = self.asked.get("response", _spelled(("text", *TEXTS, "content"), tuple(item)))
             model = self.asked.get("model", _spelled(MODELS, tuple(item)))
-            members.append(
-                {"text": follow_path(item, text) if text else None, "model": model and follow_path(item, model)}
-            )
-            self.unused |= dict.fromkeys(key for key in item if key not in (text, model))
+            said, shown = follow_path(item, text) if text else None, _spelled(("images", "imagepaths"), tuple(item))
+            if shown and has_media(item[shown]) and not isinstance(said, list | dict):
+                said = {"role": "assistant", "content": said or "", "images": item[shown]}
+            members.append({"text": said, "model": model and follow_path(item, model)})
+            self.unused |= dict.fromkeys(key for key in item if key not in (text, model, shown))
         if listed and as_list(flat.get(listed)):
             if any(one["model"] for one in members):
                 self.beside.setdefault("model", listed)

@@ -1,5 +1,6 @@
 """The base of every shape: finding columns, building the prompt, and keeping what is left unread."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,10 +11,13 @@ import orjson
 
 from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import LOG_FIELDS, complete, find_layout, names_for, restate
+from annotations.formats.pictures import PICTURE_FIELDS, has_media
+from annotations.formats.scores import FEWEST_RANKED, name_order
 from annotations.formats.shapes import answer_columns, conversations
 from annotations.formats.shapes.answer_columns import is_empty
 from annotations.formats.shapes.extras import PERSONAL, Extras, merged
 from annotations.formats.verdicts import Winners
+from annotations.keys import content_key
 from tiebreak import chat, values
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import CAUSE_COLUMN, Fields, Hints, Sample, Shape, find_column, follow_path, join_names
@@ -24,6 +28,10 @@ DERIVED = {"quality", "weight", "comparison_id", "written_by", CAUSE_COLUMN}
 SIDES = (("response_a", "response_b"), ("model_a", "model_b"))
 CRITERION_COLUMNS = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
 JUDGE_COLUMNS = ("judgemodel", "judgemodelname")
+MEDIA = ("videos", "audios")
+UNPLACED = (
+    "Pictures were not read, since there is no prompt. If they are the prompt, name them with --map images=COLUMN"
+)
 NO_PROMPT = "There is no prompt text, so annotators cannot be asked and training exports leave them out"
 
 
@@ -34,6 +42,7 @@ class Table(Shape):
         "system": ("system", "systemprompt"),
         "history": ("history",),
         "gold_source": ("goldsource",),
+        **{name: (name,) for name in MEDIA},
     }
     # Fields that the shape itself supplies, so that no column is taken for them unasked.
     supplied: ClassVar[Sequence[str]] = ()
@@ -57,6 +66,7 @@ class Table(Shape):
         self.winners, self.dates = Winners.parse(hints.winners, hints.scale), hints.dates
         # Each column that holds the verdicts on one criterion, and the criterion's name.
         self.questions_in: dict[str, str] = {}
+        self.rankings: Counter[int] = Counter()
         self.columns = self.sides_of(given)
         self.survey()
         self._settle()
@@ -106,6 +116,7 @@ class Table(Shape):
         self.columns = restate(more | self.columns, self.winners, self.hints.mapping)
         self.winners = self.winners.beside(self.columns)
         self._keys: dict[str, str] | None = None
+        self.shows_media = not self.columns.keys().isdisjoint((*PICTURE_FIELDS, *MEDIA))
         self._survey_answers()
 
     def _survey_answers(self) -> None:
@@ -177,10 +188,40 @@ class Table(Shape):
             decode_cells(row)
         if "input" in row or "system" in row or "history" in row:
             row["prompt"] = conversations.whole_prompt(row)
-        rows = [self._complete(one) for one in self.expand(row, flat, record)]
+        expanded = self.expand(row, flat, record)
+        if self.shows_media:
+            for one in expanded:
+                self._check_media(one)
+        rows = [self._complete(one) for one in expanded]
         if rows and self.keeps_metadata and (self.metadata_keys or "turn" in row):
             self._add_metadata(rows, flat)
         return rows
+
+    def _check_media(self, row: Fields) -> None:
+        """Refuse audio and video, and let pictures stand for the texts that a row lacks."""
+        for side in "ab":
+            if has_media(row.get(f"images_{side}")):
+                row[f"response_{side}"] = row.get(f"response_{side}") or ""
+        if row.get("prompt") is None and any(has_media(row.get(name)) for name in PICTURE_FIELDS):
+            if self.hints.mapping.get("images"):
+                row["prompt"] = ""
+            else:
+                self.notes[UNPLACED] += 1
+        for name in MEDIA if row.get("prompt") and self.hints.mapping.get("images") != "" else ():
+            if has_media(row.get(name)):
+                raise BadInput(
+                    f"the prompt has {name}, which cannot be read. Without them, different prompts would be taken for "
+                    f"one. If the texts stand alone, leave the column out with --map {name}="
+                )
+
+    def name_ranking(self, row: Fields, verdicts: Sequence[tuple[str, str, str]]) -> Any:
+        """Return the `ranking` of the votes that one judgment of several responses implies. Repeats are numbered."""
+        if len(verdicts) < FEWEST_RANKED or not values.is_blank(row.get("ranking")):
+            return row.get("ranking")
+        name = content_key(name_order(verdicts), *(str(row.get(field) or "") for field in ("id", "time")))
+        alike = hash(repr([name, *map(row.get, ("prompt", "prompt_id", "images", "annotator"))]))
+        self.rankings[alike] += 1
+        return f"{name} {self.rankings[alike]}"
 
     def _add_metadata(self, rows: Sequence[Fields], flat: Fields) -> None:
         extras = self.extras.gather(flat, self.metadata_keys, self.read_by_rows())
@@ -222,9 +263,12 @@ class Table(Shape):
             row["time"] = str(values.serial_date(row["time"]) or "") or row["time"]
         elif self.dates and "time" in row:
             row["time"] = values.moment(row, "time", self.dates)
-        if not row.get("prompt") and row.get("response_a") is not None:
+        if not row.get("prompt") and row.get("response_a") is not None and not self._is_pictured(row):
             self.notes[NO_PROMPT] += 1
         return row
+
+    def _is_pictured(self, row: Fields) -> bool:
+        return row.get("prompt") is not None and has_media(row.get("images"))
 
     def cast(self, cell: Any) -> Fields:
         """Return the field for a verdict that no one column holds."""

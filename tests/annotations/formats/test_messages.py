@@ -227,9 +227,9 @@ def test_scores_grade_a_chosen_response(load):
 
 
 @pytest.mark.parametrize("column", ["images", "image_paths", "image"])
-def test_rows_with_images_are_refused_unless_the_column_is_left_out(load, column):
+def test_rows_with_missing_pictures_are_refused_unless_the_column_is_left_out(load, column):
     rows = [{"prompt": "What colour?", column: ["a.png"], "chosen": "Red.", "rejected": "Blue."}]
-    with pytest.raises(CommandError, match=r"line 1: the prompt has images.*--map images="):
+    with pytest.raises(CommandError, match=r"line 1: prompt: the picture 'a.png'"):
         load(rows)
     assert load(rows, "--map", "images=")["added"] == 1
     assert load([rows[0] | {"prompt": "No picture.", column: []}])["added"] == 1

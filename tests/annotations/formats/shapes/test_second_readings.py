@@ -132,10 +132,12 @@ def test_grades_that_never_favour_b_get_a_note(load):
     assert "No vote is for B" in " ".join(load([PAIR | {"preference": one} for one in (1, 3)])["notes"])
 
 
-@pytest.mark.parametrize("column", ["videos", "audios", "img"])
-def test_other_media_are_refused_as_images_are(load, column):
-    with pytest.raises(CommandError, match="images or other media"):
-        load([PAIR | {"winner": "a", column: ["tide.bin"]}])
+@pytest.mark.parametrize("column", ["videos", "audios"])
+def test_audio_and_video_are_refused_unless_left_out(load, column):
+    rows = [PAIR | {"winner": "a", "images": [], column: ["tide.bin"]}]
+    with pytest.raises(CommandError, match=f"line 1: the prompt has {column}.*--map {column}="):
+        load(rows)
+    assert [load(rows, "--map", f"{field}=")["added"] for field in (column, "images")] == [1, 0]
 
 
 def test_wins_that_the_first_release_stored_without_their_scores_count_once(load):
