@@ -69,7 +69,7 @@ def test_scores_are_refused_with_a_scale_or_for_several_criteria(load):
 
 
 def test_rows_of_one_response_keep_their_tools_and_need_their_pictures(load):
-    with pytest.raises(CommandError, match="line 1: prompt: the picture 'one.png'"):
+    with pytest.raises(CommandError, match=r"line 1: prompt: the picture 'one.png'"):
         load([single("alder", "Six.", images=["one.png"]), single("birch", "Five.", images=["two.png"])])
     load([single("alder", "Six.", tools=[TOOL]), single("birch", "Five.", tools=[TOOL])])
     assert Prompt.objects.get().tool_definitions[0]["function"]["name"] == "tide"
