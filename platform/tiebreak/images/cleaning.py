@@ -17,7 +17,8 @@ from tiebreak.images.picture import KEY, MAX_BYTES, MAX_PIXELS, TOO_MANY_BYTES, 
 from tiebreak.text import shorten
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
-JPEG_QUALITY = 92
+# Qualities, with the share of colour that is kept. A large photograph takes the first at which it is within the limit.
+JPEG_QUALITIES = ((92, "4:4:4"), (85, "4:2:0"), (70, "4:2:0"))
 # By EXIF's orientation.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -124,15 +125,18 @@ class _Layers:
         return _Layers(self.colours.convert("RGB"), self.alpha) if self.colours.mode == "CMYK" else self
 
     def encode(self, *, as_jpeg: bool) -> bytes:
-        bare, encoded = self.colours.copy(), io.BytesIO()
+        bare = self.colours.copy()
         # Pillow would write some of it again.
         bare.info = {}
         if self.alpha:
             bare.putalpha(self.alpha)
-        if as_jpeg:
-            bare.save(encoded, "JPEG", quality=JPEG_QUALITY, subsampling="4:4:4")
-        else:
-            bare.save(encoded, "PNG")
+        if not as_jpeg:
+            bare.save(encoded := io.BytesIO(), "PNG")
+            return encoded.getvalue()
+        for quality, subsampling in JPEG_QUALITIES:
+            bare.save(encoded := io.BytesIO(), "JPEG", quality=quality, subsampling=subsampling)
+            if encoded.tell() + SEAL_BYTES <= MAX_BYTES:
+                break
         return encoded.getvalue()
 
 

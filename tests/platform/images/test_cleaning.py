@@ -123,7 +123,7 @@ def test_keys_do_not_depend_on_the_encoder(monkeypatch):
     ):
         first = clean(data)
         with monkeypatch.context() as later:
-            later.setattr(cleaning, "JPEG_QUALITY", 60)
+            later.setattr(cleaning, "JPEG_QUALITIES", [(60, "4:2:0")])
             assert (clean(data).key, clean(first.data)) == (first.key, first)
 
 
@@ -165,3 +165,9 @@ def test_what_cannot_be_shown_is_refused_with_its_cause(cause):
 def test_a_cameras_jpeg_with_a_preview_is_its_first_picture():
     data = saved(drawn(), "MPO", save_all=True, append_images=[drawn().rotate(180)])
     assert distance(shown(data), drawn()) < 2
+
+
+def test_a_photograph_within_the_limit_stays_within_it(monkeypatch):
+    data = saved(NOISE, "JPEG", quality=85)
+    monkeypatch.setattr(cleaning, "MAX_BYTES", limit := len(data) + 500)
+    assert len(clean(data).data) <= limit
