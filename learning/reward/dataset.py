@@ -3,23 +3,31 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
+from django.db.models import QuerySet
 
 from annotations.formats.rows import parse_row
 from annotations.formats.shapes import detect
 from annotations.models import Response
+from annotations.options import TaskOptions
 from annotations.votes import FULL_CONFIDENCE, PURPOSES
 from learning.reward.network.scoring import Examples, Reply, pool_votes, prompt_hash
-from learning.stats.votes import RULING, Ints, Votes
+from learning.stats.votes import RULING, UNKNOWN, Bools, Ints, Votes
+from learning.stats.witnesses import within_rankings
 from learning.versions.lineage import keys_of
 from tiebreak.db import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files.readers import Reader, Source, errors_at, file_rows, request_rows
 from tiebreak.files.shapes import SAMPLE_ROWS, Hints, Sample, take_sample
+from tiebreak.images.store import has_pictures
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
+
+if TYPE_CHECKING:
+    from learning.refit.load import LoadedVotes
+    from learning.stats.trust.assessment import Assessment
 
 # Their inputs fill at most about 0.6 GB with the default encoder.
 MAX_COMPARISONS = 100_000
@@ -29,6 +37,13 @@ TEXT_COLUMNS = ("prompt__text", "text", "tool_calls")
 def response_text(text: str, tool_calls: str) -> str:
     """Return a response as the model reads it. Outer white space is invisible on a page, so it must not count."""
     return f"{text}\n{tool_calls}".strip()
+
+
+def readable(project: Project) -> QuerySet[Response]:
+    """Return the responses that the model can judge. It reads text alone, so none may have or answer a picture."""
+    return Response.objects.filter(
+        ~has_pictures("steps"), ~has_pictures("prompt__chat"), project=project, has_text=True
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +60,17 @@ class Dataset:
 
 
 def load_dataset(project: Project, progress: Progress) -> Dataset:
-    """Pool a project's votes, without gold, votes of no weight, and votes whose texts are missing or equal."""
+    """Pool a project's votes that have weight, without gold, vetoed winners, and texts that are unreadable or equal."""
     # These load scipy.
     from learning.refit.fit import assess_project
     from learning.refit.load import load_votes
 
     loaded = load_votes(project, progress)
-    votes = loaded.votes
-    weight = votes.trusted_counts(assess_project(project, loaded, progress).weights * ~loaded.on_gold)
-    has_text = np.isin(loaded.response_ids, keys_of(Response.objects.filter(project=project, has_text=True)))
+    votes, trust = loaded.votes, assess_project(project, loaded, progress)
+    weight = votes.trusted_counts(trust.weights * ~loaded.on_gold)
+    has_text = np.isin(loaded.response_ids, keys_of(readable(project)))
     usable = (weight > 0) & has_text[votes.response_a] & has_text[votes.response_b]
+    usable &= ~_for_vetoed(project, loaded, trust)
     comparisons = np.unique(votes.comparison[usable])
     usable &= np.isin(votes.comparison, comparisons[-MAX_COMPARISONS:])
 
@@ -69,9 +85,12 @@ def load_dataset(project: Project, progress: Progress) -> Dataset:
     replies, a, b = list(indices), index[votes.response_a], index[votes.response_b]
     usable &= a != b
     votes, a, b = votes.take(usable), a[usable], b[usable]
-    # Without a prompt's text, each pair of responses counts as a prompt of its own.
+    # Without a prompt's text, each pair of responses or ranking counts as a prompt of its own.
     prompts = np.array([prompt_hash(prompt) if prompt else -1 for prompt, _ in replies], np.int64)[a]
     pair_hashes = (loaded.texts[votes.response_a] + loaded.texts[votes.response_b]) // 2
+    if votes.has_rankings:
+        task = within_rankings(votes.cluster, np.zeros(len(votes), np.int64))
+        pair_hashes = pair_hashes[np.unique(task, return_index=True)[1][task]]
     votes = replace(votes, response_a=a, response_b=b, prompt=np.where(prompts < 0, pair_hashes, prompts))
     examples, example, orientation = pool_votes(replies, votes, weight[usable])
     return Dataset(
@@ -84,6 +103,22 @@ def load_dataset(project: Project, progress: Progress) -> Dataset:
     )
 
 
+def _for_vetoed(project: Project, loaded: "LoadedVotes", trust: "Assessment") -> Bools:
+    """Tell which votes chose a text that has lost on a veto criterion, against any rival on its prompt."""
+    from learning.refit.fit import find_pairs, weigh_criterion
+
+    votes = loaded.votes
+    if not (vetoes := TaskOptions.of(project).vetoes):
+        return np.zeros(len(votes), np.bool_)
+    prompts = np.full(len(loaded.texts), UNKNOWN)
+    prompts[votes.response_a] = prompts[votes.response_b] = votes.prompt
+    said = np.unique(np.stack([prompts, loaded.texts]), axis=1, return_inverse=True)[1].ravel()
+    weighed = (weigh_criterion(project, loaded, trust, name) for name in vetoes)
+    lost = np.concatenate([find_pairs(answers, found.weights).rejected for answers, found in weighed])
+    winner = np.where(votes.preference > 0, votes.response_a, votes.response_b)
+    return np.asarray((votes.preference != 0) & np.isin(said[winner], said[lost]))
+
+
 class Vote(TypedDict):
     """A vote to evaluate on. It is plain JSON, so that it can be a job's argument."""
 
@@ -93,6 +128,7 @@ class Vote(TypedDict):
     preference: int
     weight: float
     purpose: int
+    ranking: NotRequired[str]
 
 
 def file_votes(source: Source, hints: Hints) -> Iterator[Vote]:
@@ -124,17 +160,21 @@ def parse_vote(fields: dict[str, Any]) -> Vote:
     a, b = (response_text(response.text, response.tool_calls) for response in row.responses)
     weight = row.vote.count * (1 if row.vote.confidence is None else min(row.vote.confidence / FULL_CONFIDENCE, 1))
     purpose = PURPOSES.index(row.vote.purpose)
-    return Vote(prompt=row.prompt.text, a=a, b=b, preference=row.vote.preference, weight=weight, purpose=purpose)
+    vote = Vote(prompt=row.prompt.text, a=a, b=b, preference=row.vote.preference, weight=weight, purpose=purpose)
+    return {**vote, "ranking": row.vote.ranking} if row.vote.ranking else vote
 
 
 def examples_of(votes: Iterable[Vote]) -> Examples:
     """Pool parsed votes. Those between two equal texts are left out."""
     indices: dict[Reply, int] = {}
-    table = []
+    table, rankings = [], {"": UNKNOWN}
     for vote in votes:
         if vote["a"] != vote["b"] and vote["weight"] > 0:
             a, b = (indices.setdefault((vote["prompt"], text), len(indices)) for text in (vote["a"], vote["b"]))
-            table.append((a, b, prompt_hash(vote["prompt"]), vote["preference"], vote["purpose"], vote["weight"]))
-    a_side, b_side, prompts, preference, purpose, weight = zip(*table, strict=True) if table else [()] * 6
-    arrays = Votes.of(preference, response_a=a_side, response_b=b_side, prompt=prompts, purpose=purpose)
+            about = a, b, prompt_hash(vote["prompt"]), rankings.setdefault(vote.get("ranking", ""), len(rankings))
+            table.append((*about, vote["preference"], vote["purpose"], vote["weight"]))
+    a_side, b_side, prompts, ranking, preference, purpose, weight = zip(*table, strict=True) if table else [()] * 7
+    arrays = Votes.of(
+        preference, response_a=a_side, response_b=b_side, prompt=prompts, cluster=ranking, purpose=purpose
+    )
     return pool_votes(list(indices), arrays, np.array(weight, np.float64))[0]

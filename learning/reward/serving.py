@@ -16,7 +16,7 @@ from annotations.changes import REFIT
 from annotations.formats.rows import MAX_POOL, PromptRow, parse_prompt, parse_response
 from annotations.models import Response
 from learning.encoder.cache import embed
-from learning.reward.dataset import TEXT_COLUMNS, response_text
+from learning.reward.dataset import TEXT_COLUMNS, readable, response_text
 from learning.reward.models import KIND, StoredReward
 from learning.reward.network import scoring
 from learning.reward.network.scoring import DECIMALS, Reply, extract_features, win_probability
@@ -127,7 +127,7 @@ def _answer(query: Query, scores: list[float]) -> dict[str, Any]:
 
 def unscored(project: Project, version: ModelVersion) -> QuerySet[Response]:
     scored = StoredReward.objects.filter(response=OuterRef("pk"), version=version)
-    return Response.objects.filter(~Exists(scored), project=project, has_text=True)
+    return readable(project).filter(~Exists(scored))
 
 
 def store_rewards(job: JobContext) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from statistics import mean, median
 
 from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Sum
@@ -54,7 +55,8 @@ class ComparedVote:
     """One of an annotator's votes, beside the others' on its comparison."""
 
     pk: int
-    answer: int | None
+    # Shared by the votes of one ranking.
+    task: str | int
     count: int
     time: datetime | None
     seconds: float | None
@@ -93,7 +95,7 @@ def _compare(vote: Judgment, a: float, neither: float, b: float, preference_sum:
     consensus = 0 if neither > total / 2 - ROUNDING else (preference_sum > ROUNDING) - (preference_sum < -ROUNDING)
     return ComparedVote(
         pk=vote.pk,
-        answer=vote.answer_id,
+        task=vote.ranking or vote.pk,
         count=vote.count,
         time=vote.time,
         seconds=vote.seconds,
@@ -104,12 +106,22 @@ def _compare(vote: Judgment, a: float, neither: float, b: float, preference_sum:
     )
 
 
+def _by_task(votes: Sequence[ComparedVote]) -> list[list[ComparedVote]]:
+    tasks: dict[str | int, list[ComparedVote]] = {}
+    for vote in votes:
+        tasks.setdefault(vote.task, []).append(vote)
+    return list(tasks.values())
+
+
 def trends(votes: Sequence[ComparedVote]) -> list[Trend]:
-    """Return how agreement, side and time moved over stretches of equally many votes. Each needs two stretches."""
-    parts = min(MAX_STRETCHES, len(votes) // MIN_STRETCH)
+    """Return how agreement, side and time moved over stretches of equally many tasks. Each needs two stretches."""
+    tasks = _by_task(votes)
+    parts = min(MAX_STRETCHES, len(tasks) // MIN_STRETCH)
     if parts < 2:
         return []
-    stretches = [votes[len(votes) * part // parts : len(votes) * (part + 1) // parts] for part in range(parts)]
+    stretches = [
+        list(chain(*tasks[len(tasks) * part // parts : len(tasks) * (part + 1) // parts])) for part in range(parts)
+    ]
 
     def measure(name: str, average: Callable[[list[float]], float], scale: int) -> list[tuple[float, float]]:
         known = ([value for vote in each if (value := getattr(vote, name)) is not None] for each in stretches)
@@ -125,11 +137,10 @@ def trends(votes: Sequence[ComparedVote]) -> list[Trend]:
 
 
 def timing(votes: Sequence[ComparedVote]) -> list[int]:
-    """Count the answers under the first of `SECONDS`, between each two, and from the last on."""
+    """Count the tasks under the first of `SECONDS`, between each two, and from the last on."""
     counts = [0] * (len(SECONDS) + 1)
-    # Each vote of an answer has the time of the whole.
-    one_per_answer = {(vote.answer, None if vote.answer else vote.pk): vote for vote in votes}
-    for vote in one_per_answer.values():
+    # Each vote of a ranking has the time of the whole.
+    for vote, *_ in _by_task(votes):
         if vote.seconds is not None:
             counts[bisect_right(SECONDS, vote.seconds)] += vote.count
     return counts

@@ -18,6 +18,7 @@ from learning.encoder.encoders import Pin
 from learning.encoder.prompts import encode_prompts
 from learning.stats.ranking.games import FEATURES, style_features
 from learning.stats.votes import RULING, Bools, Floats, Ints, Votes, sum_by
+from learning.stats.witnesses import once_per_group, pair_shares
 
 Inputs = NDArray[np.float32]
 Encode = Callable[[Sequence[str]], Inputs]
@@ -122,6 +123,7 @@ class Examples:
     label: Floats  # A's share of the votes
     weight: Floats
     decisive: Bools  # one side leads, and less than half the weight is on a tie
+    share: Floats  # of a separate example: under 1 for the pairs of rankings. `weight` includes it.
 
     def __len__(self) -> int:
         return len(self.a)
@@ -153,19 +155,23 @@ def pool_votes(replies: Sequence[Reply], votes: Votes, weight: Floats) -> tuple[
     """Return the examples, each vote's example, and each vote's orientation: 1 if its A is the example's A, else -1.
 
     The votes' responses are indices into `replies` and differ, their prompts are hashes, and each weight is above 0.
-    A ruling replaces all the other votes of its example.
+    A ruling replaces all the other votes of its example. A ranking is a whole vote in each example's label, but its
+    examples move together, so they weigh less.
     """
     a, b = np.minimum(votes.response_a, votes.response_b), np.maximum(votes.response_a, votes.response_b)
     _, first, example = np.unique(a * len(replies) + b, return_index=True, return_inverse=True)
     orientation, size = np.where(votes.response_a == a, 1, -1), len(first)
     ruling = votes.purpose == RULING
-    weight = np.where(sum_by(example, ruling, size)[example] > 0, ruling * MAX_WEIGHT, weight)
+    weight = np.where(
+        sum_by(example, ruling, size)[example] > 0, ruling * MAX_WEIGHT, weight * once_per_group(votes, example)
+    )
     total = sum_by(example, weight, size)
     advantage = sum_by(example, weight * (votes.soft_labels() - 0.5) * orientation, size) / total
     tied = sum_by(example, weight * (votes.preference == 0), size) / total
     decisive = (np.abs(advantage) > TOLERANCE) & (tied < 0.5 - TOLERANCE)
     label, capped = advantage + 0.5, np.minimum(total, MAX_WEIGHT)
-    examples = Examples(replies, a[first], b[first], votes.prompt[first], label, capped, decisive)
+    share = sum_by(example, weight * pair_shares(votes), size) / total
+    examples = Examples(replies, a[first], b[first], votes.prompt[first], label, capped * share, decisive, share)
     return examples, example, orientation
 
 

@@ -152,7 +152,7 @@ def _train_with_prior(
             weighted = loss_of(first - second, label[batch]) * train_weights[:, batch]
             data_loss = weighted.sum() * len(examples) / len(batch)
             optimiser.zero_grad()
-            (data_loss + network.penalty(vector_prior) / len(examples)).backward()
+            (data_loss + network.penalty(vector_prior) / float(examples.share.sum())).backward()
             optimiser.step()
         with torch.no_grad():
             scores = torch.cat([network(part) for part in x.split(scoring.ROWS_AT_ONCE)], dim=1)
