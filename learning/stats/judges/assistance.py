@@ -21,6 +21,7 @@ from learning.stats.ranking.standings import (
     Leaderboard,
 )
 from learning.stats.votes import UNKNOWN, Bools, Floats, Votes, are_rivals, group_totals, sum_by
+from learning.stats.witnesses import discounted
 
 RIDGE = 1.0
 # A sample is not random if judges find it unlike the rest by this many standard errors.
@@ -30,6 +31,7 @@ TOO_FEW = (
     "Judges are not used yet: they need people's labels on a random sample of {least} of their comparisons, and there "
     "are {labels:,}. This rests on people alone."
 )
+IN_RANKINGS = " A pair in a ranking counts for less than one label."
 NOT_RANDOM = (
     "Judges are not used: the comparisons that people labelled are unlike the rest that they judged, so they are no "
     "random sample. This rests on people alone, and may hold only for comparisons like theirs."
@@ -56,8 +58,9 @@ def assist(votes: Votes, labels: Floats, weight: Floats, omitted: NDArray[np.int
     use = JudgeUse(mode=UNUSED, judged=len(panel), labels=int(panel.sampled.sum()), gain=1.0, note=NO_JUDGES)
     if not len(panel):
         return Assistance(shift, use)
-    if use["labels"] < LEAST_LABELS:
-        return Assistance(shift, {**use, "note": TOO_FEW.format(least=LEAST_LABELS, labels=use["labels"])})
+    if (worth := int(panel.labels(panel.sampled))) < LEAST_LABELS:
+        note = TOO_FEW.format(least=LEAST_LABELS, labels=worth) + IN_RANKINGS * (worth < use["labels"])
+        return Assistance(shift, {**use, "note": note})
     if not looks_random(panel):
         return Assistance(shift, {**use, "note": NOT_RANDOM})
     correction, judges_used = _correction(panel)
@@ -68,7 +71,7 @@ def assist(votes: Votes, labels: Floats, weight: Floats, omitted: NDArray[np.int
     shift[panel.row] += np.where(panel.weight > 0, 0, correction)
     # Each weight that was fitted adds about one label's share of the variance.
     gain = _variance(votes, labels, weight, 0 * shift) / _variance(votes, labels, weight, shift)
-    if (gain := round(gain / (1 + judges_used / use["labels"]), 6)) <= 1:
+    if (gain := round(gain / (1 + judges_used / worth), 6)) <= 1:
         return Assistance(0 * shift, {**use, "note": NO_HELP})
     use |= {"mode": COMBINED, "gain": gain}
     return Assistance(shift, {**use, "note": COMBINED_NOTE.format(**use)})
@@ -138,7 +141,8 @@ def rank_with_judges(
     """
     rivals = are_rivals(votes.model_a, votes.model_b)
     judged = judge_votes(votes, omitted) & rivals
-    weight = (votes.weighted_counts(weights) if plain else votes.trusted_counts(weights)) * ~votes.escalated() * rivals
+    weight = (votes.weighted_counts(weights) if plain else votes.trusted_counts(weights)) * ~votes.escalated()
+    weight = discounted(votes, weight) * rivals
     if judged.any() and not weight.any():
         ranking, use = fit_ranking(votes.take(judged), plain=plain, style=style), used_alone(votes, judged)
     else:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.stats.votes import OMISSION_CODES, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, positions, sum_by
+from learning.stats.witnesses import DECIMALS, pair_shares
 
 # Of more judges than this, only the busiest are used.
 MOST_JUDGES = 10
@@ -32,6 +33,8 @@ class Panel:
     people: Floats
     # Whether people labelled it as part of a uniform random sample.
     sampled: Bools
+    # What its label is worth: 1, or less if it comes only from rankings, whose labels move together.
+    worth: Floats
     # Its pair of models, numbered from 0, and 1 if A is the first of the pair or else -1.
     pair: Ints
     side: Floats
@@ -59,7 +62,8 @@ class Panel:
         was_drawn = votes.at_random() & (votes.purpose == VOTE) & ((weight > 0) | (omitted == OMISSION_CODES["ruled"]))
         a, b = votes.model_a[row] + 1, votes.model_b[row] + 1
         pair = np.minimum(a, b) * (len(votes.models) + 1) + np.maximum(a, b)
-        conversation = votes.conversation[row]
+        conversation, worth = votes.conversation[row], np.zeros(size + 1)
+        np.maximum.at(worth, entry + 1, pair_shares(votes) * (weight > 0))
         return cls(
             row=row,
             entry=entry,
@@ -68,6 +72,7 @@ class Panel:
             weight=total(weight),
             people=_ratio(total(weight * labels), total(weight)),
             sampled=(total(was_drawn) > 0) & (total(weight) > 0),
+            worth=worth[1:],
             pair=np.unique(pair, return_inverse=True)[1],
             side=np.where(a <= b, 1.0, -1.0),
             cluster=own_clusters(conversation, comparisons),
@@ -75,6 +80,10 @@ class Panel:
 
     def __len__(self) -> int:
         return len(self.row)
+
+    def labels(self, among: Bools) -> float:
+        """Return how many separate labels people's on these comparisons are worth."""
+        return round(float(self.worth @ among), DECIMALS)
 
     def leads(self) -> Floats:
         """Return the judges' mean share less one half."""

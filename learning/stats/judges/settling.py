@@ -38,11 +38,11 @@ class Rule:
 
 def find_rule(votes: Votes, panel: Panel, hashes: Ints, agreement: float) -> Rule | None:
     """Return the largest set that keeps the promise, or None. Equal `hashes` are on one side of the split, for good."""
-    from scipy.special import bdtr, bdtrc
+    from scipy.special import bdtr, betainc
 
     truth = np.sign(np.nan_to_num(panel.people - 0.5).round(9))
     labelled = panel.sampled & (truth != 0)
-    if labelled.sum() < LEAST_LABELS or not looks_random(panel):
+    if panel.labels(labelled) < LEAST_LABELS or not looks_random(panel):
         return None
     fitting, testing = labelled & (hashes % 3 == 0), labelled & (hashes % 3 != 0)
     features = _features(votes, panel)
@@ -57,11 +57,13 @@ def find_rule(votes: Votes, panel: Panel, hashes: Ints, agreement: float) -> Rul
     for start in STARTS:
         for percent in range(start, 101, STEP):
             settled = (confidence >= np.percentile(confidence, 100 - percent)) & (confidence > 0)
-            tested, agreed = int((settled & testing).sum()), int((settled & testing & (truth * lead > 0)).sum())
-            if not agreed or bdtrc(agreed - 1, tested, agreement) > RISK / len(STARTS):
+            tested, agreed = settled & testing, settled & testing & (truth * lead > 0)
+            trials, hits = panel.labels(tested), panel.labels(agreed)
+            # The binomial chance of so many hits or more, which is also defined for fractions.
+            if not hits or betainc(hits, trials - hits + 1, agreement) > RISK / len(STARTS):
                 break
             if best is None or settled.sum() > best.settled.sum():
-                best = Rule(lead.clip(-1, 1), covered, settled, tested, agreed)
+                best = Rule(lead.clip(-1, 1), covered, settled, int(tested.sum()), int(agreed.sum()))
     return best
 
 

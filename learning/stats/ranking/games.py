@@ -46,6 +46,13 @@ class Games(Design):
             return sum_pairs(self.first, self.second, won, self.weight - won, self.size)
         return PairCounts(self.size, self.first, self.second, won, self.weight - won, covariates=self.covariates)
 
+    def usual_share(self) -> float:
+        """Return the mean `share` of the rankings' pairs if those hold most of the weight, and otherwise 1."""
+        if self.ranking is None:
+            return 1.0
+        weight = self.weight * (self.share < 1)
+        return float(np.sum(weight * self.share) / weight.sum()) if 2 * weight.sum() > self.weight.sum() else 1.0
+
     def groups(self) -> Ints:
         """Return for each model its connected component in the graph of votes, numbered from the largest, 0."""
         root = np.arange(self.size)

@@ -68,7 +68,7 @@ class Residuals:
         self.information = games.diagonal(self.hessian_weight)[: games.size]
 
     def _measure_rankings(self, ranked: Bools) -> None:
-        """Scale the variances of rankings' pairs to what is seen. Ties raise their correlation, and wide gaps lower it."""
+        """Scale rankings' variances to what is seen. Ties raise their pairs' correlation, and wide gaps lower it."""
         rankings = _by_ranking(self, ranked)
         ratio = rankings.gradient @ rankings.gradient / max(2 * self.observed_variance @ ranked, TINY)
         seen = float(self.games.count[ranked].mean()) * rankings.count

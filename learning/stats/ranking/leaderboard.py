@@ -266,7 +266,7 @@ class _FittedRanking(Ranking):
         """Compare each of `models`, which are best first, with the next, in one sentence."""
         names = self.games.names
         clauses = [
-            _describe_gap(names, i, j, float(self.score[i] - self.score[j]), self.uncertainty)
+            _describe_gap(names, i, j, float(self.score[i] - self.score[j]), self.uncertainty, self.games.usual_share())
             for i, j in pairwise(models)
         ]
         verdict = _sentence([opening + clauses[0], *clauses[1:]], [names[model] for model in models])
@@ -309,8 +309,11 @@ def _why_empty(votes: Votes, weight: Floats) -> str:
     return "No vote is between two different named models. Give model_a and model_b when you import."
 
 
-def _describe_gap(names: Sequence[str], i: int, j: int, gap: float, uncertainty: Uncertainty) -> str:
-    """Say that i leads j, or how much more data would show it if `gap`, which is not negative, stayed as it is."""
+def _describe_gap(names: Sequence[str], i: int, j: int, gap: float, uncertainty: Uncertainty, share: float) -> str:
+    """Say that i leads j, or how much more data would show it if `gap`, which is not negative, stayed as it is.
+
+    `share` is under 1 if more data would be rankings, whose pairs are worth that much.
+    """
     a, b = names[i], names[j]
     if gap > uncertainty.margin(i, j):
         return f"{a} leads {b}"
@@ -323,6 +326,9 @@ def _describe_gap(names: Sequence[str], i: int, j: int, gap: float, uncertainty:
     if allowed > 0:
         information = 1 / (2 + 2 * math.cosh(gap)) / uncertainty.dispersion
         votes = (1 / allowed - 1 / (variance - irreducible)) / information
+        if votes <= MOST_VOTES and share < 1:
+            # A ranking of k links the two through each other response too, which makes k/2 times its pair's worth.
+            return f"about {_roughly(votes * 2 / (3 - share), 'more ranking')} with both would settle {a} against {b}"
         if votes <= MOST_VOTES:
             return f"about {_roughly(votes, 'more vote')} would settle {a} against {b}"
     enough = GROWTHS[t_quantile(dof * GROWTHS) * np.sqrt(variance / GROWTHS) < gap]
@@ -349,11 +355,12 @@ def _describe_method(games: Games, uncertainty: Uncertainty) -> str:
     if uncertainty.by_annotator is not None:
         clusters.append(f"by annotator ({_counted(uncertainty.annotators, 'annotator')})")
     rough = "" if uncertainty.exact else "Approximate "
-    how = "that treats votes as independent"
+    how = f"that treats {'votes' if games.ranking is None else 'tasks'} as independent"
     if clusters:
         how = f"clustered {' and '.join(clusters)}, with a small-sample correction and a t quantile"
     style = f" Scores are at equal {_listed(games.features)}." if games.features else ""
-    return f"{rough}95% intervals from a sandwich estimate {how}.{style}"
+    ranked = "" if games.ranking is None else " The pairs of a ranking count together, as one witness."
+    return f"{rough}95% intervals from a sandwich estimate {how}.{ranked}{style}"
 
 
 def _find_warnings(games: Games, uncertainty: Uncertainty, groups: int, style_wanted: bool) -> list[str]:
@@ -368,7 +375,8 @@ def _find_warnings(games: Games, uncertainty: Uncertainty, groups: int, style_wa
     if not uncertainty.prompts:
         warnings.append("The votes name no prompts. If many share a prompt, the intervals are too narrow.")
     elif unplaced:
-        warnings.append(f"The prompt is unknown for {_counted(unplaced, 'vote')}, taken as independent.")
+        together = "" if games.ranking is None else " except within a ranking"
+        warnings.append(f"The prompt is unknown for {_counted(unplaced, 'vote')}, taken as independent{together}.")
     if 0 < uncertainty.prompts < FEW_PROMPTS:
         warnings.append(
             f"Only {_counted(uncertainty.prompts, 'prompt')}: with so few prompts the intervals are rough, "

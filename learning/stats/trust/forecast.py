@@ -140,6 +140,9 @@ def build_observations(votes: Votes, heard: Bools, ignored: Bools) -> Observatio
     unverifiable = ~rivals & (truth == UNKNOWN) & (others.total(influence) == 0)
     left = votes.left_signs()
     share, tasks = pair_shares(votes, count > 0), count * task_shares(votes, count > 0)
+    if votes.has_rankings:
+        # A known answer is as good a test inside a ranking as outside.
+        share = np.where(truth == UNKNOWN, share, pair_shares(votes, truth != UNKNOWN))
     in_order, winner_first = _layouts(who, np.abs(side * left) * tasks, side, left, heard)
     cells = model_cells(votes, np.flatnonzero(rivals & (side != 0)), people, share)
     return Observations(
