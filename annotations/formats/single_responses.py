@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from annotations.formats import metadata, scores
+from annotations import criteria
+from annotations.formats import metadata, ratings, scores
 from annotations.formats.pictures import place_listed
 from annotations.formats.rows import (
     PromptRow,
@@ -22,7 +23,7 @@ from annotations.formats.rows import (
 )
 from annotations.formats.spellings import RESPELLED_PROMPT, plain_prompt
 from annotations.keys import comparison_key, content_key
-from annotations.votes import WINNERS
+from annotations.votes import WINNERS, Purpose
 from tiebreak import values
 from tiebreak.errors import BadInput
 from tiebreak.images.reading import Pictures
@@ -36,6 +37,7 @@ class SingleResponse(Row):
     merit: float | None = None
     # What each vote that the merit leads to has beside its winner, such as who gave the score.
     ballot: VoteRow | None = None
+    rated: ratings.Ratings | None = None
 
     @property
     def lacks_prompt(self) -> bool:
@@ -54,18 +56,22 @@ def parse_single_response(record: dict[str, Any], pictures: Pictures | None = No
         raise BadInput("prompt is missing, and a row with one response is joined to others by its prompt or prompt_id")
     kind = scores.SCORE if record.get(scores.RANK) is None else scores.RANK
     merit = scores.read_merit(record.get(kind), kind, kind)
-    if record["response"] is None and merit is None:
+    rated = record.get("criteria") or None
+    if record["response"] is None and merit is None and not rated:
         if values.label(record, "model") or not prompt.has_text:
             raise BadInput('the row has neither a response nor a score; an empty response is ""')
         prompt.metadata = parse_metadata(record)
         return SingleResponse(prompt, [], {}, None, "", "", content=content_key(prompt.key, prompt.external_id))
     response = parse_response(record, "response", "model", prompt, pictures)
     single = SingleResponse(prompt, [response], {}, None, "", parse_metadata(record), content=response.key, merit=merit)
-    if merit is not None:
+    if merit is not None or rated:
+        single.rated = rated
         voter = {name: record.get(name) for name in ("annotator", "annotator_kind")}
         single.ballot = ballot = parse_vote({**voter, "winner": "tie", "shown_left": "unknown"})
         assert ballot is not None
-        single.content = content_key(response.key, repr(merit), ballot.annotator)
+        single.content = content_key(
+            response.key, repr(sorted(rated.items()) if rated and merit is None else merit), ballot.annotator
+        )
     voter_name = single.ballot.annotator if single.ballot else str(record.get("annotator") or "")
     response.metadata = single.metadata and metadata.without_voter(single.metadata, voter_name)
     return single
@@ -158,15 +164,22 @@ def votes_among(singles: Sequence[SingleResponse]) -> Iterator[Row]:
             rows[one.responses[0].key].append(one.metadata)
         said = {key: metadata.common(each) if each[1:] else each[0] for key, each in rows.items()}
         try:
-            found = list(scores.pairwise_verdicts((one.responses[0].key, one.merit or 0) for one in scored))
+            merits = ((one.responses[0].key, one.merit) for one in scored if one.merit is not None)
+            found = list(scores.pairwise_verdicts(merits))
+            answers = ratings.implied_answers((one.responses[0].key, one.rated) for one in scored if one.rated)
         except BadInput as error:
             raise BadInput(f"the prompt {shorten(prompt.text or prompt.external_id)!r}: {error}") from None
-        if len(responses) >= scores.FEWEST_RANKED:
-            ballot = replace(ballot)
-            place_in_ranking(ballot, prompt.key, scores.name_order(found))
-        for first, second, winner in found:
+        ranked = replace(ballot)
+        if len(found) >= scores.FEWEST_RANKED:
+            place_in_ranking(ranked, prompt.key, scores.name_order(found))
+        for first, second, winner in (*found, *ratings.without_verdict(answers, found)):
             # Copies, since corrections change a row in place.
             a, b = replace(responses[first]), replace(responses[second])
-            vote = replace(ballot, preference=WINNERS[winner])
+            vote = (
+                replace(ranked, preference=WINNERS[winner])
+                if winner
+                else replace(ballot, purpose=Purpose.CRITERIA.value)
+            )
+            vote.criteria = criteria.encode(answers[first, second]) if (first, second) in answers else ""
             about = metadata.for_comparison(prompt.metadata, said[first], said[second])
             yield Row(replace(prompt), [a, b], {comparison_key(a.key, b.key): (a, b)}, vote, "", about)

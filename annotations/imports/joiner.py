@@ -119,7 +119,7 @@ class PoolJoiner:
                 prompt.metadata = found.get(prompt.key, prompt.metadata)
 
     def _votes(self, pool: list[SingleResponse]) -> Iterator[Row]:
-        if unplaced := next((one for one in pool if one.lacks_prompt and one.merit is None), None):
+        if unplaced := next((one for one in pool if one.lacks_prompt and one.ballot is None), None):
             raise BadInput(
                 f"no prompt has the prompt_id {shorten(unplaced.prompt.external_id)!r}, which a response gives in "
                 "place of its prompt. Import the file of questions with the answers, or before them"

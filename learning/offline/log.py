@@ -64,7 +64,7 @@ def open_log(data: Any, hints: Hints, progress: Progress, *, fields: Collection[
             raise BadInput("there are no rows")
         layout = _layout(list(columns), hints)
         is_direct = hints.mapping.keys() <= set(LOG_FIELDS) and columns.keys() >= set(layout.columns.values())
-        is_bare = is_direct and _may_be_bare(layout, fields) and not _what_is_missing(layout)
+        is_bare = is_direct and _may_be_bare(layout, {*fields, *hints.mapping}) and not _what_is_missing(layout)
         wanted = (_used_columns(layout) | _slicing_columns(layout, list(columns), fields)).values()
         arrays = {column: as_array(columns[column]) for column in (wanted if is_bare else columns)}
         if len(sizes := {len(array) for array in arrays.values()}) > 1:
@@ -226,7 +226,7 @@ def _columns_of(data: Any) -> dict[str, Any]:
 
 def _layout(names: list[str], hints: Hints) -> Layout:
     """Find the fields among the columns. A path into a cell is left to the shapes."""
-    shaped = set(SHAPE_FIELDS) - set(LOG_FIELDS)
+    shaped = (set(SHAPE_FIELDS) - set(LOG_FIELDS)) | {"criteria"}
     given = {field: column for field, column in hints.mapping.items() if column and field not in shaped}
     paths = [column for column in given.values() if any(column.startswith(f"{name}.") for name in names)]
     found = find_layout([*names, *paths], given).columns

@@ -17,3 +17,8 @@ def row(number=0, **fields):
         "model_b": "model-beta",
         **fields,
     }
+
+
+def swapped(fields):
+    sides = {f"{part}_{a}": fields[f"{part}_{b}"] for part in ("response", "model") for a, b in ("ab", "ba")}
+    return fields | sides

@@ -1,8 +1,15 @@
 """The shapes that preference files come in, and telling a file's shape from its first records."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from annotations.formats.questions import is_overall, names_criterion
+from annotations.formats.scores import first_named
 from annotations.formats.shapes.argilla import Argilla
 from annotations.formats.shapes.both_orders import SECOND_VERDICT_FIELDS, BothOrders
 from annotations.formats.shapes.chosen import ChosenRejected
+from annotations.formats.shapes.criterion_rows import CRITERION, CRITERION_COLUMNS, CriterionRows
 from annotations.formats.shapes.crowd_batch import CrowdBatch
 from annotations.formats.shapes.flat import Battles
 from annotations.formats.shapes.label_studio import LabelStudio, LabelStudioRows
@@ -10,13 +17,14 @@ from annotations.formats.shapes.one_response import OneResponse
 from annotations.formats.shapes.pools import PER_RESPONSE, Pools
 from annotations.formats.shapes.response_columns import ResponseColumns, find_response_columns
 from annotations.formats.shapes.table import MEDIA, Table
+from annotations.formats.shapes.tool_record import ToolRecord
 from tiebreak.errors import BadInput
-from tiebreak.files.shapes import Hints, Sample, list_columns
+from tiebreak.files.shapes import Fields, Hints, Sample, list_columns
 from tiebreak.values import bare
 
 # What --map may name beside the fields of a row.
 SHAPE_FIELDS = (
-    *("chosen", "rejected", "loser", "tie", "turn", "input", "system", *MEDIA, *SECOND_VERDICT_FIELDS),
+    *("chosen", "rejected", "loser", "tie", "turn", "input", "system", *MEDIA, CRITERION, *SECOND_VERDICT_FIELDS),
     *(*PER_RESPONSE, "score_a", "score_b", "rank_a", "rank_b", "chosen_score", "rejected_score"),
 )
 PAIRED = {"response_a", "response_b", "model_a", "model_b", "loser"}
@@ -28,6 +36,34 @@ class Unpaired(BadInput):
 
 
 def detect(sample: Sample, hints: Hints) -> Table:
+    """Return the file's shape, ready to join the rows of a sheet that has one for each criterion."""
+    shape = _first_fitting(sample, hints)
+    is_stated = CRITERION in shape.columns
+    column = shape.columns.get(CRITERION) or first_named(CRITERION_COLUMNS, shape.unread())
+    if not column or hints.mapping.get(CRITERION) == "" or isinstance(shape, ToolRecord):
+        return shape
+    said = {cell for one in shape.examples if isinstance(cell := one.get(column), str)}
+    if not (is_stated or any(is_overall(one) or names_criterion(one) for one in said)):
+        return shape
+    stated = replace(hints, mapping={**hints.mapping, CRITERION: column})
+    records = sample.whole() if sample.whole else sample.records
+    if isinstance(shape, OneResponse):
+        said = {str(shape.view(record).get(column)) for record in records}
+        return OneResponse(sample, stated) if is_stated or (len(said) > 1 and any(map(is_overall, said))) else shape
+    sheet = CriterionRows(_good_rows(_first_fitting(sample, stated), records))
+    if is_stated or (sheet.has_several and "" in sheet.names):
+        shape = _first_fitting(sample, stated)
+        shape.sheet = sheet
+    return shape
+
+
+def _good_rows(shape: Table, records: Iterable[Fields]) -> Iterator[Fields]:
+    for record in records:
+        with suppress(BadInput):
+            yield from shape.rows(record)
+
+
+def _first_fitting(sample: Sample, hints: Hints) -> Table:
     """Return the first shape that fits. Those with marks of their own are tried before those known by columns."""
     for shape in (LabelStudio, Argilla, Battles, ChosenRejected):
         if shape.fits(sample, hints):

@@ -1,13 +1,17 @@
 """Argilla's exports: a record's fields, and each person's answers to its questions."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from annotations.formats.questions import criterion_name, names_criterion, plain_overall
 from annotations.formats.scores import pairwise_verdicts
-from annotations.formats.shapes.table import ToolRecord, objects
-from annotations.formats.verdicts import as_number
+from annotations.formats.shapes.answer_columns import read_answer
+from annotations.formats.shapes.table import objects
+from annotations.formats.shapes.tool_record import ToolRecord
+from annotations.formats.verdicts import Winners, as_number
 from tiebreak import values
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Fields, Hints, Sample, join_names
@@ -19,6 +23,8 @@ BOOKKEEPING = {"id", "status", "_server_id", "inserted_at", "updated_at"}
 # What --map gives for these is a question, not a field.
 ASKED = {"preference": "winner", "winner": "winner", "reason": "reason"}
 MAX_RANKED = 50
+# The fields that hold response A and response B.
+Pair = tuple[str, str]
 UNSUBMITTED = "Drafts and discarded answers are not votes"
 NO_STATUS = (
     "this export does not say which answers were submitted, so drafts and discarded answers would become votes. "
@@ -50,6 +56,15 @@ class Argilla(ToolRecord):
         self.lacks_status = False
         # The rankings that give no ranks, by their order.
         self.orders: Counter[tuple[str, ...]] = Counter()
+        fitting = {
+            name
+            for record, example in zip(sample.records, self.examples, strict=True)
+            for name, given in _questions(record).items()
+            if isinstance(given, list)
+            if any(isinstance(one, dict) and self._is_verdict(one.get("value"), self.pick(example)) for one in given)
+        }
+        if "winner" not in asked and len(fitting) > 1 and (overall := plain_overall(fitting)):
+            asked["winner"] = overall
 
     @classmethod
     def fits(cls, sample: Sample, hints: Hints) -> bool:
@@ -67,20 +82,68 @@ class Argilla(ToolRecord):
         row = {"id": record.get("id"), "metadata": metadata or None} | row
         answers = {name: list(self._submitted(given, name)) for name, given in _questions(record).items()}
         question = self._deciding(answers, row)
-        if unknown := sum(not one.get("status") for one in answers.get(question, [])):
+        said = self._criteria(answers, question, row) if self.asked.get("winner") else {}
+        used = [name for name in answers if name == question or name in self.criteria]
+        if unknown := sum(not one.get("status") for name in used for one in answers[name]):
             self.lacks_status |= isinstance(record.get("fields"), dict)
             self.notes[UNKNOWN_STATUS] += unknown
-        others = [name for name in answers if name != question and answers[name]]
+        others = [name for name in answers if name not in used and answers[name]]
         texts = (name for name in others if all(" " in str(one.get("value")).strip() for one in answers[name]))
         why = self.asked.get("reason", next((name for name in texts if isinstance(answers[name][0]["value"], str)), ""))
         self.unused |= dict.fromkeys(name for name in others if name != why)
         reasons = {str(one.get("user_id")): one["value"] for one in answers.get(why, [])}
-        votes = [
-            row | vote | {"annotator": one.get("user_id"), "reason": reasons.get(str(one.get("user_id")))}
-            for one in answers.get(question, [])
-            for vote in self._votes(one["value"], row | {"annotator": one.get("user_id")}, flat)
-        ]
-        return votes or [row]
+        votes = []
+        for one in answers.get(question, []):
+            who = one.get("user_id")
+            scores = {name: each["value"] for name in others for each in answers[name] if each.get("user_id") == who}
+            for pair, vote in self._votes(one["value"], row | {"annotator": who}).items():
+                rated = self.rate_sides(scores) if pair == self._sides else {}
+                votes.append((who, pair, vote | {"criteria": rated | said.pop((who, pair), {})}))
+        votes += [(who, pair, {"criteria": given}) for (who, pair), given in said.items()]
+        return [
+            row | self._texts(pair, row, flat) | vote | {"annotator": who, "reason": reasons.get(str(who))}
+            for who, pair, vote in votes
+        ] or [row]
+
+    @property
+    def _sides(self) -> Pair:
+        return self.columns.get("response_a", "a"), self.columns.get("response_b", "b")
+
+    def _texts(self, pair: Pair, row: Fields, flat: Fields) -> Fields:
+        """Return the sides of a comparison between any two of a record's fields."""
+        if pair == self._sides:
+            return {}
+        models = dict(zip(self._sides, (row.get("model_a"), row.get("model_b")), strict=True))
+        a, b = pair
+        return {
+            "response_a": flat.get(a),
+            "response_b": flat.get(b),
+            "model_a": models.get(a),
+            "model_b": models.get(b),
+        }
+
+    def _criteria(self, answers: dict[str, list[Fields]], overall: str, row: Fields) -> dict[tuple[Any, Pair], Fields]:
+        """Return each person's answers to the other questions, for each pair of fields."""
+        # An order with no ranks is only believed where `finish` will have checked the overall one's.
+        trusts_order = self.hints.vouch in ("order", "all") or any(
+            _lacks_ranks(one["value"]) for one in answers.get(overall, [])
+        )
+        said: dict[tuple[Any, Pair], Fields] = defaultdict(dict)
+        for question in (name for name in answers if name not in (overall, self.asked.get("reason"))):
+            for one in answers[question] if self.may_be_criterion(question) else ():
+                value, name = one["value"], criterion_name(question)
+                is_rating = as_number(value) is not None and (
+                    question in self.side_ratings(answers) or not names_criterion(question)
+                )
+                if is_rating or not self._is_verdict(value, row) or (_lacks_ranks(value) and not trusts_order):
+                    continue
+                with suppress(BadInput):
+                    for pair, vote in self._verdicts_in(value, row).items():
+                        cell = vote.get("winner", vote.get("preference"))
+                        winners = Winners() if "grade" in vote else self.winners
+                        said[one.get("user_id"), pair][name] = read_answer(name, cell, row, winners)
+                    self.criteria[question] = None
+        return said
 
     def _submitted(self, answers: Any, question: str) -> Iterator[Fields]:
         for answer in objects(answers, f"the responses to {shorten(question)}"):
@@ -107,12 +170,32 @@ class Argilla(ToolRecord):
             self._column(value, row) or self.winners.as_verdict(str(value)) or (self.winners.scale and is_number)
         )
 
-    def _votes(self, value: Any, row: Fields, flat: Fields) -> list[Fields]:
-        sides = {self.columns.get("response_a"): "a", self.columns.get("response_b"): "b"}
+    def _votes(self, value: Any, row: Fields) -> dict[Pair, Fields]:
+        """Return the votes in an answer to the overall question."""
+        votes = self._verdicts_in(value, row)
         if not isinstance(value, list):
-            verdict = self.winners.as_verdict(str(value))
-            column = "" if verdict and verdict.preference else self._column(value, row)
-            return [{"winner": sides[column], "grade": None} if column in sides else self.cast(value)]
+            return votes
+        if _lacks_ranks(value):
+            self.orders[tuple(self._ranks(value, row))] += 1
+        ranking = self.name_ranking(row, [(*pair, vote["winner"]) for pair, vote in votes.items()])
+        return {pair: {"winner": vote["winner"], "ranking": ranking} for pair, vote in votes.items()}
+
+    def _verdicts_in(self, value: Any, row: Fields) -> dict[Pair, Fields]:
+        """Return the verdict on each pair of fields that a label, a rating or a ranking gives."""
+        if isinstance(value, list):
+            ranks = self._ranks(value, row)
+            self.ranked.update(ranks)
+            ordered = (name for name in dict.fromkeys([*self._sides, *self.names]) if name in ranks)
+            verdicts = pairwise_verdicts((name, -ranks[name]) for name in ordered)
+            return {(a, b): {"winner": winner, "grade": None} for a, b, winner in verdicts}
+        verdict = self.winners.as_verdict(str(value))
+        column = "" if verdict and verdict.preference else self._column(value, row)
+        is_side = column in self._sides and "response_a" in self.columns
+        return {
+            self._sides: {"winner": "ab"[self._sides.index(column)], "grade": None} if is_side else self.cast(value)
+        }
+
+    def _ranks(self, value: list[Any], row: Fields) -> dict[str, float]:
         if not 1 < len(value) <= MAX_RANKED:
             raise BadInput(f"a ranking must have 2 to {MAX_RANKED} entries, not {len(value)}")
         ranks = {}
@@ -121,17 +204,7 @@ class Argilla(ToolRecord):
             if not (column := self._column(entry.get("value"), row)):
                 raise BadInput(f"the ranking names {shorten(entry.get('value'))!r}, which is no field of the record")
             ranks[column] = place if (rank := values.number(entry, "rank", 0, 10**6)) is None else rank
-        if not any(isinstance(entry, dict) and entry.get("rank") is not None for entry in value):
-            self.orders[tuple(ranks)] += 1
-        ordered = (name for name in dict.fromkeys([*sides, *self.names]) if name in ranks)
-        verdicts, votes = list(pairwise_verdicts((name, -ranks[name]) for name in ordered)), []
-        ranking = self.name_ranking(row, verdicts)
-        for a, b, winner in verdicts:
-            models = {f"model_{side}": row.get(f"model_{sides.get(name)}") for side, name in (("a", a), ("b", b))}
-            texts = {"response_a": flat.get(a), "response_b": flat.get(b)}
-            votes.append(texts | models | {"winner": winner, "ranking": ranking})
-        self.ranked.update(ranks)
-        return votes
+        return ranks
 
     def _column(self, word: Any, row: Fields) -> str:
         """Return the field that an answer names: by its own name, its side or its model."""
@@ -148,7 +221,8 @@ class Argilla(ToolRecord):
         return self.ranked
 
     def unread(self) -> list[str]:
-        return [*(name for name in super().unread() if name not in self.ranked), *self.unused]
+        unused = (name for name in self.unused if name not in self.criteria and name not in self.rated)
+        return [*(name for name in super().unread() if name not in self.ranked), *unused]
 
     def finish(self) -> list[str]:
         vouch, notes = self.hints.vouch, super().finish()
@@ -163,6 +237,10 @@ class Argilla(ToolRecord):
         if lacks_status:
             raise BadInput(NO_STATUS.format("all" if vouch else "submitted"))
         return notes
+
+
+def _lacks_ranks(value: Any) -> bool:
+    return isinstance(value, list) and not any(isinstance(one, dict) and one.get("rank") is not None for one in value)
 
 
 def _questions(record: Fields) -> Fields:

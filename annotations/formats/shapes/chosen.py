@@ -6,6 +6,7 @@ from typing import Any
 from annotations.formats.columns import NAMES, find_layout
 from annotations.formats.pictures import read_chat
 from annotations.formats.shapes import conversations, table
+from annotations.formats.shapes.answer_columns import as_chosen_side
 from annotations.formats.shapes.table import Table
 from tiebreak import chat, values
 from tiebreak.errors import BadInput
@@ -83,6 +84,8 @@ class ChosenRejected(Table):
         sides = {"model_a": row.get("chosen_model"), "model_b": row.get("rejected_model")}
         # The winner comes first whatever its annotator saw.
         vote = {"winner": "a", "shown_left": "unknown"} | self._graded(row)
+        if "rewritten" in row:
+            vote["rewritten"] = as_chosen_side(row["rewritten"])
         return [sides | row | vote | {"prompt": prompt, "response_a": a, "response_b": b}]
 
     def key_of(self, column: str) -> str:

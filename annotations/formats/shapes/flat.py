@@ -9,10 +9,21 @@ from typing import Any
 from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import SCALAR
 from annotations.formats.pictures import read_chat
+from annotations.formats.questions import (
+    CRITERION_NAME,
+    PERSON_NAME,
+    criterion_name,
+    is_overall,
+    may_be_question,
+    names_criterion,
+    plain_overall,
+)
 from annotations.formats.scores import first_named
 from annotations.formats.shapes import conversations
+from annotations.formats.shapes.answer_columns import holds_answers
 from annotations.formats.shapes.conversations import read_turn_lists
-from annotations.formats.shapes.table import CRITERION_COLUMNS, JUDGE_COLUMNS, Table
+from annotations.formats.shapes.criterion_rows import CRITERION_COLUMNS
+from annotations.formats.shapes.table import JUDGE_COLUMNS, Table
 from annotations.formats.verdicts import (
     CODE,
     SIDE_FIELDS,
@@ -35,14 +46,10 @@ from tiebreak.text import shorten
 MARKS = {"winner_a": "a", "winner_b": "b", "winner_tie": "tie"}
 VOTE_NAME = re.compile(r"winn|^won|better|best$|prefer|vote$|verdict|choice|chosen|decision|judge?ment")
 VOTER_NAME = re.compile(r"annotator|rater|worker|judge|label|reviewer|voter|expert|human|user|vote|pick|select|result")
-PERSON_NAME = re.compile(r"annotator|rater|worker|judge|labell?er|reviewer|voter|expert|human|user")
 RATER_COLUMN = re.compile(rf"(?:{PERSON_NAME.pattern}|participant|respondent|email)(?:id|name|email|address)?")
-CRITERION_NAME = re.compile(
-    r"(?<![a-z])(?:overall|accura|fluen|brevity|concis|helpful|harmless|honest|truthful|factual|faithful|relevan|coheren"
-    r"|correct|safe(?:ty)?(?![a-z])|style|tone(?![a-z])|clarity|complete|quality|creativ|verbos|grammar|readab|informative|natural|adequa)"
-)
 COUNTER_NAME = re.compile(r"(?:|unnamed\d*|idx|index|row|n|no|number|round|batch|version|.*id)")
 VOTE_IDENTITY = ("prompt", "prompt_id", "turn", "id", "annotator", *SIDE_FIELDS)
+CHATS = ("conversation_a", "conversation_b")
 MAX_GRADES = 1000
 # AlpacaEval's annotations, whose `preference` runs from 1 to 2. In its older files 0 is a tie.
 ALPACA_EVAL = {"generator_1", "generator_2", "output_1", "output_2", "preference"}
@@ -65,10 +72,13 @@ class Flat(Table):
         self.voters: list[str] = []
         self.blank: list[str] = []
         self.grades: set[object] = set()
+        self.has_begun = False
         self.is_alpaca_eval = _is_alpaca_eval(sample, hints)
         super().__init__(sample, replace(hints, scale=str(ALPACA_SCALE)) if self.is_alpaca_eval else hints)
-        # In a sheet with a row for each criterion: the column, and the criterion that each vote first came under.
-        self.criterion = first_named(CRITERION_COLUMNS, self.unread()) if not self.seeks_votes else None
+        self.has_begun = True
+        # In a sheet with a row for each criterion and no overall one: the column, and what each vote first came under.
+        is_open = not self.seeks_votes and "criterion" not in hints.mapping
+        self.criterion = first_named(CRITERION_COLUMNS, self.unread()) if is_open else None
         self.criteria: dict[int, str] = {}
         self.rival_criteria: tuple[str, ...] = ()
         if self.name != "rows":
@@ -86,7 +96,7 @@ class Flat(Table):
         graded = (str(one.get(self.columns.get("preference", ""), 0)) for one in self.examples)
         named = any(word[:1].isalpha() and word != "None" for word in graded)
         simple = not (self.paths or named or self.criterion or self.columns.keys() & {"winner_a", "input", "both_bad"})
-        simple &= not (self.questions_in or self.undecided or self.columns.keys() & ANSWER_FIELDS)
+        simple &= not (self.answers or self.answers.undecided or self.sheet or self.columns.keys() & ANSWER_FIELDS)
         return simple and self.name in ("rows", "winner-loser")
 
     @property
@@ -99,6 +109,50 @@ class Flat(Table):
         unread = list(filter(self.may_hold_votes, self.unread())) if self.seeks_votes else []
         self.blank = [name for name in unread if all(values.is_blank(one.get(name)) for one in self.examples)]
         self.voters += [name for name in unread if name not in self.blank and self._holds_votes(name)]
+        is_pair = self.columns.keys() & {*SIDE_FIELDS, *CHATS} and self.columns.keys().isdisjoint(
+            ("loser", "responses")
+        )
+        if is_pair and self.hints.mapping.get("annotator") != "" and "criteria" not in self.supplied:
+            if not self.has_begun and (overall := plain_overall(self.voters)):
+                self.columns |= dict.fromkeys(self.cast(None), overall)
+                self.voters, self.blank = [], []
+            if self.guesses_criteria:
+                self._survey_questions()
+        if self.voters[1:]:
+            # They would be said to be each annotator's.
+            self.columns = {field: column for field, column in self.columns.items() if field not in ANSWER_FIELDS}
+            self.answers.rated = {}
+
+    def _survey_questions(self) -> None:
+        """Take other columns of verdicts for criteria, if the overall one is plain or was chosen."""
+        if not (overall := self.columns.get("winner") or self.columns.get("preference")):
+            return
+        is_chosen = not self.hints.mapping.keys().isdisjoint(("winner", "preference"))
+        # Our exports' own `quality` holds no verdicts.
+        free = [*self.unread(), *({"quality"} & self.known - {*self.columns.values(), *self.answers.columns})]
+        free = [name for name in free if self.may_hold_votes(name) and may_be_question(name)]
+        is_rivalled = overall != "winner" and any(is_overall(name) and self._holds_votes(name) for name in free)
+        if not is_chosen and (is_rivalled or names_criterion(overall)):
+            return
+        rows = [self.pick(example) for example in self.examples]
+
+        def holds(column: str) -> bool:
+            cells = [example.get(column) for example in self.examples]
+            return holds_answers(cells, rows, self.winners, is_overall=is_overall(overall))
+
+        free = [name for name in free if criterion_name(name)]
+        # Beside such marks of a sheet of questions, a column need not have a well-known criterion's name.
+        is_sheet = is_overall(overall) or (is_chosen and (self.has_questions or self._names_rater()))
+        is_sheet |= bool(self.answers.guessed) or any(names_criterion(name) and holds(name) for name in free)
+        for name in (name for name in free if is_sheet or names_criterion(name)):
+            is_taken = criterion_name(name) in (*self.answers.guessed.values(), *self.answers.stated.values())
+            if holds(name) and not is_taken and (names_criterion(name) or self._holds_votes(name)):
+                self.answers.guessed[name] = criterion_name(name)
+            else:
+                self.answers.watch(name, self.examples)
+
+    def _names_rater(self) -> bool:
+        return "annotator" in self.columns or any(RATER_COLUMN.fullmatch(values.bare(name)) for name in self.unread())
 
     def unread(self) -> list[str]:
         return [name for name in super().unread() if name not in self.voters]
@@ -174,8 +228,9 @@ class Flat(Table):
         if self.rival_criteria:
             raise BadInput(
                 f"the column {self.criterion!r} says that one comparison has a verdict for each of several criteria, "
-                f"such as {join_names(self.rival_criteria)}. Import the rows of one, or count them all with "
-                f"--map category={quote(shorten(self.criterion))}"
+                f"such as {join_names(self.rival_criteria)}, and none is known to be the overall one. Read them as "
+                f"criteria with --map criterion={quote(shorten(self.criterion))}, or count them all as overall votes "
+                f"with --map category={quote(shorten(self.criterion))}"
             )
         rivals = self._rivals()
         has_overall = self.columns.get("winner") != "winner" and any("overall" in name.lower() for name in rivals)
@@ -207,22 +262,26 @@ class Flat(Table):
         if len(self.voters) < 2:
             return []
         spaced = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in self.voters]
-        named = "annotator" in self.columns or any(RATER_COLUMN.fullmatch(values.bare(name)) for name in self.unread())
-        has_rater = named and not all(map(PERSON_NAME.search, spaced))
-        names_criterion = any(CRITERION_NAME.search(name) and not PERSON_NAME.search(name) for name in spaced)
+        has_rater = self._names_rater() and not all(map(PERSON_NAME.search, spaced))
+        is_criterion = any(CRITERION_NAME.search(name) and not PERSON_NAME.search(name) for name in spaced)
         # Such as rater1_accuracy beside rater1_fluency.
-        names_criterion |= len({found[0] for name in spaced if (found := CRITERION_NAME.search(name))}) > 1
-        if (has_rater or names_criterion) and self.hints.mapping.get("annotator") != "":
+        is_criterion |= len({found[0] for name in spaced if (found := CRITERION_NAME.search(name))}) > 1
+        if (has_rater or is_criterion) and self.hints.mapping.get("annotator") != "":
             likeliest = next((name for name in self.voters if "overall" in name.lower()), self.voters[0])
             raise BadInput(
                 f"several columns hold verdicts, and seem to be questions or criteria: {join_names(self.voters)}. "
-                f"Say which holds the vote, as in --map winner={quote(shorten(likeliest))}. "
+                f"Say which is the overall one, as in --map winner={quote(shorten(likeliest))}. "
+                "If none is, list them with --map criteria=COLUMN,COLUMN. "
                 "If each column is one annotator's, use --map annotator="
             )
         return [
             f"Each of these columns is read as one annotator's votes: {join_names(self.voters)}. "
             "If they are questions or criteria, choose one with --map winner=COLUMN."
         ]
+
+    def note_criteria(self) -> list[str]:
+        # Scores on criteria are only read beside an overall verdict.
+        return [] if self.seeks_votes and not self.answers.columns else super().note_criteria()
 
     def finish(self) -> list[str]:
         notes = review_grades(self.columns, self.hints.mapping, self.grades) if self.doubts_grades else []
@@ -261,9 +320,6 @@ def _marked(row: Fields) -> str | None:
 
 def _is_set(cell: Any) -> bool:
     return str(cell).strip().lower() in ("1", "1.0", "1,0", "true", "yes")
-
-
-CHATS = ("conversation_a", "conversation_b")
 
 
 class Battles(Flat):

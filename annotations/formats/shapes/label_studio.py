@@ -6,8 +6,11 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any
 
+from annotations.formats.questions import criterion_name, names_criterion, plain_overall
+from annotations.formats.shapes.answer_columns import preference_of
 from annotations.formats.shapes.flat import Flat
-from annotations.formats.shapes.table import ToolRecord, objects
+from annotations.formats.shapes.table import objects
+from annotations.formats.shapes.tool_record import ToolRecord
 from annotations.formats.verdicts import ANSWER_KEYS, Verdict, as_number, read_degree, unwrap
 from annotations.votes import WINNERS
 from tiebreak import values
@@ -46,6 +49,9 @@ class LabelStudio(ToolRecord):
         for record in sample.records:
             for annotation in _dicts(record.get("annotations")):
                 self._learn(_answers(_dicts(annotation.get("result")), ANSWER_KEYS))
+        is_open = self.hints.mapping.keys().isdisjoint(("winner", "preference")) and "winner" not in self.asked
+        if is_open and len(self.sided) > 1 and (overall := plain_overall(self.sided)):
+            self.asked["winner"] = overall
 
     @classmethod
     def fits(cls, sample: Sample, hints: Hints) -> bool:
@@ -61,7 +67,8 @@ class LabelStudio(ToolRecord):
         for annotation in objects(record.get("annotations"), "annotations"):
             results = objects(annotation.get("result"), "an annotation's result")
             verdict = None if annotation.get("was_cancelled") else self._verdict(results, row, annotation)
-            if verdict is None:
+            answers = {} if annotation.get("was_cancelled") else self._criteria(results, row, verdict is not None)
+            if verdict is None and not answers:
                 self.notes[SKIPPED] += 1
                 continue
             who = annotation.get("completed_by")
@@ -74,9 +81,23 @@ class LabelStudio(ToolRecord):
                 "time": annotation.get("created_at"),
                 "reason": "\n".join(text for given in reasons for text in given),
             }
-            vote = {"winner": verdict.side, "preference": None, "grade": verdict.preference}
+            side, grade = verdict or (None, None)
+            vote = {"winner": side, "preference": None, "grade": grade, "criteria": answers}
             votes.append(_with_id(row | facts | vote, annotation.get("id")))
         return votes or [row]
+
+    def _criteria(self, results: list[Fields], row: Fields, has_vote: bool) -> dict[str, int]:
+        """Return an annotation's answers to the questions beside the overall one."""
+        answers = _answers(results, ANSWER_KEYS)
+        found = self.rate_sides({question: words[0] for question, words in answers.items()}) if has_vote else {}
+        for question, words in answers.items() if "winner" in self.asked else ():
+            if question == self.asked["winner"] or self._qualifies(question) or not self.may_be_criterion(question):
+                continue
+            verdict = self._answer(words, row, question)
+            if verdict and (self._compares(question, words) or names_criterion(question)):
+                found[criterion_name(question)] = preference_of(verdict)
+                self.criteria[question] = None
+        return found
 
     def _learn(self, answers: WordsByQuestion) -> None:
         for question, words in answers.items():
@@ -142,7 +163,7 @@ class LabelStudio(ToolRecord):
             if question not in self.questions:
                 raise BadInput(f"there is no question {shorten(question)!r} to read {field} from. {listed}")
         if "winner" in self.asked:
-            others = [name for name in self.sided if name != self.asked["winner"]]
+            others = [name for name in self.sided if name != self.asked["winner"] and name not in self.criteria]
             return [*super().finish(), *([f"Ignored questions: {join_names(others)}."] if others else [])]
         if self.differ or not self.overruling.isdisjoint(self.sided):
             raise BadInput(f"say which question holds the vote with --map winner=QUESTION. {listed}")

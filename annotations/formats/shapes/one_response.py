@@ -1,10 +1,14 @@
 """One response to a record: a table of generations, a model's file of answers, or the questions that they answer."""
 
 from collections.abc import Sequence
+from shlex import quote
 from typing import Any
 
+from annotations.criteria import OVERALL
+from annotations.formats import ratings
 from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import LOG_FIELDS, find_layout
+from annotations.formats.questions import is_overall, note_criteria, words_of
 from annotations.formats.scores import (
     KINDS,
     MODELS,
@@ -14,10 +18,12 @@ from annotations.formats.scores import (
     column_question,
     direction_question,
     first_named,
+    read_merit,
     unwrap_text,
 )
 from annotations.formats.shapes import table
-from annotations.formats.shapes.table import CRITERION_COLUMNS, JUDGE_COLUMNS, Table
+from annotations.formats.shapes.criterion_rows import CRITERION, CRITERION_COLUMNS, read_criterion
+from annotations.formats.shapes.table import JUDGE_COLUMNS, Table
 from tiebreak import values
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Fields, Hints, Sample, follow_path, join_names
@@ -50,7 +56,12 @@ class OneResponse(Table):
 
     def __init__(self, sample: Sample, hints: Hints) -> None:
         super().__init__(sample, hints)
-        self.criterion, self.criteria = first_named(CRITERION_COLUMNS, self.names), set[str]()
+        # In a sheet with a row for each criterion and no overall one: the column, and what it has said.
+        self.criterion = None if CRITERION in hints.mapping else first_named(CRITERION_COLUMNS, self.names)
+        self.criteria: set[str] = set()
+        # The criteria on which responses have had scores, and those whose scores wait for an overall one.
+        self.rated: ratings.Ratings = {}
+        self.unrated: ratings.Ratings = {}
         self.wrappers = WRAPPERS if self.known.difference(sample.names) else ()
         # MT-Bench's grades have these two columns, and -1 where the judge's reply held no grade.
         self.is_mt_bench = {"judgment", "user_prompt"} <= self.known
@@ -91,8 +102,48 @@ class OneResponse(Table):
             if len(said) > 1 and all(0 < len(name) <= MAX_NAME and " " not in name for name in said):
                 self.columns["model"] = column
         if {*self.columns, *mapping}.isdisjoint((SCORE, RANK)):
-            self.columns |= _merit_column(free)
+            self.columns |= _merit_column(free) or self._overall_column(free)
         super().survey()
+        keys = ["criteria"] if "criteria" in self.columns else self.answers.columns
+        free = [name for name in self.names if name not in self.columns.values()]
+        self.rating_keys = keys if "criteria" in mapping else ratings.rating_keys(tuple(free))
+
+    def _overall_column(self, free: Sequence[str]) -> dict[str, str]:
+        """Find the overall score in a row that has one for each of several criteria."""
+        keys = [*ratings.rating_keys(tuple(free)), *filter(is_overall, free)]
+        found = {key: given for one in self.examples for key, given in ratings.ratings_in(one, keys).items()}
+        named = [key for key in found if is_overall(key)]
+        if len(named) != 1 or not ratings.joined(found):
+            return {}
+        return {RANK if RANK in words_of(named[0]) else SCORE: named[0]}
+
+    def read_criteria(self, row: Fields, flat: Fields) -> Any:
+        return row.get("criteria")
+
+    def _add_ratings(self, row: Fields, flat: Fields) -> None:
+        """Give a row `criteria`, with a merit for each."""
+        given = ratings.ratings_in(
+            flat | {"criteria": row["criteria"]} if "criteria" in self.columns else flat, self.rating_keys
+        )
+        kind = RANK if RANK in self.columns else SCORE
+        if kind not in self.columns and self.hints.mapping.keys().isdisjoint((SCORE, RANK)):
+            row[SCORE] = next((each[OVERALL] for each in given.values() if OVERALL in each), None)
+        if kind not in self.columns and row.get(SCORE) is None and not self.hints.mapping.get("criteria"):
+            self.unrated |= ratings.joined({key: given.pop(key) for key in list(given) if not ratings.is_stated(key)})
+        row["criteria"] = ratings.joined(given)
+        if CRITERION in row and (name := read_criterion(row)):
+            merit = read_merit(row.pop(kind, None), kind, kind)
+            row["criteria"] |= {} if merit is None else {name: merit}
+        self.rated |= row["criteria"]
+
+    def note_criteria(self) -> list[str]:
+        notes = note_criteria("", self.rated, ratings.SCORES)
+        if self.unrated and self.hints.mapping.keys().isdisjoint((SCORE, RANK)):
+            notes.append(
+                f"These seem to be scores on criteria, and make no votes: {join_names(list(self.unrated))}. Say which "
+                "is the overall one with --map score=COLUMN. If none is, list them with --map criteria=COLUMN,COLUMN."
+            )
+        return notes
 
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
         if any(
@@ -100,7 +151,8 @@ class OneResponse(Table):
         ):
             self.notes[FIRST_TURN] += 1
         if self.criterion and len(self.criteria) < 2 and self.columns.keys() & {SCORE, RANK}:
-            self.criteria.add(str(flat.get(self.criterion)))
+            named = flat.get(self.criterion)
+            self.criteria.add("" if ratings.ratings_in(flat, [self.criterion]) and str(named)[0] == "{" else str(named))
         response = row.get("response")
         if self.cells:
             table.decode_cells(cell := {"response_a": response})
@@ -109,6 +161,8 @@ class OneResponse(Table):
         if failed or (self.is_mt_bench and row.get(SCORE) == -1):
             self.notes[FAILED] += 1
             return []
+        if self.rating_keys or CRITERION in row:
+            self._add_ratings(row, flat)
         if isinstance(judge := row.get("annotator"), list) and judge:
             # MT-Bench names the judge model and then its rubric.
             row["annotator"] = judge[0]
@@ -123,7 +177,8 @@ class OneResponse(Table):
         if len(self.criteria) > 1:
             raise BadInput(
                 f"the column {self.criterion!r} says that its scores are for several criteria, such as "
-                f"{join_names(sorted(self.criteria))}. A mean could mislead, so import the rows of one"
+                f"{join_names(sorted(self.criteria))}. A mean could mislead, and none is known to be the overall "
+                f"one. Read them as criteria with --map criterion={quote(self.criterion or '')}"
             )
         return super().finish()
 

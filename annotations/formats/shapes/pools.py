@@ -2,15 +2,20 @@
 
 import json
 from ast import literal_eval
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
-from annotations.formats import scores
+from annotations.criteria import OVERALL
+from annotations.formats import ratings, scores
+from annotations.formats.answers import NOT_CRITERIA
 from annotations.formats.columns import find_layout
 from annotations.formats.pictures import has_media
+from annotations.formats.questions import is_overall, note_criteria
 from annotations.formats.rows import FROM_POOL
 from annotations.formats.scores import (
     KINDS,
@@ -51,6 +56,8 @@ class Pools(Flat):
         # The lists beside the responses that have been read, and the keys of responses that have not.
         self.beside: dict[str, str] = {}
         self.unused: dict[str, None] = {}
+        # The keys of responses that have held scores on criteria, and those criteria.
+        self.rated: dict[str, ratings.Ratings] = defaultdict(dict)
         super().__init__(sample, replace(hints, mapping=mapping))
         if "responses" in self.columns:
             self._check_asked()
@@ -72,18 +79,39 @@ class Pools(Flat):
         if row.get("responses") is None:
             if "response" in flat and all(row.get(name) is None for name in ("response_a", "model_a", "winner")):
                 self.beside |= {name: name for name in PER_RESPONSE if name in flat}
-                return [row | {name: flat.get(name) for name in PER_RESPONSE} | {"response_a": None}]
+                return [row | {name: flat.get(name) for name in PER_RESPONSE} | {"response_a": None, "criteria": None}]
             return super().expand(row, flat, record)
         items = as_list(row["responses"])
         if items is None or not values.is_blank(row.get("winner")) or not values.is_blank(row.get("preference")):
             return super().expand(row, flat, record)
         members = self._members(items, flat)
-        found = self._merits(items, flat)
+        found = self._add_ratings(items, members, self._merits(items, flat))
         if found or values.bare(self.columns["responses"]) != "responses":
             row["prompt"] = _prompt(row.get("prompt"))
         if not found and len(members) < 2:
             return [row | {"responses": members}]
         return self.rows_of(row, members, found)
+
+    def _add_ratings(self, items: list[Any], members: Sequence[Fields], found: list[float | None]) -> list[Any]:
+        """Give the members their scores on criteria. Where nothing else orders them, an overall score does."""
+        objects = [item if isinstance(item, dict) and "role" not in item else {} for item in items]
+        keys = ratings.rating_keys(names := tuple(dict.fromkeys(key for one in objects for key in one)))
+        if not self.guesses_criteria or not (keys := [key for key in keys if key not in self.asked.values()]):
+            return found
+        if not found and self.asked.keys().isdisjoint((SCORE, RANK)):
+            named = list(filter(is_overall, names))
+            overall = [ratings.ratings_in(one, [*keys, *named]) for one in objects]
+            sources = {key for each in overall for key in each if OVERALL in each[key]}
+            if len(sources) == 1:
+                self.beside[SCORE] = source = sources.pop()
+                found = [each.get(source, {}).get(OVERALL) for each in overall]
+        keys = keys if found else list(filter(ratings.is_stated, keys))
+        for member, item in zip(members, objects, strict=True):
+            given = ratings.ratings_in(item, keys)
+            member["ratings"] = ratings.joined(given)
+            for key in given:
+                self.rated[key] |= given[key]
+        return found
 
     def rows_of(self, row: Fields, members: Sequence[Fields], found: Sequence[float | None]) -> list[Fields]:
         """Return a vote for every two members that have a merit, and the pool itself if any lacks one."""
@@ -91,18 +119,25 @@ class Pools(Flat):
         texts = [one for one in members if one["text"] is not None]
         if texts and len(texts) < len(members):
             self.notes[NO_TEXT] += 1
-        distinct, scored = {}, []
+        distinct, scored, rated = {}, [], []
         for member, merit in zip(members, found or [None] * len(members), strict=True):
             if member["text"] is not None or not texts:
-                distinct[name := repr((member["text"], member["model"]))] = member
+                distinct[name := _name(member)] = member
                 scored += [] if merit is None else [(name, merit)]
-        verdicts = list(scores.pairwise_verdicts(scored))
+                rated += [(name, member["ratings"])] if member.get("ratings") else []
+        verdicts, answers = list(scores.pairwise_verdicts(scored)), ratings.implied_answers(rated)
+        if len(members) > 2 and any(answer is not None for answer in (row.get("criteria") or {}).values()):
+            raise BadInput(f"criteria compares two responses; give each of more its own scores. {NOT_CRITERIA}")
         voter = {"shown_left": row.get("shown_left") or "unknown", "preference": None, FROM_POOL: True}
-        voter |= {"ranking": self.name_ranking(row, verdicts)}
-        rows = [
-            row | voter | _side("a", distinct[a]) | _side("b", distinct[b]) | {"winner": winner}
-            for a, b, winner in verdicts
-        ]
+        ranking, rows = self.name_ranking(row, verdicts), []
+        for a, b, winner in (*verdicts, *ratings.without_verdict(answers, verdicts)):
+            vote = {"winner": winner, "ranking": winner and ranking}
+            vote |= {"criteria": answers[a, b] | (row.get("criteria") or {})} if (a, b) in answers else {}
+            rows.append(row | voter | _side("a", distinct[a]) | _side("b", distinct[b]) | vote)
+        if verdicts and row.get("rewrite") is not None:
+            _place_rewrite(rows, verdicts, _rewritten(row, members, scored))
+        if rows:
+            row |= {"criteria": None, "rewrite": None}
         if rows and len(dict(scored)) == len(distinct):
             return rows
         if found and len(dict(scored)) < len(distinct):
@@ -110,7 +145,9 @@ class Pools(Flat):
         if found and not texts:
             return rows
         if found and len(distinct) == 1:
-            return [row | {"response": texts[0]["text"], "model": texts[0]["model"], "response_a": None}]
+            return [
+                row | {"response": texts[0]["text"], "model": texts[0]["model"], "response_a": None, "criteria": None}
+            ]
         return [*rows, row | {"responses": list(distinct.values()), "winner": None}]
 
     def _members(self, items: list[Any], flat: Fields) -> list[Fields]:
@@ -171,7 +208,8 @@ class Pools(Flat):
         return self.beside.values()
 
     def unread(self) -> list[str]:
-        names = (*super().unread(), *(f"{self.columns['responses']}[].{key}" for key in self.unused))
+        unused = (key for key in self.unused if key not in self.rated)
+        names = (*super().unread(), *(f"{self.columns['responses']}[].{key}" for key in unused))
         return [name for name in names if name.rpartition("[].")[2] not in self.beside.values()]
 
     def finish(self) -> list[str]:
@@ -180,7 +218,7 @@ class Pools(Flat):
             for kind, end in ((SCORE, "highest"), (RANK, "lowest"))
             if kind in self.beside
         ]
-        return [*notes, *super().finish()]
+        return [*notes, *note_criteria("", ratings.joined(self.rated), ratings.SCORES), *super().finish()]
 
 
 def as_list(cell: Any) -> list[Any] | None:
@@ -216,6 +254,27 @@ def _spelled(spellings: tuple[str, ...], names: tuple[str, ...]) -> str | None:
 @lru_cache(maxsize=256)
 def _merit_names(names: tuple[str, ...]) -> list[tuple[str, str]]:
     return [(name, MERIT_LISTS[values.bare(name)]) for name in names if values.bare(name) in MERIT_LISTS]
+
+
+def _name(member: Fields) -> str:
+    return repr((member["text"], member["model"]))
+
+
+def _rewritten(row: Fields, members: Sequence[Fields], scored: Sequence[tuple[str, float]]) -> str:
+    """Name the response that a pool's rewrite improves on: the one at the index `rewritten`, or else the best."""
+    given = {"rewritten": {"a": 0, "b": 1}.get(str(row.get("rewritten")).lower(), row.get("rewritten"))}
+    if (place := values.whole_number(given, "rewritten", 0, len(members) - 1)) is not None:
+        return _name(members[place])
+    return max(scored, key=itemgetter(1))[0]
+
+
+def _place_rewrite(rows: Sequence[Fields], verdicts: Sequence[tuple[str, str, str]], rewritten: str) -> None:
+    """Leave the rewrite on the first of a ranking's votes that has its response."""
+    holder = next((at for at, (*sides, _) in enumerate(verdicts) if rewritten in sides), None)
+    if holder is None:
+        raise BadInput("the rewritten response has no score or rank")
+    for at, row in enumerate(rows):
+        row |= {"rewritten": "ab"[verdicts[at].index(rewritten)]} if at == holder else {"rewrite": None}
 
 
 def _side(side: str, member: Mapping[str, Any]) -> Fields:

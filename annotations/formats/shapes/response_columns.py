@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from shlex import quote
 from string import ascii_lowercase
+from typing import Any
 
 from annotations.formats import scores
 from annotations.formats.columns import find_layout
+from annotations.formats.questions import MODEL_NAME
+from annotations.formats.ratings import overall_columns, ratings_by_column
 from annotations.formats.scores import KINDS, MODELS, RANK, SCORE, TEXTS, direction_question, unwrap_text
 from annotations.formats.shapes import table
 from annotations.formats.shapes.pools import PER_RESPONSE, Pools
@@ -36,10 +39,6 @@ ROLE = re.compile(
     r"(ref|reference|gold|golden|expected|correct|incorrect|wrong|ideal|target|true|groundtruth|model|final|raw|"
     r"chosen|rejected|good|bad|better|worse|best|worst|preferred|dispreferred|winning|losing|positive|negative|"
     r"id|time|timems|date|len|length|tokens|type|count|format|key|status|text|overall|total|mean|average|j|k)"
-)
-MODEL_NAME = re.compile(
-    r"gpt|claude|llama|mi[sx]tral|gemini|gemma|qwen|deepseek|grok|vicuna|falcon|sonnet|haiku|opus|\bphi-?\d|\bo\d\b|\db\b",
-    re.IGNORECASE,
 )
 SIDE_FIELDS = tuple(f"{field}_{side}" for field in PER_RESPONSE for side in "ab")
 
@@ -70,6 +69,12 @@ class ResponseColumns(Pools):
     def seeks_votes(self) -> bool:
         return {*self.series, *self.columns, *self.hints.mapping}.isdisjoint((SCORE, RANK, "winner"))
 
+    def side_columns(self) -> list[str]:
+        return list(_leading(self.series).values())
+
+    def read_criteria(self, row: Fields, flat: Fields) -> Any:
+        return self.answers.read(row | {"winner": None}, flat, self.meanings)
+
     def expand(self, row: Fields, flat: Fields, record: Fields) -> Sequence[Fields]:
         row["prompt"] = unwrap_text(row.get("prompt"), "full_text", "text")
         given = {label: self._cells(label, record) for label in self.labels}
@@ -81,6 +86,9 @@ class ResponseColumns(Pools):
                 if not (values.is_blank(one["response"]) and values.is_blank(one.get(self.kind)))
             }
         members = [{"text": one.get("response"), "model": one.get("model")} for one in given.values()]
+        if self.answers.rated and not self.seeks_votes:
+            for member, label in zip(members, given, strict=True):
+                member["ratings"] = ratings_by_column(self.answers.rated, flat, self.labels.index(label))
         if winner := values.label(row, "winner"):
             return self._won(row, winner, dict(zip(given, members, strict=True)))
         readings = [
@@ -91,7 +99,10 @@ class ResponseColumns(Pools):
         if readings[1:] and scores.disagree(*readings):
             raise BadInput("the ranks and the scores disagree. Leave one of them out with --map score= or --map rank=")
         if not readings and len(members) == 1:
-            return [row | {"response": members[0]["text"], "model": members[0]["model"], "response_a": None}]
+            return [
+                row
+                | {"response": members[0]["text"], "model": members[0]["model"], "response_a": None, "criteria": None}
+            ]
         return self.rows_of(row, members, readings[0] if readings else [])
 
     def _cells(self, label: str, record: Fields) -> Fields:
@@ -156,6 +167,8 @@ def find_response_columns(sample: Sample, hints: Hints) -> Series:
         if field in ("response", "model")
         or not scores.are_words(one.get(column) for one in sample.records for column in each.values())
     }
+    if "winner" not in has and found.keys().isdisjoint((SCORE, RANK, "")):
+        found |= _overall_scores(_leading(found), sample)
     if not has.isdisjoint(SIDE_FIELDS):
         # As a pair is read, so that models turn round with their responses.
         pair = Pools(sample, hints)
@@ -183,6 +196,13 @@ def find_response_columns(sample: Sample, hints: Hints) -> Series:
         return {}
     found = _decided(found, {}, mapping)
     return found if found.keys() & {"response", SCORE, RANK} else {}
+
+
+def _overall_scores(sides: Mapping[str, str], sample: Sample) -> Series:
+    """Find columns such as overall_a and overall_b, beside others that score each response on criteria."""
+    columns = overall_columns(tuple(sides.values()), tuple(sample.names))
+    is_scored = columns and not scores.are_words(one.get(column) for one in sample.records for column in columns)
+    return {SCORE: dict(zip(sides, columns, strict=True))} if is_scored else {}
 
 
 def _refuse_grade_of_many(sample: Sample, column: str, mapping: Mapping[str, str]) -> None:

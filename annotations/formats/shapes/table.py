@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from shlex import quote
 from typing import Any, ClassVar
 
 import orjson
 
-from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import LOG_FIELDS, complete, find_layout, names_for, restate
 from annotations.formats.pictures import PICTURE_FIELDS, has_media
+from annotations.formats.questions import criterion_name
 from annotations.formats.scores import FEWEST_RANKED, name_order
-from annotations.formats.shapes import answer_columns, conversations
-from annotations.formats.shapes.answer_columns import is_empty
+from annotations.formats.shapes import conversations
+from annotations.formats.shapes.answer_columns import AnswerColumns, is_empty, listed_columns
+from annotations.formats.shapes.criterion_rows import CRITERION, CriterionRows
 from annotations.formats.shapes.extras import PERSONAL, Extras, merged
 from annotations.formats.verdicts import Winners
 from annotations.keys import content_key
@@ -26,7 +26,6 @@ MAX_COLUMNS = 10_000
 # Our exports add these, and an import works them out afresh.
 DERIVED = {"quality", "weight", "comparison_id", "written_by", CAUSE_COLUMN}
 SIDES = (("response_a", "response_b"), ("model_a", "model_b"))
-CRITERION_COLUMNS = ("criterion", "criteria", "aspect", "dimension", "metric", "attribute")
 JUDGE_COLUMNS = ("judgemodel", "judgemodelname")
 MEDIA = ("videos", "audios")
 UNPLACED = (
@@ -56,16 +55,19 @@ class Table(Shape):
         # Grows by each later record that brings something new.
         self.examples = [self.view(record) for record in sample.records]
         self.names = Sample(self.examples).names
+        listed = listed_columns(hints.mapping.get("criteria", ""), self.examples)
         given = {
             name: find_column(wanted, name, self.names, [*self.examples, *sample.records])
             for name, wanted in hints.mapping.items()
-            if wanted
+            if wanted and not (listed and name == "criteria")
         }
+        self.answers = AnswerColumns(self.notes)
+        self.answers.stated = {find_column(one, "criteria", self.names, ()): criterion_name(one) for one in listed}
+        # Set for a sheet with a row for each criterion.
+        self.sheet: CriterionRows | None = None
         self.paths = [column for column in given.values() if column not in self.names]
         self.examples = [self._flat(record, strict=False) for record in sample.records]
         self.winners, self.dates = Winners.parse(hints.winners, hints.scale), hints.dates
-        # Each column that holds the verdicts on one criterion, and the criterion's name.
-        self.questions_in: dict[str, str] = {}
         self.rankings: Counter[int] = Counter()
         self.columns = self.sides_of(given)
         self.survey()
@@ -117,24 +119,21 @@ class Table(Shape):
         self.winners = self.winners.beside(self.columns)
         self._keys: dict[str, str] | None = None
         self.shows_media = not self.columns.keys().isdisjoint((*PICTURE_FIELDS, *MEDIA))
-        self._survey_answers()
-
-    def _survey_answers(self) -> None:
-        """Keep the columns that have the names of `ANSWER_FIELDS` only if their cells are such fields."""
-        # Those that have been empty so far, and may yet turn out to be either.
-        self.undecided: list[str] = []
-        for field in ANSWER_FIELDS:
-            if field not in self.columns or field in self.hints.mapping:
-                continue
-            if not answer_columns.is_ours(field, self.columns, self.examples, self.winners):
-                column = self.columns.pop(field)
-                self.undecided += [column] if all(is_empty(one.get(column)) for one in self.examples) else []
-        if self.reads_criteria:
-            self.questions_in |= answer_columns.dotted([one for one in self.names if one not in self.columns.values()])
+        self.answers.confirm(self.columns, self.hints.mapping, self.examples, self.winners)
+        if self.guesses_criteria:
+            self.answers.find(Table.unread(self), self.side_columns(), self.examples)
 
     @property
-    def reads_criteria(self) -> bool:
-        return self.hints.mapping.get("criteria") != "" and "criteria" not in self.supplied
+    def guesses_criteria(self) -> bool:
+        return "criteria" not in (*self.hints.mapping, *self.supplied) and self.hints.mapping.get("winner") != ""
+
+    def side_columns(self) -> list[str]:
+        """Return the columns by which the responses are told apart, in their order."""
+        pairs = (pair for pair in (*SIDES, ("chosen", "rejected")) if self.columns.keys() >= set(pair))
+        return [self.columns[field] for field in next(pairs, ())]
+
+    def read_criteria(self, row: Fields, flat: Fields) -> Any:
+        return self.answers.read(row, flat, self.winners)
 
     def more_columns(self) -> dict[str, str]:
         """Return the columns of fields that only this shape knows how to find."""
@@ -178,12 +177,12 @@ class Table(Shape):
             self.names += [name for name in flat if name in new]
             self.examples.append(flat)
             self.survey()
-        elif self.undecided and not all(is_empty(flat.get(name)) for name in self.undecided):
+        elif self.answers.undecided and not all(is_empty(flat.get(name)) for name in self.answers.undecided):
             self.examples.append(flat)
             self.survey()
         row = self.pick(flat)
-        if "criteria" in row or self.questions_in:
-            row["criteria"] = answer_columns.read_criteria(row, flat, self.questions_in, self.winners)
+        if "criteria" in row or self.answers:
+            row["criteria"] = self.read_criteria(row, flat)
         if self.cells:
             decode_cells(row)
         if "input" in row or "system" in row or "history" in row:
@@ -195,7 +194,7 @@ class Table(Shape):
         rows = [self._complete(one) for one in expanded]
         if rows and self.keeps_metadata and (self.metadata_keys or "turn" in row):
             self._add_metadata(rows, flat)
-        return rows
+        return self.sheet.merge(rows) if self.sheet else rows
 
     def _check_media(self, row: Fields) -> None:
         """Refuse audio and video, and let pictures stand for the texts that a row lacks."""
@@ -276,54 +275,17 @@ class Table(Shape):
 
     def unread(self) -> list[str]:
         starts = (path[:at] for path in self.paths for at, character in enumerate(path) if character == ".")
-        read = {*self.columns.values(), *DERIVED, *starts, *self.questions_in}
+        read = {*self.columns.values(), *DERIVED, *starts, *self.answers.columns}
         return [name for name in self.names if name not in read]
 
     def finish(self) -> list[str]:
-        unread = [name for name in self.unread() if name not in self.undecided]
+        unread = [name for name in self.unread() if name not in self.answers.undecided]
         notes, ignored = self.extras.report(self.metadata_keys, unread)
-        return [*notes, *note_ignored(ignored)]
+        joined = self.sheet.notes(self.columns[CRITERION]) if self.sheet else []
+        return [*joined, *self.note_criteria(), *notes, *note_ignored(ignored)]
 
-
-class ToolRecord(Table):
-    """An annotation tool's record: the fields that were shown, and several people's answers."""
-
-    supplied = ("winner", "preference", "loser", "annotator", *ANSWER_FIELDS)
-
-    def sides_of(self, given: dict[str, str]) -> dict[str, str]:
-        """Take the first field for the left one, since such a file does not say which was."""
-        given = super().sides_of(given)
-        (a, b), _ = SIDES
-        self.by_order = a not in given and b not in given
-        if not self.by_order:
-            return given
-        usual = find_layout(self.names, {name: given[name] for name in given if name in LOG_FIELDS}).columns
-        if a in usual and b in usual:
-            first, second = sorted((usual[a], usual[b]), key=self.names.index)
-            return super().sides_of(given | {a: first, b: second})
-        taken = {*(usual[field] for field in usual if field not in ANSWER_FIELDS), *given.values()}
-        texts = [name for name in self.names if name not in taken and self._holds_text(name)]
-        if "prompt" not in usual and len(texts) > 2:
-            given = given | {"prompt": texts.pop(0)}
-        if len(texts) < 2 and "model_a" not in usual:
-            raise BadInput(
-                "no two fields are known to hold the responses. Say which with --map response_a=FIELD "
-                f"--map response_b=FIELD. The fields are: {join_names(self.names)}."
-            )
-        return given | dict(zip((a, b), texts, strict=False)) if len(texts) > 1 else given
-
-    def _holds_text(self, name: str) -> bool:
-        return any(isinstance(example.get(name), str | list) for example in self.examples)
-
-    def finish(self) -> list[str]:
-        if not self.by_order or "response_a" not in self.columns:
-            return super().finish()
-        first, second = (join_names([self.columns[name]]) for name in SIDES[0])
-        note = (
-            f"The file does not say which field was on the left. By field order, {first} is the left one and {second} "
-            f"the right. If not, use --map response_a={quote(second)} --map response_b={quote(first)}."
-        )
-        return [note, *super().finish()]
+    def note_criteria(self) -> list[str]:
+        return self.answers.report(self.columns.get("winner") or self.columns.get("preference", ""))
 
 
 def _misnames_tools(sample: Sample) -> bool:

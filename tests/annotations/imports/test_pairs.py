@@ -4,12 +4,7 @@ import pytest
 from django.core.management import CommandError
 
 from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
-from support.rows import row
-
-
-def swapped(fields):
-    sides = {f"{part}_{a}": fields[f"{part}_{b}"] for part in ("response", "model") for a, b in ("ab", "ba")}
-    return fields | sides
+from support.rows import row, swapped
 
 
 def test_rows_with_and_without_votes(load):
