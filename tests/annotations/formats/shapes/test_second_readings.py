@@ -29,7 +29,7 @@ def voters():
 @pytest.mark.parametrize(
     ("rows", "option", "expected"),
     [
-        ([TASK | {"choice": "B", "clearer": "A"}], "--map winner=clearer", ["Six."]),
+        ([TASK | {"choice": "B", "pick": "A"}], "--map winner=pick", ["Six."]),
         ([TASK | {"label": "B", "better": LEFT}], "--map winner=better", ["Six."]),
         ([ASSIGNMENT | {"Answer.choice": "B", "Answer.best": "A"}], "--map winner=Answer.best", ["Six."]),
         ([PAIR | {"choice": "B", "overall": "A"}], "--map winner=overall", ["Six."]),

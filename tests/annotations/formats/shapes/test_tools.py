@@ -128,7 +128,11 @@ def test_label_studio_with_two_questions_needs_a_choice(load, jsonl, main):
     with pytest.raises(CommandError, match="no question 'hole'"):
         load(tasks, "--map", "winner=hole")
     load(tasks, "--map", "winner=whole")
-    assert votes() == [-3, -3]
+    assert votes("purpose", "criteria") == [
+        (-3, "vote", '{"short":3}'),
+        (-3, "vote", '{"short":0}'),
+        (0, "criteria", '{"short":3}'),
+    ]
     assert best(jsonl(tasks), mapping={"winner": "short"}) == "ash"
 
 
