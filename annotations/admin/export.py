@@ -1,5 +1,6 @@
 """The admin's export page and its downloads."""
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
@@ -7,8 +8,10 @@ from django.shortcuts import redirect
 from annotations.admin.slices import slice_controls
 from annotations.exports.files import Export, export_response, report_sentences
 from annotations.exports.formats import FORMATS
+from annotations.exports.messages import TextSchema
 from annotations.exports.options import REPEATABLE, ExportForm, ExportOptions, make_options, read_options
 from annotations.models import PreferencePair
+from annotations.questions import criterion_names
 from tiebreak.admin import sidebar
 from tiebreak.admin.current import page_url
 from tiebreak.admin.display import for_page
@@ -26,17 +29,32 @@ sidebar.add("Export", "download", Section.RESULTS, 20, tabs=["export", Preferenc
 class ExportPageForm(PageForm, ExportForm):
     headings = {"format": "Custom export", "quality": "Filters", "where": "Slices", "sample": "Sample and split"}
 
+    def __init__(self, request: HttpRequest, project: Project) -> None:
+        """Offer only the criteria, options and formats that the project has a use for."""
+        super().__init__(request)
+        if names := criterion_names(project):
+            questions = [("", "Overall"), *((name, name) for name in names)]
+            self.fields["criterion"].widget = forms.Select(choices=questions)
+        elif not self.data.get("criterion"):
+            del self.fields["criterion"]
+        schema = TextSchema(project)
+        if not schema.has_pictures:
+            del self.fields["drop_response_images"]
+        self.formats = {name: each for name, each in FORMATS.items() if name != "rankings" or schema.ranking_column}
+        offered = self.fields["format"].widget
+        offered.choices = [choice for choice in offered.choices if choice[0] in self.formats]
+
 
 @project_page("export/", name="export", title="Export")
 def export_page(request: HttpRequest, project: Project) -> HttpResponseBase:
-    form = ExportPageForm(request)
+    form = ExportPageForm(request, project)
     if form.is_valid():
         try:
             if response := _download(request, project, make_options(**form.cleaned_data)):
                 return response
         except BadInput as error:
             form.add_error(error.field, str(error))
-    formats = [(name, each, page_url("download", project, name)) for name, each in FORMATS.items()]
+    formats = [(name, each, page_url("download", project, name)) for name, each in form.formats.items()]
     slicing = slice_controls(project, request.POST.getlist("where"), [request.POST.get("by", "")], several=False)
     context = {"formats": formats, "form": form, "slicing": slicing, "button": "Download"}
     return render_page(request, "admin/annotations/export.html", context)

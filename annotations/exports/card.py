@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from itertools import groupby
+from itertools import groupby, repeat
 from pathlib import PurePath
 from typing import Any
 
@@ -14,8 +14,9 @@ from django.db.models import Case, Count, QuerySet, Sum, Value, When
 from annotations import ledger
 from annotations.exports.formats import FORMATS
 from annotations.exports.options import ExportOptions
-from annotations.exports.selection import Item, Selection
-from annotations.models import Annotator
+from annotations.exports.selection import CONTRADICTED, VETOED, Item, Selection
+from annotations.models import Annotator, Question
+from annotations.options import TaskOptions
 from annotations.splits.sides import Split
 from annotations.votes import Omission, Purpose, list_omissions
 from tiebreak.projects.models import Project
@@ -23,6 +24,13 @@ from tiebreak.projects.options import current
 from tiebreak.text import shorten
 
 STRENGTHS = ("Tied", "Slight", "Clear", "Strong")
+DROPS = {
+    "empty_chosen": "with an empty chosen response",
+    "empty_rejected": "with an empty rejected response",
+    "response_images": "with a picture in a response or a tool's result",
+    VETOED: "whose winner lost on a veto criterion",
+    CONTRADICTED: "with a rewrite that the votes, or another rewrite, put below the response that it replaces",
+}
 LABELLER = Case(
     When(metadata__contains='"simulated":true', then=Value("Simulated")),
     When(purpose=Purpose.RULING, then=Value("Curators' rulings")),
@@ -32,26 +40,25 @@ LABELLER = Case(
 )
 
 
-@dataclass
-class DroppedRows:
-    """The numbers of rows that were dropped for an empty response."""
-
-    chosen: int = 0
-    rejected: int = 0
+class DroppedRows(Counter[str]):
+    """The numbers of rows that were dropped, by the keys of `DROPS`."""
 
     def without(self, items: Iterable[Item], selection: Selection) -> Iterator[Item]:
         """Yield the rows that stay, and count the others. An empty chosen response would teach a model silence."""
         for item in items:
-            if item.chosen == 0:
-                self.chosen += 1
+            if item.dropped:
+                self[item.dropped] += 1
+            elif item.chosen == 0:
+                self["empty_chosen"] += 1
             elif item.rejected == 0 and selection.drop_empty_rejected:
-                self.rejected += 1
+                self["empty_rejected"] += 1
+            elif item.has_unread_picture and selection.drop_response_images:
+                self["response_images"] += 1
             else:
                 yield item
 
     def reasons(self) -> list[str]:
-        counts = {"with an empty chosen response": self.chosen, "with an empty rejected response": self.rejected}
-        return [f"{rows:,} {why}" for why, rows in counts.items() if rows]
+        return [f"{self[name]:,} {why}" for name, why in DROPS.items() if self[name]]
 
 
 @dataclass
@@ -68,18 +75,25 @@ class Contents:
     longer: Counter[str] = field(default_factory=Counter)
     empty_rejected: int = 0
     model_labelled: int = 0
+    unread_pictures: int = 0
+    # Rewrites, by their writer.
+    writers: Counter[str] = field(default_factory=Counter)
 
     def add(self, item: Item) -> None:
         self.strengths[item.strength] += 1
         self.empty_rejected += item.rejected == 0
         self.model_labelled += item.model_labelled
+        self.unread_pictures += item.has_unread_picture
+        if item.writer:
+            self.writers[item.writer] += 1
         if not self.for_card:
             return
         if item.has_prompt:
             self.prompts.add(hash(repr(item.chat)))
         roles = [role for role, size in (("chosen", item.chosen), ("rejected", item.rejected)) if size is not None]
-        for model, role in zip(item.models, roles or ("listed", "listed"), strict=False):
-            self.models[model or "", role] += 1
+        for model, role in zip(item.models, roles or repeat("listed"), strict=False):
+            if not (item.writer and role == "chosen"):
+                self.models[model or "", role] += 1
         if item.chosen is not None and item.rejected is not None:
             lead = item.chosen - item.rejected
             self.longer["chosen" if lead > 0 else "rejected" if lead < 0 else "neither"] += 1
@@ -120,12 +134,14 @@ def dataset_card(
     if options.format == "judgments":
         votes = ledger.listed(project, include_excluded=options.selection.include_excluded)
     else:
-        votes = ledger.weighed(project)
+        votes = ledger.weighed(project, options.selection.criterion)
+    votes = votes.filter(options.scope)
     alphas = (_alpha(fit["crowd"].get(name)) for name in ("alpha", "trusted_alpha"))
     parts = [
         f"---\nconfigs: {json.dumps(_configs(files))}\n---",
         f"# {_escaped(project.name)}: {options.format}",
         f"{FORMATS[options.format].description}. Exported by Tiebreak at data revision `{fit['revision']}`.",
+        *_question(project, options.selection.criterion),
         "## Files",
         _table(("File", "Rows", "Prompts", *STRENGTHS, "SHA-256"), counts),
         *(_slices(options.selection.by, files) if options.selection.by else []),
@@ -135,12 +151,15 @@ def dataset_card(
         _table(("Option", "Value"), filters),
         "## Dropped",
         f"Votes left out: {list_omissions(left_out) or 'none'}.",
+        *_vetoes(project, options, dropped),
         *([] if FORMATS[options.format].lists_votes else _training_facts(files, dropped)),
         "## Models",
         _table(("Model", "Responses in the rows", "Chosen", "Rejected"), _models(files)),
+        *_rewrites(files),
         "## Who labelled",
         "The votes that this format draws on, before filters and sampling, as the data describes them.",
         _table(("Labels", "Votes", "Annotators"), _labellers(votes)),
+        *_rankings(votes),
         *_settled_rows(project, files),
         "## Imports",
         "Where those votes came from. A vote that several imports brought counts for the first.",
@@ -148,6 +167,7 @@ def dataset_card(
         "## Agreement",
         "Krippendorff's alpha (ordinal, on A, neither or B) over the whole project is {} for the votes that count, "
         "and {} for those with a trust weight of a half or more.".format(*alphas),
+        *(["Those figures are for the overall question."] if options.selection.criterion else []),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -158,6 +178,38 @@ def _configs(files: Sequence[WrittenFile]) -> list[dict[str, Any]]:
         {"config_name": label, "data_files": [{"split": one.split or "train", "path": one.name} for one in its]}
         for label, its in groupby(files, lambda one: one.label or "default")
     ]
+
+
+def _question(project: Project, criterion: str) -> Iterator[str]:
+    if criterion:
+        asked = Question.objects.filter(project=project, name=criterion).values_list("text", flat=True).first()
+        question = f": {_escaped(asked)}" if asked else "."
+        yield f"In place of the overall vote, the rows follow the criterion {_escaped(criterion)}{question}"
+
+
+def _vetoes(project: Project, options: ExportOptions, dropped: DroppedRows) -> Iterator[str]:
+    if (names := TaskOptions.of(project).vetoes) and options.format != "judgments":
+        yield (
+            f"A response that lost on {_escaped(' or '.join(names))} is nowhere the better one. "
+            f"Dropped by this veto: {dropped[VETOED]:,}."
+        )
+
+
+def _rewrites(files: Sequence[WrittenFile]) -> Iterator[str]:
+    if writers := sum((one.contents.writers for one in files), Counter[str]()):
+        yield (
+            f"Rows whose chosen response is a rewrite that a curator accepted: {writers.total():,}. They count for no "
+            f"model, and `written_by` names the writer. Writers: {len(writers):,}."
+        )
+
+
+def _rankings(votes: QuerySet[Any]) -> Iterator[str]:
+    found = votes.exclude(ranking="").aggregate(cast=Sum("count"), rankings=Count("ranking", distinct=True))
+    if found["rankings"]:
+        yield (
+            f"Rankings among them: {found['rankings']:,}, which imply {found['cast']:,} of the votes. "
+            "The votes of one ranking are one witness, and are not independent."
+        )
 
 
 def _slices(by: str, files: Sequence[WrittenFile]) -> Iterator[str]:
@@ -173,6 +225,8 @@ def _training_facts(files: Sequence[WrittenFile], dropped: DroppedRows) -> Itera
     """Yield the paragraphs on empty responses and on length, which a trainer may learn in place of quality."""
     yield f"Rows dropped before sampling and splitting: {'; '.join(dropped.reasons()) or 'none'}."
     yield f"Rows kept with an empty rejected response: {sum(one.contents.empty_rejected for one in files):,}."
+    if unread := sum(one.contents.unread_pictures for one in files):
+        yield f"Rows kept with a picture in a response or a tool's result, which TRL cannot train on: {unread:,}."
     longer = sum((one.contents.longer for one in files), Counter[str]())
     if pairs := longer.total():
         yield "## Length"

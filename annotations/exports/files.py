@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain, product
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from django.apps import apps
 from django.http import StreamingHttpResponse
@@ -18,14 +18,18 @@ from annotations.changes import data_revision, refit_if_stale
 from annotations.exports.card import Contents, DroppedRows, WrittenFile, dataset_card
 from annotations.exports.formats import FORMATS
 from annotations.exports.messages import TextSchema
+from annotations.exports.omissions import votes_left_out
 from annotations.exports.options import ExportOptions
-from annotations.exports.selection import Item, Selection
+from annotations.exports.ordering import pictures_first
+from annotations.exports.selection import Item
 from annotations.exports.slices import file_labels, find_slices
 from annotations.models import PreferencePair
+from annotations.questions import find_criterion
 from annotations.splits.sides import Split
 from annotations.vocabulary import CATEGORIES
 from annotations.votes import Omission, list_omissions
 from tiebreak.files.writers import CONTAINERS, Blocks, Row, Table, replace_file, zipped
+from tiebreak.images import store
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 from tiebreak.projects.vocabulary import Vocabulary
@@ -33,6 +37,8 @@ from tiebreak.text import shorten
 
 REPORT_EVERY = 1000
 ID_COLUMN = "comparison_id"
+# Empty for a model's response. A reader that guesses types from the first rows could not load a null there.
+WRITER_COLUMN = "written_by"
 # By whether a row is model-labelled. An import reads these, so such a row never comes back as a person's vote.
 LABELLERS: dict[bool, Row] = {
     False: {"annotator": None, "annotator_kind": "person"},
@@ -53,10 +59,11 @@ class Export:
         self.remembers = not (read_only or options.dry_run)
         categories = Vocabulary("category", *CATEGORIES.sources, *FORMATS[options.format].categories)
         categories.check(project, options.selection.category, field="category")
+        criterion = find_criterion(project, options.selection.criterion)
         self.slices = find_slices(project, options.selection, FORMATS[options.format].facts)
         self.labels = file_labels(self.slices) if options.selection.by else {"": ""}
         self.fit = _current_fit(project, progress)
-        self.schema = TextSchema(project)
+        self.schema = TextSchema(project, criterion)
         self.written: list[WrittenFile] = []
         # For each slice, as of the latest reading of its rows.
         self._dropped: dict[str, DroppedRows] = {}
@@ -69,8 +76,7 @@ class Export:
 
     @property
     def dropped(self) -> DroppedRows:
-        each = self._dropped.values()
-        return DroppedRows(sum(one.chosen for one in each), sum(one.rejected for one in each))
+        return DroppedRows(sum(self._dropped.values(), Counter[str]()))
 
     def files(self, name: str) -> Iterator[tuple[str, Blocks]]:
         """Yield each file's name and content. Read each to its end before the next, since the card describes them."""
@@ -121,6 +127,15 @@ class Export:
             notes.append(
                 f"Model-labelled rows, which judges settled: {settled:,}. To leave them out, give --people-only."
             )
+        if rewritten := sum(one.contents.writers.total() for one in self.written):
+            notes.append(f"Rows with an accepted rewrite as the chosen response: {rewritten:,}.")
+        if unread := sum(one.contents.unread_pictures for one in self.written):
+            notes.append(
+                f"Rows with a picture in a response or a tool's result, which TRL cannot train on: {unread:,}. "
+                "To leave them out, give --drop-response-images."
+            )
+        if "images" in FORMATS[self.options.format].columns(self.schema) and self.options.container != "parquet":
+            notes.append("The pictures are data: URLs. The library datasets decodes them only from a Parquet export.")
         if empty_rejected:
             notes.append(
                 f"Rows with an empty rejected response: {empty_rejected:,}. "
@@ -131,7 +146,7 @@ class Export:
             "rows": sum(one.rows for one in self.written),
             "revision": self.fit["revision"],
             "left_out": self.left_out,
-            "dropped": {"empty_chosen": self.dropped.chosen, "empty_rejected": self.dropped.rejected},
+            "dropped": {"empty_chosen": 0, "empty_rejected": 0, **self.dropped},
             "empty_rejected": empty_rejected,
             "dry_run": self.options.dry_run,
             "notes": [*notes, self.split.summary, *self.split.warnings()] if self.split else notes,
@@ -141,10 +156,14 @@ class Export:
         return not any(next(self._usable(value), None) for value in self.slices)
 
     def why_empty(self) -> str:
-        if self.dropped.chosen or self.dropped.rejected:
+        if self.dropped:
             return f"Every row was dropped: {'; '.join(self.dropped.reasons())}."
         if self.split and self.split.rows:
             return "Every row is on the other side of the split."
+        if self.options.scope and not ledger.standing(self.project).filter(self.options.scope).exists():
+            criterion = self.options.selection.criterion
+            lacking = "rankings" if self.options.format == "rankings" else "votes"
+            return f"The project has no {lacking}{f' on {criterion}' if criterion else ''}."
         said = "No vote passes the filters, or this format needs texts and a winner that the project lacks."
         if not self.left_out:
             return said
@@ -152,7 +171,7 @@ class Export:
 
     @cached_property
     def left_out(self) -> list[Omission]:
-        return _votes_left_out(self.project, self.options, self.fit)
+        return votes_left_out(self.project, self.options, self.fit)
 
     @cached_property
     def split(self) -> Split | None:
@@ -188,16 +207,21 @@ class Export:
         shape, contents, digest = FORMATS[self.options.format], Contents(for_card=self.options.card), hashlib.sha256()
         columns, with_ids = shape.columns(self.schema), self.options.with_ids
         settled = PreferencePair.objects.filter(project=self.project, model_labelled=True)
-        marks = not (shape.lists_votes or self.options.selection.people_only) and settled.exists()
+        by_people = self.options.selection.people_only or self.options.selection.criterion
+        marks = not (shape.lists_votes or by_people) and settled.exists()
+        credits = not shape.lists_votes and self.schema.has_rewrites
+        columns = {**columns, WRITER_COLUMN: "string"} if credits else columns
         columns = {**columns, **dict.fromkeys(LABELLERS[True], "string")} if marks else columns
 
         def rows() -> Iterator[Row]:
-            for item in self._rows_of(value, split):
+            for item in pictures_first(partial(self._rows_of, value, split), columns):
                 contents.add(item)
-                row = item.row | LABELLERS[item.model_labelled] if marks else item.row
+                row = item.row | {WRITER_COLUMN: item.writer} if credits else item.row
+                row = row | LABELLERS[item.model_labelled] if marks else row
                 yield {**row, ID_COLUMN: item.comparison} if with_ids else row
 
-        table = Table(rows(), {**columns, ID_COLUMN: "int64"} if with_ids else columns, shape.key)
+        load_picture = partial(store.load, self.project)
+        table = Table(rows(), {**columns, ID_COLUMN: "int64"} if with_ids else columns, shape.key, load_picture)
         for block in CONTAINERS[self.options.container].encode(table):
             digest.update(block)
             yield block
@@ -235,33 +259,3 @@ def _current_fit(project: Project, progress: Progress) -> dict[str, Any]:
         refit_if_stale(project, progress)
         fit = fits.last()
     return dict(fit)
-
-
-def _votes_left_out(project: Project, options: ExportOptions, fit: Mapping[str, Any]) -> list[Omission]:
-    """Return the project's votes that the format does not draw on, by reason. The user's own filters are no reason."""
-    omissions: list[Omission] = [*_undated(project, options.selection), *fit["crowd"].get("left_out", [])]
-    if options.format == "judgments":
-        reasons = ("undated",) if options.selection.include_excluded else ("undated", "excluded")
-        return [one for one in omissions if one["reason"] in reasons]
-    if not FORMATS[options.format].lists_votes:
-        if not options.selection.people_only and (used := ledger.count_votes(ledger.settling(project))):
-            less = ({**one, "votes": one["votes"] - used * (one["reason"] == "judge")} for one in omissions)
-            omissions = [cast(Omission, one) for one in less if one["votes"]]
-        without_texts = ledger.weighed(project).filter(comparison__response_a__has_text=False)
-        if textless := ledger.count_votes(without_texts):
-            why, remedy = "on comparisons without texts", "The formats arena, pairs and judgments need none."
-            omissions = [*omissions, Omission(reason="no_text", votes=textless, why=why, remedy=remedy)]
-    floor = FORMATS[options.format].floor(options.selection)
-    if floor and (underweight := ledger.count_votes(ledger.weighed(project).filter(weight__lt=floor))):
-        why, remedy = f"with a weight under {floor}", "To keep them, lower --min-weight."
-        omissions = [*omissions, Omission(reason="low_weight", votes=underweight, why=why, remedy=remedy)]
-    return sorted(omissions, key=lambda one: -one["votes"])
-
-
-def _undated(project: Project, selection: Selection) -> list[Omission]:
-    """Return the votes that a period leaves out for want of a time."""
-    if not selection.has_period:
-        return []
-    count = ledger.count_votes(ledger.standing(project).filter(ledger.IS_VOTE, time=None))
-    why, remedy = "without a time, which are in no period", "To keep them, give no period."
-    return [Omission(reason="undated", votes=count, why=why, remedy=remedy)] if count else []

@@ -6,7 +6,10 @@ from datetime import date, datetime, time
 from typing import Any
 
 from django import forms
+from django.db.models import Q
 
+from annotations import ledger
+from annotations.criteria import CRITERION_HELP, asked_for
 from annotations.exports.formats import FORMATS
 from annotations.exports.selection import Selection
 from annotations.slices import WHERE_HELP, parse_where
@@ -28,6 +31,12 @@ class ExportOptions:
     selection: Selection
     with_ids: bool = False
     dry_run: bool = False
+
+    @property
+    def scope(self) -> Q:
+        """Match the judgments that the export is about: answers to its criterion, rankings, or all."""
+        answering = ledger.answers(self.selection.criterion) if self.selection.criterion else Q()
+        return answering & ~Q(ranking="") if self.format == "rankings" else answering
 
 
 class PeriodField(forms.Field):
@@ -95,6 +104,7 @@ class ExportForm(forms.Form):
     container = forms.ChoiceField(
         label="File type", choices=[(name, each.title) for name, each in CONTAINERS.items()], required=False
     )
+    criterion = forms.CharField(help_text=CRITERION_HELP, required=False)
     card = YesNoField(
         label="Dataset card",
         help_text="Add a page of counts, filters, agreement, labellers and hashes.",
@@ -123,6 +133,11 @@ class ExportForm(forms.Form):
         help_text="Leave out the rows whose rejected response is empty. An empty chosen one always goes.",
         required=False,
     )
+    drop_response_images = YesNoField(
+        label="Drop pictures in responses",
+        help_text="Leave out the rows with a picture in a response or a tool's result, which TRL cannot train on.",
+        required=False,
+    )
     where = RepeatedField(label="Slices", help_text=WHERE_HELP, required=False)
     by = forms.CharField(help_text="Write one file for each value of this field.", required=False)
     sample = forms.IntegerField(help_text="Take this many rows at random.", min_value=1, required=False)
@@ -143,7 +158,7 @@ def make_options(
     *, format: str, container: str, card: bool, with_ids: bool, dry_run: bool, seed: int | None, **chosen: Any
 ) -> ExportOptions:
     """Turn a valid `ExportForm`'s answers into options, and refuse those that would do nothing together."""
-    selection = Selection(seed=seed or 0, **chosen)
+    selection = Selection(seed=seed or 0, criterion=asked_for(chosen.pop("criterion", "")), **chosen)
     parse_where(selection.where)
     if selection.include_excluded and format != "judgments":
         raise BadInput(
@@ -155,6 +170,8 @@ def make_options(
         raise BadInput(f"The format {format} lists votes, and only a pair is settled by judges.", field="people_only")
     if selection.drop_empty_rejected and (FORMATS[format].lists_votes or format == "sft"):
         raise BadInput(f"The format {format} has no rejected responses.", field="drop_empty_rejected")
+    if selection.drop_response_images and FORMATS[format].lists_votes:
+        raise BadInput(f"The format {format} lists votes, with all their pictures.", field="drop_response_images")
     if selection.stratify and selection.sample is None:
         raise BadInput("A stratified sample needs a size.", field="sample")
     if selection.test_share in (0, 1) or ((selection.split or selection.fresh_split) and selection.test_share is None):

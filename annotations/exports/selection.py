@@ -11,6 +11,8 @@ from tiebreak.chat import Message
 
 # A string, a chat, or nothing in a log without text.
 PromptValue = str | list[Message] | None
+# Why a source drops a row.
+VETOED, CONTRADICTED = "vetoed", "contradicted"
 
 
 class Item(NamedTuple):
@@ -32,6 +34,16 @@ class Item(NamedTuple):
     has_prompt: bool = True
     # Judges settled it, or some of the pairs that it sums up.
     model_labelled: bool = False
+    # Who wrote the chosen response, if it is a rewrite.
+    writer: str = ""
+    # It has a picture where TRL's trainers read none.
+    has_unread_picture: bool = False
+    # Why there is no row. Such an item is only counted.
+    dropped: str = ""
+
+    @classmethod
+    def left_out(cls, why: str) -> "Item":
+        return cls({}, None, 0, dropped=why)
 
     @property
     def chat(self) -> list[Message]:
@@ -47,6 +59,7 @@ def length(text: str) -> int:
 class Selection:
     """An export's filters, sample and split. `annotations.exports.options.ExportForm` explains each."""
 
+    criterion: str = ""
     quality: Sequence[str] = ()
     min_confidence: float | None = None
     min_margin: float | None = None
@@ -60,6 +73,7 @@ class Selection:
     include_excluded: bool = False
     people_only: bool = False
     drop_empty_rejected: bool = False
+    drop_response_images: bool = False
     sample: int | None = None
     stratify: bool = False
     seed: int = 0

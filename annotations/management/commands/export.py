@@ -12,7 +12,7 @@ from tiebreak.errors import BadInput
 from tiebreak.files.writers import CONTAINERS, container_of
 from tiebreak.projects.configuration import find_project
 
-METAVARS = {"where": "FIELD=VALUE", "by": "FIELD"}
+METAVARS = {"where": "FIELD=VALUE", "by": "FIELD", "criterion": "NAME"}
 
 
 def flag(name: str) -> str:
@@ -58,6 +58,8 @@ class Command(commands.Command):
         given = {name: options[name] for name in ExportForm.base_fields}
         if given["by"] is not None and not given["by"].strip():
             raise BadInput("--by: Name a field, such as category.")
+        if given["criterion"] is not None and not given["criterion"].strip():
+            raise BadInput("--criterion: Name a criterion, or overall.")
         if path is not None:
             given["container"] = given["container"] or container_of(path.name)
         elif not given["dry_run"] and (given["card"] or given["by"] or (given["test_share"] and not given["split"])):

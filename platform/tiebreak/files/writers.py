@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,16 +18,20 @@ import orjson
 
 from tiebreak.errors import BadInput
 from tiebreak.files.drafts import draft_of
+from tiebreak.images.picture import Picture
 
 Row = dict[str, Any]
 Blocks = Iterator[bytes]
 # Each type is "string", "int64", "float64", "bool", "time", "json" (any value), [type] or {name: type}.
 # Inside a list, "object" is one whose keys vary. Parquet holds it in its JSON type, which `datasets` decodes.
 Columns = Mapping[str, Any]
+# For these two types a row holds a picture's key. It is written as a `data:` URL, but in Parquet an "image" is the
+# bytes, which `datasets` decodes.
+PICTURE_TYPES = ("image", "data_url")
 
 # An extra column that tells `restore_row` how cells were encoded, as in "escaped json:prompt empty:response_a".
 MARK = "tiebreak_cells"
-BLOCK_ROWS = 200
+BLOCK_ROWS, BLOCK_ROWS_WITH_PICTURES = 200, 2
 ROW_GROUP_BYTES = 16 << 20
 ROW_GROUP_BLOCKS = 100
 # A text that a spreadsheet would run, some even with the full-width signs. Apostrophes that are already before it get
@@ -40,10 +45,44 @@ class Table:
     columns: Columns
     # In a JSON file, the key that holds the rows. Without one the file is an array.
     key: str = ""
+    load_picture: Callable[[str], Picture] | None = None
 
-    def blocks(self) -> Iterator[list[Row]]:
-        rows = iter(self.rows)
-        return iter(lambda: list(islice(rows, BLOCK_ROWS)), [])
+    def blocks(self, *, binary: bool = False) -> Iterator[list[Row]]:
+        """Yield the rows a few at a time. Only then are their pictures loaded."""
+        rows, size = iter(self.rows), BLOCK_ROWS
+        if self.load_picture and (pictured := picture_columns(self.columns)):
+            # A picture is often in several rows in succession.
+            load, size = lru_cache(maxsize=4)(self.load_picture), BLOCK_ROWS_WITH_PICTURES
+
+            def spell(key: str, kind: str) -> Any:
+                picture = load(key)
+                return (
+                    {"bytes": picture.data, "path": picture.file_name}
+                    if binary and kind == "image"
+                    else picture.data_url
+                )
+
+            rows = (map_pictures(row, pictured, spell) for row in rows)
+        return iter(lambda: list(islice(rows, size)), [])
+
+
+def picture_columns(columns: Columns) -> Columns:
+    """Return the columns that may hold pictures."""
+
+    def holds(kind: Any) -> bool:
+        parts = kind.values() if isinstance(kind, Mapping) else kind if isinstance(kind, list) else ()
+        return kind in PICTURE_TYPES or any(map(holds, parts))
+
+    return {name: kind for name, kind in columns.items() if holds(kind)}
+
+
+def map_pictures(value: Any, kind: Any, spell: Callable[[str, str], Any]) -> Any:
+    """Return a copy of a value of this type, with `spell(key, type)` in the place of each picture's key."""
+    if value is not None and isinstance(kind, list):
+        return [map_pictures(item, kind[0], spell) for item in value]
+    if value is not None and isinstance(kind, Mapping):
+        return {name: map_pictures(part, kind.get(name), spell) for name, part in value.items()}
+    return spell(value, kind) if value is not None and kind in PICTURE_TYPES else value
 
 
 def escape_formula(text: str) -> str:
@@ -139,6 +178,8 @@ def _arrow_type(kind: Any, *, objects_as_text: bool = False) -> Any:
 
     if kind == "object":
         return pa.string() if objects_as_text else pa.json_()
+    if kind in PICTURE_TYPES:
+        return pa.struct({"bytes": pa.binary(), "path": pa.string()}) if kind == "image" else pa.string()
     if isinstance(kind, list):
         return pa.list_(_arrow_type(kind[0], objects_as_text=objects_as_text))
     if isinstance(kind, Mapping):
@@ -164,6 +205,9 @@ def _parquet(table: Table) -> Blocks:
     # Arrow builds no nested JSON type from Python's values, but casts text to it.
     schema, as_text = pa.schema(_arrow_type(columns)), pa.schema(_arrow_type(columns, objects_as_text=True))
     nested = [name for name in columns if schema.field(name) != as_text.field(name)]
+    # `datasets` infers every other type from Arrow's.
+    if features := {name: [{"_type": "Image"}] for name, kind in columns.items() if kind == ["image"]}:
+        schema = schema.with_metadata({"huggingface": orjson.dumps({"info": {"features": features}})})
 
     def typed(row: Row) -> Row:
         row = row | {name: _encode_objects(row.get(name), columns[name]) for name in nested}
@@ -171,7 +215,7 @@ def _parquet(table: Table) -> Blocks:
 
     buffer, group = _Buffer(), []
     with parquet.ParquetWriter(buffer, schema, compression="zstd") as writer:
-        for block in table.blocks():
+        for block in table.blocks(binary=True):
             group.append(pa.Table.from_pylist([typed(row) for row in block], as_text).cast(schema))
             if len(group) == ROW_GROUP_BLOCKS or sum(part.nbytes for part in group) >= ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(group))

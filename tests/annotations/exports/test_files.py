@@ -27,13 +27,6 @@ def lines(path):
     return list(map(json.loads, Path(path).read_bytes().splitlines()))
 
 
-@pytest.fixture
-def export(command, tmp_path):
-    return lambda name, *flags: lines(
-        command("export", "study", "--format", name, "-o", tmp_path / "o", *flags)["file"]
-    )
-
-
 def test_the_shape_of_each_format(load, export):
     load([row(preference=-2, annotator="annotator-1", confidence=0.9, time=1700000000), row(1, winner="tie"), row(2)])
     strings = {"prompt": "Question 0?", "chosen": "Second answer to 0.", "rejected": "First answer to 0."}
@@ -71,7 +64,11 @@ def test_no_format_follows_a_voter_without_weight(project, load, export):
     load([row(winner="a", annotator="annotator-1"), row(1, winner="both_bad", annotator="annotator-2")])
     load([row(winner="b", annotator="annotator-2"), row(2, winner="b", annotator="judge", annotator_kind="model")])
     Annotator.objects.filter(name="annotator-2").update(fixed_weight=0)
-    assert {name: len(export(name)) for name in FORMATS} == dict.fromkeys(FORMATS, 1) | {"kto": 2, "judgments": 4}
+    assert {name: len(export(name)) for name in FORMATS} == dict.fromkeys(FORMATS, 1) | {
+        "kto": 2,
+        "judgments": 4,
+        "rankings": 0,
+    }
     assert [one["weight"] > 0 for one in export("judgments")] == [True, False, False, False]
     decide(project, Annotator.objects.filter(name="annotator-1"), "exclude", actor="test", reason="A test")
     assert {name for name in FORMATS if export(name)} == {"judgments"}
@@ -142,6 +139,7 @@ def test_a_split_keeps_prompts_apart_and_the_card_describes_it(load, command, ex
 def test_every_format_fits_its_columns_with_chats_and_tool_calls(load, command, export, tmp_path):
     chat = [{"role": "system", "content": "Be brief."}, USER]
     load([row(winner="a"), row(1, prompt=chat, response_a=CALL, winner="a", metadata={"k": [1]}, time=1700000000)])
+    load([row(1, prompt=chat, response_a=CALL, response_b="Third.", winner="a", ranking="f" * 32)])
     for name in FORMATS:
         rows = export(name)
         for ending in ("csv", "parquet"):

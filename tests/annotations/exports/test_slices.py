@@ -33,6 +33,8 @@ def prompts(file):
 def test_where_filters_every_format_as_category_does(load, command, tmp_path, monkeypatch, few):
     monkeypatch.setattr("annotations.exports.consensus.FEW_VOTES", few)
     load([*ROWS, row(20, winner="both_bad", category="code", metadata={"even": True}), row(21, winner="both_bad")])
+    load([row(22, winner="a", ranking="e" * 32, category="code", metadata={"even": True})])
+    load([row(23, winner="a", ranking="f" * 32)])
     for name in FORMATS:
         wanted = exported(command, tmp_path, name, "--category=code")
         assert 0 < len(wanted) < len(exported(command, tmp_path, name))
