@@ -56,7 +56,9 @@ def reset_wanted(project: Project, comparisons: QuerySet[Comparison]) -> None:
     gold = ledger.has_active_gold("pk") | Exists(came_as_gold.exclude(source=Gold.Source.PROMOTED))
     # A comparison that no import brings is open only if a pool could have drawn it, or a curator asked for it.
     a, b = (Response.objects.filter(pk=OuterRef(side)).exclude(batch=None) for side in ("response_a", "response_b"))
-    drawn = Exists(a) & Exists(b) & (Exists(a.filter(prompt__is_pool=True)) | Q(queue_reason=REQUESTED))
+    drawn = (
+        Exists(a) & Exists(b) & (Exists(a.filter(prompt__is_pool=True)) & Q(implied=False) | Q(queue_reason=REQUESTED))
+    )
     closed = Q(askable=False) | gold | ledger.has_ruling("pk") | (Q(batch=None) & ~drawn)
     closed |= Q(triage=Comparison.Triage.SETTLED)
     comparisons.update(wanted=Case(When(closed, then=0), default=CollectingOptions.of(project).overlap))

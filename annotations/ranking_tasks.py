@@ -140,7 +140,7 @@ def _make_comparisons(project: Project, prompt: int, missing: Sequence[tuple[int
     # Another may have stored some since the pool was read.
     for key in Comparison.ids_by_identity(project, list(new)):
         del new[key]
-    bulk.insert(Comparison, COMPARISON_COLUMNS, comparison_rows(new), project=project)
+    bulk.insert(Comparison, COMPARISON_COLUMNS, comparison_rows(new), project=project, implied=True)
     return True
 
 

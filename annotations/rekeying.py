@@ -127,6 +127,7 @@ def _prepare_merge(model: type[Imported], rows: Sequence[StoredRow], merged: Map
         Prompt.objects.filter(pk__in=[merged[row["id"]] for row in rows if row["is_pool"]]).update(is_pool=True)
     if model is not Comparison or not rows:
         return
+    Comparison.objects.filter(pk__in=[merged[row["id"]] for row in rows if not row["implied"]]).update(implied=False)
     first_sides = _column_by_id(Comparison, list(merged.values()), "response_a")
     swapped = Q(comparison__in=[row["id"] for row in rows if row["response_a_id"] != first_sides[merged[row["id"]]]])
     _swap_sides(swapped)

@@ -61,7 +61,7 @@ def check(
         raise BadInput("Rewrite the better response, not one that lost.", field="rewrite")
     if not (plain := [at for at in best if originals[at] is not None]):
         raise BadInput("Only a response that is plain text can be rewritten.", field="rewrite")
-    return text, plain[0] if len(plain) == 1 else max(plain, key=lambda at: fuzz.ratio(text, originals[at]))
+    return text, plain[0] if len(plain) == 1 else max(plain, key=lambda at: fuzz.ratio(text, shown[at].text))
 
 
 def _tidied(text: str) -> str:

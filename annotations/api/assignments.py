@@ -61,7 +61,7 @@ def _shown(assignment: Assignment, request: Request) -> dict[str, Any]:
     prompt, asked = assignment.comparison.prompt, TaskOptions.of(assignment.annotator.project).asked
     replies = [shown_messages(response.messages, assignment) for response in assignment.responses]
     texts = [chat.response_text(one) for one in replies]
-    parts = {
+    parts: dict[str, Any] = {
         "id": assignment.pk,
         "prompt": with_addresses(shown_messages(prompt.messages, assignment), request) if prompt.chat else prompt.text,
         "left": texts[0],
@@ -104,6 +104,9 @@ class VoteSerializer(Body):
         required=False,
         help_text="The place of the response that was edited, from 0 for the left or first. By default, the winner.",
     )
+
+    def validate_reason(self, reason: str | None) -> str:
+        return reason or ""
 
 
 class FeedbackSerializer(serializers.Serializer[Feedback]):
@@ -177,7 +180,7 @@ class CastVote(VoterView):
         given = self.checked(VoteSerializer)
         if not (assignment.is_ranking or given.keys() & {"preference", "ranks"} or given["both_bad"]):
             raise BadInput("Give a whole number from -3 to 3, or both_bad.", field="preference")
-        judgment, new = cast_vote(self.annotator, assignment, Vote(**given | {"reason": given["reason"] or ""}))
+        judgment, new = cast_vote(self.annotator, assignment, Vote(**given))
         stored = _stored(as_shown(assignment, judgment), feedback_for(assignment))
         return Response(StoredVoteSerializer(stored).data, status=201 if new else 200)
 

@@ -133,6 +133,8 @@ class Comparison(Imported):
     response_b = models.ForeignKey(Response, models.CASCADE, related_name="+")
     # False where there is nothing to show: a text is missing, or a response meets itself.
     askable = models.BooleanField(default=True, editable=False)
+    # Stored only because a ranking showed both its responses, so it wants no votes of its own.
+    implied = models.BooleanField(default=False, editable=False)
     wanted = models.PositiveIntegerField("votes wanted", default=0)
     # Kept equal to `ledger.counted` by `annotations.demand`.
     votes = models.PositiveBigIntegerField(default=0, editable=False)
