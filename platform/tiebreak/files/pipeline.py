@@ -186,6 +186,7 @@ class _Run:
         self.report.format, self.report.examples = ", ".join(self.formats), self.examples.chosen()
         self.report.columns |= {name: column for name, column in parser.shape.columns.items() if column}
         self.report.replaced_characters += parser.reader.replaced_characters
+        parser.reader.close()
 
     def _good_rows(self, parser: "FileParser") -> Iterator[Any]:
         reader, limit, count = parser.reader, self.options.max_rows, 0

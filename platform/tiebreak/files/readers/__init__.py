@@ -42,7 +42,8 @@ class Reader:
         self._shards: list[Format] = []
         self._folders: dict[str, Folder | None] = {}
         held = ExitStack()
-        weakref.finalize(self, held.close)
+        # Removes what was unpacked from a zip. A caller that does not call it leaves that to the garbage collector.
+        self.close = weakref.finalize(self, held.close)
         for shard in source.shards(held):
             self._folders[shard.name] = shard.folder
             with _read_errors(shard.name):

@@ -41,8 +41,8 @@ SHARD_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parqu
 # What `datasets` saves beside its shards.
 NOT_SHARDS = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 ZIP_START = b"PK\x03\x04"
-# A workbook is a zip too. Excel's has one of the first two, and OpenDocument's the last.
-WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+# A workbook is a zip too. Excel's has the first two of these, and OpenDocument's the last.
+WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 MAX_ZIPPED_SHARDS = 10_000
 
 
