@@ -144,6 +144,17 @@ def default_encoder():
     return pin(DEFAULT)
 
 
+@pytest.fixture
+def image_encoder():
+    from learning.encoder.images import load_image_encoder, pin_image_encoder
+
+    try:
+        load_image_encoder(pinned := pin_image_encoder())
+    except BadInput as error:
+        pytest.skip(str(error))
+    return pinned
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     return Path(os.environ.get("TIEBREAK_DATA", ROOT.parent / "shared" / "data"))

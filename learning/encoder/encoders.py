@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -18,14 +18,23 @@ Vectors = NDArray[np.float32]
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 LEXICAL = "lexical"
-# The default model's commit on the Hugging Face Hub, and the lexical encoder's version.
-REVISIONS = {DEFAULT: "751bff37182d3f1213fa05d7196b954e230abad9", LEXICAL: "1"}
+DEFAULT_FOR_IMAGES = "facebook/dinov2-small"
+# The default models' commits on the Hugging Face Hub, and the lexical encoder's version.
+REVISIONS = {
+    DEFAULT: "751bff37182d3f1213fa05d7196b954e230abad9",
+    DEFAULT_FOR_IMAGES: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    LEXICAL: "1",
+}
 TOKENIZER, NETWORK = "tokenizer.json", "onnx/model.onnx"
 # The most tokens that are read at each end of a text.
 MAX_TOKENS = 256
 # Far more than MAX_TOKENS tokens, so the tokenizer never works through text that is then cut.
 MAX_CHARACTERS = 4000
 TOKENS_PER_BATCH = 1024
+REMEDY = (
+    "Set TIEBREAK_ENCODER to a model or folder with tokenizer.json and onnx/model.onnx, or train with "
+    "TIEBREAK_ENCODER=lexical, which needs none."
+)
 
 
 class Pin(NamedTuple):
@@ -72,20 +81,31 @@ def requested_pin(name: str = "") -> Pin:
 def pin(name: str = "") -> Pin:
     """Return the encoder for a new version, at the revision that its name stands for today."""
     found = requested_pin(name)
-    if found in REVISIONS.items():
-        return found
-    with _loading_errors(found.name):
-        if Path(found.name).is_dir():
-            return Pin(found.name, _digest(_files(found)))
-        # The Hub's cache keeps each file in a folder that is named after its commit.
-        return Pin(found.name, Path(_hub_file(found, TOKENIZER)).parent.name)
+    with loading_errors(found.name, REMEDY):
+        return exact_pin(found, _files)
+
+
+def exact_pin(requested: Pin, files: Callable[[Pin], Sequence[str]]) -> Pin:
+    """Look up today's revision. `files` gives the paths of a model's files, of which the first lies at its top."""
+    if requested in REVISIONS.items():
+        return requested
+    if Path(requested.name).is_dir():
+        return Pin(requested.name, _digest(files(requested)))
+    # The Hub's cache keeps each file in a folder that is named after its commit.
+    return Pin(requested.name, Path(files(requested)[0]).parent.name)
+
+
+def check_unchanged(pinned: Pin, files: Sequence[str]) -> None:
+    """Raise ValueError if the encoder is a folder whose files are not those that were pinned."""
+    if Path(pinned.name).is_dir() and pinned.revision not in ("", _digest(files)):
+        raise ValueError("its files have changed since training; put them back, and give new ones a new folder")
 
 
 @cache
 def load_encoder(pinned: Pin) -> Encoder:
     if pinned.name == LEXICAL:
         return LexicalEncoder(pinned)
-    with _loading_errors(pinned.name):
+    with loading_errors(pinned.name, REMEDY):
         return OnnxEncoder(pinned)
 
 
@@ -122,8 +142,7 @@ class OnnxEncoder:
         from tokenizers import Tokenizer
 
         files, options = _files(pinned), onnxruntime.SessionOptions()
-        if Path(pinned.name).is_dir() and pinned.revision not in ("", _digest(files)):
-            raise ValueError("its files have changed since training; put them back, and give new ones a new folder")
+        check_unchanged(pinned, files)
         # Spinning threads would take the processor from the web server.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         tokenizer = Tokenizer.from_file(files[0])
@@ -176,21 +195,18 @@ def needs_download(pinned: Pin) -> bool:
 
 
 @contextmanager
-def _loading_errors(name: str) -> Iterator[None]:
+def loading_errors(name: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The hub, the tokenizer and the runtime each raise their own exceptions.
-        raise BadInput(
-            f"Cannot load the encoder {name!r}: {shorten(error, 200)}. Set TIEBREAK_ENCODER to a model or folder "
-            "with tokenizer.json and onnx/model.onnx, or train with TIEBREAK_ENCODER=lexical, which needs none."
-        ) from error
+        raise BadInput(f"Cannot load the encoder {name!r}: {shorten(error, 200)}. {remedy}") from error
 
 
 def _files(pinned: Pin) -> tuple[str, str]:
     """Return the paths of the tokenizer and the network."""
     if (folder := Path(pinned.name)).is_dir():
         return str(folder / TOKENIZER), str(folder / (NETWORK if (folder / NETWORK).exists() else "model.onnx"))
-    return _hub_file(pinned, TOKENIZER), _hub_file(pinned, NETWORK)
+    return hub_file(pinned, TOKENIZER), hub_file(pinned, NETWORK)
 
 
 def _digest(paths: Sequence[str]) -> str:
@@ -201,7 +217,7 @@ def _digest(paths: Sequence[str]) -> str:
     return "".join(digests)
 
 
-def _hub_file(pinned: Pin, filename: str) -> str:
+def hub_file(pinned: Pin, filename: str) -> str:
     """Return the path of a Hub file. A cached copy is used unchecked, so serving never waits for the network."""
     from huggingface_hub import hf_hub_download
 

@@ -23,7 +23,7 @@ from routing.controller.engine.samples import BY_NAME, NO_TOOL, TOOL, Sample
 from routing.controller.jobs import TRAIN
 from routing.controller.models import KIND, Conversation, ReplaySample, superseded
 from routing.controller.options import ControllerOptions
-from routing.controller.serving import UNTRAINED, parse_query, predict
+from routing.controller.serving import UNREAD, UNTRAINED, Session
 from routing.controller.training_data import count_samples
 from tiebreak.admin import sidebar
 from tiebreak.admin.base import ReadOnlyProjectAdmin
@@ -32,8 +32,9 @@ from tiebreak.admin.display import badge, bar, two_lines
 from tiebreak.admin.forms import PageForm, text_area
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.sidebar import Feature, Section
-from tiebreak.chat import plain_text
+from tiebreak.chat import Message, plain_text
 from tiebreak.errors import BadInput
+from tiebreak.images.picture import MAX_BYTES, data_url
 from tiebreak.jobs.models import storable_json
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
@@ -61,12 +62,15 @@ class ChatForm(PageForm):
         max_length=MAX_CHARACTERS,
         widget=forms.Textarea({"rows": 6, "wrap": "off", "spellcheck": "false"}),
     )
+    picture = forms.FileField(label="A picture", required=False, widget=forms.FileInput({"accept": "image/*"}))
 
 
 @project_page("controller/", name="controller", title="Controller")
 def controller_page(request: HttpRequest, project: Project) -> HttpResponse:
     version, decision = active_version(project, KIND), project.gate_decisions.filter(kind=KIND).order_by("pk").last()
     form = ChatForm(request, label_suffix="", initial={"tools": _suggested_tools(project)})
+    if not (version and version.metrics.get("pictures", {}).get("learned")):
+        del form.fields["picture"]
     # Until a version serves, the last candidate's figures say what is missing.
     measured = version or decision
     context = {
@@ -105,14 +109,21 @@ def _try_chat(project: Project, form: ChatForm) -> dict[str, Any]:
     """Predict the next step of the form's chat, or add to the form why that cannot be done."""
     try:
         row, tools = _parse_chat(form.cleaned_data["chat"]), typed_tools(form.cleaned_data["tools"])
-        [answer] = predict(project, [parse_query({"tools": tools, **row})])["predictions"]
+        if upload := form.cleaned_data.get("picture"):
+            # One byte too many is enough to have it refused.
+            row["image_paths"] = [data_url(upload.read(MAX_BYTES + 1))]
+        session = Session(project)
+        result = session.predict([session.query({"tools": tools, **row})])
     except BadInput as error:
         form.add_error(None, str(error))
         return {}
+    [answer] = result["predictions"]
     choices = [*answer["top"], {"tool": NO_TOOL, "confidence": answer["no_tool"]}] if answer["tool"] else []
     choices.sort(key=lambda one: -one["confidence"])
     return {
         "tried": True,
+        "unread": UNREAD in result.get("note", "") and UNREAD,
+        "uploaded": upload and upload.name,
         "choices": [(one["tool"], bar(one["confidence"], 1, percent(one["confidence"]))) for one in choices],
         "facts": {name: _head_in_words(**head) for name, head in answer["heads"].items() if head},
     }
@@ -192,7 +203,7 @@ class ConversationAdmin(ReadOnlyProjectAdmin):
             "Tool calls": f"{row.calls:,}",
             "Source model": row.source,
             "Mood": ", ".join(f"{number:g}" for number in transcript.mood or ()),
-            "Unused images": ", ".join(transcript.image_paths),
+            "Pictures not read": ", ".join(transcript.image_paths),
             "Id in the file": row.external_id,
             "Imported from": row.batch,
         }
@@ -249,10 +260,16 @@ class ReplaySampleAdmin(ReadOnlyProjectAdmin):
         facts = {"Step taken": row.choice, "Surprise": f"{row.surprise:.2f}", "Source model": row.source}
         return {
             "facts": facts | {"Arrived": row.created, **{head: str(label) for head, label in sample.labels.items()}},
-            "chat": [(one["role"], storable(plain_text(one))) for one in sample.messages[-MESSAGES_SHOWN:]],
+            "chat": [(one, storable(plain_text(_without_images(one)))) for one in sample.messages[-MESSAGES_SHOWN:]],
             "earlier": len(sample.messages[:-MESSAGES_SHOWN]),
             "tools": storable(", ".join(tool.name for tool in sample.tools)),
         }
+
+
+def _without_images(message: Message) -> Message:
+    copy = message.copy()
+    copy.pop("images", None)
+    return copy
 
 
 @project_page("controller/clear/", name="clear_replay", title="Clear the replay buffer", under=ReplaySample)

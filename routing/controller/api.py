@@ -11,17 +11,19 @@ from rest_framework.response import Response
 
 from learning.versions.api import ReviewSerializer
 from routing.controller import replay, serving
+from routing.controller.engine.pictures import pictures_read
 from routing.controller.jobs import EVALUATE, TRAIN
 from routing.controller.options import MAX_SEED, TOP_K
 from tiebreak.api.base import CURATORS, CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.bodies import Body
 from tiebreak.errors import BadInput
 from tiebreak.files.readers import request_rows
+from tiebreak.images.reading import Pictures
 from tiebreak.jobs.api import JobSerializer, accepted
 from tiebreak.jobs.queue import enqueue
 
-# Chats and tools are encoded while the caller waits.
-MAX_CHATS, MAX_DISTINCT_TOOLS = 64, 2048
+# Chats, tools and pictures are encoded while the caller waits.
+MAX_CHATS, MAX_DISTINCT_TOOLS, MAX_PICTURES = 64, 2048, 64
 MAX_LABELLED_ROWS = 10_000
 document = partial(extend_schema, tags=["controller"])
 ROWS = "Conversations, in any shape that can be imported."
@@ -30,6 +32,9 @@ EXAMPLE_CHAT: dict[str, Any] = {
     "tools": [{"type": "function", "function": {"name": "get_weather", "description": "Get a town's forecast."}}],
 }
 _rows_field = partial(serializers.ListField, required=False, allow_empty=False, max_length=MAX_LABELLED_ROWS)
+_ignore_field = partial(
+    serializers.BooleanField, required=False, help_text="Read only the texts. Otherwise pictures must be data: URLs."
+)
 
 
 class ControllerChatsSerializer(serializers.Serializer[Any]):
@@ -38,6 +43,7 @@ class ControllerChatsSerializer(serializers.Serializer[Any]):
     messages = serializers.JSONField(required=False, help_text="In OpenAI's chat shape.")
     tools = serializers.JSONField(required=False)
     rows = _rows_field(child=serializers.DictField(), help_text=ROWS)
+    ignore_pictures = _ignore_field()
 
 
 class ControllerQuerySerializer(ControllerChatsSerializer):
@@ -62,6 +68,7 @@ class ControllerTrainingSerializer(Body):
 
 class ControllerEvaluationSerializer(Body):
     rows = _rows_field(child=serializers.DictField(), help_text=f"{ROWS} Default: the project's held-out ones.")
+    ignore_pictures = _ignore_field()
 
 
 class ReplayAddedSerializer(serializers.Serializer[Any]):
@@ -88,10 +95,13 @@ class Predict(ProjectView):
         body = self.checked(ControllerQuerySerializer)
         if len(given := body.get("rows", [request.data])) > MAX_CHATS:
             raise BadInput(f"A request holds at most {MAX_CHATS} chats.", field="rows")
-        queries = request_rows(given, serving.parse_query)
+        session = serving.Session(self.project, ignore_pictures=body.get("ignore_pictures", False))
+        queries = request_rows(given, session.query)
+        if len({picture for _, sample in queries for picture in pictures_read(sample)}) > MAX_PICTURES:
+            raise BadInput(f"A request holds at most {MAX_PICTURES} different pictures.", field="rows")
         if len({repr(tool) for _, sample in queries for tool in sample.tools}) > MAX_DISTINCT_TOOLS:
             raise BadInput(f"A request holds at most {MAX_DISTINCT_TOOLS:,} different tools.", field="tools")
-        result = serving.predict(self.project, queries, body["top_k"])
+        result = session.predict(queries, body["top_k"])
         return Response(result if "rows" in body else {**result["predictions"][0], **result})
 
 
@@ -107,9 +117,10 @@ class Train(ProjectView):
 class Evaluate(ProjectView):
     @document(summary="Evaluate the controller", request=ControllerEvaluationSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        if arguments := self.checked(ControllerEvaluationSerializer):
+        arguments = self.checked(ControllerEvaluationSerializer)
+        if rows := arguments.get("rows"):
             # A bad row is refused now, not in the job.
-            serving.parse_labelled_rows(arguments["rows"])
+            serving.Session(self.project, ignore_pictures=arguments.get("ignore_pictures", False)).labelled(rows)
         return accepted(request, enqueue(EVALUATE, self.project, arguments))
 
 
@@ -123,8 +134,11 @@ class Samples(ProjectView):
         responses={201: ReplayAddedSerializer, 200: ReplayAddedSerializer},
     )
     def post(self, request: Request, slug: str) -> Response:
-        given = self.checked(ControllerChatsSerializer).get("rows", [request.data])
-        report = replay.add(self.project, replay.parse_live_samples(given))
+        body = self.checked(ControllerChatsSerializer)
+        pictures = None if body.get("ignore_pictures") else Pictures()
+        report = replay.add(
+            self.project, replay.parse_live_samples(body.get("rows", [request.data]), pictures), pictures
+        )
         return Response(report, status=201 if report["added"] else 200)
 
 

@@ -11,6 +11,7 @@ from routing.controller.conversations.shapes import FEATURE
 from routing.controller.conversations.transcripts import Transcript, read_transcript
 from routing.controller.engine.samples import BY_NAME
 from routing.controller.models import KIND, Conversation
+from tiebreak.chat import pictures_in
 from tiebreak.db import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files import kinds
@@ -26,8 +27,10 @@ CONVERSATIONS = Place(
     content=["body"],
     remarks=["opening", "external_id", "source"],
     as_json=["body"],
+    pictures=["body"],
     teaches=[KIND],
 )
+LEAVE_OUT = "--map image_paths="
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Row:
     tools: int
     series: str
     time: float
+    replaces: str
     body: str
 
 
@@ -63,12 +67,16 @@ class ConversationImporter(kinds.Importer[Row]):
         self.hints = Hints()
         self.occurrences: Counter[str] = Counter()
         self.shapes: Counter[str] = Counter()
-        self.samples = self.calls = self.images = 0
+        self.samples = self.calls = self.images = self.unused_images = 0
+        self.reads_pictures = True
         # The time, samples and calls of the latest row in each series.
         self.latest: dict[str, tuple[float, int, int]] = {}
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
-        self.hints, shape = hints, super().detect(sample, hints)
+        self.reads_pictures = hints.mapping.get("image_paths") != ""
+        # Pictures that are left out are still listed, as in rows that were stored before any could be read.
+        mapping = {name: column for name, column in hints.mapping.items() if column or name != "image_paths"}
+        self.hints, shape = hints, super().detect(sample, replace(hints, mapping=mapping))
         names = set()
         for record in sample.records:
             with suppress(BadInput):
@@ -86,12 +94,23 @@ class ConversationImporter(kinds.Importer[Row]):
         if unknown := {head for one in transcript.decisions for head in one.labels} - BY_NAME.keys():
             self.notes[f"No head has the name of target_{shorten(min(unknown))}, so it is unused"] += 1
         row = _row(transcript)
+        if transcript.image_paths and self.reads_pictures:
+            row = self._with_pictures(record, row)
+        else:
+            self.unused_images += len(transcript.image_paths)
         if self.hints.keep_retries and row.shape == FEATURE:
             row = replace(row, series="")
         self.shapes[row.shape] += 1
-        self.images += len(transcript.image_paths)
         self._count(row)
         return [row]
+
+    def _with_pictures(self, record: dict[str, Any], listed: Row) -> Row:
+        try:
+            transcript = read_transcript(record, self.hints.dates, self.pictures.add)
+        except BadInput as error:
+            raise BadInput(f"{error}. To import the texts alone, use {LEAVE_OUT}") from None
+        self.images += len(pictures_in(transcript.messages))
+        return replace(_row(transcript), replaces=listed.key)
 
     def _count(self, row: Row) -> None:
         samples, calls = 0, 0
@@ -110,8 +129,11 @@ class ConversationImporter(kinds.Importer[Row]):
         if len(self.shapes) > 1:
             remarks.append(f"Shapes: {', '.join(f'{name} {rows:,}' for name, rows in self.shapes.most_common())}.")
         if self.images:
-            remarks.append(f"Images kept but unused, since the controller reads only text: {self.images:,}.")
-        return {"samples": self.samples, "calls": self.calls, "unused_images": self.images}, remarks
+            remarks.append(f"Pictures: {self.images:,}.")
+        if self.unused_images:
+            remarks.append(f"Pictures that were left out, and stay unused: {self.unused_images:,}.")
+        counts = {"samples": self.samples, "calls": self.calls, "images": self.images}
+        return counts | {"unused_images": self.unused_images}, remarks
 
     def fingerprint(self, row: Row) -> bytes:
         return row.key.encode()
@@ -124,9 +146,11 @@ class ConversationImporter(kinds.Importer[Row]):
 
     def _numbered(self, row: Row) -> Row:
         """Give each repeat of a row its own key, so that equal rows in a file all count, but only once."""
-        self.occurrences[row.key] += 1
-        count = self.occurrences[row.key]
-        return row if count == 1 else replace(row, key=content_key(row.key, str(count)))
+        return replace(row, key=self._next_key(row.key), replaces=row.replaces and self._next_key(row.replaces))
+
+    def _next_key(self, key: str) -> str:
+        self.occurrences[key] += 1
+        return key if (count := self.occurrences[key]) == 1 else content_key(key, str(count))
 
     def write(self, rows: Sequence[Row], batch: Import) -> None:
         columns = [tuple(vars(row).values()) for row in rows]
@@ -149,6 +173,7 @@ def _row(transcript: Transcript) -> Row:
         tools=len(transcript.tools),
         series=transcript.series,
         time=transcript.time,
+        replaces="",
         body=body,
     )
 

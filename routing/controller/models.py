@@ -27,13 +27,18 @@ class Conversation(Imported):
     tools = models.PositiveIntegerField("tools on offer")
     series = models.CharField(max_length=32, blank=True)
     time = models.FloatField(default=0)
+    # If its pictures were read, the key that it has when they are only listed. It replaces such a copy.
+    replaces = models.CharField(max_length=32, blank=True, default="")
     body = models.TextField()
 
     plural = "conversations"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="conversation_once")]
-        indexes = [models.Index(fields=["project", "series", "time"], name="conversation_series")]
+        indexes = [
+            models.Index(fields=["project", "series", "time"], name="conversation_series"),
+            models.Index(fields=["project", "replaces"], name="conversation_replaces"),
+        ]
 
     def __str__(self) -> str:
         return self.opening or f"Conversation {self.pk}"
@@ -44,10 +49,16 @@ class Conversation(Imported):
 
 
 def superseded() -> Q:
-    """Match the conversations that have a later one in their series. At equal times, the later row wins."""
+    """Match the conversations that have a later one in their series, or a copy whose pictures were read.
+
+    At equal times, the later row wins, unless it only lists the other's pictures.
+    """
     later = Q(time__gt=OuterRef("time")) | Q(pk__gt=OuterRef("pk"))
-    series = Conversation.objects.filter(project=OuterRef("project"), series=OuterRef("series"))
-    return ~Q(series="") & Q(Exists(series.filter(later, time__gte=OuterRef("time"))))
+    others = Conversation.objects.filter(project=OuterRef("project"))
+    series = others.filter(later, series=OuterRef("series"), time__gte=OuterRef("time")).exclude(
+        key=OuterRef("replaces")
+    )
+    return (~Q(series="") & Q(Exists(series))) | Q(Exists(others.filter(replaces=OuterRef("key"))))
 
 
 class ReplaySample(models.Model):

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from django.db import transaction
+from django.db.models import QuerySet
 
 from annotations.keys import content_key
 from learning.stats.votes import Floats, Ints
@@ -16,16 +18,25 @@ from routing.controller.conversations.transcripts import samples_of
 from routing.controller.engine.samples import Sample, check_labels
 from routing.controller.models import KIND, ReplaySample
 from routing.controller.options import ControllerOptions
+from tiebreak.chat import pictures_in
 from tiebreak.db import bulk
 from tiebreak.db.locks import exclusive
 from tiebreak.errors import BadInput
+from tiebreak.files.pictures import sweep
+from tiebreak.files.provenance import import_lock
 from tiebreak.files.readers import request_rows
 from tiebreak.files.retraction import Removed
+from tiebreak.images import store
+from tiebreak.images.reading import Pictures
+from tiebreak.jobs.queue import JobContext, enqueue
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 from tiebreak.projects.text_places import Place, register
 from tiebreak.text import shorten
 
+SWEEP = "sweep_replay_pictures"
+# In seconds. A full buffer evicts with every sample, and one sweep serves for all of those.
+EVICTION_DELAY = 600
 MAX_SAMPLE_BYTES = 2**20
 MAX_ADDED_BYTES = 64 * 2**20
 SAMPLES_AT_ONCE = 256
@@ -35,30 +46,53 @@ MIN_SURPRISE = 0.05
 COPIES = ["asked", "choice", "source"]
 
 
-def parse_live_samples(rows: Sequence[dict[str, Any]]) -> list[Sample]:
-    """Parse a request's rows. A label that no head can use is refused, since no import report would mention it."""
+def parse_live_samples(rows: Sequence[dict[str, Any]], pictures: Pictures | None = None) -> list[Sample]:
+    """Parse a request's rows. A label that no head can use is refused, since no import report would mention it.
+
+    Without `pictures` to read them into, the rows' pictures are only listed.
+    """
 
     def checked(fields: dict[str, Any]) -> list[Sample]:
-        for sample in (samples := samples_of(fields)):
+        for sample in (samples := samples_of(fields, None if pictures is None else pictures.add)):
             check_labels(sample.labels)
         return samples
 
     return list(chain.from_iterable(request_rows(rows, checked)))
 
 
-def add(project: Project, samples: Sequence[Sample]) -> dict[str, int]:
-    """Add the samples that the buffer lacks, and evict the oldest that no longer fit."""
+def add(project: Project, samples: Sequence[Sample], pictures: Pictures | None = None) -> dict[str, int]:
+    """Add the samples that the buffer lacks with their `pictures`, and evict the oldest that no longer fit."""
     fresh = {row[0]: row for row in _rows(samples)}
     size, stored = ControllerOptions.of(project).controller_replay_size, ReplaySample.objects.filter(project=project)
-    with exclusive(f"replay-{project.pk}"), transaction.atomic():
+    with _sole_writer(project), transaction.atomic():
         for keys in bulk.chunks(list(fresh)):
             for key in stored.filter(key__in=keys).values_list("key", flat=True):
                 del fresh[key]
         bulk.insert(ReplaySample, ["key", "body", *COPIES], list(fresh.values()), project=project)
+        if pictures:
+            shown = {key for sample in samples for key in pictures_in(sample.messages)}
+            store.save(project, (pictures[key] for key in sorted(shown)))
         newest_to_go = stored.order_by("-pk").values_list("pk", flat=True)[size : size + 1].first()
-        evicted = stored.filter(pk__lte=newest_to_go).delete()[0] if newest_to_go else 0
+        evicted = _delete(project, stored.filter(pk__lte=newest_to_go), EVICTION_DELAY) if newest_to_go else 0
         added = len(fresh)
         return {"added": added, "duplicates": len(samples) - added, "evicted": evicted, "size": stored.count()}
+
+
+def _sole_writer(project: Project) -> AbstractContextManager[None]:
+    return exclusive(f"replay-{project.pk}")
+
+
+def _delete(project: Project, rows: QuerySet[ReplaySample], delay: float = 0) -> int:
+    """Delete samples, and leave their pictures to a job, which may have to wait for an import."""
+    if rows.filter(store.has_pictures("body")).exists():
+        enqueue(SWEEP, project, delay=delay)
+    return rows.delete()[0]
+
+
+def sweep_pictures(job: JobContext) -> dict[str, int]:
+    """Delete the pictures that only removed samples showed, and their vectors."""
+    with import_lock(job.project, job.progress), _sole_writer(job.project):
+        return {"pictures": sweep(job.project)}
 
 
 def draw_ids(project: Project, count: int, seed: int) -> list[int]:
@@ -105,7 +139,7 @@ def clear(project: Project, *, actor: str, ids: Sequence[int] | None = None, dry
         transaction.set_rollback(True)
     elif keys:
         for chunk in bulk.chunks(keys):
-            stored.filter(pk__in=chunk).delete()
+            _delete(project, stored.filter(pk__in=chunk))
         audit.record(project, actor, "removed replay samples", removed=len(keys))
     return {"removed": len(keys), **report}
 
@@ -126,4 +160,14 @@ def _rows(samples: Sequence[Sample]) -> Iterator[tuple[str, str, str, str, str]]
         yield key, body, shorten(asked, 200), shorten(choice, 200), shorten(sample.source)
 
 
-register(Place(ReplaySample, "replay samples", content=["body"], remarks=COPIES, as_json=["body"], teaches=[KIND]))
+register(
+    Place(
+        ReplaySample,
+        "replay samples",
+        content=["body"],
+        remarks=COPIES,
+        as_json=["body"],
+        pictures=["body"],
+        teaches=[KIND],
+    )
+)

@@ -1,6 +1,6 @@
 """Predicts and evaluates with the active version, or with the similarity baseline while there is none."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -10,11 +10,13 @@ import numpy as np
 
 from learning.encoder.cache import embed
 from learning.encoder.encoders import Pin, Vectors, requested_pin
+from learning.encoder.image_cache import embed_pictures
 from learning.versions.models import ModelVersion
 from learning.versions.serving import active_model, fallback_in_force
 from routing.controller.conversations.transcripts import query_of, samples_of
 from routing.controller.engine.dataset import GATE, part_of
 from routing.controller.engine.evaluation import evaluate_with_baseline
+from routing.controller.engine.pictures import pictures_read, without_pictures
 from routing.controller.engine.predictions import Prediction, Predictor, SimilarityBaseline
 from routing.controller.engine.samples import Sample, chunked
 from routing.controller.models import KIND
@@ -23,6 +25,7 @@ from routing.controller.training_data import stored_samples
 from tiebreak import values
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.files.readers import request_rows
+from tiebreak.images.reading import Pictures
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
@@ -36,6 +39,7 @@ DECIMALS = 6
 MAX_CACHED_TEXTS = 8192
 UNTRAINED = "No controller has passed the gate yet, so the untrained similarity baseline answers."
 STOPPED = "No trained controller serves, so the untrained similarity baseline answers."
+UNREAD = "The pictures were not read, since no version that learned from pictures serves."
 
 
 class EmbeddingCache:
@@ -65,17 +69,20 @@ class ActiveController:
     number: int | None  # None for the baseline.
     note: str = ""  # Why the baseline answers.
 
-    def header(self) -> dict[str, Any]:
-        if self.number is None:
-            return {"predictor": "baseline", "version": None, "note": self.note}
-        return {"predictor": "trained", "version": self.number}
-
 
 def load_controller(version: ModelVersion) -> "Controller":
     # Imported here, to keep torch out of start-up.
     from routing.controller.engine.network import Controller
 
     return Controller.from_arrays(version.arrays())
+
+
+def check_controller(version: ModelVersion) -> None:
+    """Raise if a version cannot be loaded, or cannot read its pictures on this machine."""
+    if load_controller(version).reads_pictures:
+        from learning.encoder.images import require_extra
+
+        require_extra()
 
 
 def _activate(version: ModelVersion) -> ActiveController:
@@ -91,36 +98,74 @@ def active_controller(project: Project) -> ActiveController:
         return ActiveController(SimilarityBaseline(), embedding_cache(requested_pin()), None, note)
 
 
-def parse_query(fields: dict[str, Any]) -> Query:
-    return values.label(fields, "id"), query_of(fields)
+class Session:
+    """Reads the rows of one request or command, and answers them all with one version.
 
+    Their pictures are read only if that version learned from any, and they are never stored.
+    """
 
-def parse_labelled_rows(rows: Sequence[dict[str, Any]]) -> list[Sample]:
-    return list(chain.from_iterable(request_rows(rows, samples_of)))
+    def __init__(self, project: Project, *, ignore_pictures: bool = False) -> None:
+        self.project, self.model, self.ignore_pictures = project, active_controller(project), ignore_pictures
+        self.predictor, self.pictures = self.model.predictor.reading(self._embed_pictures), Pictures()
+        self._read_picture = self.pictures.add if self.predictor.reads_pictures and not ignore_pictures else None
+        self._vectors: dict[str, Vectors] = {}
+        self._met_pictures = False
 
+    def query(self, fields: dict[str, Any]) -> Query:
+        return values.label(fields, "id"), query_of(fields, self._read_picture)
 
-def predict(
-    project: Project, queries: Iterable[Query], top_k: int = TOP_K, progress: Progress = silent
-) -> dict[str, Any]:
-    """Predict the next step for each query, in order, and all with one version."""
-    model = active_controller(project)
-    answers: list[dict[str, Any]] = []
-    for chunk in chunked(queries):
-        progress(len(answers), None, f"Predicting: {len(answers):,} rows")
-        found = model.predictor.predict([sample for _, sample in chunk], model.embed, top_k)
-        answers += [_answer(name, prediction) for (name, _), prediction in zip(chunk, found, strict=True)]
-    return {**model.header(), "predictions": answers}
+    def samples(self, fields: dict[str, Any]) -> list[Sample]:
+        return samples_of(fields, self._read_picture)
 
+    def labelled(self, rows: Sequence[dict[str, Any]]) -> list[Sample]:
+        return list(chain.from_iterable(request_rows(rows, self.samples)))
 
-def evaluate(project: Project, samples: Iterable[Sample] | None, progress: Progress) -> dict[str, Any]:
-    """Evaluate the serving predictor on `samples`, or without them on the project's held-out conversations."""
-    model, held_out = active_controller(project), (one for one in stored_samples(project) if part_of(one.group) == GATE)
-    figures = evaluate_with_baseline(model.predictor, held_out if samples is None else samples, model.embed, progress)
-    if figures["samples"]:
-        return {**figures, **model.header()}
-    if samples is None:
-        raise Conflict("No imported conversation is held out yet. Give rows to evaluate on, or import more.")
-    raise BadInput("No row has a decision to evaluate on.")
+    def predict(self, queries: Iterable[Query], top_k: int = TOP_K, progress: Progress = silent) -> dict[str, Any]:
+        """Predict the next step for each query, in order."""
+        answers: list[dict[str, Any]] = []
+        for chunk in chunked(queries):
+            progress(len(answers), None, f"Predicting: {len(answers):,} rows")
+            found = self.predictor.predict(self._noted(sample for _, sample in chunk), self.model.embed, top_k)
+            answers += [_answer(name, prediction) for (name, _), prediction in zip(chunk, found, strict=True)]
+        return {**self._header(), "predictions": answers}
+
+    def evaluate(self, samples: Iterable[Sample] | None, progress: Progress) -> dict[str, Any]:
+        """Evaluate on `samples`, or without them on the project's held-out conversations."""
+        tested = self._noted(self._held_out() if samples is None else samples)
+        figures = evaluate_with_baseline(self.predictor, tested, self.model.embed, progress)
+        if figures["samples"]:
+            return {**figures, **self._header()}
+        if samples is None:
+            raise Conflict("No imported conversation is held out yet. Give rows to evaluate on, or import more.")
+        raise BadInput("No row has a decision to evaluate on.")
+
+    def _held_out(self) -> Iterator[Sample]:
+        for sample in stored_samples(self.project):
+            if part_of(sample.group) == GATE:
+                # A conversation that was imported after training may show a picture that the version learned.
+                withheld = pictures_read(sample) if self.ignore_pictures else self.predictor.pictures
+                yield without_pictures(sample, withheld)
+
+    def _noted(self, samples: Iterable[Sample]) -> Iterator[Sample]:
+        for sample in samples:
+            self._met_pictures = self._met_pictures or bool(sample.image_paths or pictures_read(sample))
+            yield sample
+
+    def _header(self) -> dict[str, Any]:
+        unread = self._met_pictures and not (self.predictor.reads_pictures or self.ignore_pictures)
+        note = f"{self.model.note} {UNREAD * unread}".strip()
+        header = {"predictor": "baseline" if self.model.number is None else "trained", "version": self.model.number}
+        return header | ({"note": note} if note else {})
+
+    def _embed_pictures(self, keys: Sequence[str], encoder: Pin) -> Vectors:
+        from learning.encoder.images import load_image_encoder
+
+        if not self.pictures:
+            # The samples are the project's own.
+            return embed_pictures(self.project, keys, encoder)
+        for key in set(keys) - self._vectors.keys():
+            [self._vectors[key]] = load_image_encoder(encoder).encode([self.pictures[key].data])
+        return np.stack([self._vectors[key] for key in keys])
 
 
 def _answer(name: str, prediction: Prediction) -> dict[str, Any]:

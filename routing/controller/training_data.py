@@ -10,7 +10,7 @@ from annotations import ledger
 from annotations.keys import content_key
 from annotations.models import Judgment, PreferencePair, Response
 from annotations.models.comparisons import RESPONSE_PARTS, response_messages
-from routing.controller.conversations.transcripts import Transcript, read_transcript
+from routing.controller.conversations.transcripts import Transcript, default_group, read_transcript
 from routing.controller.engine.samples import Sample
 from routing.controller.models import Conversation, superseded
 from tiebreak.db import bulk
@@ -81,13 +81,13 @@ def _pair_samples(
     prompt = json.loads(chat) if chat else [{"role": "user", "content": text}]
     row = {"messages": prompt, "chosen": chosen, "rejected": rejected, "source_model": model}
     about = decode(metadata or "")
-    # Metadata is free in form, so its tools may be anything.
+    # Metadata is free in form, so its tools may be anything. Pictures are stored already, and go by their keys.
     for attempt in (row | {"tools": tools or (about.get("tools") if isinstance(about, dict) else None)}, row):
         try:
-            transcript = read_transcript(attempt)
+            transcript = read_transcript(attempt, "", lambda key, place: key)
         except BadInput:
             continue
-        # Pairs on one prompt stay on one side of a split.
-        transcript.group = content_key(chat or text)
+        # Pairs on one prompt, or about the same pictures, stay on one side of a split.
+        transcript.group = default_group(transcript.messages[:-1], chat or text)
         yield from transcript.samples()
         return

@@ -22,6 +22,7 @@ from routing.router.models import DECISION_PREFIX, Batch, Route, StoredLine
 from routing.router.options import RouterOptions
 from routing.router.outcomes import line_of
 from tiebreak.db import bulk
+from tiebreak.images.store import has_pictures
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 
@@ -234,7 +235,9 @@ def vote_examples(batches: BatchList, progress: Progress) -> list[Example]:
     for prompt, key in zip(prompts[original].tolist(), keys[original].tolist(), strict=True):
         judgments[prompt].append(key)
     examples = []
-    for page in bulk.pages(Prompt.objects.filter(project=project, has_text=True), "text", "category"):
+    # The router reads only text, so it would take prompts about different pictures for one task.
+    texts = Prompt.objects.filter(~has_pictures("chat"), project=project, has_text=True)
+    for page in bulk.pages(texts, "text", "category"):
         for pk, text, category in page:
             if pk in scores and text.strip():
                 line = Line(task=text, scores=scores[pk], category=category, source="votes")

@@ -84,7 +84,7 @@ def _from_feature_outcome(row: Fields) -> Fields:
         "messages": [{"role": "user", "content": values.text(row, "feature_text")}],
         "target_feature_success": success,
         "source_model": row.get("model_used"),
-        **{name: row.get(name) for name in ("project_id", "feature_id", "ts", "mood", "image_paths")},
+        **{name: row.get(name) for name in ("project_id", "feature_id", "ts", "mood", "image_paths", "images")},
     }
 
 

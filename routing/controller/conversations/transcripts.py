@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from annotations.keys import content_key
+from routing.controller.conversations.pictures import ReadPicture, attach_pictures, list_pictures
 from routing.controller.conversations.shapes import FEATURE, PAIR, read_label, read_tools, reshape, with_called_tools
 from routing.controller.engine.samples import BY_NAME, LARGEST_NUMBER, NO_TOOL, Labels, Mood, Sample, Tool, check_labels
 from tiebreak import values
-from tiebreak.chat import Message, bare, called, image_paths, read_log, to_json
+from tiebreak.chat import Message, bare, called, image_paths, pictures_in, read_log, to_json
 from tiebreak.embedded_json import decode, structure
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Fields
@@ -46,6 +47,7 @@ class Transcript:
     group: str = ""
     source: str = ""
     mood: Mood | None = None
+    # Pictures that were only listed. Those that were read are in their messages.
     image_paths: tuple[str, ...] = ()
     external_id: str = ""
     # Of the transcripts in one series, only that with the latest `time` counts.
@@ -83,7 +85,6 @@ class Transcript:
 class LabelledChat:
     messages: list[Message]
     labels: dict[int, Labels]  # By the index of an assistant's message.
-    images: list[str]
     tools: list[Any]
     dialect: str
 
@@ -96,22 +97,23 @@ def _depth_limited() -> Iterator[None]:
         raise BadInput("the row holds JSON that is nested too deeply") from None
 
 
-def samples_of(record: Fields) -> list[Sample]:
+def samples_of(record: Fields, read_picture: ReadPicture | None = None) -> list[Sample]:
     """Return a sample for each labelled decision of a row. Only a preference pair that chose plain text has none."""
-    return list(read_transcript(record).samples())
+    return list(read_transcript(record, "", read_picture).samples())
 
 
 @_depth_limited()
-def query_of(record: Fields) -> Sample:
+def query_of(record: Fields, read_picture: ReadPicture | None = None) -> Sample:
     """Return the turn after the row's last message. Its targets label it, and change nothing that the model sees."""
-    transcript, row, _ = _read(record, "")
+    transcript, row, _ = _read(record, "", read_picture, only_latest=True)
     transcript.decisions = [Decision(len(transcript.messages), _correct_tools(row), _row_labels(row))]
     return next(transcript.samples())
 
 
 @_depth_limited()
-def read_transcript(record: Fields, dates: str = "") -> Transcript:
-    transcript, row, chat = _read(record, dates)
+def read_transcript(record: Fields, dates: str = "", read_picture: ReadPicture | None = None) -> Transcript:
+    """Parse a row with all of its decisions. Without `read_picture`, its pictures are only listed."""
+    transcript, row, chat = _read(record, dates, read_picture)
     messages = transcript.messages
     names = [name for message in messages for name in called(message)]
     if correct := _correct_tools(row):
@@ -132,7 +134,9 @@ def read_transcript(record: Fields, dates: str = "") -> Transcript:
     return transcript
 
 
-def _read(record: Fields, dates: str) -> tuple[Transcript, Fields, LabelledChat]:
+def _read(
+    record: Fields, dates: str, read_picture: ReadPicture | None, *, only_latest: bool = False
+) -> tuple[Transcript, Fields, LabelledChat]:
     """Return the transcript without its decisions, the row with its metadata lifted to the top, and its chat."""
     if not isinstance(record, dict):
         raise BadInput(f"a conversation must be an object with messages, not {shorten(record)!r}")
@@ -147,9 +151,13 @@ def _read(record: Fields, dates: str) -> tuple[Transcript, Fields, LabelledChat]
         tools=read_tools(row.get("tools") or row.get("functions") or chat.tools),
         source=values.label({"source": next((one for one in sources if one and isinstance(one, str)), "")}, "source"),
         mood=_read_mood(row.get("mood")),
-        image_paths=tuple(image_paths(row.get("image_paths") or row.get("images")) + chat.images),
         external_id=values.label(row, "id"),
     )
+    listed = image_paths(row.get("image_paths") or row.get("images"))
+    if read_picture is None:
+        transcript.image_paths = list_pictures(listed, chat.messages)
+    else:
+        attach_pictures(listed, chat.messages, read_picture, only_latest=only_latest)
     _set_group_and_series(transcript, row, dates)
     return transcript, row, chat
 
@@ -183,7 +191,12 @@ def _set_group_and_series(transcript: Transcript, row: Fields, dates: str) -> No
         # An agent saves a conversation again as it grows.
         transcript.series = content_key(SAVED, transcript.external_id, transcript.opening)
         transcript.time = len(transcript.messages)
-    transcript.group = group or transcript.series or content_key(to_json(transcript.messages))
+    transcript.group = group or transcript.series or default_group(transcript.messages, to_json(transcript.messages))
+
+
+def default_group(messages: list[Message], text: str) -> str:
+    """Return the group of a chat that names none: that of its pictures, or else that of its text."""
+    return content_key(*sorted(set(pictures_in(messages))) or [text])
 
 
 def _row_labels(row: Fields) -> Labels:
@@ -235,7 +248,10 @@ def _read_chat(value: Any, place: str = "messages") -> LabelledChat:
     log = read_log(listed, place)
     thinks: Labels = {"think": 1}
     labels = {at: (thinks if at in log.reasoned else {}) | _target_labels(item) for at, item in log.originals.items()}
-    return LabelledChat([*map(bare, log.messages)], labels, log.images, log.tools, log.dialect)
+    messages = [*map(bare, log.messages)]
+    for at, reference in zip(log.images_at, log.images, strict=True):
+        messages[at].setdefault("images", []).append(reference)
+    return LabelledChat(messages, labels, log.tools, log.dialect)
 
 
 def _target_labels(fields: dict[str, Any]) -> Labels:

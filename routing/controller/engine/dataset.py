@@ -17,6 +17,7 @@ import numpy as np
 
 from routing.controller.engine import features, matching, text
 from routing.controller.engine.features import Featuriser, Records, Vocabulary, pad_and_join, record_type
+from routing.controller.engine.pictures import ImageReader, pictures_read, without_pictures
 from routing.controller.engine.samples import Sample, Tool, chunked
 from routing.controller.engine.text import Embed, EmbeddingTable, WordCounts, tool_sentence
 from tiebreak.progress import Progress, silent
@@ -47,13 +48,16 @@ class Dataset:
     counts: dict[str, int]
     # A hash of the samples, their weights and the vocabulary. A checkpoint is valid for one fingerprint.
     fingerprint: str
+    # The pictures of the training and validation records, and how many samples lost one to a part after their own.
+    pictures: frozenset[str]
+    withheld: int
 
     def samples(self, part: str) -> Iterator[Sample]:
         return (sample for sample, _ in _read_samples(self.folder, part))
 
     def take(self, part: str, indexes: Iterable[int]) -> Records:
         # Not a memory map, whose pages would count as the process's memory.
-        kind, data = record_type(self.size, WIDTH), bytearray()
+        kind, data = record_type(self.size, WIDTH, self.featuriser.picture_size), bytearray()
         with (self.folder / f"{part}.rows").open("rb", buffering=0) as file:
             for place in indexes:
                 file.seek(int(place) * kind.itemsize)
@@ -75,16 +79,20 @@ def featurise(
     replay: Iterable[Sample] = (),
     weight: Callable[[Sample], float] = lambda sample: 1.0,
     previous: Vocabulary | None = None,
+    images: Callable[[], ImageReader] | None = None,
     progress: Progress = silent,
 ) -> Dataset:
     """Write the samples to `folder`, reading each stream once. The `replay` samples are only trained on.
 
-    `embed` should cache its results, since a text may be asked for again.
+    `embed` should cache its results, since a text may be asked for again. `images` is called only if there is a
+    picture to learn from. A picture that occurs in several parts stays only in the last of them, so that no figure
+    rests on a picture that was learned.
     """
     folder.mkdir(parents=True, exist_ok=True)
     counts = dict.fromkeys(PARTS, 0)
     vocabulary, words = features.VocabularyBuilder(previous or Vocabulary()), WordCounts()
     pool: dict[str, Tool] = {}
+    shown: dict[str, set[str]] = {part: set() for part in PARTS}
     digest = hashlib.sha256(repr(previous).encode(errors="replace"))
     with ExitStack() as stack:
         files = {part: stack.enter_context((folder / f"{part}.jsonl").open("wb")) for part in PARTS}
@@ -96,6 +104,7 @@ def featurise(
             files[part].write(line)
             digest.update(part.encode() + line)
             counts[part] += 1
+            shown[part].update(pictures_read(sample))
             if part == TRAIN:
                 vocabulary.add(sample)
                 words.add(text.read_request(sample).words)
@@ -103,19 +112,23 @@ def featurise(
                     if tool.name not in pool and len(pool) < POOL_SIZE:
                         pool[tool.name] = tool
                         words.add(text.read_tool(tool).encoded_words)
-    featuriser, neighbours = Featuriser(vocabulary.build(), words.rarity()), ToolPool(list(pool.values()), embed)
-    random, done = np.random.default_rng(0), 0
+    later = {TRAIN: shown[VALIDATION] | shown[GATE], VALIDATION: shown[GATE]}
+    reader = images() if images and shown[TRAIN] - later[TRAIN] else None
+    featuriser = Featuriser(vocabulary.build(), words.rarity(), images=reader)
+    neighbours, random, done, withheld = ToolPool(list(pool.values()), embed), np.random.default_rng(0), 0, 0
     for part in TRAIN, VALIDATION:
         with (folder / f"{part}.rows").open("wb") as file:
             for chunk in chunked(_read_samples(folder, part)):
                 progress(done, counts[TRAIN] + counts[VALIDATION], "Encoding samples")
-                some = [sample for sample, _ in chunk]
+                some = [without_pictures(sample, later[part]) for sample, _ in chunk]
+                withheld += sum(new is not old for new, (old, _) in zip(some, chunk, strict=True))
                 records = featuriser.records(some, embed, neighbours.stand_ins(some, random), MAX_OFFERED)
                 batch = pad_and_join(list(records), WIDTH)
                 batch["weight"] = [weight for _, weight in chunk]
                 file.write(batch.tobytes())
                 done += len(chunk)
-    return Dataset(folder, featuriser, neighbours.vectors.shape[1], counts, digest.hexdigest())
+    learned = frozenset((shown[TRAIN] | shown[VALIDATION]) - shown[GATE] if reader else ())
+    return Dataset(folder, featuriser, neighbours.vectors.shape[1], counts, digest.hexdigest(), learned, withheld)
 
 
 def _json_line(sample: Sample, weight: float) -> bytes:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from learning.encoder.encoders import Vectors
 from routing.controller.engine import matching, text
+from routing.controller.engine.pictures import ImageReader
 from routing.controller.engine.samples import BY_NAME, HEADS, MAX_TIERS, NO_TOOL, Sample, Tool
 from routing.controller.engine.text import Embed, Request, ToolText
 
@@ -64,13 +65,14 @@ class VocabularyBuilder:
         return Vocabulary(*map(tuple, self.lists))
 
 
-def record_type(size: int, width: int) -> np.dtype[np.void]:
-    """Return the type of a record with vectors of `size` numbers, and slots for `width` tools."""
+def record_type(size: int, width: int, picture_size: int = 0) -> np.dtype[np.void]:
+    """Return the type of a record with text vectors of `size` numbers, and slots for `width` tools."""
     chat = [("chat", "f2", (3, size)), ("turn", "f4", TURN), ("state", "f4", STATE), ("calls", "i4", text.CALLS)]
     tools = [("pairs", "f2", (width, matching.FEATURES)), ("ids", "i4", width), ("place", "i1", width)]
     # `labels` has, for each head, a class's number or a scaled number, and NaN where there is no label.
     answers = [("right", "?", width), ("choice", "i1"), ("labels", "f4", len(HEADS)), ("weight", "f4")]
-    return np.dtype([*chat, ("source", "i4"), *tools, *answers])
+    picture = [("picture", "f2", (picture_size,))] if picture_size else []
+    return np.dtype([*chat, ("source", "i4"), *tools, *answers, *picture])
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,11 @@ class Featuriser:
     vocabulary: Vocabulary
     rarity: Vectors
     finds_requests: bool = True  # See `PromptReader`.
+    images: ImageReader | None = None  # None for a version that learned from no picture.
+
+    @property
+    def picture_size(self) -> int:
+        return self.images.size if self.images else 0
 
     def records(
         self, samples: Sequence[Sample], embed: Embed, stand_ins: Sequence[Sequence[Tool]] = (), limit: int = 0
@@ -93,7 +100,8 @@ class Featuriser:
         extras = stand_ins or [()] * len(samples)
         lists = [[read(tool) for tool in (*one.tools, *extra)] for one, extra in zip(samples, extras, strict=True)]
         matcher = matching.Matcher(requests, list(known.values()), self.rarity, embed)
-        for sample, request, tools in zip(samples, requests, lists, strict=True):
+        pictures = self.images.vectors(samples) if self.images else None
+        for number, (sample, request, tools) in enumerate(zip(samples, requests, lists, strict=True)):
             chat, offered = matcher.chat(request), len(sample.tools)
             pairs = matcher.features(request, tools, chat)
             right = np.array([tool.name in (sample.correct or ()) for tool in tools], bool)
@@ -101,7 +109,7 @@ class Featuriser:
             if 0 < limit < offered:
                 best = np.lexsort((-pairs[:offered, matching.COSINE], ~right[:offered]))[:limit]
                 kept = np.concatenate([np.sort(best), kept[offered:]])
-            row = np.zeros(1, record_type(chat.shape[1], len(kept)))
+            row = np.zeros(1, record_type(chat.shape[1], len(kept), self.picture_size))
             values: dict[str, Any] = {
                 "chat": chat,
                 "turn": _turn(request),
@@ -116,6 +124,8 @@ class Featuriser:
                 "labels": self._labels(sample),
                 "weight": 1,
             }
+            if pictures is not None:
+                values["picture"] = pictures[number]
             for name, value in values.items():
                 row[name][0] = value
             yield row
@@ -134,7 +144,8 @@ class Featuriser:
 def pad_and_join(rows: Sequence[Records], width: int = 1) -> Records:
     """Join single records into one array, padded to the widest of them or to `width`."""
     width = max(width, *(row["place"].shape[1] for row in rows))
-    whole = np.zeros(len(rows), record_type(rows[0]["chat"].shape[2], width))
+    picture_size = rows[0]["picture"].shape[1] if "picture" in (rows[0].dtype.names or ()) else 0
+    whole = np.zeros(len(rows), record_type(rows[0]["chat"].shape[2], width, picture_size))
     for name in whole.dtype.names or ():
         column = whole[name]
         for at, row in enumerate(rows):

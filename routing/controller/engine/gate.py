@@ -60,7 +60,8 @@ def refuse_if_too_few(scores: Scores) -> gate.Verdict | None:
     verdict = gate.judge(rows, rows, clusters=clusters)
     if verdict.decision != gate.BELOW_THRESHOLD:
         return None
-    return verdict.overruled(verdict.decision, f"{verdict.reason} One imported conversation in ten is held out.")
+    rule = "One imported conversation in ten is held out. Copies count as one, and so do those with the same pictures."
+    return verdict.overruled(verdict.decision, f"{verdict.reason} {rule}")
 
 
 def decide(candidate: Scores, baseline: Scores, active: tuple[str, Scores] | None, margin: float) -> gate.Verdict:

@@ -6,9 +6,9 @@ of the networks' attributes are the keys of a stored version's arrays.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,8 +16,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid, smooth_l1_loss
 
+from learning.encoder.encoders import Pin, Vectors
 from routing.controller.engine import features, matching, text
 from routing.controller.engine.features import MAX_SOURCES, UNKNOWN, Featuriser, Records, Vocabulary, pad_and_join
+from routing.controller.engine.pictures import ImageReader
 from routing.controller.engine.predictions import Answer, Prediction, Predictor, choose
 from routing.controller.engine.samples import HEADS, TOOL, Sample, chunked
 from routing.controller.engine.text import Embed
@@ -114,21 +116,37 @@ def _call_logit(call_logits: Tensor, which: Tensor, batch: Batch) -> Tensor:
     return (which.detach().masked_fill(~batch["offered"], MASKED_LOGIT).softmax(1) * call_logits).sum(1)
 
 
-class Context(nn.Module):
-    """Encodes the chat, the tools called so far, the mood and the source model as one vector."""
+class Picture(nn.Module):
+    """Projects a picture's vector, and gives zeros for a sample that has none."""
 
-    def __init__(self, size: int, tools: int, units: int) -> None:
+    def __init__(self, size: int, units: int) -> None:
+        super().__init__()
+        self.scale, self.noise, self.project = Standardised(size), nn.Dropout(0.2), nn.Linear(size, units)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        # At about the length of a text's vector, so that one learning rate suits both.
+        centred = self.scale(vectors) / vectors.shape[1] ** 0.5
+        projected: Tensor = self.project(self.noise(centred))
+        return projected * vectors.any(1, keepdim=True)
+
+
+class Context(nn.Module):
+    """Encodes the chat, its picture, the tools called so far, the mood and the source model as one vector."""
+
+    def __init__(self, size: int, tools: int, units: int, picture_size: int) -> None:
         super().__init__()
         self.scale, self.noise = Standardised(features.STATE), nn.Dropout(0.2)
         self.chat, self.state = nn.Linear(3 * size, units), nn.Linear(features.STATE + features.TURN, units)
         self.called, self.calls = _zero_embedding(tools + 1, 8), nn.Linear(8 * text.CALLS, units)
         self.source = _zero_embedding(MAX_SOURCES + 1, units)
+        self.picture = Picture(picture_size, units) if picture_size else None
 
     def forward(self, batch: Batch) -> Tensor:
         chat = self.chat(self.noise(batch["chat"].flatten(1)))
         state = self.state(torch.cat([self.scale(batch["state"]), batch["turn"]], 1))
         calls = self.calls(self.called(batch["calls"]).flatten(1))
-        return torch.tanh(chat + state / 4 + calls + self.source(batch["source"]))
+        total = chat + state / 4 + calls + self.source(batch["source"])
+        return torch.tanh(total + self.picture(batch["picture"]) if self.picture else total)
 
 
 def _zero_embedding(count: int, units: int) -> nn.Embedding:
@@ -138,9 +156,10 @@ def _zero_embedding(count: int, units: int) -> nn.Embedding:
 class Habits(nn.Module):
     """Learns what one agent does with its own tools, whatever their descriptions say. It is 0 for a new tool."""
 
-    def __init__(self, size: int, tools: int) -> None:
+    def __init__(self, size: int, tools: int, picture_size: int) -> None:
         super().__init__()
-        self.context, self.tools = Context(size, tools, HABIT_UNITS), _zero_embedding(tools + 1, 2 * HABIT_UNITS)
+        self.context = Context(size, tools, HABIT_UNITS, picture_size)
+        self.tools = _zero_embedding(tools + 1, 2 * HABIT_UNITS)
         self.scale, last = Standardised(matching.FEATURES), nn.Linear(UNITS, 2)
         self.free = nn.Sequential(nn.Linear(matching.FEATURES + features.TURN, UNITS), nn.GELU(), last)
         nn.init.zeros_(last.weight)
@@ -155,9 +174,9 @@ class Habits(nn.Module):
 
 
 class Heads(nn.Module):
-    def __init__(self, size: int, vocabulary: Vocabulary) -> None:
+    def __init__(self, size: int, vocabulary: Vocabulary, picture_size: int) -> None:
         super().__init__()
-        self.context = Context(size, len(vocabulary.tools), HEAD_UNITS)
+        self.context = Context(size, len(vocabulary.tools), HEAD_UNITS, picture_size)
         self.output, self.tiers = nn.Linear(HEAD_UNITS, sum(head.outputs for head in HEADS)), vocabulary.tiers
         # The mean and spread of the labels of the heads that predict a number.
         self.scale = Standardised(len(HEADS))
@@ -185,9 +204,10 @@ class Network(nn.Module):
     trust: Tensor
     sharpness: Tensor
 
-    def __init__(self, size: int, vocabulary: Vocabulary) -> None:
+    def __init__(self, size: int, vocabulary: Vocabulary, picture_size: int) -> None:
         super().__init__()
-        self.fit, self.habits, self.heads = Fit(), Habits(size, len(vocabulary.tools)), Heads(size, vocabulary)
+        self.fit, self.habits = Fit(), Habits(size, len(vocabulary.tools), picture_size)
+        self.heads = Heads(size, vocabulary, picture_size)
         self.register_buffer("trust", torch.ones(2, 2))
         self.register_buffer("sharpness", torch.ones(len(HEADS)))
 
@@ -204,6 +224,13 @@ class Controller(Predictor):
     size: int
     # How many training rows had a label, by head, `tool` included.
     labelled: dict[str, int]
+    pictures: frozenset[str] = frozenset()
+
+    def reading(self, embed: Callable[[Sequence[str], Pin], Vectors]) -> Self:
+        if (images := self.featuriser.images) is None:
+            return self
+        reader = replace(images, embed=lambda pictures: embed(pictures, images.encoder))
+        return replace(self, featuriser=replace(self.featuriser, images=reader))
 
     def _predict(self, samples: Sequence[Sample], embed: Embed) -> Iterator[Prediction]:
         for some in chunked(zip(samples, self.featuriser.records(samples, embed), strict=True), ROWS_AT_ONCE):
@@ -229,6 +256,8 @@ class Controller(Predictor):
     def to_arrays(self) -> Arrays:
         about = {"size": self.size, "labelled": self.labelled, "vocabulary": asdict(self.featuriser.vocabulary)}
         about["finds_requests"] = self.featuriser.finds_requests
+        if images := self.featuriser.images:
+            about["images"] = {"encoder": images.encoder, "size": images.size, "learned": sorted(self.pictures)}
         weights = as_arrays(self.network.state_dict(), "weights.")
         return {"about": json_to_array(about), "rarity": self.featuriser.rarity, **weights}
 
@@ -236,10 +265,12 @@ class Controller(Predictor):
     def from_arrays(cls, arrays: Arrays) -> "Controller":
         about = json_from_array(arrays["about"])
         vocabulary = Vocabulary(**{name: tuple(names) for name, names in about["vocabulary"].items()})
-        network = Network(about["size"], vocabulary)
+        images = about.get("images", {})
+        reader = ImageReader(Pin(*images["encoder"]), images["size"]) if images else None
+        featuriser = Featuriser(vocabulary, arrays["rarity"], about.get("finds_requests", False), reader)
+        network = Network(about["size"], vocabulary, featuriser.picture_size)
         network.load_state_dict(as_tensors(arrays, "weights."))
-        featuriser = Featuriser(vocabulary, arrays["rarity"], about.get("finds_requests", False))
-        return cls(network.eval(), featuriser, about["size"], about["labelled"])
+        return cls(network.eval(), featuriser, about["size"], about["labelled"], frozenset(images.get("learned", ())))
 
 
 def json_to_array(value: object) -> NDArray[np.uint8]:

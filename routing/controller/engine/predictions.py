@@ -2,11 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
+from learning.encoder.encoders import Pin, Vectors
 from learning.stats.votes import Floats
 from routing.controller.engine.samples import BY_NAME, HEADS, NO_TOOL, Head, Sample, chunked
 from routing.controller.engine.text import Embed, EmbeddingTable, read_request, tool_sentence
@@ -47,6 +49,17 @@ def choose(sample: Sample, probabilities: Sequence[float]) -> Prediction:
 
 
 class Predictor(ABC):
+    # The pictures that it learned from, on which it must never be tested.
+    pictures: frozenset[str] = frozenset()
+
+    @property
+    def reads_pictures(self) -> bool:
+        return bool(self.pictures)
+
+    def reading(self, embed: Callable[[Sequence[str], Pin], Vectors]) -> Self:
+        """Return a predictor that gets the vectors of pictures from `embed`, which takes their keys and the encoder."""
+        return self
+
     @abstractmethod
     def _predict(self, samples: Sequence[Sample], embed: Embed) -> Iterable[Prediction]:
         """Predict for one chunk of samples, with every offered tool in `top`."""

@@ -40,7 +40,7 @@ class Sample:
     labels: Labels = field(default_factory=dict)
     source: str = ""  # The model that made the decision.
     mood: Mood | None = None
-    image_paths: tuple[str, ...] = ()
+    image_paths: tuple[str, ...] = ()  # Pictures that were only listed. Those that were read are in `messages`.
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ MAX_SAMPLED = 2048
 # A small data set is repeated until an epoch has this many steps.
 MIN_STEPS = 12
 MIN_GAIN = 1e-4
+# Or a number that hardly varies among a few training pictures would swamp the others in a new one.
+MIN_PICTURE_SPREAD = 0.01
 # The fields of a record that `synthetic_lists` and the `fit` network need.
 LIST_FIELDS = ["turn", "pairs", "place", "right", "choice"]
 # Pulls each inverse temperature towards 1, so that a few right answers cannot bring certainty.
@@ -94,7 +97,8 @@ def train(
         network = run.network.to(CPU).eval()
         network.load_state_dict(run.best)
         calibrate(network, (tensors(batch, CPU) for batch in dataset.batches(VALIDATION, MAX_SAMPLED)))
-    return Trained(Controller(network, dataset.featuriser, dataset.size, labelled), run.curve, run.device.type)
+    controller = Controller(network, dataset.featuriser, dataset.size, labelled, dataset.pictures)
+    return Trained(controller, run.curve, run.device.type)
 
 
 @contextmanager
@@ -120,7 +124,7 @@ class _Run:
     def __init__(self, dataset: Dataset, plan: Plan) -> None:
         self.dataset, self.plan, self.device = dataset, plan, best_device()
         torch.manual_seed(plan.seed)
-        self.network = Network(dataset.size, dataset.featuriser.vocabulary)
+        self.network = Network(dataset.size, dataset.featuriser.vocabulary, dataset.featuriser.picture_size)
         self._fit_scales()
         self.network.to(self.device)
         self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=plan.decay, fused=True)
@@ -140,6 +144,8 @@ class _Run:
             scale.measure(pairs, 0.1)
         for context in network.habits.context, network.heads.context:
             context.scale.measure(state, 0.25)
+            if context.picture:
+                context.picture.scale.measure(self._some_pictures(), MIN_PICTURE_SPREAD)
         # Over every row, since few may have a given label.
         count, total, squares = np.zeros((3, len(HEADS)))
         for batch in self.dataset.batches(TRAIN):
@@ -150,6 +156,11 @@ class _Run:
         mean, mean_square = total / count.clip(1), squares / count.clip(1)
         network.heads.scale.mean.copy_(torch.tensor(mean))
         network.heads.scale.spread.copy_(torch.tensor(np.sqrt((mean_square - mean**2).clip(1e-8))))
+
+    def _some_pictures(self) -> Tensor:
+        """Return the vectors of the first MAX_SAMPLED training rows that have a picture, which few may have."""
+        rows = (row.copy() for batch in self.dataset.batches(TRAIN) for row in batch["picture"] if row.any())
+        return torch.tensor(np.stack(list(islice(rows, MAX_SAMPLED))), dtype=torch.float32)
 
     def _losses(self, batch: Records, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Return the weighted loss of each of PARTS, summed over the rows, and whether each row's choice was right."""

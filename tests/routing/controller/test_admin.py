@@ -19,6 +19,8 @@ def test_a_conversation_is_shown_as_text_to_its_own_curators_alone(load, signed_
         [row | {"id": MARKUP, "model": MARKUP, "image_paths": [MARKUP], "target_latency_s": 2.5}],
         "--kind",
         "conversations",
+        "--map",
+        "image_paths=",
     )
     detail = f"{LIST}{Conversation.objects.get().pk}/change/"
     web, stranger = signed_in("curator"), signed_in("curator", "stranger", find_or_create_project("other"))

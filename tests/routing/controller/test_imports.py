@@ -41,7 +41,7 @@ ATTEMPTS = [attempt(1, "false", "2025-01-02"), attempt(1, True, "2025-01-01"), a
 def test_a_conversation_is_stored_once_and_comes_back_whole(load, project, monkeypatch):
     monkeypatch.setattr(training_data, "PAGE_SIZE", 2)
     rows = [chat(str(number), image_paths=["a.png"], mood=[0, 1, 0, 1], target_stall=False) for number in range(5)]
-    report = load(rows, *KIND)
+    report = load(rows, *KIND, "--map", "image_paths=")
     assert [report[name] for name in ("added", "samples", "calls", "unused_images")] == [5, 10, 5, 5]
     assert "unused" in report["notes"][1]
     assert (Conversation.objects.count(), count_samples(project)) == (5, 10)

@@ -4,12 +4,11 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from learning.versions.swapping import roll_back
-from routing.controller.conversations.transcripts import samples_of
 from routing.controller.engine.evaluation import head_figure
 from routing.controller.jobs import TRAIN
 from routing.controller.models import KIND
 from routing.controller.options import MAX_SEED, TOP_K
-from routing.controller.serving import evaluate, parse_query, predict
+from routing.controller.serving import Session
 from tiebreak.cli import commands
 from tiebreak.files.readers import Source, file_rows
 from tiebreak.jobs.worker import run_now
@@ -25,6 +24,7 @@ OPTIONS = {
     "--seed": ("train",),
     "--epochs": ("train",),
     "--top-k": ("predict",),
+    "--ignore-pictures": ("predict", "evaluate"),
 }
 
 
@@ -42,6 +42,7 @@ class Command(commands.Command):
         parser.add_argument("--seed", type=int, help="Train with this one instead of the setting controller_seed.")
         parser.add_argument("--epochs", type=int, help="Train for at most this many, instead of controller_epochs.")
         parser.add_argument("--top-k", type=int, help=f"How many tools each prediction lists. Default: {TOP_K}.")
+        parser.add_argument("--ignore-pictures", action="store_true", default=None, help="Read only the chats' texts.")
 
     def run(self, **options: Any) -> dict[str, Any]:
         action, given = options["action"], _given(options)
@@ -53,11 +54,13 @@ class Command(commands.Command):
         if action == "train":
             return run_now(TRAIN, project, given, progress=self.progress)
         source = Source.named(given["in"]) if "in" in given else None
+        session = Session(project, ignore_pictures="ignore_pictures" in given)
         if action == "evaluate":
-            samples = chain.from_iterable(file_rows(source, samples_of)) if source else None
-            return evaluate(project, samples, self.progress)
+            samples = chain.from_iterable(file_rows(source, session.samples, session.pictures)) if source else None
+            return session.evaluate(samples, self.progress)
         assert source is not None
-        return predict(project, file_rows(source, parse_query), given.get("top_k", TOP_K), self.progress)
+        queries = file_rows(source, session.query, session.pictures)
+        return session.predict(queries, given.get("top_k", TOP_K), self.progress)
 
     def show(self, result: dict[str, Any]) -> None:
         if "decision" in result:
@@ -67,13 +70,14 @@ class Command(commands.Command):
             if result["swapped"]:
                 self.say(f"Version {result['version']} now serves.")
         elif "predictions" in result:
-            if result["version"] is None:
+            if "note" in result:
                 self.stderr.write(result["note"])
             self.stdout.write("tool\tconfidence")
             for answer in result["predictions"]:
                 self.say(f"{shorten(answer['tool'], 200)}\t{answer['confidence']:.3f}" if answer["tool"] else "\t")
         else:
-            self.say(result.get("note") or f"Version {result['version']}.")
+            version = f"Version {result['version']}." if result["version"] else ""
+            self.say(f"{version} {result.get('note', '')}".strip())
             self.say(_summary(result))
 
 
