@@ -12,6 +12,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError
 from PIL import Image, ImageDraw
 
+from annotations.changes import refit_if_stale
 from learning.encoder import images
 from learning.encoder.encoders import normalise
 from learning.encoder.models import PictureVector
@@ -237,7 +238,7 @@ def test_an_evaluation_keeps_no_picture(seeing, project, api):
     assert (project.jobs.get(pk=job).result["accuracy"], project.jobs.get(pk=job).arguments) == (1, {})
 
 
-def test_the_projects_own_pairs_bring_their_pictures(project, load, command):
+def test_the_projects_own_pairs_bring_their_pictures(project, load):
     call = {"role": "assistant", "content": "", "tool_calls": [{"name": "order_part", "arguments": {}}]}
     vote = {
         "response_a": call,
@@ -248,7 +249,7 @@ def test_the_projects_own_pairs_bring_their_pictures(project, load, command):
         "model_b": "birch",
     }
     load([vote | {"prompt": text, "images": [data_url(picture(0))]} for text in ("What now?", "And this?")])
-    command("leaderboard", "study")
+    refit_if_stale(project, silent)
     first, second = stored_samples(project)
     assert pictures_read(first) == pictures_read(second) == [StoredPicture.objects.get().key]
     assert (first.group, first.messages[0]["content"]) == (second.group, "What now?")
