@@ -9,7 +9,8 @@ from datetime import datetime, time
 from typing import NamedTuple
 
 from annotations import criteria
-from annotations.formats.rows import VOTE_ID, Row, VoteRow
+from annotations.formats.rows import Row
+from annotations.formats.vote_rows import VOTE_ID, VoteRow
 from annotations.keys import content_key
 from annotations.votes import Purpose, direction_of
 from tiebreak.errors import BadInput

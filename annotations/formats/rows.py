@@ -1,21 +1,21 @@
 """The canonical comparison row, checked and keyed by its content."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Protocol, TypeVar
 
 from annotations import criteria
-from annotations.formats.answers import ANSWER_FIELDS, KEY, OTHER_SIDE, parse_criteria, parse_rewrite
+from annotations.formats.answers import ANSWER_FIELDS, KEY, parse_rewrite
 from annotations.formats.metadata import without_voter
 from annotations.formats.pictures import PICTURE_FIELDS, place_listed, read_chat, with_keys
+from annotations.formats.vote_rows import MAX_COUNT as MAX_COUNT
+from annotations.formats.vote_rows import VOTE_ID, Spooled, VoteRow, parse_vote, place_in_ranking
 from annotations.keys import comparison_key, content_key, prompt_key, response_keys
-from annotations.votes import PURPOSES, REACHES, STRONGEST, WINNERS, Purpose, direction_of
+from annotations.votes import WINNERS, Purpose, direction_of
 from tiebreak import chat, values
 from tiebreak.errors import BadInput
 from tiebreak.images.reading import Pictures
-from tiebreak.text import shorten
 
 FIELDS = (
     *("prompt", "prompt_id", "response_a", "response_b", "model_a", "model_b", "responses", "preference", "winner"),
@@ -30,10 +30,6 @@ GOLD_FIELDS = (
 )
 # The first is the default.
 GOLD_SOURCES = ("imported", "written", "starter", "promoted")
-SHOWN_LEFT = {"": False, "a": False, "b": True, "unknown": None}
-# An id of this form is the vote's key. Any other only tells the rows of one file apart.
-VOTE_ID = KEY
-MAX_COUNT = 10**9
 MAX_POOL = 10_000
 # A pool of up to this many responses starts with all its pairs; a larger one with a ring of them.
 SMALL_POOL = 4
@@ -47,13 +43,6 @@ class Keyed(Protocol):
 
 
 K = TypeVar("K", bound=Keyed)
-
-
-class Spooled:
-    """A dataclass that is pickled as its values alone, which halves the time to load it."""
-
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), tuple(vars(self).values())
 
 
 # These are not frozen, which would double the time to make one.
@@ -85,45 +74,6 @@ class ResponseRow(Spooled):
     def keys_as(self, prompt: str, model: str) -> tuple[str, int]:
         """Return its key and its text's hash, as this model's response to the prompt with this key."""
         return response_keys(prompt, model, self.text if self.has_text else None, self.tool_calls, self.steps)
-
-
-@dataclass
-class VoteRow(Spooled):
-    """A vote, in the row's own order of A and B."""
-
-    preference: int
-    graded: bool
-    both_bad: bool
-    flipped: bool | None
-    annotator: str
-    count: int
-    confidence: float | None
-    seconds: float | None
-    time: datetime | None
-    reason: str
-    vote_id: str
-    revises: str
-    annotator_kind: str
-    purpose: str
-    reached_by: str = ""
-    # These are as `Judgment` stores them.
-    criteria: str = ""
-    ranking: str = ""
-    rewrite: str = ""
-    rewritten: str = ""
-    review: str = ""
-    # Whether the ranking's key was made from the row, and is not one that a project has given it.
-    ranking_is_made: bool = False
-
-    def mirrored(self) -> "VoteRow":
-        """Return the same vote with A and B the other way round."""
-        return replace(
-            self,
-            preference=-self.preference,
-            flipped=None if self.flipped is None else not self.flipped,
-            criteria=criteria.mirrored(self.criteria),
-            rewritten=OTHER_SIDE[self.rewritten],
-        )
 
 
 @dataclass
@@ -259,11 +209,6 @@ def _add_ranking(row: Row, vote: VoteRow, name: str) -> None:
         place_in_ranking(vote, row.prompt.key, name)
 
 
-def place_in_ranking(vote: VoteRow, prompt: str, name: str) -> None:
-    """Give a vote the key of the ranking that has this name, among its annotator's rankings for a prompt."""
-    vote.ranking, vote.ranking_is_made = content_key("ranking", prompt, vote.annotator, name), True
-
-
 def parse_metadata(record: dict[str, Any]) -> str:
     return "" if values.is_blank(given := record.get("metadata")) else chat.to_json(given)
 
@@ -368,54 +313,3 @@ def starting_pairs(responses: list[K]) -> list[tuple[K, K]]:
     # The order of the hashes is a shuffle that differs from prompt to prompt and ignores the file's order.
     ring = sorted(responses, key=lambda response: response.key)
     return list(zip(ring, [*ring[1:], ring[0]], strict=True))
-
-
-def parse_vote(record: dict[str, Any]) -> VoteRow | None:
-    preference = values.whole_number(record, "preference", -STRONGEST, STRONGEST)
-    winner = values.label(record, "winner").lower()
-    answers = parse_criteria(record["criteria"]) if "criteria" in record else ""
-    is_overall = preference is not None or bool(winner)
-    if not (is_overall or answers):
-        return None
-    if winner and winner not in WINNERS:
-        raise BadInput(f"winner must be a, b, tie or both_bad, not {shorten(winner)!r}")
-    if winner and preference is not None and (preference * WINNERS[winner] <= 0 and (preference or WINNERS[winner])):
-        raise BadInput(f"preference {preference} contradicts winner {winner!r}; a positive preference favours a")
-    shown_left, vote_id = values.label(record, "shown_left").lower(), values.label(record, "vote_id")
-    if shown_left not in SHOWN_LEFT:
-        raise BadInput(f"shown_left must be a, b or unknown, not {shorten(shown_left)!r}")
-    purpose = values.choice(record, "purpose", PURPOSES)
-    if not is_overall or purpose == Purpose.CRITERIA:
-        _check_criteria_only(purpose, answers, preference or WINNERS.get(winner, 0))
-        purpose, preference, winner = Purpose.CRITERIA.value, 0, ""
-    annotator, kind = values.label(record, "annotator"), values.choice(record, "annotator_kind", values.ANNOTATOR_KINDS)
-    if purpose == Purpose.RULING:
-        annotator = ""
-    elif kind == "model" and not annotator:
-        raise BadInput("a judge model's vote needs the model's name; give annotator in the row, or --annotator NAME")
-    return VoteRow(
-        preference=WINNERS[winner] if preference is None else preference,
-        graded=preference is not None and winner != "both_bad",
-        both_bad=winner == "both_bad",
-        flipped=SHOWN_LEFT[shown_left],
-        annotator=annotator,
-        annotator_kind=kind,
-        purpose=purpose,
-        reached_by=values.choice(record, "reached_by", REACHES) if record.get("reached_by") else "",
-        count=values.whole_number(record, "count", 1, MAX_COUNT) or 1,
-        confidence=values.number(record, "confidence", 0, 1),
-        seconds=values.number(record, "seconds", 0, 10**9),
-        time=values.moment(record, "time"),
-        reason=values.text(record, "reason") or "",
-        vote_id=vote_id,
-        # Other files may use a column of this name for other things.
-        revises=revises if isinstance(revises := record.get("revises"), str) and VOTE_ID.fullmatch(revises) else "",
-        criteria=answers,
-    )
-
-
-def _check_criteria_only(purpose: str, answers: str, preference: int) -> None:
-    if purpose not in (Purpose.VOTE, Purpose.CRITERIA):
-        raise BadInput(f"an answer whose purpose is {purpose} needs a winner or a preference")
-    if preference or not answers:
-        raise BadInput("an answer whose purpose is criteria has criteria, and favours neither side overall")

@@ -14,14 +14,12 @@ from annotations.formats.rows import (
     PromptRow,
     ResponseRow,
     Row,
-    VoteRow,
     parse_metadata,
     parse_prompt,
     parse_response,
-    parse_vote,
-    place_in_ranking,
 )
 from annotations.formats.spellings import RESPELLED_PROMPT, plain_prompt
+from annotations.formats.vote_rows import VoteRow, parse_vote, place_in_ranking
 from annotations.keys import comparison_key, content_key
 from annotations.votes import WINNERS, Purpose
 from tiebreak import values

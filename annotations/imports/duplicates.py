@@ -19,7 +19,8 @@ from django.db.models import Q, QuerySet
 from annotations import criteria, ledger
 from annotations.exports.messages import exported_prompt_keys, exported_text_hashes
 from annotations.formats.identity import Facts, has_time_of_day, ruling_fact, winning_key
-from annotations.formats.rows import PromptRow, ResponseRow, Row, VoteRow, parse_prompt, parse_response
+from annotations.formats.rows import PromptRow, ResponseRow, Row, parse_prompt, parse_response
+from annotations.formats.vote_rows import VoteRow
 from annotations.models import Annotator, Gold, Judgment, Prompt
 from annotations.models.comparisons import RESPONSE_PARTS, response_messages
 from annotations.votes import Purpose
@@ -236,13 +237,15 @@ def states_a_result(vote: VoteRow, row: Row) -> bool:
 def check_ids(rows: Mapping[int, Row]) -> None:
     """Refuse rows that have the `vote_id` of the stored vote whose primary key they are under, but are other votes."""
     columns = ("comparison__key", *SIDE_KEYS, "preference", "comparison__prompt__key", *(f"{s}__model" for s in SIDES))
-    stored = Judgment.with_hidden.filter(pk__in=bulk.listed(rows)).values_list("pk", *columns)
-    for pk, comparison, a, b, preference, prompt, *models in stored:
+    stored = Judgment.with_hidden.filter(pk__in=bulk.listed(rows)).values_list("pk", "purpose", *columns)
+    for pk, purpose, comparison, a, b, preference, prompt, *models in stored:
         row = rows[pk]
         assert row.vote is not None
         if comparison in row.pairs:
             said = winning_key(row.vote.preference, *(one.key for one in row.responses))
-            same = said == winning_key(preference, a, b)
+            is_overall = purpose != Purpose.CRITERIA
+            # An export of one criterion leaves out the vote's overall verdict.
+            same = row.vote.purpose == Purpose.CRITERIA or (is_overall and said == winning_key(preference, a, b))
         else:
             # Some formats cannot hold tool calls, or a prompt that has no responses.
             readings = (row.prompt, *(shorter for shorter, _ in _with_shared_steps(row)))

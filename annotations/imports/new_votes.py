@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from annotations.formats.identity import Keys, VoteKeys, has_own_ranking, is_traceable, short
-from annotations.formats.rows import VOTE_ID, Row, VoteRow
+from annotations.formats.rows import Row
+from annotations.formats.vote_rows import VOTE_ID, VoteRow
 from annotations.imports import duplicates
 from annotations.imports.additions import Additions, has_parts
 from annotations.keys import content_key

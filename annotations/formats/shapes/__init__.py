@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from annotations.formats.answers import KEY
 from annotations.formats.questions import is_overall, names_criterion
 from annotations.formats.scores import first_named
 from annotations.formats.shapes.argilla import Argilla
@@ -38,10 +39,14 @@ class Unpaired(BadInput):
 def detect(sample: Sample, hints: Hints) -> Table:
     """Return the file's shape, ready to join the rows of a sheet that has one for each criterion."""
     shape = _first_fitting(sample, hints)
-    is_stated = CRITERION in shape.columns
     column = shape.columns.get(CRITERION) or first_named(CRITERION_COLUMNS, shape.unread())
     if not column or hints.mapping.get(CRITERION) == "" or isinstance(shape, ToolRecord):
         return shape
+    # Our exports under --criterion have such a column, with one name in it.
+    is_ours = column == CRITERION and all(
+        KEY.fullmatch(str(one.get("vote_id", one.get("id")))) for one in shape.examples
+    )
+    is_stated = is_ours or CRITERION in shape.columns
     said = {cell for one in shape.examples if isinstance(cell := one.get(column), str)}
     if not (is_stated or any(is_overall(one) or names_criterion(one) for one in said)):
         return shape

@@ -185,6 +185,7 @@ class Flat(Table):
             if isinstance(response := row.get(f"response_{side}"), dict) and "text" in response:
                 model = response.get("model_id", response.get("model"))
                 row |= {f"response_{side}": response["text"], f"model_{side}": row.get(f"model_{side}") or model}
+                row |= {f"images_{side}": response["images"]} if response.get("images") else {}
         if self.criterion and not self.rival_criteria:
             criterion, vote = shorten(flat.get(self.criterion)), hash(repr([row.get(name) for name in VOTE_IDENTITY]))
             if (first := self.criteria.setdefault(vote, criterion)) != criterion:
