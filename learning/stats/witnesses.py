@@ -63,7 +63,7 @@ def within_rankings(ranking: Ints, group: Ints) -> Ints:
     keys, inside = np.unique(ranking[ranked] * (group.max(initial=0) + 1) + group[ranked], return_inverse=True)
     number = len(keys) - 1 + np.cumsum(~ranked)
     number[ranked] = inside
-    return number
+    return np.asarray(number)
 
 
 def all_of_ranking(votes: Votes, holds: Bools) -> Bools:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from annotations.votes import carries_weight, is_counted, is_evidence
 from learning.stats.trust import quality
-from learning.stats.trust.forecast import Observations, build_observations, ruled_answers
 from learning.stats.trust.mixture import Mixture, fit_mixture
+from learning.stats.trust.observations import Observations, build_observations, ruled_answers
 from learning.stats.trust.quality import Records, find_records, others_answers
 from learning.stats.trust.rules import Rules
 from learning.stats.trust.swarms import Swarm, find_partisans, find_swarms

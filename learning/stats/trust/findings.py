@@ -8,8 +8,8 @@ import numpy as np
 
 from annotations.votes import CLASSES
 from learning.stats.trust.assessment import BENEFIT_OF_DOUBT, Assessment
-from learning.stats.trust.forecast import OtherVoters
 from learning.stats.trust.mixture import HONEST, INVERTED, KINDS, LEFT, LONGER, PARTISAN, RIGHT, SHORTER, TIE, Mixture
+from learning.stats.trust.observations import OtherVoters
 from learning.stats.votes import GOLD, UNKNOWN, Floats, Ints, Votes, count_omissions, sum_by
 from learning.stats.witnesses import task_shares
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import betaln, expit, log_expit, logit, logsumexp, softmax
 
-from learning.stats.trust.forecast import Forecast, Forecaster, Observations
+from learning.stats.trust.forecast import Forecast, Forecaster
+from learning.stats.trust.observations import Observations
 from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, sum_by
 
 # Each kind's share of a crowd of which nothing is known.

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_expit
 
 from annotations.votes import CLASSES, Quality, training_classes
-from learning.stats.trust.forecast import Forecast, Observations, OtherVoters
+from learning.stats.trust.forecast import Forecast
 from learning.stats.trust.mixture import side_log_likelihood
+from learning.stats.trust.observations import Observations, OtherVoters
 from learning.stats.trust.rules import Rules
 from learning.stats.votes import GOLD, REPEAT, UNKNOWN, VOTE, Bools, Floats, Ints, Votes, sum_by
 from learning.stats.witnesses import DECIMALS, all_of_ranking, ranking_sizes, ranking_totals, task_shares

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, ndtri, softmax
 
 from learning.stats import bradley_terry
-from learning.stats.trust.forecast import Observations, model_cells
 from learning.stats.trust.mixture import TIE_CONCENTRATION, Mixture
+from learning.stats.trust.observations import Observations, model_cells
 from learning.stats.votes import UNKNOWN, Bools, Floats, Ints, Votes, are_rivals, group_totals, sum_by
 from learning.stats.witnesses import DECIMALS, pair_shares, task_shares
 

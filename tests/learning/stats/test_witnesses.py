@@ -11,13 +11,14 @@ from learning.stats.bradley_terry import count_pairs, fit_scores
 from learning.stats.compare import Sample
 from learning.stats.consensus import find_consensus
 from learning.stats.judges.assistance import assist
-from learning.stats.ranking import holdout, intervals
+from learning.stats.ranking import holdout, meat
 from learning.stats.ranking.incremental import Totals
 from learning.stats.ranking.leaderboard import fit_ranking
 from learning.stats.selection.candidates import Beliefs, Candidates
 from learning.stats.trust.assessment import assess
 from learning.stats.trust.findings import find_faults, summarise_crowd
-from learning.stats.trust.forecast import SCORE_PRECISION, Forecaster, build_observations
+from learning.stats.trust.forecast import SCORE_PRECISION, Forecaster
+from learning.stats.trust.observations import build_observations
 from learning.stats.trust.quality import classify, is_quick
 from learning.stats.trust.rules import Rules
 from learning.stats.votes import GOLD, OMISSION_CODES, UNKNOWN, Votes
@@ -85,7 +86,7 @@ def test_a_ranking_of_four_is_fitted_as_its_pairs_at_three_fifths():
 @pytest.mark.parametrize("sampled", [False, True])
 def test_the_interval_by_hand(prompt, sampled, monkeypatch):
     """Equal models in n rankings of k have scores of the variance 4(k - 1)(k + 1)/(3nk²)."""
-    monkeypatch.setattr(intervals, "EXACT_LIMIT", 2 if sampled else 500)
+    monkeypatch.setattr(meat, "EXACT_LIMIT", 2 if sampled else 500)
     votes = rankings(list(permutations(range(6))), prompt=prompt)
     assert margins(votes) == pytest.approx(1.96 * np.sqrt(4 * 5 * 7 / (3 * 720 * 36)), rel=0.1 if sampled else 0.01)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from learning.stats import bradley_terry
-from learning.stats.ranking import intervals
+from learning.stats.ranking import meat
 from learning.stats.ranking.games import style_features
 from learning.stats.ranking.leaderboard import fit_ranking, rank_models
 from learning.stats.votes import Votes
@@ -22,7 +22,7 @@ def test_long_runs_of_markup_count_for_nothing(piece):
 @pytest.mark.parametrize("dense_limit", [1, 1000])
 def test_style_control_removes_a_lead_that_length_alone_won(monkeypatch, dense_limit):
     monkeypatch.setattr(bradley_terry, "DENSE_LIMIT", dense_limit)
-    monkeypatch.setattr(intervals, "EXACT_LIMIT", dense_limit)
+    monkeypatch.setattr(meat, "EXACT_LIMIT", dense_limit)
     rng, size = np.random.default_rng(0), 8000
     wordy, brief = rng.integers(100, 900, size), rng.integers(100, 500, size)
     lead = (wordy - brief) / (wordy + brief)

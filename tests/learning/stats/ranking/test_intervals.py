@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from learning.stats.ranking import intervals
+from learning.stats.ranking import meat
 from learning.stats.ranking.games import gather_games
 from learning.stats.ranking.leaderboard import fit_ranking, rank_models
 from learning.stats.votes import UNKNOWN, Votes
@@ -124,7 +124,7 @@ def test_a_model_that_plays_everyone_does_not_widen_its_opponents_intervals():
 @pytest.mark.parametrize(("size", "prompt_effect"), [(600, 0), (30000, 0), (30000, 0.5)])
 def test_the_variance_of_prompt_effects_is_recovered(size, prompt_effect):
     games = gather_games(study(6, size=size, models=40, prompt_effect=prompt_effect), None, False, None)
-    effects = intervals.PromptEffects(intervals.Clusters(intervals.Residuals(games, np.zeros(40)), games.prompt))
+    effects = meat.PromptEffects(meat.Clusters(meat.Residuals(games, np.zeros(40)), games.prompt))
     # The logistic curve flattens the effects a little, and with about one vote a cell they are hard to see.
     assert effects.prompt_effect_variance == pytest.approx(prompt_effect**2, abs=0.07 if size > 1000 else 0.3)
 
@@ -132,7 +132,7 @@ def test_the_variance_of_prompt_effects_is_recovered(size, prompt_effect):
 def test_the_approximation_for_many_models_is_near_the_full_sandwich(monkeypatch):
     votes = study(4, size=20000, models=100, prompt_effect=0.5, truth=1)
     full, exact = margins(votes), rank_models(votes)["models"]
-    monkeypatch.setattr(intervals, "EXACT_LIMIT", 10)
+    monkeypatch.setattr(meat, "EXACT_LIMIT", 10)
     assert margins(votes) == pytest.approx(full, rel=0.1)
     board = rank_models(votes)
     assert board["method"].startswith("Approximate")
@@ -151,13 +151,13 @@ def ladder(models=60):
 def test_sampled_intervals_count_the_doubt_about_opponents(monkeypatch):
     full, far = margins(ladder()), fit_ranking(ladder()).matchup("model-000", "model-059")["high"]
     assert full.min() > 3 * 1.96 / np.sqrt(200)
-    monkeypatch.setattr(intervals, "EXACT_LIMIT", 10)
+    monkeypatch.setattr(meat, "EXACT_LIMIT", 10)
     assert margins(ladder()) == pytest.approx(full, rel=0.2)
     assert fit_ranking(ladder()).matchup("model-000", "model-059")["high"] == pytest.approx(far, rel=0.2)
 
 
 def test_sampled_intervals_do_not_depend_on_how_votes_and_models_are_ordered(monkeypatch):
-    monkeypatch.setattr(intervals, "EXACT_LIMIT", 10)
+    monkeypatch.setattr(meat, "EXACT_LIMIT", 10)
     votes = study(7, models=40, truth=1)
     back = votes.take(np.arange(len(votes))[::-1])
     back = replace(back, model_a=39 - back.model_a, model_b=39 - back.model_b, models=back.models[::-1])
@@ -165,7 +165,7 @@ def test_sampled_intervals_do_not_depend_on_how_votes_and_models_are_ordered(mon
 
 
 def test_sampled_rank_ranges_claim_no_lead_that_a_matchup_denies(monkeypatch):
-    monkeypatch.setattr(intervals, "EXACT_LIMIT", 1)
+    monkeypatch.setattr(meat, "EXACT_LIMIT", 1)
     # Separate duels, in which the two errors are exactly opposite.
     wins, a = np.arange(50, 75, 2), np.tile(np.arange(0, 26, 2), 2)
     names, count = tuple("abcdefghijklmnopqrstuvwxyz"), [*wins, *(100 - wins)]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learning.stats.ranking import intervals
+from learning.stats.ranking import meat
 from learning.stats.ranking.leaderboard import fit_ranking, rank_models
 from learning.stats.votes import Votes
 from tiebreak.errors import BadInput
@@ -134,7 +134,7 @@ game = st.tuples(letter, letter, st.integers(-3, 3), st.sampled_from([0, 1, 2, 1
 @given(st.lists(game, min_size=1, max_size=14), st.sampled_from([1e-6, 0.3, 1]), st.sampled_from([1, 500]))
 def test_any_record_gives_finite_open_intervals(games, trust, limit):
     columns = {"prompt": [one[4] for one in games], "annotator": [one[5] for one in games]}
-    with patch.object(intervals, "EXACT_LIMIT", limit):
+    with patch.object(meat, "EXACT_LIMIT", limit):
         ranking = fit_ranking(league(*(one[:4] for one in games), **columns), np.full(len(games), trust))
     board = ranking.board()
     names = [one["name"] for one in board["models"]]

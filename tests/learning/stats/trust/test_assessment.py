@@ -8,7 +8,8 @@ from annotations.votes import CLASSES
 from learning.stats import bradley_terry
 from learning.stats.trust.assessment import Decisions, assess
 from learning.stats.trust.findings import find_faults, krippendorff_alpha
-from learning.stats.trust.forecast import Forecaster, Regression, build_observations
+from learning.stats.trust.forecast import Forecaster, Regression
+from learning.stats.trust.observations import build_observations
 from learning.stats.trust.quality import classify, is_quick
 from learning.stats.trust.rules import Rules
 from learning.stats.votes import GOLD, REPEAT, RULING, VOTE, Votes
