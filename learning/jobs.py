@@ -91,9 +91,10 @@ def run_refit(job: JobContext) -> dict[str, Any]:
         follow_focus(job)
 
         job.progress(0, None, "Finding the consensus")
+        # First, so that no export finds a new pair without its veto.
+        store.store_criterion_pairs(job, loaded, fit.find_criterion_pairs(project, loaded, trust))
         pairs = fit.find_pairs(loaded, trust.weights)
         pairs_changed = store.store_pairs(job, loaded, pairs, settled)
-        store.store_criterion_pairs(job, loaded, fit.find_criterion_pairs(project, loaded, trust))
 
         result, tally, strengths_changed = rebuild_ranking(job, loaded, trust, flagged)
         result.pairs = len(pairs) + len(settled or ())

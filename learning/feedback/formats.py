@@ -158,7 +158,7 @@ class FeedbackImporter(Importer[EventRow]):
     @cached_property
     def exported(self) -> Counter[str]:
         texts, everything = TextSchema(self.project), Selection()
-        items = (item.row for source in FORMATS["kto"].sources for item in source(texts, everything))
+        items = (item.row for item in FORMATS["kto"].items(texts, everything) if not item.dropped)
         return Counter(content_key(one["prompt"], one["completion"], "1" if one["label"] else "-1") for one in items)
 
     def _key(self, row: EventRow) -> str:

@@ -48,8 +48,9 @@ def weigh_criterion(project: Project, loaded: LoadedVotes, trust: Assessment, na
 
 
 def find_criterion_pairs(project: Project, loaded: LoadedVotes, trust: Assessment) -> dict[str, Consensus]:
+    """Return each criterion's pairs. Promoting a comparison to gold must not lift a veto, so those keep theirs."""
     weighed = {name: weigh_criterion(project, loaded, trust, name) for name in loaded.answers.preferences}
-    return {name: find_pairs(answers, found.weights) for name, (answers, found) in weighed.items()}
+    return {name: find_consensus(one.votes, one.texts, found.weights) for name, (one, found) in weighed.items()}
 
 
 def find_pairs(loaded: LoadedVotes, weights: Floats) -> Consensus:

@@ -29,6 +29,7 @@ from routing.router.models import Batch
 from routing.router.serving import ActiveRouter
 from support.agent import FRESH, IMPORTED
 from support.feedback import contest, thumb
+from support.picture_rows import asking, key_of
 from support.routing import PRICES, scored
 from support.rows import row
 from tiebreak.endpoints.configuration import save_endpoint
@@ -102,6 +103,7 @@ def build_study(world):
     quick = {"reward_epochs": 2, "controller_epochs": 2, "router_use_votes": False}
     # The leases must outlast the slowest run of the tests.
     configure(project, settings | quick | {"lease_seconds": 10**6}, actor=ACTOR)
+    configure(project, {"rewrites": True}, actor=ACTOR)
     ids = world.ids = SimpleNamespace()
     _votes(project, ids)
     _people(world, project, ids)
@@ -143,6 +145,8 @@ def _votes(project, ids):
             vote = {"winner": winner, "annotator": hostile(f"vtr{voter}"), "reason": lines("vtr"), "shown_left": "a"}
             rows.append(_comparison(number, **vote))
     rows.append(_comparison(2, winner="a", annotator="named"))
+    written = {"criteria": {"safety": -1}, "rewrite": lines("vtr"), "prompt": asking("red", lines())["prompt"]}
+    rows.append(_comparison(600, winner="a", annotator=hostile("vtr1"), **written))
     job = load(project, [*rows, _comparison(0, preference=lines())])
     ids.import_job, ids.rejects, ids.batch_import = job.pk, job.result["rejects_file"], project.imports.get().pk
     load(project, [_comparison(number, winner="a", reason=lines("gld")) for number in (200, 201)], "gold")
@@ -153,6 +157,7 @@ def _votes(project, ids):
     adjudication.rule(ruled, "b", actor=ACTOR, reason=lines("vtr"))
     ids.comparison, ids.ruled, ids.unanimous, ids.prompt = first.pk, ruled.pk, unanimous.pk, unanimous.prompt_id
     ids.response_a, ids.response_b = unanimous.response_a_id, unanimous.response_b_id
+    ids.rewrite, ids.picture = Judgment.objects.exclude(rewrite="").get().pk, key_of("red")
     ids.judgment = Judgment.objects.filter(project=project).earliest("pk").pk
     watched = Annotator.objects.get(name=hostile("vtr0"))
     [decision] = curation.decide(project, [watched], "watch", actor=ACTOR, reason=lines())
