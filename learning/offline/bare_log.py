@@ -8,8 +8,8 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from annotations.formats.columns import Layout
-from annotations.formats.rows import MAX_COUNT
 from annotations.formats.verdicts import NO_VERDICT, Verdict, is_tie, read_word, review_grades
+from annotations.formats.vote_rows import MAX_COUNT
 from annotations.votes import STRONGEST, WINNERS
 from learning.stats.votes import UNKNOWN, Bools, Ints, Votes, sum_by
 from tiebreak import values

@@ -39,6 +39,7 @@ def verdict(winner, **more):
 def responses_in(body):
     """Return the two responses of a request to a judge, in the order shown."""
     material = body["messages"][-1]["content"]
+    material = material if isinstance(material, str) else "".join(part.get("text", "") for part in material)
     return [found[2] for found in re.finditer(r"BEGIN (RESPONSE [AB] \w+)\n(.*?)\nEND \1", material, re.DOTALL)]
 
 

@@ -86,7 +86,7 @@ def test_the_report_says_which_criteria_explain_the_overall_vote(study, command,
 
 def test_trust_is_the_overall_one_and_a_ruling_leaves_the_criteria_alone(study, load, command, project):
     load([vote(0, annotator="annotator-3"), duel(1, 0, purpose="ruling")])
-    command("curate", "study", "annotator-3", "--decision", "exclude")
+    command("curate", "study", "annotator-3", "--decision", "exclude", "--reason", "A test")
     command("fit", "study")
     board = command("leaderboard", "study", "--criterion", "safety")
     assert board["votes"] == ledger.weighed(project, "safety").count() == 2 * SIZE
