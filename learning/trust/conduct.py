@@ -55,7 +55,7 @@ class ComparedVote:
     """One of an annotator's votes, beside the others' on its comparison."""
 
     pk: int
-    # Shared by the votes of one ranking.
+    # Shared by the votes of one answer or imported ranking.
     task: str | int
     count: int
     time: datetime | None
@@ -95,7 +95,7 @@ def _compare(vote: Judgment, a: float, neither: float, b: float, preference_sum:
     consensus = 0 if neither > total / 2 - ROUNDING else (preference_sum > ROUNDING) - (preference_sum < -ROUNDING)
     return ComparedVote(
         pk=vote.pk,
-        task=vote.ranking or vote.pk,
+        task=vote.answer_id or vote.ranking or -vote.pk,
         count=vote.count,
         time=vote.time,
         seconds=vote.seconds,

@@ -9,6 +9,8 @@ from PIL import Image
 
 from annotations.leasing import lease_next
 from annotations.voting import Vote, cast_vote
+from learning import jobs
+from learning.ranking.models import Tally
 from learning.reward.dataset import examples_of, load_dataset, request_votes
 from learning.reward.serving import parse_query
 from learning.selection.spending import outlook_of
@@ -16,6 +18,7 @@ from learning.trust import conduct
 from support.crowd import new_annotator
 from support.rows import row
 from tiebreak.errors import BadInput
+from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
 from tiebreak.projects.configuration import configure
 
@@ -105,3 +108,23 @@ def test_the_outlook_and_conduct_count_rankings(project, load, command):
     command("fit", "study")
     annotator.refresh_from_db()
     assert (annotator.profile.votes, annotator.profile.verdict) == (9, "always_left")
+
+
+def test_an_update_with_a_revised_ranking_gives_what_a_refit_does(project, load, command):
+    def scores():
+        return {model["name"]: model["score"] for model in Tally.objects.get().leaderboard["models"]}
+
+    configure(
+        project, {"task": "rank", "overlap": 9, "gold_rate": 0, "min_seconds": 0, "trust_model": False}, actor="test"
+    )
+    load([one for number in range(3) for one in ranking_rows(4, prompt=f"Question {number}?")])
+    annotator = new_annotator(project)
+    cast_vote(annotator, first := lease_next(annotator)[0], Vote(ranks=[1, 2, 3, 4]))
+    command("fit", "study")
+    cast_vote(annotator, first, Vote(ranks=[4, 3, 2, 1]))
+    cast_vote(annotator, lease_next(annotator)[0], Vote(ranks=[1, 1, 2, 3]))
+    before = scores()
+    run_now(jobs.UPDATE, project, progress=silent)
+    updated = scores()
+    command("fit", "study")
+    assert before != updated == pytest.approx(scores(), abs=1e-5)
