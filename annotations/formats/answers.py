@@ -16,6 +16,7 @@ ANSWER_FIELDS = ("criteria", "ranking", "rewrite", "rewritten", "review")
 # The form of the keys that Tiebreak gives votes and rankings.
 KEY = re.compile("[0-9a-f]{32}")
 OTHER_SIDE = {"a": "b", "b": "a", "": ""}
+MOST_ANSWERS = 100
 REVIEWS = tuple(review.value for review in Review)
 NOT_CRITERIA = "If they are no verdicts, leave them out with --map criteria="
 
@@ -25,7 +26,7 @@ def parse_criteria(given: Any) -> str:
     if values.is_blank(given):
         return ""
     if not isinstance(given, Mapping):
-        raise BadInput(f'criteria must be an object such as {{"safety": "a"}}, not {shorten(given)!r}')
+        raise not_an_object(given)
     answers: dict[str, int] = {}
     for spelling, cell in given.items():
         if (preference := _preference(spelling, cell)) is None:
@@ -36,7 +37,13 @@ def parse_criteria(given: Any) -> str:
             raise BadInput(str(error).rstrip(".")) from None
         if answers.setdefault(name, preference) != preference:
             raise BadInput(f"criteria has two different answers for {name!r}")
+    if len(answers) > MOST_ANSWERS:
+        raise BadInput(f"criteria has {len(answers):,} answers, and a vote may have {MOST_ANSWERS}")
     return criteria.encode(answers)
+
+
+def not_an_object(given: Any) -> BadInput:
+    return BadInput(f'criteria must be an object such as {{"safety": "a"}}, not {shorten(given)!r}. {NOT_CRITERIA}')
 
 
 def _preference(name: str, cell: Any) -> int | None:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from annotations.criteria import OVERALL
+from annotations.formats.answers import MOST_ANSWERS
 from annotations.formats.questions import criterion_name, is_overall, names_criterion, words_of
 from annotations.formats.scores import RANK, SCORE, pairwise_verdicts, read_merit
 from annotations.votes import WINNERS
@@ -51,7 +52,7 @@ def ratings_in(fields: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Rati
             with suppress(ValueError):
                 cell = decode_cell(cell)
         if isinstance(cell, dict) and values.bare(key) in HOLDERS:
-            cells = cell
+            cells = cell if len(cell) <= MOST_ANSWERS else {}
         else:
             # A flag such as is_correct is seldom a rater's.
             cells = {key: cell} if is_stated(key) or values.truth(cell) is None else {}

@@ -34,7 +34,11 @@ from tiebreak.values import bare
 class PairImporter(Importer[Row]):
     essential = ("prompt", "response_a", "response_b", "model_a", "model_b", "winner", "annotator")
     previewed = (
-        *(name for name in FIELDS if name not in ("shown_left", "vote_id", "revises", "reached_by", "metadata")),
+        *(
+            name
+            for name in FIELDS
+            if name not in ("shown_left", "vote_id", "revises", "reached_by", "metadata", "ranking")
+        ),
         *("response", "model", "score", "rank"),
     )
     tables = (Gold, Judgment, Comparison, Response, Prompt, Annotator)

@@ -1,18 +1,23 @@
 """The `comparisons` and `gold` kinds of import, and how their reports show a row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from annotations import criteria
 from annotations.formats.rows import FIELDS, GOLD_FIELDS, ResponseRow, Row, parse_gold_row, parse_row
 from annotations.formats.shapes import SHAPE_FIELDS
 from annotations.formats.single_responses import SingleResponse, is_single_response, parse_single_response
 from annotations.imports.importer import PairImporter
 from annotations.imports.joiner import PoolJoiner
+from annotations.votes import Purpose, direction_of
 from tiebreak.files.kinds import register
 from tiebreak.files.models import Import
+from tiebreak.files.shapes import Hints, Sample, Shape
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
 
+SIDES = {1: "A", -1: "B", 0: "tie"}
 STRENGTHS = {1: "slightly better", 2: "better", 3: "much better"}
 
 
@@ -61,6 +66,10 @@ class GoldImporter(PairImporter):
     kind = "gold"
     fields = (*GOLD_FIELDS, *SHAPE_FIELDS)
 
+    def detect(self, sample: Sample, hints: Hints) -> Shape:
+        # Gold answers the overall question only.
+        return super().detect(sample, replace(hints, mapping={**hints.mapping, "criteria": ""}))
+
     def parse(self, record: dict[str, Any]) -> Sequence[Row]:
         return [self.checked(parse_gold_row(record, self.pictures))]
 
@@ -87,6 +96,13 @@ def _describe(row: Row) -> dict[str, Any]:
     else:
         said["verdict"] = "both are bad" if vote and vote.both_bad else "a tie" if vote or row.gold else "none yet"
         said |= {f"response {letter}": _named(one) for letter, one in zip("ABCD", row.responses, strict=False)}
+    if vote and vote.purpose == Purpose.CRITERIA:
+        said["verdict"] = "on criteria only"
+    if vote and vote.criteria:
+        answers = criteria.decode(vote.criteria).items()
+        said["criteria"] = "; ".join(f"{name}: {SIDES[direction_of(one)]}" for name, one in answers)
+    if vote and vote.rewrite:
+        said["rewrite"] = f"of {vote.rewritten.upper()}, {vote.review}: {vote.rewrite}"
     if vote:
         said["voter"] = (vote.annotator or "not named") + (" (a judge model)" if vote.annotator_kind == "model" else "")
     return said

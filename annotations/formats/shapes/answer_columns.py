@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from annotations.formats import ratings
-from annotations.formats.answers import ANSWER_FIELDS, KEY, NOT_CRITERIA
+from annotations.formats.answers import ANSWER_FIELDS, KEY, NOT_CRITERIA, not_an_object
 from annotations.formats.questions import criterion_name, is_overall, note_criteria
 from annotations.formats.scores import FEWEST_RANKED
 from annotations.formats.verdicts import Verdict, Winners, as_number, read_word, unwrap
@@ -65,11 +65,11 @@ class AnswerColumns:
             else:
                 self.watch(each[0], examples)
 
-    def read(self, row: Fields, flat: Fields, winners: Winners) -> Any:
+    def read(self, row: Fields, flat: Fields, winners: Winners) -> dict[str, int | None]:
         """Return a row's `criteria` with the answers in these columns, each as a preference."""
         given = {} if is_empty(row.get("criteria")) else _decoded(row["criteria"])
         if not isinstance(given, dict):
-            return given
+            raise not_an_object(given)
         found: dict[str, int | None] = {}
         if self.rated and ("chosen" in row or not all(is_empty(row.get(one)) for one in ("winner", "preference"))):
             found |= ratings.pair_answers(self.rated, flat)

@@ -91,17 +91,20 @@ class Argilla(ToolRecord):
         texts = (name for name in others if all(" " in str(one.get("value")).strip() for one in answers[name]))
         why = self.asked.get("reason", next((name for name in texts if isinstance(answers[name][0]["value"], str)), ""))
         self.unused |= dict.fromkeys(name for name in others if name != why)
-        reasons = {str(one.get("user_id")): one["value"] for one in answers.get(why, [])}
+        reasons = {one["who"]: one["value"] for one in answers.get(why, [])}
         votes = []
         for one in answers.get(question, []):
-            who = one.get("user_id")
-            scores = {name: each["value"] for name in others for each in answers[name] if each.get("user_id") == who}
-            for pair, vote in self._votes(one["value"], row | {"annotator": who}).items():
+            who = one["who"]
+            scores = {name: each["value"] for name in others for each in answers[name] if each["who"] == who}
+            for pair, vote in self._votes(one["value"], row | {"annotator": one.get("user_id")}).items():
                 rated = self.rate_sides(scores) if pair == self._sides else {}
                 votes.append((who, pair, vote | {"criteria": rated | said.pop((who, pair), {})}))
         votes += [(who, pair, {"criteria": given}) for (who, pair), given in said.items()]
         return [
-            row | self._texts(pair, row, flat) | vote | {"annotator": who, "reason": reasons.get(str(who))}
+            row
+            | self._texts(pair, row, flat)
+            | vote
+            | {"annotator": who if isinstance(who, str) else None, "reason": reasons.get(who)}
             for who, pair, vote in votes
         ] or [row]
 
@@ -141,16 +144,17 @@ class Argilla(ToolRecord):
                     for pair, vote in self._verdicts_in(value, row).items():
                         cell = vote.get("winner", vote.get("preference"))
                         winners = Winners() if "grade" in vote else self.winners
-                        said[one.get("user_id"), pair][name] = read_answer(name, cell, row, winners)
+                        said[one["who"], pair][name] = read_answer(name, cell, row, winners)
                     self.criteria[question] = None
         return said
 
     def _submitted(self, answers: Any, question: str) -> Iterator[Fields]:
-        for answer in objects(answers, f"the responses to {shorten(question)}"):
+        for place, answer in enumerate(objects(answers, f"the responses to {shorten(question)}")):
             if answer.get("status") in ("draft", "discarded"):
                 self.notes[UNSUBMITTED] += 1
             elif answer.get("value") is not None:
-                yield answer
+                # Answers that name nobody go together by their places.
+                yield answer | {"who": values.label(answer, "user_id") or place}
 
     def _deciding(self, answers: dict[str, list[Fields]], row: Fields) -> str:
         """Return the question that says which response is better."""

@@ -294,3 +294,12 @@ def test_votes_on_criteria_alone_are_told_apart_by_their_answers(load):
     for answers in ({"safety": 1}, {"tone": 1}, {"safety": 1}, {"safety": 1, "wit": 2}, {"tone": -1}):
         load([row(annotator="judge", annotator_kind="model", criteria=answers)])
     assert stored() == [(None, {"safety": 1, "wit": 2}), (None, {"tone": 1}), (None, {"tone": -1})]
+
+
+def test_the_questions_of_a_crowd_batch_and_of_label_studios_sheet(sheet):
+    shown = {f"Input.{name}": text for name, text in PAIR.items()}
+    report = sheet([shown | {"WorkerId": "w", "Answer.accuracy": "B", "Answer.overall": "A", "Answer.wit": "tie"}])
+    assert "accuracy: B; wit: tie" in str(report["examples"])
+    tool = {"annotation_id": 1, "lead_time": 5, "annotator": 2, "comparison": '[{"selected": "right"}]'}
+    sheet([PAIR | tool | {"more_concise": "A"}])
+    assert stored() == [(3, {"accuracy": -3, "wit": 0}), (-3, {"more_concise": 3})]
