@@ -28,6 +28,10 @@ VOTE_WORDS = (
     "winner|pref(?:erence|erred)?|verdict|choice|vote|comparison|pairwise|best|better|rank|ranking|score|rating"
 )
 GENERIC = re.compile(rf"(?:which (?:is )?)?(?:{VOTE_WORDS})(?: (?:response|answer))?")
+RESTATING = re.compile(
+    rf"{VOTE_WORDS}|winning|loser|losing|worse|worst|chosen|rejected|label|result|outcome|decision|selected|strength"
+    "|model|response|answer|text|name|id|raw"
+)
 AFFIX = re.compile(rf"^(?:answer\.|output:|criteria\.|(?:{VOTE_WORDS})[_.:-])|[_ .:-](?:{VOTE_WORDS})$")
 
 
@@ -61,6 +65,11 @@ def names_criterion(header: str) -> bool:
     spaced = " ".join(words_of(header))
     is_known = CRITERION_NAME.search(spaced) or MORE_CRITERIA.search(spaced)
     return bool(is_known and criterion_name(header)) and may_be_question(header)
+
+
+def restates_vote(header: str) -> bool:
+    """Tell whether a name, such as `winner_model`, is that of the overall vote in another form."""
+    return all(map(RESTATING.fullmatch, words_of(header)))
 
 
 def plain_overall(questions: Collection[str]) -> str | None:

@@ -9,7 +9,6 @@ from annotations import criteria
 from annotations.formats.answers import ANSWER_FIELDS, KEY, parse_rewrite
 from annotations.formats.metadata import without_voter
 from annotations.formats.pictures import PICTURE_FIELDS, place_listed, read_chat, with_keys
-from annotations.formats.vote_rows import MAX_COUNT as MAX_COUNT
 from annotations.formats.vote_rows import VOTE_ID, Spooled, VoteRow, parse_vote, place_in_ranking
 from annotations.keys import comparison_key, content_key, prompt_key, response_keys
 from annotations.votes import WINNERS, Purpose, direction_of

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from annotations.formats import spellings
+from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.columns import LOG_FIELDS, Layout, find_layout, names_for, restate
 from annotations.formats.identity import Claims, Repeats
 from annotations.formats.pictures import PICTURE_FIELDS
@@ -33,7 +34,7 @@ from tiebreak.progress import Progress
 # The fields that bear on a ranking, beside those of a bare log.
 RICH = (
     *("prompt", "prompt_id", "turn", "response_a", "response_b", "annotator", "annotator_kind", "confidence"),
-    *("seconds", "shown_left", "purpose", "reached_by", "gold", "vote_id", "criteria", "ranking", *PICTURE_FIELDS),
+    *("seconds", "shown_left", "purpose", "reached_by", "gold", "vote_id", *ANSWER_FIELDS, *PICTURE_FIELDS),
 )
 USED = (*bare_log.FIELDS, *RICH)
 READ = {*USED, "responses", "category", "metadata", "reason"}

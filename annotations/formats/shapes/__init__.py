@@ -43,9 +43,7 @@ def detect(sample: Sample, hints: Hints) -> Table:
     if not column or hints.mapping.get(CRITERION) == "" or isinstance(shape, ToolRecord):
         return shape
     # Our exports under --criterion have such a column, with one name in it.
-    is_ours = column == CRITERION and all(
-        KEY.fullmatch(str(one.get("vote_id", one.get("id")))) for one in shape.examples
-    )
+    is_ours = column == CRITERION and all(KEY.fullmatch(str(one.get("vote_id"))) for one in shape.examples)
     is_stated = is_ours or CRITERION in shape.columns
     said = {cell for one in shape.examples if isinstance(cell := one.get(column), str)}
     if not (is_stated or any(is_overall(one) or names_criterion(one) for one in said)):

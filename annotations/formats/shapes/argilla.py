@@ -11,7 +11,7 @@ from annotations.formats.scores import pairwise_verdicts
 from annotations.formats.shapes.answer_columns import read_answer
 from annotations.formats.shapes.table import objects
 from annotations.formats.shapes.tool_record import ToolRecord
-from annotations.formats.verdicts import Winners, as_number
+from annotations.formats.verdicts import Verdict, Winners, as_number
 from tiebreak import values
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Fields, Hints, Sample, join_names
@@ -128,17 +128,14 @@ class Argilla(ToolRecord):
     def _criteria(self, answers: dict[str, list[Fields]], overall: str, row: Fields) -> dict[tuple[Any, Pair], Fields]:
         """Return each person's answers to the other questions, for each pair of fields."""
         # An order with no ranks is only believed where `finish` will have checked the overall one's.
-        trusts_order = self.hints.vouch in ("order", "all") or any(
-            _lacks_ranks(one["value"]) for one in answers.get(overall, [])
-        )
+        is_checked = any(_lacks_ranks(one["value"]) for one in answers.get(overall, []))
+        trusts_order, scored = is_checked or self.hints.vouch in ("order", "all"), self.side_ratings(answers)
         said: dict[tuple[Any, Pair], Fields] = defaultdict(dict)
         for question in (name for name in answers if name not in (overall, self.asked.get("reason"))):
             for one in answers[question] if self.may_be_criterion(question) else ():
                 value, name = one["value"], criterion_name(question)
-                is_rating = as_number(value) is not None and (
-                    question in self.side_ratings(answers) or not names_criterion(question)
-                )
-                if is_rating or not self._is_verdict(value, row) or (_lacks_ranks(value) and not trusts_order):
+                is_read = question not in scored and self._compares(question, value, row)
+                if not is_read or (_lacks_ranks(value) and not trusts_order):
                     continue
                 with suppress(BadInput):
                     for pair, vote in self._verdicts_in(value, row).items():
@@ -147,6 +144,12 @@ class Argilla(ToolRecord):
                         said[one["who"], pair][name] = read_answer(name, cell, row, winners)
                     self.criteria[question] = None
         return said
+
+    def _compares(self, question: str, value: Any, row: Fields) -> bool:
+        """Tell whether an answer beside the vote is a verdict. A number or "Neutral" may answer anything."""
+        is_vague = as_number(value) is not None or self.winners.as_verdict(str(value)) == Verdict.graded(0)
+        is_known = names_criterion(question) or question in self.criteria or self.winners.as_side(str(value))
+        return self._is_verdict(value, row) and bool(is_known or not is_vague)
 
     def _submitted(self, answers: Any, question: str) -> Iterator[Fields]:
         for place, answer in enumerate(objects(answers, f"the responses to {shorten(question)}")):

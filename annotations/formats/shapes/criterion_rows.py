@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from annotations.formats.questions import criterion_name, is_overall, note_criteria
-from annotations.votes import WINNERS
+from annotations.votes import PURPOSES, WINNERS, Purpose
 from tiebreak import values
 from tiebreak.errors import BadInput
 from tiebreak.files.shapes import Fields
@@ -53,6 +53,7 @@ class CriterionRows:
             self.answers[with_id if self.by_id else without_id][name].append(answer)
         self.names = list(dict.fromkeys(name for _, _, name, _ in said))
         self.seen: Counter[tuple[int, str]] = Counter()
+        self.checks = 0
 
     def merge(self, rows: Sequence[Fields]) -> list[Fields]:
         """Return the overall rows with their criteria. Where a vote has none, its first criterion's row stands in."""
@@ -68,6 +69,9 @@ class CriterionRows:
         answers = {one: each[turn] for one, each in self.answers[vote].items() if turn < len(each)}
         if name != min(answers, default=name):
             return None
+        if name and values.choice(row, "purpose", PURPOSES) not in (Purpose.VOTE, Purpose.CRITERIA):
+            self.checks += 1
+            return None
         criteria = {one: _sign(row) * answer.preference for one, answer in answers.items() if one}
         reasons = [
             f"{one}: {answer.reason}" if one else answer.reason
@@ -79,7 +83,8 @@ class CriterionRows:
 
     def notes(self, column: str) -> list[str]:
         joined = f"The column {shorten(column)!r} names each row's criterion, and one vote's rows were joined."
-        return [joined, *note_criteria("", [name for name in self.names if name])]
+        left = [f"Checks and rulings with no overall verdict were left out: {self.checks:,}."] if self.checks else []
+        return [joined, *left, *note_criteria("", [name for name in self.names if name])]
 
 
 def _has_several(answered: Iterable[tuple[int, str]]) -> bool:

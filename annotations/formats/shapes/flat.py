@@ -17,6 +17,7 @@ from annotations.formats.questions import (
     may_be_question,
     names_criterion,
     plain_overall,
+    restates_vote,
 )
 from annotations.formats.scores import first_named
 from annotations.formats.shapes import conversations
@@ -48,7 +49,7 @@ VOTE_NAME = re.compile(r"winn|^won|better|best$|prefer|vote$|verdict|choice|chos
 VOTER_NAME = re.compile(r"annotator|rater|worker|judge|label|reviewer|voter|expert|human|user|vote|pick|select|result")
 RATER_COLUMN = re.compile(rf"(?:{PERSON_NAME.pattern}|participant|respondent|email)(?:id|name|email|address)?")
 COUNTER_NAME = re.compile(r"(?:|unnamed\d*|idx|index|row|n|no|number|round|batch|version|.*id)")
-VOTE_IDENTITY = ("prompt", "prompt_id", "turn", "id", "annotator", *SIDE_FIELDS)
+VOTE_IDENTITY = ("prompt", "prompt_id", "turn", "id", "annotator", "images", *SIDE_FIELDS)
 CHATS = ("conversation_a", "conversation_b")
 MAX_GRADES = 1000
 # AlpacaEval's annotations, whose `preference` runs from 1 to 2. In its older files 0 is a tie.
@@ -109,9 +110,8 @@ class Flat(Table):
         unread = list(filter(self.may_hold_votes, self.unread())) if self.seeks_votes else []
         self.blank = [name for name in unread if all(values.is_blank(one.get(name)) for one in self.examples)]
         self.voters += [name for name in unread if name not in self.blank and self._holds_votes(name)]
-        is_pair = self.columns.keys() & {*SIDE_FIELDS, *CHATS} and self.columns.keys().isdisjoint(
-            ("loser", "responses")
-        )
+        has = self.columns.keys()
+        is_pair = has & {*SIDE_FIELDS, *CHATS} and has.isdisjoint(("loser", "responses"))
         if is_pair and self.hints.mapping.get("annotator") != "" and "criteria" not in self.supplied:
             if not self.has_begun and (overall := plain_overall(self.voters)):
                 self.columns |= dict.fromkeys(self.cast(None), overall)
@@ -140,7 +140,7 @@ class Flat(Table):
             cells = [example.get(column) for example in self.examples]
             return holds_answers(cells, rows, self.winners, is_overall=is_overall(overall))
 
-        free = [name for name in free if criterion_name(name)]
+        free = [name for name in free if criterion_name(name) and not restates_vote(name)]
         # Beside such marks of a sheet of questions, a column need not have a well-known criterion's name.
         is_sheet = is_overall(overall) or (is_chosen and (self.has_questions or self._names_rater()))
         is_sheet |= bool(self.answers.guessed) or any(names_criterion(name) and holds(name) for name in free)

@@ -113,6 +113,7 @@ def test_columns_that_hold_something_else_stay_metadata(load, extra):
 
 def test_a_sheet_with_a_column_for_each_criterion(sheet):
     answers = {"annotator": "x", "Accuracy": "A", "Which is funnier?": "B", "winner_safety": "tie", "expected": "B"}
+    answers |= {"worse": "B"}
     report = sheet([PAIR | answers | {"Overall": "A"}, PAIR | answers | {"annotator": "y", "Accuracy": "n/a"}])
     assert stored() == [
         (3, {"accuracy": 3, "which is funnier": -3, "safety": 0}),
@@ -303,3 +304,9 @@ def test_the_questions_of_a_crowd_batch_and_of_label_studios_sheet(sheet):
     tool = {"annotation_id": 1, "lead_time": 5, "annotator": 2, "comparison": '[{"selected": "right"}]'}
     sheet([PAIR | tool | {"more_concise": "A"}])
     assert stored() == [(3, {"accuracy": -3, "wit": 0}), (-3, {"more_concise": 3})]
+
+
+def test_a_check_on_one_criterion_is_left_out(load):
+    rows = [row(winner="a", criterion="safety", purpose=purpose) for purpose in ("vote", "repeat")]
+    assert "no overall verdict were left out: 1" in notes(load(rows, "--map", "criterion=criterion"))
+    assert stored() == [(None, {"safety": 3})]
