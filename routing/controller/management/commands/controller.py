@@ -107,4 +107,7 @@ def _summary(figures: dict[str, Any], scope: str = "") -> str:
         text = "  tool: accuracy {}, where the baseline gets {}; no-tool recall {}; ranking accuracy {}"
         lines.append(text.format(*(percent(figures[name]) for name in shares)))
     lines += [f"  {name}: {head_figure(one)}" for name, one in figures["by_head"].items() if name != "tool"]
+    if pictures := figures.get("pictures"):
+        text = "Pictures learned: {learned:,}. Samples trained without one that is held out: {withheld_from:,}."
+        lines.append(text.format(**pictures))
     return "\n".join(lines)
