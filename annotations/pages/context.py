@@ -218,12 +218,16 @@ def task_of(assignment: Assignment) -> Task:
     sources = [response_source(response) for response in responses]
     diff = None if assignment.is_ranking else word_diff(*sources)
     raw = (diff.left, diff.right) if diff else map(render_source, sources)
-    sides = [Side(*side) for side in zip(LETTERS, map(render_response, responses), raw, strict=False)]
+    slug = assignment.annotator.project.slug
+    sides = [
+        Side(letter, render_response(response, slug), source)
+        for letter, response, source in zip(LETTERS, responses, raw, strict=False)
+    ]
     # Newest first: if a huge chat uses up the allowance, its oldest turns are the ones left plain.
     budget = Budget()
     prompt = assignment.comparison.prompt
     messages = shown_messages(prompt.messages, assignment)
-    turns = [_turn(message, budget) for message in reversed(messages)][::-1]
+    turns = [_turn(message, slug, budget) for message in reversed(messages)][::-1]
     question = max((i for i, message in enumerate(messages) if message["role"] == "user"), default=len(turns) - 1)
     return Task(
         earlier=turns[:question],
@@ -238,6 +242,6 @@ def task_of(assignment: Assignment) -> Task:
     )
 
 
-def _turn(message: Message, budget: Budget) -> Turn:
-    html = None if budget.spent else render_message(message)
+def _turn(message: Message, slug: str, budget: Budget) -> Turn:
+    html = None if budget.spent and "images" not in message else render_message(message, slug)
     return Turn(message["role"].title(), html, render_source(message_source(message)))

@@ -54,16 +54,10 @@ def criterion_field(name: str) -> str:
     return "criterion-" + name.replace(" ", "+")
 
 
-class ChoiceField(forms.TypedChoiceField):
-    """A required choice among numbers, whose error names it."""
-
-    def __init__(self, label: str, numbers: range, missing: str) -> None:
-        super().__init__(
-            label=label,
-            choices=[(str(number), str(number)) for number in numbers],
-            coerce=int,
-            error_messages=dict.fromkeys(("required", "invalid_choice"), missing),
-        )
+def number_field(label: str, numbers: range) -> forms.Field:
+    """Return a choice among numbers. It is not required, so that the form can name all that are missing at once."""
+    choices = [(str(number), str(number)) for number in numbers]
+    return forms.TypedChoiceField(label=label, choices=choices, coerce=int, empty_value=None, required=False)
 
 
 class RewriteField(forms.CharField):

@@ -11,13 +11,15 @@ from typing import Any
 from django import forms
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
+from django.utils.text import get_text_list
 
 from annotations.models import Judgment
 from annotations.options import CollectingOptions
-from annotations.pages.fields import LETTERS, Asked, ChoiceField, RewriteField, criterion_field
+from annotations.pages.fields import LETTERS, Asked, RewriteField, criterion_field, number_field
 from annotations.votes import FULL_CONFIDENCE, MAX_REASON_LENGTH, STRENGTH_WORDS, STRONGEST, direction_of
 from annotations.voting import NO_VOTE, Vote, standing_vote
 from tiebreak.errors import BadInput
+from tiebreak.text import shorten
 
 CONFIDENCES = ((0.25, "Low"), (0.6, "Medium"), (FULL_CONFIDENCE, "High"))
 SKIP_REASONS = (
@@ -111,17 +113,18 @@ class VoteForm(forms.Form):
     ) -> None:
         super().__init__(data, initial=initial)
         self.asked = asked
+        # The names of the criteria's and ranks' fields that came without an answer.
+        self.missing: list[str] = []
         self.fields["reason"].widget.attrs["placeholder"] = f"Reason for your vote ({options.reason})"
         for name, setting in (("confidence", options.confidence), ("reason", options.reason)):
             self.fields[name].required = setting == "required"
             if setting == "off":
                 del self.fields[name]
         for one in asked.criteria:
-            preferences, missing = range(-STRONGEST, STRONGEST + 1), f"Answer “{one.question}”"
-            self.fields[criterion_field(one.name)] = ChoiceField(one.question, preferences, missing)
+            self.fields[criterion_field(one.name)] = number_field(one.question, range(-STRONGEST, STRONGEST + 1))
         # No rank is chosen at first, so the shuffled order can never be sent as a ranking.
         for letter in asked.ranked:
-            self.fields[f"rank-{letter}"] = ChoiceField(letter, range(1, len(asked.ranked) + 1), f"Rank {letter}.")
+            self.fields[f"rank-{letter}"] = number_field(letter, range(1, len(asked.ranked) + 1))
         if asked.ranked:
             del self.fields["answer"]
         for letter, text in asked.originals:
@@ -153,6 +156,17 @@ class VoteForm(forms.Form):
         return {**found, "edited": editor is not None and bool(editor.field.to_python(editor.value()))}
 
     def clean(self) -> None:
+        needed = [name for name in self.fields if name.startswith(("criterion-", "rank-"))]
+        self.missing = [name for name in needed if self.cleaned_data.get(name) is None]
+        labels = [str(self.fields[name].label) for name in self.missing]
+        if labels and self.asked.ranked:
+            self.add_error(None, f"Give a rank to {get_text_list([*labels], 'and')}.")
+        elif labels:
+            # On a phone, a dozen questions would cover the page. The rest are marked where they stand.
+            named = [f"“{shorten(label, 120)}”" for label in labels[:3]] + [f"{len(labels) - 3} more"] * (
+                len(labels) > 3
+            )
+            self.add_error(None, f"Answer {get_text_list([*named], 'and')}.")
         if len(edited := self._edited()) > 1:
             self.add_error(f"rewrite-{edited[0]}", f"You edited {' and '.join(edited)}. Keep only the best one's edit.")
 

@@ -73,10 +73,10 @@ def press():
 
 @pytest.fixture(scope="session")
 def serious_violations():
-    """What axe-core finds serious or critical on a page as it stands."""
+    """What axe-core finds serious or critical on a page as it stands, or with `every` all that it finds."""
     axe = Axe()
 
-    def run(page):
+    def run(page, every=False):
         # Loading axe, and sending back all that passed, take longer than the check.
         if not page.evaluate("'axe' in window"):
             page.evaluate(axe.axe_script + "\n;null")
@@ -84,11 +84,35 @@ def serious_violations():
         return [
             (violation["id"], node["html"][:120], node["failureSummary"])
             for violation in found
-            if violation["impact"] in ("serious", "critical")
+            if every or violation["impact"] in ("serious", "critical")
             for node in violation["nodes"]
         ]
 
     return run
+
+
+@pytest.fixture
+def check_page(serious_violations):
+    """Asserts that axe-core finds nothing at all, and that the page is no wider than the window."""
+
+    def check(page):
+        assert serious_violations(page, every=True) == []
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    return check
+
+
+@pytest.fixture
+def touch():
+    """Moves fingers over a page. Each step lists the (x, y) of every finger."""
+
+    def move(page, first, *steps):
+        session = page.context.new_cdp_session(page)
+        for kind, points in [("touchStart", first), *(("touchMove", step) for step in steps), ("touchEnd", [])]:
+            fingers = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(points)]
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+    return move
 
 
 @pytest.fixture

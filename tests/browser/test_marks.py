@@ -18,7 +18,7 @@ def marked(page):
 
 
 @pytest.mark.parametrize(("scheme", "phone"), [("light", False), ("dark", True)])
-def test_one_key_marks_words_and_keeps_the_formatting(annotator_page, load, press, serious_violations, scheme, phone):
+def test_one_key_marks_words_and_keeps_the_formatting(annotator_page, load, press, check_page, scheme, phone):
     texts = {"response_a": RECIPE.format("cold water", 2, "猫"), "response_b": RECIPE.format("milk", 3, "狗")}
     load([row(number, **texts) for number in range(2)])
     page = annotator_page(phone=phone, color_scheme=scheme)
@@ -31,8 +31,7 @@ def test_one_key_marks_words_and_keeps_the_formatting(annotator_page, load, pres
             press(page, "4")
     assert sorted(page.locator(".response .formatted").all_text_contents()) == before
     expect(page.locator("strong mark").first).to_be_visible()
-    assert serious_violations(page) == []
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    check_page(page)
     page.keyboard.press("f")
     expect(page.locator("strong mark").first).to_have_css("background-color", "rgba(0, 0, 0, 0)")
 
@@ -43,6 +42,14 @@ def test_unrelated_responses_are_left_unmarked(annotator_page, load):
     page.keyboard.press("m")
     expect(page.get_by_role("status")).to_have_text("These responses are too different to mark.")
     assert marked(page) == [[], []]
+
+
+def test_a_response_that_goes_on_is_marked_from_where_the_other_ends(annotator_page, load):
+    load([row(response_a="Well, shall we meet?", response_b="So, shall we meet? Is the old cafe open?")])
+    page = annotator_page()
+    page.keyboard.press("m")
+    expect(page.get_by_role("status")).to_contain_text("Marked")
+    assert marked(page) == [["So", "Is the old cafe open?"], ["Well"]]
 
 
 def test_the_script_finds_as_many_shared_words_as_rapidfuzz(annotator_page, load):

@@ -15,7 +15,7 @@ function turnTo(current) {
   const open = questions().filter(isOpen);
   const link = document.querySelector(".overall a");
   link.hidden = !open.length;
-  link.textContent = `${open.length} question${open.length > 1 ? "s" : ""} to answer first`;
+  link.textContent = `Answer ${open.length} first`;
 }
 
 function moveTo(question, news = "") {

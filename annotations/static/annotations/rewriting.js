@@ -38,12 +38,15 @@ function draw(editor) {
   editor.classList.toggle("edited", rewrite !== original);
   shown.replaceChildren(...(rewrite === original ? [] : changes(original, rewrite)));
   shown.normalize();
+  // Keeps the changes near the caret in sight.
+  const { selectionStart, textLength } = editor.querySelector("textarea");
+  shown.scrollTop = (shown.scrollHeight * selectionStart) / textLength - shown.clientHeight / 2;
 }
 
 document.addEventListener("tiebreak:shown", () => {
   for (const editor of editors()) {
+    editor.open ||= rewriteOf(editor) !== originalOf(editor);
     draw(editor);
-    editor.open ||= editor.matches(".edited");
   }
 });
 
@@ -65,7 +68,8 @@ document.addEventListener("click", (event) => {
   if (event.target.closest(".rewrite summary") && (!editor.open || !event.isTrusted)) {
     event.preventDefault();
     editor.open = true;
-    box.focus();
+    box.focus({ preventScroll: true });
+    editor.closest(".response").scrollIntoView();
   }
 });
 

@@ -10,7 +10,8 @@ export function wordsOf(text) {
 // Returns the index pairs of the shared words, or null if there are too many to compare.
 export function sharedWords(left, right) {
   if (Math.max(left.length, right.length) > MAX_WORDS) return null;
-  const pairs = commonSubsequence(...[left, right].map((words) => words.map(({ word }) => word)));
+  const texts = [left, right].map((words) => words.map(({ word }) => word));
+  const pairs = joinRuns(commonSubsequence(...texts), ...texts);
   const padded = [[-1, -1], ...pairs, [left.length, right.length]];
   const gap = (first, second) => Math.max(second[0] - first[0], second[1] - first[1]) - 1;
   // A lone shared "the" or comma amid long changes matches by chance, and only breaks up the marks.
@@ -19,7 +20,7 @@ export function sharedWords(left, right) {
 
 // Hyyrö's bit-parallel method. Bit i of a row is clear where left[i] lengthens the subsequence.
 function commonSubsequence(left, right) {
-  // A shared start is set aside, so that an edit is never matched with a later copy of its words.
+  // Setting a shared start aside keeps typing quick.
   let start = 0;
   while (start < left.length && left[start] === right[start]) start++;
   [left, right] = [left.slice(start), right.slice(start)];
@@ -38,4 +39,10 @@ function commonSubsequence(left, right) {
     else j--;
   }
   return [...Array.from({ length: start }, (_, i) => [i, i]), ...pairs.reverse()];
+}
+
+// Of two copies of a word, the one that continues a shared passage is the shared one.
+function joinRuns(pairs, left, right) {
+  let [i, j] = [-1, -1];
+  return pairs.map((pair) => ([i, j] = left[i + 1] === right[j + 1] && left[i + 1] === left[pair[0]] ? [i + 1, j + 1] : pair));
 }

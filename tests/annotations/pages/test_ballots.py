@@ -50,7 +50,7 @@ def test_answers_follow_their_names_when_the_list_changes_under_the_page(web, lo
     fields = {"answer": "1", "criterion-safety": "3", "criterion-tone+&+wit": "0", "reason": "Kept"}
     refused = send(web, page, fields)
     assert refused.status_code == 400
-    assert (refused.text.count("Answer “"), "Answer “Which is shorter?”" in refused.text) == (1, True)
+    assert "Answer “Which is shorter?”." in refused.text
     assert all(text in refused.text for text in ('safety_3" value="3" checked', 'wit_0" value="0" checked', "Kept"))
     assert "Is <b>" not in refused.text
     send(web, refused, fields | {"criterion-brevity": "-1"})
