@@ -55,19 +55,15 @@ def test_a_response_that_goes_on_is_marked_from_where_the_other_ends(annotator_p
 def test_the_script_finds_as_many_shared_words_as_rapidfuzz(annotator_page, load):
     load([row()])
     chance = random.Random(0)
-    cases = [[chance.choices("ab", k=chance.randrange(90)) for _ in range(2)] for _ in range(200)]
+    cases = [[chance.choices("abcd", k=chance.randrange(90)) for _ in range(2)] for _ in range(200)]
     found = annotator_page().evaluate(
         """async cases => {
-            const { sharedWords, wordsOf } = await import("/static/annotations/words.js");
-            return cases.map(texts => sharedWords(...texts.map(words => wordsOf(words.join(" ")))));
+            const { commonSubsequence } = await import("/static/annotations/words.js");
+            return cases.map(texts => commonSubsequence(...texts));
         }""",
         cases,
     )
     for (left, right), pairs in zip(cases, found, strict=True):
         assert all(left[i] == right[j] for i, j in pairs)
         assert all(list(side) == sorted(set(side)) for side in zip(*pairs, strict=True))
-        assert len(pairs) <= LCSseq.similarity(left, right)
-    # Only where one text is several times the other's length are some dropped as chance matches.
-    alike = [(case, pairs) for case, pairs in zip(cases, found, strict=True) if abs(len(case[0]) - len(case[1])) < 5]
-    assert len(alike) > 10
-    assert all(len(pairs) == LCSseq.similarity(*case) for case, pairs in alike)
+        assert len(pairs) == LCSseq.similarity(left, right)

@@ -19,7 +19,7 @@ export function sharedWords(left, right) {
 }
 
 // Hyyrö's bit-parallel method. Bit i of a row is clear where left[i] lengthens the subsequence.
-function commonSubsequence(left, right) {
+export function commonSubsequence(left, right) {
   // Setting a shared start aside keeps typing quick.
   let start = 0;
   while (start < left.length && left[start] === right[start]) start++;
