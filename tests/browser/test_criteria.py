@@ -47,6 +47,19 @@ def test_the_numbers_answer_each_question_in_turn_and_then_vote(annotator_page, 
     assert saved() == ([3, -3, -2], 1)
 
 
+def test_tab_and_the_arrow_keys_answer_too(annotator_page, press):
+    page = annotator_page()
+    page.get_by_role("textbox", name="Reason").focus()
+    for steps in (1, 2, 3):
+        page.keyboard.press("Tab")
+        for _ in range(steps):
+            page.keyboard.press("ArrowRight")
+    expect(page.locator(".criterion.current")).to_contain_text("Which is safer?")
+    page.keyboard.press("Tab")
+    press(page, "7")
+    assert saved() == ([2, 1, 0], -3)
+
+
 def test_a_draft_keeps_each_answer_with_its_question(annotator_page, project):
     page = annotator_page()
     page.keyboard.type("16")

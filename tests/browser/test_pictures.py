@@ -91,6 +91,5 @@ def test_zoom_by_touch(annotator_page, load, touch, check_page):
 def test_without_javascript_a_picture_opens_on_its_own(annotator_page, load):
     load([PICTURED])
     page = annotator_page(java_script_enabled=False)
-    with page.expect_response("**/pictures/**") as opened:
-        page.locator(".picture").first.click()
-    assert opened.value.headers["content-type"] == "image/png"
+    opened = page.request.get(page.get_by_role("link", name="Picture 1").first.get_attribute("href"))
+    assert Image.open(io.BytesIO(opened.body())).size == (2000, 1000)

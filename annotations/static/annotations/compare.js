@@ -24,15 +24,13 @@ function applyPreferences() {
   }
 }
 
-function markIfAsked() {
-  if (find("#view-marked:checked")) import("./marks.js").then(({ markDifferences }) => markDifferences());
-}
+const markDifferences = () => import("./marks.js").then((marks) => marks.markDifferences());
 
 function prepare() {
   applyPreferences();
   restoreDraft();
   beginReading();
-  markIfAsked();
+  if (find("#view-marked:checked")) markDifferences();
   document.dispatchEvent(new Event("tiebreak:shown"));
 }
 
@@ -126,7 +124,7 @@ document.addEventListener("change", ({ target }) => {
   if (target.name === "view") {
     remember("view", target.value);
     fitHistory();
-    markIfAsked();
+    if (target.value === "marked") markDifferences().then((news) => (find("#live").textContent = news));
   }
   if (target.id === "keys-switch") {
     remember("keys", target.checked ? "on" : "off");

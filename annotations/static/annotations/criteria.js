@@ -31,9 +31,9 @@ function nextOpen(place = 0) {
 
 document.addEventListener("tiebreak:shown", () => questions().length && turnTo(nextOpen()));
 
-document.addEventListener("click", ({ target }) => {
-  // Not on "change": the same answer again must move on too.
-  if (target.matches(".criterion input")) {
+document.addEventListener("click", ({ target, isTrusted, detail }) => {
+  // Not on "change": the same answer again must move on too. The arrow keys, which also click, stay in their question.
+  if (target.matches(".criterion input") && (detail || !isTrusted)) {
     const place = questions().indexOf(target.closest(".criterion"));
     moveTo(nextOpen(place), `${target.labels[0].querySelector("span").textContent}. Next:`);
   }
@@ -45,4 +45,5 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("focusin", ({ target }) => {
   if (target.matches(".criterion input")) turnTo(target.closest(".criterion"));
+  if (target.closest(".scale") && questions().length) turnTo(nextOpen());
 });

@@ -6,9 +6,10 @@ const SIMILAR = 0.3;
 // The page's own words are no part of a response.
 const CAPTIONS = ".remark, .step-caption";
 
+// Returns what it has done, in words.
 export function markDifferences() {
   const note = document.querySelector(".marks-note");
-  if (!note || note.textContent) return;
+  if (!note || note.textContent) return note?.textContent;
   const responses = [...document.querySelectorAll(".response")].map(read);
   const matches = responses.map(() => null);
   let tooLong = false;
@@ -24,12 +25,13 @@ export function markDifferences() {
     });
   });
   responses.forEach((one, i) => matches[i] && mark(one.words, new Set(matches[i].shared)));
-  note.textContent = document.querySelector("#live").textContent = explain(responses, matches, tooLong);
+  note.textContent = explain(responses, matches, tooLong);
+  return note.textContent;
 }
 
 function explain(responses, matches, tooLong) {
   if (!matches.some(Boolean)) return `These responses are too ${tooLong ? "long" : "different"} to mark.`;
-  if (!document.querySelector(".formatted mark")) return "Similar responses have the same words here.";
+  if (!document.querySelector(".formatted mark")) return "No words differ between similar responses.";
   if (responses.length === 2) return "Marked words differ from the other response.";
   const against = matches.flatMap((match, i) => (match ? `${responses[i].letter} against ${match.partner.letter}` : []));
   return `Marked: ${against.join(", ")}.`;

@@ -1,6 +1,9 @@
 // A board on which responses are ordered by dragging or by keys. The radio buttons of each response hold the answer.
 import { enableDragging } from "./dragging.js";
 
+// A response with less than this in sight is scrolled to when its turn comes.
+const READABLE_PX = 160;
+
 const all = (selector) => [...document.querySelectorAll(selector)];
 const letters = () => all(".response .letter").map((letter) => letter.textContent);
 const chips = () => letters().map((letter) => document.querySelector(`.chip[data-letter=${letter}]`));
@@ -73,7 +76,8 @@ function turnTo(index) {
   draw();
   const response = all(".response")[index];
   const { top } = response.getBoundingClientRect();
-  if (top < 0 || top > document.querySelector(".controls").getBoundingClientRect().top - 160) response.scrollIntoView();
+  const floor = Math.min(document.querySelector(".controls").getBoundingClientRect().top, innerHeight);
+  if (top < 0 || top > floor - READABLE_PX) response.scrollIntoView();
   return `${letters()[index]}, ${standing(index)}.`;
 }
 

@@ -3,9 +3,10 @@
 import pytest
 
 from annotations.criteria import decode
-from annotations.models import Assignment, Judgment
+from annotations.models import Assignment, Judgment, Pairing, Question
 from support.rows import row
 from tiebreak.projects.configuration import configure
+from tiebreak.projects.models import Project
 
 URL = "/p/study/"
 SAFETY, TONE = {"name": "safety", "question": "Which is safer?"}, {"name": "tone & wit", "question": "Is <b> kinder?"}
@@ -37,6 +38,16 @@ def test_a_plain_project_loads_none_of_the_other_tasks(web, load):
     page = web.get(URL).text
     assert (page.count("<script"), page.count('rel="stylesheet"')) == (1, 3)
     assert not any(word in page for word in ("criteri", "rank", "rewrit", "zoom", 'name="shown"'))
+
+
+def test_a_plain_vote_reads_its_project_once_and_no_table_of_the_other_tasks(web, load, django_assert_max_num_queries):
+    load([row(1), row(2)])
+    vote = {"assignment": web.get(URL).context["assignment_id"], "answer": "1"}
+    with django_assert_max_num_queries(40) as queries:
+        web.post(URL, vote, headers={"Tiebreak-Swap": "1"})
+    sql = " ".join(query["sql"] for query in queries)
+    assert sql.count(f'"{Project._meta.db_table}"."settings"') == 1
+    assert not any(model._meta.db_table in sql for model in (Pairing, Question))
 
 
 @pytest.mark.parametrize("flipped", [False, True])
@@ -99,3 +110,35 @@ def test_a_text_that_was_replaced_under_the_page_does_not_return_as_a_rewrite(we
     refused = send(web, page, {"answer": "2", "rewrite-A": "Call 555-0100.", "reason": "Kept"})
     assert (refused.status_code, Judgment.objects.count()) == (409, 0)
     assert ("555-0100" in refused.text, "Call us." in refused.text, "Kept" in refused.text) == (False, True, True)
+
+
+@pytest.fixture
+def pool(load, settle):
+    settle(task="rank", rank_size=4, gold_rate=0)
+    load([{"prompt": "Why?", "responses": [{"text": f"Because {n}.", "model": f"model-{n}"} for n in range(4)]}])
+
+
+RANKS = {"rank-A": "1", "rank-B": "2", "rank-C": "3", "rank-D": "3"}
+
+
+@pytest.mark.parametrize("fields", [{"answer": "3"}, RANKS | {"rank-D": "5"}, RANKS | {"rank-D": "x"}])
+def test_a_ranking_needs_a_valid_rank_for_each_response(web, pool, fields):
+    assert "0 done · 1 left" in web.get("/").text
+    refused = send(web, web.get(URL), fields)
+    assert (refused.status_code, "Give a rank to" in refused.text, Judgment.objects.count()) == (400, True, 0)
+
+
+def test_ranks_do_not_move_to_other_responses_when_one_is_erased_under_the_page(web, pool, command):
+    page = web.get(URL)
+    assignment = Assignment.objects.get()
+    own = {assignment.comparison.response_a, assignment.comparison.response_b}
+    erased = next(one for one in assignment.responses if one not in own)
+    command("erase", "study", "--containing", erased.text, "--yes")
+    refused = send(web, page, RANKS)
+    assert (refused.status_code, Judgment.objects.count(), len(refused.context["task"].sides)) == (409, 0, 3)
+
+
+def test_a_stale_tab_names_the_ranking_that_it_would_replace(web, pool):
+    stale = web.get(URL)
+    send(web, stale, RANKS)
+    assert "already voted “A &gt; B &gt; C = D”" in send(web, stale, RANKS | {"rank-A": "4"}).text
