@@ -5,6 +5,7 @@ Templates get no model of a comparison, so they cannot leak a model's name or an
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -238,7 +239,7 @@ def task_of(assignment: Assignment) -> Task:
         is_ranking=assignment.is_ranking,
         compared=bool(diff and diff.compared),
         identical=not assignment.is_ranking and sources[0] == sources[1],
-        has_pictures=any('<a class="picture"' in (one.html or "") for one in (*turns, *sides)),
+        has_pictures=any("images" in message for message in chain(messages, *responses)),
     )
 
 

@@ -163,10 +163,9 @@ class VoteForm(forms.Form):
             self.add_error(None, f"Give a rank to {get_text_list([*labels], 'and')}.")
         elif labels:
             # On a phone, a dozen questions would cover the page. The rest are marked where they stand.
-            named = [f"“{shorten(label, 120)}”" for label in labels[:3]] + [f"{len(labels) - 3} more"] * (
-                len(labels) > 3
-            )
-            self.add_error(None, f"Answer {get_text_list([*named], 'and')}.")
+            named, rest = [f"“{shorten(label, 120)}”" for label in labels[:3]], labels[3:]
+            more = [f"{len(rest)} more"] if rest else []
+            self.add_error(None, f"Answer {get_text_list([*named, *more], 'and')}.")
         if len(edited := self._edited()) > 1:
             self.add_error(f"rewrite-{edited[0]}", f"You edited {' and '.join(edited)}. Keep only the best one's edit.")
 
