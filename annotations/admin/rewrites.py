@@ -9,17 +9,21 @@ from django.shortcuts import redirect
 
 from annotations import rewrites
 from annotations.admin.display import rewrite_of, turns
-from annotations.admin.records import VOTES
 from annotations.models import Judgment
 from annotations.options import TaskOptions
 from annotations.votes import Review, choices
+from tiebreak.admin import sidebar
 from tiebreak.admin.pages import project_page, render_page, showing_refusal
+from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.projects.models import Project
 
 PAGE = 10
 LARGEST_ID = 2**63 - 1
 
-VOTES.tabs.append("rewrites")
+ABOUT = "Have annotators edit the better response, and accept the edits that should be trained on."
+FEATURE = Feature("rewrites", ABOUT, [Judgment.with_hidden.exclude(review="")])
+
+sidebar.add("Rewrites", "edit_note", Section.COLLECT, 45, tabs=["rewrites"], feature=FEATURE)
 
 
 class PlaceForm(forms.Form):
