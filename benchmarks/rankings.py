@@ -33,13 +33,10 @@ STUDIES = {
     "Of 8, no prompt ids": Study(size=8, prompts=100, named_prompts=False),
     "Of 8, from 3 models": Study(size=8, models=3, samples=3, prompts=100),
     "Of 4, beside 3 single votes": Study(prompts=150, voters=3),
-}
-# Here intervals may err on the wide side, as those from few single votes do.
-SMALL_STUDIES = {
     "Of 8, 20 rankings in all": Study(size=8, prompts=20),
     "Of 4, 30 rankings in all": Study(prompts=30),
 }
-# For each size. The last amounts are worth 430 and 560 votes.
+# For each size.
 RANKINGS_EACH = {4: (3, 15, 60, 120), 8: (3, 15, 60)}
 # Who is who in a crowd of 30. The rest are honest.
 RANDOM, KEEPS_ORDER, BY_LENGTH, REVERSES_ONCE, KEEPS_ONCE, HONEST = 0, 1, 2, slice(3, 8), slice(8, 13), slice(13, None)
@@ -75,7 +72,7 @@ def coverage(study: Study, seed: int) -> list[float]:
 
 
 def intervals(targets: Targets, seed: int) -> None:
-    found = {name: coverage(study, seed) for name, study in (STUDIES | SMALL_STUDIES).items()}
+    found = {name: coverage(study, seed) for name, study in STUDIES.items()}
     show_table(
         f"How often 95% intervals hold, in {RUNS} studies each",
         ["Rankings", "Leaderboard", "as independent pairs", "compare", "as independent pairs"],
@@ -83,9 +80,7 @@ def intervals(targets: Targets, seed: int) -> None:
     )
     for at, what in ((0, "Leaderboard"), (2, "compare")):
         targets.at_least(f"{what}: lowest coverage", min(one[at] for one in found.values()), 0.93)
-        targets.at_most(
-            f"{what}: highest coverage, but for small studies", max(found[one][at] for one in STUDIES), 0.97
-        )
+        targets.at_most(f"{what}: highest coverage", max(one[at] for one in found.values()), 0.97)
 
 
 def response_strengths(targets: Targets, seed: int) -> None:
@@ -175,8 +170,8 @@ def trust(targets: Targets, seed: int) -> None:
         if isinstance(at, slice):
             targets.at_most(f"{name}: distrusted, at worst", max(one[0][:, at].mean() for one in found.values()), 0.03)
         else:
-            caught = min(found[size, amounts[-1]][0][:, at].mean() for size, amounts in RANKINGS_EACH.items())
-            targets.at_least(f"{name}: caught after 120 rankings of 4, or 60 of 8", caught, 0.9)
+            caught = min(found[size, 60][0][:, at].mean() for size in RANKINGS_EACH)
+            targets.at_least(f"{name}: caught after 60 rankings", caught, 0.9)
 
 
 if __name__ == "__main__":
