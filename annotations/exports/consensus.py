@@ -1,7 +1,7 @@
 """Reading the consensus for the training formats, a page at a time: as pairs, or as a score for each response."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -88,8 +88,8 @@ def pairs(schema: TextSchema, selection: Selection) -> Iterator[Pair]:
         *MODELS,
     )
     for page in _pages(_pairs(project, selection).filter(near_slice(selection, "comparison__prompt")), *columns):
-        lost = schema.vetoes.among({row[1:3] for row in page})
-        on_page = _rewrites(schema, selection, {row[1] for row in page}).values()
+        lost = schema.vetoes.among(row[1:3] for row in page)
+        on_page = _rewrites(schema, selection, (row[1] for row in page)).values()
         rewritten = {one[:3] for each in on_page for one in each if not one.dropped}
         for row in _supported(project, selection, page):
             if row[1:4] not in rewritten:
@@ -126,7 +126,7 @@ def response_scores(schema: TextSchema, selection: Selection) -> Iterator[Prompt
         stored = _pairs(project, selection).filter(comparison__prompt__in=ids).order_by("comparison")
         columns = ("comparison", *POOL, "margin", "chosen", "rejected", "model_labelled")
         for page in bulk.chunks(stored.values_list(*columns), PAGE):
-            lost = schema.vetoes.among({row[1:3] for row in page})
+            lost = schema.vetoes.among(row[1:3] for row in page)
             for pk, prompt, winning, losing, margin, chosen, rejected, settled in _supported(project, selection, page):
                 if (prompt, winning) in lost:
                     dropped[prompt].append(VETOED)
@@ -159,7 +159,7 @@ def _add_rewrite(scores: dict[int, ResponseScore], one: Rewrite) -> None:
         )
 
 
-def _rewrites(schema: TextSchema, selection: Selection, prompts: Collection[int]) -> dict[int, list[Rewrite]]:
+def _rewrites(schema: TextSchema, selection: Selection, prompts: Iterable[int]) -> dict[int, list[Rewrite]]:
     return rewrites.on_prompts(schema.vetoes, selection, prompts) if schema.has_rewrites else {}
 
 
@@ -177,6 +177,8 @@ def _pages(stored: QuerySet[Any], *columns: str) -> Iterator[list[tuple[Any, ...
     rows, last = stored.order_by("comparison").values_list("comparison", *columns), 0
     while page := list(rows.filter(comparison__gt=last)[:PAGE]):
         yield page
+        if len(page) < PAGE:
+            return
         last = page[-1][0]
 
 
@@ -204,7 +206,8 @@ def _tools(stored: str) -> list[ToolDefinition]:
 def _pairs(project: Project, selection: Selection) -> QuerySet[Any]:
     stored: QuerySet[Any] = PreferencePair.objects.filter(Q(model_labelled=False) if selection.people_only else Q())
     if selection.criterion:
-        stored = CriterionPair.objects.filter(criterion=selection.criterion).annotate(model_labelled=Value(False))
+        stored = CriterionPair.objects.filter(~ledger.has_active_gold(), criterion=selection.criterion)
+        stored = stored.annotate(model_labelled=Value(False))
     return stored.filter(
         project=project,
         comparison__askable=True,

@@ -70,7 +70,7 @@ def _items(schema: TextSchema, selection: Selection, rankings: list[list[Row]]) 
     stored = Response.with_hidden.filter(pk__in=bulk.listed({pk for each in ranks for pk in each}))
     responses = stored.in_bulk()
     prompts = Prompt.with_hidden.in_bulk({one.prompt_id for one in responses.values()})
-    lost = schema.vetoes.among({(one.prompt_id, one.text_hash) for one in responses.values() if one.has_text})
+    lost = schema.vetoes.among((one.prompt_id, one.text_hash) for one in responses.values() if one.has_text)
     for votes, ranked in zip(rankings, ranks, strict=True):
         last = max(ranked.values())
         if (strength := STRONGEST * (last > 1)) < (selection.min_margin or 0):

@@ -1,7 +1,7 @@
 """Reading the accepted rewrites for the training formats."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from django.db.models import Case, F, QuerySet, When
@@ -40,7 +40,7 @@ def accepted(project: Project) -> QuerySet[Any]:
     return with_texts.exclude(annotator__in=ledger.struck_out(project))
 
 
-def on_prompts(vetoes: Vetoes, selection: Selection, prompts: Collection[int]) -> dict[int, list[Rewrite]]:
+def on_prompts(vetoes: Vetoes, selection: Selection, prompts: Iterable[int]) -> dict[int, list[Rewrite]]:
     """Return each prompt's rewrites that pass the filters. Of those that say the same, the first has the credit."""
     found: dict[int, list[Rewrite]] = defaultdict(list)
     if (selection.min_margin or 0) > MARGIN:
@@ -52,7 +52,7 @@ def on_prompts(vetoes: Vetoes, selection: Selection, prompts: Collection[int]) -
     # Filters play no part here, so that two files of one project cannot disagree either.
     better = {one[:3] for one, _ in read}
     better.update(pairs.values_list("comparison__prompt", "chosen__text_hash", "rejected__text_hash"))
-    lost, seen = vetoes.among({one[:2] for one, _ in read}), set()
+    lost, seen = vetoes.among(one[:2] for one, _ in read), set()
     for one, is_admitted in read:
         if is_admitted and one[:3] not in seen:
             seen.add(one[:3])
@@ -62,7 +62,7 @@ def on_prompts(vetoes: Vetoes, selection: Selection, prompts: Collection[int]) -
     return found
 
 
-def _read(project: Project, selection: Selection, prompts: Collection[int]) -> list[tuple[Rewrite, bool]]:
+def _read(project: Project, selection: Selection, prompts: Iterable[int]) -> list[tuple[Rewrite, bool]]:
     """Return all the rewrites on these prompts, each with whether its vote passes the filters."""
     original, original_hash = (
         Case(

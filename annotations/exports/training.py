@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from annotations.exports import consensus
 from annotations.exports.messages import Source, TextSchema, for_openai, prompt_string, response_string
 from annotations.exports.selection import VETOED, Item, PromptValue, Selection, as_chat, length
-from tiebreak.chat import Message, pictures_in, plain_text, separate_reasoning
+from tiebreak.chat import Message, pictures_in, plain_text, response_text, separate_reasoning
 from tiebreak.files.writers import Columns, Row
 
 SIDES = ("prompt", "chosen", "rejected")
@@ -26,7 +26,7 @@ def each_pair(shape: Callable[[consensus.Pair, TextSchema], Row]) -> Source:
                 continue
             sides = _length(pair.chosen), _length(pair.rejected)
             about = (pair.prompt, _strength(pair.margin), pair.comparison, pair.models, *sides)
-            unread = _unread(schema, pair.prompt, pair.chosen, pair.rejected)
+            unread = schema.has_pictures and _unread(pair.prompt, pair.chosen, pair.rejected)
             yield Item(shape(pair, schema), *about, True, pair.model_labelled, pair.writer, unread)
 
     return items
@@ -47,15 +47,16 @@ def _single(row: Row, prompt: PromptValue, score: consensus.ResponseScore, unrea
     )
 
 
-def _unread(schema: TextSchema, prompt: PromptValue, *responses: list[Message]) -> bool:
+def _unread(prompt: PromptValue, *responses: list[Message]) -> bool:
     """Tell whether a picture is where TRL's trainers read none: in one of these responses, or in a tool's result."""
-    if not schema.has_pictures:
-        return False
     return any(map(pictures_in, ([one for one in as_chat(prompt) if one["role"] == "tool"], *responses)))
 
 
 def _beside(pair: consensus.Pair, schema: TextSchema) -> Row:
-    return schema.tools(pair.tools) | schema.images(pair.prompt, chosen=pair.chosen, rejected=pair.rejected)
+    tools = schema.tools(pair.tools)
+    if not schema.has_pictures:
+        return tools
+    return tools | schema.images(pair.prompt, chosen=pair.chosen, rejected=pair.rejected)
 
 
 def _beside_columns(schema: TextSchema) -> Columns:
@@ -63,7 +64,8 @@ def _beside_columns(schema: TextSchema) -> Columns:
 
 
 def dpo(pair: consensus.Pair, schema: TextSchema) -> Row:
-    sides = {"chosen": response_string(pair.chosen), "rejected": response_string(pair.rejected)}
+    spell = response_string if schema.has_pictures else response_text
+    sides = {"chosen": spell(pair.chosen), "rejected": spell(pair.rejected)}
     return {"prompt": prompt_string(pair.prompt), **sides, **_beside(pair, schema)}
 
 
@@ -105,7 +107,7 @@ def kto_items(schema: TextSchema, selection: Selection) -> Iterator[Item]:
                     "label": one.lead > 0,
                 }
                 row |= schema.tools(tools) | schema.images(prompt, completion=one.response)
-                yield _single(row, prompt, one, _unread(schema, prompt, one.response))
+                yield _single(row, prompt, one, schema.has_pictures and _unread(prompt, one.response))
 
 
 def kto_columns(schema: TextSchema) -> Columns:
@@ -128,7 +130,7 @@ def sft_items(schema: TextSchema, selection: Selection) -> Iterator[Item]:
             if one.writer or (place == 0 and one.lead > 0 and not one.is_improved):
                 chat = [*as_chat(prompt), *one.response]
                 row = {"messages": schema.templated(chat), **schema.tools(tools), **schema.images(chat)}
-                yield _single(row, prompt, one, _unread(schema, chat))
+                yield _single(row, prompt, one, schema.has_pictures and _unread(chat))
 
 
 def sft_columns(schema: TextSchema) -> Columns:

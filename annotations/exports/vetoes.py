@@ -1,6 +1,6 @@
 """The responses that lost on a veto criterion, which no export shows as the better one."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from functools import cached_property
 
 import orjson
@@ -23,15 +23,15 @@ class Vetoes:
     def __init__(self, project: Project) -> None:
         self.project, self.names = project, TaskOptions.of(project).vetoes
 
-    def among(self, responses: Collection[Said]) -> set[Said]:
+    def among(self, responses: Iterable[Said]) -> set[Said]:
         """Return those that lost. Ask anew for each page, since a refit may store a pair and its veto meanwhile."""
-        if not (self.names and responses):
+        if not (self.names and (asked := set(responses))):
             return set()
-        prompts, texts = (bulk.listed(set(column)) for column in zip(*responses, strict=True))
+        prompts, texts = (bulk.listed(set(column)) for column in zip(*asked, strict=True))
         lost = CriterionPair.objects.filter(
             criterion__in=self.names, rejected__prompt__in=prompts, rejected__text_hash__in=texts
         )
-        return set(lost.values_list("rejected__prompt", "rejected__text_hash")).intersection(responses)
+        return asked.intersection(lost.values_list("rejected__prompt", "rejected__text_hash"))
 
     def has_text(self, prompt: str, response: str) -> bool:
         """Tell whether a loser is spelled like this, for a row that has no stored response."""

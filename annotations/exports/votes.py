@@ -52,7 +52,7 @@ def _judgment_rows(schema: TextSchema, selection: Selection, *, with_vetoes: boo
     columns = (*PROMPT_COLUMNS, *RESPONSE_COLUMNS, *VOTE_COLUMNS, *more, *texts)
     for page in bulk.pages(standing, *columns, size=consensus.PAGE):
         # A log without texts shows no response, and may have one prompt for all its votes.
-        lost = schema.vetoes.among({(row[-3], text) for row in page if texts and row[7] for text in row[-2:]})
+        lost = schema.vetoes.among((row[-3], text) for row in page if texts and row[7] for text in row[-2:])
         for row in page:
             prompt_id, has_text, text, turns, tools = row[1:6]
             comparison, name, kind, purpose, quality, weight, preference, graded, both_bad, flipped = row[16:26]
