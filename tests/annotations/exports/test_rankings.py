@@ -4,7 +4,11 @@ from itertools import combinations
 
 import pytest
 
+from annotations.leasing import lease_next
+from annotations.voting import Vote, cast_vote
+from support.crowd import new_annotator
 from support.rows import row
+from tiebreak.projects.configuration import configure
 
 RANKS = {"bronze": 4, "gold": 1, "silver": 2, "argent": 2}
 CONTAINERS = ("jsonl", "csv", "parquet")
@@ -35,6 +39,20 @@ def test_a_ranking_is_listed_whole_and_its_pairs_are_marked(load, export, card):
     assert "Rankings among them: 1, which imply 6 of the votes." in card("dpo")
     load([implied(purpose="ruling", winner="a", ranking=None)[0]])
     assert [ranks_of(one) for one in export("rankings")] == [RANKS]
+
+
+def test_a_collected_ranking_is_listed_as_it_was_last_given(project, load, export):
+    configure(project, {"task": "rank", "gold_rate": 0}, actor="test")
+    load(
+        [{"prompt": "Best?", "responses": [{"text": f"Answer {at}.", "model": name} for at, name in enumerate(RANKS)]}]
+    )
+    annotator = new_annotator(project)
+    task, _ = lease_next(annotator)
+    cast_vote(annotator, task, Vote(ranks=[1, 2, 3, 4]))
+    ranks = [RANKS[one.model] for one in task.responses]
+    cast_vote(annotator, task, Vote(ranks=ranks, reason="Clearer."))
+    [listed] = export("rankings", "--min-weight=0")
+    assert (ranks_of(listed), listed["reason"], listed["annotator"]) == (RANKS, "Clearer.", "annotator-1")
 
 
 @pytest.mark.parametrize("ending", CONTAINERS)
