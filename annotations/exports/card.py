@@ -14,7 +14,7 @@ from django.db.models import Case, Count, QuerySet, Sum, Value, When
 from annotations import ledger
 from annotations.exports.formats import FORMATS
 from annotations.exports.options import ExportOptions
-from annotations.exports.selection import CONTRADICTED, VETOED, Item, Selection
+from annotations.exports.selection import CONTRADICTED, INCOMPLETE, VETOED, Item, Selection
 from annotations.models import Annotator, Question
 from annotations.options import TaskOptions
 from annotations.splits.sides import Split
@@ -30,6 +30,7 @@ DROPS = {
     "response_images": "with a picture in a response or a tool's result",
     VETOED: "whose winner lost on a veto criterion",
     CONTRADICTED: "with a rewrite that the votes, or another rewrite, put below the response that it replaces",
+    INCOMPLETE: "whose ranking lacks the vote on some pair",
 }
 LABELLER = Case(
     When(metadata__contains='"simulated":true', then=Value("Simulated")),
@@ -152,6 +153,11 @@ def dataset_card(
         "## Dropped",
         f"Votes left out: {list_omissions(left_out) or 'none'}.",
         *_vetoes(project, options, dropped),
+        *(
+            [f"Rankings dropped for lack of the vote on some pair: {dropped[INCOMPLETE]:,}."]
+            if dropped[INCOMPLETE]
+            else []
+        ),
         *([] if FORMATS[options.format].lists_votes else _training_facts(files, dropped)),
         "## Models",
         _table(("Model", "Responses in the rows", "Chosen", "Rejected"), _models(files)),

@@ -1,7 +1,7 @@
 """The rows of the format `rankings`: each ranked list, put together again from the votes that it implies."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import comb
 from typing import Any
 
 import orjson
@@ -10,13 +10,14 @@ from django.db.models import Min
 from annotations import ledger
 from annotations.exports import consensus
 from annotations.exports.messages import TextSchema
-from annotations.exports.selection import VETOED, Item, Selection
+from annotations.exports.selection import INCOMPLETE, VETOED, Item, Selection
 from annotations.exports.votes import stored_response
 from annotations.models import Prompt, Response
 from annotations.models.comparisons import RESPONSE_PARTS
 from annotations.votes import STRONGEST
 from tiebreak.db import bulk
 from tiebreak.files.writers import Columns, Row
+from tiebreak.projects.models import Project
 
 # Rankings that are read at once. Each has up to 28 votes if it was collected, and 4,950 if it was imported.
 PAGE = 50
@@ -26,7 +27,7 @@ FACTS = {
     **{"category": "string", "count": "int64", "metadata": "json", "weight": "float64"},
 }
 SIDES = ("comparison__response_a", "comparison__response_b")
-VOTER = ("annotator__name", "annotator__kind")
+VOTER = ("annotator", "annotator__name", "annotator__kind")
 READ = ("pk", "comparison", "comparison__prompt", *SIDES, "preference", "quality", "reached_by", *VOTER, *FACTS)
 
 
@@ -39,9 +40,8 @@ def ranking_items(schema: TextSchema, selection: Selection) -> Iterator[Item]:
     wanted = ranked.filter(consensus.near_slice(selection, "pk", "pk")).values("ranking").annotate(first=Min("pk"))
     for keys in bulk.chunks(wanted.order_by("first").values_list("ranking", flat=True), PAGE):
         found: dict[str, list[Row]] = {key: [] for key in keys}
-        for vote in (
-            ranked.filter(ranking__in=keys).annotate(weight=ledger.weight(project)).order_by("pk").values(*READ)
-        ):
+        weighed = ranked.filter(ranking__in=keys).annotate(weight=ledger.weight(project))
+        for vote in weighed.order_by("pk").values(*READ):
             found[vote["ranking"]].append(vote)
         admitted = [votes for votes in found.values() if any(one["weight"] and selection.admits(one) for one in votes)]
         yield from _items(schema, selection, admitted)
@@ -55,23 +55,41 @@ def ranking_columns(schema: TextSchema) -> Columns:
     }
 
 
-def _ranks(votes: list[Row]) -> dict[int, int]:
-    """Return each response's rank, best first: one more than the number that beat it, so that equal ones tie."""
-    beaten_by: dict[int, set[int]] = defaultdict(set)
-    for vote in votes:
-        a, b = (vote[side] for side in SIDES)
-        beaten_by[a].update([b] if vote["preference"] < 0 else [])
-        beaten_by[b].update([a] if vote["preference"] > 0 else [])
-    return dict(sorted(((pk, 1 + len(better)) for pk, better in beaten_by.items()), key=lambda one: one[1]))
+def _ranks(project: Project, votes: list[Row]) -> dict[int, int]:
+    """Return each response's rank, best first: one more than the number that beat it, so that equal ones tie.
+
+    The result is empty if some pair has no vote, since that would pass for a tie.
+    """
+    ranks = {vote[side]: 1 for vote in votes for side in SIDES}
+    verdicts = _verdicts(votes)
+    if len(verdicts) < comb(len(ranks), 2):
+        # An import stores a vote once, though two of its annotator's rankings may imply it.
+        among = {f"{side}__in": bulk.listed(ranks) for side in SIDES}
+        theirs = ledger.standing(project).filter(ledger.IS_VOTE, annotator=votes[0]["annotator"], **among)
+        verdicts = _verdicts(theirs.order_by("-pk").values(*SIDES, "preference")) | verdicts
+    if len(verdicts) < comb(len(ranks), 2):
+        return {}
+    for loser in filter(None, verdicts.values()):
+        ranks[loser] += 1
+    return dict(sorted(ranks.items(), key=lambda one: one[1]))
+
+
+def _verdicts(votes: Iterable[Row]) -> dict[frozenset[int], int | None]:
+    """Return the response that lost each pair, or None for a tie."""
+    sides = ((*(vote[side] for side in SIDES), vote["preference"]) for vote in votes)
+    return {frozenset((a, b)): b if said > 0 else a if said < 0 else None for a, b, said in sides if a != b}
 
 
 def _items(schema: TextSchema, selection: Selection, rankings: list[list[Row]]) -> Iterator[Item]:
-    ranks = [_ranks(votes) for votes in rankings]
+    ranks = [_ranks(schema.project, votes) for votes in rankings]
     stored = Response.with_hidden.filter(pk__in=bulk.listed({pk for each in ranks for pk in each}))
     responses = stored.in_bulk()
     prompts = Prompt.with_hidden.in_bulk({one.prompt_id for one in responses.values()})
     lost = schema.vetoes.among((one.prompt_id, one.text_hash) for one in responses.values() if one.has_text)
     for votes, ranked in zip(rankings, ranks, strict=True):
+        if not ranked:
+            yield Item.left_out(INCOMPLETE)
+            continue
         last = max(ranked.values())
         if (strength := STRONGEST * (last > 1)) < (selection.min_margin or 0):
             continue

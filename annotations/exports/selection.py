@@ -12,7 +12,7 @@ from tiebreak.chat import Message
 # A string, a chat, or nothing in a log without text.
 PromptValue = str | list[Message] | None
 # Why a source drops a row.
-VETOED, CONTRADICTED = "vetoed", "contradicted"
+VETOED, CONTRADICTED, INCOMPLETE = "vetoed", "contradicted", "incomplete"
 
 
 class Item(NamedTuple):

@@ -1,5 +1,6 @@
 """Ranked lists, and the round trip of all that a judgment can hold. All votes here are invented."""
 
+from datetime import timedelta
 from itertools import combinations
 
 import pytest
@@ -48,10 +49,13 @@ def test_a_collected_ranking_is_listed_as_it_was_last_given(project, load, expor
     )
     annotator = new_annotator(project)
     task, _ = lease_next(annotator)
+    # A vote that is cast too quickly carries no weight.
+    task.served -= timedelta(minutes=2)
+    task.save()
     cast_vote(annotator, task, Vote(ranks=[1, 2, 3, 4]))
     ranks = [RANKS[one.model] for one in task.responses]
     cast_vote(annotator, task, Vote(ranks=ranks, reason="Clearer."))
-    [listed] = export("rankings", "--min-weight=0")
+    [listed] = export("rankings")
     assert (ranks_of(listed), listed["reason"], listed["annotator"]) == (RANKS, "Clearer.", "annotator-1")
 
 
@@ -89,3 +93,16 @@ def test_judgments_carry_criteria_rankings_and_rewrites(load, command, export, t
     assert command("import", "study", path)["added"] == 0
     command("import", "copy", path)
     assert export("judgments", slug="copy") == listed
+
+
+def test_two_rankings_that_share_a_pair_both_stay_whole(load, export):
+    for names in ("abc", "abd"):
+        responses = [{"text": name, "model": name, "rank": rank} for rank, name in enumerate(names, 1)]
+        load([{"prompt": "Best?", "responses": responses, "annotator": "annotator-1"}])
+    assert [ranks_of(one) for one in export("rankings")] == [{"a": 1, "b": 2, "c": 3}, {"a": 1, "b": 2, "d": 3}]
+
+
+def test_a_missing_vote_is_never_listed_as_a_tie(load, command):
+    load(implied()[1:])
+    report = command("export", "study", "--format", "rankings", "--dry-run")
+    assert (report["rows"], report["dropped"]["incomplete"]) == (0, 1)
