@@ -114,8 +114,8 @@ class _Judging:
             marks = to_json(inherited | {"judge": {"orders": winners, "inconsistent": inconsistent}})
             vote_key = content_key("judge", self.project.created.isoformat(), str(judge.pk), key)
             preference = 0 if inconsistent else WINNERS[winners[0]]
-            said = (0, criteria.encode({criterion: preference})) if criterion else (preference, "")
-            votes.append((vote_key, pk, *said, REASON.format(*reasons), *labels, marks))
+            answer = (0, criteria.encode({criterion: preference})) if criterion else (preference, "")
+            votes.append((vote_key, pk, *answer, REASON.format(*reasons), *labels, marks))
             self.counts.update(judged=1, inconsistent=inconsistent)
         shared = {"annotator_id": judge.pk, "graded": False, "flipped": None, "time": timezone.now()}
         shared["purpose"] = Purpose.CRITERIA if criterion else Purpose.VOTE

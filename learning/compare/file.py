@@ -40,7 +40,7 @@ def compare_file(
     def between(criterion: str) -> tuple[Votes, Weighed]:
         answers, weighed = with_trust(votes, study.answers, criterion, trust, rules)
         theirs = answers.take(ids)
-        return replace(theirs, preference=facing * theirs.preference), Weighed(*(column[ids] for column in weighed))
+        return replace(theirs, preference=facing * theirs.preference), weighed.take(ids)
 
     overall, (weights, evidence, omitted) = between("")
     direct = DirectVotes(

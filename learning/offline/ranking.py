@@ -146,10 +146,10 @@ def rank_log(
             return ranking, add_omissions(ranking.board(), votes, plain=plain)
         from learning.stats.judges.assistance import rank_with_judges
 
-        weights, omitted = 1.0 * (weighed.evidence if plain else weighed.weights)[positions], weighed.omitted[positions]
+        weights, evidence, omitted = weighed.take(positions)
         # A log of nothing but judges' votes is there to be ranked.
         rank = rank_with_judges if with_judges or study.has_only_judges else rank_weighed
-        return rank(votes, weights, omitted, plain=plain, style=style)
+        return rank(votes, evidence.astype(np.float64) if plain else weights, omitted, plain=plain, style=style)
 
     if filters and not slices.chosen.any():
         ranking, board = Ranking(NO_VOTE_PASSES), empty_board(NO_VOTE_PASSES)

@@ -63,6 +63,9 @@ class Weighed(NamedTuple):
     evidence: Bools
     omitted: NDArray[np.int8]
 
+    def take(self, rows: Ints) -> "Weighed":
+        return Weighed(self.weights[rows], self.evidence[rows], self.omitted[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Standing:

@@ -152,7 +152,7 @@ def _result(counted: DirectVotes, interval: Interval | None, margin: float) -> R
 
 def _unplaced(votes: Votes) -> int:
     """Count the votes and rankings that name no prompt."""
-    return round((votes.count * task_shares(votes))[votes.prompt == UNKNOWN].sum())
+    return round(float((votes.count * task_shares(votes))[votes.prompt == UNKNOWN].sum()))
 
 
 def _split(asked: DirectVotes, question: Question, chosen: set[int] | None, warnings: list[str]) -> Parts:

@@ -60,7 +60,9 @@ def declared() -> dict[str, dataclasses.Field[Any]]:
 
 
 def current(project: Project) -> dict[str, Any]:
-    defaults = {name: [] if field.default == () else field.default for name, field in declared().items()}
+    defaults: dict[str, Any] = {
+        name: [] if field.default == () else field.default for name, field in declared().items()
+    }
     return {name: project.settings.get(name, default) for name, default in defaults.items()}
 
 
