@@ -87,13 +87,13 @@ def complete(row: dict[str, Any], winners: Winners) -> dict[str, Any]:
         row["winner"] = row.get("winner") or side
     if grade is not None and values.is_blank(row.get("preference")):
         row["preference"] = grade
-    if not any(row.get(name) for name in ("response_a", "response_b", "responses")):
+    if not (row.get("response_a") or row.get("response_b") or row.get("responses")):
         if not row.get("prompt") and row.get("model_a"):
             # A table cannot tell a missing text from an empty one.
             row |= dict.fromkeys(("prompt", "response_a", "response_b"))
         elif "response_a" not in row and "prompt_id" not in row and _could_be_id(row.get("prompt")):
             row["prompt_id"] = row.pop("prompt")
-    if (turn := values.label(row, "turn")) and (prompt := values.label(row, "prompt_id")):
+    if "turn" in row and (turn := values.label(row, "turn")) and (prompt := values.label(row, "prompt_id")):
         row["prompt_id"] = f"{prompt}/{turn}"
     return row
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from annotations import criteria
 from annotations.formats.rows import Row
-from annotations.formats.vote_rows import VOTE_ID, VoteRow
+from annotations.formats.vote_rows import CRITERIA, RULING, VOTE_ID, VoteRow
 from annotations.keys import content_key
-from annotations.votes import Purpose, direction_of
+from annotations.votes import direction_of
 from tiebreak.errors import BadInput
 from tiebreak.text import shorten
 
@@ -82,7 +82,7 @@ class Claims:
         for (topic, subject), said in claimed.items():
             if (held := self.known.get((topic, subject), said)) != said:
                 raise BadInput(OBJECTIONS[topic](subject, held))
-        if row.vote and VOTE_ID.fullmatch(row.vote.vote_id):
+        if row.vote and row.vote.vote_id and VOTE_ID.fullmatch(row.vote.vote_id):
             gist = short(_gist(row.vote, row))
             if self.votes.setdefault(short(row.vote.vote_id), gist) != gist:
                 raise BadInput(f"an earlier row has the vote_id {shorten(row.vote.vote_id)} and is another vote")
@@ -102,8 +102,10 @@ class Repeats:
         self.seen: set[int] = set()
 
     def is_repeat(self, vote: VoteRow, row: Row) -> bool:
-        if vote.purpose == Purpose.RULING:
+        if vote.purpose == RULING:
             name = content_key("ruling", *row.pairs)
+        elif not (vote.vote_id or vote.ranking):
+            return False
         elif VOTE_ID.fullmatch(vote.vote_id):
             name = vote.vote_id
         elif has_own_ranking(vote):
@@ -135,7 +137,10 @@ class VoteKeys:
         self.with_particulars: Counter[int] = Counter()
 
     def of(self, vote: VoteRow, row: Row) -> Keys:
-        traceable, ids = is_traceable(vote, row), [vote.vote_id] if VOTE_ID.fullmatch(vote.vote_id) else []
+        traceable, ids = (
+            is_traceable(vote, row),
+            [vote.vote_id] if vote.vote_id and VOTE_ID.fullmatch(vote.vote_id) else [],
+        )
         timed = has_time_of_day(vote.time) and (row.prompt.has_text or row.prompt.external_id)
         if ids and not (traceable or (timed and row.prompt.external_id)):
             return Keys(ids)
@@ -159,7 +164,7 @@ def _next_number(occurrences: Counter[int], key: str) -> str:
 
 def _gist(vote: VoteRow, row: Row) -> str:
     a, b = row.responses
-    only_criteria = criteria.decode(vote.criteria) if vote.purpose == Purpose.CRITERIA else ()
+    only_criteria = criteria.decode(vote.criteria) if vote.purpose == CRITERIA else ()
     return content_key(*row.pairs, winning_key(vote.preference, a.key, b.key), vote.annotator, *only_criteria)
 
 
@@ -172,7 +177,7 @@ def _claimed(row: Row) -> Facts:
         facts["gold", next(iter(row.pairs))] = winning_key(row.gold.direction, a.key, b.key)
     if row.vote and row.vote.annotator:
         facts["kind", row.vote.annotator] = row.vote.annotator_kind
-    if row.vote and row.vote.purpose == Purpose.RULING:
+    if row.vote and row.vote.purpose == RULING:
         preference = direction_of(row.vote.preference)
         facts |= ruling_fact(row.prompt.key, (a.key, a.text_hash), (b.key, b.text_hash), preference)
     return facts

@@ -9,9 +9,9 @@ from annotations import criteria
 from annotations.formats.answers import ANSWER_FIELDS, KEY, parse_rewrite
 from annotations.formats.metadata import without_voter
 from annotations.formats.pictures import PICTURE_FIELDS, place_listed, read_chat, with_keys
-from annotations.formats.vote_rows import VOTE_ID, Spooled, VoteRow, parse_vote, place_in_ranking
+from annotations.formats.vote_rows import CRITERIA, VOTE, VOTE_ID, Spooled, VoteRow, parse_vote, place_in_ranking
 from annotations.keys import comparison_key, content_key, prompt_key, response_keys
-from annotations.votes import WINNERS, Purpose, direction_of
+from annotations.votes import WINNERS, direction_of
 from tiebreak import chat, values
 from tiebreak.errors import BadInput
 from tiebreak.images.reading import Pictures
@@ -138,15 +138,17 @@ class Row(Spooled):
         vote, (a, b) = self.vote, self.responses
         preference = vote.preference if a.key <= b.key else -vote.preference
         facts = (preference, vote.both_bad, vote.annotator, vote.count, vote.time, self.external_id)
-        role = [] if vote.purpose == Purpose.VOTE else [vote.purpose]
+        role = [] if vote.purpose == VOTE else [vote.purpose]
         # Only here, so that an overall vote is the same with and without its criteria.
-        if vote.purpose == Purpose.CRITERIA:
+        if vote.purpose == CRITERIA:
             role.append(vote.criteria if a.key <= b.key else criteria.mirrored(vote.criteria))
         return content_key(*self.pairs, *map(str, facts), *role)
 
     def vote_particulars(self) -> str:
         """Hash what else can tell this vote from one with the same content. It is empty if nothing can."""
         assert self.vote is not None
+        if not (self.vote.vote_id or self.vote.reason) and self.vote.seconds is None:
+            return ""
         vote_id = "" if VOTE_ID.fullmatch(self.vote.vote_id) else self.vote.vote_id
         said = (vote_id, self.vote.reason, "" if self.vote.seconds is None else str(float(self.vote.seconds)))
         return content_key(*said) if any(said) else ""
@@ -171,7 +173,7 @@ def parse_row(record: dict[str, Any], pictures: Pictures | None = None) -> Row:
     if vote is None and not any(response.text or response.tool_calls or response.steps for response in responses):
         raise BadInput("the row has no vote and both responses are empty, so there is nothing to compare")
     pairs = {comparison_key(a.key, b.key): (a, b) for a, b in starting_pairs(responses)}
-    metadata = parse_metadata(record)
+    metadata = parse_metadata(record) if "metadata" in record else ""
     if metadata and vote and record.get(FROM_POOL):
         for response in responses:
             response.metadata = without_voter(metadata, vote.annotator)

@@ -16,6 +16,8 @@ SHOWN_LEFT = {"": False, "a": False, "b": True, "unknown": None}
 # An id of this form is the vote's key. Any other only tells the rows of one file apart.
 VOTE_ID = KEY
 MAX_COUNT = 10**9
+# Looking up an enum's member for each row is slow.
+VOTE, RULING, CRITERIA = Purpose.VOTE.value, Purpose.RULING.value, Purpose.CRITERIA.value
 
 
 class Spooled:
@@ -70,6 +72,7 @@ def place_in_ranking(vote: VoteRow, prompt: str, name: str) -> None:
 
 
 def parse_vote(record: dict[str, Any]) -> VoteRow | None:
+    """Return a row's vote, if it has one. Most rows lack most fields, and looking first is faster than reading."""
     preference = values.whole_number(record, "preference", -STRONGEST, STRONGEST)
     winner = values.label(record, "winner").lower()
     answers = parse_criteria(record["criteria"]) if "criteria" in record else ""
@@ -84,11 +87,11 @@ def parse_vote(record: dict[str, Any]) -> VoteRow | None:
     if shown_left not in SHOWN_LEFT:
         raise BadInput(f"shown_left must be a, b or unknown, not {shorten(shown_left)!r}")
     purpose = values.choice(record, "purpose", PURPOSES)
-    if not is_overall or purpose == Purpose.CRITERIA:
+    if not is_overall or purpose == CRITERIA:
         _check_criteria_only(purpose, answers, preference or WINNERS.get(winner, 0))
-        purpose, preference, winner = Purpose.CRITERIA.value, 0, ""
+        purpose, preference, winner = CRITERIA, 0, ""
     annotator, kind = values.label(record, "annotator"), values.choice(record, "annotator_kind", values.ANNOTATOR_KINDS)
-    if purpose == Purpose.RULING:
+    if purpose == RULING:
         annotator = ""
     elif kind == "model" and not annotator:
         raise BadInput("a judge model's vote needs the model's name; give annotator in the row, or --annotator NAME")
@@ -101,11 +104,11 @@ def parse_vote(record: dict[str, Any]) -> VoteRow | None:
         annotator_kind=kind,
         purpose=purpose,
         reached_by=values.choice(record, "reached_by", REACHES) if record.get("reached_by") else "",
-        count=values.whole_number(record, "count", 1, MAX_COUNT) or 1,
-        confidence=values.number(record, "confidence", 0, 1),
-        seconds=values.number(record, "seconds", 0, 10**9),
-        time=values.moment(record, "time"),
-        reason=values.text(record, "reason") or "",
+        count=("count" in record and values.whole_number(record, "count", 1, MAX_COUNT)) or 1,
+        confidence=values.number(record, "confidence", 0, 1) if "confidence" in record else None,
+        seconds=values.number(record, "seconds", 0, 10**9) if "seconds" in record else None,
+        time=values.moment(record, "time") if "time" in record else None,
+        reason=("reason" in record and values.text(record, "reason")) or "",
         vote_id=vote_id,
         # Other files may use a column of this name for other things.
         revises=revises if isinstance(revises := record.get("revises"), str) and VOTE_ID.fullmatch(revises) else "",
@@ -114,7 +117,7 @@ def parse_vote(record: dict[str, Any]) -> VoteRow | None:
 
 
 def _check_criteria_only(purpose: str, answers: str, preference: int) -> None:
-    if purpose not in (Purpose.VOTE, Purpose.CRITERIA):
+    if purpose not in (VOTE, CRITERIA):
         raise BadInput(f"an answer whose purpose is {purpose} needs a winner or a preference")
     if preference or not answers:
         raise BadInput("an answer whose purpose is criteria has criteria, and favours neither side overall")

@@ -11,6 +11,7 @@ from annotations.formats.identity import Claims, Repeats, short
 from annotations.formats.metadata import for_comparison
 from annotations.formats.rows import FIELDS, Row
 from annotations.formats.shapes import detect
+from annotations.formats.vote_rows import RULING
 from annotations.imports import duplicates
 from annotations.imports.corrections import Corrections
 from annotations.imports.joined_pools import POOL
@@ -121,7 +122,7 @@ class PairImporter(Importer[Row]):
         self._write_gold([row for row in rows if row.gold], comparisons, responses, batch)
         if not voted:
             return
-        self._refuse_second_rulings([comparisons[row.pair] for row, vote in voted if vote.purpose == Purpose.RULING])
+        self._refuse_second_rulings([comparisons[row.pair] for row, vote in voted if vote.purpose == RULING])
         names = {vote.annotator: (vote.annotator, vote.annotator_kind) for _, vote in voted if vote.annotator}
         annotators = Annotator.ids_by_identity(self.project, names)
         annotators |= _insert(Annotator, ["name", "kind"], names, annotators, batch)

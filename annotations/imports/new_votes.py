@@ -70,10 +70,12 @@ class NewVotes:
             self.repeating |= {pk: again[key] for key, pk in Judgment.ids_by_identity(project, again).items()}
         ids = Judgment.ids_by_identity(project, [key for *_, keys in keyed for key in keys.today])
         former = self._from_first_release([keys for *_, keys in keyed])
-        ranked = duplicates.in_stored_rankings(project, [row for row, vote, _ in keyed if has_own_ranking(vote)])
+        ranked = duplicates.in_stored_rankings(
+            project, [row for row, vote, _ in keyed if vote.ranking and has_own_ranking(vote)]
+        )
         unknown, known, by_id = [], [], {}
         for row, vote, keys in keyed:
-            pk = next((ids[key] for key in keys.today if key in ids), None)
+            pk = next((ids[key] for key in keys.today if key in ids), None) if ids else None
             if pk := pk or former.get(keys.first_release) or ranked.get(id(row)):
                 known.append(pk)
                 self._note_repeat(row, vote, [pk])
