@@ -64,12 +64,7 @@ def on_prompts(vetoes: Vetoes, selection: Selection, prompts: Iterable[int]) -> 
 
 def _read(project: Project, selection: Selection, prompts: Iterable[int]) -> list[tuple[Rewrite, bool]]:
     """Return all the rewrites on these prompts, each with whether its vote passes the filters."""
-    original, original_hash = (
-        Case(
-            When(rewritten="a", then=F(f"comparison__response_a__{name}")), default=F(f"comparison__response_b__{name}")
-        )
-        for name in ("pk", "text_hash")
-    )
+    original, original_hash = _of_original("pk"), _of_original("text_hash")
     votes = accepted(project).filter(comparison__prompt__in=bulk.listed(prompts)).annotate(weight=ledger.trust())
     columns = ("comparison__prompt", original_hash, "rewrite", original, "comparison", "annotator__name", *VOTE_FACTS)
     return [

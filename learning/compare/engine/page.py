@@ -39,7 +39,7 @@ def render_body(report: Report) -> str:
 
 
 def _parts(report: Report) -> Iterator[str]:
-    has_loss = any(one["verdict"] == "worse" for one in report["slices"])
+    has_loss = any(one["verdict"] == "worse" for one in sentences.parts(report))
     tone = "mixed" if has_loss and report["verdict"] != "worse" else report["verdict"]
     check = (
         f"<p><b>{sentences.outcome(report['check'])}.</b> {escape(report['check']['reason'])}</p>"

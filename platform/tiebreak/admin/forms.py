@@ -1,5 +1,6 @@
 """The admin's forms: a page whose answers go to one function, and edits that may have gone stale while open."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -42,11 +43,12 @@ class MergingForm(forms.BaseForm):
         if sent == then:
             self.cleaned_data[field.name] = field.field.to_python(field.initial)
             return
-        stored = ", ".join(now) if isinstance(now, list) else field.initial
+        shown = now if isinstance(now, list) else [now if isinstance(field.field, forms.JSONField) else field.initial]
+        stored = ", ".join(map(str, shown))
         self.add_error(field.name, f"While you were editing, this was changed to “{stored}”. Save again to replace it.")
         assert isinstance(self.data, QueryDict)
         self.data = self.data.copy()
-        self.data.setlist(field.html_initial_name, now if isinstance(now, list) else [field.initial])
+        self.data.setlist(field.html_initial_name, shown)
 
 
 def _comparable(field: forms.Field, value: object) -> Any:
@@ -54,6 +56,8 @@ def _comparable(field: forms.Field, value: object) -> Any:
         value = field.to_python(value)
     except ValidationError:
         return value
+    if isinstance(field, forms.JSONField):
+        return json.dumps(value, sort_keys=True, ensure_ascii=False)
     return sorted(value) if isinstance(value, list) else _with_plain_newlines(value)
 
 
