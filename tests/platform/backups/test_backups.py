@@ -20,13 +20,17 @@ from django.db import connection
 from django.db.models import JSONField, Value
 from django.utils import timezone
 
-from annotations.models import Judgment, Prompt
+from annotations.leasing import lease_next
+from annotations.models import Comparison, CriterionPair, Judgment, Pairing, Prompt, Question
+from annotations.voting import Vote, cast_vote
 from support.crowd import new_annotator, vote_on_next
+from support.picture_rows import asking
 from support.rows import row
 from tiebreak.backups.backup import back_up
 from tiebreak.backups.models import Backup, record_backup
 from tiebreak.errors import BadInput
 from tiebreak.files.models import Import, StoredChunk, StoredFile
+from tiebreak.images.models import PictureChunk
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
@@ -97,6 +101,27 @@ def test_a_restore_brings_back_every_row_and_file_and_uses_no_key_again(backup, 
     assert audit.record(project, "test", "is new").pk > deleted
     assert client.get("/api/v1/projects/study/judgments/").status_code == 200
     assert vote_on_next(voter)
+
+
+def test_a_restore_brings_back_criteria_rankings_rewrites_and_pictures(project, load, command, tmp_path):
+    command("project", "study", "--set", 'criteria=[{"name": "safety", "question": "Safer?"}]')
+    pool = [{"model": name, "text": f"By {name}."} for name in "xyz"]
+    load([asking("red", winner="a", criteria={"safety": -2}, rewrite=AWKWARD, review="accepted")])
+    load([{"prompt": "Which?", "responses": pool}])
+    command("project", "study", *(f"--set={one}" for one in ("criteria=[]", "task=rank", "gold_rate=0")))
+    Comparison.objects.filter(votes=1).update(wanted=0)
+    done, busy = (new_annotator(project, name) for name in ("done", "busy"))
+    cast_vote(done, lease_next(done)[0], Vote(ranks=[1, 2, 2]))
+    held = lease_next(busy)[0]
+    command("fit", "study")
+    before = everything()
+    assert all(before[model._meta.db_table] for model in (CriterionPair, Question, Pairing, PictureChunk))
+
+    command("backup", path := tmp_path / "study.zip")
+    command("project", "study", "--delete", "--yes")
+    command("restore", path, "--replace")
+    assert everything() == before
+    assert cast_vote(busy, held, Vote(ranks=[3, 2, 1]))[1]
 
 
 def test_votes_go_on_during_a_backup_and_it_holds_none_of_them(backup, project):
