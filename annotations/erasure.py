@@ -19,6 +19,7 @@ from annotations.models.annotators import names_in_use
 from annotations.splits.sides import follow_erasure
 from annotations.text_places import COMPARISONS, CONTROLLER, LEARNERS, PROMPTS, RESPONSES, VOTES
 from tiebreak import chat
+from tiebreak.chat import pictures_in
 from tiebreak.db import bulk
 from tiebreak.erasure import texts
 from tiebreak.erasure.texts import Hit
@@ -126,6 +127,8 @@ class _Matches:
             if self.needle:
                 found += filter(self._is_erasable, texts.find(project, place, self.needle, self.in_use))
                 self.names[place.label] += texts.count_names(project, place, self.needle)
+        if self.prompt and pictures_in(self.prompt.messages):
+            found += self._pictured_copies(self.prompt, found)
         # The jobs that ask for an erasure hold its text too.
         self.own_jobs = {hit.pk for hit in found if hit.place.model is Job and hit.row["kind"] == JOB}
         self.hits = [hit for hit in found if not (hit.place.model is Job and hit.pk in self.own_jobs)]
@@ -221,6 +224,17 @@ class _Matches:
         for row, copy in texts.rows_with_copies(self.project, PROMPTS, stored, prompt.key):
             yield Hit(PROMPTS, row, changes, True, copy)
 
+    def _pictured_copies(self, prompt: Prompt, found: Collection[Hit]) -> Iterator[Hit]:
+        """Find the logs that ask the same about the same pictures. They spell it without the pictures' marks."""
+        if not (text := prompt.text.replace(PICTURE, "").strip()):
+            return
+        needle, known = Needle(text, self.request.replace, whole=True), {(hit.place.model, hit.pk) for hit in found}
+        for place in (one for one in all_places() if one.pictures and one not in (PROMPTS, RESPONSES)):
+            for hit in texts.find(self.project, place, needle):
+                stored = "".join(hit.row[column] for column in place.pictures)
+                if (place.model, hit.pk) not in known and all(key in stored for key in pictures_in(prompt.messages)):
+                    yield hit
+
     def _is_erasable(self, hit: Hit) -> bool:
         """Tell whether a hit is more than a name that stays: a member's, or that of a model in use."""
         if hit.place is ANNOTATORS:
@@ -277,6 +291,10 @@ class _Matches:
     def _notes(self, report: dict[str, Any], collected: int) -> Iterator[str]:
         if collected:
             yield f"Votes that were cast here leave the work report too, so pay for them first: {collected:,}."
+        going = {(hit.place.model, hit.pk) for hit in self.hits}
+        shown = pictures_in(self.prompt.messages) if self.prompt else []
+        if others := pictures.rows_showing(self.project, shown, but_not=going):
+            yield f"Its pictures stay for as long as other rows show them: {tally(others)}."
         if report["uploads"]:
             yield f"Stored uploads and files of rejected rows all go, since any may hold it: {report['uploads']:,}."
         for label, count in (+self.names).items():

@@ -194,11 +194,11 @@ def as_text(prompt: str | list[chat.Message]) -> str:
     return prompt if isinstance(prompt, str) else chat.transcript(prompt)
 
 
-def prompt_string(prompt: str | list[chat.Message]) -> str:
-    """Return a prompt for a format of strings, with `<image>` where each of the row's `images` goes."""
+def prompt_string(prompt: str | list[chat.Message], mark: str) -> str:
+    """Return a prompt for a format of strings, with `mark` where each of the row's `images` goes."""
     if isinstance(prompt, str) or not chat.pictures_in(prompt):
         return as_text(prompt)
-    return _pictured_string(prompt, chat.OPEN_PLACE)
+    return _pictured_string(prompt, mark)
 
 
 def response_string(response: list[chat.Message], mark: str = chat.OPEN_PLACE) -> str:

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 
 from annotations.exports import consensus
-from annotations.exports.messages import Source, TextSchema, for_openai, prompt_string, response_string
+from annotations.exports.messages import Source, TextSchema, as_text, for_openai, prompt_string, response_string
 from annotations.exports.selection import VETOED, Item, PromptValue, Selection, as_chat, length
-from tiebreak.chat import Message, pictures_in, plain_text, response_text, separate_reasoning
+from tiebreak.chat import OPEN_PLACE, Message, pictures_in, plain_text, response_text, separate_reasoning
 from tiebreak.files.writers import Columns, Row
+from tiebreak.text import PICTURE
 
 SIDES = ("prompt", "chosen", "rejected")
+
+TYPED_TAG = "<\N{ZERO WIDTH SPACE}image>"
 
 
 def _strength(margin: float) -> int:
@@ -64,9 +67,15 @@ def _beside_columns(schema: TextSchema) -> Columns:
 
 
 def dpo(pair: consensus.Pair, schema: TextSchema) -> Row:
-    spell = response_string if schema.has_pictures else response_text
-    sides = {"chosen": spell(pair.chosen), "rejected": spell(pair.rejected)}
-    return {"prompt": prompt_string(pair.prompt), **sides, **_beside(pair, schema)}
+    return {**_strings(schema, pair.prompt, chosen=pair.chosen, rejected=pair.rejected), **_beside(pair, schema)}
+
+
+def _strings(schema: TextSchema, prompt: str | list[Message], **responses: list[Message]) -> Row:
+    """Spell a row's texts. Where `<image>` is a picture's place, one that was typed gets a zero-width space."""
+    if not schema.has_pictures:
+        return {"prompt": as_text(prompt), **{name: response_text(one) for name, one in responses.items()}}
+    marked = {"prompt": prompt_string(prompt, PICTURE)} | {n: response_string(r, PICTURE) for n, r in responses.items()}
+    return {name: text.replace(OPEN_PLACE, TYPED_TAG).replace(PICTURE, OPEN_PLACE) for name, text in marked.items()}
 
 
 def dpo_columns(schema: TextSchema) -> Columns:
@@ -101,11 +110,7 @@ def kto_items(schema: TextSchema, selection: Selection) -> Iterator[Item]:
         yield from map(Item.left_out, dropped)
         for one in scores:
             if one.lead:
-                row = {
-                    "prompt": prompt_string(prompt),
-                    "completion": response_string(one.response),
-                    "label": one.lead > 0,
-                }
+                row = _strings(schema, prompt, completion=one.response) | {"label": one.lead > 0}
                 row |= schema.tools(tools) | schema.images(prompt, completion=one.response)
                 yield _single(row, prompt, one, schema.has_pictures and _unread(prompt, one.response))
 

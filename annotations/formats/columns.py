@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from annotations.formats.pictures import has_media
 from annotations.formats.rows import FIELDS
 from annotations.formats.verdicts import CODE, GRADES, Verdict, Winners, as_number, is_tie, read_word
 from annotations.votes import WINNERS
@@ -18,6 +19,9 @@ MAX_ID_LENGTH = 200
 SCALAR = (str, int, float)
 # Cells that `parse_row` takes as they are, unless a scale is stated.
 PLAIN_GRADES = frozenset(("", *GRADES, *map(str, GRADES)))
+
+
+IMAGES = ("images", "image", "img", "imgs", "imagepaths", "imagepath", "imageurls", "imageurl")
 
 
 def _sides(*patterns: str) -> list[tuple[str, str]]:
@@ -38,6 +42,7 @@ PAIRED_NAMES = {
         *_sides("response{}", "{}response", "answer{}", "output{}", "completion{}", "text{}"),
         ("response0", "response1"),
     ],
+    ("images_a", "images_b"): _sides(*(form for name in IMAGES for form in (name + "{}", "{}" + name))),
 }
 NAMES = {
     "winner": (
@@ -55,7 +60,7 @@ NAMES = {
         )
         for ending in ("", "id", "name")
     ),
-    "images": ("image", "img", "imgs", "imagepaths", "imagepath", "imageurls", "imageurl"),
+    "images": IMAGES[1:],
     "seconds": ("durationseconds", "timespent", "leadtime", "worktimeinseconds"),
     "time": ("timestamp", "tstamp", "createdat", "datetime", "date"),
 }
@@ -91,7 +96,7 @@ def complete(row: dict[str, Any], winners: Winners) -> dict[str, Any]:
         if not row.get("prompt") and row.get("model_a"):
             # A table cannot tell a missing text from an empty one.
             row |= dict.fromkeys(("prompt", "response_a", "response_b"))
-        elif "response_a" not in row and "prompt_id" not in row and _could_be_id(row.get("prompt")):
+        elif "response_a" not in row and "prompt_id" not in row and _has_only_an_id(row):
             row["prompt_id"] = row.pop("prompt")
     if "turn" in row and (turn := values.label(row, "turn")) and (prompt := values.label(row, "prompt_id")):
         row["prompt_id"] = f"{prompt}/{turn}"
@@ -128,6 +133,10 @@ def restate(columns: Mapping[str, str], winners: Winners, mapped: Collection[str
     elif "preference" not in mapped and any(as_number(code) is not None for code in winners.codes):
         moved = {"preference": "winner"}
     return {moved.get(field, field): column for field, column in columns.items()}
+
+
+def _has_only_an_id(row: dict[str, Any]) -> bool:
+    return _could_be_id(row.get("prompt")) and not has_media(row.get("images"))
 
 
 def _could_be_id(prompt: object) -> bool:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from annotations.splits.hashes import chat_json, prompt_hash, random_position, split_hash, stored_chat_json
 from annotations.splits.models import EarlyPrompt, Side
-from tiebreak.chat import Message
+from tiebreak.chat import Message, pictures_in
 from tiebreak.db import bulk, locks
 from tiebreak.erasure.texts import Hit
 from tiebreak.projects.models import Project
@@ -42,6 +42,7 @@ class Split:
         # By prompt: its rows, and its position in the seed's order.
         self.sizes: Counter[int] = Counter()
         self.positions: dict[int, float] = {}
+        self.pictures: dict[int, list[str]] = {}
         # The rows and the prompts of each side, by whether it is the test set.
         self.rows: Counter[bool] = Counter()
         self.prompts: Counter[bool] = Counter()
@@ -79,6 +80,12 @@ class Split:
             yield f"The test set cannot come closer to {self.share * 100:g}% of the rows: {self._obstacle()}"
         if self.sizes and self.prompts[True] < FEW_PROMPTS:
             yield f"The test set has too few prompts to stand for the rest: {self.prompts[True]}."
+        tested, trained = (
+            {key for prompt, shown in self.pictures.items() if self.is_test[prompt] == side for key in shown}
+            for side in (True, False)
+        )
+        if shared := len(tested & trained):
+            yield f"Of the test set's {len(tested):,} pictures, {shared:,} are in the training set too."
         if self.provisional:
             yield (
                 f"This export changes nothing, so {self.provisional:,} prompts may yet change sides. "
@@ -105,6 +112,8 @@ class Split:
                 continue
             if (prompt := prompt_hash(turns)) not in self.positions:
                 self.positions[prompt] = random_position(turns, self.seed)
+                if shown := pictures_in(row.chat):
+                    self.pictures[prompt] = shown
             self.sizes[prompt] += 1
 
     def _by_hash(self, turns: str) -> bool:
@@ -130,13 +139,18 @@ class Split:
     def _draw(self) -> dict[int, bool]:
         """Give sides to the prompts that have none, so that the test set comes as near its share as it can."""
         self._tally(self.is_test)
-        free = sorted(self.sizes.keys() - self.is_test.keys(), key=self.positions.__getitem__)
+        free = sorted(self.sizes.keys() - self.is_test.keys(), key=self._place)
         sizes = [self.sizes[prompt] for prompt in free]
         wanted = self.share * (self.rows.total() + sum(sizes)) - self.rows[True]
         held = hold_out(sizes, wanted, needs_test=not self.rows[True], needs_train=not self.rows[False])
         drawn = {prompt: index in held for index, prompt in enumerate(free)}
         self._tally(drawn)
         return drawn
+
+    def _place(self, prompt: int) -> tuple[float, float]:
+        """Order the prompts so that those about one picture are neighbours, and few pictures fall on both sides."""
+        own, shown = self.positions[prompt], self.pictures.get(prompt)
+        return random_position(shown[0], self.seed) if shown else own, own
 
     def _tally(self, sides: Mapping[int, bool]) -> None:
         for prompt, is_test in sides.items():

@@ -11,6 +11,8 @@ from django.db.models import QuerySet
 from annotations.exports.formats import FORMATS
 from annotations.exports.messages import TextSchema, as_text
 from annotations.exports.selection import Item, Selection, length
+from annotations.formats.columns import IMAGES
+from annotations.formats.pictures import has_media
 from annotations.keys import content_key
 from learning.feedback.categories import CATEGORIES
 from learning.feedback.events import (
@@ -34,6 +36,7 @@ from tiebreak.files.options import NEW
 from tiebreak.files.shapes import Fields, Hints, Sample, Shape, list_columns
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
+from tiebreak.values import bare
 
 # Parts of the names of columns that may hold the thumb.
 SIGNAL_HINTS = ("rating", "signal", "feedback", "thumb", "like", "vote", "reaction", "helpful", "sentiment", "score")
@@ -52,6 +55,8 @@ class EventShape(Shape):
         # The user may say that the file has no signal.
         self.has_signal = hints.mapping.get("signal") == ""
         self.has_ones = False
+        pictured = (name for name in self.names if bare(name).removeprefix("completion") in IMAGES)
+        self.pictured = [] if hints.mapping.get("images") == "" else list(pictured)
         self.unknown: dict[str, None] = {}
 
     def rows(self, record: Fields) -> Sequence[Fields]:
@@ -64,6 +69,11 @@ class EventShape(Shape):
                 self.has_ones |= name != "reward" and word in ("1", "1.0")
             elif len(self.unknown) < MAX_WORDS_NAMED:
                 self.unknown[word] = None
+        if any(has_media(record.get(name)) for name in self.pictured):
+            raise BadInput(
+                "feedback cannot hold pictures, and without them different prompts would be taken for one. If the "
+                "texts stand alone, leave them out with --map images="
+            )
         return [event]
 
     def finish(self) -> list[str]:
@@ -99,7 +109,7 @@ class FeedbackRetractor(Retractor):
 
 class FeedbackImporter(Importer[EventRow]):
     kind = "feedback"
-    fields = FIELDS
+    fields = (*FIELDS, "images")
     essential = ("timestamp", "signal", "context", "category", "model")
     tables = (Event,)
     retractor = FeedbackRetractor

@@ -16,7 +16,7 @@ from learning.stats.consensus import Consensus, find_consensus
 from learning.stats.criteria import Weighed, with_trust
 from learning.stats.ranking.incremental import decay
 from learning.stats.trust.assessment import Assessment, Decisions, assess
-from learning.stats.votes import Floats
+from learning.stats.votes import UNKNOWN, Floats
 from tiebreak.progress import Progress, silent
 from tiebreak.projects.models import Project
 
@@ -48,7 +48,9 @@ def weigh_criterion(project: Project, loaded: LoadedVotes, trust: Assessment, na
 
 
 def find_criterion_pairs(project: Project, loaded: LoadedVotes, trust: Assessment) -> dict[str, Consensus]:
-    """Return each criterion's pairs. Promoting a comparison to gold must not lift a veto, so those keep theirs."""
+    """Return each criterion's pairs. Gold answers the overall question and must lift no veto, so it plays no part."""
+    if loaded.answers.preferences:
+        loaded = replace(loaded, votes=replace(loaded.votes, truth=np.full(len(loaded.votes), UNKNOWN, np.int8)))
     weighed = {name: weigh_criterion(project, loaded, trust, name) for name in loaded.answers.preferences}
     return {name: find_consensus(one.votes, one.texts, found.weights) for name, (one, found) in weighed.items()}
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from annotations.formats.columns import NAMES, find_layout
+from annotations.formats.columns import IMAGES, NAMES, find_layout
 from annotations.formats.pictures import read_chat
 from annotations.formats.shapes import conversations, table
 from annotations.formats.shapes.answer_columns import as_chosen_side
@@ -37,8 +37,8 @@ class ChosenRejected(Table):
         "chosen": (*CHOSEN, "response"),
         "rejected": REJECTED,
         "tie": ("tie", *NAMES["tie"]),
-        "images_a": ("chosenimages",),
-        "images_b": ("rejectedimages",),
+        "images_a": tuple(f"chosen{name}" for name in IMAGES),
+        "images_b": tuple(f"rejected{name}" for name in IMAGES),
         "chosen_model": ("chosenmodel", "modelchosen", "chosenmodelname"),
         "rejected_model": ("rejectedmodel", "modelrejected", "rejectedmodelname"),
         **{f"{side}_score": tuple(name.format(side) for name in SCORES) for side in ("chosen", "rejected")},

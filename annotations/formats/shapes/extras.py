@@ -26,6 +26,7 @@ PERSONAL = re.compile(
 EMAIL = re.compile(r"[^\s@]+@[^\s@]+\.[A-Za-z]{2,}")
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 BLANK: tuple[Any, ...] = (None, "", [], {}, "nan", "NaN")
+PICTURES = "Pictures in extra columns were left out. Read one with --map images=COLUMN, images_a or images_b"
 TOO_LONG = f"Cells over {MAX_CELL:,} characters, or over {MAX_ROW:,} in all, were left out of the metadata"
 
 
@@ -41,7 +42,12 @@ class Extras:
         """Return the cells of the columns in `keys`, under those keys, but for the columns that were `read`."""
         cells, sizes = {}, {}
         for column, cell in record.items():
-            if column in keys and column not in read:
+            if column not in keys or column in read:
+                continue
+            if isinstance(cell, str) and cell.startswith("data:image/"):
+                self.notes[PICTURES] += 1
+                self.too_long[column] = None
+            else:
                 cells[column], size = _measured(cell, keys[column])
                 if size:
                     sizes[column] = size

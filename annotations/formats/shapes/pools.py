@@ -13,7 +13,7 @@ from typing import Any
 from annotations.criteria import OVERALL
 from annotations.formats import ratings, scores
 from annotations.formats.answers import NOT_CRITERIA
-from annotations.formats.columns import find_layout
+from annotations.formats.columns import IMAGES, find_layout
 from annotations.formats.pictures import has_media
 from annotations.formats.questions import is_overall, note_criteria
 from annotations.formats.rows import FROM_POOL
@@ -159,7 +159,7 @@ class Pools(Flat):
                 continue
             text = self.asked.get("response", _spelled(("text", *TEXTS, "content"), tuple(item)))
             model = self.asked.get("model", _spelled(MODELS, tuple(item)))
-            said, shown = follow_path(item, text) if text else None, _spelled(("images", "imagepaths"), tuple(item))
+            said, shown = follow_path(item, text) if text else None, _spelled(IMAGES, tuple(item))
             if shown and has_media(item[shown]) and not isinstance(said, list | dict):
                 said = {"role": "assistant", "content": said or "", "images": item[shown]}
             members.append({"text": said, "model": model and follow_path(item, model)})

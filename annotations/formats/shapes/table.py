@@ -199,7 +199,9 @@ class Table(Shape):
     def _check_media(self, row: Fields) -> None:
         """Refuse audio and video, and let pictures stand for the texts that a row lacks."""
         for side in "ab":
-            if has_media(row.get(f"images_{side}")):
+            if self.hints.mapping.get("images") == "" and not self.hints.mapping.get(f"images_{side}"):
+                row.pop(f"images_{side}", None)
+            elif has_media(row.get(f"images_{side}")):
                 row[f"response_{side}"] = row.get(f"response_{side}") or ""
         if row.get("prompt") is None and any(has_media(row.get(name)) for name in PICTURE_FIELDS):
             if self.hints.mapping.get("images"):

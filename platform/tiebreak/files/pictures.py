@@ -4,12 +4,13 @@ A picture is served while a visible row shows it, kept unseen while only a hidde
 it, and otherwise deleted. Nothing is counted along the way: the rows are asked, so no change to them can be missed.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import orjson
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from tiebreak.db import bulk
 from tiebreak.files.models import HIDDEN, Import, Imported, RetractedRow
@@ -67,6 +68,16 @@ def sweep(project: Project) -> int:
         with transaction.atomic():
             bulk.delete(StoredPicture.objects.filter(pk__in=bulk.listed(some)))
     return len(unused)
+
+
+def rows_showing(project: Project, keys: Collection[str], *, but_not: Collection[tuple[type, int]]) -> Counter[str]:
+    """Count, by their places' labels, the rows that have any of these pictures. `but_not` holds models and ids."""
+    found: Counter[str] = Counter()
+    for place in _places() if keys else ():
+        having = Q(*((f"{column}__contains", key) for column in place.pictures for key in keys), _connector=Q.OR)
+        ids = place.rows(project).filter(having).values_list("pk", flat=True)
+        found.update(place.label for pk in ids if (place.model, pk) not in but_not)
+    return found
 
 
 def _places() -> list[Place]:

@@ -137,3 +137,30 @@ def test_memory_does_not_grow_with_the_pictures(load, command, tmp_path):
         tracemalloc.stop()
     assert path.stat().st_size > noise.nbytes
     assert peaks[1] - peaks[0] < noise.nbytes / 5
+
+
+@pytest.mark.parametrize("name", ["dpo", "kto"])
+def test_a_typed_tag_is_no_pictures_place(load, export, name):
+    prompt = [{"role": "user", "content": [text("Is this an <image> tag?"), part(RED)]}]
+    load([row(0, prompt=prompt, response_a="Yes, <image>.", winner="a")])
+    for one in export(name):
+        assert (
+            "".join(cell for cell in one.values() if isinstance(cell, str)).count("<image>") == len(one["images"]) == 1
+        )
+
+
+def test_the_prompts_about_one_picture_are_held_out_together(load, command, tmp_path):
+    prompts = (
+        [{"role": "user", "content": [part((shade, 0, 0)), text(f"Question {n}?")]}]
+        for shade in range(10)
+        for n in range(4)
+    )
+    load([row(0, prompt=prompt, winner="a") for prompt in prompts])
+
+    def notes(share):
+        return " ".join(
+            command("export", "study", "--format", "dpo", "--test-share", share, "-o", tmp_path / "o.jsonl")["notes"]
+        )
+
+    assert "training set too" not in notes(0.2)
+    assert "Of the test set's 3 pictures, 1 are in the training set too" in notes(0.25)

@@ -134,3 +134,40 @@ def test_pictures_stand_for_a_missing_prompt_only_when_told(load):
 def test_gold_has_pictures_too(load):
     load([{"prompt": ASKED, "images": ["red.png"], **SIDES}], "--kind", "gold")
     assert (Gold.objects.count(), shown(Prompt, "chat")) == (1, [[key_of("red")]])
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda a, b: SIDES | {"image_a": a, "image_b": b},
+        lambda a, b: VOTE | {"chosen_image": a, "rejected_image": b},
+        lambda a, b: {
+            "responses": [{"text": "Red.", "image": a, "rank": 1}, {"text": "Green.", "image": b, "rank": 2}]
+        },
+    ],
+)
+def test_a_responses_picture_may_be_named_in_the_singular(load, shape):
+    red, green, blue = (part(colour)["image_url"]["url"] for colour in ("red", "green", "blue"))
+    load([{"prompt": "Draw a door."} | shape(first, green) for first in (red, blue)])
+    assert (Comparison.objects.count(), StoredPicture.objects.count()) == (2, 3)
+
+
+def test_pictures_that_are_not_read_are_never_said_to_be_kept(load):
+    addresses = {"image_a": "https://example.com/a.png", "image_b": "https://example.com/b.png"}
+    rows = [{"prompt": ASKED, "sketch": part("red")["image_url"]["url"]} | SIDES | addresses]
+    notes = " ".join(load(rows, "--map", "images=")["notes"])
+    assert "Pictures in extra columns were left out" in notes
+    assert "metadata: sketch" not in notes
+
+
+def test_a_one_word_prompt_with_a_picture_is_no_id(load):
+    vote = {"prompt": "Describe", "model_a": "x", "model_b": "y", "winner": "a"}
+    load([vote | {"image": part(colour)["image_url"]["url"]} for colour in ("red", "blue")])
+    assert (Prompt.objects.count(), StoredPicture.objects.count()) == (2, 2)
+
+
+def test_feedback_with_pictures_is_refused_unless_they_are_left_out(load):
+    rows = [{"prompt": ASKED, "completion": "Red.", "label": True, "images": [part("red")["image_url"]["url"]]}]
+    with pytest.raises(CommandError, match="line 1: feedback cannot hold pictures"):
+        load(rows, "--kind", "feedback")
+    assert load(rows, "--kind", "feedback", "--map", "images=")["added"] == 1

@@ -105,6 +105,14 @@ def test_the_pairs_follow_a_retraction(listing, load, command):
             command("retract", "study", against["batch"])
 
 
+def test_gold_does_not_lift_a_veto(listing, load, command):
+    listing(LISTED)
+    load([vote(1, annotator="annotator-1")])
+    load([duel(1, 1)], "--kind", "gold")
+    command("fit", "study")
+    assert CriterionPair.objects.get(criterion="safety").rejected.model == "new"
+
+
 def test_editing_the_list_keeps_answers_with_their_questions(study, listing, command):
     def leader(name):
         return command("leaderboard", "study", "--criterion", name)["models"][0]["name"]

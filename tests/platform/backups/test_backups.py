@@ -109,6 +109,7 @@ def test_a_restore_brings_back_criteria_rankings_rewrites_and_pictures(project, 
     load([asking("red", winner="a", criteria={"safety": -2}, rewrite=AWKWARD, review="accepted")])
     load([{"prompt": "Which?", "responses": pool}])
     command("project", "study", *(f"--set={one}" for one in ("criteria=[]", "task=rank", "gold_rate=0")))
+    project.refresh_from_db()
     Comparison.objects.filter(votes=1).update(wanted=0)
     done, busy = (new_annotator(project, name) for name in ("done", "busy"))
     cast_vote(done, lease_next(done)[0], Vote(ranks=[1, 2, 2]))

@@ -191,3 +191,14 @@ def test_a_backup_holds_pictures_and_an_erasure_leaves_none_of_their_bytes(proje
         assert not any(picture.data[at : at + 32] in file for file in files for at in (1000, 600_000))
     call_command("restore", str(tmp_path / "backup.zip"), "--replace", stdout=io.StringIO())
     assert store.find(project, picture.key) == picture
+
+
+def test_erasing_a_prompt_reaches_logs_that_ask_the_same_about_its_picture(load, command):
+    load([asking("red", prompt_id="door"), asking("red", "How big?")])
+    reply = {"role": "assistant", "content": "Red."}
+    load([{"messages": [*asking(colour)["prompt"], reply]} for colour in ("red", "blue")], "--kind", "conversations")
+    report = command("erase", "study", "--prompt", "door", "--yes")
+    assert report["others"]["conversations"] == 1
+    assert "Its pictures stay for as long as other rows show them: prompts 1." in report["notes"]
+    command("erase", "study", "--containing", "How big?", "--yes")
+    assert stored() == {"blue": True}
