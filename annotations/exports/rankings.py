@@ -17,7 +17,6 @@ from annotations.models.comparisons import RESPONSE_PARTS
 from annotations.votes import STRONGEST
 from tiebreak.db import bulk
 from tiebreak.files.writers import Columns, Row
-from tiebreak.projects.models import Project
 
 # Rankings that are read at once. Each has up to 28 votes if it was collected, and 4,950 if it was imported.
 PAGE = 50
@@ -55,18 +54,13 @@ def ranking_columns(schema: TextSchema) -> Columns:
     }
 
 
-def _ranks(project: Project, votes: list[Row]) -> dict[int, int]:
+def _ranks(votes: list[Row]) -> dict[int, int]:
     """Return each response's rank, best first: one more than the number that beat it, so that equal ones tie.
 
     The result is empty if some pair has no vote, since that would pass for a tie.
     """
     ranks = {vote[side]: 1 for vote in votes for side in SIDES}
     verdicts = _verdicts(votes)
-    if len(verdicts) < comb(len(ranks), 2):
-        # An import stores a vote once, though two of its annotator's rankings may imply it.
-        among = {f"{side}__in": bulk.listed(ranks) for side in SIDES}
-        theirs = ledger.standing(project).filter(ledger.IS_VOTE, annotator=votes[0]["annotator"], **among)
-        verdicts = _verdicts(theirs.order_by("-pk").values(*SIDES, "preference")) | verdicts
     if len(verdicts) < comb(len(ranks), 2):
         return {}
     for loser in filter(None, verdicts.values()):
@@ -81,7 +75,7 @@ def _verdicts(votes: Iterable[Row]) -> dict[frozenset[int], int | None]:
 
 
 def _items(schema: TextSchema, selection: Selection, rankings: list[list[Row]]) -> Iterator[Item]:
-    ranks = [_ranks(schema.project, votes) for votes in rankings]
+    ranks = [_ranks(votes) for votes in rankings]
     stored = Response.with_hidden.filter(pk__in=bulk.listed({pk for each in ranks for pk in each}))
     responses = stored.in_bulk()
     prompts = Prompt.with_hidden.in_bulk({one.prompt_id for one in responses.values()})

@@ -54,6 +54,8 @@ class VoteRow(Spooled):
     review: str = ""
     # Whether the ranking's key was made from the row, and is not one that a project has given it.
     ranking_is_made: bool = False
+    # Its file's place in the import, since two files may give their rankings the same names.
+    file: int = 0
 
     def mirrored(self) -> "VoteRow":
         """Return the same vote with A and B the other way round."""

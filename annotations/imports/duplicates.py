@@ -6,7 +6,7 @@ one vote of a file at most, since identical votes in one file all count.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -139,11 +139,21 @@ class StoredVotes:
                 self.by_ballot[_ruling(ballot)].append(_Stored(pk, detail, vote["count"], vote["batch"] is not None))
 
     def take(
-        self, ballot: Ballot, detail: Detail, count: int, *, has_prompt: bool, is_judge: bool, if_certain: bool
+        self,
+        ballot: Ballot,
+        detail: Detail,
+        count: int,
+        *,
+        has_prompt: bool,
+        is_judge: bool,
+        if_certain: bool,
+        fits: Callable[[int], bool] | None,
     ) -> Match | None:
         """Take the oldest stored votes that may be these `count` votes. With `if_certain`, only if they must be."""
         found, rest, first = [], count, None
         for spelling, one in self._alike(ballot, detail, is_judge):
+            if fits and not fits(one.pk):
+                continue
             first = first or spelling
             found.append(one)
             if (rest := rest - one.left) <= 0:
@@ -230,7 +240,7 @@ class StoredVotes:
 def states_a_result(vote: VoteRow, row: Row) -> bool:
     """Tell whether a row says only that one text is better, as a training set does. It is no further witness."""
     named = vote.annotator or vote.time or vote.vote_id or row.external_id or any(one.model for one in row.responses)
-    named = named or vote.criteria or vote.rewrite
+    named = named or vote.criteria or vote.rewrite or vote.ranking
     return not named and vote.flipped is None and vote.preference > 0 and vote.purpose == Purpose.VOTE
 
 

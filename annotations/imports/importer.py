@@ -17,6 +17,7 @@ from annotations.imports.corrections import Corrections
 from annotations.imports.joined_pools import POOL
 from annotations.imports.legacy_rows import AbridgedRows
 from annotations.imports.new_votes import NewVotes
+from annotations.imports.rankings import WholeRankings
 from annotations.imports.retraction import ComparisonRetractor, publish
 from annotations.models import Annotator, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.comparisons import default_priority
@@ -50,6 +51,7 @@ class PairImporter(Importer[Row]):
         self.holds_rejects = False
         self.abridged = AbridgedRows(project, self.notes)
         self.repeats, self.votes = Repeats(), NewVotes(self)
+        self.rankings, self.files = WholeRankings(), 0
         # The comparisons that earlier rows have brought.
         self.handled: set[int] = set()
         # The keys of the responses that name their own model.
@@ -71,6 +73,7 @@ class PairImporter(Importer[Row]):
         return {*members.values_list("name", flat=True), *annotators.values_list("name", flat=True)}
 
     def detect(self, sample: Sample, hints: Hints) -> Shape:
+        self.files += 1
         self.holds_rejects = any(CAUSE_COLUMN in record for record in sample.records)
         shape = detect(sample, hints)
         named_by = bare(shape.columns.get("model_a", ""))
@@ -88,6 +91,8 @@ class PairImporter(Importer[Row]):
         return {"self_naming": count}, notes
 
     def fingerprint(self, row: Row) -> bytes:
+        # Only the rows that passed the check come here, each once.
+        self.rankings.expect(row)
         return row.content.encode()
 
     def particulars(self, row: Row) -> bytes:
@@ -106,7 +111,7 @@ class PairImporter(Importer[Row]):
         self.corrections.confirm(self.project)
 
     def unseen(self, rows: Sequence[Row]) -> Sequence[Row]:
-        rows = self._usable(rows)
+        rows = self._usable(self.rankings.release(rows))
         self._note_categories(rows)
         self.self_naming.update(
             one.key for row in rows for one in row.responses if names_itself(one.model, one.text, row.prompt.text)
@@ -160,6 +165,8 @@ class PairImporter(Importer[Row]):
         row.content = row.vote_content() if row.vote else "".join(row.pairs)
         row.particulars = row.vote_particulars() if row.vote else ""
         row.was_rejected = self.holds_rejects
+        if row.vote:
+            row.vote.file = self.files
         self.corrections.apply(row)
         if self.from_service:
             # After the corrections, so that a member's former name is no way round.

@@ -97,9 +97,12 @@ class PoolJoiner:
         self.counts["comparisons"] += len(pairs) - len(Comparison.ids_by_identity(importer.project, pairs))
         if batch:
             store(importer, new, batch)
+        # An erased response has been counted once, and is not counted again for each of its votes.
+        votes = [row for row in votes if row.pairs]
+        for row in votes:
+            importer.rankings.expect(row)
         for chunk in bulk.chunks(votes, ROWS_PER_WRITE):
-            # An erased response has been counted once, and is not counted again for each of its votes.
-            fresh = importer.unseen([row for row in chunk if row.pairs])
+            fresh = importer.unseen(chunk)
             self.counts["votes"] += len(fresh)
             if batch:
                 store(importer, fresh, batch)

@@ -1,6 +1,6 @@
 """Decides which of an import's votes are new: by their keys first, and then by their content."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,6 +9,7 @@ from annotations.formats.rows import Row
 from annotations.formats.vote_rows import VOTE_ID, VoteRow
 from annotations.imports import duplicates
 from annotations.imports.additions import Additions, has_parts
+from annotations.imports.rankings import Fits, StoredRankings, is_complete, key_in_ranking, verdict
 from annotations.keys import content_key
 from annotations.models import Annotator, Judgment
 from annotations.votes import Purpose
@@ -29,19 +30,34 @@ class NewVotes:
         self.additions = Additions(importer.notes)
         # The rows in hand that may add to a stored vote, by its primary key.
         self.repeating: dict[int, Row] = {}
+        self.stored_rankings: StoredRankings | None = None
+        # The rankings of each content in this file, the most in an earlier one, and the contents of their votes.
+        self.rankings: Counter[int] = Counter()
+        self.earlier_rankings: Counter[int] = Counter()
+        self.ranked: set[int] = set()
+        # The hash of the order that this import first gave each ranking's key.
+        self.named: dict[int, int] = {}
+        # For the ranked rows in hand, by `id`: the stored votes that may answer for each.
+        self.fits: dict[int, Fits] = {}
 
     def start_file(self, digest: str) -> None:
         self.earlier |= self.keys.without_id
         self.keys, project = VoteKeys(digest), self.importer.project
         has_votes = project.pk is not None and Judgment.objects.filter(project=project).exists()
         self.stored = duplicates.StoredVotes(project) if has_votes else None
+        self.stored_rankings = StoredRankings(project, self.additions.waiting) if has_votes else None
+        self.earlier_rankings |= self.rankings
+        self.rankings = Counter()
 
     def among(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
-        """Return the rows to add, each with its key, and with the count of those of its votes that are new."""
+        """Return the rows to add, each with its key, and with the count of those of its votes that are new.
+
+        A ranking's rows must come in one call.
+        """
         fresh = self._not_held(self._with_unknown_keys(voted))
         if self.repeating and not self.importer.from_service:
             self.additions.offer_rows(self.repeating)
-        self.repeating = {}
+        self.repeating, self.fits = {}, {}
         return fresh
 
     def _not_held(self, unknown: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
@@ -55,12 +71,7 @@ class NewVotes:
 
     def _with_unknown_keys(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[tuple[Row, VoteRow]]:
         project, keyed, again = self.importer.project, [], {}
-        for row, vote in voted:
-            keys = self.keys.of(vote, row)
-            row.vote_key, row.number = keys.today[0], self.keys.without_id.get(short(row.content), 0)
-            if vote.ranking_is_made and not is_traceable(vote, row):
-                # Like its votes, it is known by its file.
-                vote.ranking = content_key(vote.ranking, self.keys.digest)
+        for row, vote, keys in self._keyed(voted):
             if (name := short(row.vote_key)) not in self.handled:
                 self.handled.add(name)
                 keyed.append((row, vote, keys))
@@ -76,7 +87,13 @@ class NewVotes:
         unknown, known, by_id = [], [], {}
         for row, vote, keys in keyed:
             pk = next((ids[key] for key in keys.today if key in ids), None) if ids else None
-            if pk := pk or former.get(keys.first_release) or ranked.get(id(row)):
+            pk = pk or former.get(keys.first_release)
+            if pk and (fits := self.fits.get(id(row))) and vote.vote_id not in ids and not fits(pk):
+                pk = None
+                if row.vote_key in ids:
+                    row.vote_key = keys.today[0]
+                    self.handled.add(short(row.vote_key))
+            if pk := pk or ranked.get(id(row)):
                 known.append(pk)
                 self._note_repeat(row, vote, [pk])
                 if vote.vote_id in ids:
@@ -89,6 +106,55 @@ class NewVotes:
         if self.stored:
             self.stored.taken.update(known)
         return unknown
+
+    def _keyed(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[tuple[Row, VoteRow, Keys]]:
+        keyed, rankings = [], defaultdict(list)
+        for row, vote in voted:
+            keys = self.keys.of(vote, row)
+            row.vote_key, row.number = keys.today[0], self.keys.without_id.get(short(row.content), 0)
+            keyed.append((row, vote, keys))
+            if vote.ranking:
+                if vote.ranking_is_made and not is_traceable(vote, row):
+                    # Like its votes, it is known by its file.
+                    vote.ranking = content_key(vote.ranking, self.keys.digest)
+                rankings[vote.ranking].append(keyed[-1])
+        if self.stored_rankings:
+            self.stored_rankings.load(row.prompt.key for row, vote in voted if vote.ranking)
+        # Release 0.1.0 recorded no digests.
+        earlier = self._digests.items() if rankings and self.stored else ()
+        same_file = {pk for pk, digests in earlier if not digests or self.keys.digest in digests}
+        for ranking in rankings.values():
+            self._keep_whole(ranking, same_file)
+        return keyed
+
+    def _keep_whole(self, ranking: Sequence[tuple[Row, VoteRow, Keys]], same_file: set[int]) -> None:
+        """Keep a ranking's votes from being taken for those of another, which shares only some of them."""
+        stored, first = self.stored_rankings, ranking[0][1]
+        order = {verdict(vote.preference, *(one.key for one in row.responses)) for row, vote, _ in ranking}
+        key, content = first.ranking, content_key(*sorted(row.content for row, *_ in ranking))
+        if first.ranking_is_made:
+            # A file's own names for its rankings may start again in the next.
+            said = hash(frozenset(order))
+            is_reused = is_complete(order) and self.named.setdefault(short(key), said) != said
+            if is_reused or (stored and stored.is_another(key, order)):
+                key = content_key(key, content)
+        self.rankings[short(content)] += 1
+        is_earlier = self.rankings[short(content)] <= self.earlier_rankings[short(content)] or all(
+            self._is_earlier(row) and short(row.content) not in self.ranked for row, *_ in ranking
+        )
+        fits = stored and stored.fitting(key, order, first.annotator, same_file)
+        for row, vote, keys in ranking:
+            vote.ranking, row.number = key, int(is_earlier)
+            self.ranked.add(short(row.content))
+            if fits:
+                self.fits[id(row)] = fits
+            if not VOTE_ID.fullmatch(vote.vote_id):
+                keys.today.insert(0, own := key_in_ranking(row.vote_key, key))
+                if short(own) in self.handled or (short(row.vote_key) in self.handled and not is_earlier):
+                    row.vote_key, keys.today[1:] = own, []
+
+    def _is_earlier(self, row: Row) -> bool:
+        return 0 < row.number <= self.earlier[short(row.content)]
 
     def _note_repeat(self, row: Row, vote: VoteRow, stored: Sequence[int]) -> None:
         if has_parts(vars(vote)):
@@ -116,7 +182,7 @@ class NewVotes:
 
     def _is_held(self, row: Row, vote: VoteRow) -> bool:
         """Tell whether the project, or an earlier file, has this vote. Raises a question where that cannot be known."""
-        is_earlier = 0 < row.number <= self.earlier[short(row.content)]
+        is_earlier = self._is_earlier(row)
         if duplicates.states_a_result(vote, row):
             pk = self.stored and self.stored.take_result(row)
             self.importer.brought_again[Judgment] += [pk] if pk else []
@@ -127,7 +193,10 @@ class NewVotes:
         facts = {"has_prompt": _has_prompt(row), "is_judge": vote.annotator_kind == Annotator.Kind.MODEL}
         said_new = self._is_said_new(row)
         ballot, detail = _describe(row, vote)
-        if self.stored and (match := self.stored.take(ballot, detail, vote.count, **facts, if_certain=said_new)):
+        fits = self.fits.get(id(row))
+        if self.stored and (
+            match := self.stored.take(ballot, detail, vote.count, **facts, if_certain=said_new, fits=fits)
+        ):
             if not match.is_certain:
                 self._ask_if_same(match.stored[0])
             self.importer.brought_again[Judgment] += match.stored

@@ -15,6 +15,7 @@ from annotations.changes import REFIT, pause_voting, refit_lock
 from annotations.formats.answers import OTHER_SIDE
 from annotations.imports import additions, duplicates, joined_pools
 from annotations.imports.joined_pools import POOL
+from annotations.imports.rankings import Fits, RetractedRankings
 from annotations.models import Alias, Annotator, Assignment, Comparison, Gold, Judgment, Prompt, Response
 from annotations.models.annotators import aliases_of
 from annotations.rekeying import DERIVE
@@ -88,6 +89,8 @@ class ComparisonRetractor(Retractor):
         # The ids of the gathered pools that a retraction reaches.
         self.reached: list[int] = []
         self.additions = additions.Additions(Counter())
+        # For the ranked votes in hand, by id: the stored votes that may answer for each.
+        self.fits: dict[int, Fits] = {}
 
     def alone(self, progress: Progress) -> AbstractContextManager[None]:
         return refit_lock(self.project, progress)
@@ -146,7 +149,10 @@ class ComparisonRetractor(Retractor):
         elif model is Gold or model is Judgment:
             for row in (row for row in rows if row["copied_comparison_id"] in self.turned):
                 _turn(row)
+        if model is Comparison and self.rankings:
+            self.rankings.read_comparisons(rows)
         if model is Judgment:
+            self.fits = self.rankings.keep_whole(rows) if self.rankings else {}
             full = {row["key"]: row for row in rows if additions.has_parts(row)}
             self.additions.offer({pk: full[key] for key, pk in Judgment.ids_by_identity(self.project, full).items()})
 
@@ -173,7 +179,16 @@ class ComparisonRetractor(Retractor):
             key, a, b, *prompt = comparisons[row["comparison_id"]]
             ballot, detail = duplicates.describe(key, a, b, row | {"annotator": names.get(row["annotator_id"])})
             facts = {"has_prompt": any(prompt), "is_judge": row["annotator_id"] in judges}
-            if not (match := self.newer.take(ballot, detail, row["count"], **facts, if_certain=self.identical == NEW)):
+            if not (
+                match := self.newer.take(
+                    ballot,
+                    detail,
+                    row["count"],
+                    **facts,
+                    if_certain=self.identical == NEW,
+                    fits=self.fits.get(row["id"]),
+                )
+            ):
                 continue
             if not match.is_certain and self.identical != SAME:
                 raise duplicates.identical_question("Nothing was restored", "a later import")
@@ -211,6 +226,10 @@ class ComparisonRetractor(Retractor):
         since = Q(batch__in=self.project.imports.filter(published__gt=self.batch.retracted))
         has_votes = ledger.standing(self.project).filter(since).exists()
         return duplicates.StoredVotes(self.project, since) if has_votes else None
+
+    @cached_property
+    def rankings(self) -> RetractedRankings | None:
+        return RetractedRankings(self.batch) if self.newer else None
 
     def _loose(self) -> QuerySet[Comparison]:
         return Comparison.objects.filter(project=self.project, batch=None)
