@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from axes.models import AccessAttempt
@@ -17,11 +17,14 @@ from annotations.changes import REFIT
 from annotations.crowds.entry import records_of
 from annotations.crowds.models import Worker
 from annotations.leasing import end_lease, lock_annotator
-from annotations.models import Alias, Annotator, Judgment
+from annotations.models import Alias, Annotator, Comparison, Judgment, Prompt, Response
+from annotations.votes import Review
 from tiebreak import chat
 from tiebreak.db import bulk
 from tiebreak.errors import BadInput
 from tiebreak.files import retraction
+from tiebreak.files.kinds import StoredRow
+from tiebreak.files.models import Imported
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
@@ -45,10 +48,11 @@ def find_annotator(project: Project, name: str) -> Annotator:
 
 
 @transaction.atomic
-def anonymise(annotator: Annotator, *, actor: str, alias: str = "") -> Annotator:
+def anonymise(annotator: Annotator, *, actor: str, alias: str = "", report: dict[str, int] | None = None) -> Annotator:
     """Give them `alias` or a random name, and remove their ids and access. Doing it twice changes nothing.
 
-    The votes keep their keys, so importing their file again finds them all and adds nothing.
+    The votes keep their keys, so importing their file again finds them all and adds nothing. An accepted rewrite
+    that loses a name is pending again, and `report` is given their number as `rewrites_pending`.
     """
     lock_annotator(annotator)
     annotator.refresh_from_db()
@@ -75,8 +79,12 @@ def anonymise(annotator: Annotator, *, actor: str, alias: str = "") -> Annotator
     annotator.name, annotator.member = alias, None
     annotator.save(update_fields=["name", "member"])
     end_lease(annotator)
-    _scrub_records(annotator, _Scrubber(names, alias))
-    audit.record(project, actor, "anonymised annotator", annotator, annotator=annotator.pk)
+    scrub = _Scrubber(names, alias)
+    _scrub_records(annotator, scrub)
+    counts = {"rewrites_pending": pending} if (pending := _scrub_rewrites(annotator, scrub)) else {}
+    audit.record(project, actor, "anonymised annotator", annotator, annotator=annotator.pk, reason="", **counts)
+    if report is not None:
+        report |= counts
     enqueue(REFIT, project)
     return annotator
 
@@ -117,6 +125,19 @@ class _Scrubber:
             return self.alias
         return self.words.sub(self.alias, text) if self.words else text
 
+    def rewrite(self, vote: Mapping[str, Any], prompt: Mapping[str, Any], original: str) -> dict[str, str]:
+        """Return what changes in a vote's rewrite. A name that the prompt or the original has is there as a word."""
+        asked = chat.transcript(json.loads(prompt["chat"])) if prompt.get("chat") else prompt.get("text", "")
+        given = f"{asked}\n{original}"
+        words = {word.casefold() for word in (*given.split(), *(self.words.findall(given) if self.words else ()))}
+        text = _Scrubber((name for name in self.names if name.casefold() not in words), self.alias).text(
+            vote["rewrite"]
+        )
+        if text == vote["rewrite"]:
+            return {}
+        # No curator has read this text.
+        return {"rewrite": text} | ({"review": Review.PENDING.value} if vote["review"] == Review.ACCEPTED else {})
+
     def json(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {key: item if key in NOT_NAMES else self.json(item) for key, item in value.items()}
@@ -139,13 +160,23 @@ def _scrub_records(annotator: Annotator, scrub: _Scrubber) -> None:
     deliveries = Delivery.objects.filter(webhook__project=project, payload__data__annotator__id=annotator.pk)
     _rewrite(deliveries, payload=scrub.json)
     _rewrite(annotator.assignments.exclude(skip_reason=""), skip_reason=scrub.text)
-    _rewrite(Judgment.with_hidden.filter(annotator=annotator), reason=scrub.text, rewrite=scrub.text, metadata=metadata)
+    _rewrite(Judgment.with_hidden.filter(annotator=annotator), reason=scrub.text, metadata=metadata)
     _scrub_retracted(annotator, scrub, metadata)
+
+
+def _scrub_rewrites(annotator: Annotator, scrub: _Scrubber) -> int:
+    """Take their names out of their rewrites, and count the standing ones that are pending again."""
+    votes, pending = Judgment.with_hidden.filter(annotator=annotator).exclude(rewrite=""), 0
+    for vote in [*votes.select_related("comparison__prompt", "comparison__response_a", "comparison__response_b")]:
+        if changes := scrub.rewrite(vars(vote), vars(vote.comparison.prompt), vote.original.text):
+            votes.filter(pk=vote.pk).update(**changes)
+            pending += "review" in changes and not vote.superseded
+    return pending
 
 
 def _scrub_retracted(annotator: Annotator, scrub: _Scrubber, metadata: Callable[[str], str]) -> None:
     """Scrub the copies that retracted imports keep, so that an undo does not bring the name back."""
-    ids = set()
+    ids, signed = set(), {}
     for copy, data in retraction.copies_of(annotator.project, Annotator).values_list("pk", "data"):
         if (row := retraction.decode_copy(Annotator, data))["id"] == annotator.pk or row["name"] in scrub.names:
             ids.add(row["id"])
@@ -153,8 +184,32 @@ def _scrub_retracted(annotator: Annotator, scrub: _Scrubber, metadata: Callable[
     for page in bulk.pages(retraction.copies_of(annotator.project, Judgment), "data") if ids else ():
         for copy, data in page:
             if (row := retraction.decode_copy(Judgment, data))["annotator_id"] in ids:
-                texts = {name: scrub.text(row[name]) for name in ("reason", "rewrite")}
-                retraction.rewrite_copy(copy, row | texts | {"metadata": metadata(row["metadata"])})
+                row |= {"reason": scrub.text(row["reason"]), "metadata": metadata(row["metadata"])}
+                retraction.rewrite_copy(copy, row)
+                if scrub.text(row["rewrite"]) != row["rewrite"]:
+                    signed[copy] = row
+    _scrub_retracted_rewrites(annotator.project, scrub, signed)
+
+
+def _scrub_retracted_rewrites(project: Project, scrub: _Scrubber, votes: Mapping[int, StoredRow]) -> None:
+    """Scrub the rewrites in these copies, which are under their own primary keys."""
+    comparisons = _copied(project, Comparison, {vote["comparison_id"] for vote in votes.values()})
+    prompts = _copied(project, Prompt, {one["prompt_id"] for one in comparisons.values()})
+    sides = {one[f"response_{side}_id"] for one in comparisons.values() for side in "ab"}
+    responses = _copied(project, Response, sides)
+    for copy, vote in votes.items():
+        # An erasure may have taken any of them.
+        comparison = comparisons.get(vote["comparison_id"], {})
+        original = responses.get(comparison.get(f"response_{vote['rewritten']}_id", 0), {}).get("text", "")
+        retraction.rewrite_copy(
+            copy, vote | scrub.rewrite(vote, prompts.get(comparison.get("prompt_id", 0), {}), original)
+        )
+
+
+def _copied(project: Project, model: type[Imported], ids: Collection[int]) -> dict[int, StoredRow]:
+    pages = bulk.pages(retraction.copies_of(project, model), "data") if ids else ()
+    rows = (retraction.decode_copy(model, data) for page in pages for _, data in page)
+    return {row["id"]: row for row in rows if row["id"] in ids}
 
 
 def _rewrite(rows: QuerySet[Model], **rewriters: Callable[[Any], Any]) -> None:

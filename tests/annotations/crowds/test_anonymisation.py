@@ -87,3 +87,28 @@ def test_the_last_curator_and_an_account_in_use_elsewhere_stay(project, signed_i
     add_member(find_or_create_project("other"), "annotator", "annotator", actor="test", user=member.user)
     anonymise(annotator_for(member), actor="test")
     assert [each.project.slug for each in User.objects.get(username="annotator").memberships.all()] == ["other"]
+
+
+@pytest.mark.parametrize("is_retracted", [False, True])
+def test_a_name_that_is_a_word_never_spoils_an_accepted_rewrite(project, load, command, is_retracted):
+    said = {"winner": "a", "annotator": "will", "rewrite": "It will rain.", "review": "accepted"}
+    chat = [{"role": "system", "content": "Forecast:\nWill it?"}, {"role": "user", "content": "Well?"}]
+    others = (
+        {"prompt": "Will it rain?"},
+        {"prompt": chat},
+        {"response_a": "It will snow."},
+        {},
+        {"review": "rejected"},
+    )
+    batch, report = load([row(at, **said | more) for at, more in enumerate(others)])["batch"], {}
+    if is_retracted:
+        load([row(9, winner="a", annotator="will")])
+        command("retract", "study", batch)
+    alias = anonymise(Annotator.objects.get(), actor="test", report=report).name
+    if is_retracted:
+        command("retract", "study", batch, "--undo")
+    assert list(Judgment.objects.exclude(rewrite="").order_by("pk").values_list("rewrite", "review")) == [
+        *[("It will rain.", "accepted")] * 3,
+        *((f"It {alias} rain.", "pending"), (f"It {alias} rain.", "rejected")),
+    ]
+    assert report == ({} if is_retracted else {"rewrites_pending": 1})
