@@ -10,6 +10,8 @@ from django.db.models import BigIntegerField, Q, QuerySet
 from rapidfuzz import fuzz
 
 from annotations.blinding import blinded
+from annotations.formats.answers import is_a_response, tidied
+from annotations.formats.answers import is_unchanged as is_unchanged
 from annotations.leasing import lock_annotator
 from annotations.models import Annotator, Judgment, Response
 from annotations.options import TaskOptions
@@ -19,7 +21,7 @@ from tiebreak.db import bulk
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects import audit
 from tiebreak.projects.models import Project
-from tiebreak.text import PICTURE, shorten, storable
+from tiebreak.text import shorten
 
 DECISIONS = {"accept": Review.ACCEPTED, "reject": Review.REJECTED}
 # All that is shown with a rewrite.
@@ -33,11 +35,6 @@ def editable_text(response: Response) -> str | None:
     return response_text(blinded(response.messages, show_reasoning=False))
 
 
-def is_unchanged(text: str, original: str) -> bool:
-    """Tell whether two texts differ only in their line ends and outer white space."""
-    return _tidied(text).strip() == _tidied(original).strip()
-
-
 def check(
     project: Project, text: str, shown: Sequence[Response], ranks: Sequence[int], place: int | None
 ) -> tuple[str, int] | None:
@@ -47,10 +44,10 @@ def check(
     """
     if len(text) - text.count("\r\n") > MAX_REWRITE_LENGTH:
         raise BadInput(f"Keep the rewrite under {MAX_REWRITE_LENGTH:,} characters.", field="rewrite")
-    text, originals = _tidied(text), [editable_text(response) for response in shown]
+    text, originals = tidied(text), [editable_text(response) for response in shown]
     # What any of the models wrote must not be credited to a person.
     theirs = [*filter(None, originals), *(response.text for response in shown)]
-    if not text or any(is_unchanged(text, one) for one in theirs):
+    if not text or is_a_response(text, theirs):
         return None
     if not TaskOptions.of(project).rewrites:
         raise BadInput("This project does not collect rewrites.", field="rewrite")
@@ -62,11 +59,6 @@ def check(
     if not (plain := [at for at in best if originals[at] is not None]):
         raise BadInput("Only a response that is plain text can be rewritten.", field="rewrite")
     return text, plain[0] if len(plain) == 1 else max(plain, key=lambda at: fuzz.ratio(text, shown[at].text))
-
-
-def _tidied(text: str) -> str:
-    """Undo what a browser does to line ends, and drop the marks of pasted pictures. The first line keeps its indent."""
-    return storable(text.replace("\r\n", "\n").replace("\r", "\n").replace(PICTURE, "")).rstrip().lstrip("\n")
 
 
 def standing(votes: QuerySet[Judgment]) -> QuerySet[Judgment]:

@@ -1,16 +1,16 @@
 """What a row's vote may say beside its winner: answers on criteria, the ranking that it is part of, and a rewrite."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rapidfuzz.distance import Indel
 
 from annotations import criteria
 from annotations.votes import MAX_REWRITE_LENGTH, STRONGEST, WINNERS, Review
-from tiebreak import values
+from tiebreak import chat, values
 from tiebreak.errors import BadInput
-from tiebreak.text import shorten
+from tiebreak.text import PICTURE, shorten, storable
 
 ANSWER_FIELDS = ("criteria", "ranking", "rewrite", "rewritten", "review")
 # The form of the keys that Tiebreak gives votes and rankings.
@@ -64,6 +64,9 @@ def parse_rewrite(record: dict[str, Any], preference: int, texts: Sequence[str |
     a, b = texts
     if a is None or b is None:
         raise BadInput("a rewrite needs the prompt and the texts of both responses")
+    # A tool that fills the box with a response exports it even where nobody edited it.
+    if is_a_response(text, (a, b)):
+        return "", "", ""
     if is_placed:
         side = values.choice(record, "rewritten", ("a", "b"))
     elif preference:
@@ -71,7 +74,20 @@ def parse_rewrite(record: dict[str, Any], preference: int, texts: Sequence[str |
     else:
         # With no winner, it is an edit of the response that it resembles more.
         _, _, side = max((Indel.normalized_similarity(text, one), one, side) for one, side in ((a, "a"), (b, "b")))
-    # A tool that fills the box with the response exports it even where nobody edited it.
-    if text.strip() == (a if side == "a" else b).strip():
-        return "", "", ""
     return text, side, values.choice(record, "review", REVIEWS)
+
+
+def is_a_response(text: str, responses: Iterable[str]) -> bool:
+    """Tell whether a text is what a model wrote, with or without its reasoning, and so is no person's work."""
+    said = (chat.Message(role="assistant", content=one) for one in responses)
+    return any(is_unchanged(text, one["content"]) for whole in said for one in (whole, chat.separate_reasoning(whole)))
+
+
+def is_unchanged(text: str, original: str) -> bool:
+    """Tell whether two texts differ only in their line ends and outer white space."""
+    return tidied(text).strip() == tidied(original).strip()
+
+
+def tidied(text: str) -> str:
+    """Undo what a browser does to line ends, and drop the marks of pasted pictures. The first line keeps its indent."""
+    return storable(text.replace("\r\n", "\n").replace("\r", "\n").replace(PICTURE, "")).rstrip().lstrip("\n")

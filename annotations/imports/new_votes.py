@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
+from annotations.formats.answers import is_a_response
 from annotations.formats.identity import Keys, VoteKeys, has_own_ranking, is_traceable, short
 from annotations.formats.rows import Row
 from annotations.formats.vote_rows import VOTE_ID, VoteRow
@@ -125,6 +126,7 @@ class NewVotes:
         same_file = {pk for pk, digests in earlier if not digests or self.keys.digest in digests}
         for ranking in rankings.values():
             self._keep_whole(ranking, same_file)
+            _drop_copied_rewrites([row for row, *_ in ranking])
         return keyed
 
     def _keep_whole(self, ranking: Sequence[tuple[Row, VoteRow, Keys]], same_file: set[int]) -> None:
@@ -226,6 +228,13 @@ class NewVotes:
 def _describe(row: Row, vote: VoteRow) -> tuple[duplicates.Ballot, duplicates.Detail]:
     a, b = row.responses
     return duplicates.describe(row.pair, a.key, b.key, {**vars(vote), "external_id": row.external_id})
+
+
+def _drop_copied_rewrites(ranking: Sequence[Row]) -> None:
+    """Drop a rewrite that is any of a ranking's responses. Its own row could tell that of only two."""
+    for vote in (row.vote for row in ranking if row.vote and row.vote.rewrite):
+        if is_a_response(vote.rewrite, {one.text for row in ranking for one in row.responses}):
+            vote.rewrite = vote.rewritten = vote.review = ""
 
 
 def _has_prompt(row: Row) -> bool:

@@ -48,12 +48,12 @@ def test_no_other_rewrite_is_in_a_training_format(project, load, export):
 
 
 def test_no_text_is_both_chosen_and_rejected_against_one_rival(load, export, command):
-    load([rewritten(rewrite=f"{SECOND}\n")])
-    assert pairs(export("dpo")) == [(FIRST, SECOND, "")]
+    load([rewritten(response_b="Third.", rewrite=f"{SECOND}\n"), row(winner="a")])
+    assert pairs(export("dpo")) == [(FIRST, "Third.", ""), (FIRST, SECOND, "")]
     assert command("export", "study", "--format", "sft", "--dry-run")["dropped"]["contradicted"] == 1
     swapped = {"prompt": "Swap?", "response_b": "Z"}
     load([rewritten(**swapped, response_a="X", rewrite="Y"), rewritten(**swapped, response_a="Y", rewrite="X")])
-    assert pairs(export("dpo"))[1:] == [("X", "Z", ""), ("Y", "Z", "")]
+    assert pairs(export("dpo"))[2:] == [("X", "Z", ""), ("Y", "Z", "")]
 
 
 def test_a_rewrite_that_votes_or_other_writers_repeat_comes_once(load, export):

@@ -99,6 +99,21 @@ def test_a_rewrite_improves_on_the_winner_unless_it_says_otherwise(load):
     assert rewrites() == [(second, "pending"), (first, "accepted"), (second, "rejected"), (second, "pending")]
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        row(winner="a", rewrite="Second answer to 0."),
+        row(winner="tie", rewrite="Second answer to 0.", rewritten="a"),
+        row(winner="a", response_a="One\ntwo", rewrite="One\r\ntwo"),
+        row(winner="a", response_b="One\r\ntwo", rewrite="One\ntwo\n"),
+        row(winner="a", response_a="<think>Hm.</think>Six.", rewrite="Six."),
+        pool(1, 2, 3, rewrite="Ten."),
+    ],
+)
+def test_what_any_of_the_models_wrote_is_no_rewrite(load, given):
+    assert (load([given | {"review": "accepted"}])["added"] > 0, rewrites()) == (True, [])
+
+
 def test_a_rankings_rewrite_is_on_one_vote(load):
     load([pool(2, 3, 1, annotator="x", rewrite="Six!"), pool(2, 3, 1, annotator="y", rewrite="Six!", rewritten=1)])
     assert rewrites() == [("Ten.", "pending"), ("Five.", "pending")]
