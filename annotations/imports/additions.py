@@ -13,6 +13,7 @@ from annotations import criteria
 from annotations.formats.answers import ANSWER_FIELDS
 from annotations.formats.rows import Row
 from annotations.models import Judgment
+from annotations.votes import Review
 from tiebreak.db import bulk
 from tiebreak.files import provenance
 from tiebreak.files.models import HIDDEN, Import, Provenance
@@ -22,6 +23,10 @@ ADDED = "added "
 CRITERION, REWRITE = "on ", ("rewrite", "rewritten", "review")
 FILLED = "The project has the vote already, and it gains the criteria, ranking or rewrite that it lacked"
 DIFFERS = "The project has the vote with another answer on a criterion, or another rewrite, and that stays"
+REVIEW_STAYS = (
+    "The project has the rewrite with another review, and that stays. "
+    "Change it under Rewrites in the admin, or with tiebreak rewrites"
+)
 # What a vote says beside its winner, in pieces that can each be added or taken away.
 Parts = dict[str, Any]
 
@@ -54,6 +59,8 @@ class Additions:
                 self.waiting[pk] |= lacking | again
             self.notes[FILLED] += bool(lacking)
             self.notes[DIFFERS] += any(not _same(name, given, held) for name in (given.keys() & held) - {"ranking"})
+            if "rewrite" in given and _same("rewrite", given, held):
+                self.notes[REVIEW_STAYS] += given["rewrite"][-1] not in (Review.PENDING, held["rewrite"][-1])
 
     def apply(self, batch: Import) -> None:
         """Store the additions, in the transaction that makes their import visible."""

@@ -264,7 +264,9 @@ def check_ids(rows: Mapping[int, Row]) -> None:
         if not same:
             raise Conflict(
                 f"Nothing was imported: the project has another vote with the vote_id {row.vote.vote_id}. "
-                "Retract the import that brought it, or leave the ids out with --map vote_id=."
+                "Retract the import that brought it, or leave the ids out with --map vote_id=. "
+                "An export of one criterion has the same ids as the full export, which holds its answers too: "
+                "keep only the full one, or give each a project of its own."
             )
 
 

@@ -62,7 +62,7 @@ class WholeRankings:
             return rows
         names = [(row.vote.file, row.vote.ranking) if row.vote else (0, "") for row in rows]
         self.missing.subtract(names)
-        ready = []
+        ready: list[Row] = []
         for name in dict.fromkeys(names):
             if self.missing[name] <= 0:
                 del self.missing[name]
@@ -156,6 +156,6 @@ class RetractedRankings:
             fits = self.stored.fitting(ranking, order, names.get(voter, ""), ())
             for row in votes:
                 row["ranking"], tests[row["id"]] = ranking, fits
-                if (holder := holders.get(row["key"], row["id"])) != row["id"] and not fits(holder):
+                if (holder := holders.get(row["key"])) and holder != row["id"] and not fits(holder):
                     row["key"] = key_in_ranking(row["key"], ranking)
         return tests

@@ -144,3 +144,21 @@ def test_an_undo_keeps_everything_on_a_comparison_that_has_turned_round(load, co
     vote = Judgment.objects.get()
     assert (vote.preference, decode(vote.criteria), vote.ranking) == (-3, {"safety": 2}, "a" * 32)
     assert rewrites() == [("First answer to 0.", "pending")]
+
+
+def test_a_review_that_an_import_cannot_change_is_noted(load):
+    said = row(winner="a", annotator="x", rewrite="Better.")
+    notes = [str(load([said | {"review": review}])["notes"]) for review in ("pending", "pending", "accepted")]
+    assert ["with another review, and that stays" in one for one in notes] == [False, False, True]
+    assert rewrites() == [("First answer to 0.", "pending")]
+
+
+def test_a_full_export_after_that_of_one_criterion_is_told_what_to_do(load, command, tmp_path):
+    load([row(winner="a", annotator="x", criteria={"accuracy": -2})])
+    command("export", "study", "--format", "judgments", "--criterion", "accuracy", "-o", tmp_path / "one.jsonl")
+    command("export", "study", "--format", "judgments", "-o", tmp_path / "all.jsonl")
+    batch = command("import", "copy", tmp_path / "one.jsonl")["batch"]
+    with pytest.raises(CommandError, match=r"Retract the import.*An export of one criterion.*keep only the full one"):
+        command("import", "copy", tmp_path / "all.jsonl")
+    command("retract", "copy", batch)
+    assert command("import", "copy", tmp_path / "all.jsonl")["added"] == 1
