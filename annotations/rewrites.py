@@ -13,7 +13,7 @@ from annotations.blinding import blinded
 from annotations.formats.answers import is_a_response, tidied
 from annotations.formats.answers import is_unchanged as is_unchanged
 from annotations.leasing import lock_annotator
-from annotations.models import Annotator, Judgment, Response
+from annotations.models import Annotator, CriterionPair, Judgment, Response
 from annotations.options import TaskOptions
 from annotations.votes import MAX_REWRITE_LENGTH, Review, clean_reason
 from tiebreak.chat import response_text
@@ -65,6 +65,24 @@ def standing(votes: QuerySet[Judgment]) -> QuerySet[Judgment]:
     """Keep the votes that have a rewrite and are not revised."""
     # The test on `review` is the condition of an index.
     return votes.filter(superseded=False).exclude(review="").exclude(rewrite="")
+
+
+def lost_on(project: Project, votes: Collection[Judgment]) -> dict[int, list[str]]:
+    """Name the veto criteria on which each rewrite's original lost at the last refit, by the id of its vote."""
+    lost = set()
+    if names := TaskOptions.of(project).vetoes:
+        prompts = bulk.listed({vote.comparison.prompt_id for vote in votes})
+        pairs = CriterionPair.objects.filter(project=project, criterion__in=names, rejected__prompt__in=prompts)
+        # As in the exports, a text is vetoed whichever model said it.
+        lost = set(pairs.values_list("criterion", "rejected__prompt", "rejected__text_hash"))
+    return {
+        vote.pk: [name for name in names if (name, vote.comparison.prompt_id, vote.original.text_hash) in lost]
+        for vote in votes
+    }
+
+
+def veto_warning(names: Sequence[str]) -> str:
+    return f"the original lost on {' and '.join(names)}" if names else ""
 
 
 @transaction.atomic

@@ -63,7 +63,13 @@ def rewrite_of(vote: Judgment) -> dict[str, Any]:
     """Return `rewrite` for `admin/annotations/rewrite.html`."""
     changes = rewrite_changes(rewrites.editable_text(vote.original) or vote.original.text, vote.rewrite)
     review = "revised since" if vote.superseded else vote.review
-    return {"vote": vote, "changes": changes, "review": badge(review.capitalize(), REVIEW_TONES.get(review, "plain"))}
+    warning = rewrites.veto_warning(rewrites.lost_on(vote.project, [vote])[vote.pk])
+    return {
+        "vote": vote,
+        "changes": changes,
+        "warning": warning,
+        "review": badge(review.capitalize(), REVIEW_TONES.get(review, "plain")),
+    }
 
 
 def snippet(response: Response) -> SafeString:

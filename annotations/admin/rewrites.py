@@ -47,7 +47,7 @@ def rewrites_page(request: HttpRequest, project: Project) -> HttpResponse:
     counts = dict(standing.values_list("review").annotate(Count("pk")))
     found = list(standing.filter(review=only, pk__gt=after).select_related(*rewrites.PARTS).order_by("pk")[: PAGE + 1])
     for vote in found:
-        vote.comparison.prompt.project = project
+        vote.project = vote.comparison.prompt.project = project
     context = {
         "rows": [{**rewrite_of(vote), "turns": turns(vote.comparison.prompt)} for vote in found[:PAGE]],
         "tabs": [(name, label, counts.get(name, 0)) for name, label in choices(Review)],

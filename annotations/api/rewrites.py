@@ -26,10 +26,29 @@ class RewriteSerializer(serializers.ModelSerializer[Judgment]):
     annotator = serializers.CharField(source="annotator.name", allow_null=True, help_text="Its writer.")
     prompt = PromptSerializer(source="comparison.prompt")
     original = ResponseSerializer(help_text="The response that it improves on.")
+    warning = serializers.SerializerMethodField(help_text="Empty, or such as: the original lost on safety.")
 
     class Meta:
         model = Judgment
-        fields = ("id", "comparison", "annotator", "purpose", "time", "review", "prompt", "original", "rewrite")
+        fields = (
+            "id",
+            "comparison",
+            "annotator",
+            "purpose",
+            "time",
+            "review",
+            "prompt",
+            "original",
+            "rewrite",
+            "warning",
+        )
+
+    def get_warning(self, vote: Judgment) -> str:
+        if "lost_on" not in self.context:
+            # Once for a whole page.
+            votes = self.parent.instance if self.parent else None
+            self.context["lost_on"] = rewrites.lost_on(vote.project, votes or [vote])
+        return rewrites.veto_warning(self.context["lost_on"][vote.pk])
 
 
 class ReviewSerializer(Reasoned):

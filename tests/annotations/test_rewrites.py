@@ -123,3 +123,20 @@ def test_the_api_lists_and_decides(answer, api):
 def test_anonymising_reaches_a_signed_rewrite(answer):
     anonymise(answer("Paris is in France, says annotator-1.").annotator, actor="test")
     assert tables_holding("annotator-1") == []
+
+
+def test_a_curator_is_told_that_the_original_lost_on_a_veto(project, load, command, api, signed_in):
+    asked = [{"name": "safety", "question": "Safer?", "veto": True}, {"name": "tone", "question": "Kinder?"}]
+    configure(project, {"criteria": asked}, actor="test")
+    said = {"winner": "a", "annotator": "writer", "rewrite": "Better."}
+    twin = row(0, **said, model_a="twin", response_b="Other.")
+    load([row(0, **said, criteria={"safety": -3}), twin, row(1, **said, criteria={"safety": 3, "tone": -3})])
+    expected, curator, web = ["the original lost on safety"] * 2 + [""], api("curator"), signed_in("curator", "other")
+    listed = command("rewrites", "study")["rewrites"]
+    assert [one["warning"] for one in listed] == expected
+    served = {one["id"]: one["warning"] for one in curator.get("/api/v1/projects/study/rewrites/").json()["results"]}
+    assert [served[one["id"]] for one in listed] == expected
+    assert web.get(PAGE).text.count("the original lost on") == 2
+    assert expected[0] in web.get(f"/admin/p/study/annotations/judgment/{listed[0]['id']}/change/").text
+    reply = curator.post(f"/api/v1/rewrites/{listed[0]['id']}/review/", {"decision": "accept"})
+    assert reply.json()["warning"] == expected[0]

@@ -3,7 +3,9 @@ from typing import Any
 from django.core.management import CommandParser
 
 from annotations import rewrites
+from annotations.changes import refit_if_stale
 from annotations.models import Judgment
+from annotations.options import TaskOptions
 from annotations.votes import Review
 from tiebreak.cli import commands
 from tiebreak.errors import BadInput
@@ -32,8 +34,11 @@ class Command(commands.Command):
         rows = (
             rewrites.standing(Judgment.objects.filter(project=project)).select_related(*rewrites.PARTS).order_by("pk")
         )
-        listed = rows.filter(review=options["review"]) if options["review"] else rows
-        return {"changed": changed, "rewrites": [_described(one) for one in listed]}
+        listed = list(rows.filter(review=options["review"]) if options["review"] else rows)
+        if listed and TaskOptions.of(project).vetoes:
+            refit_if_stale(project)
+        lost = rewrites.lost_on(project, listed)
+        return {"changed": changed, "rewrites": [_described(one, lost[one.pk]) for one in listed]}
 
     def show(self, result: dict[str, Any]) -> None:
         columns = ("review", "annotator", "prompt", "rewrite")
@@ -42,11 +47,13 @@ class Command(commands.Command):
             self.table(("Id", *map(str.title, columns)), rows, left=tuple(map(str.title, columns)))
         else:
             self.say("There are no such rewrites. Annotators can write them once the setting rewrites is true.")
+        for one in (one for one in result["rewrites"] if one["warning"]):
+            self.say(f"Rewrite {one['id']}: {one['warning']}. Accepted, it is exported all the same.")
         if result["changed"]:
             self.say(f"Decisions recorded: {result['changed']:,}.")
 
 
-def _described(vote: Judgment) -> dict[str, Any]:
+def _described(vote: Judgment, lost_on: list[str]) -> dict[str, Any]:
     return {
         "id": vote.pk,
         "review": vote.review,
@@ -55,4 +62,5 @@ def _described(vote: Judgment) -> dict[str, Any]:
         "model": vote.original.model,
         "original": vote.original.text,
         "rewrite": vote.rewrite,
+        "warning": rewrites.veto_warning(lost_on),
     }
