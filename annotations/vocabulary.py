@@ -14,6 +14,7 @@ from tiebreak.projects.vocabulary import Vocabulary, stored
 CATEGORIES = Vocabulary("category", stored(Prompt, "category"), stored(Judgment, "category"))
 MODELS = Vocabulary("model", stored(Response, "model"))
 ANNOTATORS = Vocabulary("annotator", stored(Annotator, "name"))
+RANKINGS = Vocabulary("ranking", stored(Judgment, "ranking"))
 # The trust model, on a higher floor, adds them.
 FLAGS = Vocabulary("flag")
 

@@ -13,7 +13,7 @@ from annotations.models import Annotator, AnnotatorProfile, Comparison, Judgment
 from annotations.models.annotators import PROFILE_FIELDS
 from annotations.models.comparisons import WANTS_VOTES
 from annotations.models.votes import WON_BY
-from annotations.vocabulary import ANNOTATORS, CATEGORIES, FLAGS, MODELS
+from annotations.vocabulary import ANNOTATORS, CATEGORIES, FLAGS, MODELS, RANKINGS
 from annotations.votes import Purpose, Quality, choices
 from tiebreak import chat
 from tiebreak.api.base import CURATORS_AND_VIEWERS, READERS, ProjectRows, RowDetail, RowList
@@ -89,6 +89,8 @@ class JudgmentSerializer(serializers.ModelSerializer[Judgment]):
     annotator = serializers.CharField(source="annotator.name", allow_null=True)
     winner = serializers.CharField(help_text="a, b, tie or both_bad.")
     criteria = StoredJSON(help_text="The preference on each criterion, by its name.")
+    rewritten = serializers.CharField(help_text="The response that `rewrite` improves on: a or b, or empty.")
+    review = serializers.CharField(help_text="Of `rewrite`: pending, accepted or rejected, or empty.")
     metadata = StoredJSON()
 
     class Meta:
@@ -153,7 +155,7 @@ class JudgmentFilter(FilterSet):  # type: ignore[misc]
     purpose = ChoiceFilter(choices=choices(Purpose))
     quality = ChoiceFilter(choices=choices(Quality))
     winner = ChoiceFilter(choices=[(name, name) for name in WON_BY], method="won_by")
-    ranking = CharFilter(help_text="The key that the votes of one ranking share.")
+    ranking = NameFilter(RANKINGS, help_text="The key that the votes of one ranking share.")
     superseded = FlagFilter(help_text="False leaves out votes that were revised.")
     since = TimeFilter("time", "gte")
     before = TimeFilter("time", "lt")

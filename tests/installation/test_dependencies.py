@@ -31,7 +31,7 @@ def imported_modules(path):
 
 def declared_names():
     """With what their extras ask for by name, such as psycopg's pool."""
-    for one in declared("requirements.txt", "requirements-datasets.txt"):
+    for one in declared("requirements.txt", "requirements-datasets.txt", "requirements-images.txt"):
         yield one.name
         for extra in one.extras:
             needs = map(Requirement, requires(one.name))

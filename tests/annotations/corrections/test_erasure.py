@@ -223,6 +223,7 @@ NOT_USERS_TEXT = {
         "ranking",
         "criteria",
         "criterion",
+        "replaces",
     ),
     *("encoder", "decision", "policy", "event", "message_id", "slug", "action", "type", "probabilities", "predictions"),
     *("scores", "costs", "completion_code", "screened_out_code", "return_url", "id_parameter", "salt", "revises"),

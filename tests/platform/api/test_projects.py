@@ -47,7 +47,7 @@ def test_settings_change_together_or_not_at_all(api):
 
 
 def test_annotators_read_only_the_settings_that_they_need(api):
-    needed = {"slug", "name", "guidelines", "scale", "confidence", "reason", "lease_seconds"}
+    needed = {"slug", "name", "guidelines", "scale", "confidence", "reason", "lease_seconds", "task", "rewrites"}
     annotator = api("annotator")
     assert set(annotator.get(STUDY).json()) == set(annotator.get(PROJECTS).json()["results"][0]) == needed
 

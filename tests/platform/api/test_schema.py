@@ -5,7 +5,7 @@ from django.db import transaction
 from drf_spectacular.generators import SchemaGenerator
 
 from annotations import curation
-from annotations.models import Annotator, Comparison, Gold
+from annotations.models import Annotator, Comparison, Gold, Judgment
 from learning.feedback import rules
 from routing.router.models import Batch
 from tiebreak import http
@@ -59,7 +59,10 @@ def test_each_example_on_the_docs_page_is_accepted_in_the_demo_project(api, monk
     settings = examples["/api/v1/projects/{slug}/endpoints/", "post"]
     endpoint = save_endpoint(Endpoint(project=demo), {**settings, "price_in": 1, "price_out": 2}, actor="test")
     settings["name"] = "another"
+    rewritten = Judgment.objects.filter(project=demo).earliest("pk").pk
+    Judgment.objects.filter(pk=rewritten).update(rewrite="Better.", rewritten="a", review="pending")
     ids = {
+        "rewrites": rewritten,
         "endpoints": endpoint.pk,
         "members": demo.members.get(name="demo-service").pk,
         "imports": demo.imports.earliest("pk").pk,
