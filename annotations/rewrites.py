@@ -11,7 +11,6 @@ from rapidfuzz import fuzz
 
 from annotations.blinding import blinded
 from annotations.formats.answers import is_a_response, tidied
-from annotations.formats.answers import is_unchanged as is_unchanged
 from annotations.leasing import lock_annotator
 from annotations.models import Annotator, CriterionPair, Judgment, Response
 from annotations.options import TaskOptions

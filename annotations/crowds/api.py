@@ -68,10 +68,12 @@ class WorkSerializer(serializers.Serializer[Any]):
         return super().to_representation(work_of(instance))
 
 
-class AnonymisedSerializer(serializers.ModelSerializer[Annotator]):
+class AnonymisedSerializer(serializers.ModelSerializer[Any]):
+    rewrites_pending = serializers.IntegerField(help_text="Accepted rewrites that had the name, and are pending again.")
+
     class Meta:
         model = Annotator
-        fields = ("id", "name")
+        fields = ("id", "name", "rewrites_pending")
 
 
 class EntryLinks(ProjectRows):
@@ -115,7 +117,9 @@ class Anonymise(ProjectRows):
 
     @extend_schema(tags=["crowds"], summary="Anonymise an annotator for good, keeping their votes", request=None)
     def post(self, request: Request, pk: int) -> Response:
-        return Response(AnonymisedSerializer(anonymise(self.get_object(), actor=self.member.name)).data)
+        report = {"rewrites_pending": 0}
+        annotator = anonymise(self.get_object(), actor=self.member.name, report=report)
+        return Response(AnonymisedSerializer({"id": annotator.pk, "name": annotator.name, **report}).data)
 
 
 urlpatterns = [

@@ -8,9 +8,10 @@ from django import forms
 
 from annotations.blinding import blinded
 from annotations.criteria import Criterion
+from annotations.formats.answers import is_unchanged
 from annotations.models import Assignment
 from annotations.options import TaskOptions
-from annotations.rewrites import editable_text, is_unchanged
+from annotations.rewrites import editable_text
 from annotations.votes import MAX_REWRITE_LENGTH
 from tiebreak.chat import response_text
 

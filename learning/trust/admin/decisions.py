@@ -149,7 +149,11 @@ def anonymise_page(request: HttpRequest, project: Project, pk: int) -> HttpRespo
     annotator = get_object_or_404(Annotator, project=project, pk=pk)
 
     def submit(sure: bool) -> HttpResponse:
-        messages.success(request, f"They are now {anonymise(annotator, actor=request.user.get_username())}.")
+        report: dict[str, int] = {}
+        alias = anonymise(annotator, actor=request.user.get_username(), report=report)
+        messages.success(request, f"They are now {alias}.")
+        if pending := report.get("rewrites_pending"):
+            messages.warning(request, f"Accepted rewrites that had their name, and are pending again: {pending:,}.")
         return redirect("admin:annotations_annotator_change", pk)
 
     effect = "They get a random name, and lose their ids and access. Their votes are kept. Pay them first."

@@ -112,3 +112,10 @@ def test_a_name_that_is_a_word_never_spoils_an_accepted_rewrite(project, load, c
         *((f"It {alias} rain.", "pending"), (f"It {alias} rain.", "rejected")),
     ]
     assert report == ({} if is_retracted else {"rewrites_pending": 1})
+
+
+def test_the_command_and_the_api_count_the_rewrites_that_are_pending_again(load, command, api):
+    load([row(winner="a", annotator=name, rewrite=f"By {name}.", review="accepted") for name in ("one-1", "two-2")])
+    assert command("anonymise", "study", "one-1")["rewrites_pending"] == 1
+    route = f"/api/v1/annotators/{Annotator.objects.get(name='two-2').pk}/anonymise/"
+    assert api("curator").post(route).json()["rewrites_pending"] == 1

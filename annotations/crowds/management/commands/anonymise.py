@@ -16,8 +16,11 @@ class Command(commands.Command):
         parser.add_argument("name", help="The annotator's name, or their worker id.")
 
     def run(self, **options: Any) -> dict[str, Any]:
-        annotator = anonymise(find_annotator(find_project(options["project"]), options["name"]), actor=COMMAND_LINE)
-        return {"id": annotator.pk, "name": annotator.name}
+        found, report = find_annotator(find_project(options["project"]), options["name"]), {"rewrites_pending": 0}
+        annotator = anonymise(found, actor=COMMAND_LINE, report=report)
+        return {"id": annotator.pk, "name": annotator.name, **report}
 
     def show(self, result: dict[str, Any]) -> None:
         self.say(f"Their votes are now those of {result['name']}.")
+        if pending := result["rewrites_pending"]:
+            self.say(f"Accepted rewrites that had their name, and are pending again: {pending:,}.")
