@@ -187,7 +187,9 @@ def rankings_and_answers(project: Project, ids: Ints) -> tuple[Ints, Answers]:
         return rows[rows != UNKNOWN], table[column][rows != UNKNOWN]
 
     rankings, (rows, keys) = np.full(len(ids), UNKNOWN), read("ranking")
-    rankings[rows] = np.unique(keys, return_inverse=True)[1]
+    # In the order of the votes, since the keys are random.
+    order = np.argsort(rows)
+    rankings[rows[order]] = Labels().number(keys[order])
     return rankings, Answers.of(len(ids), *read("criteria"))
 
 

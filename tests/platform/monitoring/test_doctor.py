@@ -57,7 +57,7 @@ def from_inside():
 
 def test_it_passes_a_production_set_up_and_creates_nothing(tmp_path):
     ok, rows = from_outside(TIEBREAK_HOME=tmp_path, TIEBREAK_URL="https://tiebreak.test", TIEBREAK_PROXIES=1)
-    assert (ok, list(tmp_path.iterdir())) == (True, [])
+    assert (ok, list(tmp_path.iterdir())) == (True, []), rows
     assert says(rows, "database warning", "no database yet")
     assert says(rows, "security ok", "https://tiebreak.test")
 
