@@ -38,9 +38,9 @@ def says(rows, start, *words):
 
 
 def from_outside(**variables):
-    clean = {
-        name: value for name, value in os.environ.items() if name not in ("DATABASE_URL", "DJANGO_SETTINGS_MODULE")
-    }
+    theirs = ("DATABASE_URL", "REDIS_URL", "DJANGO_SETTINGS_MODULE", "TIEBREAK_")
+    clean = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+    clean["TIEBREAK_ENCODER"] = "lexical"
     env = clean | {name: str(value) for name, value in variables.items()}
     done = subprocess.run([sys.executable, MANAGE, "doctor", "--json"], env=env, capture_output=True, text=True)
     document = json.loads(done.stdout)
