@@ -52,6 +52,8 @@ class StoredRun(Generic[Subject]):
     # As they stand inside `write`: the project's erasures, and today's name for each former name of a model.
     erasures: Erasures
     renamed: dict[str, str]
+    # Under a cap it is told, in the transaction of each write, all that the job has spent or reserved.
+    on_spending: Callable[[float], None] | None = None
 
     def __init__(self, job: JobContext, title: str, endpoints: Sequence[Endpoint], max_cost: float | None) -> None:
         self.job, self.project = job, job.project
@@ -80,6 +82,8 @@ class StoredRun(Generic[Subject]):
                 added, cap = batch.report["added"] + add_rows(), self.run.cap
                 batch.report |= {"read": added, "added": added, "committed": cap.committed if cap else 0}
                 bulk.update(Import, ["report"], [(json.dumps(batch.report), batch.pk)])
+                if cap and self.on_spending:
+                    self.on_spending(cap.committed)
 
     def _catch_up(self) -> None:
         """Take in what curators and imports have changed. It runs for each few answers, so it first looks cheaply."""

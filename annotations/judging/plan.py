@@ -51,8 +51,8 @@ class Wanted(NamedTuple):
 class Plan:
     """The calls that an order needs. Making it raises `BadInput` if the order cannot be met."""
 
-    def __init__(self, project: Project, order: Order) -> None:
-        self.project, self.order = project, order
+    def __init__(self, project: Project, order: Order, among: Q | None = None) -> None:
+        self.project, self.order, self.among = project, order, among or Q()
         (self.endpoint,) = find_endpoints(project, [order.endpoint])
         if order.limit is not None and order.limit < 1:
             raise BadInput("The limit is 1 or more comparisons.", field="limit")
@@ -99,7 +99,7 @@ class Plan:
         return self.judge
 
     def _missing(self) -> dict[int, tuple[int, list[Wanted]]]:
-        rows, paid, failed = judgeable(self.project), set(), set()
+        rows, paid, failed = judgeable(self.project).filter(self.among), set(), set()
         if self.judge:
             rows = rows.filter(~Exists(Judgment.objects.filter(comparison=OuterRef("pk"), annotator=self.judge.pk)))
             unused = self.judge.verdicts.exclude(outcome=Outcome.ANSWERED, winner="")

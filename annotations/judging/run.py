@@ -2,10 +2,10 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
 from annotations import criteria
@@ -37,10 +37,15 @@ REASONING_KEPT = (MAX_REASON_LENGTH - len(REASON)) // 2
 VOTE_COLUMNS = ("key", "comparison", "preference", "criteria", "reason", "category", "external_id", "metadata")
 
 
-def judge(job: JobContext, order: Order) -> dict[str, Any]:
+def judge(
+    job: JobContext, order: Order, among: Q | None = None, on_spending: Callable[[float], None] | None = None
+) -> dict[str, Any]:
+    """Judge the project's comparisons, or those that `among` matches. `on_spending` is that of `StoredRun`."""
     with sole_caller(job):
         job.progress(0, None, "Finding the comparisons to judge")
-        return _Judging(job, Plan(job.project, order)).judge_all()
+        judging = _Judging(job, Plan(job.project, order, among))
+        judging.stored.on_spending = on_spending
+        return judging.judge_all()
 
 
 class _Judging:

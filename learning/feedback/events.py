@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from operator import attrgetter
@@ -16,13 +16,15 @@ from django.utils import timezone
 
 from annotations.keys import content_key
 from learning.feedback import decisions
-from learning.feedback.jobs import request_rebuild, request_update
+from learning.feedback.jobs import UPDATE, request_rebuild, request_update
 from learning.feedback.keywords import searchable_texts, sorter_of
 from learning.feedback.models import Category, Choice, Event, Rule, Snapshot, Summary
 from tiebreak import chat, values
 from tiebreak.db import bulk
+from tiebreak.db.locks import lock_key
 from tiebreak.errors import BadInput
 from tiebreak.files.models import HIDDEN, Import
+from tiebreak.jobs.models import job_key
 from tiebreak.projects.models import Project
 from tiebreak.projects.text_places import Place, register, text_erased
 from tiebreak.text import shorten
@@ -109,6 +111,7 @@ def record_events(project: Project, records: object) -> dict[str, Any]:
 def store_events(project: Project, rows: Sequence[EventRow], batch: Import | None, notes: Counter[str]) -> int:
     """Insert the rows that are new, and return their number. Call it in a transaction."""
     Summary.objects.select_for_update().only("pk").get_or_create(project=project)
+    lock_key(_decisions_lock(project), shared=True)
     known, sorter, now = Event.ids_by_identity(project, [row.key for row in rows]), sorter_of(project), timezone.now()
     new, columns_of = [], attrgetter(*COLUMNS)
     for row in (row for row in rows if row.key not in known):
@@ -127,15 +130,32 @@ def store_events(project: Project, rows: Sequence[EventRow], batch: Import | Non
     return len(new)
 
 
+def complete_early_events(project: Project, decision_ids: Collection[str]) -> None:
+    """Fill in the events that came before their decisions were logged. Call it in the transaction that logs those."""
+    lock_key(_decisions_lock(project))
+    early = Event.with_hidden.filter(project=project, decision_id__in=decision_ids)
+    for event in early:
+        _fill_from_decision(project, event, Counter())
+        # The next update sorts it again.
+        event.sorted_by = ""
+        event.save(update_fields=["model", "category", "prompt", "sorted_by"])
+    if early:
+        request_update(project)
+
+
+def _decisions_lock(project: Project) -> str:
+    return job_key(UPDATE, project.pk, {"lock": True})
+
+
 def key_of_id(external_id: str) -> str:
     return content_key("id", external_id)
 
 
-def _fill_from_decision(project: Project, row: EventRow, notes: Counter[str]) -> None:
+def _fill_from_decision(project: Project, row: EventRow | Event, notes: Counter[str]) -> None:
     if not row.decision_id or (row.model and row.category and row.prompt):
         return
     if (origin := decisions.resolve(project, row.decision_id)) is None:
-        notes["The project has no decision with this decision_id, so nothing was taken from it"] += 1
+        notes["The project has no decision with this decision_id, so nothing was taken from it yet"] += 1
         return
     row.model, row.category = row.model or origin.model, row.category or origin.category
     row.prompt = row.prompt or origin.task

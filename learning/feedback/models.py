@@ -24,7 +24,7 @@ class Signal(models.IntegerChoices):
 
 
 class Event(Imported):
-    """One thumb. Only `categories` and `sorted_by`, which are derived, ever change."""
+    """One thumb. Only what is derived ever changes: its categories, and what it takes from its decision."""
 
     key = models.CharField(max_length=32, editable=False)
     time = models.DateTimeField()

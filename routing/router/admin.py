@@ -30,6 +30,7 @@ from tiebreak.admin.pages import Suggestion, next_action, panel, project_page, r
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.endpoints.models import Price
 from tiebreak.endpoints.prices import remove_price, set_prices
+from tiebreak.endpoints.spending import dollars
 from tiebreak.errors import BadInput
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
@@ -52,7 +53,7 @@ FEATURE = Feature(
         *training_records(KIND, RETRAIN),
     ],
 )
-sidebar.add("Router", "alt_route", Section.MODELS, 20, tabs=["router", Price, Batch, Route], feature=FEATURE)
+ENTRY = sidebar.add("Router", "alt_route", Section.MODELS, 20, tabs=["router", Price, Batch, Route], feature=FEATURE)
 
 
 class TryTaskForm(PageForm):
@@ -118,7 +119,7 @@ def approve_router(project: Project) -> Suggestion | None:
 
 
 def _traffic(project: Project) -> dict[str, Any]:
-    routes = Route.objects.filter(project=project)
+    routes = Route.objects.filter(project=project, version__isnull=False)
     oldest = routes.order_by("-pk").values_list("pk", flat=True)[RECENT_ROUTES : RECENT_ROUTES + 1].first()
     rows = list(
         routes.filter(pk__gt=oldest or 0)
@@ -131,14 +132,10 @@ def _traffic(project: Project) -> dict[str, Any]:
         "models": [(row["model"], row["routes"]) for row in rows],
         "routes": total,
         "recent": oldest is not None,
-        "saved": _dollars(unrouted - spent),
-        "unrouted": _dollars(unrouted),
+        "saved": dollars(unrouted - spent),
+        "unrouted": dollars(unrouted),
         "share": f"{1 - spent / unrouted:.0%}" if unrouted else "",
     }
-
-
-def _dollars(amount: float) -> str:
-    return f"{'−' if amount < 0 else ''}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
 
 
 def _figures(project: Project) -> dict[str, Any]:
@@ -290,7 +287,7 @@ class RouteAdmin(ReadOnlyProjectAdmin):
         return shorten(route.task, 70) or ("(an embedding)" if route.retained_since else "(not stored)")
 
     def predicted(self, route: Route) -> str:
-        return f"{route.predictions[route.model]:.2f}"
+        return f"{route.predictions[route.model]:.2f}" if route.model in route.predictions else "–"
 
     def outcome(self, route: Route) -> str:
         return "–" if route.score is None else f"{route.score:.2f}"

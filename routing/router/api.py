@@ -149,7 +149,7 @@ class BatchReasonSerializer(Body):
 
 class RouterBatchSerializer(serializers.ModelSerializer[Batch]):
     name = serializers.CharField(source="__str__")
-    origin = serializers.CharField(help_text="file, outcomes, thumbs or votes.")
+    origin = serializers.CharField(help_text="file, outcomes, thumbs, votes or duels.")
     state = serializers.CharField(help_text="new, tried, accepted or quarantined.")
 
     class Meta:
@@ -158,7 +158,7 @@ class RouterBatchSerializer(serializers.ModelSerializer[Batch]):
 
 
 class LoggedRouteSerializer(serializers.ModelSerializer[Route]):
-    version = serializers.IntegerField(source="version.number")
+    version = serializers.IntegerField(source="version.number", allow_null=True)
 
     class Meta:
         model = Route

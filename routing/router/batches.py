@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.dispatch import receiver
 from numpy.typing import ArrayLike, NDArray
 
-from annotations.models import Judgment
+from annotations.models import Annotator, Judgment
 from learning.feedback.models import Event
 from learning.versions.lineage import Lineage, Rows, Withdrawal, keys_of
-from learning.versions.models import GateDecision, ModelVersion
+from learning.versions.models import ACTIVATION, GateDecision, ModelVersion
 from learning.versions.serving import active_version
 from learning.versions.swapping import GATE, lock_versions, review, version_swapped
 from routing.router.models import KIND, Batch, StoredLine
@@ -22,6 +22,7 @@ from tiebreak.projects import audit
 from tiebreak.projects.models import Project
 
 State = Batch.State
+BY_JUDGE = Q(annotator__kind=Annotator.Kind.MODEL)
 
 
 class BatchList(list[Batch]):
@@ -102,6 +103,19 @@ def accept_approved(sender: object, decision: GateDecision, **_: Any) -> None:
         Batch.objects.filter(version=decision.version, state=State.TRIED).update(state=State.ACCEPTED)
 
 
+@receiver(version_swapped)
+def trust_approved_duels(sender: object, decision: GateDecision, **_: Any) -> None:
+    """Take the verdicts that a held version learned from as reference rows, once a curator has vouched for it."""
+    version = decision.version
+    if decision.kind != KIND or decision.decision != ACTIVATION or version is None or version.withdrawn:
+        return
+    if not GateDecision.objects.filter(version=version, swapped=True).exclude(pk=decision.pk).exists():
+        judged = Batch.objects.filter(
+            project=version.project_id, origin=Batch.Origin.DUELS, created__lte=version.created
+        )
+        judged.filter(state__in=(State.TRIED, State.ACCEPTED)).update(reference=True, state=State.ACCEPTED)
+
+
 def withdrawals(project: Project) -> Iterator[Withdrawal]:
     for batch in Batch.objects.filter(project=project, state=State.QUARANTINED).order_by("pk"):
         yield Withdrawal(f"batch {batch.pk}", f"router batch {batch.pk} was quarantined", _rows_of(batch))
@@ -113,7 +127,8 @@ def _rows_of(batch: Batch) -> Rows:
     tables: dict[str, Any] = {
         Batch.Origin.OUTCOMES: StoredLine.objects.filter(batch=None),
         Batch.Origin.THUMBS: Event.objects.all(),
-        Batch.Origin.VOTES: Judgment.objects.all(),
+        Batch.Origin.VOTES: Judgment.objects.exclude(BY_JUDGE),
+        Batch.Origin.DUELS: Judgment.objects.filter(BY_JUDGE),
     }
     rows = tables[batch.origin].filter(project=batch.project_id, pk__gt=batch.after, pk__lte=batch.until)
     return {rows.model: keys_of(rows)}

@@ -1,11 +1,12 @@
-"""The router's tables: prices, the scores that it learns from, their batches, and the log of its decisions."""
+"""The router's tables: the scores and duels that it learns from, their batches, and the log of its decisions."""
 
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from annotations.models.comparisons import LABEL_LENGTH
+from annotations.models.comparisons import LABEL_LENGTH, Comparison
 from learning.versions.models import ModelVersion
+from tiebreak.endpoints.models import Call
 from tiebreak.files.models import HIDDEN, Import, Imported
 from tiebreak.projects.models import Project
 from tiebreak.text import shorten
@@ -13,6 +14,8 @@ from tiebreak.text import shorten
 # The router's kind among model versions, and the kinds of its jobs.
 KIND, RETRAIN, EVALUATE = "router", "retrain_router", "evaluate_router"
 DECISION_PREFIX = "r_"
+# The proxy's decisions, which are logged a moment after their answers.
+PROXY_PREFIX = f"{DECISION_PREFIX}p"
 
 
 class StoredLine(Imported):
@@ -58,6 +61,8 @@ class Batch(models.Model):
         OUTCOMES = "outcomes"
         THUMBS = "thumbs"
         VOTES = "votes"
+        # Judge models' votes on duels.
+        DUELS = "duels"
 
     class State(models.TextChoices):
         NEW = "new"
@@ -101,7 +106,8 @@ class Route(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="+")
     decision_id = models.CharField(max_length=32, unique=True)
     created = models.DateTimeField(default=timezone.now)
-    version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="+", db_index=False)
+    # Null where the proxy sent the task to a model that no version chose.
+    version = models.ForeignKey(ModelVersion, models.CASCADE, null=True, related_name="+", db_index=False)
     model = models.CharField(max_length=LABEL_LENGTH)
     policy = models.CharField(max_length=64)
     probability = models.FloatField(help_text="That this task was sent to this model.")
@@ -113,6 +119,8 @@ class Route(models.Model):
     # The key of the stored line that holds its latest outcome.
     outcome_key = models.CharField(max_length=32, blank=True)
     tier = models.CharField(max_length=LABEL_LENGTH, blank=True)
+    # For a thumb, where the task itself is not stored.
+    category = models.CharField(max_length=LABEL_LENGTH, blank=True, default="")
     predictions = models.JSONField()
     reason = models.TextField()
     retained_since = models.DateTimeField(
@@ -135,3 +143,24 @@ class Route(models.Model):
     @property
     def ranked(self) -> list[tuple[str, float]]:
         return sorted(self.predictions.items(), key=lambda item: (-item[1], item[0]))
+
+
+class Duel(Call):
+    """A call to a second model, the rival, about a request that the proxy has answered."""
+
+    decision_id = models.CharField(max_length=32, unique=True)
+    created = models.DateTimeField(default=timezone.now)
+    model = models.CharField(max_length=LABEL_LENGTH)
+    rival = models.CharField(max_length=LABEL_LENGTH)
+    # Null if the rival gave no answer, or the pair has since been erased or retracted.
+    comparison = models.ForeignKey(Comparison, models.SET_NULL, null=True, related_name="+")
+    # By which the comparison is found again when a retraction is undone.
+    comparison_key = models.CharField(max_length=32, blank=True)
+    # What a tie is worth: the mean of the two predictions, which puts it on the scale of the router's other scores.
+    tie_score = models.FloatField(default=0.5)
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "created"], name="duel_by_time")]
+
+    def __str__(self) -> str:
+        return f"Duel {self.pk}"

@@ -1,6 +1,7 @@
 """Records how well a model did on a task, and lets a thumb cite a routing decision."""
 
 import secrets
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,27 +11,29 @@ from django.db import transaction
 from learning.feedback import decisions
 from routing.router.formats import MAX_COST, TASK_NAMES, Line, model_name, numbers_by_model, parse_rows, parse_task
 from routing.router.imports import EmbeddingSize, columns_of
-from routing.router.models import DECISION_PREFIX, Route, StoredLine
+from routing.router.models import DECISION_PREFIX, PROXY_PREFIX, Route, StoredLine
 from tiebreak import values
 from tiebreak.errors import BadInput
 from tiebreak.projects.models import Project
-from tiebreak.text import shorten
+from tiebreak.text import shorten, storable
 
 ADDED, DUPLICATE = "added", "duplicate"
+PROXY_SECONDS = 2
 TOO_LATE = (
     "The decisions under too_late have no stored prompt (see the setting decision_prompt_days). Their scores are "
     "logged, but the router cannot learn from them unless you send them again with `task` or `messages`."
 )
 
 
-@transaction.atomic
 def record_outcomes(project: Project, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Store all the outcomes or none. A repeat adds nothing, and a decision's new outcome replaces its last.
 
     An outcome for a decision whose prompt has expired is no error, so that the others are still stored.
     """
-    sizes = EmbeddingSize(project)
-    results = parse_rows(rows, lambda row: _record(project, row, sizes))
+    _wait_for_proxy(project, rows)
+    with transaction.atomic():
+        sizes = EmbeddingSize(project)
+        results = parse_rows(rows, lambda row: _record(project, row, sizes))
     late = [result.decision_id for result in results if isinstance(result, Route)]
     counts = {"added": results.count(ADDED), "duplicates": results.count(DUPLICATE)}
     return {**counts, "too_late": late, "notes": [TOO_LATE] if late else []}
@@ -39,6 +42,15 @@ def record_outcomes(project: Project, rows: Sequence[dict[str, Any]]) -> dict[st
 def line_of(route: Route) -> Line:
     embedding = bytes(route.embedding) if route.embedding else None
     return Line(task_hash=route.decision_id, task=route.task, embedding=embedding, tier=route.tier, model=route.model)
+
+
+def _wait_for_proxy(project: Project, rows: Sequence[dict[str, Any]]) -> None:
+    """Give the proxy a moment to log the decisions that the rows cite, since an outcome may come at once."""
+    cited = {storable(str(row.get("decision_id"))) for row in rows if isinstance(row, dict)}
+    awaited, deadline = {one for one in cited if one.startswith(PROXY_PREFIX)}, time.monotonic() + PROXY_SECONDS
+    logged = Route.objects.filter(project=project, decision_id__in=awaited)
+    while awaited and logged.count() < len(awaited) and time.monotonic() < deadline:
+        time.sleep(PROXY_SECONDS / 20)
 
 
 def _record(project: Project, row: dict[str, Any], sizes: EmbeddingSize) -> str | Route:
@@ -100,8 +112,8 @@ def _with_scores(line: Line, row: dict[str, Any]) -> Line:
 
 def _origin_of(project: Project, decision_id: str) -> decisions.Origin | None:
     routes = Route.objects.filter(project=project, decision_id=decision_id)
-    route = routes.only("model", "task", "retained_since").first()
-    return decisions.Origin(route.model, "", route.task, not route.retained_since) if route else None
+    route = routes.only("model", "category", "task", "retained_since").first()
+    return decisions.Origin(route.model, route.category, route.task, not route.retained_since) if route else None
 
 
 decisions.register(DECISION_PREFIX, _origin_of)

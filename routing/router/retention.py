@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
 from learning.feedback.decisions import EVERY, blank_expired, cutoff
 from learning.feedback.models import Event, Signal
 from learning.versions.models import ModelVersion
-from routing.router.models import EVALUATE, KIND, Batch, Route, StoredLine
+from routing.router.models import EVALUATE, KIND, Batch, Duel, Route, StoredLine
 from tiebreak.jobs import queue
 from tiebreak.jobs.models import ACTIVE
 from tiebreak.jobs.queue import JobContext
@@ -19,7 +19,8 @@ BOTH: dict[str, Any] = {"names": ["model"], "cleared": {"embedding": None}, "tea
 LINES = Place(StoredLine, "router rows", content=["task"], remarks=["task_hash", "tier", "category", "source"], **BOTH)
 register(
     LINES,
-    Place(Route, "routing decisions", remarks=["task", "reason", "tier"], **BOTH),
+    Place(Route, "routing decisions", remarks=["task", "reason", "tier", "category"], **BOTH),
+    Place(Duel, "duels", remarks=["error"], names=["model", "rival"]),
     Place(Batch, "router batches", remarks=["reason", "judged_sources"]),
 )
 
@@ -46,6 +47,13 @@ def _empty_evaluations(project: Project) -> int:
     return count
 
 
-# Prompts expire even in a project where no version serves any longer.
+# Prompts expire even in a project where no version serves.
 HAS_VERSIONS = Exists(ModelVersion.objects.filter(project=OuterRef("pk"), kind=KIND))
-queue.register("expire_routes", expire_prompts, label="Expiry of routed prompts", every=EVERY, where=HAS_VERSIONS)
+HAS_PROMPTS = Exists(Route.objects.filter(project=OuterRef("pk"), retained_since__isnull=False))
+queue.register(
+    "expire_routes",
+    expire_prompts,
+    label="Expiry of routed prompts",
+    every=EVERY,
+    where=Q(HAS_VERSIONS) | Q(HAS_PROMPTS),
+)

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from django.db import Error as DatabaseError
 
 from annotations.changes import data_revision
@@ -47,6 +48,8 @@ class Plan:
     encoder: str | None = None
     no_calibrator_update: bool = False
     dry_run: bool = False
+    # Nobody asked for this run, so a first version must wait for a curator.
+    unasked: bool = False
     # Only a dry run has prices that are not stored.
     prices: Prices = field(default_factory=dict)
 
@@ -147,6 +150,8 @@ class Retraining:
     def _train_first(self) -> dict[str, Any]:
         """Train the first version on the reference rows, and then put any production rows to the gate against it."""
         rows = self.vectors.rows(self.data.reference + self.data.production, self.encoder)
+        if self.plan.unasked:
+            rows = replace(rows, reference=np.zeros(len(rows), np.bool_))
         outcome, used = engine.retrain(rows, None, self.prices, self.settings, self._progress), self.data.used
         if not outcome.router or not outcome.metrics["waiting_rows"]:
             return self._submit(outcome, used)

@@ -5,15 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 from django.db.models import Model
 
-from annotations.models import Judgment, Prompt
 from learning.feedback.models import Event, Signal
-from learning.refit.fit import assess_project
-from learning.refit.load import load_votes
-from learning.stats.votes import UNKNOWN, are_rivals, sum_by
-from learning.versions.lineage import original_votes
 from routing.router.batches import BatchList
 from routing.router.examples import Example, join_trajectories, merge_by_task
 from routing.router.formats import Line
@@ -21,13 +15,10 @@ from routing.router.imports import stored_lines
 from routing.router.models import DECISION_PREFIX, Batch, Route, StoredLine
 from routing.router.options import RouterOptions
 from routing.router.outcomes import line_of
+from routing.router.vote_scores import vote_examples
 from tiebreak.db import bulk
-from tiebreak.images.store import has_pictures
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
-
-# A score from votes is left out if their trust weights add up to less than this.
-MIN_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -111,7 +102,7 @@ def load_training_data(
     # In a project without reference rows, trust-weighted votes take their place.
     votes_are_reference = not any(row.reference for row in rows)
     for index in {index for row in from_votes for index in row.batches}:
-        batches[index].reference |= votes_are_reference
+        batches[index].reference |= votes_are_reference and batches[index].origin == Batch.Origin.VOTES
     rows += [replace(row, reference=all(batches[at].reference for at in row.batches)) for row in from_votes]
 
     kept, dropped = [], []
@@ -200,46 +191,3 @@ def thumb_examples(batches: BatchList) -> list[Example]:
     thumbs.sort(key=lambda thumb: thumb[:2])
     indexes = batches.indexes_of(Batch.Origin.THUMBS, [pk for _, pk, _ in thumbs]).tolist()
     return [replace(example, batches=frozenset([index])) for (*_, example), index in zip(thumbs, indexes, strict=True)]
-
-
-def vote_examples(batches: BatchList, progress: Progress) -> list[Example]:
-    """Score each model on each prompt by its trust-weighted share of wins. A vote of both bad is 0 for both."""
-    project = batches.project
-    if not Judgment.objects.filter(project=project, comparison__prompt__has_text=True).exists():
-        return []
-    loaded = load_votes(project, progress)
-    votes = loaded.votes
-    index = batches.indexes_of(Batch.Origin.VOTES, loaded.judgment_ids)
-    weight = votes.trusted_counts(assess_project(project, loaded, progress).weights) * ~loaded.on_gold
-    named = are_rivals(votes.model_a, votes.model_b)
-    usable = named & (weight > 0) & (votes.prompt != UNKNOWN) & ~np.isin(index, list(batches.quarantined()))
-    if not usable.any():
-        return []
-    votes, weight, index = votes.take(usable), np.tile(weight[usable], 2), index[usable]
-
-    share = np.concatenate([votes.hard_labels(), 1 - votes.hard_labels()]) * np.tile(~votes.both_bad, 2)
-    prompts = loaded.prompt_ids[votes.prompt]
-    sides = np.stack([np.tile(prompts, 2), np.concatenate([votes.model_a, votes.model_b])])
-    cells, cell = np.unique(sides, axis=1, return_inverse=True)
-    total, won = (sum_by(cell.ravel(), one, cells.shape[1]) for one in (weight, weight * share))
-    scores: dict[int, dict[str, float]] = defaultdict(dict)
-    for (prompt, model), part, whole in zip(cells.T.tolist(), won.tolist(), total.tolist(), strict=True):
-        if whole >= MIN_WEIGHT:
-            scores[prompt][votes.models[model]] = min(part / whole, 1.0)
-    in_batches: dict[int, set[int]] = defaultdict(set)
-    for prompt, batch in np.unique(np.stack([prompts, index]), axis=1).T.tolist():
-        in_batches[prompt].add(batch)
-    judgments: dict[int, list[int]] = defaultdict(list)
-    keys = loaded.judgment_ids[usable]
-    original = np.isin(keys, original_votes(project, keys))
-    for prompt, key in zip(prompts[original].tolist(), keys[original].tolist(), strict=True):
-        judgments[prompt].append(key)
-    examples = []
-    # The router reads only text, so it would take prompts about different pictures for one task.
-    texts = Prompt.objects.filter(~has_pictures("chat"), project=project, has_text=True)
-    for page in bulk.pages(texts, "text", "category"):
-        for pk, text, category in page:
-            if pk in scores and text.strip():
-                line = Line(task=text, scores=scores[pk], category=category, source="votes")
-                examples.append(Example(line, batches=frozenset(in_batches[pk]), sources=((Judgment, judgments[pk]),)))
-    return examples

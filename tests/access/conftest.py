@@ -29,7 +29,7 @@ def offline(monkeypatch):
     sender = Mock(side_effect=AssertionError("Nothing may be sent."))
     monkeypatch.setattr(jobs, "post", sender)
     monkeypatch.setattr(http, "_send", sender)
-    monkeypatch.setattr("tiebreak.endpoints.client._Transport.handle_async_request", contrary_judge)
+    monkeypatch.setattr("tiebreak.endpoints.transport.Transport.handle_async_request", contrary_judge)
     yield
     sender.assert_not_called()
 

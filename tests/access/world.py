@@ -23,6 +23,7 @@ from learning.feedback.decisions import choose
 from learning.versions.models import ModelVersion
 from routing.controller import replay
 from routing.controller.replay import parse_live_samples
+from routing.proxy.models import LoggedRequest
 from routing.router import batches
 from routing.router.formats import parse_task
 from routing.router.models import Batch
@@ -190,7 +191,7 @@ def _people(world, project, ids):
     change_member(former, role="annotator", is_active=True, actor=ACTOR)
     ids.assignments["former curator"] = lease_next(annotator_for(former))[0].pk
     sign_in(world, "superuser", User.objects.create_superuser("root", password=PASSWORD))
-    ids.token = issue_token(project, hostile("token"), "service", actor=ACTOR)[0].pk
+    ids.token = issue_token(project, hostile("token"), "service", actor=ACTOR, monthly_budget=1)[0].pk
     create_invite(project, actor=ACTOR, name=hostile("invited"))
     invite, ids.invite_secret = create_invite(project, actor=ACTOR)
     terms = {"name": hostile(), "consent": lines(), "completion_code": hostile(), "screened_out_code": hostile()}
@@ -244,6 +245,10 @@ def _models(project, ids):
     ids.route = ActiveRouter(project, {}).route([parse_task({"task": lines(), "tier": hostile()})], 0)["routes"][0][
         "decision_id"
     ]
+    counts = dict.fromkeys(("prompt_tokens", "completion_tokens", "cached_tokens", "cost", "failed_cost", "seconds"), 1)
+    about = {"decision_id": ids.route, "token_id": ids.token, "how": "routed", "ending": "answered", "estimated": False}
+    names = {"model": MODELS[0], "routed": MODELS[0], "failures": f"{MODELS[1]}: 503"}
+    LoggedRequest.objects.create(project=project, **about, **names, **counts)
     for _ in range(2):
         command("reward", "train", "study", "--force")
     ids.version = ModelVersion.objects.filter(project=project, kind="reward").earliest("pk").pk

@@ -24,10 +24,20 @@ from tiebreak.admin.display import badge, list_url
 from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import Shortcut, project_page, secret_page, shortcuts
 from tiebreak.admin.sidebar import Section
-from tiebreak.projects.credentials import issue_token, revoke
+from tiebreak.projects.credentials import issue_token, revoke, set_budget
 from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
 from tiebreak.projects.members import change_member
-from tiebreak.projects.models import NAME_LENGTH, Credential, Invite, Member, Project, Role, Token
+from tiebreak.projects.models import (
+    BUDGET_HELP,
+    MAX_BUDGET,
+    NAME_LENGTH,
+    Credential,
+    Invite,
+    Member,
+    Project,
+    Role,
+    Token,
+)
 
 ROLE_HELP = (
     "Annotators vote. Curators run the project and see all of it. Services are programs that import and use the "
@@ -90,9 +100,18 @@ class InviteForm(PageForm):
     max_uses = forms.IntegerField(label="Times it can be used", required=False, min_value=1, max_value=MAX_USES)
 
 
+def _budget_field() -> forms.FloatField:
+    return forms.FloatField(required=False, min_value=0, max_value=MAX_BUDGET, help_text=BUDGET_HELP)
+
+
+class BudgetForm(EditForm):
+    monthly_budget = _budget_field()
+
+
 class TokenForm(PageForm):
     name = forms.CharField(max_length=NAME_LENGTH, help_text="The member it acts as. A new name adds a member.")
     role = forms.ChoiceField(choices=Role.choices, initial=Role.SERVICE, help_text=ROLE_HELP)
+    monthly_budget = _budget_field()
 
 
 @project_page("invite/", name="invite", title="Invite people", under=Invite)
@@ -107,8 +126,8 @@ def invite_page(request: HttpRequest, project: Project) -> HttpResponseBase:
 
 @project_page("token/", name="token", title="New API token", under=Token)
 def token_page(request: HttpRequest, project: Project) -> HttpResponseBase:
-    def create(name: str, role: str) -> HttpResponse:
-        token, secret = issue_token(project, name, role, actor=request.user.get_username())
+    def create(**values: Any) -> HttpResponse:
+        token, secret = issue_token(project, **values, actor=request.user.get_username())
         url = request.build_absolute_uri(f"/api/v1/projects/{project.slug}/")
         example = f'curl -H "Authorization: Bearer {secret}" {url}'
         return secret_page(
@@ -178,7 +197,7 @@ class TokenAdmin(CredentialAdmin):
     project_path = "member__project"
     add_page, add_label = "token", "New token"
     empty_text = "A token lets a program use the API."
-    list_display = ("start", "member", "role", "status", "last_used", "created", "revoke_button")
+    list_display = ("start", "member", "role", "status", "budget", "last_used", "created", "revoke_button")
     list_filter = ("member__role", ("revoked", admin.EmptyFieldListFilter))
 
     def role(self, token: Token) -> str:
@@ -188,6 +207,25 @@ class TokenAdmin(CredentialAdmin):
         if token.revoked:
             return badge("Revoked", "bad")
         return badge("Works", "good") if token.member.is_active else badge("Member deactivated")
+
+    @admin.display(description="monthly budget")
+    def budget(self, token: Token) -> str:
+        amount = "None" if token.monthly_budget is None else f"${token.monthly_budget:,.2f}"
+        url = reverse("admin:projects_token_change", args=[token.pk])
+        return format_html(
+            '<a class="tb-link" href="{}" aria-label="Budget of {}: {}">{}</a>', url, token, amount, amount
+        )
+
+    def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
+        token = self.row_or_404(request, object_id)
+
+        def save(monthly_budget: float | None) -> HttpResponse:
+            set_budget(token, monthly_budget, actor=request.user.get_username())
+            messages.success(request, "The budget is saved.")
+            return redirect(list_url(Token))
+
+        form, title = BudgetForm(request, initial={"monthly_budget": token.monthly_budget}), f"{token.member}: {token}"
+        return form_page(request, form, save, button="Save", title=title, opts=self.opts, original=token)
 
 
 # Roles in projects take the place of Django's groups and permissions.

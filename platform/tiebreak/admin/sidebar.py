@@ -8,7 +8,6 @@ A tab is a model's list, or the name of a project page. An entry with a `Feature
 it or asks for it, and until then the page "More features" leads to it.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -44,7 +43,7 @@ class Feature:
 
     name: str
     about: str
-    used_by: Sequence[QuerySet[Any]]
+    used_by: list[QuerySet[Any]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,10 @@ from tiebreak.api.base import ProjectRows, RowDetail, RowList
 from tiebreak.api.bodies import Body
 from tiebreak.api.lists import FlagFilter, NameFilter
 from tiebreak.errors import Conflict
-from tiebreak.projects.credentials import issue_token, revoke
+from tiebreak.projects.credentials import issue_token, revoke, set_budget
 from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
 from tiebreak.projects.members import add_member, change_member
-from tiebreak.projects.models import Invite, Member, Role, Token
+from tiebreak.projects.models import BUDGET_HELP, Invite, Member, Role, Token
 from tiebreak.projects.vocabulary import Vocabulary, stored
 
 document = partial(extend_schema, tags=["access"])
@@ -33,6 +33,14 @@ class NewMemberSerializer(Body):
     role = serializers.ChoiceField(Role.choices)
 
 
+class NewTokenSerializer(NewMemberSerializer):
+    monthly_budget = serializers.FloatField(default=None, allow_null=True, min_value=0, help_text=BUDGET_HELP)
+
+
+class BudgetSerializer(Body):
+    monthly_budget = serializers.FloatField(min_value=0, help_text=BUDGET_HELP)
+
+
 class MemberChangeSerializer(Body):
     role = serializers.ChoiceField(Role.choices, required=False)
     is_active = serializers.BooleanField(
@@ -46,7 +54,7 @@ class TokenSerializer(serializers.ModelSerializer[Token]):
 
     class Meta:
         model = Token
-        fields: tuple[str, ...] = ("id", "name", "role", "prefix", "created", "last_used", "revoked")
+        fields: tuple[str, ...] = ("id", "name", "role", "prefix", "created", "last_used", "revoked", "monthly_budget")
 
 
 class IssuedTokenSerializer(TokenSerializer):
@@ -144,15 +152,30 @@ class TokenList(Tokens, RowList):
     filterset_class = CredentialFilter
     example = {"name": "dashboard", "role": "viewer"}
 
-    @document(summary="Issue a token", request=NewMemberSerializer, responses={201: IssuedTokenSerializer})
+    @document(summary="Issue a token", request=NewTokenSerializer, responses={201: IssuedTokenSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        token, secret = issue_token(self.project, **self.checked(NewMemberSerializer), actor=self.member.name)
+        token, secret = issue_token(self.project, **self.checked(NewTokenSerializer), actor=self.member.name)
         return Response({**TokenSerializer(token).data, "token": secret}, status=201)
 
 
 @document(summary="Read a token's record")
 class TokenDetail(Tokens, CredentialDetail):
     pass
+
+
+class TokenBudget(Tokens):
+    example = {"monthly_budget": 100}
+
+    @document(summary="Set a token's monthly budget for the proxy", request=BudgetSerializer)
+    def put(self, request: Request, pk: int) -> Response:
+        token = self.get_object()
+        set_budget(token, **self.checked(BudgetSerializer), actor=self.member.name)
+        return Response(TokenSerializer(token).data)
+
+    @document(summary="Lift a token's monthly budget")
+    def delete(self, request: Request, pk: int) -> Response:
+        set_budget(self.get_object(), None, actor=self.member.name)
+        return Response(status=204)
 
 
 @document(summary="List invite links, without their secrets")
@@ -178,6 +201,7 @@ urlpatterns = [
     path("projects/<slug:slug>/members/", MemberList.as_view(), name="members"),
     path("members/<int:pk>/", MemberDetail.as_view(), name="member"),
     path("projects/<slug:slug>/tokens/", TokenList.as_view(), name="tokens"),
+    path("tokens/<int:pk>/budget/", TokenBudget.as_view(), name="token-budget"),
     path("tokens/<int:pk>/", TokenDetail.as_view(), name="token"),
     path("projects/<slug:slug>/invites/", InviteList.as_view(), name="invites"),
     path("invites/<int:pk>/", InviteDetail.as_view(), name="invite"),

@@ -24,6 +24,7 @@ GRACE_SECONDS = 10.0
 RESTART_SECONDS = 2.0
 ROLES = {
     "web": "tiebreak.cli.serve.serve_web",
+    "proxy": "routing.proxy.server.serve_inherited",
     "jobs": "tiebreak.job_processes.dispatch",
     "lane": "tiebreak.job_processes.work_lane",
     "celery-worker": "tiebreak.celery.celery_worker",

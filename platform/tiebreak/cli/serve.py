@@ -26,6 +26,7 @@ from tiebreak.home import ADDRESS_FILE
 from tiebreak.monitoring.logs import adopt
 
 THREADS = 8
+BACKLOG = 2048
 PROMETHEUS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 # The counters' files are mapped into memory, where a write to a full disk would kill the process.
 IN_MEMORY = "/dev/shm"
@@ -34,16 +35,16 @@ IN_MEMORY = "/dev/shm"
 class Listener:
     """The listening socket, opened before any slow work so that a port in use is reported at once."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, flag: str = "--port") -> None:
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         if not 0 <= port <= 65535:
-            raise BadInput(f"--port must be between 0 and 65535, not {port}.")
+            raise BadInput(f"{flag} must be between 0 and 65535, not {port}.")
         try:
-            self.socket = socket.create_server((host, port), family=address_family)
+            self.socket = socket.create_server((host, port), family=address_family, backlog=BACKLOG)
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
                 raise BadInput(
-                    f"Port {port} on {host} is in use. Stop what is using it, or choose another with --port."
+                    f"Port {port} on {host} is in use. Stop what is using it, or choose another with {flag}."
                 ) from None
             raise BadInput(f"Cannot listen on {host}, port {port}: {error.strerror}") from None
         self.host = host
@@ -52,11 +53,11 @@ class Listener:
         self.name = _bracketed(self.local_host)
         self.url = f"http://{self.name}:{self.port}"
 
-    def start_server(self) -> Child:
+    def start_server(self, role: str) -> Child:
         if sys.platform == "win32":
             self.socket.close()  # A child cannot inherit it there.
-            return Child("web", f"{_bracketed(self.host)}:{self.port}")
-        return Child("web", f"fd://{self.socket.fileno()}", keep_fds=[self.socket.fileno()])
+            return Child(role, f"{_bracketed(self.host)}:{self.port}")
+        return Child(role, f"fd://{self.socket.fileno()}", keep_fds=[self.socket.fileno()])
 
     def answers(self) -> bool:
         """Return whether the server answers. Any status will do: behind a proxy, a direct request may be refused."""
@@ -73,8 +74,9 @@ def _bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
-def serve(host: str, port: int, *, demo: bool, say: Callable[[str], None]) -> None:
+def serve(host: str, port: int, *, demo: bool, say: Callable[[str], None], proxy_port: int | None = None) -> None:
     listener = Listener(host, port)
+    servers = {"web": listener} | ({} if proxy_port is None else {"proxy": Listener(host, proxy_port, "--proxy-port")})
     # The printed links must work, whichever address was chosen.
     hosts = os.environ.get("TIEBREAK_HOSTS")
     os.environ["TIEBREAK_HOSTS"] = f"{hosts},{listener.name}" if hosts else listener.name
@@ -84,30 +86,32 @@ def serve(host: str, port: int, *, demo: bool, say: Callable[[str], None]) -> No
         (settings.TIEBREAK_HOME / ADDRESS_FILE).write_text(listener.url)
         if demo:
             call_command("demo", "--base-url", settings.TIEBREAK_URL or listener.url)
-        _run(listener, say)
+        _run(servers, say)
 
 
-def _run(listener: Listener, say: Callable[[str], None]) -> None:
+def _run(servers: dict[str, Listener], say: Callable[[str], None]) -> None:
     shutdown = Shutdown()
     with family() as children:
-        web = listener.start_server()
-        children.append(web)
+        children += [listener.start_server(role) for role, listener in servers.items()]
         if not settings.REDIS_URL:
             children.append(Child("jobs"))
         for _ in shutdown.ticks(0.1):
-            if not web.alive:
-                raise CommandError("The web server did not start. Its error is above.")
-            if listener.answers():
-                _print_welcome(listener, say)
+            for role, child in zip(servers, children, strict=False):
+                if not child.alive:
+                    raise CommandError(f"The {role} server did not start. Its error is above.")
+            if all(listener.answers() for listener in servers.values()):
+                _print_welcome(servers["web"], servers.get("proxy"), say)
                 break
         connections.close_all()
         supervise(children, shutdown)
 
 
-def _print_welcome(listener: Listener, say: Callable[[str], None]) -> None:
+def _print_welcome(listener: Listener, proxy: Listener | None, say: Callable[[str], None]) -> None:
     url = settings.TIEBREAK_URL or listener.url
     # The admin is made last, so that a start that fails cannot swallow the password.
     lines = ["", "Tiebreak is running. Ctrl-C stops it.", f"  Admin:     {url}/admin/"]
+    if proxy:
+        lines += [f"  Proxy:     {proxy.url}/v1"]
     if admin := create_first_admin():
         name, password = admin
         lines += [f"  Username:  {name}", f"  Password:  {password}"]

@@ -35,7 +35,12 @@ ENTRY = sidebar.add("Generate and judge", "neurology", Section.COLLECT, 15, tabs
 
 
 class EndpointPageForm(EndpointForm, EditForm):
-    headings = {"name": "Server", "system_prompt": "How it is asked", "price_in": "Prices"}
+    headings = {
+        "name": "Server",
+        "system_prompt": "How it is asked",
+        "context_tokens": "What it can take",
+        "price_in": "Prices",
+    }
 
     def __getitem__(self, name: str) -> forms.BoundField:
         field = super().__getitem__(name)
@@ -87,6 +92,8 @@ class EndpointAdmin(ReadOnlyProjectAdmin):
             "USD per million tokens": self.prices(row),
             "Output limit": row.max_tokens and f"{row.max_tokens:,}, as {row.limit_name}",
             "Calls at once": row.concurrency,
+            "Context size": row.context_tokens and f"{row.context_tokens:,}",
+            "Takes": ", ".join(["Text", *["tools"] * row.takes_tools, *["images"] * row.takes_images]),
         }
         return {"facts": facts, "sampling": json.dumps(row.parameters, ensure_ascii=False)}
 

@@ -2,8 +2,7 @@
 
 import asyncio
 import re
-import ssl
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -12,21 +11,12 @@ import httpx2
 import openai
 
 from tiebreak import chat, http
-from tiebreak.encryption import decrypt
 from tiebreak.endpoints.models import Endpoint, Outcome
 from tiebreak.endpoints.pictures import in_user_turns
 from tiebreak.endpoints.replies import Advice, Reply, decode, failure, read_reply
-from tiebreak.projects.text_places import Needle
+from tiebreak.endpoints.transport import CONNECT_SECONDS, HIDDEN_KEY, TooLarge, Transport, without_starred_key
 
-CONNECT_SECONDS = 10.0
 MAX_ANSWER_BYTES = 16 * 2**20
-# The SDK adds others from the operator's environment, such as an organisation, which a curator's server must not get.
-HEADERS_SENT = ("host", "accept", "content-type", "content-length", "user-agent")
-# Servers quote a refused key with its middle starred out.
-STARRED_KEY = re.compile(r"[\w-]+\*{3,}[\w-]*")
-# A shorter key may be a local server's placeholder, such as "anything", which a model's own text must keep.
-SHORTEST_SECRET = 16
-HIDDEN_KEY = "[key]"
 # A text of this many words has nearly as many tokens, at the least. No context is smaller than SMALLEST_CONTEXT.
 MANY_WORDS, TOKENS_PER_WORD, SMALLEST_CONTEXT = 500, 0.8, 1000
 WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
@@ -70,17 +60,14 @@ class Client:
     """Calls one endpoint. Making it checks the address and opens the key, or raises `BadInput`."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-        self.key = decrypt(endpoint.encrypted_key) if endpoint.has_key else ""
-        self.secret = Needle(self.key or HIDDEN_KEY, HIDDEN_KEY)
-        transport = _Transport(http.check_url(endpoint.url, private=endpoint.may_be_private), self.key)
+        self.endpoint, self.transport = endpoint, Transport(endpoint, MAX_ANSWER_BYTES)
         # The transport adds the key, so that nothing of the SDK's can log it.
         self.sdk = openai.AsyncOpenAI(
             base_url=endpoint.url,
             api_key=HIDDEN_KEY,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-            http_client=httpx2.AsyncClient(transport=transport, trust_env=False, follow_redirects=False),
+            http_client=httpx2.AsyncClient(transport=self.transport, trust_env=False, follow_redirects=False),
         )
 
     async def complete(
@@ -99,7 +86,7 @@ class Client:
         except TimeoutError:
             # It may have been billed, so only a later run asks again.
             return failure(f"No answer came within {endpoint.timeout:g} s.", billable=True)
-        except _TooLarge:
+        except TooLarge:
             return failure(f"The answer is over {MAX_ANSWER_BYTES >> 20} MB.", billable=True)
         except (openai.APIConnectionError, httpx2.TransportError) as error:
             unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
@@ -107,66 +94,12 @@ class Client:
                 http.describe_failure(error), Advice.RECONNECT if unsent else Advice.RETRY, billable=not unsent
             )
         sent = body.keys() - {"model", "messages", "tools"}
-        reply = read_reply(answer.status_code, answer.headers, self._without_key(decode(answer.content)), sent)
-        reply.error = STARRED_KEY.sub(HIDDEN_KEY, reply.error)
+        reply = read_reply(answer.status_code, answer.headers, self.transport.without_key(decode(answer.content)), sent)
+        reply.error = without_starred_key(reply.error)
         # A smaller count may only mean that the server leaves cached tokens out of it.
         if reply.message and reply.usage and reply.usage.prompt >= SMALLEST_CONTEXT and lost_prompt(request, reply):
             return replace(reply, outcome=Outcome.TRUNCATED, message=None)
         return reply
 
-    def _without_key(self, body: dict[str, Any]) -> dict[str, Any]:
-        """Hide the key, which a server may quote in any spelling that JSON allows."""
-        if not self.key or (len(self.key) < SHORTEST_SECRET and body.get("choices")):
-            return body
-        return dict(self.secret.replace(body))
-
     async def close(self) -> None:
         await self.sdk.close()
-
-
-class _TooLarge(openai.OpenAIError):
-    pass
-
-
-class _Transport(httpx2.AsyncHTTPTransport):
-    """Connects only to the addresses that passed the check, with the endpoint's key, and reads a bounded answer."""
-
-    def __init__(self, target: http.Target, key: str) -> None:
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-        super().__init__(verify=ssl.create_default_context(), limits=limits, trust_env=False)
-        self.host, self.addresses = target.host, target.addresses[: http.ADDRESSES_TRIED]
-        self.own_headers = {"accept-encoding": "identity", **({"authorization": f"Bearer {key}"} if key else {})}
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        headers = {name: value for name, value in request.headers.items() if name in HEADERS_SENT} | self.own_headers
-        extensions, untried = {**request.extensions, "sni_hostname": self.host}, list(self.addresses)
-        while True:
-            url = request.url.copy_with(host=(address := untried.pop(0)))
-            pinned = httpx2.Request(request.method, url, headers=headers, stream=request.stream, extensions=extensions)
-            try:
-                response = await super().handle_async_request(pinned)
-            except (httpx2.ConnectError, httpx2.ConnectTimeout):
-                if not untried:
-                    raise
-            else:
-                self.addresses = tuple(dict.fromkeys([address, *self.addresses]))
-                assert isinstance(response.stream, httpx2.AsyncByteStream)
-                response.stream = _Bounded(response.stream)
-                # None was asked for, and a packed answer could unpack to any size.
-                response.headers.pop("content-encoding", None)
-                return response
-
-
-class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self.stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for block in self.stream:
-            if (size := size + len(block)) > MAX_ANSWER_BYTES:
-                raise _TooLarge
-            yield block
-
-    async def aclose(self) -> None:
-        await self.stream.aclose()

@@ -68,6 +68,19 @@ class EndpointForm(forms.Form):
     )
     concurrency = forms.IntegerField(min_value=1, max_value=256, initial=4, help_text="The most calls at once.")
     timeout = forms.FloatField(min_value=0.1, max_value=7200, initial=600, help_text="The most seconds for a call.")
+    context_tokens = forms.IntegerField(
+        label="Context size",
+        required=False,
+        min_value=1,
+        max_value=10**9,
+        help_text="The most tokens in a prompt and its answer. The proxy routes longer requests elsewhere.",
+    )
+    takes_tools = forms.BooleanField(
+        required=False, initial=True, help_text="Whether the proxy may route requests with tools to it."
+    )
+    takes_images = forms.BooleanField(
+        required=False, initial=True, help_text="Whether the proxy may route requests with images to it."
+    )
     price_in = _price("Input price", "USD per million tokens of input.")
     price_out = _price("Output price", "USD per million tokens of output.")
     price_cached = _price("Cached price", "USD per million tokens of cached input, if that is cheaper.")

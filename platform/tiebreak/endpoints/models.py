@@ -36,6 +36,10 @@ class Endpoint(models.Model):
     limit_name = models.CharField(max_length=32, choices=LimitName, default=LimitName.MAX_TOKENS)
     concurrency = models.PositiveIntegerField(default=4)
     timeout = models.FloatField(default=600)
+    # What the model can take, for the proxy to choose by.
+    context_tokens = models.PositiveIntegerField(null=True, blank=True)
+    takes_tools = models.BooleanField(default=True)
+    takes_images = models.BooleanField(default=True)
     created = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:

@@ -82,13 +82,11 @@ def read_reply(status: int, headers: Mapping[str, str], body: dict[str, Any], se
     """Read the answer to a request with the optional parameters `sent`. A status of 200 proves nothing."""
     if not 200 <= status < 300:
         return _refusal(status, headers, body.get("error") or body, sent)
-    choices, usage = body.get("choices"), _usage(_object(body.get("usage")))
+    choices, usage = body.get("choices"), read_usage(_object(body.get("usage")))
     choice = _object(choices[0]) if isinstance(choices, list) and choices else {}
     finish = shorten(choice.get("finish_reason") or "", 32)
     if (error := body.get("error") or choice.get("error")) or finish == "error":
-        # A late failure, which comes with its real status as the code, if with any.
-        code = str(_object(error).get("code"))
-        late = _refusal(int(code) if re.fullmatch(r"[45]\d\d", code) else 502, headers, error, sent)
+        late = _refusal(status_of_late_error(error), headers, error, sent)
         return replace(late, finish_reason=finish, usage=usage, billable=True)
     if finish in FINISHES:
         return Reply(FINISHES[finish], finish_reason=finish, usage=usage)
@@ -102,6 +100,12 @@ def read_reply(status: int, headers: Mapping[str, str], body: dict[str, Any], se
     if not chat.plain_text(message).strip():
         return Reply(Outcome.EMPTY, finish_reason=finish, usage=usage)
     return Reply(Outcome.ANSWERED, message, finish, usage)
+
+
+def status_of_late_error(error: Any) -> int:
+    """Return the real status of an error that came with status 200. It is in the code, if anywhere."""
+    code = str(_object(error).get("code"))
+    return int(code) if re.fullmatch(r"[45]\d\d", code) else 502
 
 
 def _refusal(status: int, headers: Mapping[str, str], error: Any, sent: Collection[str]) -> Reply:
@@ -138,7 +142,7 @@ def _seconds_to_wait(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _usage(given: dict[str, Any]) -> Usage | None:
+def read_usage(given: dict[str, Any]) -> Usage | None:
     """Return the tokens, or None if they are unknown. Some servers write zeros for that."""
     cached = _object(given.get("prompt_tokens_details")).get("cached_tokens") or 0
     counts: list[Any] = [given.get("prompt_tokens"), given.get("completion_tokens"), cached]

@@ -75,7 +75,7 @@ def total_estimate(endpoints: list[EndpointEstimate]) -> Estimate:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+    return f"{'−' if amount < 0 else ''}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
 
 
 def check_cap(max_cost: float | None, endpoints: Iterable[Endpoint]) -> None:

@@ -6,11 +6,13 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from tiebreak.errors import BadInput
 from tiebreak.projects import audit
 from tiebreak.projects.members import add_member
-from tiebreak.projects.models import Credential, Member, Project, Token
+from tiebreak.projects.models import MAX_BUDGET, Credential, Member, Project, Token
 
 # Recording every use would turn each read into a write.
 LAST_USED_PRECISION = timedelta(minutes=10)
@@ -42,17 +44,34 @@ def revoke(credential: Credential, *, actor: str) -> None:
 
 
 @transaction.atomic
-def issue_token(project: Project, name: str, role: str, *, actor: str) -> tuple[Token, str]:
+def issue_token(
+    project: Project, name: str, role: str, *, actor: str, monthly_budget: float | None = None
+) -> tuple[Token, str]:
     """Create a token for the member `name`, who is added if need be. Return it and its secret."""
     token = Token(member=add_member(project, name, role, actor=actor))
     secret = save_with_new_secret(token, "tb_")
     audit.record(project, actor, "issued API token", token, member=token.member.name)
+    set_budget(token, monthly_budget, actor=actor)
     return token, secret
 
 
+@transaction.atomic
+def set_budget(token: Token, monthly_budget: float | None, *, actor: str) -> None:
+    """Limit what a token may spend through the proxy each month. None lifts the limit."""
+    if monthly_budget is not None and not 0 <= monthly_budget <= MAX_BUDGET:
+        raise BadInput(f"A monthly budget is from 0 to {MAX_BUDGET:,} USD.", field="monthly_budget")
+    if monthly_budget != token.monthly_budget:
+        token.monthly_budget = monthly_budget
+        token.save(update_fields=["monthly_budget"])
+        audit.record(token.project, actor, "set a token's budget", token, monthly_budget=monthly_budget)
+
+
+def live_tokens() -> QuerySet[Token]:
+    return Token.objects.filter(revoked=None, member__is_active=True).exclude(member__user__is_active=False)
+
+
 def member_for_token(secret: str) -> Member | None:
-    live = Token.objects.filter(revoked=None, member__is_active=True).exclude(member__user__is_active=False)
-    token = live.select_related("member__project").filter(digest=digest(secret)).first()
+    token = live_tokens().select_related("member__project").filter(digest=digest(secret)).first()
     if token is None:
         return None
     now = timezone.now()

@@ -7,6 +7,8 @@ from django.utils import timezone
 NAME_LENGTH = 150
 # Starts the slug of a project whose deletion has begun. Nobody can name or list such a project.
 BEING_DELETED = "~"
+MAX_BUDGET = 10**9
+BUDGET_HELP = "The most USD that it may spend through the proxy in a calendar month."
 
 
 class ProjectManager(models.Manager["Project"]):
@@ -84,6 +86,7 @@ class Credential(models.Model):
 class Token(Credential):
     member = models.ForeignKey(Member, models.CASCADE, related_name="tokens")
     last_used = models.DateTimeField(null=True, blank=True, editable=False)
+    monthly_budget = models.FloatField(null=True, blank=True, help_text=BUDGET_HELP)
 
     class Meta:
         verbose_name = "API token"

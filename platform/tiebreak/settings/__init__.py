@@ -58,7 +58,9 @@ INSTALLED_APPS = [
     "learning.reward",
     "learning.feedback",
     "learning.demo",
+    "routing",
     "routing.router",
+    "routing.proxy",
     "routing.controller",
 ]
 MIDDLEWARE = [

@@ -23,7 +23,7 @@ from routing.controller.models import Conversation
 from routing.controller.serving import UNREAD
 from routing.controller.training_data import count_samples, stored_samples
 from routing.router.batches import BatchList
-from routing.router.training_data import vote_examples
+from routing.router.vote_scores import vote_examples
 from support.agent import API
 from tiebreak.images.models import StoredPicture
 from tiebreak.images.picture import data_url

@@ -4,7 +4,7 @@ from django.core.management import CommandError
 
 from routing.router.batches import BatchList
 from routing.router.models import StoredLine
-from routing.router.training_data import vote_examples
+from routing.router.vote_scores import vote_examples
 from support.routing import PRICES, fresh, scored, trajectory
 from support.rows import row
 from tiebreak.progress import silent

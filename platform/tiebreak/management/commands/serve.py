@@ -14,10 +14,13 @@ class Command(StrictCommand):
         parser.add_argument("--demo", action="store_true", help="Load a demo project with simulated votes.")
         parser.add_argument("--host", default="127.0.0.1", help="The address to listen on (default 127.0.0.1).")
         parser.add_argument("--port", type=int, default=8000, help="The port (default 8000; 0 picks a free one).")
+        parser.add_argument("--proxy-port", type=int, metavar="PORT", help="Also start the proxy, on this port.")
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            serve(options["host"], options["port"], demo=options["demo"], say=self.say)
+            serve(
+                options["host"], options["port"], demo=options["demo"], say=self.say, proxy_port=options["proxy_port"]
+            )
         except BadInput as error:
             raise CommandError(error) from error
 

@@ -6,7 +6,7 @@ from tiebreak.cli import commands
 from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuration import find_project
 from tiebreak.projects.credentials import issue_token
-from tiebreak.projects.models import Role
+from tiebreak.projects.models import BUDGET_HELP, Role
 
 
 class Command(commands.Command):
@@ -16,10 +16,12 @@ class Command(commands.Command):
         parser.add_argument("project")
         parser.add_argument("name", help="The member whom the token stands for; added if new.")
         parser.add_argument("--role", required=True, choices=Role.values)
+        parser.add_argument("--monthly-budget", type=float, metavar="USD", help=BUDGET_HELP)
 
     def run(self, **options: Any) -> dict[str, Any]:
         project = find_project(options["project"])
-        _, secret = issue_token(project, options["name"], options["role"], actor=COMMAND_LINE)
+        given = {name: options[name] for name in ("name", "role", "monthly_budget")}
+        _, secret = issue_token(project, **given, actor=COMMAND_LINE)
         return {"token": secret}
 
     def show(self, result: dict[str, Any]) -> None:

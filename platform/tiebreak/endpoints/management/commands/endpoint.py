@@ -1,5 +1,6 @@
 import json
 import os
+from argparse import BooleanOptionalAction
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +18,9 @@ from tiebreak.projects.configuration import find_project
 METAVARS = {
     **{"url": "BASE", "model": "MODEL", "price_in": "USD", "price_out": "USD", "price_cached": "USD"},
     **{"concurrency": "N", "system_prompt": "TEXT", "max_tokens": "N", "limit_name": "NAME", "timeout": "SECONDS"},
+    "context_tokens": "N",
 }
+SWITCHES = {"takes_tools": "--tools", "takes_images": "--images"}
 
 
 class Command(commands.Command):
@@ -30,6 +33,9 @@ class Command(commands.Command):
             field = EndpointForm.base_fields[name]
             default = f" Default: {field.initial}." if field.initial else ""
             parser.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=f"{field.help_text}{default}")
+        for name, flag in SWITCHES.items():
+            explanation = f"{EndpointForm.base_fields[name].help_text} Default: it may."
+            parser.add_argument(flag, dest=name, action=BooleanOptionalAction, help=explanation)
         parser.add_argument("--key-env", metavar="VAR", help="Read the key from this variable, once, and encrypt it.")
         parser.add_argument(
             "--param",
@@ -45,7 +51,7 @@ class Command(commands.Command):
 
     def run(self, **options: Any) -> dict[str, Any]:
         project, name = find_project(options["project"]), options["name"]
-        given = {one: options[one] for one in METAVARS if options[one] is not None}
+        given = {one: options[one] for one in (*METAVARS, *SWITCHES) if options[one] is not None}
         if (variable := options["key_env"]) is not None:
             if not os.environ.get(variable, "").strip():
                 # Not quoted, in case the key itself was given.

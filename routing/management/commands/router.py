@@ -1,11 +1,13 @@
 import logging
 import math
 from argparse import ArgumentTypeError
+from datetime import date
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
 from learning.versions.swapping import roll_back
+from routing.proxy import savings
 from routing.router.formats import POLICIES, parse_line, parse_task
 from routing.router.models import KIND
 from routing.router.prices import read_prices
@@ -13,6 +15,7 @@ from routing.router.retrain_files import retrain_from_files
 from routing.router.serving import ActiveRouter
 from routing.router.training import Plan, cause_of
 from tiebreak.cli import commands
+from tiebreak.endpoints.spending import dollars
 from tiebreak.errors import BadInput
 from tiebreak.files.readers import Source, file_rows
 from tiebreak.projects.audit import COMMAND_LINE
@@ -28,6 +31,7 @@ OPTIONS_BY_ACTION = {
     "route": ("text", "in", "explore", "exclude", *POLICIES),
     "evaluate": ("in", "exclude", *POLICIES),
     "rollback": (),
+    "savings": tuple(savings.HELP),
 }
 COUNTED = ("paired", "unpaired", "malformed", "filtered_out", "quarantined_lines", "without_embedding")
 
@@ -43,8 +47,17 @@ def count(text: str) -> int:
     return int(text)
 
 
+def day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text} is not a day such as 2025-03-01") from None
+
+
 class Command(commands.Command):
-    help = "Retrain the router behind its gate, route tasks to models, evaluate it, or go back a version."
+    help = (
+        "Retrain the router behind its gate, route tasks to models, evaluate it, go back a version, or report savings."
+    )
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **kwargs)
@@ -81,6 +94,10 @@ class Command(commands.Command):
         group.add_argument(
             "--explore", type=amount, metavar="SHARE", help="The share of routes that explore. Default: 0."
         )
+        add = parser.add_argument_group("savings").add_argument
+        add("--against", type=storable, metavar="MODEL", help=savings.HELP["against"])
+        for name in ("since", "until"):
+            add(f"--{name}", type=day, metavar="DATE", help=savings.HELP[name])
 
     def run(self, **options: Any) -> dict[str, Any]:
         action = options["action"]
@@ -95,6 +112,8 @@ class Command(commands.Command):
         project = find_project(options["project"])
         if action == "rollback":
             return roll_back(project, KIND, actor=COMMAND_LINE)
+        if action == "savings":
+            return savings.savings(project, **{name: options[name] for name in savings.HELP})
         router, source = ActiveRouter(project, options), _source(options["in"])
         if action == "evaluate":
             return router.evaluate(list(file_rows(source, parse_line)) if source else None, self.progress)
@@ -120,10 +139,18 @@ class Command(commands.Command):
         if "routes" in result:
             for route in result["routes"]:
                 self.say("{model}\t{decision_id}\t{reason}".format(**route))
+        elif "baseline_cost" in result:
+            self._show_savings(result)
         elif "decision" in result:
             self._show_decision(result)
         else:
             self._show_report(result)
+
+    def _show_savings(self, report: dict[str, Any]) -> None:
+        self.say_report({"summary": savings.describe(report), "notes": report["notes"]})
+        rows = [(one["model"], f"{one['requests']:,}", dollars(one["cost"])) for one in report["models"]]
+        if rows:
+            self.table(("Model", "Requests", "Cost"), rows, left=("Model",))
 
     def _show_decision(self, result: dict[str, Any]) -> None:
         self.say("{decision}: {reason}".format(**result))

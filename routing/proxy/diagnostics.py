@@ -1,0 +1,57 @@
+"""The proxy's check for `doctor`, and its metric."""
+
+from collections.abc import Iterable, Iterator
+
+from django.db.models import Exists, OuterRef, Sum
+
+from learning.encoder.encoders import needs_download
+from learning.versions.serving import active_version
+from routing.proxy.models import LoggedRequest, Purpose, Spending
+from routing.proxy.options import NAMING_ENDPOINTS, ProxyOptions
+from routing.router.examples import check_encoder
+from routing.router.models import KIND
+from routing.router.options import RouterOptions
+from routing.router.serving import load_router
+from tiebreak.endpoints.prices import prices_of
+from tiebreak.errors import BadInput
+from tiebreak.monitoring.checks import Finding, check, fine, warning
+from tiebreak.monitoring.metrics import gauge
+from tiebreak.projects.models import Project
+
+
+def problems(project: Project) -> list[str]:
+    """Say what keeps the proxy from routing or measuring as the project's settings ask."""
+    options, names = ProxyOptions.of(project), set(project.endpoints.values_list("name", flat=True))
+    found = [
+        f"The setting {setting} names {name}, which is no endpoint."
+        for setting in NAMING_ENDPOINTS
+        if (name := getattr(options, setting)) and name not in names
+    ]
+    if unpriced := sorted(names - prices_of(project).keys()):
+        found.append(f"Without a price, the router and duels leave these out: {', '.join(unpriced)}.")
+    if version := active_version(project, KIND):
+        loaded, listed = load_router(version), RouterOptions.of(project).models
+        if missing := [one for one in loaded.router.models if one not in names and (one in listed or not listed)]:
+            found.append(f"The router knows these models, but no endpoint has their name: {', '.join(missing)}.")
+        if version.encoder and not needs_download(version.pin):
+            try:
+                check_encoder(loaded.encoder, loaded.router.size)
+            except BadInput:
+                found.append("The router learned from embeddings that its encoder cannot make, so the default answers.")
+    return found
+
+
+@check("proxy", needs="migrations", seconds=300)
+def check_proxy() -> Iterator[Finding]:
+    in_use = Project.objects.filter(Exists(LoggedRequest.objects.filter(project=OuterRef("pk"))))
+    found = [
+        warning(f"{one.slug}: {problem}", "See the project's endpoints and settings.")
+        for one in in_use
+        for problem in problems(one)
+    ]
+    yield from found or [fine("Every project that uses the proxy has the endpoints that it needs.")]
+
+
+@gauge("proxy_unlogged", "Requests that the proxy answered and could not log.", "project")
+def unlogged() -> Iterable[tuple[str, int]]:
+    return Spending.objects.filter(purpose=Purpose.UNLOGGED).values_list("project__slug").annotate(Sum("calls"))
