@@ -41,6 +41,18 @@ services:
     ports:
       - ${TIEBREAK_PUBLISH:-127.0.0.1:8000}:8000
 
+  proxy:
+    <<: *tiebreak
+    command: tiebreak proxy --host 0.0.0.0 --port 8001
+    depends_on:
+      web: {condition: service_healthy}
+    ports:
+      - ${TIEBREAK_PUBLISH_PROXY:-127.0.0.1:8001}:8001
+    healthcheck:
+      test: [CMD, python, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8001); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
+      interval: 10s
+      start_period: 1m
+
   worker:
     <<: *celery
     command: celery -A tiebreak.celery worker --queues default --concurrency 4 --without-mingle --without-gossip

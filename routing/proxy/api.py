@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from routing.proxy.models import Ending, LoggedRequest
 from routing.proxy.savings import HELP, savings
-from tiebreak.api.base import READERS, ProjectView, RowList
+from tiebreak.api.base import CURATORS_AND_SERVICES, READERS, ProjectView, RowDetail, RowList
 from tiebreak.api.bodies import Body
 from tiebreak.api.lists import NameFilter, NewestFirst
 from tiebreak.endpoints.models import Endpoint
@@ -95,7 +95,16 @@ class Requests(RowList):
     filterset_class = RequestFilter
 
 
+@document(summary="See one of the proxy's requests")
+class RequestDetail(RowDetail):
+    roles = CURATORS_AND_SERVICES
+    queryset = Requests.queryset
+    serializer_class = LoggedRequestSerializer
+    lookup_field = "decision_id"
+
+
 urlpatterns = [
+    path("router-requests/<slug:decision_id>/", RequestDetail.as_view(), name="proxy-request"),
     path("projects/<slug:slug>/router/savings/", Savings.as_view(), name="router-savings"),
     path("projects/<slug:slug>/router/requests/", Requests.as_view(), name="proxy-requests"),
 ]

@@ -158,7 +158,7 @@ class RouterBatchSerializer(serializers.ModelSerializer[Batch]):
 
 
 class LoggedRouteSerializer(serializers.ModelSerializer[Route]):
-    version = serializers.IntegerField(source="version.number", allow_null=True)
+    version = serializers.IntegerField(source="version.number")
 
     class Meta:
         model = Route
@@ -274,7 +274,7 @@ class QuarantinePreview(ProjectRows):
 
 @document(summary="List the logged decisions")
 class Decisions(RowList):
-    queryset = Route.objects.select_related("version").defer("version__artifact")
+    queryset = Route.objects.exclude(version=None).select_related("version").defer("version__artifact")
     serializer_class = LoggedRouteSerializer
     pagination_class = NewestFirst
     filterset_class = RouteFilter

@@ -357,6 +357,7 @@ API = {
     "PUT api:token-budget": call(200, "$token", monthly_budget=5),
     "DELETE api:token-budget": call(204, "$token"),
     "GET api:router-savings": use(READERS),
+    "GET api:proxy-request": use(SERVICES, "$route"),
     "GET api:proxy-requests": use(CURATOR),
     "POST api:invites": call(201, role="curator"),
     "DELETE api:invite": call(204, "$invite"),

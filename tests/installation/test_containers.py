@@ -46,8 +46,8 @@ def test_every_secret_must_be_given():
     assert all(re.fullmatch(r"\$\{\w+:\?.+\}", value) for name, value in settings if name in secrets)
 
 
-def test_only_the_web_is_published_and_only_the_database_keeps_files():
-    assert [name for name, service in services().items() if "ports" in service] == ["web"]
+def test_only_the_web_and_the_proxy_are_published_and_only_the_database_keeps_files():
+    assert [name for name, service in services().items() if "ports" in service] == ["web", "proxy"]
     assert [name for name, service in services().items() if "volumes" in service] == ["postgres"]
 
 

@@ -112,7 +112,7 @@ def test_an_outcome_may_follow_its_answer_at_once(proxy, project, api, set_up, m
     answer = service.post(f"/api/v1/projects/{project.slug}/outcomes/", {"decision_id": decision, "score": 1})
     assert answer.json()["added"] == 1
     assert list(StoredLine.objects.values_list("task", "model")) == [("Hello", "dear")]
-    assert service.get(f"/api/v1/router-decisions/{decision}/").json()["version"] is None
+    assert service.get(f"/api/v1/router-requests/{decision}/").json()["cost"] == pytest.approx(DEAR)
 
 
 def test_answers_do_not_wait_for_a_write_lock(proxy, project, logged):
