@@ -20,13 +20,13 @@ from services.servers import free_port
 class Composed:
     def __init__(self, folder, postgres):
         self.folder, self.services, self.started = folder, services(), {}
-        self.port, redis_port = free_port(), free_port()
+        self.port, self.proxy_port, redis_port = free_port(), free_port(), free_port()
         self.flags = {
             "redis-server": ["--bind", "127.0.0.1", "--port", str(redis_port)],
             "redis-cli": ["-p", str(redis_port)],
             "pg_isready": ["--port", str(postgres.port)],
         }
-        self.swaps = {"0.0.0.0": "127.0.0.1", "8000": str(self.port)}
+        self.swaps = {"0.0.0.0": "127.0.0.1", "8000": str(self.port), "8001": str(self.proxy_port)}
         self.values = {
             "DATABASE_URL": postgres.new_database(),
             "PGPASSWORD": secrets.token_hex(),
@@ -74,7 +74,7 @@ class Composed:
 
     def _process(self, name, command):
         program, *arguments = command
-        if name == "web":
+        if name in ("web", "proxy"):
             for usual, here in self.swaps.items():
                 arguments = [argument.replace(usual, here) for argument in arguments]
         (home := self.folder / name).mkdir(exist_ok=True)
