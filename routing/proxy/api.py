@@ -52,6 +52,7 @@ class SavingsSerializer(KeptSerializer):
     until = DateField(allow_null=True)
     duel_cost = FloatField(help_text="Of second answers and their judge.")
     saved = FloatField(help_text="baseline_cost less cost and duel_cost.")
+    named = IntegerField()
     failed = IntegerField()
     estimated = IntegerField()
     unpriced = IntegerField()

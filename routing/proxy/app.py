@@ -79,8 +79,12 @@ class Proxy:
             return
         request = ChatRequest(await response.read_body(headers.get(b"content-length", b"")))
         exchange = Exchange(await self._site(caller, request.model), caller, request, response)
-        await exchange.run(self.chooser, self.budgets, self.log)
-        self.duels.consider(exchange)
+        try:
+            await exchange.run(self.chooser, self.budgets)
+        finally:
+            # Once a model has been asked, the request is logged however it ends.
+            if exchange.attempts:
+                self.log.add(exchange.entry(self.duels.consider(exchange)))
 
     async def _caller(self, authorization: str) -> Caller:
         scheme, _, secret = authorization.partition(" ")

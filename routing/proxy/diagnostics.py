@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from django.db.models import Exists, OuterRef, Sum
 
+from annotations.judging.models import Judge
 from learning.encoder.encoders import needs_download
 from learning.versions.serving import active_version
 from routing.proxy.models import LoggedRequest, Purpose, Spending
-from routing.proxy.options import NAMING_ENDPOINTS, ProxyOptions
+from routing.proxy.options import NAMING_ENDPOINTS, ProxyOptions, offered
+from routing.router.duel_judges import inconsistencies
 from routing.router.examples import check_encoder
 from routing.router.models import KIND
 from routing.router.options import RouterOptions
@@ -29,8 +31,22 @@ def problems(project: Project) -> list[str]:
     ]
     if unpriced := sorted(names - prices_of(project).keys()):
         found.append(f"Without a price, the router and duels leave these out: {', '.join(unpriced)}.")
-    if version := active_version(project, KIND):
-        loaded, listed = load_router(version), RouterOptions.of(project).models
+    version, judges = (
+        active_version(project, KIND),
+        Judge.objects.filter(project=project).values_list("endpoint", flat=True),
+    )
+    loaded, endpoints = (
+        version and load_router(version),
+        project.endpoints.order_by("pk").values_list("name", flat=True),
+    )
+    if (
+        options.duel_rate
+        and len(offered(project, list(endpoints), list(judges), loaded.router.models if loaded else ())) == 1
+    ):
+        found.append("Duels have no rival on offer. Add an endpoint, or list one that has judged in router_models.")
+    found += [str(one) for one in inconsistencies(project) if one.is_useless]
+    if version and loaded:
+        listed = RouterOptions.of(project).models
         if missing := [one for one in loaded.router.models if one not in names and (one in listed or not listed)]:
             found.append(f"The router knows these models, but no endpoint has their name: {', '.join(missing)}.")
         if version.encoder and not needs_download(version.pin):

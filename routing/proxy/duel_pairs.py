@@ -3,8 +3,6 @@
 They go through the importer, so erasures, renames and the rules for pictures hold for them as for a file's rows.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +16,10 @@ from annotations.imports.kinds import ComparisonImporter
 from annotations.imports.retraction import import_restored
 from annotations.models import Comparison
 from routing.proxy.jobs import ACTOR, request_verdicts
+from routing.proxy.requests import ChatRequest
 from routing.router.models import Duel
 from tiebreak.chat import Message
+from tiebreak.db.locks import Busy, give_way
 from tiebreak.endpoints.models import Outcome
 from tiebreak.errors import BadInput
 from tiebreak.files import pictures
@@ -31,20 +31,24 @@ from tiebreak.progress import silent
 from tiebreak.projects.models import Project
 from tiebreak.text import storable_values
 
+ANY_ANSWER = Message(role="assistant", content="?")
+
 
 @dataclass
 class FoughtDuel:
     duel: Duel
-    # The caller's request, the answer that they got, and the rival's if it gave one.
-    body: dict[str, Any]
+    request: ChatRequest
+    # The answer that the caller got, and the rival's if it gave one.
     first: Message
     second: Message | None = None
 
     def record(self) -> dict[str, Any]:
         """Return the row to import. The decision's id is random, so either model is as likely to be A."""
-        sides = [(self.duel.model, self.first), (self.duel.rival, self.second or self.first)]
+        sides = [(self.duel.model, self.first), (self.duel.rival, self.second or ANY_ANSWER)]
         (model_a, a), (model_b, b) = sides[:: 1 if int(self.duel.decision_id[-1], 16) % 2 else -1]
-        asked: dict[str, Any] = storable_values({"prompt": self.body["messages"], "tools": self.body.get("tools")})
+        asked: dict[str, Any] = storable_values(
+            {"prompt": self.request.messages, "tools": self.request.body.get("tools")}
+        )
         return asked | {
             "id": self.duel.decision_id,
             "model_a": model_a,
@@ -55,21 +59,22 @@ class FoughtDuel:
 
 
 def can_be_stored(fought: FoughtDuel) -> bool:
-    """Tell whether the request can be shown to a judge. One with sound, or a picture's address, cannot."""
+    """Tell whether the importer will take the request and its first answer."""
     try:
         return bool(parse_row(fought.record(), Pictures()).pairs)
     except BadInput:
         return False
 
 
-def store_duels(duels: Sequence[FoughtDuel]) -> None:
-    """Store the duels' records and their pairs. Doing so again changes nothing."""
-    by_project = defaultdict(list)
-    for fought in duels:
-        by_project[fought.duel.project_id].append(fought)
-    for pk, project in Project.objects.in_bulk(by_project).items():
-        with sole_importer(project):
-            _store(project, by_project[pk])
+def store_duels(project_id: int, duels: list[FoughtDuel]) -> bool:
+    """Store a project's duels and their pairs, or return False during its import. Doing so again changes nothing."""
+    if project := Project.objects.filter(pk=project_id).first():
+        try:
+            with sole_importer(project, give_way):
+                _store(project, duels)
+        except Busy:
+            return False
+    return True
 
 
 def _store(project: Project, duels: list[FoughtDuel]) -> None:

@@ -3,10 +3,9 @@
 import asyncio
 import logging
 import random
-from collections import deque
 from contextlib import suppress
 from functools import partial
-from statistics import fmean
+from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -18,11 +17,12 @@ from routing.proxy.requests import with_limit
 from routing.proxy.threads import DatabaseThread
 from routing.proxy.upstream import Attempt, Upstream
 from routing.router.models import Duel
+from tiebreak.chat import Message
 from tiebreak.db.outages import outage_behind
 from tiebreak.endpoints.models import CALL_COLUMNS, Outcome, Usage
-from tiebreak.endpoints.replies import Reply, failure, read_reply
+from tiebreak.endpoints.replies import FINISHES, Reply, failure, read_reply
 from tiebreak.endpoints.spending import LIMIT_UNDER_CAP
-from tiebreak.text import storable_values
+from tiebreak.text import shorten, storable, storable_values
 
 logger = logging.getLogger(__name__)
 
@@ -33,22 +33,45 @@ STORE_SECONDS = 0.5
 MEASURING = 0.75
 
 
+class Challenge(NamedTuple):
+    """The call that a request's duel would make."""
+
+    attempt: Attempt
+    account: Account
+    # The most that it can cost, and whether its output limit is ours rather than the caller's or the endpoint's.
+    most: float
+    is_capped: bool
+
+
 class Duels:
     def __init__(self, budgets: Budgets) -> None:
         self.budgets, self.thread, self.random = budgets, DatabaseThread("store duels"), random.Random()
         self.fighting: set[asyncio.Task[None]] = set()
-        self.waiting: deque[tuple[FoughtDuel, int]] = deque()
+        self.waiting: list[FoughtDuel] = []
         self._bytes = 0
 
-    def consider(self, exchange: Exchange) -> None:
-        """Start a duel, at the project's rate. A caller who names a model wants no other to see the request."""
-        if self.random.random() >= exchange.site.options.duel_rate or exchange.choice.how == How.NAMED:
-            return
+    def consider(self, exchange: Exchange) -> float | None:
+        """Start a duel at the project's rate, and return the chance that the request had of one.
+
+        That is None where quality is not ours to answer for. A caller who names a model wants no other to see the chat.
+        """
+        if exchange.choice.how == How.NAMED or exchange.ending in (Ending.LEFT, Ending.FAILED):
+            return None
+        rate, request = exchange.site.options.duel_rate, exchange.request
         has_room = len(self.fighting) + len(self.waiting) < MAX_DUELS and self._bytes < MAX_BYTES
-        if has_room and exchange.ending == Ending.ANSWERED and exchange.request.choices == 1:
-            self._bytes += exchange.request.size
-            self.fighting.add(task := asyncio.create_task(self._fight(exchange)))
+        if not (rate and has_room and exchange.ending == Ending.ANSWERED and request.can_be_shown):
+            return 0
+        challenge = (rival := self._rival(exchange)) and _challenge(exchange, rival)
+        if (
+            not challenge
+            or self.budgets.spent(challenge.account) + challenge.most > exchange.site.options.duel_daily_budget
+        ):
+            return 0
+        if self.random.random() < rate:
+            self._bytes += request.size
+            self.fighting.add(task := asyncio.create_task(self._fight(exchange, challenge)))
             task.add_done_callback(self.fighting.discard)
+        return rate
 
     async def keep_storing(self) -> None:
         while True:
@@ -56,14 +79,19 @@ class Duels:
             await self.flush()
 
     async def flush(self) -> None:
-        if batch := list(self.waiting):
+        """Store each project's duels. They go on waiting during an outage, or while the project imports a file."""
+        for project in {one.duel.project_id for one in self.waiting}:
+            batch = [one for one in self.waiting if one.duel.project_id == project]
             try:
-                await self.thread.run(partial(store_duels, [duel for duel, _ in batch]))
+                if not await self.thread.run(partial(store_duels, project, batch)):
+                    continue
             except Exception as error:
                 if outage_behind(error):
                     return
-            for _ in batch:
-                self._bytes -= self.waiting.popleft()[1]
+                logger.error("Duels that could not be stored: %d.", len(batch))
+            stored = set(map(id, batch))
+            self.waiting = [one for one in self.waiting if id(one) not in stored]
+            self._bytes -= sum(one.request.size for one in batch)
 
     async def close(self, seconds: float) -> None:
         for task in self.fighting:
@@ -73,85 +101,94 @@ class Duels:
             await asyncio.wait_for(self.flush(), seconds)
         self.thread.close()
 
-    async def _fight(self, exchange: Exchange) -> None:
-        size = exchange.request.size
+    def _rival(self, exchange: Exchange) -> Upstream | None:
+        """Draw a rival. There is none if the model that would measure the quality cannot be asked."""
+        site, choice, served = exchange.site, exchange.choice, exchange.attempts[-1].upstream
+        asked = {attempt.upstream for attempt in exchange.attempts}
+        others = [one for one in choice.order if one not in asked and one.price and not one.is_resting]
+        measuring = site.upstreams[choice.routed] if choice.how == How.SHADOW else site.offered[0]
+        if measuring is not served and (measuring not in others or self.random.random() < MEASURING):
+            return measuring if measuring in others else None
+        return self.random.choice(others) if others else None
+
+    async def _fight(self, exchange: Exchange, challenge: Challenge) -> None:
+        unused = exchange.request.size
         try:
-            served = _reply_of(exchange.attempts[-1])
-            # Nothing is paid for a pair that could not be judged.
-            if served.message and (rival := self._rival(exchange)):
-                pair = FoughtDuel(self._record(exchange, rival), exchange.request.body, served.message)
-                if await asyncio.to_thread(can_be_stored, pair) and (reply := await self._ask(exchange, rival)):
-                    pair.second = reply.message
+            if served := _reply_of(exchange.attempts[-1]).message:
+                pair = FoughtDuel(_record(exchange, challenge.attempt.endpoint.name), exchange.request, served)
+                budget = exchange.site.options.duel_daily_budget
+                # Nothing is paid for a pair that could not be judged.
+                if await asyncio.to_thread(can_be_stored, pair) and await self._has_room(challenge, budget):
+                    reply = await self._ask(challenge)
+                    pair.second, unused = reply.message, 0
                     vars(pair.duel).update(zip(CALL_COLUMNS, reply.record(), strict=True))
-                    self.waiting.append((pair, size))
-                    size = 0
+                    self.waiting.append(pair)
         except Exception:
             logger.exception("A duel failed.")
         finally:
-            self._bytes -= size
+            self._bytes -= unused
 
-    def _rival(self, exchange: Exchange) -> Upstream | None:
-        site, choice, served = exchange.site, exchange.choice, exchange.attempts[-1].upstream
-        failed = {attempt.upstream for attempt in exchange.attempts}
-        others = [one for one in choice.order if one not in failed and one.price and not one.is_resting]
-        measuring = site.upstreams.get(choice.routed) if choice.how == How.SHADOW else site.offered[0]
-        if measuring is not None and measuring is not served and self.random.random() < MEASURING:
-            others = [one for one in others if one is measuring] or others
-        return self.random.choice(others) if others else None
+    async def _has_room(self, challenge: Challenge, budget: float) -> bool:
+        """Wait for the duels under way, whose reservations are far above what most of them will cost."""
+        while self.budgets.spent(challenge.account) + challenge.most <= budget:
+            if self.budgets.committed(challenge.account) + challenge.most <= budget:
+                return True
+            await asyncio.sleep(STORE_SECONDS)
+        return False
 
-    async def _ask(self, exchange: Exchange, rival: Upstream) -> Reply | None:
-        """Call the rival, if the most that this can cost fits into what is left of the day's budget."""
-        request, project, endpoint = exchange.request, exchange.caller.project, rival.endpoint
-        body = {
-            name: value
-            for name, value in request.body_for(endpoint).items()
-            if name not in ("stream", "stream_options")
-        }
-        if (limit := request.limit_for(endpoint)) is None:
-            body = with_limit(body, endpoint, limit := LIMIT_UNDER_CAP)
-        attempt, account = Attempt(rival, request, body), Account.of(project, Purpose.DUELS, None, timezone.localdate())
-        most = attempt.price.cost(Usage(request.most_tokens(endpoint), limit)) if attempt.price else float("inf")
-        if not await self._has_room(account, most, exchange.site.options.duel_daily_budget):
-            return None
+    async def _ask(self, challenge: Challenge) -> Reply:
+        attempt, account, most, is_capped = challenge
         try:
             with self.budgets.reserving(account, most):
                 await attempt.run(_discard)
         finally:
             # A call that was cut short may have run on to its limit.
             is_unknown = not (attempt.transcript.is_whole or attempt.transcript.usage) and any(attempt.usage)
-            self.budgets.spend(project, Purpose.DUELS, None, cost := most if is_unknown else attempt.cost or 0)
+            self.budgets.spend(account.project, Purpose.DUELS, None, cost := most if is_unknown else attempt.cost or 0)
         reply = _reply_of(attempt)
         reply.usage, reply.cost = attempt.transcript.usage, cost
+        if is_capped and reply.outcome == Outcome.CUT:
+            # It would lose for a limit that the served model did not have.
+            reply.message = None
         return reply
 
-    async def _has_room(self, account: Account, most: float, budget: float) -> bool:
-        """Wait for the duels under way, whose reservations are far above what most of them will cost."""
-        while self.budgets.spent(account) + most <= budget:
-            if self.budgets.committed(account) + most <= budget:
-                return True
-            await asyncio.sleep(STORE_SECONDS)
-        return False
 
-    @staticmethod
-    def _record(exchange: Exchange, rival: Upstream) -> Duel:
-        model, predicted = exchange.attempts[-1].endpoint.name, exchange.choice.predictions
-        known = [predicted[name] for name in (model, rival.name) if name in predicted]
-        about = {
-            "project_id": exchange.caller.project,
-            "decision_id": exchange.decision_id,
-            "created": exchange.created,
-        }
-        return Duel(**about, model=model, rival=rival.name, tie_score=fmean(known or [0.5]))
+def _challenge(exchange: Exchange, rival: Upstream) -> Challenge:
+    request, endpoint = exchange.request, rival.endpoint
+    body = {
+        name: value for name, value in request.body_for(endpoint).items() if name not in ("stream", "stream_options")
+    }
+    limit = request.limit_for(endpoint)
+    attempt = Attempt(rival, request, body if limit else with_limit(body, endpoint, LIMIT_UNDER_CAP))
+    assert attempt.price is not None
+    most = attempt.price.cost(Usage(request.most_tokens(endpoint), limit or LIMIT_UNDER_CAP))
+    return Challenge(
+        attempt, Account.of(exchange.caller.project, Purpose.DUELS, None, timezone.localdate()), most, not limit
+    )
+
+
+def _record(exchange: Exchange, rival: str) -> Duel:
+    model = exchange.attempts[-1].endpoint.name
+    anchor = rival if rival == exchange.site.offered[0].name else model
+    about = {"project_id": exchange.caller.project, "decision_id": exchange.decision_id, "created": exchange.created}
+    return Duel(
+        **about, model=model, rival=rival, anchor=anchor, anchor_score=exchange.choice.predictions.get(anchor, 0.5)
+    )
 
 
 def _reply_of(attempt: Attempt) -> Reply:
-    """Read an answer as `generate` would, so that a cut, filtered or empty one makes no pair."""
+    """Read an answer as a caller would get it. A cut, filtered or empty one is judged too, or it would never lose."""
     if attempt.failure:
         return failure(attempt.failure.cause)
-    reply = read_reply(200, {}, storable_values(attempt.transcript.completion()), ())
-    # It may quote the answer.
-    reply.error = "unreadable" if reply.outcome == Outcome.FAILED else ""
-    return reply
+    message, finish = (
+        storable_values(attempt.transcript.message()),
+        shorten(storable(attempt.transcript.finish_reason), 32),
+    )
+    reply = read_reply(200, {}, {"choices": [{"message": message}]}, ())
+    if reply.outcome == Outcome.FAILED:
+        # Its own error may quote the answer.
+        return failure("unreadable")
+    return Reply(FINISHES.get(finish, reply.outcome), reply.message or Message(role="assistant", content=""), finish)
 
 
 async def _discard(content: bytes) -> None:

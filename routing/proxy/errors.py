@@ -15,7 +15,7 @@ from tiebreak.endpoints.transport import without_starred_key
 # How servers say that this model cannot take a request that another might. llama.cpp has said it with a 500.
 TOO_MUCH = re.compile(
     r"context[ _-](?:length|window|size)|too (?:long|large)|too many tokens|maximum number of tokens"
-    r"|tool choice requires|--jinja|multimodal|that supports? ",
+    r"|tool choice requires|--jinja|multimodal|that supports? |failed to parse|missing '\w+'",
     re.IGNORECASE,
 )
 REFUSING_STATUSES = (400, 404, 413, 422, 500)

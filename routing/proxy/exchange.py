@@ -14,7 +14,7 @@ from routing.proxy.budgets import Account, Budgets
 from routing.proxy.choosing import Chooser
 from routing.proxy.directory import Caller, Site
 from routing.proxy.errors import Fault, Refusal
-from routing.proxy.log import Entry, Log
+from routing.proxy.log import Entry
 from routing.proxy.models import Ending, How, Purpose
 from routing.proxy.requests import ChatRequest
 from routing.proxy.responses import Response
@@ -23,10 +23,12 @@ from routing.router.formats import MAX_TASK_CHARACTERS
 from routing.router.models import PROXY_PREFIX
 from routing.router.options import RouterOptions
 from tiebreak.endpoints.models import Usage
-from tiebreak.endpoints.spending import USUAL_TOKENS
+from tiebreak.endpoints.spending import LIMIT_UNDER_CAP
 
 # Enough of a task that is not stored to find its category.
 SORTED_CHARACTERS = 1000
+# A caller who leaves sooner than this says nothing of the endpoint.
+IMPATIENT_SECONDS = 0.5
 # A header holds these as they are, and any other character percent-encoded.
 PLAIN_IN_HEADER = " !\"#$&'()*+,/:;<=>?@[\\]^`{|}"
 
@@ -40,20 +42,19 @@ class Exchange:
         self._first_token: float | None = None
         self._loop = ""
 
-    async def run(self, chooser: Chooser, budgets: Budgets, log: Log) -> None:
-        """Answer the caller, or raise a `Refusal`. Once a model is asked, the request is logged however it ends."""
+    async def run(self, chooser: Chooser, budgets: Budgets) -> None:
+        """Answer the caller, or raise a `Refusal`."""
         self._chooser, self.choice = chooser, await chooser.choose(self.site, self.caller, self.request)
         with ExitStack() as held:
             if (budget := self.caller.monthly_budget) is not None:
                 account = Account.of(self.caller.project, Purpose.TRAFFIC, self.caller.token, timezone.localdate())
                 budgets.check_token(account, budget)
-                held.enter_context(budgets.reserving(account, self._likely_cost()))
+                held.enter_context(budgets.reserving(account, self._reservation()))
             try:
                 await self._ask_while_caller_stays()
             finally:
                 cost = sum(attempt.cost or 0 for attempt in self.attempts)
                 budgets.spend(self.caller.project, Purpose.TRAFFIC, self.caller.token, cost)
-                log.add(self._entry())
         if self.ending == Ending.ANSWERED:
             await self.response.end()
         elif self.ending != Ending.LEFT:
@@ -79,20 +80,24 @@ class Exchange:
             async with asyncio.timeout(None) as scope:
                 await self._ask()
         except TimeoutError:
-            pass
+            last = self.attempts[-1]
+            # A caller may give up on a hung endpoint long before we would.
+            if not last.transcript.has_begun and time.monotonic() - last.started > IMPATIENT_SECONDS:
+                last.upstream.suspect()
         finally:
             is_over = True
             leaving.cancel()
 
     async def _ask(self) -> None:
+        options = self.site.options
+        patience = options.proxy_first_token_seconds if self.request.stream else options.proxy_answer_seconds
         for upstream in self.choice.order:
             self.attempts.append(attempt := Attempt(upstream, self.request))
             self.response.headers = {
                 "x-tiebreak-model": quote(upstream.name, PLAIN_IN_HEADER),
                 "x-tiebreak-decision": self.decision_id,
             }
-            can_be_replaced = self.request.stream and upstream is not self.choice.order[-1]
-            await attempt.run(self._emit, self.site.options.proxy_first_token_seconds if can_be_replaced else None)
+            await attempt.run(self._emit, None if upstream is self.choice.order[-1] else patience)
             if attempt.failure is None or attempt.failure.fault == Fault.REQUEST or attempt.transcript.has_begun:
                 return
 
@@ -118,12 +123,12 @@ class Exchange:
     def _failures(self) -> str:
         return ", ".join(f"{one.endpoint.name}: {one.failure.cause}" for one in self.attempts if one.failure)
 
-    def _likely_cost(self) -> float:
+    def _reservation(self) -> float:
         first, request = self.choice.order[0], self.request
-        answers = request.choices * (request.limit_for(first.endpoint) or USUAL_TOKENS)
+        answers = request.choices * (request.limit_for(first.endpoint) or LIMIT_UNDER_CAP)
         return first.price.cost(Usage(request.usual_tokens(first.endpoint), answers)) if first.price else 0
 
-    def _entry(self) -> Entry:
+    def entry(self, duel_chance: float | None) -> Entry:
         *failed, last = self.attempts
         choice, usage, name = self.choice, last.usage, last.endpoint.name
         request = {
@@ -134,6 +139,7 @@ class Exchange:
             **{"estimated": last.transcript.usage is None and any(usage), "cost": last.cost},
             **{"failures": self._failures(), "failed_cost": sum(one.cost or 0 for one in failed)},
             "first_token_seconds": self._first_token and self._first_token - self._started,
+            "duel_chance": duel_chance,
             "seconds": time.monotonic() - self._started,
         }
         kept = MAX_TASK_CHARACTERS if self.site.options.proxy_store_prompts else SORTED_CHARACTERS
@@ -142,12 +148,11 @@ class Exchange:
 
     def _route(self, last: Attempt) -> dict[str, Any]:
         choice, is_routed = self.choice, self.choice.how == How.ROUTED
+        keeping = f"keep quality {RouterOptions.of(self.site.project).router_keep_quality:g}"
         best = self.site.upstreams.get(choice.best)
         return {
             "version_id": choice.version if is_routed else None,
-            "policy": f"keep quality {RouterOptions.of(self.site.project).router_keep_quality:g}"
-            if is_routed
-            else choice.how,
+            "policy": keeping if is_routed else choice.how,
             "reason": f"It took over after these failed: {self._failures()}." if self.attempts[1:] else choice.reason,
             "cost": last.cost or 0,
             "best_cost": best.price.cost(last.usage) if best and best.price else 0,

@@ -12,6 +12,7 @@ from annotations.models import Prompt
 from routing.proxy.budgets import store_spending
 from routing.proxy.models import Purpose, Spending
 from routing.proxy.options import ProxyOptions
+from routing.router.duel_judges import useless_judges
 from routing.router.models import KIND, RETRAIN, Duel
 from routing.router.options import RouterOptions
 from tiebreak.jobs.queue import JobContext, enqueue, register
@@ -50,6 +51,7 @@ def follow_duels(job: JobContext) -> dict[str, Any]:
 def prompts_with_verdicts(project: Project) -> int:
     """Count the duels' different prompts that have a vote, a person's or a judge's."""
     votes = ledger.standing(project).filter(ledger.IS_VOTE, comparison__in=_comparisons(project))
+    votes = votes.exclude(annotator__in=useless_judges(project))
     return Prompt.objects.filter(pk__in=votes.values("comparison__prompt")).values("text").distinct().count()
 
 

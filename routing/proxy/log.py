@@ -16,6 +16,7 @@ from learning.encoder.prompts import request_of
 from learning.feedback.decisions import retained
 from learning.feedback.events import complete_early_events
 from learning.feedback.keywords import sorter_of
+from learning.versions.models import ModelVersion
 from routing.proxy.budgets import Budgets, store_spending
 from routing.proxy.models import LoggedRequest, Purpose, Spending
 from routing.proxy.options import ProxyOptions
@@ -107,11 +108,22 @@ def _write(entries: list[Entry], spending: list[Spending]) -> None:
         by_project[entry.request["project_id"]].append(entry)
     # A project may have been deleted since.
     projects = Project.objects.defer("guidelines").in_bulk({*by_project, *(row.project_id for row in spending)})
+    _forget_deleted(entries, spending)
     store_spending([row for row in spending if row.project_id in projects])
     for pk in sorted(by_project.keys() & projects.keys()):
         _write_entries(projects[pk], by_project[pk])
     now, used = timezone.now(), {entry.request["token_id"] for entry in entries}
     Token.objects.filter(pk__in=used).exclude(last_used__gt=now - LAST_USED_PRECISION).update(last_used=now)
+
+
+def _forget_deleted(entries: list[Entry], spending: list[Spending]) -> None:
+    """Blank the tokens and versions that an anonymisation or a restore has removed since."""
+    rows = [*(one.request for one in entries), *(one.route for one in entries if one.route), *map(vars, spending)]
+    for model, column in ((Token, "token_id"), (ModelVersion, "version_id")):
+        named = {row[column] for row in rows if row.get(column)}
+        gone = named - set(model.objects.filter(pk__in=named).values_list("pk", flat=True))
+        for row in (row for row in rows if row.get(column) in gone):
+            row[column] = None
 
 
 def _write_entries(project: Project, entries: list[Entry]) -> None:

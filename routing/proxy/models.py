@@ -55,6 +55,7 @@ class LoggedRequest(models.Model):
     failed_cost = models.FloatField()
     first_token_seconds = models.FloatField(null=True)
     seconds = models.FloatField()
+    duel_chance = models.FloatField(null=True, help_text="Null if the caller named the model, or left.")
     # If the answer calls a tool: the hash by which the next request of the loop finds its model.
     loop = models.CharField(max_length=32, blank=True)
 

@@ -30,6 +30,7 @@ class ProxyOptions(Options):
     proxy_first_token_seconds: float = option(
         120.0, "How long a routed stream waits for its first token before another model is asked.", low=0.05, high=7200
     )
+    proxy_answer_seconds: float = option(300.0, "The same for a request that is not streamed.", low=0.05, high=7200)
     duel_rate: float = option(0.0, "The share of routed requests that a second model also answers.", high=1)
     duel_daily_budget: float = option(5.0, "The most USD a day for those second answers.")
     duel_judge: str = option(

@@ -19,7 +19,7 @@ PEOPLE, JUDGES, COMBINED = "people", "judges", "combined"
 class Verdicts:
     """Each array has an entry for each duel between a request's routed model and the baseline."""
 
-    # Duels are a uniform sample only among the requests that one version sent to one model.
+    # Duels are a uniform sample only among the requests that one version sent to one model, at one rate.
     stratum: Ints
     # Repeats of a request share a comparison, and so a verdict.
     comparison: Ints
@@ -36,8 +36,8 @@ class Quality:
     low: float
     high: float
     duels: int
-    # PEOPLE, JUDGES or COMBINED.
-    basis: str
+    # PEOPLE, JUDGES or COMBINED, if any duel was needed.
+    basis: str | None
     # The share of requests in strata without a verdict. The interval allows for any result there.
     unmeasured: float
 

@@ -63,6 +63,13 @@ class ChatRequest:
         parts = (part for message in self.messages for part in _objects(message.get("content")))
         return [part for part in parts if part.get("type") not in ("text", "refusal")]
 
+    @property
+    def can_be_shown(self) -> bool:
+        """Tell whether a judge could see all that the model did, and has one answer to judge. Nothing is fetched."""
+        pictures = (part.get("image_url") for part in self.media)
+        urls = (one.get("url") if isinstance(one, dict) else one for one in pictures)
+        return self.choices == 1 and all(isinstance(url, str) and url.startswith("data:") for url in urls)
+
     @cached_property
     def text_bytes(self) -> int:
         sent = [self.messages, self.body.get("tools"), self.body.get("functions"), self.body.get("response_format")]

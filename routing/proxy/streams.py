@@ -114,12 +114,12 @@ class Transcript:
         calls = self._calls["0"].calls
         return calls[0] if calls else {"id": ""} if self._function_call else None
 
-    def completion(self) -> dict[str, Any]:
-        """Return the first choice as it would have come without a stream."""
+    def message(self) -> dict[str, Any]:
+        """Return the first choice's message as it would have come without a stream."""
         message: dict[str, Any] = {name: "".join(pieces) for name, pieces in self._texts.items()}
         if calls := self._calls["0"].calls:
             message["tool_calls"] = calls
-        return {"choices": [{"message": message, "finish_reason": self.finish_reason}]}
+        return message
 
 
 class _ToolCalls:

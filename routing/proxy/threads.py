@@ -20,6 +20,7 @@ class DatabaseThread:
 
     def __init__(self, work: str) -> None:
         self.work, self.is_failing, self._is_idle = work, False, True
+        self._level = logging.NOTSET
         self._pool = ThreadPoolExecutor(1, "proxy")
 
     async def run(self, call: Callable[[], T]) -> T:
@@ -35,10 +36,10 @@ class DatabaseThread:
             result = call()
         except Exception as error:
             # An outage is reported once, however long it lasts.
-            if not self.is_failing:
-                level = logging.WARNING if outage_behind(error) else logging.ERROR
+            level = logging.WARNING if outage_behind(error) else logging.ERROR
+            if not self.is_failing or level > self._level:
                 logger.log(level, "The proxy cannot %s, and goes on answering.", self.work, exc_info=error)
-            self.is_failing = True
+            self.is_failing, self._level = True, level
             with suppress(Exception):
                 connection.close()
             raise

@@ -1,6 +1,7 @@
 """An endpoint as the proxy uses it, with its connections and its rests, and one call to it."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
@@ -10,6 +11,7 @@ import httpx2
 import orjson
 
 from routing.proxy.errors import Failure, Fault
+from routing.proxy.models import ROUTED_MODEL
 from routing.proxy.requests import ChatRequest
 from routing.proxy.streams import (
     COMMENT,
@@ -26,7 +28,7 @@ from routing.proxy.streams import (
 from tiebreak import http
 from tiebreak.endpoints.models import Endpoint, Price, Usage
 from tiebreak.endpoints.replies import decode
-from tiebreak.endpoints.spending import CHARACTERS_PER_TOKEN
+from tiebreak.endpoints.spending import CHARACTERS_PER_TOKEN, USUAL_TOKENS
 from tiebreak.endpoints.transport import CONNECT_SECONDS, TooLarge, Transport
 from tiebreak.errors import BadInput
 
@@ -34,6 +36,7 @@ MAX_ANSWER_BYTES = 64 * 2**20
 LOOK_UP_SECONDS = 60.0
 # Each failure in a row doubles the rest.
 FIRST_REST, LONGEST_REST = 10.0, 300.0
+SUSPICIONS = 3
 # How long the count of tokens may follow a whole answer, and the end of the body may follow [DONE].
 USAGE_SECONDS, CLOSING_SECONDS = 5.0, 0.05
 HEADERS = {
@@ -58,7 +61,7 @@ class Upstream:
         self.counts_streams = True
         self._transport: Transport | None = None
         self._connecting, self._next_look_up = asyncio.Lock(), 0.0
-        self._rests_until, self._next_rest = 0.0, FIRST_REST
+        self._rests_until, self._next_rest, self._suspicions = 0.0, FIRST_REST, 0
 
     @property
     def is_resting(self) -> bool:
@@ -70,8 +73,14 @@ class Upstream:
             self._rests_until = time.monotonic() + min(seconds or self._next_rest, LONGEST_REST)
             self._next_rest *= 2
 
+    def suspect(self) -> None:
+        """Note a call that may have gone wrong for its own reasons. A few in a row are the endpoint's fault."""
+        self._suspicions += 1
+        if self._suspicions >= SUSPICIONS:
+            self.rest(None)
+
     def wake(self) -> None:
-        self._next_rest = FIRST_REST
+        self._next_rest, self._suspicions = FIRST_REST, 0
 
     async def transport(self) -> Transport:
         """Return the transport, or raise `BadInput`. Looking a host up blocks, so threads do that."""
@@ -98,10 +107,17 @@ def _look_up_again(transport: Transport) -> None:
 class Attempt:
     """One call. Nothing reaches the caller before its first token, so that until then another model can step in."""
 
+    # These are set as `run` gets to them.
+    _emit: Emit
+    _end: float
+    _deadline: asyncio.Timeout
+    _transport: Transport
+    _response: httpx2.Response
+
     def __init__(self, upstream: Upstream, request: ChatRequest, body: dict[str, Any] | None = None) -> None:
         self.upstream, self.endpoint, self.price, self.request = upstream, upstream.endpoint, upstream.price, request
         self.body = body or request.body_for(self.endpoint)
-        self.transcript = Transcript()
+        self.transcript, self.started = Transcript(), time.monotonic()
         self.failure: Failure | None = None
         self._held: list[bytes] = []
 
@@ -110,7 +126,11 @@ class Attempt:
         """Return the server's count of tokens. Without one, a call that may be billed has an estimate."""
         if self.transcript.usage or (self.failure and not self.failure.billable and not self.transcript.has_begun):
             return self.transcript.usage or Usage(0, 0)
-        return Usage(self.request.usual_tokens(self.endpoint), -(-self.transcript.characters // CHARACTERS_PER_TOKEN))
+        written = math.ceil(self.transcript.characters / CHARACTERS_PER_TOKEN)
+        if not (self.body.get("stream") or self.transcript.is_whole or self.failure):
+            # Nothing shows how far an abandoned answer got, and the server may bill all of it.
+            written = min(self.request.limit_for(self.endpoint) or USUAL_TOKENS, USUAL_TOKENS)
+        return Usage(self.request.usual_tokens(self.endpoint), written)
 
     @property
     def cost(self) -> float | None:
@@ -128,6 +148,9 @@ class Attempt:
                 self.failure = error if isinstance(error, Failure) else self._failure_of(error)
         if self.failure is None:
             self.upstream.wake()
+        # Some servers answer 500 to a malformed request, and here no other model will show whether it was one.
+        elif self.failure.cause == "500" and self.request.model != ROUTED_MODEL:
+            self.upstream.suspect()
         # A long answer may also have been cut by its caller's slow reading, which says nothing of the endpoint.
         elif self.failure.fault == Fault.ENDPOINT and not (self.transcript.has_begun and self._deadline.expired()):
             self.upstream.rest(self.failure.refusal.wait)

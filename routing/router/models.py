@@ -156,8 +156,9 @@ class Duel(Call):
     comparison = models.ForeignKey(Comparison, models.SET_NULL, null=True, related_name="+")
     # By which the comparison is found again when a retraction is undone.
     comparison_key = models.CharField(max_length=32, blank=True)
-    # What a tie is worth: the mean of the two predictions, which puts it on the scale of the router's other scores.
-    tie_score = models.FloatField(default=0.5)
+    # The model that the other is scored against, which is the default if it took part, and its predicted score.
+    anchor = models.CharField(max_length=LABEL_LENGTH)
+    anchor_score = models.FloatField(default=0.5)
 
     class Meta:
         indexes = [models.Index(fields=["project", "created"], name="duel_by_time")]

@@ -20,7 +20,7 @@ LINES = Place(StoredLine, "router rows", content=["task"], remarks=["task_hash",
 register(
     LINES,
     Place(Route, "routing decisions", remarks=["task", "reason", "tier", "category"], **BOTH),
-    Place(Duel, "duels", remarks=["error"], names=["model", "rival"]),
+    Place(Duel, "duels", remarks=["error"], names=["model", "rival", "anchor"]),
     Place(Batch, "router batches", remarks=["reason", "judged_sources"]),
 )
 

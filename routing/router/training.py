@@ -22,7 +22,7 @@ from learning.versions.swapping import Candidate, submit
 from routing.router import engine
 from routing.router.engine.gate import Retrained, most_harmful, screen_batch
 from routing.router.examples import Example, TaskVectors, merge_by_task
-from routing.router.models import KIND
+from routing.router.models import KIND, Batch
 from routing.router.options import RouterOptions
 from routing.router.serving import load_router, policy_of
 from routing.router.training_data import GivenFiles, load_training_data
@@ -197,7 +197,8 @@ class Retraining:
         suspects = self.data.batches.suspects(scored)
         # A curator who releases a batch has overruled this test.
         for index in (index for index in suspects if not self.data.batches[index].released):
-            if reason := screen_batch(rival, self.vectors.rows(merge_by_task(scored[index]), rival_encoder)):
+            rows = self.vectors.rows(merge_by_task(scored[index]), rival_encoder)
+            if reason := screen_batch(rival, rows, of_duels=self.data.batches[index].origin == Batch.Origin.DUELS):
                 self.faults[index] = reason
         return suspects
 

@@ -19,6 +19,8 @@ from routing.router.engine.router import Router, train
 
 # The tolerated rise in squared error on the reference rows. Honest rows on new subjects raise it by up to about 3%.
 TOLERATED_RISE = 0.04
+# An error under this counts as this much, since a share of almost nothing is no harm.
+SMALL_ERROR = 0.1
 # A gain that the paired test cannot confirm must be this many times the margin.
 UNCONFIRMED_MARGINS = 1.8
 # A difference in utility is scaled down where fewer than one row in this many scores the chosen model.
@@ -28,6 +30,8 @@ DEFAULT_COST_WEIGHT, COST_WEIGHT_RANGE = 0.1, (0.02, 1.0)
 # Honest scores rise one for one with calibrated predictions; scrambled, constant and inverted ones do not. Many
 # batches are small, so a low slope must also be several standard errors below 1.
 MIN_SLOPE, SLOPE_STANDARD_ERRORS = 0.3, 3
+# A duel only compares, and a tie has a slope of 0 just where the router was wrong. Only reversed verdicts are refused.
+MIN_DUEL_SLOPE = -0.5
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,8 @@ def _compare(
     metrics: dict[str, Any] = {"reference_rows": count, "cost_weight": weight, "harmful": False}
     if count:
         metrics |= {"reference_error": float(after.mean()), "active_reference_error": float(before.mean())}
-    if judge(-after, -before).decision == REGRESSION and after.mean() > (1 + TOLERATED_RISE) * before.mean():
+    is_worse = judge(-after, -before).decision == REGRESSION
+    if is_worse and after.mean() - before.mean() > TOLERATED_RISE * max(before.mean(), SMALL_ERROR):
         rise = f"from {before.mean():.4f} to {after.mean():.4f}"
         reason = f"Squared error on {count:,} reference rows rose significantly, {rise}."
         return verdict.overruled(REGRESSION, reason), False, metrics | {"harmful": True}
@@ -244,10 +249,10 @@ def agreement_slope(router: Router, batch: Rows, *, by_model: bool = False) -> t
     return float((x * y).sum() / sum_xx), float(np.sqrt(variance) / sum_xx)
 
 
-def screen_batch(router: Router, batch: Rows) -> str:
+def screen_batch(router: Router, batch: Rows, *, of_duels: bool = False) -> str:
     """Return why a batch's scores cannot be believed, or "" if they can."""
     slope, error = agreement_slope(router, batch)
-    if slope < min(MIN_SLOPE, 1 - SLOPE_STANDARD_ERRORS * error):
+    if slope < min(MIN_DUEL_SLOPE if of_duels else MIN_SLOPE, 1 - SLOPE_STANDARD_ERRORS * error):
         return (
             f"Its scores do not follow the active version's predictions: the slope is {slope:.2f} "
             f"(standard error {error:.2f}), where honest scores give about 1. They may be scrambled, reversed, "

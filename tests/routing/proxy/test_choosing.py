@@ -1,5 +1,7 @@
 """Which model answers: the router, swaps, what a model can take, failures, rests, tool loops and shadow mode."""
 
+import threading
+
 import openai
 import pytest
 
@@ -7,7 +9,7 @@ from routing.proxy.models import LoggedRequest
 from routing.router.models import Route
 from support.proxy import RunningProxy, soon
 from support.routing import EASY, HARD
-from support.stand_in import completion, refusal, usual
+from support.stand_in import Stream, completion, refusal, usual
 from tiebreak.errors import BadInput
 from tiebreak.projects.configuration import configure
 
@@ -131,6 +133,28 @@ def test_an_endpoint_rests_as_long_as_it_asks_and_is_then_used_again(proxy, stan
     assert soon(lambda: proxy.model_for() == "dear", seconds=8)
 
 
+def test_a_hung_endpoint_rests_once_a_few_callers_have_given_up_and_is_not_waited_for_without_end(
+    proxy, stand_in, set_up, monkeypatch
+):
+    monkeypatch.setattr("routing.proxy.exchange.IMPATIENT_SECONDS", 0)
+    failing(stand_in, dear=Stream([threading.Event()]))
+    for _ in range(3):
+        with pytest.raises(openai.APITimeoutError):
+            proxy.ask(timeout=0.5)
+        proxy.settle()
+    assert proxy.model_for() == "cheap"
+    failing(stand_in, cheap=Stream([threading.Event()]))
+    set_up(proxy_answer_seconds=0.2)
+    assert proxy.model_for() == "dear"
+
+
+def test_one_callers_500_from_a_named_model_rests_nobody(proxy, stand_in):
+    stand_in.answers.append(refusal(500))
+    with pytest.raises(openai.InternalServerError):
+        proxy.ask(model="dear")
+    assert proxy.model_for() == "dear"
+
+
 def test_when_every_model_fails_the_error_names_them_all(proxy, stand_in, logged):
     failing(stand_in, dear=refusal(401), cheap=refusal(429, headers={"Retry-After": "7"}))
     with pytest.raises(openai.RateLimitError, match=r"dear: 401, cheap: 429") as raised:
@@ -146,6 +170,7 @@ def test_when_every_model_fails_the_error_names_them_all(proxy, stand_in, logged
         (refusal(500, "the request exceeds the available context size"), True),
         (refusal(400, "Unsupported value: 'temperature'", code="unsupported_value"), True),
         (refusal(404, "No endpoints found that support image input"), True),
+        (refusal(500, "Failed to parse tools: Missing tool function"), True),
         (refusal(400, "Invalid role"), False),
         (refusal(400, "The prompt is not supported by our policy", code="content_filter"), False),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 
@@ -10,12 +11,13 @@ from routing.proxy.jobs import FOLLOW_DUELS
 from routing.proxy.models import Spending
 from routing.router.batches import BatchList
 from routing.router.models import Duel
-from routing.router.vote_scores import vote_examples
+from routing.router.vote_scores import anchored, vote_examples
 from support.crowd import new_annotator, vote_on_next
 from support.picture_rows import key_of, part, text
 from support.proxy import soon
 from support.routing import EASY, HARD
 from support.stand_in import DONE, Stream, chunk, completion, refusal, responses_in, usual
+from tiebreak.files.provenance import sole_importer
 from tiebreak.images import store
 from tiebreak.jobs.worker import run_now
 from tiebreak.progress import silent
@@ -94,14 +96,13 @@ def test_tools_calls_reasoning_and_pictures_are_kept(proxy, project, stand_in, d
 @pytest.mark.parametrize(
     ("answer", "request_has"),
     [
-        (completion("Cut", "length"), {}),
-        (completion(""), {}),
         (completion("One"), {"n": 2}),
         *(
             (completion("A cat"), {"messages": [{"role": "user", "content": [text("What is it?"), given]}]})
             for given in (
                 {"type": "image_url", "image_url": {"url": "https://example.com/cat.png"}},
                 {"type": "image_url", "image_url": {"url": "cat.png"}},
+                {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},
                 {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}},
             )
         ),
@@ -121,6 +122,26 @@ def test_a_rival_that_gives_no_answer_makes_no_pair(proxy, stand_in, duels, answ
     proxy.ask()
     assert [(one.outcome, one.comparison, "Hel" in one.error) for one in duels()] == [(outcome, None, False)]
     assert not Response.objects.exists()
+
+
+def test_cut_and_empty_answers_are_judged_as_the_caller_would_get_them(proxy, stand_in, duels):
+    for answers in (
+        (completion(None, "length"), completion("Whole")),
+        (completion("Whole"), completion("Ha", "length")),
+    ):
+        stand_in.answers.extend(answers)
+        proxy.ask(max_tokens=5)
+        duels()
+    assert pairs() == [{"dear": "", "cheap": "Whole"}, {"dear": "Whole", "cheap": "Ha"}]
+
+
+def test_duels_wait_for_an_import_of_their_project_without_holding_the_thread(proxy, project, duels):
+    with sole_importer(project):
+        proxy.ask()
+        soon(lambda: proxy.app.duels.waiting)
+        time.sleep(0.1)
+        assert proxy.app.duels.thread._pool.submit(int).result(30) == 0
+    assert duels()[0].comparison
 
 
 def test_the_rival_is_mostly_the_default_and_never_one_that_is_unpriced_or_unfit(proxy, router, endpoint, duels):
@@ -202,14 +223,28 @@ def test_a_judge_scores_a_duel_until_a_person_does_and_a_tie_keeps_to_the_router
     tie, decided = duels()
     endpoint("judge")
     assert command("judge", project.slug, "--endpoint", "judge")["judged"] == 3
-    assert tie.tie_score > 0.9
+    assert (tie.anchor, decided.anchor) == ("dear", "dear")
+    assert min(tie.anchor_score, decided.anchor_score) > 0.9
+    command("rename", project.slug, "cheap", "renamed")
     assert scores() == {
-        easy: (pytest.approx({"cheap": tie.tie_score, "dear": tie.tie_score}), "duels"),
-        hard: ({"cheap": 0, "dear": 1}, "duels"),
+        easy: (pytest.approx({"cheap": tie.anchor_score, "dear": tie.anchor_score}), "duels"),
+        hard: ({"cheap": 0, "dear": pytest.approx(decided.anchor_score)}, "duels"),
     }
     texts = {"response_a": f"cheap on {hard}", "response_b": "good", "model_a": "cheap", "model_b": "dear"}
     load([{"prompt": hard, **texts, "winner": "a", "annotator": "annotator-1"}])
-    assert scores()[hard] == ({"cheap": 1, "dear": 0}, "votes")
+    assert scores()[hard] == (pytest.approx({"cheap": 1, "dear": 1 - decided.anchor_score}), "votes")
     Annotator.objects.filter(kind="model").update(status="excluded")
     assert list(scores()) == [hard]
     assert decided.comparison.judgments.count() == 2
+
+
+@pytest.mark.parametrize(
+    ("score", "expected"),
+    [
+        (0.5, [(0.5, 0), (0.5, 0.5), (0.5, 1)]),
+        (0.9, [(0.9, 0), (0.9, 0.9), (0.1, 1)]),
+        (0.2, [(0.8, 0), (0.2, 0.2), (0.2, 1)]),
+    ],
+)
+def test_a_win_and_a_loss_are_the_same_size_wherever_the_anchor_is(score, expected):
+    assert [anchored(lead, score) for lead in (-1, 0, 1)] == [pytest.approx(one) for one in expected]

@@ -176,6 +176,13 @@ def test_a_deleted_projects_requests_do_not_stop_the_log(proxy, project, command
     assert (health(proxy)["unlogged"], LoggedRequest.objects.count()) == (0, 0)
 
 
+def test_a_token_that_has_gone_does_not_stop_the_log(proxy, monkeypatch, logged):
+    with log_failing(monkeypatch, OSError(28, "No space left on device")):
+        proxy.ask()
+        Token.objects.all().delete()
+    assert ([one.token for one in logged()], Spending.objects.get().token) == ([None], None)
+
+
 def test_a_token_past_its_monthly_budget_gets_a_clear_429_in_every_process(proxy, project, command, stand_in):
     secret = command("token", project.slug, "app", "--role", "service", "--monthly-budget", 2.5 * DEAR)["token"]
     with sdk(proxy.url, secret).with_options(max_retries=2) as client:
@@ -200,7 +207,8 @@ def test_requests_under_way_count_against_the_budget(proxy, stand_in):
     proxy.catch_up()
     go_on = threading.Event()
     stand_in.answer = lambda body: Stream([chunk("a"), go_on, chunk(finish="stop"), counted(), DONE])
-    streams = [proxy.ask(stream=True, max_tokens=1000) for _ in range(2)]
+    # Without a limit, an answer is taken to be long.
+    streams = [proxy.ask(stream=True, max_tokens=1000), proxy.ask(stream=True)]
     with pytest.raises(openai.RateLimitError, match="under way") as raised:
         proxy.ask(stream=True)
     assert raised.value.response.headers["x-should-retry"] == "true"

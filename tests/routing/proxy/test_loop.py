@@ -3,11 +3,13 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from learning.versions.serving import active_version, awaiting_approval
 from learning.versions.swapping import activate
 from routing.proxy.jobs import FOLLOW_DUELS
 from routing.router.models import KIND, RETRAIN
-from support.routing import EASY, HARD, NEW_EASY, NEW_HARD
+from support.routing import EASY, HARD, NEW_EASY
 from support.stand_in import completion, responses_in, usual, verdict
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.worker import run, run_now
@@ -22,12 +24,13 @@ def answer(body):
     if responses_in(body):
         return verdict(draw.choice("AB")) if draw.random() < 0.05 else usual(body)
     task = body["messages"][0]["content"]
-    is_able = body["model"] == "dear" or task.startswith(GOOD_FOR_CHEAP)
+    is_able = body["model"] == "dear" or (body["model"] == "cheap" and task.startswith(GOOD_FOR_CHEAP))
     return completion(f"{'good' if draw.random() < (0.98 if is_able else 0.05) else 'bad'}: {body['model']} on {task}")
 
 
+@pytest.mark.parametrize("with_useless_model", [False, True])
 def test_traffic_duels_and_a_judge_lead_to_swaps_and_cheaper_traffic(
-    proxy, project, stand_in, endpoint, set_up, command
+    proxy, project, stand_in, endpoint, set_up, command, with_useless_model
 ):
     numbers = iter(range(10**6))
 
@@ -52,12 +55,15 @@ def test_traffic_duels_and_a_judge_lead_to_swaps_and_cheaper_traffic(
                 run(job.pk)
 
     stand_in.answer, subjects = answer, (*EASY[:2], *HARD)
+    proxy.app.duels.random.seed(0)
+    if with_useless_model:
+        endpoint("useless", "--price-in", 0.05, "--price-out", 0.1)
     endpoint("judge", "--price-in", 0.1, "--price-out", 0.1, "--concurrency", 16)
     set_up(duel_rate=1, duel_judge="judge")
     assert traffic(200, subjects) == (1, 1)
     run_the_jobs_that_wait()
     assert not project.versions.exists(), "Too few prompts have a verdict."
-    traffic(120, subjects)
+    traffic(120 + 320 * with_useless_model, subjects)
     run_the_jobs_that_wait()
     assert active_version(project, KIND) is None
 
@@ -67,15 +73,11 @@ def test_traffic_duels_and_a_judge_lead_to_swaps_and_cheaper_traffic(
     assert cost <= 0.7
     assert quality >= 0.95
 
-    # New subjects come. The hourly retrain now swaps with no curator.
+    # A new subject comes, on which the router is wrong. The hourly retrain now swaps with no curator.
     set_up(duel_rate=1)
-    subjects = (*subjects, *NEW_EASY * 2, *NEW_HARD * 2)
-    first = traffic(320, subjects)
+    assert traffic(120, NEW_EASY)[0] > 0.7
     run_the_jobs_that_wait()
     assert run_now(RETRAIN, project, progress=silent)["swapped"]
     set_up(duel_rate=0)
-    cost, quality = traffic(400, subjects)
-    assert first[0] > 0.7 or first[1] < 0.95
-    assert cost <= 0.7
-    assert quality >= 0.95
+    assert traffic(40, NEW_EASY)[0] < 0.1
     assert [one.actor for one in project.gate_decisions.filter(swapped=True).order_by("pk")] == ["curator", "gate"]

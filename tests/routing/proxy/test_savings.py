@@ -7,9 +7,13 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
+from routing.proxy.diagnostics import problems
 from routing.proxy.models import LoggedRequest
+from routing.router.batches import BatchList
+from routing.router.vote_scores import vote_examples
 from support.routing import EASY, HARD
-from support.stand_in import completion, refusal, responses_in, usual
+from support.stand_in import completion, refusal, responses_in, usual, verdict
+from tiebreak.progress import silent
 from tiebreak.projects.models import Token
 
 DEAR, CHEAP = 270e-6, 7e-6
@@ -33,21 +37,20 @@ def judged_traffic(proxy, router, stand_in, set_up, endpoint, command):
     """Sends 30 easy tasks and 10 hard ones, and has a judge vote on each duel. Cheap is bad on three easy ones."""
 
     def answer(body):
-        if responses_in(body):
-            return usual(body)
         task, is_dear = body["messages"][0]["content"], body["model"] == "dear"
         is_good = is_dear or (EASY[0] in task and not task.endswith("0"))
         return completion(
             "good" if is_good else "bad", usage={"prompt_tokens": 10, "completion_tokens": 10 + 10 * is_dear}
         )
 
-    def send(**settings):
+    def send(judge=usual, **settings):
         stand_in.answer = answer
         set_up(duel_rate=1, **settings)
         for number in range(40):
             proxy.ask(f"{EASY[0] if number < 30 else HARD[0]} case {number}")
         proxy.settle()
         endpoint("judge")
+        stand_in.answer = lambda body: judge(body) if responses_in(body) else answer(body)
         command("judge", "study", "--endpoint", "judge")
 
     return send
@@ -121,6 +124,24 @@ def test_duels_give_the_quality_and_the_baselines_longer_answers(judged_traffic,
     assert "judge models alone" in out.getvalue()
     command("rename", "study", "dear", "costly")
     assert savings()["quality_kept"] == report["quality_kept"]
+
+
+def test_requests_that_could_have_no_duel_widen_the_interval(judged_traffic, savings, proxy, set_up):
+    judged_traffic()
+    set_up(duel_daily_budget=0.001)
+    for number in range(40):
+        proxy.ask(f"{EASY[0]} later {number}")
+    report = savings()
+    assert (report["duels"], report["low"] < 0.5, report["high"] > 1.4) == (30, True, True)
+    assert "No duel speaks for 50.0% of the requests" in str(report["notes"])
+
+
+def test_a_judge_that_always_picks_the_first_answer_vouches_for_nothing(judged_traffic, savings, project):
+    judged_traffic(judge=lambda body: verdict("A"))
+    report = savings()
+    assert (report["quality_kept"], vote_examples(BatchList(project), silent)) == (None, [])
+    assert "order of the answers in 100% of the duels, so none" in report["notes"][0]
+    assert report["notes"][0] in problems(project)
 
 
 def test_shadow_mode_reports_what_routing_would_have_cost_and_kept(judged_traffic, savings):

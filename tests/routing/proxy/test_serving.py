@@ -223,7 +223,9 @@ def test_a_caller_who_leaves_before_the_first_token_closes_the_call_and_no_other
         line.sendall(f"{head}\r\n\r\n{body}".encode())
         soon(lambda: stand_in.requests)
     assert stand_in.hung_up.wait(30)
-    assert [(one.ending, one.cost > 0) for one in logged()] == [("left", True)]
+    assert [(one.ending, one.cost > 0, one.completion_tokens) for one in logged()] == [
+        ("left", True, 0 if stream else 500)
+    ]
     assert len(stand_in.requests) == 1
 
 

@@ -167,7 +167,7 @@ def test_a_held_version_cannot_be_approved_once_tainted_and_can_be_rejected(proj
 
 
 def test_the_gates_own_quarantine_taints_a_held_version(held, retrain, monkeypatch, api):
-    monkeypatch.setattr("routing.router.training.screen_batch", lambda *_: "Its scores are wrong.")
+    monkeypatch.setattr("routing.router.training.screen_batch", lambda *_, **__: "Its scores are wrong.")
     retrain("--margin", 0.01)
     assert Batch.objects.latest("pk").state == "quarantined"
     assert api("curator").post(f"/api/v1/versions/{held.pk}/activate/", {}).status_code == 409
