@@ -132,6 +132,7 @@ class SkipSerializer(Body):
 
 class VoterView(ProjectView):
     roles = VOTERS
+    takes_idempotency_key = False
 
     @cached_property
     def annotator(self) -> Annotator:

@@ -30,6 +30,7 @@ from tiebreak.jobs.queue import enqueue
 from tiebreak.projects import audit
 from tiebreak.projects.members import change_member
 from tiebreak.projects.models import Member, Project
+from tiebreak.submissions.models import withhold_answers
 from tiebreak.text import shorten, storable
 from tiebreak.webhooks.models import Delivery
 
@@ -81,6 +82,7 @@ def anonymise(annotator: Annotator, *, actor: str, alias: str = "", report: dict
     end_lease(annotator)
     scrub = _Scrubber(names, alias)
     _scrub_records(annotator, scrub)
+    withhold_answers(project)
     counts = {"rewrites_pending": pending} if (pending := _scrub_rewrites(annotator, scrub)) else {}
     audit.record(project, actor, "anonymised annotator", annotator, annotator=annotator.pk, reason="", **counts)
     if report is not None:

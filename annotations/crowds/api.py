@@ -84,6 +84,8 @@ class EntryLinks(ProjectRows):
 @extend_schema(tags=["crowds"])
 @extend_schema_view(get=extend_schema(summary="List entry links, without their secrets"))
 class EntryLinkList(EntryLinks, RowList):
+    shows_secret = True
+
     @extend_schema(
         summary="Make an entry link", request=NewEntryLinkSerializer, responses={201: IssuedEntryLinkSerializer}
     )

@@ -270,6 +270,7 @@ class ReportLinks(ProjectRows):
 
 @document(summary="List report links, without their secrets")
 class ReportLinkList(ReportLinks, RowList):
+    shows_secret = True
     example = DEMO_PAIR
 
     @document(

@@ -21,14 +21,17 @@ if TYPE_CHECKING:
 UNKNOWN_TOKEN = "This token is unknown or was revoked."
 
 
+def bearer_secret(request: Request) -> str:
+    return request.headers.get("Authorization", "").partition(" ")[2].strip()
+
+
 class BearerTokenAuthentication(BaseAuthentication):
     """A token stands for one member of one project, who becomes `request.auth`. It opens no user's account."""
 
     def authenticate(self, request: Request) -> tuple[AnonymousUser, Member] | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if request.headers.get("Authorization", "").partition(" ")[0].lower() != "bearer":
             return None
-        secret = secret.strip()
+        secret = bearer_secret(request)
         # The token is looked up first, so that one guesser cannot shut out the holders at the same address.
         member = member_for_token(secret)
         if member is None:

@@ -4,6 +4,7 @@ Every error is JSON: `{FIELD: [messages]}`, or `{"detail": message}` where no fi
 """
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 from django.core.exceptions import SuspiciousOperation
@@ -21,6 +22,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 from rest_framework.views import exception_handler
 
+from tiebreak.api import idempotency
 from tiebreak.api.bodies import check_value
 from tiebreak.api.lists import PAGE_PARAMETERS, filters_of
 from tiebreak.errors import BadInput, BadRow, Conflict, Forbidden, check_parameters
@@ -64,6 +66,10 @@ class ProjectView(GenericAPIView[Any]):
     repeatable: ClassVar[Collection[str]] = ()
     # A JSON body for the docs page, where placeholders would be refused. Names in it are those of `tiebreak demo`.
     example: ClassVar[dict[str, Any]] = {}
+    # False for a view whose requests are safe to repeat as they are, and too many to record.
+    takes_idempotency_key: ClassVar[bool] = True
+    # True if an answer to a change holds a secret, which must not be kept for a repeat.
+    shows_secret: ClassVar[bool] = False
 
     @property
     def member(self) -> Member:
@@ -89,6 +95,18 @@ class ProjectView(GenericAPIView[Any]):
         for name, given in request.query_params.lists():
             check_value([name, *given], name)
         check_parameters(request.query_params.lists(), self.query_names(), self.repeatable)
+        if self.takes_idempotency_key and request.method not in SAFE_METHODS and idempotency.HEADER in request.headers:
+            self._act_once(str(request.method).lower())
+
+    def _act_once(self, method: str) -> None:
+        """Wrap this request's handler, which DRF looks up after `initial`."""
+        if handler := getattr(self, method, None):
+
+            def once(request: Request, **ids: Any) -> Response:
+                handle = partial(handler, request, **ids)
+                return idempotency.act_once(request, self.project, handle, shows_secret=self.shows_secret)
+
+            setattr(self, method, once)
 
     def query_names(self) -> list[str]:
         if self.request.method not in SAFE_METHODS:

@@ -149,6 +149,7 @@ class MemberDetail(Members, RowDetail):
 
 @document(summary="List tokens, without their secrets")
 class TokenList(Tokens, RowList):
+    shows_secret = True
     filterset_class = CredentialFilter
     example = {"name": "dashboard", "role": "viewer"}
 
@@ -180,6 +181,7 @@ class TokenBudget(Tokens):
 
 @document(summary="List invite links, without their secrets")
 class InviteList(Invites, RowList):
+    shows_secret = True
     filterset_class = CredentialFilter
     example = {"role": "annotator", "days": 7}
 

@@ -64,6 +64,7 @@ class SettingsView(ProjectView):
 
 @extend_schema(tags=["projects"])
 class ProjectList(ListModelMixin, SettingsView):
+    shows_secret = True
     filter_backends = ()
     example = {"slug": "second-study", "name": "Second study"}
 

@@ -7,8 +7,11 @@ from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import force_instance, get_lib_doc_excludes
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.serializers import Field, IntegerField, Serializer
 
+from tiebreak.api import idempotency
 from tiebreak.api.base import ProjectRows, ProjectView
 
 REFUSAL = {
@@ -18,6 +21,11 @@ REFUSAL = {
     "additionalProperties": {},
 }
 RETRY_AFTER = {"description": "The seconds to wait.", "required": True, "schema": {"type": "integer"}}
+IDEMPOTENCY_KEY = OpenApiParameter(
+    idempotency.HEADER,
+    location=OpenApiParameter.HEADER,
+    description="Any unique text, such as a UUID. A repeat within 24 hours gets the first answer, and does not act.",
+)
 
 
 class SchemaWithExamples(AutoSchema):
@@ -31,6 +39,10 @@ class SchemaWithExamples(AutoSchema):
                 if parameter["in"] == "query":
                     _leave_blank(parameter["schema"])
         return operation
+
+    def get_override_parameters(self) -> list[Any]:
+        takes_key = self.method not in SAFE_METHODS and getattr(self.view, "takes_idempotency_key", False)
+        return [*super().get_override_parameters(), *([IDEMPOTENCY_KEY] if takes_key else [])]
 
     def _required_fields(self) -> dict[str, Any]:
         serializer = force_instance(self.get_request_serializer())

@@ -11,6 +11,7 @@ from typing import Any
 from django.db import connection, models
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Cast
+from django.dispatch import receiver
 
 from tiebreak.backups.models import Backup
 from tiebreak.db import bulk
@@ -23,7 +24,8 @@ from tiebreak.images.models import PictureChunk, StoredPicture
 from tiebreak.jobs.models import Job
 from tiebreak.progress import Progress
 from tiebreak.projects.models import AuditEntry, Member, Project
-from tiebreak.projects.text_places import Needle, Place, all_places, register
+from tiebreak.projects.text_places import Needle, Place, all_places, register, text_erased
+from tiebreak.submissions.models import KeyedRequest, withhold_answers
 from tiebreak.webhooks.models import Delivery
 
 PAGE = 200
@@ -108,6 +110,11 @@ def remove(project: Project, hits: Sequence[Hit], *, keep_rows: bool) -> None:
             bulk.delete(model._base_manager.filter(pk__in=bulk.listed(chunk)))
 
 
+@receiver(text_erased)
+def forget_answers(project: Project, **_: Any) -> None:
+    withhold_answers(project)
+
+
 def backups_since(moment: datetime) -> list[dict[str, Any]]:
     """List the backups that may hold a text which arrived at `moment`."""
     # The time of an older backup is known only to the second.
@@ -122,7 +129,8 @@ def compact(progress: Progress) -> None:
         # Neither database can do it inside a transaction, and the caller's may yet be rolled back.
         return
     progress(0, None, "Rewriting the database's files")
-    models = [place.model for place in all_places()] + [RetractedRow, StoredChunk, StoredPicture, PictureChunk]
+    others = [RetractedRow, StoredChunk, StoredPicture, PictureChunk, KeyedRequest]
+    models = [place.model for place in all_places()] + others
     rewrite_files([model._meta.db_table for model in models], progress)
 
 

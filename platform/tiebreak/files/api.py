@@ -134,6 +134,12 @@ class ImportList(Imports, RowList):
         *(type("FileBodyParser", (FileBodyParser,), {"media_type": media_type}) for media_type in FILE_TYPES),
     )
 
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        with suppress(ValueError):
+            if int(request.headers.get("Content-Length", "")) > MAX_FILE_BYTES:
+                raise TooLarge(f"A file may be up to {MAX_FILE_BYTES >> 30} GiB.")
+
     def query_names(self) -> list[str]:
         return list(ImportOptionsSerializer().fields) if self.request.method == "POST" else super().query_names()
 
@@ -149,9 +155,6 @@ class ImportList(Imports, RowList):
         responses={202: JobSerializer},
     )
     def post(self, request: Request, slug: str) -> Response:
-        with suppress(ValueError):
-            if int(request.headers.get("Content-Length", "")) > MAX_FILE_BYTES:
-                raise TooLarge(f"A file may be up to {MAX_FILE_BYTES >> 30} GiB.")
         in_query, in_body = _single_values(request.query_params), _single_values(request.data)
         if twice := in_query.keys() & in_body.keys():
             raise BadInput("This is in both the query and the body. Give it once.", field=min(twice))

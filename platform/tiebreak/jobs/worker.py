@@ -26,6 +26,7 @@ from tiebreak.jobs.queue import JobContext, JobStopped, announce, enqueue, send
 from tiebreak.monitoring.logs import log_context
 from tiebreak.progress import Progress
 from tiebreak.projects.models import Project
+from tiebreak.submissions.models import delete_expired_requests
 from tiebreak.text import storable
 
 logger = logging.getLogger("tiebreak.jobs")
@@ -244,6 +245,7 @@ def sweep_jobs() -> None:
         resend_overdue()
     schedule_periodic()
     _prune_finished()
+    delete_expired_requests()
 
 
 def _recover_silent() -> None:

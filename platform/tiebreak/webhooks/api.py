@@ -82,6 +82,7 @@ def _accepted(request: Request, delivery: Delivery) -> Response:
 
 @document(summary="List webhooks, without their secrets")
 class WebhookList(Webhooks, RowList):
+    shows_secret = True
     example = {"url": "https://example.com/hooks/tiebreak", "events": ["study.finished"]}
 
     @document(summary="Add a webhook", request=NewWebhookSerializer, responses={201: WebhookWithSecretSerializer})
@@ -107,6 +108,8 @@ class WebhookDetail(Webhooks, RowDetail):
 
 
 class WebhookRotate(Webhooks):
+    shows_secret = True
+
     @document(
         summary="Make a new secret; the old one also signs for 24 hours",
         request=None,
