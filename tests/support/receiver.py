@@ -1,9 +1,10 @@
 """A webhook receiver on loopback."""
 
-import threading
 from collections import deque
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
+
+from support.loopback import LoopbackServer
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -21,17 +22,9 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Receiver(ThreadingHTTPServer):
+class Receiver(LoopbackServer):
     """Gives the `answers` in turn, and then 204. One is a status, or a function that writes the bytes."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__(Handler)
         self.requests, self.answers, self.port = [], deque(), self.server_address[1]
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()

@@ -8,8 +8,10 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
+
+from support.loopback import LoopbackServer
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 20}
 
@@ -161,13 +163,13 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class StandIn(ThreadingHTTPServer):
+class StandIn(LoopbackServer):
     """Gives the `answers` in turn, and then what `answer` makes of each request's body."""
 
     request_queue_size = 256
 
     def __init__(self, delay=0):
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__(Handler)
         self.requests, self.answers, self.answer, self.delay = [], deque(), usual, delay
         self.lock, self.busy, self.most_busy = threading.Lock(), 0, 0
         self.hung_up = threading.Event()
@@ -179,11 +181,3 @@ class StandIn(ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         """A killed client resets its connections."""
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
