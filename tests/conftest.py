@@ -20,6 +20,7 @@ from rest_framework.test import APIClient
 
 from learning.encoder.encoders import DEFAULT, LexicalEncoder, load_encoder, pin
 from support.databases import copy_migrated_sqlite, empty_tables
+from support.oidc import Provider, switch_on
 from support.stand_in import StandIn
 from tiebreak import urls  # noqa: F401  It loads the admin's pages.
 from tiebreak.cli import PACKAGES
@@ -234,6 +235,31 @@ def stand_in(monkeypatch):
     monkeypatch.setattr("tiebreak.endpoints.runs.TICK", 0.005)
     with StandIn() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def oidc_provider():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def provider(oidc_provider):
+    """An OpenID Connect provider, which behaves well until the test tells it otherwise."""
+    oidc_provider.reset()
+    return oidc_provider
+
+
+@pytest.fixture
+def sso(provider, settings, monkeypatch, project):
+    """Switches single sign-on on. Call it to change the variables: `sso(NAME="Okta")` sets TIEBREAK_OIDC_NAME."""
+
+    def configure(**variables):
+        rules = {"raters": {"study": "annotator"}, "leads": {"study": "curator"}}
+        switch_on(settings, monkeypatch, **{"ISSUER": provider.url, "ROLES": rules, **variables})
+
+    configure()
+    return configure
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ from annotations.rendering.messages import (
 from annotations.votes import Purpose
 from tiebreak.chat import Message
 from tiebreak.db.queries import prepared
-from tiebreak.projects.members import voting_memberships
+from tiebreak.projects.members import is_link_only, voting_memberships
 from tiebreak.projects.models import Member
 
 # Every page shows the count, and counting a large queue to its end would cost more than the vote.
@@ -65,7 +65,7 @@ def _member(user: int, slug: str) -> QuerySet[Member]:
 
 def display_name(user: User) -> str:
     """Return the name to show. An account made by a personal link has a random username, so use its member's."""
-    member = None if user.has_usable_password() else user.memberships.first()
+    member = user.memberships.first() if is_link_only(user) else None
     return member.name if member else user.username
 
 

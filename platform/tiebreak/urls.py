@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
 
@@ -19,3 +20,5 @@ urlpatterns = [
     path("", include("annotations.pages.urls")),
     path("", include("learning.compare.links")),
 ]
+if settings.SSO:
+    urlpatterns.append(path("sso/", include("tiebreak.sso.views")))

@@ -21,15 +21,16 @@ def browser(django_db_setup):
 def new_page(live_server, transactional_db, browser):
     """Opens a page with its own cookies; other keywords go to Playwright's `new_context`.
 
-    The test fails if a page throws, breaks its content security policy or asks another host for anything.
+    The test fails if a page throws, breaks its content security policy or asks for anything from another host than
+    those in `may_visit`.
     """
     contexts, faults = [], []
 
-    def open_page(phone=False, **options):
+    def open_page(phone=False, may_visit=(), **options):
         context = browser.new_context(base_url=live_server.url, viewport=PHONE if phone else DESKTOP, **options)
         contexts.append(context)
         page = context.new_page()
-        own = (live_server.url, "data:", "blob:")
+        own = (live_server.url, "data:", "blob:", *may_visit)
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))

@@ -6,10 +6,13 @@ A link's or token's secret is in the answer to the form that made it, and nowher
 from html import unescape
 from typing import Any, ClassVar
 
+from allauth.account.admin import EmailAddress
+from allauth.socialaccount.admin import SocialAccount, SocialApp, SocialToken
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import Group, User
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -24,9 +27,9 @@ from tiebreak.admin.display import badge, list_url
 from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import Shortcut, project_page, secret_page, shortcuts
 from tiebreak.admin.sidebar import Section
-from tiebreak.projects.credentials import issue_token, revoke, set_budget
+from tiebreak.projects.credentials import issue_token, live_tokens, revoke, set_budget
 from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
-from tiebreak.projects.members import change_member
+from tiebreak.projects.members import change_member, follow_groups, has_identity
 from tiebreak.projects.models import (
     BUDGET_HELP,
     MAX_BUDGET,
@@ -52,6 +55,11 @@ class MemberForm(EditForm):
     is_active = forms.BooleanField(
         label="Active", required=False, help_text="Switch off to end their access, tokens too. Their votes stay."
     )
+    from_groups = forms.BooleanField(
+        label="Follows groups",
+        required=False,
+        help_text="Each single sign-on sets the two above from their groups. Changing either here switches this off.",
+    )
 
 
 @admin.register(Member)
@@ -60,7 +68,7 @@ class MemberAdmin(ReadOnlyProjectAdmin):
     empty_text = "People become members when they open an invite link."
     list_display = ("name", "role", "status", "signs_in_with", "created")
     list_filter = ("role", "is_active")
-    list_select_related = ("user",)
+    list_select_related = ("user__identity",)
     search_fields = ("name",)
     ordering = ("name",)
 
@@ -71,17 +79,28 @@ class MemberAdmin(ReadOnlyProjectAdmin):
     def signs_in_with(self, member: Member) -> str:
         if member.user is None:
             return "API token"
+        if has_identity(member.user) and member.user.identity.subject:
+            return "Single sign-on, with a role from groups" if member.from_groups else "Single sign-on"
+        if has_identity(member.user) and not member.user.has_usable_password():
+            return "Nothing: it was unlinked"
         return "Password" if member.user.has_usable_password() else "Personal link"
 
     def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Any:
         member = self.row_or_404(request, object_id)
 
-        def save(**values: Any) -> HttpResponse:
+        stored = {"role": member.role, "is_active": member.is_active, "from_groups": member.from_groups}
+
+        @transaction.atomic
+        def save(from_groups: bool = False, **values: Any) -> HttpResponse:
             change_member(member, actor=request.user.get_username(), **values)
+            if from_groups != stored["from_groups"]:
+                follow_groups(member, from_groups, actor=request.user.get_username())
             messages.success(request, "The member is saved.")
             return redirect(list_url(Member))
 
-        form = MemberForm(request, initial={"role": member.role, "is_active": member.is_active})
+        form = MemberForm(request, initial=stored)
+        if not (member.user and has_identity(member.user)):
+            del form.fields["from_groups"]
         return form_page(request, form, save, button="Save", title=member.name, opts=self.opts, original=member)
 
 
@@ -206,7 +225,11 @@ class TokenAdmin(CredentialAdmin):
     def status(self, token: Token) -> str:
         if token.revoked:
             return badge("Revoked", "bad")
-        return badge("Works", "good") if token.member.is_active else badge("Member deactivated")
+        if not token.member.is_active:
+            return badge("Member deactivated")
+        if token.member.user and not live_tokens().filter(pk=token.pk).exists():
+            return badge("Paused until they sign in" if token.member.user.is_active else "Account switched off")
+        return badge("Works", "good")
 
     @admin.display(description="monthly budget")
     def budget(self, token: Token) -> str:
@@ -230,6 +253,8 @@ class TokenAdmin(CredentialAdmin):
 
 # Roles in projects take the place of Django's groups and permissions.
 admin.site.unregister([User, Group])
+# allauth's tables stay empty, and so its pages would.
+admin.site.unregister([EmailAddress, SocialAccount, SocialApp, SocialToken])
 
 
 @admin.register(User)

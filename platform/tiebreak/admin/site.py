@@ -19,6 +19,7 @@ from tiebreak.admin.pages import pages, render_page, render_panels, shortcuts, s
 from tiebreak.admin.sidebar import Sidebar, url_name
 from tiebreak.limits.pages import limit_sign_in
 from tiebreak.projects.models import Project
+from tiebreak.sso.views import also_at_provider
 
 
 class TiebreakSite(UnfoldAdminSite):
@@ -36,6 +37,9 @@ class TiebreakSite(UnfoldAdminSite):
 
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return limit_sign_in(super().login)(request, extra_context)
+
+    def logout(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        return also_at_provider(super().logout)(request, extra_context)
 
     def extra_context(self, context: dict[str, Any], request: HttpRequest) -> dict[str, Any]:
         sidebar = Sidebar(request)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from django.db import transaction
 from django.urls import path
 from django_filters import CharFilter, ChoiceFilter, FilterSet
 from drf_spectacular.utils import extend_schema
@@ -15,7 +16,7 @@ from tiebreak.api.lists import FlagFilter, NameFilter
 from tiebreak.errors import Conflict
 from tiebreak.projects.credentials import issue_token, revoke, set_budget
 from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
-from tiebreak.projects.members import add_member, change_member
+from tiebreak.projects.members import add_member, change_member, follow_groups
 from tiebreak.projects.models import BUDGET_HELP, Invite, Member, Role, Token
 from tiebreak.projects.vocabulary import Vocabulary, stored
 
@@ -25,7 +26,7 @@ document = partial(extend_schema, tags=["access"])
 class MemberSerializer(serializers.ModelSerializer[Member]):
     class Meta:
         model = Member
-        fields = read_only_fields = ("id", "name", "role", "is_active", "created")
+        fields = read_only_fields = ("id", "name", "role", "is_active", "from_groups", "created")
 
 
 class NewMemberSerializer(Body):
@@ -45,6 +46,9 @@ class MemberChangeSerializer(Body):
     role = serializers.ChoiceField(Role.choices, required=False)
     is_active = serializers.BooleanField(
         required=False, help_text="False ends their access, tokens too. Their votes stay."
+    )
+    from_groups = serializers.BooleanField(
+        required=False, help_text="Whether each single sign-on sets the other two. Changing either switches it off."
     )
 
 
@@ -141,9 +145,13 @@ class MemberDetail(Members, RowDetail):
         member = self.get_object()
         present = {"role": member.role, "is_active": member.is_active}
         wanted = present | self.checked(MemberChangeSerializer)
-        if member == self.member and wanted != present:
+        follows = wanted.pop("from_groups", None)
+        if member == self.member and (wanted != present or follows not in (None, member.from_groups)):
             raise Conflict("You cannot change your own access. Ask another curator.")
-        change_member(member, **wanted, actor=self.member.name)
+        with transaction.atomic():
+            change_member(member, **wanted, actor=self.member.name)
+            if follows is not None:
+                follow_groups(member, follows, actor=self.member.name)
         return Response(MemberSerializer(member).data)
 
 

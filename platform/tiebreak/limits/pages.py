@@ -78,6 +78,17 @@ def limit_link(model: type[Credential]) -> Callable[[View], View]:
     return decorate
 
 
+def limit_single_sign_on(view: View) -> View:
+    """Limit a view that calls the provider, as a link is. Its failures must not count against those with passwords."""
+
+    @wraps(view)
+    def limited(request: HttpRequest) -> HttpResponse:
+        wait = seconds_to_wait("link", "single sign-on", client_address(request))
+        return _refusal(request, wait, "Many people on your network are signing in at once.") if wait else view(request)
+
+    return limited
+
+
 def locked_out(request: HttpRequest, *_: object) -> HttpResponse:
     """Answer for django-axes, when it has locked one name at one address."""
     wait = int(timedelta(hours=settings.AXES_COOLOFF_TIME).total_seconds())

@@ -5,4 +5,4 @@ class MonitoringConfig(AppConfig):
     name = "tiebreak.monitoring"
 
     def ready(self) -> None:
-        from tiebreak.monitoring import doctor_checks  # noqa: F401
+        from tiebreak.monitoring import doctor_checks, sso_checks  # noqa: F401

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from tiebreak.errors import BadInput
@@ -67,7 +67,13 @@ def set_budget(token: Token, monthly_budget: float | None, *, actor: str) -> Non
 
 
 def live_tokens() -> QuerySet[Token]:
-    return Token.objects.filter(revoked=None, member__is_active=True).exclude(member__user__is_active=False)
+    tokens = Token.objects.filter(revoked=None, member__is_active=True).exclude(member__user__is_active=False)
+    if settings.SSO:
+        # The provider does not tell us whom it has removed. They just never sign in again.
+        since = timezone.now() - timedelta(days=settings.SSO.token_days)
+        lapsed = Q(member__user__identity__last_sign_in__lt=since, member__user__identity__subject__gt="")
+        tokens = tokens.exclude(lapsed)
+    return tokens
 
 
 def member_for_token(secret: str) -> Member | None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects import audit, credentials
-from tiebreak.projects.members import add_member, change_member, clean_name, name_claimed
+from tiebreak.projects.members import add_member, change_member, clean_name, is_link_only, name_to_join_under
 from tiebreak.projects.models import VOTING_ROLES, Invite, Member, Project, Role
 
 MAX_DAYS = MAX_USES = 100_000
@@ -56,8 +56,8 @@ def link_only_user(member: Member) -> User:
         member.user = User.objects.create_user(f"link-{secrets.token_hex(8)}")
         member.save(update_fields=["user"])
     user = member.user
-    if user.is_staff or user.has_usable_password() or user.memberships.exclude(pk=member.pk).exists():
-        raise Conflict(f"{member.name!r} has an account of their own and signs in with its password.", field="name")
+    if user.is_staff or not is_link_only(user) or user.memberships.exclude(pk=member.pk).exists():
+        raise Conflict(f"{member.name!r} has an account of their own, which a link cannot open.", field="name")
     if not (member.is_active and user.is_active and member.role == Role.ANNOTATOR):
         raise Conflict("This link no longer gives access to the project.")
     return user
@@ -93,7 +93,7 @@ def membership(invite: Invite, user: User) -> Member | None:
     since = invite.project.audit_entries.filter(created__gt=invite.created, action="changed member")
     if since.filter(subject=member.name, details__changes__role__0=invite.role).exists():
         raise Conflict("Your role was changed after this link was made. Ask a curator for a new one.")
-    if not user.has_usable_password():
+    if is_link_only(user):
         raise Conflict(
             "You are signed in through a link that has no password, and a curator needs one. "
             "Sign out, then open this link again to make an account."
@@ -131,11 +131,11 @@ def join(invite: Invite, user: User) -> Member:
             _count_use(invite)
             change_member(member, role=invite.role, is_active=True, actor=user.username, reason=f"Invite link {invite}")
         return member
-    if not user.has_usable_password():
+    if is_link_only(user):
         raise Conflict("You are signed in through a link for another project. Sign out, then open this link again.")
     _count_use(invite)
-    name_claimed.send(Invite, project=invite.project, name=user.username)
-    return add_member(invite.project, user.username, invite.role, actor=user.username, user=user)
+    name = name_to_join_under(invite.project, user)
+    return add_member(invite.project, name, invite.role, actor=user.username, user=user)
 
 
 def _count_use(invite: Invite) -> None:

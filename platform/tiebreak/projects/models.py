@@ -5,6 +5,8 @@ from django.db import models
 from django.utils import timezone
 
 NAME_LENGTH = 150
+# The longest subject that OpenID Connect allows.
+SUBJECT_LENGTH = 255
 # Starts the slug of a project whose deletion has begun. Nobody can name or list such a project.
 BEING_DELETED = "~"
 MAX_BUDGET = 10**9
@@ -52,6 +54,8 @@ class Member(models.Model):
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="memberships"
     )
     is_active = models.BooleanField("active", default=True, help_text="Switch off to end their access, tokens too.")
+    # Set while the groups at the provider of single sign-on decide the role, and not a curator.
+    from_groups = models.BooleanField(default=False, editable=False)
     created = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -63,6 +67,27 @@ class Member(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Identity(models.Model):
+    """The person at the provider of single sign-on who owns an account.
+
+    Unlinking empties `issuer` and `subject`. The row stays, so that no personal link ever opens the account.
+    """
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
+    issuer = models.TextField(blank=True)
+    subject = models.CharField(max_length=SUBJECT_LENGTH, blank=True)
+    last_sign_in = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name_plural = "identities"
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], condition=~models.Q(subject=""), name="identity_once")
+        ]
+
+    def __str__(self) -> str:
+        return str(self.user)
 
 
 class Credential(models.Model):

@@ -24,6 +24,8 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "tiebreak.sso.apps.AccountConfig",
+    "tiebreak.sso.apps.SocialAccountConfig",
     "axes",
     "django_filters",
     "drf_spectacular",
@@ -90,6 +92,7 @@ TEMPLATES = [
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": ["tiebreak.admin.display"],
+            "libraries": {"sso": "tiebreak.sso.tags"},
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",

@@ -1,5 +1,6 @@
 """Keys, hosts, TLS, signing in and rate limits."""
 
+import os
 from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from csp.constants import NONE, SELF
 from tiebreak.home import secret_key, stored_keys
 from tiebreak.limits.allowances import parse_rate
 from tiebreak.settings.environment import TIEBREAK_HOME, TIEBREAK_URL, env
+from tiebreak.sso.configuration import read_configuration
 
 _T = TypeVar("_T")
 
@@ -84,6 +86,11 @@ AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
     "django.contrib.auth.backends.ModelBackend",
 ]
+# Single sign-on, which is None while it is off.
+SSO = read_configuration(os.environ)
+SOCIALACCOUNT_ADAPTER = "tiebreak.sso.adapter.Adapter"
+SOCIALACCOUNT_EMAIL_AUTHENTICATION = False
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 5
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword", "NumericPassword")
@@ -98,6 +105,7 @@ AXES_LOCKOUT_CALLABLE = "tiebreak.limits.pages.locked_out"
 AXES_COOLOFF_TIME = 0.25
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = AXES_VERBOSE = False
+# There is no form-action: a browser would hold the provider of single sign-on, and wherever it redirects, to it.
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],

@@ -238,6 +238,8 @@ NOT_SEARCHED = {
         "feedback.Policy",
         "annotations.Question",
     ),
+    # People's accounts, and allauth's tables, which stay empty.
+    *("projects.Identity", "account", "socialaccount"),
     # These are searched apart from the list of places.
     *("files.RetractedRow", "annotations.Annotator", "annotations.Alias"),
 }

@@ -1,0 +1,1 @@
+"""Single sign-on with OpenID Connect. django-allauth speaks the protocol, and this package decides who gets in."""
