@@ -1,7 +1,5 @@
 """Single sign-on, by clicking, against oidc-provider-mock. It is another site than ours, as a real one would be."""
 
-import re
-
 import pytest
 from django.contrib.auth.models import User
 from playwright.sync_api import expect
@@ -64,7 +62,7 @@ def test_someone_who_is_refused_gets_in_by_an_invite_link(page, provider, projec
     page.goto(f"/join/{create_invite(project, actor='test')[1]}/")
     check_page(page)
     through_provider(page, "ada", "Join with Example ID")
-    expect(page.get_by_text(re.compile(r"Question \d"))).to_be_visible()
+    expect(page.get_by_role("region", name="Prompt")).to_contain_text("Question")
 
 
 def test_a_password_works_during_an_outage_and_its_account_is_linked_afterwards(page, provider, project, check_page):

@@ -30,6 +30,10 @@ class Refusal(BadInput):
         self.cause = cause
 
 
+class LinkRefusal(Refusal):
+    heading = "The account cannot be linked"
+
+
 @dataclass(frozen=True)
 class Admission:
     user: User
@@ -66,9 +70,12 @@ def admit(person: Person, configuration: Configuration, invite: Invite | None = 
         if user.memberships.filter(from_groups=True, is_active=True).exists():
             _check_groups_were_sent(person, configuration)
         lost = sync_memberships(user, grants)
-        if invite:
-            invites.join(invite, user)
         _note_sign_in(user, person)
+        if invite and identity is None:
+            invites.join(invite, user)
+    if invite and identity:
+        # After the commit, so that a link that fails cannot undo the loss of a role.
+        invites.join(invite, user)
     return Admission(user, identity is None and user.username != person.name, lost)
 
 
@@ -81,7 +88,7 @@ def link(user: User, person: Person, configuration: Configuration) -> Admission:
     with _sole_change():
         _check_issuer(person)
         if _identity_of(person).exists() or linked_identities().filter(user=user).exists():
-            raise Refusal(
+            raise LinkRefusal(
                 "already linked",
                 "One of the two accounts is linked already, so nothing was changed. "
                 "Whoever runs this site can unlink it.",

@@ -26,7 +26,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from tiebreak.encryption import encrypt
 from tiebreak.errors import BadInput
 from tiebreak.limits.pages import limit_sign_in, limit_single_sign_on
-from tiebreak.sso.accounts import Refusal, linked_identities, may_link
+from tiebreak.sso.accounts import LinkRefusal, Refusal, linked_identities, may_link
 from tiebreak.sso.provider import Protocol, Provider, ProviderFault, configured
 from tiebreak.sso.sessions import end_sessions, kept_id_token
 from tiebreak.submissions.middleware import repeatable
@@ -102,7 +102,7 @@ def link(request: HttpRequest) -> HttpResponse:
     user = request.user
     assert isinstance(user, User)
     if not may_link(user):
-        raise Refusal("cannot be linked", "Only an account that has a password, and is not linked yet, can be linked.")
+        raise LinkRefusal("no account to link", "It is linked already, or it has no password.")
     form = LinkForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         if authenticate(request, username=user.username, password=form.cleaned_data["password"]) == user:

@@ -55,6 +55,12 @@ def test_groups_leave_an_invited_member_alone(arrive, project):
         assert roles() == {"study": "annotator"}
 
 
+def test_an_invite_link_does_not_save_a_role_that_groups_no_longer_give(arrive, project):
+    arrive(groups=["leads"])
+    web = arrive(form={"invite": create_invite(project, actor="test")[1]}, groups=[])
+    assert ("Ask a curator to restore it" in web.answer.text, roles()) == (True, {})
+
+
 @pytest.mark.parametrize(("role", "is_active", "expected"), [("curator", True, ["curator"]), ("annotator", False, [])])
 def test_a_curators_change_outlasts_sign_ins(arrive, role, is_active, expected):
     arrive(groups=["raters"])
