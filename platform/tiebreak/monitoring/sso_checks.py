@@ -1,4 +1,4 @@
-"""Doctor's checks of single sign-on. They say nothing while none of its variables is set."""
+"""Doctor's checks of single sign-on. They say nothing to someone who has never set it up."""
 
 import os
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ CHECK_PROVIDER = "Check the provider, and that TIEBREAK_OIDC_ISSUER is its issue
 def provider() -> Iterator[Finding]:
     if settings.SSO:
         yield from _provider(settings.SSO)
-    elif any(name.startswith("TIEBREAK_OIDC_") and value for name, value in os.environ.items()):
+    elif any(os.environ.get(name) for name in ("TIEBREAK_OIDC_CLIENT_ID", "TIEBREAK_OIDC_CLIENT_SECRET")):
         yield warning("Single sign-on is off, though some of its variables are set.", "Set TIEBREAK_OIDC_ISSUER.")
 
 

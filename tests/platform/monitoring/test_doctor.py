@@ -148,7 +148,7 @@ def test_it_finds_sqlite_on_a_network_file_system(db, settings, monkeypatch, out
 def test_the_checks_run_in_the_order_of_their_apps_however_they_were_imported(monkeypatch):
     monkeypatch.setattr(checks, "CHECKS", dict(sorted(checks.CHECKS.items(), key=lambda item: item[1].look.__module__)))
     assert [name for name, _ in checks.examine(skipped=checks.CHECKS)] == [
-        *("database", "migrations", "disk", "security", "secrets", "redis", "jobs", "webhooks"),
+        *("database", "migrations", "disk", "security", "secrets", "sso", "sso accounts", "redis", "jobs", "webhooks"),
         *("encoder", "models", "prices"),
     ]
 
