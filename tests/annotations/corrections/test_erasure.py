@@ -227,6 +227,7 @@ NOT_USERS_TEXT = {
     ),
     *("encoder", "decision", "policy", "event", "message_id", "slug", "action", "type", "probabilities", "predictions"),
     *("scores", "costs", "completion_code", "screened_out_code", "return_url", "id_parameter", "salt", "revises"),
+    *("comparison_key", "spender", "loop"),
 }
 NOT_SEARCHED = {
     *("admin", "auth", "axes", "contenttypes", "sessions", "backups", "ranking", "webhooks.Webhook"),

@@ -65,6 +65,7 @@ def test_each_example_on_the_docs_page_is_accepted_in_the_demo_project(api, monk
         "rewrites": rewritten,
         "endpoints": endpoint.pk,
         "members": demo.members.get(name="demo-service").pk,
+        "tokens": demo.members.get(name="demo-service").tokens.get().pk,
         "imports": demo.imports.earliest("pk").pk,
         "webhooks": add_webhook(demo, "https://hooks.invalid/", actor="test").pk,
         "assignments": curator.post(f"{DEMO}assignments/").json()["id"],

@@ -40,12 +40,15 @@ def test_wrong_usage_exits_2(monkeypatch, line):
         main()
 
 
+SAMPLES = {"DATE": "2025-03-01"}
+
+
 @pytest.mark.parametrize("name", OURS)
 def test_an_option_with_one_value_is_taken_only_once(name):
     parser = load_command_class(get_commands()[name], name).create_parser("tiebreak", name)
     for action in parser._actions:
         if action.option_strings and action.nargs != 0 and not isinstance(action, argparse._AppendAction):
-            value = next(iter(action.choices)) if action.choices else 0
+            value = next(iter(action.choices)) if action.choices else SAMPLES.get(action.metavar, 0)
             once = [action.option_strings[0], *[str(value)] * (action.nargs or 1)]
             with pytest.raises(CommandError, match="more than once"):
                 parser.parse_args(once * 2)
