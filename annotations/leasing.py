@@ -67,7 +67,10 @@ def _assignment(annotator: int, pk: int) -> QuerySet[Assignment]:
 
 
 def own_assignment(annotator: Annotator, pk: int) -> Assignment | None:
-    return _assignment.first(annotator.pk, pk)
+    if assignment := _assignment.first(annotator.pk, pk):
+        # Theirs has its project loaded, which saves two queries.
+        assignment.annotator = annotator
+    return assignment
 
 
 @prepared
@@ -112,7 +115,7 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     annotator.status, held_pk, is_decided = standing
     if not annotator.may_vote:
         return None, False
-    held = None if held_pk is None else _assignment.get(annotator.pk, held_pk)
+    held = None if held_pk is None else own_assignment(annotator, held_pk)
     if held is not None and not held.is_whole:
         # It cannot be answered any more, and what is left of it is new to them.
         bulk.delete(Assignment.objects.filter(pk=held.pk))
@@ -138,7 +141,7 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
     if task is None:
         return None, False
     pairings = ranking_tasks.pairings_for(annotator, task, now) if ranks else []
-    return _assignment.get(annotator.pk, _store(annotator, task, pairings, now, expires)), True
+    return own_assignment(annotator, _store(annotator, task, pairings, now, expires)), True
 
 
 def _store(annotator: Annotator, task: Task, pairings: list[Pairing], now: datetime, expires: datetime) -> int:

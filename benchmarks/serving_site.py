@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import psycopg
+import redis
 from harness import ROOT, cpu_seconds
 from serving_study import SLUG
 
@@ -46,21 +47,23 @@ class Site:
     def query(self, sql: str) -> list[Any]:
         opened = psycopg.connect(self.database_url) if self.database_url else self._sqlite()
         with closing(opened) as connection:
-            return list(connection.execute(sql).fetchall())
+            rows = list(connection.execute(sql).fetchall())
+            connection.commit()
+            return rows
 
     @contextmanager
-    def serving(self, *, jobs: bool = True) -> Iterator[None]:
-        """`jobs` starts the Celery workers, if there is a broker."""
-        log = self.home / "serve.log"
+    def serving(self) -> Iterator[None]:
+        """It starts the Celery workers too, if there is a broker."""
+        log, self.processes = self.home / "serve.log", []
         with ExitStack() as stack:
             output = stack.enter_context(log.open("wb"))
-            for arguments in [["serve", "--port", "0"], ["worker"]][: 2 if self.redis_url and jobs else 1]:
+            for arguments in [["serve", "--port", "0"], ["worker"]][: 2 if self.redis_url else 1]:
                 command = [sys.executable, "-m", "tiebreak", *arguments]
                 process = subprocess.Popen(command, env=self.environment, stdout=output, stderr=output)
                 stack.enter_context(process)
                 stack.callback(process.terminate)
-                if arguments[0] == "serve":
-                    self.server = process
+                self.processes.append(process)
+            self.server = self.processes[0]
             while not (found := re.search(rf"http://{HOST}:(\d+)/admin/", log.read_text())):
                 if self.server.poll() is not None:
                     sys.exit(f"Tiebreak did not start:\n{log.read_text()[-2000:]}")
@@ -68,10 +71,16 @@ class Site:
             self.port = int(found[1])
             yield
 
-    def web_seconds(self) -> float:
-        """CPU of gunicorn and its workers."""
+    def seconds(self) -> dict[str, dict[int, float]]:
+        """Each process's CPU so far: of the web server, of all that runs jobs, and of the database's server."""
         (master,) = (pid for pid in _children(self.server.pid) if b"\0web\0" in _command_line(pid))
-        return sum(map(cpu_seconds, [master, *_children(master)]))
+        web = _family(master)
+        jobs = {pid for process in self.processes for pid in _family(process.pid)} - web
+        if self.redis_url:
+            jobs.add(redis.Redis.from_url(self.redis_url).info()["process_id"])
+        # A process's figure includes the children that it has waited for, so these two parts are sums.
+        sums = {name: {0: sum(map(cpu_seconds, pids))} for name, pids in (("web", web), ("jobs", jobs))}
+        return sums | {"database": self.database_seconds()}
 
     def database_seconds(self) -> dict[int, float]:
         """CPU of each of PostgreSQL's processes for this database. SQLite works inside the web server."""
@@ -91,6 +100,10 @@ class Site:
 
 def _children(pid: int) -> list[int]:
     return [int(child) for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()]
+
+
+def _family(pid: int) -> set[int]:
+    return {pid}.union(*map(_family, _children(pid)))
 
 
 def _command_line(pid: int) -> bytes:

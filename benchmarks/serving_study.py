@@ -1,6 +1,6 @@
 """A simulated study in mid-course: `python serving_study.py SIZE` fills the database that the environment names.
 
-It has SIZE comparisons of about 2 KB of Markdown, no text twice, and SIZE votes, which complete a third of them.
+It has SIZE votes, and as many comparisons of about 2 KB of Markdown, or 4,000 if that is more. No text comes twice.
 """
 
 import random
@@ -14,6 +14,8 @@ from filling import names, store
 
 SLUG = "study"
 MODELS, ANNOTATORS, OVERLAP, GOLD = 20, 200, 3, 200
+# Enough for one annotator to vote through a benchmark.
+LEAST_COMPARISONS = 4000
 GUIDELINES = "Prefer the response that is **correct**, then the one that is clearer.\n\n- Length is no merit.\n"
 
 
@@ -55,11 +57,11 @@ def fill(size: int) -> None:
     project = find_or_create_project(SLUG)
     if project.guidelines:
         return
-    print(f"Storing {size:,} comparisons and as many votes", file=sys.stderr)
+    print(f"Storing {size:,} votes and their comparisons", file=sys.stderr)
     configure(project, {"overlap": OVERLAP}, actor="benchmark")
     draw = np.random.default_rng(0)
-    gap = _store_comparisons(project, size, draw)
-    _store_votes(project, gap, draw)
+    gap = _store_comparisons(project, max(size, LEAST_COMPARISONS), size, draw)
+    _store_votes(project, gap[:size], draw)
     if connection.vendor == "postgresql":
         # What autovacuum would have done while the study grew.
         connection.cursor().execute("VACUUM ANALYZE")
@@ -67,7 +69,7 @@ def fill(size: int) -> None:
     project.save(update_fields=["guidelines"])
 
 
-def _store_comparisons(project: Any, size: int, draw: Any) -> Any:
+def _store_comparisons(project: Any, size: int, votes: int, draw: Any) -> Any:
     """Returns how much better A is in each. The last few are gold."""
     from annotations.models import Comparison, Gold, Prompt, Response
 
@@ -95,7 +97,7 @@ def _store_comparisons(project: Any, size: int, draw: Any) -> Any:
         response_a=2 * rows + 1,
         response_b=2 * rows + 2,
         wanted=np.where(rows < gold[0], OVERLAP, 0),
-        votes=np.bincount(rows // OVERLAP, minlength=size),
+        votes=np.bincount(rows[:votes] // OVERLAP, minlength=size),
         priority=-draw.random(size),
     )
     store(Gold, own, comparison=gold + 1, direction=np.sign(gap[gold]).astype(int))

@@ -3,10 +3,10 @@
 Each job imports its mathematics itself, so that other processes start without scipy.
 """
 
-import time
 from typing import Any
 
 from django.dispatch import receiver
+from django.utils import timezone
 
 from annotations.adjudication import settle_twins
 from annotations.changes import REFIT, data_revision, refit_lock, vote_cast
@@ -17,6 +17,7 @@ from annotations.totals import has_many_votes
 from learning.compare.collecting import focus_of, follow_focus
 from learning.judges.sample import extend_sample
 from learning.options import FULL_BATCH, MINI_BATCH, RankingOptions
+from learning.ranking import pacing
 from learning.ranking.models import Tally, current_fit, store_fit
 from learning.simulation.study import Study
 from tiebreak.jobs.queue import JobContext, enqueue, register
@@ -25,8 +26,8 @@ from tiebreak.projects.models import Project
 UPDATE, SIMULATE = "update_ranking", "simulate"
 # Votes that arrive within this time share one update.
 UPDATE_DELAY_SECONDS = 1
-# A large project's next refit waits this many times as long as its last one took.
-REFIT_WAIT_FACTOR = 10
+# The arguments of a refit that votes have booked.
+PACED = {"if_stale": True, "paced": True}
 
 
 @receiver(vote_cast)
@@ -40,33 +41,47 @@ def update_after_vote(project: Project, judgment: Judgment, **signal: Any) -> No
 
 
 def run_update(job: JobContext) -> dict[str, Any]:
-    """Take in new votes: refit a small project, or update a large one's ranking and book its next refit."""
-    project, options = job.project, RankingOptions.of(job.project)
-    # A study's last votes may never fill a batch.
-    if finish_is_awaited(project):
-        return run_refit(job)
-    last = Tally.objects.filter(project=project).values("last_vote", "refit_seconds").first()
-    focus = focus_of(project)
-    if options.update_mode == MINI_BATCH and not focus:
-        new = Judgment.objects.filter(project=project, pk__gt=last["last_vote"] if last else 0)
-        if (waiting := new[: options.batch_votes].count()) < options.batch_votes:
-            return {"waiting": waiting}
-    if last is None or not has_many_votes(project):
-        return run_refit(job)
+    """Take in new votes: refit a small project if its refits have had their rest, or else update and book a refit."""
     from learning.ranking.updates import update_ranking
 
-    enqueue(REFIT, project, delay=REFIT_WAIT_FACTOR * last["refit_seconds"])
-    added = update_ranking(job)
-    if focus:
-        with refit_lock(project, job.progress):
+    project, options = job.project, RankingOptions.of(job.project)
+    with refit_lock(project, job.progress):
+        # A study's last votes may never fill a batch.
+        if finish_is_awaited(project):
+            return _refit(job)
+        last, focus = Tally.objects.filter(project=project).values("last_vote", "rested").first(), focus_of(project)
+        if options.update_mode == MINI_BATCH and not focus:
+            new = Judgment.objects.filter(project=project, pk__gt=last["last_vote"] if last else 0)
+            if (waiting := new[: options.batch_votes].count()) < options.batch_votes:
+                return {"waiting": waiting}
+        wait = pacing.seconds_to_wait(last["rested"]) if last else 0
+        # A focus may end the study, so it gets fresh trust where that is possible at all.
+        if last is None or ((focus or not wait) and not has_many_votes(project)):
+            return _refit(job)
+        enqueue(REFIT, project, PACED, delay=wait)
+        added = update_ranking(job)
+        if focus:
             follow_focus(job)
     return {"added": added}
 
 
 def run_refit(job: JobContext) -> dict[str, Any]:
+    """Refit. With the argument `if_stale` it may find nothing to do, and with `paced` it also waits for its turn."""
+    project = job.project
+    with refit_lock(project, job.progress):
+        if job.arguments.get("if_stale") and (current := current_fit(project)):
+            return {**current.summary(), "pairs_changed": 0, "strengths_changed": 0, "skipped": True}
+        if job.arguments.get("paced") and (wait := pacing.seconds_to_wait(pacing.rested(project))):
+            # Another refit has run since this one was booked.
+            enqueue(REFIT, project, PACED, delay=wait)
+            return {"skipped": True}
+        return _refit(job)
+
+
+def _refit(job: JobContext) -> dict[str, Any]:
     """Rebuild all that derives from the votes: trust, the queue, the preference pairs and the ranking.
 
-    It computes outside any transaction, so voting goes on. Running it twice changes nothing.
+    The caller holds the refit lock. It computes outside any transaction, so voting goes on, and a repeat changes nothing.
     """
     from learning.judges.triage import settle_by_judges
     from learning.ranking.updates import rebuild_ranking
@@ -74,38 +89,35 @@ def run_refit(job: JobContext) -> dict[str, Any]:
     from learning.selection.priorities import refresh_queue
 
     project = job.project
-    with refit_lock(project, job.progress):
-        if job.arguments.get("if_stale") and (current := current_fit(project)):
-            return {**current.summary(), "pairs_changed": 0, "strengths_changed": 0, "skipped": True}
-        settle_twins(project)
-        extend_sample(project)
-        # Read before the votes, so that a vote that arrives during the load leaves this fit marked as stale.
-        revision, started = data_revision(project), time.monotonic()
-        loaded = load.load_votes(project, job.progress)
+    settle_twins(project)
+    extend_sample(project)
+    # Read before the votes, so that a vote that arrives during the load leaves this fit marked as stale.
+    revision, started = data_revision(project), timezone.now()
+    loaded = load.load_votes(project, job.progress)
 
-        trust = fit.assess_project(project, loaded, job.progress)
-        flagged = store.store_trust(job, loaded, trust)
+    trust = fit.assess_project(project, loaded, job.progress)
+    flagged = store.store_trust(job, loaded, trust)
 
-        settled = settle_by_judges(job, loaded, trust)
-        refresh_queue(job, loaded, trust)
-        follow_focus(job)
+    settled = settle_by_judges(job, loaded, trust)
+    refresh_queue(job, loaded, trust)
+    follow_focus(job)
 
-        job.progress(0, None, "Finding the consensus")
-        # First, so that no export finds a new pair without its veto.
-        store.store_criterion_pairs(job, loaded, fit.find_criterion_pairs(project, loaded, trust))
-        pairs = fit.find_pairs(loaded, trust.weights)
-        pairs_changed = store.store_pairs(job, loaded, pairs, settled)
+    job.progress(0, None, "Finding the consensus")
+    # First, so that no export finds a new pair without its veto.
+    store.store_criterion_pairs(job, loaded, fit.find_criterion_pairs(project, loaded, trust))
+    pairs = fit.find_pairs(loaded, trust.weights)
+    pairs_changed = store.store_pairs(job, loaded, pairs, settled)
 
-        result, tally, strengths_changed = rebuild_ranking(job, loaded, trust, flagged)
-        result.pairs = len(pairs) + len(settled or ())
-        result.revision, tally.refit_seconds = revision, time.monotonic() - started
-        # Last, since a stored revision says that all the steps above are done.
-        with job.commit():
-            result = store_fit(result)
-            tally.save()
-            counts = {"votes": result.judgments, "comparisons": result.comparisons, "pairs": result.pairs}
-            note_finish(project, revision, counts)
-        job.progress(1, 1, f"Fitted {result.judgments:,} votes")
+    result, tally, strengths_changed = rebuild_ranking(job, loaded, trust, flagged)
+    result.pairs = len(pairs) + len(settled or ())
+    result.revision, tally.rested = revision, pacing.rested_after(project, started)
+    # Last, since a stored revision says that all the steps above are done.
+    with job.commit():
+        result = store_fit(result)
+        tally.save()
+        counts = {"votes": result.judgments, "comparisons": result.comparisons, "pairs": result.pairs}
+        note_finish(project, revision, counts)
+    job.progress(1, 1, f"Fitted {result.judgments:,} votes")
     changes = {"pairs_changed": pairs_changed, "strengths_changed": strengths_changed}
     return {**result.summary(), **changes, "skipped": False}
 

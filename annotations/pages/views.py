@@ -163,8 +163,6 @@ def _posted(request: HttpRequest, annotator: Annotator) -> tuple[Assignment, int
         raise BadRequest("The form names no assignment.")
     if (assignment := own_assignment(annotator, form.cleaned_data["assignment"])) is None:
         raise Http404
-    # Theirs has its project loaded, which saves a vote two queries.
-    assignment.annotator = annotator
     return assignment, form.cleaned_data["replaces"]
 
 

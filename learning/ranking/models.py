@@ -52,7 +52,7 @@ class Tally(models.Model):
     """The newest ranking: the last full refit's, with the incremental updates since."""
 
     project = models.OneToOneField(Project, models.CASCADE, primary_key=True)
-    refit_seconds = models.FloatField(help_text="How long the last full refit took.")
+    rested = models.DateTimeField(default=timezone.now, help_text="When the rests that past refits need are over.")
     last_vote = models.BigIntegerField(help_text="The key of the last judgment that is in it.")
     newest = models.FloatField(help_text="The moment at which a decaying vote has its full weight.")
     updated = models.DateTimeField()

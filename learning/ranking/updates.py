@@ -8,7 +8,6 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from annotations import ledger
-from annotations.changes import refit_lock
 from annotations.models import Judgment
 from annotations.votes import Reach
 from learning.options import RankingOptions, TrustOptions
@@ -96,34 +95,36 @@ def _rebuild_strengths(job: JobContext, loaded: LoadedVotes, weight: Floats, boa
 
 
 def update_ranking(job: JobContext) -> int:
-    """Add the votes collected since the tally, take back those that they revise, and return how many are new."""
-    project, half_life = job.project, RankingOptions.of(job.project).half_life
-    with refit_lock(project, job.progress):
-        tally, models = Tally.objects.get(project=project), Labels()
-        models.number(tally.names)
-        # Imports bring a full refit of their own.
-        collected = Judgment.objects.filter(project=project, answer__isnull=False)
-        last = collected.filter(pk__gt=tally.last_vote).order_by("pk").values_list("pk", flat=True).last()
-        if last is None:
-            return 0
-        new = collected.filter(pk__gt=tally.last_vote, pk__lte=last)
-        earlier = Judgment.objects.filter(answer__assignment__in=new.values("answer__assignment"))
-        added = _read_judgments(project, _standing_at(new, last), models)
-        revised = _read_judgments(project, _standing_at(earlier, tally.last_vote), models)
-        judgments = {name: np.concatenate([added[name], revised[name]]) for name in added}
-        votes, weight = _weigh(project, judgments, tally.names)
-        weight[len(added["pk"]) :] *= -1
+    """Add the votes collected since the tally, take back those that they revise, and return how many are new.
 
-        decayed = 1.0
-        if half_life:
-            newest = float(judgments["decay_start"][weight > 0].max(initial=tally.newest))
-            weight *= decay(np.minimum(judgments["decay_start"], newest), newest, half_life)
-            decayed, tally.newest = 2 ** ((tally.newest - newest) / half_life), newest
-        totals = Totals.from_bytes(bytes(tally.totals)).plus(votes, weight, decayed)
-        tally.leaderboard = update_board(tally.leaderboard, totals, tally.names)
-        tally.totals, tally.last_vote, tally.updated = totals.to_bytes(), last, timezone.now()
-        with job.commit():
-            tally.save()
+    The caller holds the project's refit lock.
+    """
+    project, half_life = job.project, RankingOptions.of(job.project).half_life
+    tally, models = Tally.objects.get(project=project), Labels()
+    models.number(tally.names)
+    # Imports bring a full refit of their own.
+    collected = Judgment.objects.filter(project=project, answer__isnull=False)
+    last = collected.filter(pk__gt=tally.last_vote).order_by("pk").values_list("pk", flat=True).last()
+    if last is None:
+        return 0
+    new = collected.filter(pk__gt=tally.last_vote, pk__lte=last)
+    earlier = Judgment.objects.filter(answer__assignment__in=new.values("answer__assignment"))
+    added = _read_judgments(project, _standing_at(new, last), models)
+    revised = _read_judgments(project, _standing_at(earlier, tally.last_vote), models)
+    judgments = {name: np.concatenate([added[name], revised[name]]) for name in added}
+    votes, weight = _weigh(project, judgments, tally.names)
+    weight[len(added["pk"]) :] *= -1
+
+    decayed = 1.0
+    if half_life:
+        newest = float(judgments["decay_start"][weight > 0].max(initial=tally.newest))
+        weight *= decay(np.minimum(judgments["decay_start"], newest), newest, half_life)
+        decayed, tally.newest = 2 ** ((tally.newest - newest) / half_life), newest
+    totals = Totals.from_bytes(bytes(tally.totals)).plus(votes, weight, decayed)
+    tally.leaderboard = update_board(tally.leaderboard, totals, tally.names)
+    tally.totals, tally.last_vote, tally.updated = totals.to_bytes(), last, timezone.now()
+    with job.commit():
+        tally.save()
     return len(added["pk"])
 
 

@@ -38,6 +38,13 @@ def keep_logging(**_: object) -> None:
     log_stray_output()  # Celery may be started directly, as compose.yaml does.
 
 
+@signals.worker_process_init.connect
+def lower_priority(**_: object) -> None:
+    from tiebreak.job_processes import yield_to_voters
+
+    yield_to_voters()
+
+
 # The tasks import inside: `celery -A tiebreak.celery` loads this module before Django's apps.
 @app.task(name=RUN_JOB)
 def run_job(job_id: int) -> None:

@@ -9,12 +9,16 @@ model's memory is given back.
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 
-from django.db.models import Case, CharField, F, Value, When
+import psutil
+from django.db.models import Case, CharField, F, QuerySet, Value, When
 from django.db.models.functions import Cast, Concat
+from django.utils import timezone
 
 from tiebreak.cli.processes import Child, Shutdown, family, stop_all, supervise
 from tiebreak.db.outages import survive_database_errors
+from tiebreak.db.queries import prepared
 from tiebreak.erasure.deletion import finish_deletions
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.worker import recover, run, sweep_jobs, worker_name
@@ -23,6 +27,7 @@ POLL_SECONDS = 0.25
 SWEEP_SECONDS = 10.0
 IDLE_SECONDS = 120.0
 DELETING_SECONDS = 2
+NICENESS = 10
 CONCURRENCY = {"default": 4, "training": 1, "calls": 4}
 
 LANE = Case(
@@ -30,6 +35,18 @@ LANE = Case(
     When(queue="calls", then=Concat(Value("calls-"), Cast("project", CharField()))),
     default=F("kind"),
 )
+
+
+@prepared
+def _due(now: datetime) -> QuerySet[Job, tuple[int, str]]:
+    """Select the due jobs with their lanes. Every lane asks several times a second."""
+    return Job.objects.due(now).values_list("pk", LANE)
+
+
+def yield_to_voters() -> None:
+    """Lower this process's priority, so that on a busy machine the web server gets the processor first."""
+    with suppress(psutil.AccessDenied):
+        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", NICENESS))
 
 
 def sweep() -> None:
@@ -65,7 +82,7 @@ def dispatch() -> None:
             with survive_database_errors():
                 for name in [name for name, lane in lanes.items() if not lane.alive]:
                     _reap_lane(lanes.pop(name))
-                for name in set(Job.objects.due().values_list(LANE, flat=True)) - set(lanes):
+                for name in {lane for _, lane in _due.all(timezone.now())} - set(lanes):
                     lanes[name] = Child("lane", name)
                 if time.monotonic() >= next_sweep:
                     next_sweep = time.monotonic() + SWEEP_SECONDS
@@ -79,11 +96,12 @@ def dispatch() -> None:
 
 def work_lane(name: str) -> None:
     """Run one lane's jobs in turn. A signal ends it at once; the dispatcher puts the job back."""
+    yield_to_voters()
     idle_since = time.monotonic()
     while time.monotonic() - idle_since < IDLE_SECONDS:
         with survive_database_errors():
-            if (job := Job.objects.due().alias(lane=LANE).filter(lane=name).first()) is not None:
-                run(job.pk)
+            if job := next((pk for pk, lane in _due.all(timezone.now()) if lane == name), None):
+                run(job)
                 idle_since = time.monotonic()
                 continue
         time.sleep(POLL_SECONDS)

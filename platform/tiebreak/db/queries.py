@@ -1,6 +1,7 @@
 """Prepared queries, and subqueries that Django lacks.
 
-On the voting path, Django takes ten times longer to write SQL than to run it. A prepared queryset is compiled once:
+On the voting path, Django takes ten times longer to write SQL than to run it. A prepared queryset is compiled once,
+and PostgreSQL plans it once for each connection:
 
     @prepared
     def _held_by(annotator: int) -> QuerySet[Assignment]:
@@ -15,7 +16,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import Expression, Func, IntegerField, QuerySet, Subquery
 from django.db.models import query as querysets
 
@@ -33,6 +34,9 @@ class _Placeholder(Expression):
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         return "%s", [self]
 
+    def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        return f"${self.position + 1}", []
+
 
 class _Statement:
     def __init__(self, queryset: QuerySet[Any, Any]) -> None:
@@ -41,12 +45,20 @@ class _Statement:
         columns = [column for column, *_ in compiler.select[: compiler.col_count]]
         self.converters = compiler.get_converters(columns).items()
         self.make_row = _row_factory(queryset, compiler)
+        if connection.vendor == "postgresql":
+            # With the constants written in, one plan serves every call and can still use a partial index.
+            self.sql = connection.ops.compose_sql(self.sql, self.parameters)  # type: ignore[attr-defined]
 
     def run(self, arguments: Sequence[Any], wrapper: str = "{}") -> list[Any]:
-        adapt = connection.ops.adapt_datetimefield_value
-        given = [adapt(value) if isinstance(value, datetime) else value for value in arguments]
-        parameters = [given[each.position] if isinstance(each, _Placeholder) else each for each in self.parameters]
-        with connection.cursor() as cursor:
+        database: Any = connections[DEFAULT_DB_ALIAS]
+        if database.vendor == "postgresql":
+            opened, parameters = database.preparing_cursor(), arguments
+        else:
+            adapt = database.ops.adapt_datetimefield_value
+            given = [adapt(value) if isinstance(value, datetime) else value for value in arguments]
+            parameters = [given[each.position] if isinstance(each, _Placeholder) else each for each in self.parameters]
+            opened = database.cursor()
+        with opened as cursor:
             cursor.execute(wrapper.format(self.sql), parameters)
             return list(cursor.fetchall())
 

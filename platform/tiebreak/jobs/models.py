@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from django.core.serializers.json import DjangoJSONEncoder
@@ -61,11 +61,11 @@ FINISHED = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
 
 
 class JobQuerySet(models.QuerySet["Job"]):
-    def due(self) -> JobQuerySet:
+    def due(self, now: datetime | None = None) -> JobQuerySet:
         """Return the jobs that a worker may start now, oldest first."""
         running = Job.objects.filter(status=Status.RUNNING)
         return (
-            self.filter(status=Status.WAITING, run_after__lte=timezone.now())
+            self.filter(status=Status.WAITING, run_after__lte=now or timezone.now())
             .exclude(key__in=running.values("key"))
             .exclude(queue="calls", project__in=running.filter(queue="calls").values("project"))
             .order_by("run_after", "pk")

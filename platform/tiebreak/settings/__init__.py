@@ -82,6 +82,7 @@ MIDDLEWARE = [
     "tiebreak.admin.current.enter_project",
     "axes.middleware.AxesMiddleware",
 ]
+SESSION_ENGINE = "tiebreak.db.sessions"
 ROOT_URLCONF = "tiebreak.urls"
 WSGI_APPLICATION = "tiebreak.wsgi.application"
 TEMPLATES = [
@@ -133,6 +134,8 @@ else:
         "keepalives_interval": 5,
         "keepalives_count": 3,
         "tcp_user_timeout": 25_000,
+        # It applies only to `tiebreak.db.queries`.
+        "prepare_threshold": 0,
         **DATABASES["default"].get("OPTIONS", {}),
         "pool": {
             "min_size": 1,

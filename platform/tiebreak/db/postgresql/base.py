@@ -119,6 +119,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
     # Django has it, but its type stubs do not.
     pool: ConnectionPool[Any] | None
 
+    def preparing_cursor(self) -> Any:
+        """Return a cursor for statements with `$1` parameters, which the server keeps. Django's own never prepares."""
+        wrapper = self.cursor()
+        wrapper.cursor = psycopg.RawCursor(self.connection)
+        return wrapper
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         pool = self.pool
         if pool is None:
