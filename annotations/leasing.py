@@ -20,7 +20,7 @@ from annotations.models import Annotator, Assignment, Comparison, Focus, Pairing
 from annotations.models.comparisons import SHUFFLED, WANTS_VOTES, in_focus
 from annotations.options import CollectingOptions, TaskOptions
 from annotations.votes import Purpose
-from tiebreak.db import bulk
+from tiebreak.db import bulk, queries
 from tiebreak.db.queries import prepared
 from tiebreak.errors import Conflict
 from tiebreak.projects.members import name_claimed
@@ -146,7 +146,7 @@ def lease_next(annotator: Annotator) -> tuple[Assignment | None, bool]:
 
 def _store(annotator: Annotator, task: Task, pairings: list[Pairing], now: datetime, expires: datetime) -> int:
     """Store a task as an open assignment, and return its id. It is a ranking if it has `pairings`."""
-    assignment = Assignment.objects.create(
+    assignment = Assignment(
         comparison_id=task.comparison,
         annotator=annotator,
         purpose=task.purpose,
@@ -156,6 +156,7 @@ def _store(annotator: Annotator, task: Task, pairings: list[Pairing], now: datet
         served=now,
         expires=expires,
     )
+    queries.insert(assignment)
     for pairing in pairings:
         pairing.assignment = assignment
     Pairing.objects.bulk_create(pairings)

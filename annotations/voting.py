@@ -7,7 +7,7 @@ from datetime import datetime
 from operator import attrgetter
 
 from django.db import transaction
-from django.db.models import F, QuerySet, Subquery
+from django.db.models import QuerySet, Subquery
 from django.utils import timezone
 
 from annotations import budget, criteria, demand, ledger, rewrites
@@ -17,6 +17,7 @@ from annotations.models import Annotator, Answer, Assignment, Comparison, Judgme
 from annotations.models.votes import ranks_from
 from annotations.options import CollectingOptions, TaskOptions
 from annotations.votes import STRONGEST, Purpose, Review, check_answer, clean_reason, direction_of
+from tiebreak.db import queries
 from tiebreak.db.queries import prepared
 from tiebreak.errors import BadInput, Conflict
 from tiebreak.projects.models import Project
@@ -121,12 +122,13 @@ def submit_answer(
         seconds = max(round((now - assignment.served).total_seconds(), 3), 0)
         budget.charge(annotator.project, assignment)
         _close(assignment, Assignment.State.VOTED)
-    answer, ranking = Answer.objects.create(assignment=assignment), secrets.token_hex(16) if judgments[1:] else ""
+    queries.insert(answer := Answer(assignment=assignment))
+    ranking = secrets.token_hex(16) if judgments[1:] else ""
     for judgment in judgments:
         judgment.answer, judgment.purpose, judgment.seconds = answer, assignment.purpose, seconds
         judgment.time, judgment.created, judgment.ranking = now, now, ranking
         judgment.reached_by = assignment.reach if assignment.purpose == Purpose.VOTE else ""
-        judgment.save()
+        queries.insert(judgment)
     if not is_revision and assignment.purpose == Purpose.VOTE and ledger.is_heard(annotator):
         _add_to_counts(annotator, judgments)
     for judgment in judgments:
@@ -298,7 +300,7 @@ def _supersede(assignment: Assignment, earlier: list[Judgment], new: list[Judgme
 def _add_to_counts(annotator: Annotator, judgments: list[Judgment]) -> None:
     """Add a first answer to the votes of its comparisons, which stay locked until the transaction ends."""
     if len(judgments) == 1:
-        Comparison.with_hidden.filter(pk=judgments[0].comparison_id).update(votes=F("votes") + 1)
+        queries.add_one(judgments[0].comparison, "votes")
     else:
         # Only the task's own comparison is sure to be new to the annotator, who counts once on each.
         demand.recount(annotator.project, Comparison.objects.filter(pk__in=[one.comparison_id for one in judgments]))
@@ -325,4 +327,4 @@ def _locked_state(annotator: Annotator, assignment: Assignment) -> str:
 
 def _close(assignment: Assignment, state: Assignment.State, skip_reason: str = "") -> None:
     assignment.state, assignment.closed, assignment.skip_reason = state, timezone.now(), skip_reason
-    assignment.save(update_fields=["state", "closed", "skip_reason", "worker"])
+    queries.update(assignment, "state", "closed", "skip_reason", "worker")

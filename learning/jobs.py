@@ -3,6 +3,7 @@
 Each job imports its mathematics itself, so that other processes start without scipy.
 """
 
+from datetime import timedelta
 from typing import Any
 
 from django.dispatch import receiver
@@ -26,6 +27,8 @@ from tiebreak.projects.models import Project
 UPDATE, SIMULATE = "update_ranking", "simulate"
 # Votes that arrive within this time share one update.
 UPDATE_DELAY_SECONDS = 1
+# The pause between updates, where votes come so thick that the next is asked for during the last.
+UPDATE_REST = timedelta(seconds=4)
 # The arguments of a refit that votes have booked.
 PACED = {"if_stale": True, "paced": True}
 
@@ -81,7 +84,7 @@ def run_refit(job: JobContext) -> dict[str, Any]:
 def _refit(job: JobContext) -> dict[str, Any]:
     """Rebuild all that derives from the votes: trust, the queue, the preference pairs and the ranking.
 
-    The caller holds the refit lock. It computes outside any transaction, so voting goes on, and a repeat changes nothing.
+    The caller holds the refit lock. It computes outside transactions, so voting goes on. A repeat changes nothing.
     """
     from learning.judges.triage import settle_by_judges
     from learning.ranking.updates import rebuild_ranking
@@ -129,6 +132,6 @@ def run_simulation(job: JobContext) -> dict[str, Any]:
 
 
 register(REFIT, run_refit, label="Refit")
-register(UPDATE, run_update, label="Ranking update")
+register(UPDATE, run_update, label="Ranking update", rest=UPDATE_REST)
 # It can take minutes, and no refit should wait behind it.
 register(SIMULATE, run_simulation, label="Simulation", queue="training")

@@ -3,13 +3,15 @@
 Templates get no model of a comparison, so they cannot leak a model's name or another's vote.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet
 from django.http import Http404, HttpRequest
 from django.utils.safestring import SafeString
 
@@ -19,7 +21,8 @@ from annotations.crowds.completion import towards_quota
 from annotations.crowds.models import Worker
 from annotations.gold.checks import qualification_of
 from annotations.leasing import annotator_for, unseen_by
-from annotations.models import Annotator, Assignment, Comparison
+from annotations.models import Annotator, Assignment, Comparison, Judgment
+from annotations.models.comparisons import WANTS_VOTES, in_focus
 from annotations.options import CheckOptions, CollectingOptions, TaskOptions
 from annotations.pages.fields import LETTERS, Asked
 from annotations.pages.forms import keymap
@@ -37,12 +40,14 @@ from annotations.rendering.messages import (
 )
 from annotations.votes import Purpose
 from tiebreak.chat import Message
-from tiebreak.db.queries import prepared
+from tiebreak.db.queries import count_of, prepared
 from tiebreak.projects.members import is_link_only, voting_memberships
 from tiebreak.projects.models import Member
 
 # Every page shows the count, and counting a large queue to its end would cost more than the vote.
 MAX_COUNTED = 500
+# Nor need each annotator's be counted, while the project's is far longer than all that they have met.
+LONG_QUEUE, RECOUNT_SECONDS = 10_000, 5
 # So that it does not stand out, a check lowers `left` like any task. The count catches up once in this many answers.
 CATCH_UP_EVERY = 10
 
@@ -125,10 +130,34 @@ def _queued(project: int, annotator: int) -> QuerySet[Comparison, int]:
     return unseen_by(project, annotator)[: MAX_COUNTED + 1]
 
 
+@prepared
+def _wanting_votes(project: int) -> QuerySet[Comparison, int]:
+    waiting = Comparison.objects.filter(WANTS_VOTES, in_focus(project), project=project)
+    return waiting.values_list("pk", flat=True)[:LONG_QUEUE]
+
+
+@lru_cache(maxsize=256)
+def _queue_length(project: int, period: int) -> int:
+    """Count the project's queue up to LONG_QUEUE, once in each `period` for all its annotators."""
+    return _wanting_votes.count(project)
+
+
+@prepared
+def _met(annotator: int) -> QuerySet[Annotator, tuple[int, int]]:
+    """Select an annotator's numbers of assignments and of imported votes."""
+    mine = {"annotator": OuterRef("pk")}
+    counts = count_of(Assignment.objects.filter(**mine)), count_of(Judgment.with_hidden.filter(**mine, answer=None))
+    return Annotator.with_hidden.filter(pk=annotator).values_list(*counts)
+
+
 def tasks_waiting(annotator: Annotator) -> int:
     """Count the tasks that still want this annotator, up to one more than MAX_COUNTED. Others may hold some."""
     if TaskOptions.of(annotator.project).task == "rank":
         return tasks_left(annotator, MAX_COUNTED + 1)
+    # The margin is for what the queue has lost since it was counted.
+    spare = _queue_length(annotator.project_id, int(time.monotonic() / RECOUNT_SECONDS)) - 2 * MAX_COUNTED
+    if spare > 0 and spare > sum(_met.first(annotator.pk) or ()):
+        return MAX_COUNTED + 1
     return _queued.count(annotator.project_id, annotator.pk)
 
 

@@ -108,10 +108,14 @@ def update_ranking(job: JobContext) -> int:
     if last is None:
         return 0
     new = collected.filter(pk__gt=tally.last_vote, pk__lte=last)
-    earlier = Judgment.objects.filter(answer__assignment__in=new.values("answer__assignment"))
-    added = _read_judgments(project, _standing_at(new, last), models)
-    revised = _read_judgments(project, _standing_at(earlier, tally.last_vote), models)
-    judgments = {name: np.concatenate([added[name], revised[name]]) for name in added}
+    if new.exclude(revises=None).exists():
+        earlier = Judgment.objects.filter(answer__assignment__in=new.values("answer__assignment"))
+        added = _read_judgments(project, _standing_at(new, last), models)
+        revised = _read_judgments(project, _standing_at(earlier, tally.last_vote), models)
+        judgments = {name: np.concatenate([added[name], revised[name]]) for name in added}
+    else:
+        # The usual case, which spares the database two queries that are slow to plan.
+        judgments = added = _read_judgments(project, new, models)
     votes, weight = _weigh(project, judgments, tally.names)
     weight[len(added["pk"]) :] *= -1
 

@@ -1,6 +1,7 @@
 """`tiebreak serve`, from an empty folder to a web server that answers: gunicorn, or waitress on Windows."""
 
 import errno
+import gc
 import http.client
 import os
 import secrets
@@ -143,6 +144,8 @@ def serve_web(address: str) -> None:
 
     # Loaded before the fork, so that the workers share it and the first request is quick.
     import_module(settings.ROOT_URLCONF)
+    # The modules never die, so the garbage collector need not scan them.
+    gc.freeze()
     if sys.platform == "win32":
         import_module("waitress").serve(application, listen=address, threads=THREADS)
         return

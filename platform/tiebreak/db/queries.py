@@ -8,16 +8,18 @@ and PostgreSQL plans it once for each connection:
         return Assignment.objects.filter(annotator=annotator, state="open")
 
     _held_by.first(annotator.pk)
+
+`insert`, `update` and `add_one` do the same for that path's writes.
 """
 
 import inspect
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, connection, connections
-from django.db.models import Expression, Func, IntegerField, QuerySet, Subquery
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
+from django.db.models import Expression, Func, IntegerField, Model, QuerySet, Subquery
 from django.db.models import query as querysets
 
 P = ParamSpec("P")
@@ -131,6 +133,68 @@ class Prepared(Generic[P, Row]):
 
 
 prepared = Prepared
+
+
+def insert(row: Model) -> None:
+    """Save a new row as `save` would, and give it its key. No signal is sent."""
+    fields, sql = _insertion(type(row))
+    ((row.pk,),) = _write(sql, row, fields)
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+
+
+def update(row: Model, *names: str) -> None:
+    """Store these fields of a row, as `save` would with `update_fields`."""
+    fields, sql = _change(type(row), names)
+    _write(sql, row, fields)
+
+
+def add_one(row: Model, name: str) -> None:
+    """Add 1 to a stored count, whatever the instance holds."""
+    column = _column(row._meta.get_field(name))
+    _write(
+        f"UPDATE {_table(type(row))} SET {column} = {column} + 1 WHERE {_equal(row._meta.pk, 1)}", row, [row._meta.pk]
+    )
+
+
+@cache
+def _insertion(model: type[Model]) -> tuple[list[Any], str]:
+    fields = [field for field in model._meta.concrete_fields if not field.primary_key]
+    columns, marks = ", ".join(map(_column, fields)), ", ".join(_mark(at + 1) for at in range(len(fields)))
+    return fields, f"INSERT INTO {_table(model)} ({columns}) VALUES ({marks}) RETURNING {_column(model._meta.pk)}"
+
+
+@cache
+def _change(model: type[Model], names: tuple[str, ...]) -> tuple[list[Any], str]:
+    fields = [*map(model._meta.get_field, names), model._meta.pk]
+    *changes, key = (_equal(field, number) for number, field in enumerate(fields, 1))
+    return fields, f"UPDATE {_table(model)} SET {', '.join(changes)} WHERE {key}"
+
+
+def _write(sql: str, row: Model, fields: Sequence[Any]) -> list[Any]:
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    # It takes the keys of related rows that were saved after they were assigned.
+    row._prepare_related_fields_for_save("save", fields)  # type: ignore[attr-defined]
+    values = [field.get_db_prep_save(getattr(row, field.attname), database) for field in fields]
+    opened = database.preparing_cursor() if database.vendor == "postgresql" else database.cursor()
+    with transaction.mark_for_rollback_on_error(), opened as cursor:
+        cursor.execute(sql, values)
+        return list(cursor.fetchall()) if cursor.description else []
+
+
+def _table(model: type[Model]) -> str:
+    return f'"{model._meta.db_table}"'
+
+
+def _column(field: Any) -> str:
+    return f'"{field.column}"'
+
+
+def _mark(number: int) -> str:
+    return f"${number}" if connection.vendor == "postgresql" else "%s"
+
+
+def _equal(field: Any, number: int) -> str:
+    return f"{_column(field)} = {_mark(number)}"
 
 
 def count_of(rows: QuerySet[Any]) -> Subquery:

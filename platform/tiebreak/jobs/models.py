@@ -32,6 +32,7 @@ class Kind:
     every: timedelta | None
     where: Q | Exists | None
     shared: bool
+    rest: timedelta | None
 
 
 KINDS: dict[str, Kind] = {}

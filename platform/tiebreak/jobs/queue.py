@@ -90,15 +90,17 @@ def register(
     every: timedelta | None = None,
     where: Q | Exists | None = None,
     shared: bool = False,
+    rest: timedelta | None = None,
 ) -> None:
     """Make `function` runnable by name. With `every`, each project that `where` admits runs it at that period.
 
     A job is run again if its worker dies, so running it twice must change nothing.
     With `shared`, services and viewers may read its result, whoever asked for it.
+    With `rest`, a run that was asked for during the last one waits that long after it, whatever later requests ask.
     """
     if kind in KINDS and KINDS[kind].function != function:
         raise ValueError(f"The job kind {kind!r} is already registered.")
-    KINDS[kind] = Kind(kind, function, label, queue, every, where, shared)
+    KINDS[kind] = Kind(kind, function, label, queue, every, where, shared, rest)
 
 
 @prepared
@@ -123,7 +125,7 @@ def enqueue(kind: str, project: Project, arguments: dict[str, Any] | None = None
                 key=key, status=Status.WAITING, attempt=0, defaults={**fields, "run_after": run_after}
             )
         # The slack keeps simultaneous votes from queueing up to move the job by milliseconds.
-        sooner = run_after < job.run_after - timedelta(seconds=min(delay, 1))
+        sooner = not lookup(kind).rest and run_after < job.run_after - timedelta(seconds=min(delay, 1))
         if sooner:
             job.run_after = run_after
             Job.objects.filter(pk=job.pk, run_after__gt=run_after).update(run_after=run_after)

@@ -182,6 +182,8 @@ def _record_crash(job: Job, error: Exception) -> None:
 def _finish(job: Job, status: Status, **fields: Any) -> bool:
     """Record how the attempt ended. Return False if the job no longer belonged to it."""
     recorded = Job.objects.held_by(job).update(status=status, finished=timezone.now(), **fields)
+    if rest := job.kind in KINDS and KINDS[job.kind].rest:
+        Job.objects.filter(key=job.key, status=Status.WAITING).update(run_after=timezone.now() + rest)
     # A worker that was sent the same work meanwhile, or the project's next calls, had to turn it down.
     behind = Q(project=job.project_id, queue="calls") if job.queue == "calls" else Q(key=job.key)
     for successor in Job.objects.filter(behind, status=Status.WAITING):

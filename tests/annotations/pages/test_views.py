@@ -6,6 +6,7 @@ from django.utils import timezone
 from annotations.models import Annotator, Assignment, Judgment
 from annotations.pages import context
 from annotations.rendering import cpu_limit
+from support.crowd import new_annotator
 from support.rows import row
 
 URL = "/p/study/"
@@ -208,3 +209,10 @@ def test_the_script_gets_the_next_comparison_in_the_answer_to_its_vote(web, load
     assert "Last vote saved: A better." in second.text
     # Without the script, reloading the page must not send the vote again.
     assert web.post(URL, vote).url == URL
+
+
+def test_a_long_queue_is_counted_exactly_for_someone_who_has_met_most_of_it(project, load, configure, monkeypatch):
+    monkeypatch.setattr(context, "MAX_COUNTED", 3)
+    load([*(row(number) for number in range(20)), *(row(number, winner="a", annotator="busy") for number in range(18))])
+    configure(overlap=3)
+    assert [context.tasks_waiting(new_annotator(project, name)) for name in ("new", "busy")] == [4, 2]

@@ -9,8 +9,8 @@ from annotations.changes import REFIT
 from annotations.leasing import annotator_for, lease_next
 from annotations.voting import Vote, cast_vote
 from learning import jobs
-from learning.ranking import slices
-from learning.ranking.models import Tally
+from learning.ranking import pacing, slices
+from learning.ranking.models import Tally, current_fit
 from support.rows import row
 from tiebreak.jobs.models import Job, Status
 from tiebreak.jobs.worker import run, run_now
@@ -103,13 +103,54 @@ def test_an_update_judges_a_quick_vote_as_a_refit_does(study, project, command, 
     assert Tally.objects.get().leaderboard["votes"] == command("leaderboard", "study")["votes"] == before + counted
 
 
-def test_a_large_projects_refit_waits_in_proportion_to_its_cost(study, project):
+def owe(seconds):
+    """Make the next refit that votes set off wait this long."""
+    Tally.objects.update(rested=timezone.now() + pacing.CREDIT + timedelta(seconds=seconds))
+
+
+def booked_in():
+    return (Job.objects.get(kind=REFIT, status=Status.WAITING).run_after - timezone.now()).total_seconds()
+
+
+@pytest.mark.parametrize("rows", [10, 20_000])
+def test_a_refit_waits_for_its_rest_while_the_ranking_moves(study, project, command, monkeypatch, rows):
     vote = study()
-    Tally.objects.update(refit_seconds=60)
+    monkeypatch.setattr("annotations.totals.LARGE_PROJECT_ROWS", rows)
+    owe(600)
     vote(1)
     assert Job.objects.get().kind == jobs.UPDATE
-    update(project)
-    assert (Job.objects.get(kind=REFIT).run_after - timezone.now()).total_seconds() == pytest.approx(600, abs=30)
+    assert (update(project), booked_in()) == ({"added": 1}, pytest.approx(600, abs=30))
+    assert (Tally.objects.get().leaderboard["votes"], current_fit(project)) == (145, None)
+
+    # Another refit has run meanwhile.
+    Job.objects.filter(kind=REFIT).delete()
+    owe(900)
+    assert run_now(REFIT, project, jobs.PACED, progress=silent) == {"skipped": True}
+    assert booked_in() == pytest.approx(900, abs=30)
+    owe(0)
+    assert run_now(REFIT, project, jobs.PACED, progress=silent)["judgments"] == 145
+
+
+def test_a_rested_small_project_and_a_command_refit_at_once(study, project, command, monkeypatch):
+    vote = study()
+    monkeypatch.setattr("annotations.totals.LARGE_PROJECT_ROWS", 20_000)
+    owe(0)
+    vote(1)
+    assert update(project)["judgments"] == 145
+    owe(600)
+    vote(1)
+    assert command("fit", "study")["judgments"] == 146
+
+
+@pytest.mark.parametrize(("work", "share"), [(0.2, 1 / 51), (5, 1 / 51), (30, 1 / 21), (300, 1 / 11)])
+def test_endless_votes_give_refits_a_bounded_share_of_the_time(study, project, monkeypatch, work, share):
+    study()
+    now = start = timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now)
+    for _ in range(1000):
+        now += timedelta(seconds=pacing.seconds_to_wait(pacing.rested(project)) + work)
+        Tally.objects.update(rested=pacing.rested_after(project, now - timedelta(seconds=work)))
+    assert 1000 * work / (now - start).total_seconds() == pytest.approx(share, rel=0.15)
 
 
 def test_a_mini_batch_waits_until_it_is_full(study, project):

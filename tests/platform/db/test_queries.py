@@ -1,13 +1,17 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib.sessions.backends.db import SessionStore as DjangosSessions
+from django.db import IntegrityError, transaction
 from django.db.models import F
 from django.utils import timezone
 
+from tiebreak.db import queries
 from tiebreak.db.queries import prepared
+from tiebreak.db.sessions import SessionStore
 from tiebreak.projects.configuration import configure
 from tiebreak.projects.members import add_member
-from tiebreak.projects.models import Member
+from tiebreak.projects.models import Invite, Member
 
 
 def fields(row):
@@ -62,3 +66,36 @@ def test_arguments_may_be_keywords_or_defaults(project):
     assert names.count(project.pk, name="program") == 1
     with pytest.raises(TypeError, match="nmae"):
         names.all(project.pk, name="program", nmae="program")
+
+
+def test_constants_stay_text_and_a_statement_works_past_the_servers_first_plans(project):
+    name = "100% $1 %s it's"
+    member = add_member(project, name, "service", actor="test")
+    named = prepared(lambda pk: Member.objects.filter(project=pk, name=name).values_list("pk", flat=True))
+    assert [named.all(pk) for pk in (project.pk, 2**62) * 6] == [[member.pk], []] * 6
+
+
+def test_writes_store_what_the_orm_would(project):
+    values = {"project": project, "digest": "a", "prefix": "%s", "expires": timezone.now()}
+    queries.insert(invite := Invite(**values))
+    twin = Invite.objects.create(**values | {"digest": "b", "created": invite.created})
+    invite.expires, invite.role = None, "curator"
+    queries.update(invite, "role")
+    queries.add_one(invite, "uses")
+    expected = fields(twin) | {"id": invite.pk, "digest": "a", "role": "curator", "uses": 1}
+    assert fields(Invite.objects.get(pk=invite.pk)) == expected
+    assert Invite.objects.get(pk=twin.pk).uses == 0
+    with pytest.raises(IntegrityError), transaction.atomic():
+        queries.insert(Invite(**values))
+
+
+@pytest.mark.parametrize("key", ["a" * 32, "a" * 31 + "\0", "é" * 32])
+def test_sessions_are_djangos_own(db, key):
+    (theirs := DjangosSessions()).update({"a": 1})
+    theirs.save()
+    assert SessionStore(theirs.session_key).load() == {"a": 1}
+    unknown = SessionStore(key)
+    assert (unknown.load(), unknown.session_key) == ({}, None)
+    theirs.set_expiry(-1)
+    theirs.save()
+    assert SessionStore(theirs.session_key).load() == {}

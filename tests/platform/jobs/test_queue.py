@@ -1,10 +1,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from django.db import connection, transaction
+from django.utils import timezone
 
 from tiebreak.errors import Conflict
+from tiebreak.jobs.models import KINDS
 from tiebreak.jobs.queue import cancel, enqueue, register, retry
 from tiebreak.jobs.worker import claim, execute, run
 from tiebreak.projects import audit
@@ -99,3 +103,14 @@ def test_a_cancelled_job_never_starts_and_can_be_retried(project):
     for change in (cancel, retry):
         with pytest.raises(Conflict):
             change(again)
+
+
+def test_a_kind_that_rests_does_so_only_when_it_was_asked_for_during_a_run(project, monkeypatch):
+    monkeypatch.setitem(KINDS, "echo", replace(KINDS["echo"], rest=timedelta(minutes=1)))
+    execute(claim(enqueue("echo", project).pk))
+    running = claim(enqueue("echo", project).pk)
+    following = enqueue("echo", project)
+    execute(running)
+    assert enqueue("echo", project) == following
+    following.refresh_from_db()
+    assert (following.run_after - timezone.now()).total_seconds() == pytest.approx(60, abs=20)
