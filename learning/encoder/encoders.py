@@ -17,15 +17,19 @@ from tiebreak.text import shorten
 Vectors = NDArray[np.float32]
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 LEXICAL = "lexical"
 DEFAULT_FOR_IMAGES = "facebook/dinov2-small"
 # The default models' commits on the Hugging Face Hub, and the lexical encoder's version.
 REVISIONS = {
     DEFAULT: "751bff37182d3f1213fa05d7196b954e230abad9",
+    MULTILINGUAL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     DEFAULT_FOR_IMAGES: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     LEXICAL: "1",
 }
 TOKENIZER, NETWORK = "tokenizer.json", "onnx/model.onnx"
+# MULTILINGUAL is run from these instead of NETWORK.
+BERT_FILES = ("config.json", "model.safetensors")
 # The most tokens that are read at each end of a text.
 MAX_TOKENS = 256
 # Far more than MAX_TOKENS tokens, so the tokenizer never works through text that is then cut.
@@ -35,6 +39,7 @@ REMEDY = (
     "Set TIEBREAK_ENCODER to a model or folder with tokenizer.json and onnx/model.onnx, or train with "
     "TIEBREAK_ENCODER=lexical, which needs none."
 )
+BERT_REMEDY = "It needs a download of 0.5 GB, and the package safetensors: pip install safetensors"
 
 
 class Pin(NamedTuple):
@@ -105,8 +110,8 @@ def check_unchanged(pinned: Pin, files: Sequence[str]) -> None:
 def load_encoder(pinned: Pin) -> Encoder:
     if pinned.name == LEXICAL:
         return LexicalEncoder(pinned)
-    with loading_errors(pinned.name, REMEDY):
-        return OnnxEncoder(pinned)
+    with loading_errors(pinned.name, BERT_REMEDY if pinned.name == MULTILINGUAL else REMEDY):
+        return TransformerEncoder(pinned)
 
 
 def normalise(vectors: NDArray[np.floating]) -> Vectors:
@@ -134,22 +139,41 @@ class LexicalEncoder:
         return normalise(counts.toarray())
 
 
-class OnnxEncoder:
+class OnnxNetwork:
+    def __init__(self, path: str) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # Spinning threads would take the processor from the web server.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self.session = onnxruntime.InferenceSession(path, options)
+        self.inputs = [one.name for one in self.session.get_inputs()]
+
+    def __call__(self, ids: NDArray[np.int64], mask: NDArray[np.int64]) -> Vectors:
+        """Return the last layer, (texts, tokens, size), for `ids` and `mask` of (texts, tokens)."""
+        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        return np.asarray(self.session.run(None, {name: given[name] for name in self.inputs})[0])
+
+
+class TransformerEncoder:
     """A transformer's last layer, averaged over a text's first and last tokens."""
 
     def __init__(self, pinned: Pin) -> None:
-        import onnxruntime
         from tokenizers import Tokenizer
 
-        files, options = _files(pinned), onnxruntime.SessionOptions()
-        check_unchanged(pinned, files)
-        # Spinning threads would take the processor from the web server.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self.network: Callable[[NDArray[np.int64], NDArray[np.int64]], Vectors]
+        if pinned.name == MULTILINGUAL:
+            # Before the download, since it fails without safetensors.
+            from learning.encoder.bert import Bert
+
+            files = _files(pinned)
+            self.network = Bert(*files[1:])
+        else:
+            check_unchanged(pinned, files := _files(pinned))
+            self.network = OnnxNetwork(files[1])
         tokenizer = Tokenizer.from_file(files[0])
         tokenizer.padding, tokenizer.truncation = None, None
         self.pinned, self.tokenizer = pinned, tokenizer.compile()
-        self.session = onnxruntime.InferenceSession(files[1], options)
-        self.inputs = [one.name for one in self.session.get_inputs()]
         self.size = int(self._run(self._windows("size")).shape[1])
 
     def encode(self, texts: Sequence[str]) -> Vectors:
@@ -182,16 +206,14 @@ class OnnxEncoder:
         ids, mask = np.zeros((2, len(tokens), max(1, *map(len, tokens))), np.int64)
         for row, one in enumerate(tokens):
             ids[row, : len(one)], mask[row, : len(one)] = one, 1
-        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        states = self.session.run(None, {name: given[name] for name in self.inputs})[0]
-        return np.asarray(np.einsum("bt,btd->bd", mask.astype(np.float32), states))
+        return np.asarray(np.einsum("bt,btd->bd", mask.astype(np.float32), self.network(ids, mask)))
 
 
 def needs_download(pinned: Pin) -> bool:
     """Tell whether a file is missing from the cache. Raises ValueError if the name can be no folder or model."""
     if pinned.name == LEXICAL or Path(pinned.name).is_dir():
         return False
-    return not all(_cached_file(pinned, filename) for filename in (TOKENIZER, NETWORK))
+    return not all(_cached_file(pinned, filename) for filename in _hub_names(pinned))
 
 
 @contextmanager
@@ -202,11 +224,15 @@ def loading_errors(name: str, remedy: str) -> Iterator[None]:
         raise BadInput(f"Cannot load the encoder {name!r}: {shorten(error, 200)}. {remedy}") from error
 
 
-def _files(pinned: Pin) -> tuple[str, str]:
+def _hub_names(pinned: Pin) -> tuple[str, ...]:
+    return (TOKENIZER, *BERT_FILES) if pinned.name == MULTILINGUAL else (TOKENIZER, NETWORK)
+
+
+def _files(pinned: Pin) -> tuple[str, ...]:
     """Return the paths of the tokenizer and the network."""
     if (folder := Path(pinned.name)).is_dir():
         return str(folder / TOKENIZER), str(folder / (NETWORK if (folder / NETWORK).exists() else "model.onnx"))
-    return hub_file(pinned, TOKENIZER), hub_file(pinned, NETWORK)
+    return tuple(hub_file(pinned, name) for name in _hub_names(pinned))
 
 
 def _digest(paths: Sequence[str]) -> str:
