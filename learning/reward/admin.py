@@ -1,4 +1,4 @@
-"""The admin's page for the reward model: its figures, a form to try it, and the votes that it doubts."""
+"""The admin's page for the reward model: its figures, its learning curve, a form to try it, and its doubts."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from annotations.admin.display import matchup, verdict
 from annotations.models import Judgment
 from learning.plots.charts import line_chart
+from learning.reward.curve import COLUMNS, CURVE, curve_rows, draw_curve, tested_on
 from learning.reward.evaluation import latest_figures
 from learning.reward.models import KIND
 from learning.reward.serving import parse_query, score_rows
@@ -25,6 +26,7 @@ from tiebreak.admin.forms import PageForm, text_area
 from tiebreak.admin.pages import project_page, render_page
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
+from tiebreak.jobs.models import Job, Status
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 
@@ -34,7 +36,7 @@ MAX_TRIED_CHARACTERS = 100_000
 FEATURE = Feature(
     "reward",
     "Train a model on your votes that scores any response and points out votes that look wrong.",
-    used_by=[*training_records(KIND, TRAIN)],
+    used_by=[*training_records(KIND, TRAIN), Job.objects.filter(kind=CURVE)],
 )
 sidebar.add("Reward model", "social_leaderboard", Section.MODELS, 10, tabs=["reward"], feature=FEATURE)
 
@@ -61,6 +63,7 @@ def reward_page(request: HttpRequest, project: Project) -> HttpResponse:
         "form": form,
         "trial": _trial(project, form),
         **(_figures(project, version) if version else {}),
+        **_curve(project),
         **_doubts(project, request.GET.get("page")),
     }
     return render_page(request, "admin/reward/page.html", context)
@@ -71,6 +74,30 @@ def reward_page(request: HttpRequest, project: Project) -> HttpResponse:
 def train_page(request: HttpRequest, project: Project) -> HttpResponse:
     enqueue(TRAIN, project, {"force": True} if "force" in request.POST else {})
     return redirect(page_url("reward", project))
+
+
+@project_page("reward/curve/", name="reward_curve")
+@require_POST
+def curve_page(request: HttpRequest, project: Project) -> HttpResponse:
+    enqueue(CURVE, project)
+    return redirect(page_url("reward", project))
+
+
+def _curve(project: Project) -> dict[str, Any]:
+    """Return the context for the latest learning curve, and for the latest job that was to draw one."""
+    jobs = project.jobs.filter(kind=CURVE)
+    if (done := jobs.filter(status=Status.SUCCEEDED).first()) is None:
+        return {"curve_job": jobs.first()}
+    curve = {
+        "advice": done.result["advice"],
+        # `curve_chart` escapes what it is given.
+        "chart": mark_safe(draw_curve(done.result)),
+        "columns": COLUMNS,
+        "rows": curve_rows(done.result),
+        "tested_on": tested_on(done.result),
+        "drawn": done.finished,
+    }
+    return {"curve_job": jobs.first(), "curve": curve}
 
 
 def _trial(project: Project, form: TrialForm) -> dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""The API's routes that score responses, and that train and evaluate the reward model."""
+"""The API's routes that score responses, and that train and evaluate the reward model and draw its learning curve."""
 
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from learning.reward.curve import CURVE
 from learning.reward.dataset import request_votes
 from learning.reward.evaluation import EVALUATE
 from learning.reward.serving import parse_query, reward_model, score_rows
@@ -92,8 +93,15 @@ class Evaluate(ProjectView):
         return accepted(request, enqueue(EVALUATE, self.project, arguments))
 
 
+class Curve(ProjectView):
+    @document(summary="Draw the reward model's learning curve", request=None, responses={202: JobSerializer})
+    def post(self, request: Request, slug: str) -> Response:
+        return accepted(request, enqueue(CURVE, self.project))
+
+
 urlpatterns = [
     path("projects/<slug:slug>/reward/", Score.as_view(), name="reward"),
     path("projects/<slug:slug>/reward/train/", Train.as_view(), name="train-reward"),
     path("projects/<slug:slug>/reward/evaluate/", Evaluate.as_view(), name="evaluate-reward"),
+    path("projects/<slug:slug>/reward/curve/", Curve.as_view(), name="reward-curve"),
 ]

@@ -5,4 +5,4 @@ class RewardConfig(AppConfig):
     name = "learning.reward"
 
     def ready(self) -> None:
-        from learning.reward import evaluation, options, serving, training  # noqa: F401
+        from learning.reward import curve, evaluation, options, serving, training  # noqa: F401

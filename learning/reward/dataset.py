@@ -1,4 +1,4 @@
-"""The reward model's examples: from a project's trusted votes, or from the rows of a file or request."""
+"""The reward model's examples: from a project's trusted votes and settled labels, or from a file or request."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 import numpy as np
 from django.db.models import QuerySet
 
+from annotations.changes import refit_if_stale
 from annotations.formats.rows import parse_row
 from annotations.formats.shapes import detect
 from annotations.models import Response
 from annotations.options import TaskOptions
 from annotations.votes import FULL_CONFIDENCE, PURPOSES
+from learning.options import JudgeOptions
 from learning.reward.network.scoring import Examples, Reply, pool_votes, prompt_hash
+from learning.reward.settled import JudgeVotes, settled_labels, votes_behind
+from learning.stats.judges.panel import judge_votes
 from learning.stats.votes import RULING, UNKNOWN, Bools, Ints, Votes
 from learning.stats.witnesses import within_rankings
 from learning.versions.lineage import keys_of
@@ -51,15 +55,23 @@ class Dataset:
     """A project's examples, and the votes that they were pooled from."""
 
     examples: Examples
-    # For each vote: its primary key, its example, and 1 if it chose that example's A, -1 if B, or 0.
+    # For each person's vote: its primary key, its example, and 1 if it chose that example's A, -1 if B, or 0.
     judgment: Ints
     example: Ints
     side: Ints
     ruled: Ints  # the examples that a curator has settled
     left_out: int  # comparisons past the limit
+    judges: JudgeVotes
 
 
-def load_dataset(project: Project, progress: Progress) -> Dataset:
+def load_training_data(project: Project, progress: Progress) -> Dataset:
+    """Pool people's votes and, if the project lets judges settle labels, those labels as they stand today."""
+    if settles := bool(JudgeOptions.of(project).settle_agreement):
+        refit_if_stale(project, progress)
+    return load_dataset(project, progress, with_settled=settles)
+
+
+def load_dataset(project: Project, progress: Progress, *, with_settled: bool = False) -> Dataset:
     """Pool a project's votes that have weight, without gold, vetoed winners, and texts that are unreadable or equal."""
     # These load scipy.
     from learning.refit.fit import assess_project
@@ -68,46 +80,63 @@ def load_dataset(project: Project, progress: Progress) -> Dataset:
     loaded = load_votes(project, progress)
     votes, trust = loaded.votes, assess_project(project, loaded, progress)
     weight = votes.trusted_counts(trust.weights * ~loaded.on_gold)
+    by_judges = judge_votes(votes, trust.omitted) & ~loaded.on_gold
+    if with_settled:
+        votes, labels = settled_labels(project, loaded, by_judges)
+        # A label weighs as one trusted vote, however many judges are behind it.
+        weight = np.where(labels, 1.0, weight)
     has_text = np.isin(loaded.response_ids, keys_of(readable(project)))
     usable = (weight > 0) & has_text[votes.response_a] & has_text[votes.response_b]
-    usable &= ~_for_vetoed(project, loaded, trust)
-    comparisons = np.unique(votes.comparison[usable])
+    usable &= ~_for_vetoed(project, loaded, trust, votes)
+    # People's come last, so that the limit drops model-labelled comparisons first.
+    comparisons = np.concatenate([np.unique(votes.comparison[usable & kind]) for kind in (by_judges, ~by_judges)])
     usable &= np.isin(votes.comparison, comparisons[-MAX_COMPARISONS:])
 
-    indices: dict[Reply, int] = {}
-    index = np.zeros(len(has_text), np.int64)
     wanted = np.union1d(votes.response_a[usable], votes.response_b[usable])
+    replies, index = _read_replies(loaded, wanted, progress)
+    a, b = index[votes.response_a], index[votes.response_b]
+    usable &= a != b
+    votes, judged = votes.take(usable), by_judges[usable]
+    hashes = _prompt_hashes(loaded, votes, replies, a[usable])
+    pooled = replace(votes, response_a=a[usable], response_b=b[usable], prompt=hashes)
+    examples, example, orientation = pool_votes(replies, pooled, weight[usable], judged)
+    return Dataset(
+        examples=examples.trimmed(),
+        judgment=loaded.judgment_ids[usable][~judged],
+        example=example[~judged],
+        side=(np.sign(votes.preference) * orientation)[~judged],
+        ruled=example[votes.purpose == RULING],
+        left_out=max(len(comparisons) - MAX_COMPARISONS, 0),
+        judges=votes_behind(loaded, by_judges, votes, hashes, examples.model_labelled[example]),
+    )
+
+
+def _read_replies(loaded: "LoadedVotes", wanted: Ints, progress: Progress) -> tuple[list[Reply], Ints]:
+    """Return the distinct replies of the `wanted` responses, and for each loaded response its place among them."""
+    indices: dict[Reply, int] = {}
+    index = np.zeros(len(loaded.response_ids), np.int64)
     for number, keys in enumerate(bulk.chunks(loaded.response_ids[wanted].tolist())):
         progress(number * bulk.CHUNK, len(wanted), "Reading texts")
         rows = Response.objects.filter(pk__in=keys).order_by("pk").values_list(*TEXT_COLUMNS)
         found = [indices.setdefault((prompt, response_text(text, calls)), len(indices)) for prompt, text, calls in rows]
         index[np.searchsorted(loaded.response_ids, keys)] = found
-    replies, a, b = list(indices), index[votes.response_a], index[votes.response_b]
-    usable &= a != b
-    votes, a, b = votes.take(usable), a[usable], b[usable]
-    # Without a prompt's text, each pair of responses or ranking counts as a prompt of its own.
+    return list(indices), index
+
+
+def _prompt_hashes(loaded: "LoadedVotes", votes: Votes, replies: Sequence[Reply], a: Ints) -> Ints:
+    """Hash each vote's prompt. Without its text, each pair of responses or ranking counts as a prompt of its own."""
     prompts = np.array([prompt_hash(prompt) if prompt else -1 for prompt, _ in replies], np.int64)[a]
     pair_hashes = (loaded.texts[votes.response_a] + loaded.texts[votes.response_b]) // 2
     if votes.has_rankings:
         task = within_rankings(votes.cluster, np.zeros(len(votes), np.int64))
         pair_hashes = pair_hashes[np.unique(task, return_index=True)[1][task]]
-    votes = replace(votes, response_a=a, response_b=b, prompt=np.where(prompts < 0, pair_hashes, prompts))
-    examples, example, orientation = pool_votes(replies, votes, weight[usable])
-    return Dataset(
-        examples=examples.trimmed(),
-        judgment=loaded.judgment_ids[usable],
-        example=example,
-        side=np.sign(votes.preference) * orientation,
-        ruled=example[votes.purpose == RULING],
-        left_out=max(len(comparisons) - MAX_COMPARISONS, 0),
-    )
+    return np.where(prompts < 0, pair_hashes, prompts)
 
 
-def _for_vetoed(project: Project, loaded: "LoadedVotes", trust: "Assessment") -> Bools:
+def _for_vetoed(project: Project, loaded: "LoadedVotes", trust: "Assessment", votes: Votes) -> Bools:
     """Tell which votes chose a text that has lost on a veto criterion, against any rival on its prompt."""
     from learning.refit.fit import find_pairs, weigh_criterion
 
-    votes = loaded.votes
     if not (vetoes := TaskOptions.of(project).vetoes):
         return np.zeros(len(votes), np.bool_)
     prompts = np.full(len(loaded.texts), UNKNOWN)

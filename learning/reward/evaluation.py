@@ -41,7 +41,7 @@ def evaluate(project: Project, votes: Iterable[Vote] | None, progress: Progress)
 def held_out_figures(project: Project, progress: Progress = silent) -> dict[str, Any]:
     """Measure the active version on today's held-out prompts, except any that it trained on."""
     model, examples = reward_model(project), load_dataset(project, progress).examples
-    examples = examples.take(examples.held_out() & ~np.isin(examples.prompt, model.seen_prompts)).trimmed()
+    examples = examples.take(examples.for_testing() & ~np.isin(examples.prompt, model.seen_prompts)).trimmed()
     return _measure_model(model, examples, progress)
 
 

@@ -13,10 +13,10 @@ from django.db.models import Q, QuerySet
 from annotations.adjudication import cause
 from annotations.changes import data_revision
 from annotations.ledger import left_out
-from annotations.models import Judgment
+from annotations.models import Annotator, Judgment
 from learning.encoder.cache import embed
 from learning.encoder.encoders import pin
-from learning.reward.dataset import Dataset, load_dataset
+from learning.reward.dataset import Dataset, load_training_data
 from learning.reward.models import KIND, Doubt
 from learning.reward.network import scoring
 from learning.reward.network.scoring import Examples, losses, measure, win_probability
@@ -47,7 +47,7 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
     project, options = job.project, RewardOptions.of(job.project)
     lineage, revision, active = Lineage.begin(project), data_revision(project), clean_version(project, KIND)
     finish = partial(submit, job, KIND, against=active, dry_run=dry_run)
-    data = load_dataset(project, job.progress)
+    data = load_training_data(project, job.progress)
     examples = data.examples
     if not len(examples):
         return finish(gate.Verdict(gate.NO_DATA, "No vote counts yet that is between two different texts."))
@@ -55,7 +55,8 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
     # If every prompt is held out, it trains on them all, and remembers never to be tested on them.
     seen = np.unique(examples.prompt) if held.all() else examples.prompt[:0]
     held &= ~np.isin(examples.prompt, seen)
-    train_set, test_set = examples.take(~held), examples.take(held)
+    tested, validated = held & ~examples.model_labelled, ~held & ~examples.model_labelled
+    train_set, test_set = examples.take(~held), examples.take(tested)
     pinned = pin(encoder)
     encode = partial(embed, encoder=pinned, progress=job.progress, store=not dry_run)
     inputs = scoring.extract_features(examples.replies, encode, pinned)
@@ -68,15 +69,16 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
     logits = examples.logits(scoring.score(trained.arrays, inputs))
     logits[~held] = out_of_fold_logits(trained, inputs, train_set)
     metrics = {
-        **measure(test_set, logits[held]),
+        **measure(test_set, logits[tested]),
         "trained_on": len(train_set),
+        "model_labelled": int(train_set.model_labelled.sum()),
         "left_out": data.left_out,
-        "validation": measure(train_set, logits[~held]) if trained.fold.max() >= 0 else None,
+        "validation": measure(examples.take(validated), logits[validated]) if trained.fold.max() >= 0 else None,
         "best_epochs": trained.best_epochs,
         "curves": trained.curves,
     }
     incumbent = build(active) if active else None
-    verdict = _judge(job, test_set, logits[held], incumbent, options.reward_margin)
+    verdict = _judge(job, test_set, logits[tested], incumbent, options.reward_margin)
     if not all(np.isfinite(array).all() for array in trained.arrays.values()):
         return finish(gate.Verdict(gate.REGRESSION, "Training diverged. Lower reward_learning_rate."))
     if verdict.decision != gate.SWAP and force:
@@ -84,7 +86,9 @@ def retrain(job: JobContext, *, encoder: str = "", dry_run: bool = False, force:
     elif verdict.decision != gate.SWAP and incumbent is None:
         verdict = verdict.overruled(verdict.decision, f"{verdict.reason} {UNPROVEN}")
     settings = {**asdict(hyper), "device": trained.device, "vector_prior": trained.vector_prior}
+    judges = data.judges.settling & np.isin(data.judges.prompt, train_set.prompt)
     lineage = lineage.plus({Judgment: original_votes(project, data.judgment[~held[data.example]])})
+    lineage = lineage.plus({Judgment: data.judges.judgment[judges], Annotator: data.judges.judge[judges]})
     result = finish(verdict, Candidate({**trained.arrays, "seen": seen}, pinned, revision, settings, metrics, lineage))
     if result["swapped"]:
         version = project.versions.get(kind=KIND, number=result["version"])
@@ -147,8 +151,9 @@ def _store_doubts(job: JobContext, version: ModelVersion, data: Dataset, logits:
 def _renew_doubts(job: JobContext, model: RewardModel, data: Dataset, limit: int) -> None:
     """Have a stored version judge today's votes. On prompts that it trained on, its earlier doubts stand."""
     examples, logits = data.examples, np.zeros(len(data.examples))
-    learned = np.isin(data.judgment, Lineage.of(model.version).keys(Judgment))
-    unseen = ~np.isin(examples.prompt, examples.prompt[data.example[learned]])
+    learned = np.isin(np.append(data.judgment, data.judges.judgment), Lineage.of(model.version).keys(Judgment))
+    seen = np.append(examples.prompt[data.example], data.judges.prompt)[learned]
+    unseen = ~np.isin(examples.prompt, seen) & ~examples.model_labelled
     for judgment, probability in Doubt.objects.filter(version=model.version).values_list("judgment", "probability"):
         if (at := np.searchsorted(data.judgment, judgment)) < len(data.judgment) and data.judgment[at] == judgment:
             logits[data.example[at]] = data.side[at] * np.log(max(probability, 1e-12) / (1 - probability))

@@ -32,6 +32,16 @@ class Verdict:
         return replace(self, decision=decision, reason=reason)
 
 
+def clustered_mean(values: Floats, clusters: Ints, confidence: float) -> tuple[float, float]:
+    """Return the mean, and the distance to each of its one-sided t bounds. There must be two clusters or more."""
+    from scipy.special import stdtrit  # Every process loads this module, and scipy loads slowly.
+
+    mean = float(values.mean())
+    totals = sum_by(np.unique(clusters, return_inverse=True)[1], values - mean, 0)
+    error = np.sqrt(np.square(totals).sum() * len(totals) / (len(totals) - 1)) / len(values)
+    return mean, float(stdtrit(len(totals) - 1, confidence) * error)
+
+
 def judge(
     candidate: Floats,
     baseline: Floats,
@@ -46,8 +56,6 @@ def judge(
     It swaps if the mean gain reaches `margin` and its lower bound is above 0. An upper bound under 0 is a regression.
     Rows with the same entry in `clusters` are not taken to be independent.
     """
-    from scipy.special import stdtrit  # Every process loads this module, and scipy loads slowly.
-
     candidate, baseline = np.asarray(candidate, np.float64), np.asarray(baseline, np.float64)
     if candidate.shape != baseline.shape:
         raise ValueError("The gate compares two versions on the same rows.")
@@ -58,9 +66,7 @@ def judge(
     if groups < MIN_CLUSTERS:
         reason = f"There are {groups} independent held-out cases, and a comparison needs {MIN_CLUSTERS}."
         return Verdict(BELOW_THRESHOLD, reason, rows=len(gains))
-    gain = float(gains.mean())
-    error = np.sqrt(np.square(sum_by(cluster, gains - gain, groups)).sum() * groups / (groups - 1)) / len(gains)
-    half_width = float(stdtrit(groups - 1, CONFIDENCE) * error)
+    gain, half_width = clustered_mean(gains, cluster, CONFIDENCE)
     low, high = gain - half_width, gain + half_width
     if high < -ROUNDING:
         decision, summary = REGRESSION, f"Worse than {against}"

@@ -16,7 +16,7 @@ from django.apps import apps
 from django.db.models import Max, Model, QuerySet
 
 from annotations import ledger
-from annotations.models import Judgment
+from annotations.models import Annotator, Judgment
 from learning.stats.votes import Bools, Ints
 from learning.tables import read_table
 from learning.versions.models import ModelVersion, Removal, StoredLineage, Taint
@@ -30,7 +30,10 @@ NO_KEYS: Ints = np.zeros(0, np.int64)
 
 @dataclass(frozen=True, eq=False)
 class Lineage:
-    """The rows that a training run has read. Call `begin` before it reads any."""
+    """The rows that a training run has read. Call `begin` before it reads any.
+
+    Its annotators are the judge models whose votes it read as judges', in labels that they settled.
+    """
 
     # The project's latest `Removal` when the run began. A text that was replaced before it never reached this run.
     last_removal: int = 0
@@ -93,7 +96,7 @@ class Withdrawals:
     def taints(self, kind: str, lineage: Lineage) -> list[Taint]:
         """Return an unsaved taint for each withdrawal that has rows in the lineage."""
         removed = [one for removal, one in self._removals if removal.kind == kind and removal.pk > lineage.last_removal]
-        excluded = self._excluded_votes if len(lineage.keys(Judgment)) else []
+        excluded = self._excluded_votes(lineage) if len(lineage.keys(Judgment)) else []
         found = []
         for one in [*removed, *self._kind_withdrawals(kind), *excluded, *self._missing(lineage, removed)]:
             if count := sum(int(_is_in(keys, lineage.keys(model)).sum()) for model, keys in one.rows.items()):
@@ -110,24 +113,34 @@ class Withdrawals:
         stored = Removal.objects.filter(project=self.project).order_by("pk")
         return [(one, Withdrawal(f"removal {one.pk}", one.reason, _unpack(one.rows))) for one in stored]
 
+    def _excluded_votes(self, lineage: Lineage) -> list[Withdrawal]:
+        # Marking someone as a judge withdraws their votes as a person's, but not as a judge's.
+        still_judges = set(np.intersect1d(lineage.keys(Annotator), self._judges).tolist())
+        return [one for pk, one in self._struck_out.items() if pk not in still_judges]
+
     @cached_property
-    def _excluded_votes(self) -> list[Withdrawal]:
+    def _judges(self) -> Ints:
+        return keys_of(ledger.judges(self.project))
+
+    @cached_property
+    def _struck_out(self) -> dict[int, Withdrawal]:
         votes = Judgment.objects.filter(ledger.IS_VOTE, project=self.project)
-        return [
-            Withdrawal(
+        return {
+            pk: Withdrawal(
                 f"annotator {pk}",
                 f"the votes of annotator {pk} no longer count",
                 {Judgment: keys_of(votes.filter(annotator=pk))},
             )
             for pk in ledger.struck_out(self.project).order_by("pk").values_list("pk", flat=True)
-        ]
+        }
 
     def _missing(self, lineage: Lineage, removed: list[Withdrawal]) -> Iterator[Withdrawal]:
         """Yield the imported rows that are gone. Other tables, such as a replay buffer, lose rows as they age."""
         by_import: dict[int, dict[type[Model], Ints]] = defaultdict(dict)
         unexplained: dict[type[Model], Ints] = {}
         for model, keys in lineage.rows.items():
-            if not issubclass(model, Imported) or not len(keys):
+            # A judge can only go with its votes.
+            if not issubclass(model, Imported) or model is Annotator or not len(keys):
                 continue
             if model not in self._visible:
                 self._visible[model] = keys_of(model.objects.filter(project=self.project))

@@ -124,6 +124,7 @@ class Examples:
     weight: Floats
     decisive: Bools  # one side leads, and less than half the weight is on a tie
     share: Floats  # of a separate example: under 1 for the pairs of rankings. `weight` includes it.
+    model_labelled: Bools  # judges settled it, and no person voted
 
     def __len__(self) -> int:
         return len(self.a)
@@ -141,9 +142,16 @@ class Examples:
         """Return the log-odds that A wins, (examples,), from scores of (replies,)."""
         return scores[self.a] - scores[self.b]
 
-    def held_out(self) -> Bools:
-        """Mark the held-out examples. The prompt alone decides, so every earlier version held them out too."""
-        return np.asarray(self.prompt % HELD_OUT_ONE_IN == 0)
+    def held_out(self, fifth: int = 0) -> Bools:
+        """Mark the examples that are not trained on. The prompt alone decides, so every version holds out the same.
+
+        Only the learning curve takes another `fifth` of the prompts.
+        """
+        return np.asarray(self.prompt % HELD_OUT_ONE_IN == fifth)
+
+    def for_testing(self, fifth: int = 0) -> Bools:
+        """Mark the held-out examples that people labelled. A model-labelled one there is used for nothing."""
+        return self.held_out(fifth) & ~self.model_labelled
 
 
 def prompt_hash(text: str) -> int:
@@ -151,17 +159,20 @@ def prompt_hash(text: str) -> int:
     return int(hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:15], 16)
 
 
-def pool_votes(replies: Sequence[Reply], votes: Votes, weight: Floats) -> tuple[Examples, Ints, Ints]:
+def pool_votes(
+    replies: Sequence[Reply], votes: Votes, weight: Floats, by_judges: Bools | bool = False
+) -> tuple[Examples, Ints, Ints]:
     """Return the examples, each vote's example, and each vote's orientation: 1 if its A is the example's A, else -1.
 
     The votes' responses are indices into `replies` and differ, their prompts are hashes, and each weight is above 0.
     A ruling replaces all the other votes of its example. A ranking is a whole vote in each example's label, but its
-    examples move together, so they weigh less.
+    examples move together, so they weigh less. A label `by_judges` counts only where no person voted.
     """
     a, b = np.minimum(votes.response_a, votes.response_b), np.maximum(votes.response_a, votes.response_b)
     _, first, example = np.unique(a * len(replies) + b, return_index=True, return_inverse=True)
     orientation, size = np.where(votes.response_a == a, 1, -1), len(first)
-    ruling = votes.purpose == RULING
+    by_people = sum_by(example, weight * np.logical_not(by_judges), size) > 0
+    weight, ruling = weight * ~(by_people[example] & by_judges), votes.purpose == RULING
     weight = np.where(
         sum_by(example, ruling, size)[example] > 0, ruling * MAX_WEIGHT, weight * once_per_group(votes, example)
     )
@@ -171,7 +182,8 @@ def pool_votes(replies: Sequence[Reply], votes: Votes, weight: Floats) -> tuple[
     decisive = (np.abs(advantage) > TOLERANCE) & (tied < 0.5 - TOLERANCE)
     label, capped = advantage + 0.5, np.minimum(total, MAX_WEIGHT)
     share = sum_by(example, weight * pair_shares(votes), size) / total
-    examples = Examples(replies, a[first], b[first], votes.prompt[first], label, capped * share, decisive, share)
+    prompt = votes.prompt[first]
+    examples = Examples(replies, a[first], b[first], prompt, label, capped * share, decisive, share, ~by_people)
     return examples, example, orientation
 
 
@@ -180,9 +192,14 @@ def losses(examples: Examples, logits: Floats) -> Floats:
     return np.asarray(np.logaddexp(0, logits) - examples.label * logits)
 
 
+def correctness(examples: Examples, logits: Floats) -> Floats:
+    """Return 1 for each example whose winner has the higher score, and otherwise 0. Equal scores are half right."""
+    return np.asarray((np.sign(logits.round(DECIMALS) * (examples.label - 0.5)) + 1) / 2)
+
+
 def accuracy(examples: Examples, logits: Floats) -> float | None:
-    """Return the accuracy on the decisive examples, if there are any. Equal scores count as half right."""
-    correct = (np.sign(logits.round(DECIMALS) * (examples.label - 0.5)) + 1) / 2
+    """Return the accuracy on the decisive examples, if there are any."""
+    correct = correctness(examples, logits)
     return round(float(correct[examples.decisive].mean()), DECIMALS) if examples.decisive.any() else None
 
 

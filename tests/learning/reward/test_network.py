@@ -19,9 +19,8 @@ def study(size=400, noise=False):
     inputs = random.normal(size=(2 * size, SIZE)).astype(np.float32)
     truth, a = inputs[:, 0] - 2 * np.abs(inputs[:, -1]), np.arange(size)
     label = random.integers(2, size=size) * 1.0 if noise else 1 / (1 + np.exp(truth[a + size] - truth[a]))
-    examples = Examples(
-        [("", "")] * 2 * size, a, a + size, a // 4, label, np.ones(size), np.ones(size, bool), np.ones(size)
-    )
+    ones = np.ones(size)
+    examples = Examples([("", "")] * 2 * size, a, a + size, a // 4, label, ones, ones > 0, ones, ones < 0)
     return inputs, examples, truth
 
 

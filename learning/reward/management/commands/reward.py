@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from learning.reward.curve import COLUMNS, CURVE, curve_rows, tested_on
 from learning.reward.dataset import file_votes
 from learning.reward.evaluation import evaluate, summary
 from learning.reward.models import KIND
@@ -19,13 +20,14 @@ from tiebreak.projects.audit import COMMAND_LINE
 from tiebreak.projects.configuration import find_project
 
 TRAINING_OPTIONS = ("encoder", "dry_run", "force")
+TRAINED_ON = "Comparisons trained on: {trained_on:,}, of which {model_labelled:,} are model-labelled."
 
 
 class Command(commands.Command):
-    help = "Train a reward model on a project's votes, score responses with it, evaluate it, or go back a version."
+    help = "Train a reward model, score responses with it, evaluate it, draw its learning curve, or go back a version."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("action", choices=["train", "score", "evaluate", "rollback"])
+        parser.add_argument("action", choices=["train", "score", "evaluate", "curve", "rollback"])
         parser.add_argument("project")
         parser.add_argument(
             "--in",
@@ -41,10 +43,11 @@ class Command(commands.Command):
 
     def run(self, **options: Any) -> dict[str, Any]:
         action, file = options["action"], options["file"]
-        if file is not None and action in ("train", "rollback"):
+        if file is not None and action in ("train", "curve", "rollback"):
             raise CommandError("--in is for score and evaluate. To train on a file, import it first.", returncode=2)
-        if action != "train" and any(options[name] for name in TRAINING_OPTIONS):
-            raise CommandError("--encoder, --dry-run and --force are for train.", returncode=2)
+        arguments = {name: options[name] for name in TRAINING_OPTIONS if options[name]}
+        if action != "train" and arguments.keys() - ({"encoder"} if action == "curve" else set()):
+            raise CommandError("--dry-run and --force are for train, and --encoder for train and curve.", returncode=2)
         hints = Hints(
             unique_keys(options["map"], field="map"), options["winners"], scale=options["scale"], vouch=options["vouch"]
         )
@@ -59,7 +62,8 @@ class Command(commands.Command):
             return score_rows(project, file_rows(source, parse_query), self.progress)
         if action == "score":
             return project_scores(project, self.progress)
-        arguments = {name: options[name] for name in TRAINING_OPTIONS if options[name]}
+        if action == "curve":
+            return run_now(CURVE, project, arguments, progress=self.progress)
         result = run_now(TRAIN, project, arguments, progress=self.progress)
         if result["swapped"]:
             run_now(SCORE, project, progress=self.progress)
@@ -70,8 +74,13 @@ class Command(commands.Command):
             self.say("{decision}: {reason}".format(**result))
             if result.get("metrics"):
                 self.say(summary(result["metrics"], "held-out "))
+                self.say(TRAINED_ON.format(**result["metrics"]))
             if result["swapped"]:
                 self.say(f"Version {result['version']} now serves.")
+        elif "points" in result:
+            self.table(COLUMNS, curve_rows(result))
+            self.say(tested_on(result))
+            self.say(result["advice"])
         elif "scores" in result:
             columns = list(dict.fromkeys(name for answer in result["scores"] for name in answer))
             self.stdout.write("\t".join(columns))
