@@ -129,7 +129,7 @@ def accuracy(targets, folder):
     print(
         f"file ({ours['tool_tokens_saved_share']:.1%}), and {gate['tool_tokens_saved_share']:.1%} on held-out groups."
     )
-    targets.at_least("Accuracy", ours["accuracy"], 0.85)
+    targets.at_least("Accuracy", ours["accuracy"], 0.86)
     targets.at_least("No-tool recall", ours["no_tool_recall"], 0.8)
     targets.at_most("End to end ÷ encoding", (encoding + rest) / encoding, 2)
 

@@ -67,7 +67,7 @@ def draw_curve(curve: dict[str, Any]) -> str:
     longer = [(one["comparisons"], 100 * curve["tested_on"]["longer_wins"], "") for one in points]
     curves = [
         Curve("Reward model", line("value", "{comparisons:,} comparisons: {accuracy[value]:.1%}")),
-        Curve("95% interval", [*line("low"), *line("high")[::-1], line("low")[0]], "dashed"),
+        Curve("95% interval", [*line("low"), *line("high")[::-1], line("low")[0]], "dashed", COLOURS[-1]),
         Curve("The longer one wins", longer, colour=COLOURS[1]),
     ]
     return curve_chart("Accuracy by training comparisons", curves, "Comparisons trained on", "Accuracy, in percent")
