@@ -71,15 +71,17 @@ class ActiveController:
 
 
 def load_controller(version: ModelVersion) -> "Controller":
-    # Imported here, to keep torch out of start-up.
+    # Imported here, to keep scipy out of start-up.
     from routing.controller.engine.network import Controller
 
     return Controller.from_arrays(version.arrays())
 
 
 def check_controller(version: ModelVersion) -> None:
-    """Raise if a version cannot be loaded, or cannot read its pictures on this machine."""
-    if load_controller(version).reads_pictures:
+    """Raise if a version cannot answer an empty chat, or cannot read its pictures on this machine."""
+    controller = load_controller(version)
+    controller.predict([Sample("", "", [])], lambda texts: np.zeros((len(texts), controller.size), np.float32))
+    if controller.reads_pictures:
         from learning.encoder.images import require_extra
 
         require_extra()

@@ -1,220 +1,168 @@
 """The trained controller and its three small networks.
 
 `fit` scores how well any tool matches a request. It never sees a raw vector or a name, so it cannot memorise a source,
-and it alone decides on new tools. `habits` corrects it for known tools, and `heads` answers everything else. The names
-of the networks' attributes are the keys of a stored version's arrays.
+and it alone decides on new tools. `habits` corrects it for known tools, and `heads` answers everything else.
+
+The same lines predict on numpy's arrays and train on torch's tensors, so serving needs no torch. `parameters` gives
+the weights' shapes and first values.
 """
 
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import accumulate
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, logsigmoid, smooth_l1_loss
+from scipy.special import log_expit, log_softmax, ndtr, softmax
 
 from learning.encoder.encoders import Pin, Vectors
-from routing.controller.engine import features, matching, text
-from routing.controller.engine.features import MAX_SOURCES, UNKNOWN, Featuriser, Records, Vocabulary, pad_and_join
+from routing.controller.engine import features, matching
+from routing.controller.engine.features import UNKNOWN, Featuriser, Records, Vocabulary, pad_and_join
 from routing.controller.engine.pictures import ImageReader
 from routing.controller.engine.predictions import Answer, Prediction, Predictor, choose
 from routing.controller.engine.samples import HEADS, TOOL, Sample, chunked
 from routing.controller.engine.text import Embed
 
-Batch = dict[str, Tensor]
+# An array of numpy's, or a tensor of torch's.
+Array = Any
+Batch = dict[str, Array]
 Arrays = dict[str, NDArray[Any]]
 PARTS = ("fit", "habits", "heads")
 # Used in place of minus infinity, whose gradients are NaN.
 MASKED_LOGIT = -1e4
-UNITS, HABIT_UNITS, HEAD_UNITS = 48, 16, 96
 # The most by which having parameters moves the logit of a call. Without a bound, it learns one source's style.
 MAX_STYLE_LOGIT = 1.0
-CPU = torch.device("cpu")
 # Few, since each record is padded to the longest list of tools among them.
 ROWS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Operations:
+    """What numpy and torch spell differently. The defaults are numpy's, and `xp` has all that they spell alike."""
+
+    xp: ModuleType = np
+    linear: Callable[[Array, Array, Array], Array] = lambda values, weight, bias: values @ weight.T + bias
+    embedding: Callable[[Array, Array], Array] = lambda ids, table: table[ids]
+    gelu: Callable[[Array], Array] = lambda values: values * ndtr(values)
+    log_sigmoid: Callable[[Array], Array] = log_expit
+    softmax: Callable[[Array, int], Array] = softmax
+    log_softmax: Callable[[Array, int], Array] = log_softmax
+    # These two matter only to training.
+    dropout: Callable[[Array], Array] = lambda values: values
+    stop_gradient: Callable[[Array], Array] = lambda values: values
+
+
+NUMPY = Operations()
 
 
 @dataclass(frozen=True)
 class ToolLogits:
     """The logits of `which` tool given a call, (rows, tools), and of making a `call` at all, (rows,)."""
 
-    which: Tensor
-    call: Tensor
+    which: Array
+    call: Array
 
     def plus(self, other: "ToolLogits") -> "ToolLogits":
         return ToolLogits(self.which + other.which, self.call + other.call)
 
-    def times(self, factors: Tensor) -> "ToolLogits":
+    def times(self, factors: Array) -> "ToolLogits":
         return ToolLogits(self.which * factors[0], self.call * factors[1])
 
-    def log_probabilities(self, offered: Tensor) -> Tensor:
+    def log_probabilities(self, offered: Array, ops: Operations) -> Array:
         """Return (rows, 1 + tools), where the first column is for calling no tool."""
-        call = self.call.masked_fill(~offered.any(1), MASKED_LOGIT)[:, None]
-        which = self.which.masked_fill(~offered, MASKED_LOGIT).log_softmax(1)
-        return torch.cat([logsigmoid(-call), logsigmoid(call) + which], 1)
-
-    def losses(self, batch: Batch) -> Tensor:
-        """Return (rows,): minus the log of the probability of any right answer, or 0 for a row without a label."""
-        right = torch.cat([(batch["choice"] == features.ANSWERS)[:, None], batch["right"]], 1)
-        return -self.log_probabilities(batch["offered"]).masked_fill(~right, MASKED_LOGIT).logsumexp(1) * right.any(1)
+        call = ops.xp.where(offered.any(1), self.call, MASKED_LOGIT)[:, None]
+        which = ops.log_softmax(ops.xp.where(offered, self.which, MASKED_LOGIT), 1)
+        return ops.xp.concatenate([ops.log_sigmoid(-call), ops.log_sigmoid(call) + which], 1)
 
 
-def tensors(batch: Records, device: torch.device) -> Batch:
-    found = {name: torch.from_numpy(batch[name].copy()).to(device) for name in batch.dtype.names or ()}
-    found = {name: one.float() if one.is_floating_point() else one for name, one in found.items()}
+def columns(records: Records) -> Batch:
+    """Return each field of the records as an array of its own, with floats in single precision."""
+    fields = {name: records[name] for name in records.dtype.names or ()}
+    found = {name: one.astype(np.float32) if one.dtype.kind == "f" else one.copy() for name, one in fields.items()}
     return found | {"offered": found["place"] == features.OFFERED}
 
 
-class Standardised(nn.Module):
-    mean: Tensor
-    spread: Tensor
+@dataclass(frozen=True)
+class Network:
+    weights: Mapping[str, Array]
+    tiers: tuple[str, ...]
+    ops: Operations = NUMPY
 
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("spread", torch.ones(size))
+    def log_probabilities(self, batch: Batch) -> Array:
+        fit, trust = self.fit(batch), self.weights["trust"]
+        logits = fit.times(trust[0]).plus(self.habits(batch, fit).times(trust[1]))
+        return logits.log_probabilities(batch["offered"], self.ops)
 
-    def measure(self, values: Tensor, least: float) -> None:
-        if len(values):
-            self.mean.copy_(values.mean(0))
-            self.spread.copy_(values.std(0, correction=0).clamp(min=least))
+    def fit(self, batch: Batch) -> ToolLogits:
+        """Score tools by weighted sums of their features. The weights are positive, so a better match never loses.
 
-    def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) / self.spread).clamp(-5, 5)
-
-
-class Fit(nn.Module):
-    """Scores tools by weighted sums of their features. The weights are positive, so a better match never scores less.
-
-    An unconstrained network did better on the sources that it was trained on, and worse on others.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.scale = Standardised(matching.FEATURES)
-        # Row or column 0 is for which tool, and 1 for whether to call.
-        self.own, self.shared = nn.Parameter(torch.zeros(matching.EVIDENCE, 2)), nn.Parameter(torch.zeros(2))
-        self.history = nn.Parameter(torch.zeros(matching.FEATURES - matching.HAS_PARAMETERS - 1 + features.TURN, 2))
-        self.bias, self.style = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
-
-    def forward(self, batch: Batch) -> ToolLogits:
-        pairs = batch["pairs"]
-        turns = batch["turn"][:, None].expand(-1, pairs.shape[1], -1)
-        history = torch.cat([pairs[..., matching.HAS_PARAMETERS + 1 :], turns], 2)
+        An unconstrained network did better on the sources that it was trained on, and worse on others.
+        """
+        xp, weights, pairs, turn = self.ops.xp, self.weights, batch["pairs"], batch["turn"]
+        turns = xp.broadcast_to(turn[:, None], (*pairs.shape[:2], turn.shape[1]))
+        history = xp.concatenate([pairs[..., matching.HAS_PARAMETERS + 1 :], turns], 2)
         # The factors let a few hundred steps of Adam carry each parameter as far as it needs to go.
-        evidence = self.scale(pairs)[..., : matching.EVIDENCE] @ (2 * self.own + 5 * self.shared - 3).exp()
-        which, call_logits = (evidence + 8 * history @ self.history).unbind(2)
-        style = MAX_STYLE_LOGIT * torch.tanh(8 * self.style) * pairs[..., matching.HAS_PARAMETERS]
-        return ToolLogits(which, _call_logit(call_logits + 8 * self.bias + style, which, batch))
+        positive = xp.exp(2 * weights["fit.own"] + 5 * weights["fit.shared"] - 3)
+        evidence = self._standardised(pairs, "fit.scale")[..., : matching.EVIDENCE] @ positive
+        logits = evidence + 8 * history @ weights["fit.history"]
+        style = MAX_STYLE_LOGIT * xp.tanh(8 * weights["fit.style"]) * pairs[..., matching.HAS_PARAMETERS]
+        which, call_logits = logits[..., 0], logits[..., 1] + 8 * weights["fit.bias"] + style
+        return ToolLogits(which, self._call_logit(call_logits, which, batch))
 
+    def habits(self, batch: Batch, fit: ToolLogits) -> ToolLogits:
+        """Add what one agent does with its own tools, whatever their descriptions say. It is 0 for a new tool."""
+        ops, ids = self.ops, batch["ids"]
+        context = self._context(batch, "habits.context")
+        tools = ops.embedding(ids, self.weights["habits.tools.weight"]).reshape(*ids.shape, 2, context.shape[1])
+        known = ops.xp.where((ids != UNKNOWN) & batch["offered"])
+        pairs = self._standardised(batch["pairs"][known], "habits.scale")
+        hidden = self._linear(ops.xp.concatenate([pairs, batch["turn"][known[0]]], 1), "habits.free.0")
+        logits = (tools * context[:, None, None]).sum(3)
+        logits[known] += self._linear(ops.gelu(hidden), "habits.free.2")
+        which = logits[..., 0]
+        return ToolLogits(which, self._call_logit(logits[..., 1], fit.which + which, batch))
 
-def _call_logit(call_logits: Tensor, which: Tensor, batch: Batch) -> Tensor:
-    """Average the tools' logits for a call by their probabilities, so that the best match counts most."""
-    return (which.detach().masked_fill(~batch["offered"], MASKED_LOGIT).softmax(1) * call_logits).sum(1)
-
-
-class Picture(nn.Module):
-    """Projects a picture's vector, and gives zeros for a sample that has none."""
-
-    def __init__(self, size: int, units: int) -> None:
-        super().__init__()
-        self.scale, self.noise, self.project = Standardised(size), nn.Dropout(0.2), nn.Linear(size, units)
-
-    def forward(self, vectors: Tensor) -> Tensor:
-        # At about the length of a text's vector, so that one learning rate suits both.
-        centred = self.scale(vectors) / vectors.shape[1] ** 0.5
-        projected: Tensor = self.project(self.noise(centred))
-        return projected * vectors.any(1, keepdim=True)
-
-
-class Context(nn.Module):
-    """Encodes the chat, its picture, the tools called so far, the mood and the source model as one vector."""
-
-    def __init__(self, size: int, tools: int, units: int, picture_size: int) -> None:
-        super().__init__()
-        self.scale, self.noise = Standardised(features.STATE), nn.Dropout(0.2)
-        self.chat, self.state = nn.Linear(3 * size, units), nn.Linear(features.STATE + features.TURN, units)
-        self.called, self.calls = _zero_embedding(tools + 1, 8), nn.Linear(8 * text.CALLS, units)
-        self.source = _zero_embedding(MAX_SOURCES + 1, units)
-        self.picture = Picture(picture_size, units) if picture_size else None
-
-    def forward(self, batch: Batch) -> Tensor:
-        chat = self.chat(self.noise(batch["chat"].flatten(1)))
-        state = self.state(torch.cat([self.scale(batch["state"]), batch["turn"]], 1))
-        calls = self.calls(self.called(batch["calls"]).flatten(1))
-        total = chat + state / 4 + calls + self.source(batch["source"])
-        return torch.tanh(total + self.picture(batch["picture"]) if self.picture else total)
-
-
-def _zero_embedding(count: int, units: int) -> nn.Embedding:
-    return nn.Embedding(count, units, padding_idx=UNKNOWN, _weight=torch.zeros(count, units))
-
-
-class Habits(nn.Module):
-    """Learns what one agent does with its own tools, whatever their descriptions say. It is 0 for a new tool."""
-
-    def __init__(self, size: int, tools: int, picture_size: int) -> None:
-        super().__init__()
-        self.context = Context(size, tools, HABIT_UNITS, picture_size)
-        self.tools = _zero_embedding(tools + 1, 2 * HABIT_UNITS)
-        self.scale, last = Standardised(matching.FEATURES), nn.Linear(UNITS, 2)
-        self.free = nn.Sequential(nn.Linear(matching.FEATURES + features.TURN, UNITS), nn.GELU(), last)
-        nn.init.zeros_(last.weight)
-
-    def forward(self, batch: Batch, fit: ToolLogits) -> ToolLogits:
-        tools = self.tools(batch["ids"]).unflatten(2, (2, HABIT_UNITS))
-        known = ((batch["ids"] != UNKNOWN) & batch["offered"]).nonzero(as_tuple=True)
-        free = self.free(torch.cat([self.scale(batch["pairs"][known]), batch["turn"][known[0]]], 1))
-        logits = (tools * self.context(batch)[:, None, None]).sum(3)
-        which, call_logits = logits.index_put(known, free, accumulate=True).unbind(2)
-        return ToolLogits(which, _call_logit(call_logits, fit.which + which, batch))
-
-
-class Heads(nn.Module):
-    def __init__(self, size: int, vocabulary: Vocabulary, picture_size: int) -> None:
-        super().__init__()
-        self.context = Context(size, len(vocabulary.tools), HEAD_UNITS, picture_size)
-        self.output, self.tiers = nn.Linear(HEAD_UNITS, sum(head.outputs for head in HEADS)), vocabulary.tiers
-        # The mean and spread of the labels of the heads that predict a number.
-        self.scale = Standardised(len(HEADS))
-
-    def forward(self, batch: Batch) -> list[Tensor]:
+    def heads(self, batch: Batch) -> list[Array]:
         """Return, for each head, (rows, choices) logits or (rows, 1) standardised numbers."""
-        parts = self.output(self.context(batch)).split([head.outputs for head in HEADS], 1)
-        return [part[:, : len(head.choices(self.tiers)) or 1] for head, part in zip(HEADS, parts, strict=True)]
+        outputs = self._linear(self._context(batch, "heads.context"), "heads.output")
+        *starts, end = accumulate((head.outputs for head in HEADS), initial=0)
+        if outputs.shape[1] != end:
+            raise ValueError("The controller was trained with other heads.")
+        widths = (len(head.choices(self.tiers)) or 1 for head in HEADS)
+        return [outputs[:, start : start + width] for start, width in zip(starts, widths, strict=True)]
 
-    def losses(self, outputs: list[Tensor], labels: Tensor) -> Tensor:
-        """Return (rows,): the sum of the losses of the heads for which a row has a label."""
-        total, known = labels.new_zeros(len(labels)), ~labels.isnan()
-        for at in np.flatnonzero(known.any(0).tolist()):
-            if HEADS[at].kind == "number":
-                target = (labels[:, at].nan_to_num() - self.scale.mean[at]) / self.scale.spread[at]
-                loss = smooth_l1_loss(outputs[at][:, 0], target, reduction="none")
-            else:
-                loss = cross_entropy(outputs[at], labels[:, at].nan_to_num().long(), reduction="none")
-            total = total + loss * known[:, at]
-        return total
+    def _call_logit(self, call_logits: Array, which: Array, batch: Batch) -> Array:
+        """Average the tools' logits for a call by their probabilities, so that the best match counts most."""
+        offered = self.ops.xp.where(batch["offered"], self.ops.stop_gradient(which), MASKED_LOGIT)
+        return (self.ops.softmax(offered, 1) * call_logits).sum(1)
 
+    def _context(self, batch: Batch, name: str) -> Array:
+        """Encode the chat, its picture, the tools called so far, the mood and the source model as one vector."""
+        ops, rows = self.ops, len(batch["chat"])
+        chat = self._linear(ops.dropout(batch["chat"].reshape(rows, -1)), f"{name}.chat")
+        state = ops.xp.concatenate([self._standardised(batch["state"], f"{name}.scale"), batch["turn"]], 1)
+        called = ops.embedding(batch["calls"], self.weights[f"{name}.called.weight"]).reshape(rows, -1)
+        total = chat + self._linear(state, f"{name}.state") / 4 + self._linear(called, f"{name}.calls")
+        total = total + ops.embedding(batch["source"], self.weights[f"{name}.source.weight"])
+        if f"{name}.picture.project.weight" in self.weights:
+            total = total + self._picture(batch["picture"], f"{name}.picture")
+        return ops.xp.tanh(total)
 
-class Network(nn.Module):
-    # The inverse temperatures that `training.calibrate` sets: of fit and habits, and of each head.
-    trust: Tensor
-    sharpness: Tensor
+    def _picture(self, vectors: Array, name: str) -> Array:
+        """Project a picture's vector, and give zeros for a sample that has none."""
+        # At about the length of a text's vector, so that one learning rate suits both.
+        centred = self._standardised(vectors, f"{name}.scale") / math.sqrt(vectors.shape[1])
+        return self._linear(self.ops.dropout(centred), f"{name}.project") * vectors.any(1)[:, None]
 
-    def __init__(self, size: int, vocabulary: Vocabulary, picture_size: int) -> None:
-        super().__init__()
-        self.fit, self.habits = Fit(), Habits(size, len(vocabulary.tools), picture_size)
-        self.heads = Heads(size, vocabulary, picture_size)
-        self.register_buffer("trust", torch.ones(2, 2))
-        self.register_buffer("sharpness", torch.ones(len(HEADS)))
+    def _standardised(self, values: Array, name: str) -> Array:
+        return ((values - self.weights[f"{name}.mean"]) / self.weights[f"{name}.spread"]).clip(-5, 5)
 
-    def log_probabilities(self, batch: Batch) -> Tensor:
-        fit: ToolLogits = self.fit(batch)
-        logits = fit.times(self.trust[0]).plus(self.habits(batch, fit).times(self.trust[1]))
-        return logits.log_probabilities(batch["offered"])
+    def _linear(self, values: Array, name: str) -> Array:
+        return self.ops.linear(values, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
 
 @dataclass(frozen=True)
@@ -234,23 +182,22 @@ class Controller(Predictor):
 
     def _predict(self, samples: Sequence[Sample], embed: Embed) -> Iterator[Prediction]:
         for some in chunked(zip(samples, self.featuriser.records(samples, embed), strict=True), ROWS_AT_ONCE):
-            batch = tensors(pad_and_join([row for _, row in some]), CPU)
-            with torch.no_grad():
-                probabilities = self.network.log_probabilities(batch).exp().tolist()
-                outputs = enumerate(self.network.heads(batch))
-                answers = {HEADS[at].name: self._answers(at, output) for at, output in outputs}
+            batch = columns(pad_and_join([row for _, row in some]))
+            probabilities = np.exp(self.network.log_probabilities(batch)).tolist()
+            answers = {HEADS[at].name: self._answers(at, output) for at, output in enumerate(self.network.heads(batch))}
             for at, (sample, _) in enumerate(some):
                 choice = choose(sample, probabilities[at]) if self.labelled[TOOL] else Prediction()
                 yield replace(choice, heads={name: column[at] for name, column in answers.items()})
 
-    def _answers(self, at: int, output: torch.Tensor) -> Sequence[Answer | None]:
-        head, scale = HEADS[at], self.network.heads.scale
+    def _answers(self, at: int, output: Array) -> Sequence[Answer | None]:
+        head, weights = HEADS[at], self.network.weights
         if not self.labelled[head.name]:
             return [None] * len(output)
         if head.kind == "number":
-            return [Answer(head.from_scale(one)) for one in (output[:, 0] * scale.spread[at] + scale.mean[at]).tolist()]
+            values = output[:, 0] * weights["heads.scale.spread"][at] + weights["heads.scale.mean"][at]
+            return [Answer(head.from_scale(one)) for one in values.tolist()]
         choices = head.choices(self.featuriser.vocabulary.tiers)
-        rows = (output * self.network.sharpness[at]).softmax(1).tolist()
+        rows = softmax(output * weights["sharpness"][at], 1).tolist()
         return [Answer(choices[row.index(max(row))], max(row), dict(zip(choices, row, strict=True))) for row in rows]
 
     def to_arrays(self) -> Arrays:
@@ -258,7 +205,7 @@ class Controller(Predictor):
         about["finds_requests"] = self.featuriser.finds_requests
         if images := self.featuriser.images:
             about["images"] = {"encoder": images.encoder, "size": images.size, "learned": sorted(self.pictures)}
-        weights = as_arrays(self.network.state_dict(), "weights.")
+        weights = {f"weights.{name}": value for name, value in self.network.weights.items()}
         return {"about": json_to_array(about), "rarity": self.featuriser.rarity, **weights}
 
     @classmethod
@@ -268,9 +215,8 @@ class Controller(Predictor):
         images = about.get("images", {})
         reader = ImageReader(Pin(*images["encoder"]), images["size"]) if images else None
         featuriser = Featuriser(vocabulary, arrays["rarity"], about.get("finds_requests", False), reader)
-        network = Network(about["size"], vocabulary, featuriser.picture_size)
-        network.load_state_dict(as_tensors(arrays, "weights."))
-        return cls(network.eval(), featuriser, about["size"], about["labelled"], frozenset(images.get("learned", ())))
+        network = Network(under(arrays, "weights."), vocabulary.tiers)
+        return cls(network, featuriser, about["size"], about["labelled"], frozenset(images.get("learned", ())))
 
 
 def json_to_array(value: object) -> NDArray[np.uint8]:
@@ -281,9 +227,5 @@ def json_from_array(array: NDArray[np.uint8]) -> Any:
     return json.loads(array.tobytes())
 
 
-def as_arrays(state: Mapping[str, torch.Tensor], prefix: str) -> Arrays:
-    return {prefix + name: value.detach().cpu().numpy().copy() for name, value in state.items()}
-
-
-def as_tensors(arrays: Arrays, prefix: str) -> dict[str, torch.Tensor]:
-    return {name.removeprefix(prefix): torch.tensor(arrays[name]) for name in arrays if name.startswith(prefix)}
+def under(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

@@ -20,19 +20,16 @@ from routing.controller.engine import features
 from routing.controller.engine.dataset import TRAIN, VALIDATION, Dataset, synthetic_lists
 from routing.controller.engine.features import Records
 from routing.controller.engine.network import (
-    CPU,
     PARTS,
     Arrays,
     Batch,
     Controller,
     Network,
     ToolLogits,
-    as_arrays,
-    as_tensors,
     json_from_array,
     json_to_array,
-    tensors,
 )
+from routing.controller.engine.parameters import CPU, TORCH, Parameters, as_arrays, as_tensors, tensors, tool_losses
 from routing.controller.engine.samples import BY_NAME, HEADS, TOOL
 from tiebreak.errors import BadInput
 from tiebreak.progress import Progress, silent
@@ -94,10 +91,10 @@ def train(
             run.epoch()
             if checkpoint:
                 checkpoint(run.arrays())
-        network = run.network.to(CPU).eval()
-        network.load_state_dict(run.best)
-        calibrate(network, (tensors(batch, CPU) for batch in dataset.batches(VALIDATION, MAX_SAMPLED)))
-    controller = Controller(network, dataset.featuriser, dataset.size, labelled, dataset.pictures)
+        parameters = run.parameters.to(CPU)
+        parameters.load_state_dict(run.best)
+        calibrate(parameters, (tensors(batch, CPU) for batch in dataset.batches(VALIDATION, MAX_SAMPLED)))
+    controller = Controller(parameters.frozen(), dataset.featuriser, dataset.size, labelled, dataset.pictures)
     return Trained(controller, run.curve, run.device.type)
 
 
@@ -124,25 +121,25 @@ class _Run:
     def __init__(self, dataset: Dataset, plan: Plan) -> None:
         self.dataset, self.plan, self.device = dataset, plan, best_device()
         torch.manual_seed(plan.seed)
-        self.network = Network(dataset.size, dataset.featuriser.vocabulary, dataset.featuriser.picture_size)
+        self.parameters = Parameters(dataset.size, dataset.featuriser.vocabulary, dataset.featuriser.picture_size)
         self._fit_scales()
-        self.network.to(self.device)
-        self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=plan.decay, fused=True)
-        self.best = {name: value.clone() for name, value in self.network.state_dict().items()}
+        self.parameters.to(self.device)
+        self.optimiser = torch.optim.AdamW(self.parameters.parameters(), weight_decay=plan.decay, fused=True)
+        self.best = {name: value.clone() for name, value in self.parameters.state_dict().items()}
         self.lowest = dict.fromkeys(PARTS, math.inf)
         self.curve: list[dict[str, Any]] = []
         self.stale, self.fingerprint = 0, f"{dataset.fingerprint} {dataset.size} {plan}"
 
     def _fit_scales(self) -> None:
-        network = self.network
+        parameters = self.parameters
         some = [
             (one["pairs"][one["place"] != features.EMPTY], one["state"].copy())
             for one in self.dataset.batches(TRAIN, MAX_SAMPLED)
         ]
         pairs, state = (torch.tensor(np.concatenate(part), dtype=torch.float32) for part in zip(*some, strict=True))
-        for scale in network.fit.scale, network.habits.scale:
+        for scale in parameters.fit.scale, parameters.habits.scale:
             scale.measure(pairs, 0.1)
-        for context in network.habits.context, network.heads.context:
+        for context in parameters.habits.context, parameters.heads.context:
             context.scale.measure(state, 0.25)
             if context.picture:
                 context.picture.scale.measure(self._some_pictures(), MIN_PICTURE_SPREAD)
@@ -154,27 +151,27 @@ class _Run:
             total += np.nansum(labels, 0)
             squares += np.nansum(labels**2, 0)
         mean, mean_square = total / count.clip(1), squares / count.clip(1)
-        network.heads.scale.mean.copy_(torch.tensor(mean))
-        network.heads.scale.spread.copy_(torch.tensor(np.sqrt((mean_square - mean**2).clip(1e-8))))
+        parameters.heads.scale.mean.copy_(torch.tensor(mean))
+        parameters.heads.scale.spread.copy_(torch.tensor(np.sqrt((mean_square - mean**2).clip(1e-8))))
 
     def _some_pictures(self) -> Tensor:
         """Return the vectors of the first MAX_SAMPLED training rows that have a picture, which few may have."""
         rows = (row.copy() for batch in self.dataset.batches(TRAIN) for row in batch["picture"] if row.any())
         return torch.tensor(np.stack(list(islice(rows, MAX_SAMPLED))), dtype=torch.float32)
 
-    def _losses(self, batch: Records, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def _losses(self, network: Network, batch: Records, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Return the weighted loss of each of PARTS, summed over the rows, and whether each row's choice was right."""
-        network, real = self.network, tensors(batch, self.device)
+        real = tensors(batch, self.device)
         synthetic = tensors(synthetic_lists(repack_fields(batch[LIST_FIELDS]), self.plan.withheld, random), self.device)
         fit = network.fit(real)
         both = ToolLogits(fit.which.detach(), fit.call.detach()).plus(network.habits(real, fit))
         heads = torch.zeros_like(real["weight"])
         if not np.isnan(batch["labels"]).all():
-            heads = network.heads.losses(network.heads(real), real["labels"])
-        fit_loss = fit.losses(real) + self.plan.made_up * network.fit(synthetic).losses(synthetic)
+            heads = self.parameters.heads.losses(network.heads(real), real["labels"])
+        fit_loss = tool_losses(fit, real) + self.plan.made_up * tool_losses(network.fit(synthetic), synthetic)
         right = torch.cat([(real["choice"] == features.ANSWERS)[:, None], real["right"]], 1)
-        hits = right.gather(1, both.log_probabilities(real["offered"]).argmax(1, keepdim=True))[:, 0]
-        return torch.stack([fit_loss, both.losses(real), heads]) @ real["weight"], hits
+        hits = right.gather(1, both.log_probabilities(real["offered"], TORCH).argmax(1, keepdim=True))[:, 0]
+        return torch.stack([fit_loss, tool_losses(both, real), heads]) @ real["weight"], hits
 
     def epoch(self) -> None:
         plan, count, number = self.plan, self.dataset.counts[TRAIN], len(self.curve)
@@ -183,11 +180,11 @@ class _Run:
         self.optimiser.param_groups[0]["lr"] = plan.rate * 0.85**number
         passes = math.ceil(MIN_STEPS / math.ceil(count / plan.batch))
         total, weight = 0.0, 0.0
-        self.network.train()
+        network = self.parameters.network(dropout=True)
         for _ in range(passes):
             for indexes in np.array_split(random.permutation(count), math.ceil(count / plan.batch)):
                 batch = self.dataset.take(TRAIN, indexes)
-                losses, _ = self._losses(batch, random)
+                losses, _ = self._losses(network, batch, random)
                 self.optimiser.zero_grad()
                 torch.autograd.backward(losses.sum() / len(batch))
                 self.optimiser.step()
@@ -197,10 +194,10 @@ class _Run:
     @torch.no_grad()
     def _validate(self) -> dict[str, float | None]:
         """Measure the validation loss. Each part keeps its own best epoch, since they overfit at different speeds."""
-        self.network.eval()
+        network = self.parameters.network()
         random, totals, weight, right, labelled = np.random.default_rng(self.plan.seed), np.zeros(3), 0.0, 0, 0
         for batch in self.dataset.batches(VALIDATION if self.dataset.counts[VALIDATION] else TRAIN, MAX_SAMPLED):
-            losses, hits = self._losses(batch, random)
+            losses, hits = self._losses(network, batch, random)
             totals += losses.tolist()
             weight, right = weight + float(batch["weight"].sum()), right + int(hits.sum())
             labelled += int((batch["choice"] != features.UNLABELLED).sum())
@@ -209,7 +206,7 @@ class _Run:
         for part, loss in zip(PARTS, totals.tolist(), strict=True):
             # A loss of 0 means that no validation row has such a label, and then the latest weights are kept.
             if loss < self.lowest[part] - MIN_GAIN or loss == 0:
-                state = self.network.state_dict()
+                state = self.parameters.state_dict()
                 self.best |= {name: value.clone() for name, value in state.items() if name.startswith(part)}
                 self.lowest[part], self.stale = loss, 0 if loss else self.stale
         accuracy = right / labelled if labelled else None
@@ -217,7 +214,7 @@ class _Run:
 
     def arrays(self) -> Arrays:
         about = {"fingerprint": self.fingerprint, "curve": self.curve, "lowest": self.lowest, "stale": self.stale}
-        arrays = as_arrays(self.network.state_dict(), "weights.") | as_arrays(self.best, "best.")
+        arrays = as_arrays(self.parameters.state_dict(), "weights.") | as_arrays(self.best, "best.")
         for at, state in self.optimiser.state_dict()["state"].items():
             arrays |= as_arrays(state, f"optimiser.{at}.")
         return arrays | {"about": json_to_array(about)}
@@ -227,14 +224,15 @@ class _Run:
         if about["fingerprint"] != self.fingerprint:
             return
         self.curve, self.lowest, self.stale = about["curve"], about["lowest"], about["stale"]
-        self.network.load_state_dict(as_tensors(arrays, "weights."))
+        self.parameters.load_state_dict(as_tensors(arrays, "weights."))
         self.best, saved = as_tensors(arrays, "best."), self.optimiser.state_dict()
         states = {at: as_tensors(arrays, f"optimiser.{at}.") for at in saved["param_groups"][0]["params"]}
         self.optimiser.load_state_dict(saved | {"state": {at: state for at, state in states.items() if state}})
 
 
-def calibrate(network: Network, batches: Iterable[Batch]) -> None:
+def calibrate(parameters: Parameters, batches: Iterable[Batch]) -> None:
     """Fit temperatures on validation records, so that a confidence of 0.8 is right about 8 times in 10."""
+    network = parameters.network()
     kept: list[list[Tensor]] = []
     with torch.no_grad():
         for batch in batches:
@@ -248,14 +246,14 @@ def calibrate(network: Network, batches: Iterable[Batch]) -> None:
     fit, habits = ToolLogits(which, call), ToolLogits(habit_which, habit_call)
     answers = {"choice": choice, "right": right, "offered": offered}
     # `fit` is calibrated by itself first, since it alone decides on unknown tools.
-    network.trust[0] = _fit_factors(lambda factors: fit.times(factors).losses(answers).sum(), 2)
-    fit = fit.times(network.trust[0])
-    network.trust[1] = _fit_factors(lambda factors: fit.plus(habits.times(factors)).losses(answers).sum(), 2)
+    parameters.trust[0] = _fit_factors(lambda factors: tool_losses(fit.times(factors), answers).sum(), 2)
+    fit = fit.times(parameters.trust[0])
+    parameters.trust[1] = _fit_factors(lambda factors: tool_losses(fit.plus(habits.times(factors)), answers).sum(), 2)
     for at, head in enumerate(HEADS):
         known = ~labels[:, at].isnan()
         if head.kind != "number" and known.any():
             loss = partial(_class_loss, outputs[at][known], labels[known, at].long())
-            network.sharpness[at] = _fit_factors(loss, 1)[0]
+            parameters.sharpness[at] = _fit_factors(loss, 1)[0]
 
 
 def _class_loss(logits: Tensor, labels: Tensor, factor: Tensor) -> Tensor:

@@ -13,7 +13,8 @@ from routing.controller.engine.dataset import GATE, TRAIN, VALIDATION, featurise
 from routing.controller.engine.evaluation import evaluate
 from routing.controller.engine.features import Vocabulary
 from routing.controller.engine.gate import score_samples
-from routing.controller.engine.network import Controller, ToolLogits, json_from_array, json_to_array
+from routing.controller.engine.network import Controller, ToolLogits, columns, json_from_array, json_to_array
+from routing.controller.engine.parameters import CPU, Parameters, as_tensors, tensors, tool_losses
 from routing.controller.engine.predictions import SimilarityBaseline
 from routing.controller.engine.samples import NO_TOOL, Sample, Tool
 from routing.controller.engine.training import Plan, train
@@ -149,6 +150,18 @@ def test_arrays_bring_back_the_same_predictions(trained):
     assert copy.predict(samples, embed) == trained.controller.predict(samples, embed)
 
 
+def test_numpy_serves_what_torch_trained(store, trained):
+    served, featuriser, records = trained.controller.network, store.featuriser, next(store.batches(VALIDATION))
+    parameters = Parameters(store.size, featuriser.vocabulary, featuriser.picture_size)
+    parameters.load_state_dict(as_tensors(served.weights, ""))
+    in_numpy, in_torch = (
+        [network.log_probabilities(batch), *network.heads(batch)]
+        for network, batch in [(served, columns(records)), (parameters.network(), tensors(records, CPU))]
+    )
+    for found, expected in zip(in_numpy, in_torch, strict=True):
+        assert found == pytest.approx(expected.detach().numpy(), rel=1e-5, abs=1e-5)
+
+
 def test_a_resumed_run_ends_where_an_unbroken_one_does(store, trained, checkpoints):
     epochs = []
     resumed = train(store, QUICK, resume=through_npz(checkpoints[2]), progress=lambda done, *_: epochs.append(done))
@@ -227,7 +240,7 @@ def test_parallel_calls_are_all_right_and_an_unlabelled_row_has_no_loss():
         "right": torch.tensor([[True, True, False, False], [False] * 4, [False] * 4]),
         "choice": torch.tensor([features.CALLS, features.ANSWERS, features.UNLABELLED]),
     }
-    losses = ToolLogits(torch.zeros(3, 4), torch.zeros(3)).losses(batch)
+    losses = tool_losses(ToolLogits(torch.zeros(3, 4), torch.zeros(3)), batch)
     assert losses.tolist() == pytest.approx([math.log(3), math.log(2), 0])
 
 
