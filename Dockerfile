@@ -6,7 +6,7 @@ ARG TORCH_INDEX_URL=""
 RUN python -m venv /opt/tiebreak \
     && pip install ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} torch==2.13.0
 # Before the source, so that a change to the code does not install them again.
-COPY requirements.txt requirements-images.txt ./
+COPY requirements.txt requirements-torch.txt requirements-images.txt ./
 RUN pip install -r requirements.txt -r requirements-images.txt
 COPY . .
 RUN pip install --no-deps .

@@ -1,4 +1,4 @@
-"""The job that generates responses. It loads the SDK itself, so that other processes start without it."""
+"""The job that generates responses. It loads the client itself, so that other processes start without it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The job that has a judge vote. It loads the SDK itself, so that other processes start without it."""
+"""The job that has a judge vote. It loads the client itself, so that other processes start without it."""
 
 from typing import Any
 

@@ -30,6 +30,7 @@ from learning.feedback.reliability import take_snapshot
 from learning.reward.models import KIND as REWARD
 from learning.reward.options import RewardOptions
 from tiebreak.errors import BadInput
+from tiebreak.extras import TORCH
 from tiebreak.files.options import DEFAULT_KIND
 from tiebreak.progress import Progress
 from tiebreak.projects.audit import COMMAND_LINE
@@ -61,18 +62,25 @@ class Step:
     doing: str
     is_done: Callable[[Project], bool]
     run: Callable[[Project], None]
+    needs_torch: bool = False
 
 
 def load_demo(progress: Progress) -> list[str]:
     """Run the steps that are still missing, and return their messages."""
     project = _demo_project()
-    missing = [step for step in STEPS if not step.is_done(project)]
+    missing = [step for step in STEPS if not step.is_done(project) and (TORCH.is_installed or not step.needs_torch)]
     for number, step in enumerate(missing):
         progress(number, len(missing), step.doing)
         step.run(project)
     if missing:
         command("fit", SLUG)
     return [step.doing for step in missing]
+
+
+def left_out() -> list[str]:
+    """Return the messages of the steps that `load_demo` has left for a start with torch."""
+    project = Project.objects.get(slug=SLUG)
+    return [step.doing for step in STEPS if step.needs_torch and not step.is_done(project)]
 
 
 def annotator_link(base_url: str) -> str | None:
@@ -108,9 +116,9 @@ def import_step(file: str, rows: Callable[[Project], Iterable[dict[str, Any]]], 
     )
 
 
-def training_step(doing: str, kind: str, run: Callable[[Project], None]) -> Step:
+def training_step(doing: str, kind: str, run: Callable[[Project], None], *, needs_torch: bool = False) -> Step:
     """Return a step that trains a kind of model once, whatever the gate decides."""
-    return Step(doing, lambda project: project.gate_decisions.filter(kind=kind).exists(), run)
+    return Step(doing, lambda project: project.gate_decisions.filter(kind=kind).exists(), run, needs_torch)
 
 
 def _demo_project() -> Project:
@@ -227,5 +235,5 @@ STEPS = [
     Step("Setting a budget", lambda project: any(name in project.settings for name in BUDGET), _set_budget),
     import_step("demo-simulated-feedback.jsonl", simulation.event_rows, kind="feedback"),
     Step("Learning from feedback", lambda project: project.feedback_snapshots.exists(), _learn_from_feedback),
-    training_step("Training a reward model", REWARD, _train_reward_model),
+    training_step("Training a reward model", REWARD, _train_reward_model, needs_torch=True),
 ]

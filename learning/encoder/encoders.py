@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+import mmh3
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,6 +30,7 @@ REVISIONS = {
     DEFAULT_FOR_IMAGES: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     LEXICAL: "1",
 }
+WORD = re.compile(r"[^\W_]+")
 TOKENIZER, NETWORK = "tokenizer.json", "onnx/model.onnx"
 # MULTILINGUAL is run from these instead of NETWORK.
 BERT_FILES = ("config.json", "model.safetensors")
@@ -119,24 +123,23 @@ def normalise(vectors: NDArray[np.floating]) -> Vectors:
 
 
 class LexicalEncoder:
-    """Hashed counts of words and word pairs. It needs no download."""
+    """Hashed counts of words and word pairs. It needs no download.
+
+    A term's MurmurHash3 gives its place and its sign, so that collisions tend to cancel (Weinberger et al. 2009).
+    """
 
     size = 1024
 
     def __init__(self, pinned: Pin) -> None:
-        from sklearn.feature_extraction.text import HashingVectorizer
-
         self.pinned = pinned
-        self.hasher = HashingVectorizer(
-            n_features=self.size, ngram_range=(1, 2), token_pattern=r"[^\W_]+", norm=None, dtype=np.float32
-        )
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        if not len(texts):
-            return np.zeros((0, self.size), np.float32)
-        counts = self.hasher.transform(map(self.pinned.visible, texts))
-        counts.data = np.sign(counts.data) * np.log1p(np.abs(counts.data))
-        return normalise(counts.toarray())
+        counts = np.zeros((len(texts), self.size), np.float32)
+        for at, text in enumerate(texts):
+            words = WORD.findall(self.pinned.visible(text).lower())
+            hashes = np.fromiter(map(mmh3.hash, [*words, *map(" ".join, pairwise(words))]), np.int64)
+            counts[at] = np.bincount(np.abs(hashes) % self.size, np.where(hashes < 0, -1, 1), self.size)
+        return normalise(np.sign(counts) * np.log1p(np.abs(counts)))
 
 
 class OnnxNetwork:

@@ -99,7 +99,7 @@ def run_update(job: JobContext) -> dict[str, Any]:
             job.project.feedback_rules.update(is_current=False)
         return {"total_entries": 0}
     report = update(job.project, job.progress, commit=job.commit)
-    # Only where someone has asked for a policy, since training one loads torch.
+    # Only where someone has asked for a policy.
     for policy in Policy.objects.filter(project=job.project, trained__lt=timezone.now() - MAX_POLICY_AGE).only("beta"):
         enqueue(TRAIN, job.project, {"beta": policy.beta})
     return {name: report[name] for name in ("total_entries", "weak")}

@@ -20,14 +20,14 @@ from learning.reward.training import FORCE_HINT, TRAIN, standing_doubts
 from learning.versions.admin import outcome_badge, training_records, withdrawal_notice
 from learning.versions.models import GateDecision, ModelVersion
 from learning.versions.serving import active_version
+from learning.versions.trainer import request_training
 from tiebreak.admin import sidebar
 from tiebreak.admin.current import page_url
 from tiebreak.admin.forms import PageForm, text_area
-from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.pages import project_page, render_page, showing_refusal
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.errors import BadInput
 from tiebreak.jobs.models import Job, Status
-from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 
 DOUBTS_PER_PAGE = 10
@@ -72,14 +72,16 @@ def reward_page(request: HttpRequest, project: Project) -> HttpResponse:
 @project_page("reward/train/", name="train_reward")
 @require_POST
 def train_page(request: HttpRequest, project: Project) -> HttpResponse:
-    enqueue(TRAIN, project, {"force": True} if "force" in request.POST else {})
+    with showing_refusal(request):
+        request_training(TRAIN, project, {"force": True} if "force" in request.POST else {})
     return redirect(page_url("reward", project))
 
 
 @project_page("reward/curve/", name="reward_curve")
 @require_POST
 def curve_page(request: HttpRequest, project: Project) -> HttpResponse:
-    enqueue(CURVE, project)
+    with showing_refusal(request):
+        request_training(CURVE, project)
     return redirect(page_url("reward", project))
 
 

@@ -14,6 +14,7 @@ from learning.reward.dataset import request_votes
 from learning.reward.evaluation import EVALUATE
 from learning.reward.serving import parse_query, reward_model, score_rows
 from learning.reward.training import TRAIN
+from learning.versions.trainer import request_training
 from tiebreak.api.base import CURATORS_AND_SERVICES, ProjectView
 from tiebreak.api.bodies import Body
 from tiebreak.errors import BadInput
@@ -81,7 +82,7 @@ class Train(ProjectView):
     @document(summary="Train a reward model", request=RewardTrainingSerializer, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
         arguments = {name: value for name, value in self.checked(RewardTrainingSerializer).items() if value}
-        return accepted(request, enqueue(TRAIN, self.project, arguments))
+        return accepted(request, request_training(TRAIN, self.project, arguments))
 
 
 class Evaluate(ProjectView):
@@ -96,7 +97,7 @@ class Evaluate(ProjectView):
 class Curve(ProjectView):
     @document(summary="Draw the reward model's learning curve", request=None, responses={202: JobSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        return accepted(request, enqueue(CURVE, self.project))
+        return accepted(request, request_training(CURVE, self.project))
 
 
 urlpatterns = [

@@ -13,6 +13,7 @@ from learning.reward.network.curve import check_enough, learning_curve
 from learning.reward.network.scoring import Examples
 from learning.reward.options import RewardOptions
 from learning.stats.votes import Floats
+from tiebreak.extras import TORCH
 from tiebreak.jobs import queue
 from tiebreak.jobs.queue import JobContext
 from tiebreak.progress import Progress
@@ -23,6 +24,7 @@ COLUMNS = ("Comparisons", "Model-labelled", "Accuracy", "95% interval", "Log los
 
 def run_curve(job: JobContext) -> dict[str, Any]:
     """Train on more and more of the project's prompts, with the settings and encoder of a new version."""
+    TORCH.require()
     from learning.reward.network.training import Hyperparameters, train
 
     options, examples = RewardOptions.of(job.project), load_training_data(job.project, job.progress).examples

@@ -29,6 +29,7 @@ from learning.versions.models import ModelVersion
 from learning.versions.serving import clean_version
 from learning.versions.swapping import Candidate, lock_versions, submit
 from tiebreak.db import bulk
+from tiebreak.extras import TORCH
 from tiebreak.jobs import queue
 from tiebreak.jobs.queue import JobContext
 from tiebreak.projects.models import Project
@@ -163,6 +164,7 @@ def _renew_doubts(job: JobContext, model: RewardModel, data: Dataset, limit: int
 
 
 def run_training(job: JobContext) -> dict[str, Any]:
+    TORCH.require()
     return retrain(job, **job.arguments)
 
 

@@ -1,17 +1,14 @@
 """The mathematics of thumbs: decay, Beta posteriors, Thompson sampling, the recency adjustment, rules and DPO.
 
-scipy and torch are imported inside the functions that use them, so that the server starts without them.
+scipy is imported inside the functions that use it, so that the server starts without it.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
 from learning.stats.votes import Bools, Floats, Ints
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 DAY = 86_400.0
 # Exponential decay never takes a thumb's weight below this.
@@ -152,7 +149,7 @@ def reference_policy(alpha: Floats, beta: Floats) -> Floats:
 
 
 def shifted_policy(reference: Floats, shift: Floats) -> Floats:
-    """Return softmax(ln reference + shift). A policy is stored as its shifts, so that using it needs no torch."""
+    """Return softmax(ln reference + shift). A policy is stored as its shifts."""
     from scipy.special import softmax
 
     return np.asarray(softmax(np.log(reference) + shift))
@@ -165,12 +162,17 @@ def kl_divergence(policy: Floats, reference: Floats) -> float:
     return max(float(rel_entr(policy, reference).sum()), 0.0)
 
 
-def dpo_loss(logits: "Tensor", log_reference: "Tensor", pairs: "Tensor", weight: "Tensor", beta: float) -> "Tensor":
-    """Return the weighted mean of −ln σ(β·(ln π(w)/π_ref(w) − ln π(l)/π_ref(l))). `pairs` is (2, n): w, then l."""
-    from torch.nn.functional import logsigmoid
+def dpo_loss(reward: Floats, chosen: Ints, rejected: Ints, weight: Floats) -> tuple[float, Floats]:
+    """Return the weighted mean of −ln σ(r(chosen) − r(rejected)), and its gradient in r, (models,).
 
-    ratio = logits.log_softmax(dim=0) - log_reference
-    return -(weight * logsigmoid(beta * (ratio[pairs[0]] - ratio[pairs[1]]))).sum() / weight.sum()
+    The implicit `reward` r is β·ln(π/π_ref), plus any constant.
+    """
+    from scipy.special import expit, log_expit
+
+    margin, share = reward[chosen] - reward[rejected], weight / weight.sum()
+    slope = share * expit(-margin)
+    gradient = np.bincount(rejected, slope, len(reward)) - np.bincount(chosen, slope, len(reward))
+    return float(-share @ log_expit(margin)), np.asarray(gradient, np.float64)
 
 
 def fit_dpo(reference: Floats, chosen: Ints, rejected: Ints, weight: Floats, beta: float) -> Floats:
@@ -178,25 +180,14 @@ def fit_dpo(reference: Floats, chosen: Ints, rejected: Ints, weight: Floats, bet
 
     The optimum is π ∝ π_ref·exp(r/β), with r the pairs' Bradley-Terry scores.
     """
-    import torch
+    from scipy.optimize import minimize
 
     if not len(chosen):
         return np.zeros_like(reference)
     wins = np.zeros((len(reference), len(reference)))
     np.add.at(wins, (chosen, rejected), weight)
     wins += PSEUDO_WINS * (wins + wins.T > 0)
-    pairs, counts = torch.tensor(np.array(np.nonzero(wins))), torch.tensor(wins[wins > 0])
-    log_reference = torch.tensor(np.log(reference))
     # In units of reward, so that the tolerances mean the same at any β.
-    reward = torch.zeros_like(log_reference, requires_grad=True)
-    optimiser = torch.optim.LBFGS(
-        [reward], max_iter=500, tolerance_grad=1e-10, tolerance_change=1e-16, line_search_fn="strong_wolfe"
-    )
-
-    def evaluate() -> torch.Tensor:
-        value = dpo_loss(log_reference + reward / beta, log_reference, pairs, counts, beta)
-        (reward.grad,) = torch.autograd.grad(value, reward)
-        return value.detach()
-
-    optimiser.step(evaluate)
-    return np.asarray(reward.detach().numpy() / beta)
+    pairs, limits = (*np.nonzero(wins), wins[wins > 0]), {"maxiter": 500, "gtol": 1e-10, "ftol": 1e-16}
+    found = minimize(dpo_loss, np.zeros(len(reference)), pairs, "L-BFGS-B", jac=True, options=limits)
+    return np.asarray(found.x / beta)

@@ -5,4 +5,4 @@ class VersionsConfig(AppConfig):
     name = "learning.versions"
 
     def ready(self) -> None:
-        from learning.versions import serving, swapping  # noqa: F401
+        from learning.versions import serving, swapping, trainer  # noqa: F401

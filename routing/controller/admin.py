@@ -15,6 +15,7 @@ from django.views.decorators.http import require_POST
 from learning.plots.charts import line_chart
 from learning.versions.admin import outcome_badge, training_records, withdrawal_notice
 from learning.versions.serving import active_version
+from learning.versions.trainer import request_training
 from routing.controller import replay
 from routing.controller.conversations.shapes import typed_tools
 from routing.controller.conversations.transcripts import Decision, Transcript
@@ -30,13 +31,12 @@ from tiebreak.admin.base import ReadOnlyProjectAdmin
 from tiebreak.admin.current import current_project, page_url
 from tiebreak.admin.display import badge, bar, two_lines
 from tiebreak.admin.forms import PageForm, text_area
-from tiebreak.admin.pages import project_page, render_page
+from tiebreak.admin.pages import project_page, render_page, showing_refusal
 from tiebreak.admin.sidebar import Feature, Section
 from tiebreak.chat import Message, plain_text
 from tiebreak.errors import BadInput
 from tiebreak.images.picture import MAX_BYTES, data_url
 from tiebreak.jobs.models import storable_json
-from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.models import Project
 from tiebreak.text import percent, storable
 
@@ -94,7 +94,8 @@ def controller_page(request: HttpRequest, project: Project) -> HttpResponse:
 @project_page("controller/train/", name="train_controller")
 @require_POST
 def train_page(request: HttpRequest, project: Project) -> HttpResponse:
-    enqueue(TRAIN, project)
+    with showing_refusal(request):
+        request_training(TRAIN, project)
     return redirect(page_url("controller", project))
 
 

@@ -10,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from learning.versions.api import ReviewSerializer
+from learning.versions.trainer import request_training
 from routing.controller import replay, serving
 from routing.controller.engine.pictures import pictures_read
 from routing.controller.jobs import EVALUATE, TRAIN
@@ -111,7 +112,7 @@ class Train(ProjectView):
         given = self.checked(ControllerTrainingSerializer)
         # Defaults are left out, so that equal requests share one job.
         arguments = {name: value for name, value in given.items() if value is not False}
-        return accepted(request, enqueue(TRAIN, self.project, arguments))
+        return accepted(request, request_training(TRAIN, self.project, arguments))
 
 
 class Evaluate(ProjectView):

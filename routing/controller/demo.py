@@ -87,4 +87,4 @@ def train_controller(project: Project) -> None:
 steps.register(
     steps.import_step("demo-simulated-conversations.jsonl", lambda _: simulated_rows()[:IMPORTED], "conversations")
 )
-steps.register(steps.training_step("Training a controller", KIND, train_controller))
+steps.register(steps.training_step("Training a controller", KIND, train_controller, needs_torch=True))

@@ -7,6 +7,7 @@ from routing.controller import replay, serving
 from routing.controller.engine.pictures import pictures_read
 from routing.controller.models import KIND
 from routing.controller.training import retrain
+from tiebreak.extras import TORCH
 from tiebreak.jobs import queue
 from tiebreak.jobs.models import Job
 from tiebreak.jobs.queue import JobContext
@@ -15,6 +16,7 @@ TRAIN, EVALUATE = "train_controller", "evaluate_controller"
 
 
 def run_training(job: JobContext) -> dict[str, Any]:
+    TORCH.require()
     return retrain(job, **job.arguments)
 
 

@@ -24,6 +24,7 @@ from routing.controller.options import TOP_K
 from routing.controller.training_data import stored_samples
 from tiebreak import values
 from tiebreak.errors import BadInput, Conflict
+from tiebreak.extras import IMAGES
 from tiebreak.files.readers import request_rows
 from tiebreak.images.reading import Pictures
 from tiebreak.progress import Progress, silent
@@ -82,9 +83,7 @@ def check_controller(version: ModelVersion) -> None:
     controller = load_controller(version)
     controller.predict([Sample("", "", [])], lambda texts: np.zeros((len(texts), controller.size), np.float32))
     if controller.reads_pictures:
-        from learning.encoder.images import require_extra
-
-        require_extra()
+        IMAGES.require()
 
 
 def _activate(version: ModelVersion) -> ActiveController:

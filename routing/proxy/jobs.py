@@ -60,7 +60,7 @@ def _judge(job: JobContext) -> dict[str, Any]:
     options, among = ProxyOptions.of(project), Q(pk__in=_comparisons(project))
     if not options.duel_judge or not judgeable(project).filter(among).exists():
         return {"judged": 0}
-    from annotations.judging.run import judge  # It loads the SDK.
+    from annotations.judging.run import judge  # It loads the HTTP client.
 
     earlier = Spending.objects.filter(project=project, purpose=Purpose.JUDGE, day=today).exclude(spender=spender)
     left = max(options.duel_judge_daily_budget - earlier.aggregate(cost=Sum("cost", default=0))["cost"], 0)

@@ -68,8 +68,8 @@ def kept(request):
 
 @pytest.fixture(scope="module")
 def opened(kept, tmp_path_factory):
-    """The installation after its upgrade, with its `answers` and its list of `imports`."""
-    site = unopened(kept, tmp_path_factory.mktemp("opened"))
+    """The installation after its upgrade, with its `answers` and its list of `imports`. It has no torch."""
+    site = unopened(kept, tmp_path_factory.mktemp("opened")).without_torch()
     files, questions = (recorded(kept)[key] for key in ("files", "answers"))
     site.answers = ask(files, [*questions, "imports study"], site.env)
     site.imports = site.answers.pop("imports study")["imports"]

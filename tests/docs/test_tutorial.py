@@ -1,64 +1,9 @@
-"""Types the tutorial's shell blocks into one shell. A `text` block after one is its output, where … is anything."""
-
 import os
-import re
-import signal
-import socket
-import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-import pytest
-
-from services.sandbox import ROOT, eventually
-
-STEP = re.compile(r"```sh\n([^\n].*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+from support.tutorial import follow_tutorial
 
 
-def shows(output, expected):
-    """Whether it has those lines in that order, white space aside."""
-    lines = (" ".join(line.split()) for line in output.splitlines())
-    patterns = [re.escape(" ".join(line.split())).replace("…", ".*") for line in expected.splitlines() if line.strip()]
-    return all(any(re.fullmatch(pattern, line) for line in lines) for pattern in patterns)
-
-
-@pytest.fixture
-def type_in(tmp_path):
-    log, done = tmp_path / "terminal", tmp_path / "done"
-    env = {
-        name: value for name, value in os.environ.items() if not re.match("TIEBREAK_|DJANGO_|DATABASE_|REDIS_", name)
-    }
-    env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}", "TMPDIR": str(tmp_path)}
-    env |= {"WEB_CONCURRENCY": "1", "COLUMNS": "200", "no_proxy": "127.0.0.1"}
-    with log.open("w") as terminal:
-        options = {"cwd": ROOT, "env": env, "encoding": "utf-8", "start_new_session": True}
-        shell = subprocess.Popen(
-            ["bash", "-eo", "pipefail"], stdin=subprocess.PIPE, stdout=terminal, stderr=terminal, **options
-        )
-
-    def run(commands, expected):
-        start = len(log.read_text("utf-8"))
-        print(commands, f"touch '{done}'", file=shell.stdin, flush=True)
-        eventually(lambda: done.exists() or shell.poll() is not None)
-        assert done.exists(), f"This failed: {commands}"
-        done.unlink()
-        if commands.rstrip().endswith("&"):
-            eventually(lambda: shows(log.read_text("utf-8")[start:], expected))
-        assert shows(log.read_text("utf-8")[start:], expected), f"{commands}did not print\n{expected}"
-
-    yield run
-    with suppress(ProcessLookupError):
-        os.killpg(shell.pid, signal.SIGTERM)
-    shell.communicate()
-    print(log.read_text("utf-8"))
-
-
-def test_the_tutorial_runs_as_written(type_in):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    page = (ROOT / "docs/tutorial.md").read_text("utf-8").replace("8100", str(port))
-    steps = STEP.findall(page)
-    assert len(steps) + sum(bool(expected) for _, expected in steps) == page.count("```") // 2 > 10
-    for commands, expected in steps:
-        type_in(commands, expected)
+def test_the_tutorial_runs_as_written(tmp_path):
+    follow_tutorial(Path(sys.executable).parent, tmp_path, os.environ)

@@ -16,5 +16,6 @@ def source_folders():
 
 
 def declared(*files):
+    """What the files name themselves, without following their -r lines."""
     lines = (line.partition("#")[0].strip() for name in files for line in (ROOT / name).read_text().splitlines())
-    return [Requirement(line) for line in lines if line]
+    return [Requirement(line) for line in lines if line and not line.startswith("-r ")]

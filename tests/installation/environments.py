@@ -2,13 +2,9 @@
 
 import os
 import subprocess
-import sys
 import sysconfig
 import venv
-from importlib import metadata
 from pathlib import Path
-
-from packaging.requirements import Requirement
 
 # Whatever could lead a process back to the checkout, or to someone's data.
 UNSET = ("PYTHON", "DJANGO_", "TIEBREAK_", "DATABASE_URL", "REDIS_URL", "VIRTUAL_ENV", "GIT_")
@@ -25,31 +21,11 @@ def run(*command, cwd):
 
 
 class Environment:
-    """Tiebreak is installed by pip. What it declares is linked in from the running environment, and nothing else."""
+    """An empty environment, into which its own pip then installs `source` with all that it declares."""
 
     def __init__(self, folder, source):
         self.folder, self.python = folder, folder / "bin" / "python"
-        venv.create(folder, symlinks=True)
-        run(sys.executable, "-m", "pip", "--python", self.python, "install", "--no-deps", source, cwd=folder)
+        venv.create(folder, symlinks=True, with_pip=True)
+        run(self.python, "-m", "pip", "install", source, cwd=folder)
         self.packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-        (installed,) = metadata.distributions(path=[str(self.packages)])
-        (borrowed := folder / "borrowed").mkdir()
-        for name, target in _top_level_files(installed).items():
-            (borrowed / name).symlink_to(target)
-        (self.packages / "borrowed.pth").write_text(f"{borrowed}\n")
-
-
-def _top_level_files(root):
-    """Of everything that `root` requires, directly or not."""
-    found, seen, waiting = {}, set(), [(root, "")]
-    while waiting:
-        distribution, extra = waiting.pop()
-        for needed in map(Requirement, distribution.requires or ()):
-            if needed.marker and not needed.marker.evaluate({"extra": extra}):
-                continue
-            for wanted in {(needed.name, one) for one in ("", *needed.extras)} - seen:
-                seen.add(wanted)
-                waiting.append((other := metadata.distribution(needed.name), wanted[1]))
-                tops = {path.parts[0] for path in other.files} - {"..", "__pycache__"}
-                found |= {name: other.locate_file(name) for name in tops}
-    return found
+        self.megabytes = int(run("du", "-sm", folder, cwd=folder).split()[0])

@@ -9,7 +9,9 @@ from packaging.utils import canonicalize_name
 
 from installation.declarations import ROOT, declared, source_folders
 from tiebreak.cli import PACKAGES
+from tiebreak.extras import DATASETS, IMAGES, TORCH
 
+EXTRAS = {"torch": TORCH, "images": IMAGES, "datasets": DATASETS}
 # Only a type checker imports `_typeshed`.
 ALWAYS_THERE = {*sys.stdlib_module_names, "_typeshed", *PACKAGES}
 
@@ -31,7 +33,7 @@ def imported_modules(path):
 
 def declared_names():
     """With what their extras ask for by name, such as psycopg's pool."""
-    for one in declared("requirements.txt", "requirements-datasets.txt", "requirements-images.txt"):
+    for one in declared("requirements.txt", *(f"requirements-{name}.txt" for name in EXTRAS)):
         yield one.name
         for extra in one.extras:
             needs = map(Requirement, requires(one.name))
@@ -46,6 +48,11 @@ def test_every_imported_package_is_declared():
             if not names & {canonicalize_name(one) for one in providers.get(module, [module])}:
                 undeclared[module] = str(path.relative_to(ROOT))
     assert undeclared == {}
+
+
+def test_the_command_in_an_error_installs_all_of_its_extra():
+    for name, extra in EXTRAS.items():
+        assert declared(f"requirements-{name}.txt") == [Requirement(extra.module + extra.versions)]
 
 
 def test_every_dependency_has_both_bounds():

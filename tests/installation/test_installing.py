@@ -3,24 +3,29 @@
 import html
 import json
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import urldefrag, urljoin
 from zipfile import ZipFile
 
 import pytest
 import requests
+from packaging.requirements import Requirement
 
 from installation.declarations import CONFIG, ROOT
 from installation.environments import Environment, clean_env, run
 from services.sandbox import eventually
+from support.tutorial import follow_tutorial
 from tiebreak.cli import PACKAGES
 
 pytestmark = pytest.mark.installation
 
 WAYS = ("wheel", "git")
+MAX_MEGABYTES = 750
 # Not read from pyproject.toml, which is what is being tested.
 SHIPPED = {"platform/": "", "templates/": "tiebreak/templates/", **{f"{name}/": f"{name}/" for name in PACKAGES}}
 WHERE_FROM = """
@@ -32,7 +37,7 @@ print(json.dumps([sys.path, [importlib.import_module(name).__path__[:] for name 
 @pytest.fixture(scope="module")
 def folder(request, tmp_path_factory):
     if "installation" not in request.config.option.markexpr:
-        pytest.skip("It takes a minute and pip's index. Ask for it with -m installation.")
+        pytest.skip("It takes minutes and pip's index. Ask for it with -m installation.")
     return tmp_path_factory.mktemp("installation")
 
 
@@ -57,7 +62,10 @@ def environments(folder, committed):
         return Environment(folder / way, *folder.glob("dist/*.whl"))
 
     with ThreadPoolExecutor() as pool:
-        return dict(zip(WAYS, pool.map(install, WAYS), strict=True))
+        yield dict(zip(WAYS, pool.map(install, WAYS), strict=True))
+    # pytest would keep them, for each of its last three runs.
+    for way in WAYS:
+        shutil.rmtree(folder / way)
 
 
 @pytest.fixture(scope="module")
@@ -98,10 +106,33 @@ def test_nothing_comes_from_the_checkout(environments, way):
     assert version == f"tiebreak {CONFIG['project']['version']}\n"
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_it_is_light(environments, way):
+    one = environments[way]
+    print(f"{way}: {one.megabytes} MB")
+    assert not (one.packages / "torch").exists()
+    assert one.megabytes < MAX_MEGABYTES
+
+
+def test_the_extra_and_the_requirements_file_bring_torch(environments):
+    one = environments["wheel"]
+    (installed,) = metadata.distributions(name="tiebreak", path=[str(one.packages)])
+    (torch,) = (needed for needed in map(Requirement, installed.requires) if needed.name == "torch")
+    assert str(torch.marker) == 'extra == "torch"'
+    assert "-r requirements-torch.txt" in (ROOT / "requirements.txt").read_text().splitlines()
+
+
+def test_each_runs_the_tutorial(environments, tmp_path_factory):
+    folders = [(one.folder / "bin", tmp_path_factory.mktemp(way), clean_env()) for way, one in environments.items()]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda arguments: follow_tutorial(*arguments), folders))
+
+
 def test_it_serves_the_demo(server):
     eventually(lambda: "Password:" in server.output() or server.poll() is not None, seconds=600)
     assert server.poll() is None, server.output()
     visit_the_demo(server.output())
+    assert "needs torch, which is not installed" in server.output()
     assert "Traceback" not in server.output()
 
 

@@ -26,6 +26,12 @@ from tiebreak.db.schema import ensure_database
 ensure_database()
 print([enqueue(kind, find_or_create_project("study"), arguments).pk for kind, arguments in json.loads(sys.argv[1])])
 """
+# Not by None in sys.modules, which scipy takes for torch itself.
+HIDE_TORCH = """
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
+"""
 RUN_ALL = """
 import io, json, sys, django
 django.setup()
@@ -91,6 +97,13 @@ class Sandbox:
     def migrated(self):
         """Give it a migrated SQLite database, for a test that is not about the first start. Returns the sandbox."""
         copy_migrated_sqlite(self.home / "tiebreak.sqlite3")
+        return self
+
+    def without_torch(self):
+        """Make torch unimportable in its processes, as in a light install. Returns the sandbox."""
+        (folder := self.home / "without-torch").mkdir()
+        (folder / "sitecustomize.py").write_text(HIDE_TORCH)
+        self.env["PYTHONPATH"] += f"{os.pathsep}{folder}"
         return self
 
     def start(self, *arguments, program="tiebreak"):

@@ -1,4 +1,4 @@
-"""One call to an endpoint, through the `openai` SDK. It never retries, and reads nothing from the environment."""
+"""One call to an endpoint. It never retries, and reads nothing from the environment."""
 
 import asyncio
 import re
@@ -8,13 +8,12 @@ from itertools import count
 from typing import Any
 
 import httpx2
-import openai
 
 from tiebreak import chat, http
 from tiebreak.endpoints.models import Endpoint, Outcome
 from tiebreak.endpoints.pictures import in_user_turns
 from tiebreak.endpoints.replies import Advice, Reply, decode, failure, read_reply
-from tiebreak.endpoints.transport import CONNECT_SECONDS, HIDDEN_KEY, TooLarge, Transport, without_starred_key
+from tiebreak.endpoints.transport import CONNECT_SECONDS, TooLarge, Transport, without_starred_key
 
 MAX_ANSWER_BYTES = 16 * 2**20
 # A text of this many words has nearly as many tokens, at the least. No context is smaller than SMALLEST_CONTEXT.
@@ -61,13 +60,14 @@ class Client:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self.transport = endpoint, Transport(endpoint, MAX_ANSWER_BYTES)
-        # The transport adds the key, so that nothing of the SDK's can log it.
-        self.sdk = openai.AsyncOpenAI(
+        # The transport adds the key, so that nothing above it can log it.
+        self.http = httpx2.AsyncClient(
             base_url=endpoint.url,
-            api_key=HIDDEN_KEY,
-            max_retries=0,
+            headers={"accept": "application/json", "user-agent": "tiebreak"},
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-            http_client=httpx2.AsyncClient(transport=self.transport, trust_env=False, follow_redirects=False),
+            transport=self.transport,
+            trust_env=False,
+            follow_redirects=False,
         )
 
     async def complete(
@@ -80,16 +80,14 @@ class Client:
             body["messages"] = chat.with_parts(request["messages"], pictures.__getitem__)
         try:
             async with asyncio.timeout(endpoint.timeout):
-                answer = await self.sdk.post("/chat/completions", body=body, cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            answer = error.response
+                answer = await self.http.post("/chat/completions", json=body)
         except TimeoutError:
             # It may have been billed, so only a later run asks again.
             return failure(f"No answer came within {endpoint.timeout:g} s.", billable=True)
         except TooLarge:
             return failure(f"The answer is over {MAX_ANSWER_BYTES >> 20} MB.", billable=True)
-        except (openai.APIConnectionError, httpx2.TransportError) as error:
-            unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+        except httpx2.RequestError as error:
+            unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
             return failure(
                 http.describe_failure(error), Advice.RECONNECT if unsent else Advice.RETRY, billable=not unsent
             )
@@ -102,4 +100,4 @@ class Client:
         return reply
 
     async def close(self) -> None:
-        await self.sdk.close()
+        await self.http.aclose()

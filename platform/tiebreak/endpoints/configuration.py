@@ -146,7 +146,7 @@ def remove_endpoint(endpoint: Endpoint, *, actor: str) -> None:
 
 def try_endpoint(endpoint: Endpoint) -> dict[str, Any]:
     """Make one short call, and say how it went."""
-    from tiebreak.endpoints.client import Client, request_for  # The SDK takes half a second to load.
+    from tiebreak.endpoints.client import Client, request_for  # Most commands need no HTTP client.
 
     endpoint.timeout, started = min(endpoint.timeout, TEST_SECONDS), time.monotonic()
 

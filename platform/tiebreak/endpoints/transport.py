@@ -15,7 +15,7 @@ from tiebreak.projects.text_places import Needle
 CONNECT_SECONDS = 10.0
 # Many servers close an idle connection after 5 s, and a request that met their closing would fail.
 IDLE_SECONDS = 4.0
-# The SDK adds others from the operator's environment, such as an organisation, which a curator's server must not get.
+# No others, such as the cookies that a client keeps.
 HEADERS_SENT = ("host", "accept", "content-type", "content-length", "user-agent")
 # Servers quote a refused key with its middle starred out.
 STARRED_KEY = re.compile(r"[\w-]+\*{3,}[\w-]*")

@@ -3,14 +3,30 @@ import shutil
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from learning.encoder.cache import embed
-from learning.encoder.encoders import DEFAULT, LEXICAL, NETWORK, TOKENIZER, Pin, load_encoder, pin
+from learning.encoder.encoders import DEFAULT, LEXICAL, NETWORK, TOKENIZER, Pin, load_encoder, normalise, pin
 from learning.encoder.models import Vector
 from tiebreak.errors import BadInput
 
 TEXTS = ["How do I boil an egg?", "Cooking eggs in hot water", "The central bank raised its rates. " * 200]
 COMMIT = "751bff37182d3f1213fa05d7196b954e230abad9"
+
+
+def test_the_lexical_encoder_hashes_as_scikit_learn_does_which_stored_versions_rest_on():
+    texts = [
+        "Boil an egg, boil an EGG!",
+        "",
+        "İstanbul'da snake_case 3.14 ß 你好，世界 🙂",
+        "a " * 50,
+        " ".join(map(str, range(99))),
+    ]
+    hasher = HashingVectorizer(
+        n_features=1024, ngram_range=(1, 2), token_pattern=r"[^\W_]+", norm=None, dtype=np.float32
+    )
+    counts = hasher.transform(texts).toarray()
+    assert np.array_equal(load_encoder(pin(LEXICAL)).encode(texts), normalise(np.sign(counts) * np.log1p(abs(counts))))
 
 
 def test_the_lexical_encoder_goes_by_shared_words():

@@ -2,7 +2,6 @@ import math
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -85,9 +84,9 @@ def test_confidence_by_hand():
 
 
 def test_the_dpo_loss_by_hand():
-    logits, reference = torch.tensor([0.8, 0.2]).log(), torch.tensor([0.5, 0.5]).log()
-    found = feedback.dpo_loss(logits + 3, reference, torch.tensor([[0], [1]]), torch.ones(1), 0.5)
-    assert float(found) == pytest.approx(math.log(1.5))
+    reward = 0.5 * np.log(np.array([0.8, 0.2]) / 0.5) + 3
+    loss, gradient = feedback.dpo_loss(reward, np.array([0]), np.array([1]), np.ones(1))
+    assert (loss, *gradient) == pytest.approx((math.log(1.5), -1 / 3, 1 / 3))
 
 
 @pytest.mark.parametrize("beta", [0.01, 0.1, 1, 10])

@@ -1,4 +1,4 @@
-"""What can go wrong in calling an endpoint, through `generate` and the real SDK."""
+"""What can go wrong in calling an endpoint, through `generate`."""
 
 import time
 from email.utils import formatdate

@@ -191,7 +191,7 @@ def test_standard_input_can_be_read_twice(monkeypatch):
 
 def test_a_hub_name_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "datasets", None)
-    with pytest.raises(BadInput, match=r"hf:a/b: .*tiebreak\[datasets\]"):
+    with pytest.raises(BadInput, match=r"hf:a/b: .*pip install 'datasets"):
         Source.named("hf:a/b")
 
 

@@ -149,7 +149,7 @@ def test_the_checks_run_in_the_order_of_their_apps_however_they_were_imported(mo
     monkeypatch.setattr(checks, "CHECKS", dict(sorted(checks.CHECKS.items(), key=lambda item: item[1].look.__module__)))
     assert [name for name, _ in checks.examine(skipped=checks.CHECKS)] == [
         *("database", "migrations", "disk", "security", "secrets", "sso", "sso accounts", "redis", "jobs", "webhooks"),
-        *("encoder", "models", "prices", "proxy"),
+        *("encoder", "models", "training", "prices", "proxy"),
     ]
 
 

@@ -174,7 +174,7 @@ def test_without_the_extra_training_fails_and_texts_are_still_answered(seeing, c
     monkeypatch.setattr(images, "load_image_encoder", REAL_LOADER)
     monkeypatch.setitem(sys.modules, "safetensors", None)
     for arguments in ["train"], ["predict", "--in", jsonl([row(0)])]:
-        with pytest.raises(CommandError, match=r"pip install 'tiebreak\[images\]'"):
+        with pytest.raises(CommandError, match=r"pip install 'safetensors"):
             controller(*arguments)
     assert controller("predict", "--in", jsonl([{"query": "Hello", "tools": TOOLS}]))["version"] == 1
 

@@ -16,6 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self
 
 from tiebreak.errors import BadInput
+from tiebreak.extras import DATASETS
 from tiebreak.files.drafts import scratch_folder
 from tiebreak.images.folders import DiskFolder, Folder, ZipFolder, files_in, unpacking_fault
 from tiebreak.text import storable
@@ -176,7 +177,7 @@ def _download(name: str) -> Path:
     try:
         datasets = import_module("datasets")
     except ImportError:
-        raise BadInput(f"{name}: Hugging Face data sets need the extra: pip install 'tiebreak[datasets]'") from None
+        raise BadInput(f"{name}: {DATASETS.problem} {DATASETS.remedy}") from None
     repository, *rest = name.removeprefix(HUB_PREFIX).split(":", 2)
     try:
         found = datasets.load_dataset(repository, *rest[:-1], split=rest[-1] if rest else None)
