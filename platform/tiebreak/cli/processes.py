@@ -53,7 +53,8 @@ class Child:
             self._command,
             stdin=subprocess.PIPE,
             pass_fds=self._keep_fds,
-            start_new_session=True,
+            # Not a new session: Linux shares the processor out between sessions first, whatever their priorities.
+            process_group=0,
             # The parent may have found the code through manage.py's path alone.
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )

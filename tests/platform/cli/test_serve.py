@@ -69,7 +69,12 @@ def test_start_work_crash_stop_and_start_again(sandbox):
     sandbox.await_state(slow, "running")
     sandbox.await_state(quick, "succeeded")
 
-    dispatcher = parents()[sandbox.pid_running(slow, server)]
+    lane = sandbox.pid_running(slow, server)
+    assert os.getpriority(os.PRIO_PROCESS, lane) >= 10
+    # Linux weighs priorities only within a session.
+    assert set(map(os.getsid, [lane, server.pid])) == {os.getsid(0)}
+
+    dispatcher = parents()[lane]
     assert dispatcher in descendants(server.pid)
     os.kill(dispatcher, signal.SIGKILL)
     sandbox.await_state(slow, "running", attempt=2)
