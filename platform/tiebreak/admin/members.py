@@ -13,6 +13,7 @@ from django.contrib import admin, messages
 from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
 from django.contrib.auth.models import Group, User
 from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -219,15 +220,19 @@ class TokenAdmin(CredentialAdmin):
     list_display = ("start", "member", "role", "status", "budget", "last_used", "created", "revoke_button")
     list_filter = ("member__role", ("revoked", admin.EmptyFieldListFilter))
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
+        tokens: QuerySet[Token] = super().get_queryset(request).select_related("member__user")
+        return tokens.annotate(is_live=Exists(live_tokens().filter(pk=OuterRef("pk"))))
+
     def role(self, token: Token) -> str:
         return token.member.get_role_display()
 
-    def status(self, token: Token) -> str:
+    def status(self, token: Any) -> str:
         if token.revoked:
             return badge("Revoked", "bad")
         if not token.member.is_active:
             return badge("Member deactivated")
-        if token.member.user and not live_tokens().filter(pk=token.pk).exists():
+        if token.member.user and not token.is_live:
             return badge("Paused until they sign in" if token.member.user.is_active else "Account switched off")
         return badge("Works", "good")
 
