@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import psycopg
 from django.core.signals import request_started
 from django.db import connection
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, operations
 from django.dispatch import receiver
 from psycopg.abc import PQGen
 from psycopg.conninfo import timeout_from_conninfo
@@ -113,7 +113,14 @@ def _watched(exchange: PQGen[T]) -> PQGen[T]:
         return result
 
 
+class DatabaseOperations(operations.DatabaseOperations):
+    def last_executed_query(self, cursor: Any, sql: str, params: Any) -> str:
+        # A preparing cursor does not keep what it sent.
+        return super().last_executed_query(cursor, sql, params) or sql
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = DatabaseOperations
     # Whether this process's last try worked.
     reachable = False
     # Django has it, but its type stubs do not.
