@@ -34,7 +34,18 @@ def short_write() -> Iterator[None]:
     with transaction.atomic():
         yield
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
-        time.sleep(min((time.monotonic() - started) / 3, 0.1))
+        _let_others_write(time.monotonic() - started)
+
+
+def _let_others_write(held: float) -> None:
+    """Pause after a write of `held` seconds, and go on for up to twice as long while others use the pause."""
+    deadline, seen = time.monotonic() + min(2 * held, 2), None
+    while time.monotonic() < deadline:
+        # It changes whenever another connection commits.
+        if (version := connection.connection.execute("PRAGMA data_version").fetchall()) == seen:
+            return
+        seen = version
+        time.sleep(min(held / 3, 0.1))
 
 
 @contextmanager
