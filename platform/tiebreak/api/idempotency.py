@@ -17,7 +17,7 @@ from datetime import timedelta
 from cryptography.fernet import Fernet
 from django.core.exceptions import PermissionDenied, SuspiciousOperation
 from django.core.files.uploadedfile import UploadedFile
-from django.db import DatabaseError, InterfaceError
+from django.db import DatabaseError, InterfaceError, connection
 from django.http import Http404, QueryDict
 from django.utils import timezone
 from rest_framework.exceptions import APIException
@@ -64,12 +64,13 @@ def act_once(request: Request, project: Project, handle: Callable[[], Response],
             raise StillWorking from None
         if earlier := sent.claim(project):
             return sent.repeat(earlier)
+        claimed_on = connection.connection
         try:
             response = handle()
         except Exception as error:
             # An outage rolls the work back. If it took the connection, a commit may have gone through, and so must
-            # the row stay: it does, because deleting it fails too.
-            if isinstance(error, REFUSALS) or outage_behind(error):
+            # the row stay: either Django has reconnected by now, or deleting it fails too.
+            if isinstance(error, REFUSALS) or (outage_behind(error) and connection.connection is claimed_on):
                 with suppress(DatabaseError, InterfaceError):
                     sent.row.delete()
             raise

@@ -97,6 +97,23 @@ def test_a_refusal_or_an_outage_leaves_the_key_free(api, around_work):
     assert Event.objects.count() == 1
 
 
+@pytest.mark.django_db(transaction=True)
+def test_a_commit_whose_connection_is_lost_is_not_done_again(api, around_work, monkeypatch):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has no connection to lose.")
+
+    def commit_unheard():
+        monkeypatch.delattr(connection, "_commit")
+        connection._commit()
+        with connection.wrap_database_errors:
+            connection.connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    service = api("service")
+    service.raise_request_exception = False
+    around_work(lambda work: (monkeypatch.setattr(connection, "_commit", commit_unheard), work()))
+    assert ([thumb(service).status_code for _ in range(2)], Event.objects.count()) == ([503, 409], 1)
+
+
 def test_a_request_that_was_cut_short_is_not_done_again(api, around_work):
     service = api("service")
     service.raise_request_exception = False
