@@ -5,6 +5,7 @@ import secrets
 from datetime import timedelta
 
 from django.conf import settings
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -71,8 +72,10 @@ def live_tokens() -> QuerySet[Token]:
     if settings.SSO:
         # The provider does not tell us whom it has removed. They just never sign in again.
         since = timezone.now() - timedelta(days=settings.SSO.token_days)
-        lapsed = Q(member__user__identity__last_sign_in__lt=since, member__user__identity__subject__gt="")
-        tokens = tokens.exclude(lapsed)
+        # Unlinking must not wake their tokens, so the limit holds until the account also has a password.
+        is_linked = Q(member__user__identity__subject__gt="")
+        has_no_password = Q(member__user__password__startswith=UNUSABLE_PASSWORD_PREFIX)
+        tokens = tokens.exclude(Q(member__user__identity__last_sign_in__lt=since) & (is_linked | has_no_password))
     return tokens
 
 

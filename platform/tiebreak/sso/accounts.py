@@ -16,7 +16,7 @@ from tiebreak.projects.members import numbered
 from tiebreak.projects.models import Identity, Invite, Project
 from tiebreak.sso.claims import Person
 from tiebreak.sso.configuration import Configuration
-from tiebreak.sso.groups import grants_for, sync_memberships
+from tiebreak.sso.groups import Grant, grants_for, sync_memberships, would_lose_a_role
 from tiebreak.sso.sessions import end_sessions
 
 
@@ -67,9 +67,7 @@ def admit(person: Person, configuration: Configuration, invite: Invite | None = 
         user = identity.user if identity else _create_account(person)
         if not user.is_active:
             raise Refusal("account switched off", "Your account here was switched off. Ask whoever runs this site.")
-        if user.memberships.filter(from_groups=True, is_active=True).exists():
-            _check_groups_were_sent(person, configuration)
-        lost = sync_memberships(user, grants)
+        lost = _update_roles(user, grants, person, configuration)
         _note_sign_in(user, person)
         if invite and identity is None:
             invites.join(invite, user)
@@ -96,7 +94,7 @@ def link(user: User, person: Person, configuration: Configuration) -> Admission:
         Identity.objects.filter(user=user).delete()
         user.identity = Identity.objects.create(user=user, issuer=person.issuer, subject=person.subject)
         _audit(user, user.username, "linked single sign-on")
-        lost = sync_memberships(user, grants_for(person, configuration.rules))
+        lost = _update_roles(user, grants_for(person, configuration.rules), person, configuration)
         if not user.is_superuser:
             user.set_unusable_password()
             user.save(update_fields=["password"])
@@ -165,6 +163,13 @@ def _check_groups_were_sent(person: Person, configuration: Configuration) -> Non
             "people in no group, and to those in very many. Tell whoever runs this site that the claim "
             f"“{configuration.groups_claim}” is missing.",
         )
+
+
+def _update_roles(user: User, grants: dict[int, Grant], person: Person, configuration: Configuration) -> list[Project]:
+    """Apply the grants, and return the projects that the user lost. A missing groups claim never costs a role."""
+    if would_lose_a_role(user, grants):
+        _check_groups_were_sent(person, configuration)
+    return sync_memberships(user, grants)
 
 
 def _create_account(person: Person) -> User:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.contrib.auth.models import User
 
 from tiebreak.projects.members import add_member, change_member, free_member_name
-from tiebreak.projects.models import Project
+from tiebreak.projects.models import Project, Role
 from tiebreak.sso.claims import Person
 from tiebreak.sso.configuration import DOMAIN, EVERY_PROJECT, ROLES, Rules
 
@@ -34,6 +34,13 @@ def grants_for(person: Person, rules: Rules) -> dict[int, Grant]:
         if offers:
             grants[pk] = max(offers, key=lambda grant: ROLES.index(grant.role))
     return grants
+
+
+def would_lose_a_role(user: User, grants: dict[int, Grant]) -> bool:
+    """Tell whether `sync_memberships` would end or weaken a role that the user has now."""
+    held = user.memberships.filter(from_groups=True, is_active=True).values_list("project", "role")
+    # A curator's role is the strongest, so a change to it is no loss.
+    return any(pk not in grants or grants[pk].role not in (role, Role.CURATOR) for pk, role in held)
 
 
 def sync_memberships(user: User, grants: dict[int, Grant]) -> list[Project]:

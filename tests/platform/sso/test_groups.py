@@ -123,6 +123,24 @@ def test_an_absent_claim_is_not_an_empty_one(arrive, absent):
     assert Identity.objects.get().last_sign_in == signed_in_at
 
 
+def test_a_role_from_a_domain_needs_no_groups_claim_at_any_sign_in(arrive, sso):
+    sso(ROLES={"@example.com": {"study": "annotator"}, "leads": {"study": "curator"}})
+    address = {"email": "ada@example.com", "email_verified": True}
+    assert [arrive(groups=None, **address).name for _ in range(2)] == ["ada", "ada"]
+    arrive(groups=["leads"], **address)
+    assert (arrive(groups=None, **address).answer.status_code, roles()) == (403, {"study": "curator"})
+
+
+def test_linking_again_with_no_groups_claim_costs_no_role(arrive, link, command, client):
+    arrive(groups=["leads"])
+    command("sso", "--unlink", "ada")
+    (user := User.objects.get()).set_password("password")
+    user.save()
+    client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+    assert "the claim “groups” is missing" in link(client, groups=None).answer.text
+    assert (roles(), User.objects.get().has_usable_password()) == ({"study": "curator"}, True)
+
+
 @pytest.mark.parametrize(
     ("claims", "admitted"),
     [
@@ -174,3 +192,19 @@ def test_the_tokens_of_someone_who_no_longer_signs_in_pause(arrive, api, signed_
     assert curator.get("/admin/p/study/projects/token/").text.count("Paused until they sign in") == 1
     arrive(groups=["leads"])
     assert tokens[0].get(TOKEN_ROUTE).status_code == 200
+
+
+def test_unlinking_wakes_no_paused_token_until_the_account_has_a_password(arrive, api, command):
+    arrive(groups=["leads"])
+    token = api("curator", "ada")
+    Identity.objects.update(last_sign_in=timezone.now() - timedelta(31))
+    command("sso", "--unlink", "ada")
+    assert token.get(TOKEN_ROUTE).status_code == 401
+    (user := User.objects.get(username="ada")).set_password("password")
+    user.save()
+    assert token.get(TOKEN_ROUTE).status_code == 200
+
+
+def test_the_token_of_someone_with_a_personal_link_never_pauses(sso, project, api):
+    create_invite(project, name="bob", actor="test")
+    assert api("annotator", "bob").get(TOKEN_ROUTE).status_code == 200
