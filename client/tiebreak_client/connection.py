@@ -22,8 +22,8 @@ API = "/api/v1"
 CONNECT_SECONDS = 10.0
 # The pause before a retry doubles from the first to the longest. A longer Retry-After is left to the caller.
 FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 30.0, 120.0
-# A plain 500 is a bug, which would only happen again.
-PASSING_STATUSES = (408, 429, 502, 503, 504)
+# Of an `Unavailable`, where None is a lost answer. A plain 500 is a bug, which would only happen again.
+PASSING_STATUSES = (None, 408, 409, 429, 502, 503, 504)
 
 
 def read_json(response: httpx2.Response) -> Any:
@@ -31,8 +31,11 @@ def read_json(response: httpx2.Response) -> Any:
     response.read()
     if response.status_code == 204:
         return None
-    if "json" not in (kind := response.headers.get("Content-Type", "nothing")):
-        raise TiebreakError(f"{response.url} answered with {kind}, not JSON. Is that a Tiebreak server?")
+    kind = response.headers.get("Content-Type", "nothing").partition(";")[0].strip()
+    if not kind.endswith(("/json", "+json")):
+        is_export = response.url.path.endswith("/export/")
+        hint = "Call export or export_file." if is_export else "Is that a Tiebreak server?"
+        raise TiebreakError(f"{response.url} answered with {kind}, not JSON. {hint}")
     try:
         return response.json()
     except ValueError:
@@ -43,7 +46,7 @@ class Connection:
     """It keeps connections open between requests, and threads may share it."""
 
     def __init__(self, url: str, token: str, *, timeout: float, retries: int) -> None:
-        if not re.match(r"https?://[^/?#@]+(/[^?#]*)?$", url, re.IGNORECASE):
+        if not re.match(r"https?://(\[[0-9a-f:.]+\]|[^/?#@:\s]+)(:[0-9]{1,5})?(/[^?#\s]*)?\Z", url, re.IGNORECASE):
             raise BadInput("Give the server's address, such as http://127.0.0.1:8000.", field="url")
         if not isinstance(token, str) or not re.fullmatch("[!-~]+", token.strip()):
             raise BadInput("Give a token, as `tiebreak token` prints it.", field="token")
@@ -66,13 +69,15 @@ class Connection:
 
         Every attempt at a change has the same idempotency key, so the server acts once.
         """
+        if re.search("[?#]", route):
+            raise BadInput("Give the route alone, and its parameters apart.", field="route")
         headers = {} if body is None else {"Content-Type": "application/json"}
         if method != "GET":
             headers["Idempotency-Key"] = _checked_key(idempotency_key)
         request: dict[str, Any] = {
             "params": tuple(_query_pairs(query or {})) or None,
             "headers": headers,
-            "content": None if body is None else to_json(body),
+            "content": None if body is None else _checked_body(body),
             "files": file and {"file": file},
         }
         for attempt in range(self.retries):
@@ -158,6 +163,13 @@ def _query_text(value: Any) -> str:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
+def _checked_body(body: Any) -> bytes:
+    try:
+        return to_json(body)
+    except (TypeError, ValueError) as error:
+        raise BadInput(str(error)) from error
+
+
 def _checked_key(given: str | None) -> str:
     if given is not None and not re.fullmatch("[!-~]{1,255}", given):
         raise BadInput("Give 1 to 255 ASCII characters with no spaces.", field="idempotency_key")
@@ -176,10 +188,7 @@ def _retry_after(response: httpx2.Response) -> float | None:
 
 def _pause_after(error: TiebreakError, attempt: int) -> float | None:
     """Return the seconds to wait before the next attempt, or None if there should be none."""
-    is_lost = isinstance(error, Unavailable) and error.status is None
-    # The server says so while it is still busy with an earlier attempt.
-    is_under_way = error.status == 409 and error.retry_after is not None
-    if not (is_lost or is_under_way or error.status in PASSING_STATUSES):
+    if not isinstance(error, Unavailable) or error.status not in PASSING_STATUSES:
         return None
     if (asked := error.retry_after or 0) > LONGEST_RETRY_AFTER:
         return None

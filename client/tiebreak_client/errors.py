@@ -85,7 +85,9 @@ def error_of_response(response: httpx2.Response, retry_after: float | None) -> T
         moved = response.headers.get("Location", "another address")
         return TiebreakError(f"The server redirects to {moved}. Give the client that server's URL.", status=status)
     field, message = _first_complaint(response)
-    if status in (408, 429) or status >= 500:
+    # The server says so while it is still busy with an earlier attempt, which may yet act.
+    is_under_way = status == 409 and retry_after is not None
+    if status in (408, 429) or status >= 500 or is_under_way:
         return Unavailable(message, status=status, retry_after=retry_after)
     if status == 400 and (row := ROW_OF_BATCH.fullmatch(message)):
         return BadRows(message, status=status, field=field, rejected=[rejected_row(int(row[1]), row[2])])

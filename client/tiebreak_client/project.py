@@ -59,6 +59,8 @@ class Project:
                     file.write(to_json(row) + b"\n")
                 except (TypeError, ValueError) as error:
                     raise BadRows(f"rows, line {line}: {error}", rejected=[rejected_row(line, str(error))]) from error
+            if not file.tell():
+                raise BadInput("There are none to import.", field="rows")
             file.flush()
             return results.ImportReport.from_json(self._work("imports", options, file=("rows", file)))
 

@@ -89,11 +89,16 @@ def test_a_run_that_its_endpoint_stops_fails_with_its_counts(remote):
 
 
 def test_mistakes_are_caught_before_anything_is_sent(remote, gateway, tmp_path):
-    assert caught(BadInput, Client, "127.0.0.1:8000", "tb_x").field == "url"
+    for url in ("127.0.0.1:8000", "http://127.0.0.1:PORT", "http://127.0.0.1:8000\n"):
+        assert caught(BadInput, Client, url, "tb_x").field == "url"
+    Client("http://[::1]:8000/tiebreak/", "tb_x").close()
     for token in (None, "", "tb_a\nb"):
         assert caught(BadInput, Client, gateway.url, token).field == "token"
     with Client(gateway.url, "tb_x") as client:
         caught(BadInput, client.project, "../jobs")
+        assert caught(BadInput, client.request, "GET", "projects/study/jobs/?kind=import").field == "route"
+    assert caught(BadInput, remote.import_rows, iter([])).field == "rows"
+    assert "type object" in caught(BadInput, remote.send_feedback, [{"signal": "up", "id": object()}]).cause
     caught(BadInput, remote.import_rows, "rows.jsonl")
     caught(BadInput, remote.send_feedback, {"signal": "up"})
     caught(BadInput, remote.send_feedback, [{"signal": "up"}], idempotency_key="")

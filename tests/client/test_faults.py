@@ -95,6 +95,20 @@ def test_only_what_may_pass_is_retried(remote, gateway, fault, attempts, message
     assert len(gateway.requests) == attempts
 
 
+def test_a_request_that_is_still_under_way_is_no_conflict(remote, gateway):
+    gateway.faults.extend([reply(409, b'{"detail": "Under way."}', Retry_After="0")] * 6)
+    with pytest.raises(Unavailable, match="Under way"):
+        remote.send_feedback([THUMB])
+
+
+def test_an_export_by_the_plain_route_is_not_taken_for_a_cut_answer(remote, gateway, started):
+    remote.import_rows(duels(wins=2))
+    gateway.requests.clear()
+    with Client(gateway.url, started["token"]) as client, pytest.raises(TiebreakError, match="Call export or"):
+        client.request("GET", f"projects/{remote.slug}/export", query={"format": "judgments"})
+    assert len(gateway.requests) == 1
+
+
 def test_a_server_that_is_down_or_silent_is_named():
     with socket.socket() as own:
         own.bind(("127.0.0.1", 0))
