@@ -50,6 +50,9 @@ def test_a_curator_signs_in_at_the_admin_and_takes_a_membership_from_groups(page
     page.get_by_role("link", name="ada", exact=True).click()
     page.get_by_label("Follows groups").uncheck()
     page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Your own access follows your groups.")).to_be_visible()
+    User.objects.update(is_superuser=True)
+    page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Single sign-on", exact=True)).to_be_visible()
 
 

@@ -28,6 +28,7 @@ from tiebreak.admin.display import badge, list_url
 from tiebreak.admin.forms import EditForm, PageForm, form_page
 from tiebreak.admin.pages import Shortcut, project_page, secret_page, shortcuts
 from tiebreak.admin.sidebar import Section
+from tiebreak.errors import Conflict
 from tiebreak.projects.credentials import issue_token, live_tokens, revoke, set_budget
 from tiebreak.projects.invites import MAX_DAYS, MAX_USES, create_invite, expiry_after, invite_url
 from tiebreak.projects.members import change_member, follow_groups, has_identity
@@ -93,6 +94,9 @@ class MemberAdmin(ReadOnlyProjectAdmin):
 
         @transaction.atomic
         def save(from_groups: bool = False, **values: Any) -> HttpResponse:
+            # Any change would take it from the groups, and so let them keep it after they have left.
+            if member.user == request.user and member.from_groups and not request.user.is_superuser:
+                raise Conflict("Your own access follows your groups. Ask another curator to change it.")
             change_member(member, actor=request.user.get_username(), **values)
             if from_groups != stored["from_groups"]:
                 follow_groups(member, from_groups, actor=request.user.get_username())
