@@ -67,16 +67,25 @@ def settle_revisions(project: Project) -> None:
 
 def _adopt(batch: Import) -> list[int]:
     """Give the import those of its rows that stood on no import, and return the comparisons among them."""
-    loose = {"project": batch.project, "batch": None}
-    own = {"comparison": OuterRef("pk"), "batch": batch}
-    brought = Exists(Judgment.objects.filter(**own)) | Exists(Gold.objects.filter(**own))
-    comparisons = Comparison.objects.filter(brought | Q(pk__in=provenance.linked(batch, Comparison.table())), **loose)
-    adopted = list(comparisons.values_list("pk", flat=True))
-    comparisons.update(batch=batch)
-    for model, field in ((Response, "response_a"), (Response, "response_b"), (Prompt, "prompt")):
-        used = Exists(Comparison.objects.filter(batch=batch, **{field: OuterRef("pk")}))
-        model.objects.filter(used, **loose).update(batch=batch)
+    links = provenance.linked(batch, Comparison.table())
+    adopted = _adopt_from(batch, Comparison, links, "row")
+    for model in (Judgment, Gold):
+        adopted += _adopt_from(batch, Comparison, model.with_hidden.filter(batch=batch), "comparison")
+    for part, field in ((Response, "response_a"), (Response, "response_b"), (Prompt, "prompt")):
+        _adopt_from(batch, part, Comparison.with_hidden.filter(batch=batch), field)
     return adopted
+
+
+def _adopt_from(batch: Import, model: type[Imported], rows: QuerySet[Any], field: str) -> list[int]:
+    """Give the import the rows of `model` that `field` names and that stand on no import. Return their ids."""
+    loose = model.with_hidden.filter(project=batch.project, batch=None)
+    if not loose.exists():
+        return []
+    # Voters may be waiting, so start from the import's rows. Pools can have drawn millions that stand on none.
+    named = rows.filter(Exists(loose.filter(pk=OuterRef(field)))).values_list(field, flat=True)
+    for chunk in bulk.chunks(ids := sorted(set(named))):
+        model.with_hidden.filter(pk__in=bulk.listed(chunk)).update(batch=batch)
+    return ids
 
 
 class ComparisonRetractor(Retractor):
