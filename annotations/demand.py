@@ -27,9 +27,14 @@ Row = TypeVar("Row")
 
 def with_room(comparisons: QuerySet[Comparison, Row], now: datetime) -> QuerySet[Comparison, Row]:
     """Keep the comparisons whose votes and open leases are fewer than the votes that they want."""
-    held = {"state": Assignment.State.OPEN, "purpose": Purpose.VOTE, "expires__gt": now}
-    as_pair = Assignment.objects.filter(comparison=OuterRef("pk"), is_ranking=False, **held)
-    in_ranking = Pairing.objects.filter(comparison=OuterRef("pk"), **{f"assignment__{on}": held[on] for on in held})
+    # Asked for the open ones by name, PostgreSQL would walk the index of all open leases for every comparison.
+    closed = [state for state in Assignment.State if state != Assignment.State.OPEN]
+
+    def held(path: str) -> Q:
+        return Q(**{f"{path}purpose": Purpose.VOTE, f"{path}expires__gt": now}) & ~Q(**{f"{path}state__in": closed})
+
+    as_pair = Assignment.objects.filter(held(""), comparison=OuterRef("pk"), is_ranking=False)
+    in_ranking = Pairing.objects.filter(held("assignment__"), comparison=OuterRef("pk"))
     return comparisons.filter(wanted__gt=F("votes") + count_of(as_pair) + count_of(in_ranking))
 
 

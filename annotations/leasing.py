@@ -195,7 +195,9 @@ def _reopen_question(annotator: Annotator, now: datetime, expires: datetime) -> 
 def _renew(lapsed: Assignment, now: datetime, expires: datetime) -> bool:
     """Renew an expired lease if its comparison still has room, and tell whether it did. Its clock keeps running."""
     attempt = transaction.savepoint()
-    renewed = lapsed.purpose != Purpose.VOTE or _lock_if_room(lapsed.comparison_id, now)
+    if is_vote := lapsed.purpose == Purpose.VOTE:
+        lock_comparison(lapsed.comparison_id)
+    renewed = not is_vote or _has_room(lapsed.comparison_id, now)
     if renewed:
         lapsed.renewed, lapsed.expires = now, expires
     else:
@@ -243,14 +245,16 @@ def _claim(annotator: Annotator, now: datetime) -> Claim | None:
     while True:
         attempt = transaction.savepoint()
         # Pass over rows that others are claiming, unless those are all that is left.
-        claimed = _most_urgent_unlocked.first(*asking) or most_urgent.first(*asking)
-        if claimed is None or _lock_if_room(claimed[0], now):
+        if not (claimed := _most_urgent_unlocked.first(*asking)):
+            if not (claimed := most_urgent.first(*asking)):
+                return None
+            lock_comparison(claimed[0])
+        if _has_room(claimed[0], now):
             return claimed
         # Let go of the full one: waiting for another while holding it could deadlock.
         transaction.savepoint_rollback(attempt)
 
 
-def _lock_if_room(pk: int, now: datetime) -> bool:
-    lock_comparison(pk)
-    # A statement of its own, since only one that starts after the lock sees every lease made before it.
+def _has_room(pk: int, now: datetime) -> bool:
+    """Tell whether a locked comparison has room. Only a statement after the lock sees every lease made before it."""
     return _if_room.first(pk, now) is not None

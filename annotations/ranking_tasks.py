@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import combinations
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet
 
 from annotations import demand, ledger
 from annotations.gold import checks
@@ -22,6 +22,7 @@ from annotations.options import TaskOptions
 from annotations.votes import Purpose
 from tiebreak.db import bulk
 from tiebreak.db.locks import lock_key
+from tiebreak.db.queries import none_of
 from tiebreak.files.provenance import hold_off_imports
 from tiebreak.projects.models import Project
 
@@ -31,21 +32,21 @@ def lock_rankings(project: Project) -> None:
     lock_key(content_key("rankings", str(project.pk)))
 
 
-def _met_by(annotator: Annotator) -> Q:
-    """Match the comparisons that the annotator was asked for a vote on. What only filled out a check was not."""
+def _new_to(annotator: Annotator) -> Q:
+    """Match the comparisons that the annotator was never asked for a vote on. What only filled out a check was not."""
     theirs = {"comparison": OuterRef("pk"), "annotator": annotator}
     ranked = Pairing.objects.filter(
         comparison=OuterRef("pk"), assignment__annotator=annotator, assignment__purpose=Purpose.VOTE
     )
     voted = Judgment.objects.filter(**theirs).exclude(purpose=Purpose.GOLD)
-    return Q(Exists(Assignment.objects.filter(**theirs))) | Q(Exists(ranked)) | Q(Exists(voted))
+    return none_of(Assignment.objects.filter(**theirs)) & none_of(ranked) & none_of(voted)
 
 
 def waiting_for(annotator: Annotator) -> QuerySet[Comparison]:
     """Select the comparisons that could start a task for them, even if others hold them, the most urgent first."""
     skipped = annotator.assignments.filter(state=Assignment.State.SKIPPED).values("comparison__prompt")
     short = Comparison.objects.filter(WANTS_VOTES, in_focus(annotator.project_id), project=annotator.project_id)
-    return short.filter(~_met_by(annotator)).exclude(prompt__in=skipped).order_by("-priority", "pk")
+    return short.filter(_new_to(annotator)).exclude(prompt__in=skipped).order_by("-priority", "pk")
 
 
 def tasks_left(annotator: Annotator, most: int) -> int:
@@ -97,7 +98,7 @@ def _pool(
     visible = Comparison.objects.filter(prompt=prompt)
     # A second gold pair would be marked too, and in ordinary work any would.
     free = visible.filter(~ledger.has_active_gold("pk"), askable=True)
-    allowed = {*(free if is_check else free.filter(~_met_by(annotator))).values_list("pk", flat=True)}
+    allowed = {*(free if is_check else free.filter(_new_to(annotator))).values_list("pk", flat=True)}
     with_room = {*demand.with_room(visible, now).values_list("pk", flat=True)}
     stored = Comparison.with_hidden.filter(prompt=prompt).values_list("pk", "response_a", "response_b")
     pairs = {frozenset(sides): _Pair(pk in allowed, pk in with_room) for pk, *sides in stored}

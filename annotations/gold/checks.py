@@ -7,12 +7,12 @@ import random
 from dataclasses import dataclass, field
 from typing import Literal
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet
 
 from annotations.models import Annotator, Assignment, Gold, Judgment
 from annotations.options import CheckOptions
 from annotations.votes import Purpose, direction_of
-from tiebreak.db.queries import prepared
+from tiebreak.db.queries import none_of, prepared
 
 chance: random.Random = random.SystemRandom()
 # A watched annotator gets this many times as much gold.
@@ -35,7 +35,7 @@ class Task:
 def never_met(annotator: int, comparison: str) -> Q:
     """Match the rows whose field `comparison` the annotator was never assigned and has no imported vote on."""
     mine = {"comparison": OuterRef(comparison), "annotator": annotator}
-    return ~Q(Exists(Assignment.objects.filter(**mine))) & ~Q(Exists(Judgment.objects.filter(**mine)))
+    return none_of(Assignment.objects.filter(**mine)) & none_of(Judgment.objects.filter(**mine))
 
 
 def _unmet_gold(project: int, annotator: int) -> QuerySet[Gold]:

@@ -50,6 +50,7 @@ MAX_COUNTED = 500
 LONG_QUEUE, RECOUNT_SECONDS = 10_000, 5
 # So that it does not stand out, a check lowers `left` like any task. The count catches up once in this many answers.
 CATCH_UP_EVERY = 10
+UNANSWERED = [state for state in Assignment.State if state != Assignment.State.VOTED]
 
 
 def user_of(request: HttpRequest) -> User:
@@ -114,9 +115,11 @@ def progress_of(annotator: Annotator, worker: Worker | None = None) -> Progress:
 
 
 @prepared
-def _answered(annotator: int) -> QuerySet[Assignment, int]:
-    voted = Assignment.objects.filter(annotator=annotator, state=Assignment.State.VOTED)
-    return voted.exclude(purpose=Purpose.QUALIFICATION).values_list("pk", flat=True)
+def _answered(annotator: int) -> QuerySet[Annotator, int]:
+    """Select an annotator's number of answers after the qualification round. Each part is counted in an index."""
+    tasks = Assignment.objects.filter(annotator=OuterRef("pk")).exclude(purpose=Purpose.QUALIFICATION)
+    answers = count_of(tasks) - count_of(tasks.filter(state__in=UNANSWERED))
+    return Annotator.with_hidden.filter(pk=annotator).values_list(answers, flat=True)
 
 
 @prepared
@@ -143,11 +146,11 @@ def _queue_length(project: int, period: int) -> int:
 
 
 @prepared
-def _met(annotator: int) -> QuerySet[Annotator, tuple[int, int]]:
-    """Select an annotator's numbers of assignments and of imported votes."""
-    mine = {"annotator": OuterRef("pk")}
-    counts = count_of(Assignment.objects.filter(**mine)), count_of(Judgment.with_hidden.filter(**mine, answer=None))
-    return Annotator.with_hidden.filter(pk=annotator).values_list(*counts)
+def _met(annotator: int) -> QuerySet[Annotator, int]:
+    """Select the most comparisons that an annotator can have met. Each part is counted in an index."""
+    votes = Judgment.with_hidden.filter(annotator=OuterRef("pk"))
+    others = Assignment.objects.filter(annotator=OuterRef("pk"), state__in=UNANSWERED)
+    return Annotator.with_hidden.filter(pk=annotator).values_list(count_of(votes) + count_of(others), flat=True)
 
 
 def tasks_waiting(annotator: Annotator) -> int:
@@ -156,7 +159,7 @@ def tasks_waiting(annotator: Annotator) -> int:
         return tasks_left(annotator, MAX_COUNTED + 1)
     # The margin is for what the queue has lost since it was counted.
     spare = _queue_length(annotator.project_id, int(time.monotonic() / RECOUNT_SECONDS)) - 2 * MAX_COUNTED
-    if spare > 0 and spare > sum(_met.first(annotator.pk) or ()):
+    if spare > 0 and spare > (_met.first(annotator.pk) or 0):
         return MAX_COUNTED + 1
     return _queued.count(annotator.project_id, annotator.pk)
 
@@ -165,7 +168,7 @@ def _progress_ignoring_budget(annotator: Annotator, worker: Worker | None) -> Pr
     if worker:
         done = towards_quota.count(worker.pk)
         return Progress(done, 0 if worker.finished else max(worker.link.quota - done, 0))
-    done, recent = _answered.count(annotator.pk), _recent.all(annotator.pk)
+    done, recent = _answered.first(annotator.pk) or 0, _recent.all(annotator.pk)
     held = [purpose for state, purpose in recent if state == Assignment.State.OPEN]
     answered = [purpose for state, purpose in recent if state == Assignment.State.VOTED]
     checks = sum(purpose != Purpose.VOTE for purpose in answered[: done % CATCH_UP_EVERY])

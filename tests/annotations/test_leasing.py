@@ -1,3 +1,4 @@
+import json
 import time
 from datetime import timedelta
 from threading import Event
@@ -8,7 +9,7 @@ from django.utils import timezone
 
 from annotations.curation import decide
 from annotations.demand import study_progress
-from annotations.leasing import lease_next, lock_annotator
+from annotations.leasing import lease_next, lock_annotator, most_urgent, unseen_by
 from annotations.models import Assignment, Comparison, Judgment
 from annotations.voting import Vote, cast_vote, skip
 from support.crowd import at_once, new_annotator, vote_on_next
@@ -191,3 +192,28 @@ class TestConcurrency:
         assert len(set(leases)) == 1
         votes = at_once(lambda assignment: cast_vote(annotator, assignment, Vote(2)), leases)
         assert sum(is_new for _, is_new in votes) == Judgment.objects.count() == 1
+
+
+def rows_read(plan):
+    removed = sum(count for name, count in plan.items() if name.startswith("Rows Removed"))
+    return (plan["Actual Rows"] + removed) * plan["Actual Loops"] + sum(map(rows_read, plan.get("Plans", ())))
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite's statistics are fixed.")
+@pytest.mark.parametrize("met", [0, 300])
+def test_the_next_comparison_is_found_by_reading_only_those_before_it(project, load, met):
+    load([row(number) for number in range(3000)])
+    queue, now = list(unseen_by(project.pk, 0)), timezone.now()
+
+    def assign(annotator, comparisons):
+        answered = {"annotator": annotator, "state": "voted", "flipped": False, "served": now, "expires": now}
+        Assignment.objects.bulk_create(Assignment(comparison_id=pk, **answered) for pk in comparisons)
+
+    for number in range(150):
+        assign(new_annotator(project, f"other-{number}"), queue[-1 - number :: -150])
+    connection.cursor().execute("ANALYZE")
+    # The planner takes them to have done as little as the others.
+    assign(ahead := new_annotator(project), queue[:met])
+    claim = most_urgent.queryset(project.pk, ahead.pk, now)
+    assert claim.get()[0] == queue[met]
+    assert rows_read(json.loads(claim.explain(format="json", analyze=True))[0]["Plan"]) < 20 + 10 * met

@@ -70,8 +70,8 @@ def lock_key(key: str, *, shared: bool = False) -> None:
         raise transaction.TransactionManagementError("A job's key is locked in a transaction.")
     if connection.vendor == "postgresql":
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        with connection.cursor() as cursor:
-            cursor.execute(f"SELECT {function}(%s)", [int(key[:15], 16)])
+        with connection.preparing_cursor() as cursor:  # type: ignore[attr-defined]
+            cursor.execute(f"SELECT {function}($1)", [int(key[:15], 16)])
 
 
 def _lock(name: str, once: bool) -> "_AdvisoryLock | _LockFile":

@@ -1,7 +1,7 @@
 """Prepared queries, and subqueries that Django lacks.
 
 On the voting path, Django takes ten times longer to write SQL than to run it. A prepared queryset is compiled once,
-and PostgreSQL plans it once for each connection:
+and the database plans it once for each connection:
 
     @prepared
     def _held_by(annotator: int) -> QuerySet[Assignment]:
@@ -19,8 +19,10 @@ from functools import cache, cached_property
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
-from django.db.models import Expression, Func, IntegerField, Model, QuerySet, Subquery
+from django.db.models import Expression, Func, IntegerField, Model, Q, QuerySet, Subquery, Value
 from django.db.models import query as querysets
+from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
 
 P = ParamSpec("P")
 Row = TypeVar("Row")
@@ -34,41 +36,31 @@ class _Placeholder(Expression):
         self.position = position
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
-        return "%s", [self]
-
-    def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
-        return f"${self.position + 1}", []
+        return _mark(self.position + 1), []
 
 
 class _Statement:
     def __init__(self, queryset: QuerySet[Any, Any]) -> None:
         compiler: Any = queryset.query.get_compiler(using=queryset.db)
-        self.sql, self.parameters = compiler.as_sql()
+        # With the constants written in, one plan serves every call and can still use a partial index.
+        self.sql = connection.ops.compose_sql(*compiler.as_sql())  # type: ignore[attr-defined]
         columns = [column for column, *_ in compiler.select[: compiler.col_count]]
         self.converters = compiler.get_converters(columns).items()
         self.make_row = _row_factory(queryset, compiler)
-        if connection.vendor == "postgresql":
-            # With the constants written in, one plan serves every call and can still use a partial index.
-            self.sql = connection.ops.compose_sql(self.sql, self.parameters)  # type: ignore[attr-defined]
 
     def run(self, arguments: Sequence[Any], wrapper: str = "{}") -> list[Any]:
         database: Any = connections[DEFAULT_DB_ALIAS]
-        if database.vendor == "postgresql":
-            opened, parameters = database.preparing_cursor(), arguments
-        else:
-            adapt = database.ops.adapt_datetimefield_value
-            given = [adapt(value) if isinstance(value, datetime) else value for value in arguments]
-            parameters = [given[each.position] if isinstance(each, _Placeholder) else each for each in self.parameters]
-            opened = database.cursor()
-        with opened as cursor:
+        adapt = database.ops.adapt_datetimefield_value
+        parameters = [adapt(value) if isinstance(value, datetime) else value for value in arguments]
+        with database.preparing_cursor() as cursor:
             cursor.execute(wrapper.format(self.sql), parameters)
             return list(cursor.fetchall())
 
     def read(self, stored: Sequence[Any]) -> Any:
-        row = list(stored)
+        row, database = list(stored), connections[DEFAULT_DB_ALIAS]
         for position, (converters, column) in self.converters:
             for convert in converters:
-                row[position] = convert(row[position], column, connection)
+                row[position] = convert(row[position], column, database)
         return self.make_row(row)
 
 
@@ -173,10 +165,9 @@ def _change(model: type[Model], names: tuple[str, ...]) -> tuple[list[Any], str]
 def _write(sql: str, row: Model, fields: Sequence[Any]) -> list[Any]:
     database: Any = connections[DEFAULT_DB_ALIAS]
     # It takes the keys of related rows that were saved after they were assigned.
-    row._prepare_related_fields_for_save("save", fields)  # type: ignore[attr-defined]
+    row._prepare_related_fields_for_save("save")  # type: ignore[attr-defined]
     values = [field.get_db_prep_save(getattr(row, field.attname), database) for field in fields]
-    opened = database.preparing_cursor() if database.vendor == "postgresql" else database.cursor()
-    with transaction.mark_for_rollback_on_error(), opened as cursor:
+    with transaction.mark_for_rollback_on_error(), database.preparing_cursor() as cursor:
         cursor.execute(sql, values)
         return list(cursor.fetchall()) if cursor.description else []
 
@@ -190,7 +181,7 @@ def _column(field: Any) -> str:
 
 
 def _mark(number: int) -> str:
-    return f"${number}" if connection.vendor == "postgresql" else "%s"
+    return f"${number}" if connection.vendor == "postgresql" else f"?{number}"
 
 
 def _equal(field: Any, number: int) -> str:
@@ -199,4 +190,14 @@ def _equal(field: Any, number: int) -> str:
 
 def count_of(rows: QuerySet[Any]) -> Subquery:
     """Return a subquery that counts `rows`. Unlike `Count` it groups by nothing, so no rows give 0."""
-    return Subquery(rows.values(total=Func("pk", function="COUNT", output_field=IntegerField())))
+    return Subquery(rows.values(total=Func(template="COUNT(*)", output_field=IntegerField())))
+
+
+def none_of(rows: QuerySet[Any]) -> Q:
+    """Match as `~Exists(rows)` does, but always by one look-up for each row of the outer query.
+
+    PostgreSQL makes a join of NOT EXISTS, which is quadratic where it expects few `rows` and finds many. And it would
+    take "= 0" to be so rare that it sorted the whole table, where an index gives the first match at once.
+    """
+    found = Coalesce(Subquery(rows.order_by().values(found=Value(1))[:1]), 0)
+    return ~Q(Exact(found, 1))
