@@ -14,6 +14,8 @@ from django.db.models.expressions import RawSQL
 T = TypeVar("T")
 # Well under SQLite's limit on the size of an IN list, and short enough a write not to keep voters waiting.
 CHUNK = 2000
+# For rows that are slow to write, while voters are waiting for SQLite's lock.
+SMALL_CHUNK = 200
 ROWS_PER_INSERT = 50
 USUAL_GC_THRESHOLD = gc.get_threshold()
 
@@ -39,13 +41,22 @@ def short_write() -> Iterator[None]:
 
 def _let_others_write(held: float) -> None:
     """Pause after a write of `held` seconds, and go on for up to twice as long while others use the pause."""
-    deadline, seen = time.monotonic() + min(2 * held, 2), None
+    database: Any = connection
+    deadline = time.monotonic() + min(2 * held, 2)
+    database.others_wrote()
     while time.monotonic() < deadline:
-        # It changes whenever another connection commits.
-        if (version := connection.connection.execute("PRAGMA data_version").fetchall()) == seen:
-            return
-        seen = version
         time.sleep(min(held / 3, 0.1))
+        if not database.others_wrote():
+            return
+
+
+def turns(rows: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Yield a chunk's rows for one `short_write` each: all at once, or a few at a time while others write to SQLite."""
+    database: Any = connection
+    while rows:
+        size = SMALL_CHUNK if database.vendor == "sqlite" and database.is_busy() else len(rows)
+        yield rows[:size]
+        rows = rows[size:]
 
 
 @contextmanager

@@ -136,9 +136,10 @@ def _write_and_publish(run: "_Run", sources: Sequence[Source], actor: str, sende
 
 def store(importer: Importer[Any], rows: Sequence[Any], batch: Import) -> None:
     """Write the rows that `unseen` let through, and link the import to those that it found stored."""
+    for some in bulk.turns(rows):
+        with bulk.short_write():
+            importer.write(some, batch)
     with bulk.short_write():
-        if rows:
-            importer.write(rows, batch)
         for model, ids in importer.brought_again.items():
             provenance.record(batch, model.table(), ids)
     importer.brought_again.clear()
