@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiebreak.errors import BadInput
+from tiebreak.extras import OTHER_LANGUAGES
 from tiebreak.text import shorten
 
 Vectors = NDArray[np.float32]
@@ -43,7 +44,6 @@ REMEDY = (
     "Set TIEBREAK_ENCODER to a model or folder with tokenizer.json and onnx/model.onnx, or train with "
     "TIEBREAK_ENCODER=lexical, which needs none."
 )
-BERT_REMEDY = "It needs a download of 0.5 GB, and the package safetensors: pip install safetensors"
 
 
 class Pin(NamedTuple):
@@ -114,7 +114,9 @@ def check_unchanged(pinned: Pin, files: Sequence[str]) -> None:
 def load_encoder(pinned: Pin) -> Encoder:
     if pinned.name == LEXICAL:
         return LexicalEncoder(pinned)
-    with loading_errors(pinned.name, BERT_REMEDY if pinned.name == MULTILINGUAL else REMEDY):
+    if pinned.name == MULTILINGUAL:
+        OTHER_LANGUAGES.require()
+    with loading_errors(pinned.name, REMEDY):
         return TransformerEncoder(pinned)
 
 
@@ -166,8 +168,7 @@ class TransformerEncoder:
 
         self.network: Callable[[NDArray[np.int64], NDArray[np.int64]], Vectors]
         if pinned.name == MULTILINGUAL:
-            # Before the download, since it fails without safetensors.
-            from learning.encoder.bert import Bert
+            from learning.encoder.transformer import Bert
 
             files = _files(pinned)
             self.network = Bert(*files[1:])

@@ -1,13 +1,10 @@
 """The image encoder, a frozen DINOv2, which turns pictures into unit vectors. It needs the extra `images`.
 
 This imports scipy, so import it only once there is a picture to read. The network is that of Oquab et al., "DINOv2:
-Learning Robust Visual Features without Supervision" (2023). It is run here in numpy from its published weights, so
-it needs neither torch nor `transformers`.
+Learning Robust Visual Features without Supervision" (2023).
 """
 
 import io
-import json
-import math
 import os
 from collections.abc import Sequence
 from functools import cache
@@ -16,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.special import ndtr, softmax
 
 from learning.encoder import encoders
 from learning.encoder.encoders import DEFAULT_FOR_IMAGES, Pin, Vectors, loading_errors, normalise
+from learning.encoder.transformer import Transformer
 from tiebreak.extras import IMAGES
 
 Array = NDArray[np.float32]
@@ -70,18 +67,15 @@ def bicubic_weights(before: int, after: int) -> Array:
     return weights
 
 
-class ImageEncoder:
+class ImageEncoder(Transformer):
     """A vision transformer's last layer: its class token beside the mean of its patches."""
 
     def __init__(self, pinned: Pin) -> None:
-        from safetensors.numpy import load_file
-
         files = _files(pinned)
         encoders.check_unchanged(pinned, files)
-        self.config = json.loads(Path(files[0]).read_bytes())
+        super().__init__(*files)
         if self.config.get("model_type") != "dinov2" or self.config.get("use_swiglu_ffn"):
             raise ValueError("it is not a small, base or large DINOv2 without registers")
-        self.weights = {name: value.astype(np.float32) for name, value in load_file(files[1]).items()}
         self.size = 2 * int(self.config["hidden_size"])
         self.positions = self._resized_positions()
 
@@ -98,12 +92,12 @@ class ImageEncoder:
         states = np.concatenate([self.weights["embeddings.cls_token"][0], self._patches(pixels)]) + self.positions
         for number in range(self.config["num_hidden_layers"]):
             layer = f"encoder.layer.{number}"
-            attended = self._attend(self._norm(states, f"{layer}.norm1"), f"{layer}.attention")
+            attended = self.attend(self.norm(states, f"{layer}.norm1"), f"{layer}.attention.attention")
+            attended = self.linear(attended, f"{layer}.attention.output.dense")
             states = states + attended * self.weights[f"{layer}.layer_scale1.lambda1"]
-            hidden = self._linear(self._norm(states, f"{layer}.norm2"), f"{layer}.mlp.fc1")
-            fed = self._linear(hidden * ndtr(hidden), f"{layer}.mlp.fc2")
+            fed = self.feed_forward(self.norm(states, f"{layer}.norm2"), f"{layer}.mlp.fc1", f"{layer}.mlp.fc2")
             states = states + fed * self.weights[f"{layer}.layer_scale2.lambda1"]
-        return self._norm(states, "layernorm")
+        return self.norm(states, "layernorm")
 
     def _patches(self, pixels: Array) -> Array:
         """Cut the picture into squares, row by row, and project each."""
@@ -111,23 +105,7 @@ class ImageEncoder:
         count = SIDE // patch
         squares = pixels[: count * patch, : count * patch].reshape(count, patch, count, patch, 3)
         flat = squares.transpose(0, 2, 4, 1, 3).reshape(count**2, -1)
-        return self._linear(flat, "embeddings.patch_embeddings.projection")
-
-    def _attend(self, states: Array, name: str) -> Array:
-        shape = len(states), self.config["num_attention_heads"], -1
-        parts = (self._linear(states, f"{name}.attention.{part}") for part in ("query", "key", "value"))
-        query, key, value = (one.reshape(shape).swapaxes(0, 1) for one in parts)
-        attended = softmax(query / math.sqrt(query.shape[2]) @ key.mT, 2) @ value
-        return self._linear(attended.swapaxes(0, 1).reshape(states.shape), f"{name}.output.dense")
-
-    def _norm(self, states: Array, name: str) -> Array:
-        spread = np.sqrt(states.var(1, keepdims=True) + self.config["layer_norm_eps"])
-        scaled = (states - states.mean(1, keepdims=True)) / spread
-        return np.asarray(scaled * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"])
-
-    def _linear(self, values: Array, name: str) -> Array:
-        weight = self.weights[f"{name}.weight"]
-        return np.asarray(values @ weight.reshape(len(weight), -1).T + self.weights[f"{name}.bias"])
+        return self.linear(flat, "embeddings.patch_embeddings.projection")
 
     def _resized_positions(self) -> Array:
         """Return the position embeddings for SIDE pixels, interpolated from those for the published size."""

@@ -41,4 +41,5 @@ TORCH = Extra(
     "On Linux it brings gigabytes of CUDA, unless you take its CPU build (docs/deployment.md#installing).",
 )
 IMAGES = Extra("safetensors", ">=0.5,<1", "Reading pictures with the controller")
+OTHER_LANGUAGES = IMAGES._replace(needed_for="The multilingual encoder")
 DATASETS = Extra("datasets", ">=3,<7", "Importing a Hugging Face data set")

@@ -51,7 +51,6 @@ def test_it_ignores_padding_and_reads_both_ends_of_a_long_text(encoder):
 
 
 def test_without_safetensors_it_names_the_package(monkeypatch):
-    monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
-    monkeypatch.delitem(sys.modules, "learning.encoder.bert", raising=False)
-    with pytest.raises(BadInput, match="pip install safetensors"):
+    monkeypatch.setitem(sys.modules, "safetensors", None)
+    with pytest.raises(BadInput, match=r"multilingual encoder needs safetensors.*pip install 'safetensors"):
         load_encoder(pin(MULTILINGUAL))
