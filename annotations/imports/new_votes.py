@@ -1,7 +1,7 @@
 """Decides which of an import's votes are new: by their keys first, and then by their content."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from annotations.formats.answers import is_a_response
@@ -10,7 +10,7 @@ from annotations.formats.rows import Row
 from annotations.formats.vote_rows import VOTE_ID, VoteRow
 from annotations.imports import duplicates
 from annotations.imports.additions import Additions, has_parts
-from annotations.imports.rankings import Fits, StoredRankings, is_complete, key_in_ranking, verdict
+from annotations.imports.rankings import Fits, StoredRankings, Verdict, is_complete, key_in_ranking, verdict
 from annotations.keys import content_key
 from annotations.models import Annotator, Judgment
 from annotations.votes import Purpose
@@ -20,6 +20,8 @@ from tiebreak.files.models import HIDDEN, Import
 from tiebreak.files.options import NEW, SAME
 from tiebreak.text import shorten
 
+Keyed = tuple[Row, VoteRow, Keys]
+
 
 class NewVotes:
     def __init__(self, importer: Importer[Row]) -> None:
@@ -27,28 +29,19 @@ class NewVotes:
         self.stored: duplicates.StoredVotes | None = None
         # The most votes of each content that an earlier file of this import had.
         self.earlier: Counter[int] = Counter()
+        # The keys that this import has met.
         self.handled: set[int] = set()
         self.additions = Additions(importer.notes)
         # The rows in hand that may add to a stored vote, by its primary key.
         self.repeating: dict[int, Row] = {}
-        self.stored_rankings: StoredRankings | None = None
-        # The rankings of each content in this file, the most in an earlier one, and the contents of their votes.
-        self.rankings: Counter[int] = Counter()
-        self.earlier_rankings: Counter[int] = Counter()
-        self.ranked: set[int] = set()
-        # The hash of the order that this import first gave each ranking's key.
-        self.named: dict[int, int] = {}
-        # For the ranked rows in hand, by `id`: the stored votes that may answer for each.
-        self.fits: dict[int, Fits] = {}
+        self.rankings = RankingKeys(self.handled, self._is_earlier)
 
     def start_file(self, digest: str) -> None:
         self.earlier |= self.keys.without_id
         self.keys, project = VoteKeys(digest), self.importer.project
         has_votes = project.pk is not None and Judgment.objects.filter(project=project).exists()
         self.stored = duplicates.StoredVotes(project) if has_votes else None
-        self.stored_rankings = StoredRankings(project, self.additions.waiting) if has_votes else None
-        self.earlier_rankings |= self.rankings
-        self.rankings = Counter()
+        self.rankings.start_file(StoredRankings(project, self.additions.waiting) if has_votes else None)
 
     def among(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
         """Return the rows to add, each with its key, and with the count of those of its votes that are new.
@@ -58,10 +51,11 @@ class NewVotes:
         fresh = self._not_held(self._with_unknown_keys(voted))
         if self.repeating and not self.importer.from_service:
             self.additions.offer_rows(self.repeating)
-        self.repeating, self.fits = {}, {}
+        self.repeating, self.rankings.fits = {}, {}
         return fresh
 
     def _not_held(self, unknown: Sequence[tuple[Row, VoteRow]]) -> list[Row]:
+        """Leave out the votes that the project, or an earlier file, has under another key."""
         if self.stored:
             compared = [(row, vote) for row, vote in unknown if self._is_compared(row, vote)]
             self.stored.load(row.pair for row, _ in compared)
@@ -71,15 +65,8 @@ class NewVotes:
         return [row for row, vote in unknown if not (self._is_compared(row, vote) and self._is_held(row, vote))]
 
     def _with_unknown_keys(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[tuple[Row, VoteRow]]:
-        project, keyed, again = self.importer.project, [], {}
-        for row, vote, keys in self._keyed(voted):
-            if (name := short(row.vote_key)) not in self.handled:
-                self.handled.add(name)
-                keyed.append((row, vote, keys))
-            elif has_parts(vars(vote)):
-                again[row.vote_key] = row
-        if again:
-            self.repeating |= {pk: again[key] for key, pk in Judgment.ids_by_identity(project, again).items()}
+        """Leave out the votes that are stored under any of their keys, and note that they were brought again."""
+        project, keyed = self.importer.project, self._first_of_each_key(self._keyed(voted))
         ids = Judgment.ids_by_identity(project, [key for *_, keys in keyed for key in keys.today])
         former = self._from_first_release([keys for *_, keys in keyed])
         ranked = duplicates.in_stored_rankings(
@@ -89,7 +76,8 @@ class NewVotes:
         for row, vote, keys in keyed:
             pk = next((ids[key] for key in keys.today if key in ids), None) if ids else None
             pk = pk or former.get(keys.first_release)
-            if pk and (fits := self.fits.get(id(row))) and vote.vote_id not in ids and not fits(pk):
+            if pk and (fits := self.rankings.fits.get(id(row))) and vote.vote_id not in ids and not fits(pk):
+                # The stored vote is part of another ranking.
                 pk = None
                 if row.vote_key in ids:
                     row.vote_key = keys.today[0]
@@ -108,7 +96,22 @@ class NewVotes:
             self.stored.taken.update(known)
         return unknown
 
-    def _keyed(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[tuple[Row, VoteRow, Keys]]:
+    def _first_of_each_key(self, keyed: Sequence[Keyed]) -> list[Keyed]:
+        """Leave out the votes whose key this import has met. They may still add criteria or a rewrite to the first."""
+        first, again = [], {}
+        for row, vote, keys in keyed:
+            if (name := short(row.vote_key)) not in self.handled:
+                self.handled.add(name)
+                first.append((row, vote, keys))
+            elif has_parts(vars(vote)):
+                again[row.vote_key] = row
+        if again:
+            stored = Judgment.ids_by_identity(self.importer.project, again)
+            self.repeating |= {pk: again[key] for key, pk in stored.items()}
+        return first
+
+    def _keyed(self, voted: Sequence[tuple[Row, VoteRow]]) -> list[Keyed]:
+        """Give each row its key, and return it with all the keys that it may be stored under."""
         keyed, rankings = [], defaultdict(list)
         for row, vote in voted:
             keys = self.keys.of(vote, row)
@@ -119,43 +122,18 @@ class NewVotes:
                     # Like its votes, it is known by its file.
                     vote.ranking = content_key(vote.ranking, self.keys.digest)
                 rankings[vote.ranking].append(keyed[-1])
-        if self.stored_rankings:
-            self.stored_rankings.load(row.prompt.key for row, vote in voted if vote.ranking)
+        if self.rankings.stored:
+            self.rankings.stored.load(row.prompt.key for row, vote in voted if vote.ranking)
         # Release 0.1.0 recorded no digests.
         earlier = self._digests.items() if rankings and self.stored else ()
         same_file = {pk for pk, digests in earlier if not digests or self.keys.digest in digests}
         for ranking in rankings.values():
-            self._keep_whole(ranking, same_file)
+            self.rankings.keep_whole(ranking, same_file)
             _drop_copied_rewrites([row for row, *_ in ranking])
         return keyed
 
-    def _keep_whole(self, ranking: Sequence[tuple[Row, VoteRow, Keys]], same_file: set[int]) -> None:
-        """Keep a ranking's votes from being taken for those of another, which shares only some of them."""
-        stored, first = self.stored_rankings, ranking[0][1]
-        order = {verdict(vote.preference, *(one.key for one in row.responses)) for row, vote, _ in ranking}
-        key, content = first.ranking, content_key(*sorted(row.content for row, *_ in ranking))
-        if first.ranking_is_made:
-            # A file's own names for its rankings may start again in the next.
-            said = hash(frozenset(order))
-            is_reused = is_complete(order) and self.named.setdefault(short(key), said) != said
-            if is_reused or (stored and stored.is_another(key, order)):
-                key = content_key(key, content)
-        self.rankings[short(content)] += 1
-        is_earlier = self.rankings[short(content)] <= self.earlier_rankings[short(content)] or all(
-            self._is_earlier(row) and short(row.content) not in self.ranked for row, *_ in ranking
-        )
-        fits = stored and stored.fitting(key, order, first.annotator, same_file)
-        for row, vote, keys in ranking:
-            vote.ranking, row.number = key, int(is_earlier)
-            self.ranked.add(short(row.content))
-            if fits:
-                self.fits[id(row)] = fits
-            if not VOTE_ID.fullmatch(vote.vote_id):
-                keys.today.insert(0, own := key_in_ranking(row.vote_key, key))
-                if short(own) in self.handled or (short(row.vote_key) in self.handled and not is_earlier):
-                    row.vote_key, keys.today[1:] = own, []
-
     def _is_earlier(self, row: Row) -> bool:
+        """Tell whether an earlier file of this import had as many votes of this content."""
         return 0 < row.number <= self.earlier[short(row.content)]
 
     def _note_repeat(self, row: Row, vote: VoteRow, stored: Sequence[int]) -> None:
@@ -195,7 +173,7 @@ class NewVotes:
         facts = {"has_prompt": _has_prompt(row), "is_judge": vote.annotator_kind == Annotator.Kind.MODEL}
         said_new = self._is_said_new(row)
         ballot, detail = _describe(row, vote)
-        fits = self.fits.get(id(row))
+        fits = self.rankings.fits.get(id(row))
         if self.stored and (
             match := self.stored.take(ballot, detail, vote.count, **facts, if_certain=said_new, fits=fits)
         ):
@@ -223,6 +201,54 @@ class NewVotes:
         """Give the digests of each standing import of this kind."""
         standing = Import.objects.filter(project=self.importer.project.pk, kind=self.importer.kind).exclude(HIDDEN)
         return dict(standing.values_list("pk", "digests"))
+
+
+class RankingKeys:
+    """Keeps a ranking's votes from being taken for those of another, which shares only some of them."""
+
+    def __init__(self, handled: set[int], is_earlier: Callable[[Row], bool]) -> None:
+        self.handled, self.is_earlier = handled, is_earlier
+        self.stored: StoredRankings | None = None
+        # The rankings of each content in this file, the most in an earlier one, and the contents of their votes.
+        self.in_file: Counter[int] = Counter()
+        self.earlier: Counter[int] = Counter()
+        self.ranked: set[int] = set()
+        # The hash of the order that this import first gave each ranking's key.
+        self.named: dict[int, int] = {}
+        # For the ranked rows in hand, by `id`: the stored votes that may answer for each.
+        self.fits: dict[int, Fits] = {}
+
+    def start_file(self, stored: StoredRankings | None) -> None:
+        self.stored, self.earlier, self.in_file = stored, self.earlier | self.in_file, Counter()
+
+    def keep_whole(self, ranking: Sequence[Keyed], same_file: set[int]) -> None:
+        """Give the rows of one ranking its key, and keys of their own where another has taken theirs."""
+        first = ranking[0][1]
+        order = {verdict(vote.preference, *(one.key for one in row.responses)) for row, vote, _ in ranking}
+        key, content = first.ranking, content_key(*sorted(row.content for row, *_ in ranking))
+        if first.ranking_is_made and self._is_reused(key, order):
+            key = content_key(key, content)
+        self.in_file[short(content)] += 1
+        is_earlier = self.in_file[short(content)] <= self.earlier[short(content)] or all(
+            self.is_earlier(row) and short(row.content) not in self.ranked for row, *_ in ranking
+        )
+        fits = self.stored and self.stored.fitting(key, order, first.annotator, same_file)
+        for row, vote, keys in ranking:
+            vote.ranking, row.number = key, int(is_earlier)
+            self.ranked.add(short(row.content))
+            if fits:
+                self.fits[id(row)] = fits
+            if not VOTE_ID.fullmatch(vote.vote_id):
+                keys.today.insert(0, own := key_in_ranking(row.vote_key, key))
+                if short(own) in self.handled or (short(row.vote_key) in self.handled and not is_earlier):
+                    row.vote_key, keys.today[1:] = own, []
+
+    def _is_reused(self, key: str, order: set[Verdict]) -> bool:
+        """Tell whether the key stands for another order already. A file's names may start again in the next."""
+        said = hash(frozenset(order))
+        if is_complete(order) and self.named.setdefault(short(key), said) != said:
+            return True
+        return bool(self.stored and self.stored.is_another(key, order))
 
 
 def _describe(row: Row, vote: VoteRow) -> tuple[duplicates.Ballot, duplicates.Detail]:
