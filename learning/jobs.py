@@ -29,8 +29,9 @@ UPDATE, SIMULATE = "update_ranking", "simulate"
 UPDATE_DELAY_SECONDS = 1
 # The pause between updates, where votes come so thick that the next is asked for during the last.
 UPDATE_REST = timedelta(seconds=4)
-# The arguments of a refit that votes have booked.
-PACED = {"if_stale": True, "paced": True}
+# The arguments of a refit that votes have booked. It runs even if the fit looks current: on PostgreSQL, a vote can be
+# committed after one with a higher key, and then changes no revision.
+PACED = {"paced": True}
 
 
 @receiver(vote_cast)

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from annotations.changes import REFIT
 from annotations.leasing import annotator_for, lease_next
+from annotations.models import Judgment
 from annotations.voting import Vote, cast_vote
 from learning import jobs
 from learning.ranking import pacing, slices
@@ -129,6 +130,20 @@ def test_a_refit_waits_for_its_rest_while_the_ranking_moves(study, project, comm
     assert booked_in() == pytest.approx(900, abs=30)
     owe(0)
     assert run_now(REFIT, project, jobs.PACED, progress=silent)["judgments"] == 145
+
+
+def test_a_booked_refit_takes_in_a_vote_that_was_committed_after_a_later_one(study, project, command):
+    vote = study()
+    vote(1)
+    slow = Judgment.objects.filter(pk=Judgment.objects.latest("pk").pk)
+    vote(1)
+    slow.update(superseded=True)
+    assert command("fit", "study")["judgments"] == 145
+    slow.update(superseded=False)
+    owe(0)
+    update(project)
+    run(Job.objects.get(kind=REFIT, status=Status.WAITING).pk)
+    assert current_fit(project).judgments == 146
 
 
 def test_a_rested_small_project_and_a_command_refit_at_once(study, project, command, monkeypatch):
