@@ -3,11 +3,11 @@
 Each job imports its mathematics itself, so that other processes start without scipy.
 """
 
+import time
 from datetime import timedelta
 from typing import Any
 
 from django.dispatch import receiver
-from django.utils import timezone
 
 from annotations.adjudication import settle_twins
 from annotations.changes import REFIT, data_revision, refit_lock, vote_cast
@@ -96,7 +96,7 @@ def _refit(job: JobContext) -> dict[str, Any]:
     settle_twins(project)
     extend_sample(project)
     # Read before the votes, so that a vote that arrives during the load leaves this fit marked as stale.
-    revision, started = data_revision(project), timezone.now()
+    revision, started = data_revision(project), time.monotonic()
     loaded = load.load_votes(project, job.progress)
 
     trust = fit.assess_project(project, loaded, job.progress)
@@ -114,7 +114,8 @@ def _refit(job: JobContext) -> dict[str, Any]:
 
     result, tally, strengths_changed = rebuild_ranking(job, loaded, trust, flagged)
     result.pairs = len(pairs) + len(settled or ())
-    result.revision, tally.rested = revision, pacing.rested_after(project, started)
+    work = timedelta(seconds=time.monotonic() - started)
+    result.revision, tally.rested = revision, pacing.rested_after(project, work)
     # Last, since a stored revision says that all the steps above are done.
     with job.commit():
         result = store_fit(result)

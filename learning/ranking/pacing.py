@@ -25,11 +25,11 @@ def rested(project: Project) -> datetime:
     return Tally.objects.filter(project=project).values_list("rested", flat=True).first() or timezone.now()
 
 
-def rested_after(project: Project, started: datetime) -> datetime:
-    """Return a tally's `rested` for a refit that ends now."""
+def rested_after(project: Project, work: timedelta) -> datetime:
+    """Return a tally's `rested` for a refit that ends now, and took as long as `work`."""
     now = timezone.now()
     # Refits that were asked for do not wait, and many of them must not put off those for votes without end.
-    return min(max(rested(project), now), now + CREDIT) + rest_after(now - started)
+    return min(max(rested(project), now), now + CREDIT) + rest_after(work)
 
 
 def seconds_to_wait(rests_end: datetime) -> float:

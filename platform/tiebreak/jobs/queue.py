@@ -125,7 +125,9 @@ def enqueue(kind: str, project: Project, arguments: dict[str, Any] | None = None
                 key=key, status=Status.WAITING, attempt=0, defaults={**fields, "run_after": run_after}
             )
         # The slack keeps simultaneous votes from queueing up to move the job by milliseconds.
-        sooner = not lookup(kind).rest and run_after < job.run_after - timedelta(seconds=min(delay, 1))
+        slack = timedelta(seconds=min(delay, 1))
+        # A job may be resting. One that is further off than a rest, as after the clock was set back, is not.
+        sooner = run_after < job.run_after - slack - (lookup(kind).rest or timedelta())
         if sooner:
             job.run_after = run_after
             Job.objects.filter(pk=job.pk, run_after__gt=run_after).update(run_after=run_after)

@@ -164,8 +164,16 @@ def test_endless_votes_give_refits_a_bounded_share_of_the_time(study, project, m
     monkeypatch.setattr(timezone, "now", lambda: now)
     for _ in range(1000):
         now += timedelta(seconds=pacing.seconds_to_wait(pacing.rested(project)) + work)
-        Tally.objects.update(rested=pacing.rested_after(project, now - timedelta(seconds=work)))
+        Tally.objects.update(rested=pacing.rested_after(project, timedelta(seconds=work)))
     assert 1000 * work / (now - start).total_seconds() == pytest.approx(share, rel=0.15)
+
+
+def test_a_night_asleep_during_a_refit_is_not_work(study, project, monkeypatch):
+    study()
+    morning = timezone.now() + timedelta(hours=8)
+    monkeypatch.setattr(jobs, "follow_focus", lambda job: monkeypatch.setattr(timezone, "now", lambda: morning))
+    run_now(REFIT, project, progress=silent)
+    assert morning <= pacing.rested(project) <= morning + pacing.LONG_REST
 
 
 def test_a_mini_batch_waits_until_it_is_full(study, project):

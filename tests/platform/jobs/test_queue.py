@@ -105,6 +105,14 @@ def test_a_cancelled_job_never_starts_and_can_be_retried(project):
             change(again)
 
 
+def test_a_kind_that_rests_is_not_held_up_by_a_clock_that_was_set_back(project, monkeypatch):
+    monkeypatch.setitem(KINDS, "echo", replace(KINDS["echo"], rest=timedelta(minutes=1)))
+    job, earlier = enqueue("echo", project), timezone.now() - timedelta(hours=1)
+    monkeypatch.setattr(timezone, "now", lambda: earlier)
+    assert enqueue("echo", project).run_after == earlier
+    assert claim(job.pk) == job
+
+
 def test_a_kind_that_rests_does_so_only_when_it_was_asked_for_during_a_run(project, monkeypatch):
     monkeypatch.setitem(KINDS, "echo", replace(KINDS["echo"], rest=timedelta(minutes=1)))
     execute(claim(enqueue("echo", project).pk))
