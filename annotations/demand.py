@@ -10,12 +10,12 @@ from django.dispatch import receiver
 
 from annotations import budget, ledger
 from annotations.changes import REFIT, data_revision
-from annotations.models import Annotator, Assignment, Comparison, Gold, Judgment, Pairing, Response
+from annotations.models import Annotator, Assignment, Comparison, Gold, Judgment, Pairing, Prompt, Response
 from annotations.models.comparisons import REQUESTED, WANTS_VOTES, in_focus
 from annotations.options import CollectingOptions
 from annotations.votes import Purpose
 from tiebreak.db import bulk
-from tiebreak.db.queries import count_of
+from tiebreak.db.queries import count_of, prepared
 from tiebreak.jobs.queue import enqueue
 from tiebreak.projects.configuration import settings_changed
 from tiebreak.projects.models import Project
@@ -111,6 +111,16 @@ def study_progress(project: Project) -> StudyProgress:
         filled=Sum(Least("votes", "wanted", output_field=Comparison._meta.get_field("votes")), default=0),
     )
     return StudyProgress(totals["total"], totals["short"], totals["places"], int(totals["filled"]))
+
+
+@prepared
+def _any_wanted(project: int) -> QuerySet[Comparison, int]:
+    return Comparison.objects.filter(WANTS_VOTES, project=project).values_list("pk", flat=True)[:1]
+
+
+def pools_ran_dry(project: Project) -> bool:
+    """Tell whether no comparison wants a vote in a project with pools, from which only a refit draws more."""
+    return _any_wanted.first(project.pk) is None and Prompt.objects.filter(project=project, is_pool=True).exists()
 
 
 def _why_finished(project: Project) -> str | None:

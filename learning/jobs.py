@@ -11,7 +11,7 @@ from django.dispatch import receiver
 
 from annotations.adjudication import settle_twins
 from annotations.changes import REFIT, data_revision, refit_lock, vote_cast
-from annotations.demand import finish_is_awaited, note_finish
+from annotations.demand import finish_is_awaited, note_finish, pools_ran_dry
 from annotations.models import Judgment
 from annotations.models.comparisons import IN_FOCUS
 from annotations.totals import has_many_votes
@@ -50,8 +50,8 @@ def run_update(job: JobContext) -> dict[str, Any]:
 
     project, options = job.project, RankingOptions.of(job.project)
     with refit_lock(project, job.progress):
-        # A study's last votes may never fill a batch.
-        if finish_is_awaited(project):
+        # A study's last votes may never fill a batch, and voters who are out of work will not sit out a rest.
+        if finish_is_awaited(project) or (pools_ran_dry(project) and not has_many_votes(project)):
             return _refit(job)
         last, focus = Tally.objects.filter(project=project).values("last_vote", "rested").first(), focus_of(project)
         if options.update_mode == MINI_BATCH and not focus:

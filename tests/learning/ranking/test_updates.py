@@ -176,6 +176,20 @@ def test_a_night_asleep_during_a_refit_is_not_work(study, project, monkeypatch):
     assert morning <= pacing.rested(project) <= morning + pacing.LONG_REST
 
 
+@pytest.mark.parametrize("mode", ["online", "mini-batch"])
+def test_pools_that_ran_dry_are_drawn_from_without_a_wait(project, load, command, mode):
+    configure(project, {"overlap": 1, "max_overlap": 1, "gold_rate": 0, "update_mode": mode}, actor="test")
+    load([{"prompt": "Sides?", "responses": [{"model": f"m{one}", "text": f"{one} sides"} for one in range(6)]}])
+    command("fit", "study")
+    voter = annotator_for(add_member(project, "voter", "annotator", actor="test"))
+    owe(600)
+    while task := lease_next(voter)[0]:
+        cast_vote(voter, task, Vote(1))
+    update(project)
+    assert lease_next(voter)[0] is not None
+    assert "judgments" not in update(project)
+
+
 def test_a_mini_batch_waits_until_it_is_full(study, project):
     vote, results = study(update_mode="mini-batch", batch_votes=3), []
     for _ in range(4):
