@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.db.models import F, Value
 from django.db.models.functions import Concat
 
@@ -46,3 +46,14 @@ def test_waiting_ends_with_the_usual_error_and_leaves_the_connection_as_it_was(h
     holder.execute("COMMIT")
     with transaction.atomic():
         assert connection.cursor().execute("PRAGMA busy_timeout").fetchone() == (20_000,)
+
+
+def test_a_reader_that_is_behind_fails_at_once_and_does_not_block_the_queue(holder):
+    with connection.cursor() as unfinished:
+        unfinished.execute("SELECT name FROM sqlite_master").fetchone()
+        holder.execute("UPDATE projects_project SET name = 'renamed'")
+        holder.execute("COMMIT")
+        started = time.monotonic()
+        with pytest.raises(OperationalError, match="locked"), transaction.atomic():
+            pass
+    assert time.monotonic() - started < 5

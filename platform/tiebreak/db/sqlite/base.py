@@ -15,6 +15,7 @@ from django.db.backends.sqlite3 import base, operations
 # SQLite tries for the lock after 1, 3 and 8 ms, and we then have it start over.
 TRY_MILLISECONDS = 8
 BUSY_SECONDS = 0.3
+MAY_PASS = ("SQLITE_BUSY", "SQLITE_BUSY_RECOVERY", "SQLITE_BUSY_TIMEOUT")
 # Held by the one thread of this process that is waiting for the write lock. The others line up behind it.
 _next_in_line = threading.Lock()
 
@@ -73,7 +74,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 try:
                     self.connection.execute("BEGIN IMMEDIATE")
                 except sqlite3.OperationalError as error:
-                    if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                    # No wait helps a connection that is still reading from before another's commit.
+                    if error.sqlite_errorname not in MAY_PASS or time.monotonic() > deadline:
                         raise
         finally:
             self.connection.execute(f"PRAGMA busy_timeout = {round(1000 * usual_seconds)}")
