@@ -256,22 +256,13 @@ class PairImporter(Importer[Row]):
         # A new prompt has no responses or comparisons to look for.
         again = [row for row in rows if row.prompt.key in stored]
         provenance.record(batch, POOL, {prompts[row.prompt.key] for row in rows if len(row.responses) > 2})
-        new = {
-            one.key: (
-                one.key,
-                prompts[row.prompt.key],
-                one.model,
-                one.text,
-                one.tool_calls,
-                one.steps,
-                one.has_text,
-                one.text_hash,
-                len(one.text) + len(one.tool_calls),
-                one.metadata,
-            )
-            for row in rows
-            for one in row.responses
-        }
+        new = {}
+        for row in rows:
+            for one in row.responses:
+                if one.key not in new:
+                    texts = (one.text, one.tool_calls, one.steps, one.has_text, one.text_hash)
+                    length = len(one.text) + len(one.tool_calls)
+                    new[one.key] = (one.key, prompts[row.prompt.key], one.model, *texts, length, one.metadata)
         columns = [
             "key",
             "prompt",

@@ -5,6 +5,7 @@ from django.core.management import CommandError
 
 from annotations.models import Annotator, Comparison, Judgment, Prompt, Response
 from support.rows import row, swapped
+from tiebreak.db import bulk
 
 
 def test_rows_with_and_without_votes(load):
@@ -115,3 +116,12 @@ def test_texts_that_differ_only_in_outer_white_space_are_one_text_to_dpo(load, c
     same = row(1, response_a="Yes.", response_b="Yes.\n", winner="a")
     load([same, row(2, winner="a"), row(2, response_a=" First answer to 2.\n", winner="b")])
     assert command("fit", "study")["pairs"] == 0
+
+
+@pytest.mark.parametrize("at_a_time", [1, 200])
+def test_the_first_row_describes_a_response_however_many_are_written_at_a_time(load, monkeypatch, at_a_time):
+    monkeypatch.setattr(bulk, "turns", lambda rows: bulk.chunks(rows, at_a_time))
+    scored = [{"model": f"m{score}", "text": f"{score} sides", "score": score} for score in range(3)]
+    pool = {"prompt": "Sides?", "responses": scored}
+    load([pool | {"annotator": name, "metadata": {"round": at}} for at, name in enumerate("xy")])
+    assert [json.loads(one.metadata)["round"] for one in Response.objects.all()] == [0, 0, 0]
