@@ -16,7 +16,7 @@ class RouterOptions(Options):
     router_min_new_rows: int = option(10, "The new rows that a retrain needs.")
     router_margin: float = option(0.005, "The held-out gain that a new version must bring.", high=1)
     router_filter_source: str = option("", "Learn only from production rows of this source. Empty means all.")
-    router_models: str = option("", "Learn only about these models, separated by commas. Empty means all.")
+    router_models: str = option("", "Learn about and proxy only these models, separated by commas. Empty means all.")
     router_use_votes: bool = option(True, "Learn from the project's judged comparisons too.")
 
     @property

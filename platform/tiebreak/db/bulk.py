@@ -30,7 +30,7 @@ def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
 def short_write() -> Iterator[None]:
     """One transaction of many in a row.
 
-    SQLite's writers poll for the lock instead of queueing, so back-to-back transactions would starve the voters.
+    Other processes poll for SQLite's lock, so back-to-back transactions would starve the voters.
     """
     started = time.monotonic()
     with transaction.atomic():

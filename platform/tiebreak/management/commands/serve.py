@@ -11,7 +11,7 @@ class Command(StrictCommand):
     help = "Start the web server and, unless REDIS_URL is set, the job worker."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--demo", action="store_true", help="Load a demo project with simulated votes.")
+        parser.add_argument("--demo", action="store_true", help="Load the demo projects, with simulated votes.")
         parser.add_argument("--host", default="127.0.0.1", help="The address to listen on (default 127.0.0.1).")
         parser.add_argument("--port", type=int, default=8000, help="The port (default 8000; 0 picks a free one).")
         parser.add_argument("--proxy-port", type=int, metavar="PORT", help="Also start the proxy, on this port.")

@@ -9,7 +9,7 @@ from tiebreak.encryption import RECOVERY
 
 
 class Command(commands.Command):
-    help = "Load a backup into SQLite or PostgreSQL. Stop the web servers and workers first."
+    help = "Load a backup into SQLite or PostgreSQL. Stop the web servers, the proxy and the workers first."
     migrates_first = False
 
     def add_arguments(self, parser: CommandParser) -> None:
