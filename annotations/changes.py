@@ -5,6 +5,7 @@ A correction takes the project's import lock, then `refit_lock`, then `pause_vot
 
 from contextlib import AbstractContextManager
 
+from django.db import transaction
 from django.db.models import Max
 from django.dispatch import Signal
 
@@ -45,3 +46,13 @@ def data_revision(project: Project) -> str:
     vote = Judgment.objects.filter(project=project).aggregate(last=Max("pk"))["last"]
     entry = project.audit_entries.aggregate(last=Max("pk"))["last"]
     return f"{vote or 0}.{entry or 0}"
+
+
+@transaction.atomic
+def settled_revision(project: Project) -> str:
+    """Return `data_revision` once the votes under way are stored, for stamping what is then derived from them.
+
+    On PostgreSQL a vote can be committed after one with a higher key, and would then change no revision.
+    """
+    pause_voting(project)
+    return data_revision(project)

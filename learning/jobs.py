@@ -10,7 +10,7 @@ from typing import Any
 from django.dispatch import receiver
 
 from annotations.adjudication import settle_twins
-from annotations.changes import REFIT, data_revision, refit_lock, vote_cast
+from annotations.changes import REFIT, refit_lock, settled_revision, vote_cast
 from annotations.demand import finish_is_awaited, note_finish, pools_ran_dry
 from annotations.models import Judgment
 from annotations.models.comparisons import IN_FOCUS
@@ -29,9 +29,8 @@ UPDATE, SIMULATE = "update_ranking", "simulate"
 UPDATE_DELAY_SECONDS = 1
 # The pause between updates, where votes come so thick that the next is asked for during the last.
 UPDATE_REST = timedelta(seconds=4)
-# The arguments of a refit that votes have booked. It runs even if the fit looks current: on PostgreSQL, a vote can be
-# committed after one with a higher key, and then changes no revision.
-PACED = {"paced": True}
+# The arguments of a refit that votes have booked.
+PACED = {"if_stale": True, "paced": True}
 
 
 @receiver(vote_cast)
@@ -51,10 +50,11 @@ def run_update(job: JobContext) -> dict[str, Any]:
     project, options = job.project, RankingOptions.of(job.project)
     with refit_lock(project, job.progress):
         # A study's last votes may never fill a batch, and voters who are out of work will not sit out a rest.
-        if finish_is_awaited(project) or (pools_ran_dry(project) and not has_many_votes(project)):
+        is_dry = pools_ran_dry(project)
+        if finish_is_awaited(project) or (is_dry and not has_many_votes(project)):
             return _refit(job)
         last, focus = Tally.objects.filter(project=project).values("last_vote", "rested").first(), focus_of(project)
-        if options.update_mode == MINI_BATCH and not focus:
+        if options.update_mode == MINI_BATCH and not focus and not is_dry:
             new = Judgment.objects.filter(project=project, pk__gt=last["last_vote"] if last else 0)
             if (waiting := new[: options.batch_votes].count()) < options.batch_votes:
                 return {"waiting": waiting}
@@ -96,7 +96,7 @@ def _refit(job: JobContext) -> dict[str, Any]:
     settle_twins(project)
     extend_sample(project)
     # Read before the votes, so that a vote that arrives during the load leaves this fit marked as stale.
-    revision, started = data_revision(project), time.monotonic()
+    revision, started = settled_revision(project), time.monotonic()
     loaded = load.load_votes(project, job.progress)
 
     trust = fit.assess_project(project, loaded, job.progress)

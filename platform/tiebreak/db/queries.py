@@ -36,7 +36,7 @@ class _Placeholder(Expression):
         self.position = position
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
-        return _mark(self.position + 1), []
+        return f"${self.position + 1}", []
 
 
 class _Statement:
@@ -151,7 +151,7 @@ def add_one(row: Model, name: str) -> None:
 @cache
 def _insertion(model: type[Model]) -> tuple[list[Any], str]:
     fields = [field for field in model._meta.concrete_fields if not field.primary_key]
-    columns, marks = ", ".join(map(_column, fields)), ", ".join(_mark(at + 1) for at in range(len(fields)))
+    columns, marks = ", ".join(map(_column, fields)), ", ".join(f"${at + 1}" for at in range(len(fields)))
     return fields, f"INSERT INTO {_table(model)} ({columns}) VALUES ({marks}) RETURNING {_column(model._meta.pk)}"
 
 
@@ -180,12 +180,8 @@ def _column(field: Any) -> str:
     return f'"{field.column}"'
 
 
-def _mark(number: int) -> str:
-    return f"${number}" if connection.vendor == "postgresql" else f"?{number}"
-
-
 def _equal(field: Any, number: int) -> str:
-    return f"{_column(field)} = {_mark(number)}"
+    return f"{_column(field)} = ${number}"
 
 
 def count_of(rows: QuerySet[Any]) -> Subquery:

@@ -1,19 +1,23 @@
 import random
+import time
 from datetime import timedelta
 from itertools import combinations
+from threading import Event
 
 import pytest
+from django.db import connection, transaction
 from django.utils import timezone
 
 from annotations.changes import REFIT
 from annotations.leasing import annotator_for, lease_next
-from annotations.models import Judgment
 from annotations.voting import Vote, cast_vote
 from learning import jobs
 from learning.ranking import pacing, slices
 from learning.ranking.models import Tally, current_fit
+from support.crowd import at_once, new_annotator
 from support.rows import row
 from tiebreak.jobs.models import Job, Status
+from tiebreak.jobs.queue import enqueue
 from tiebreak.jobs.worker import run, run_now
 from tiebreak.progress import silent
 from tiebreak.projects.configuration import configure
@@ -132,18 +136,26 @@ def test_a_refit_waits_for_its_rest_while_the_ranking_moves(study, project, comm
     assert run_now(REFIT, project, jobs.PACED, progress=silent)["judgments"] == 145
 
 
-def test_a_booked_refit_takes_in_a_vote_that_was_committed_after_a_later_one(study, project, command):
-    vote = study()
-    vote(1)
-    slow = Judgment.objects.filter(pk=Judgment.objects.latest("pk").pk)
-    vote(1)
-    slow.update(superseded=True)
-    assert command("fit", "study")["judgments"] == 145
-    slow.update(superseded=False)
-    owe(0)
-    update(project)
-    run(Job.objects.get(kind=REFIT, status=Status.WAITING).pk)
-    assert current_fit(project).judgments == 146
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite commits votes in the order of their keys.")
+def test_a_refit_takes_in_a_vote_that_is_committed_after_a_later_one(transactional_db, project, load):
+    load([row(1), row(2)])
+    slow, quick, stored = new_annotator(project, "slow"), new_annotator(project, "quick"), Event()
+    configure(project, {"overlap": 1, "max_overlap": 1, "gold_rate": 0}, actor="test")
+    tasks = {one: lease_next(one)[0] for one in (slow, quick)}
+    enqueue(jobs.UPDATE, project)
+
+    def vote():
+        with transaction.atomic():
+            cast_vote(slow, tasks[slow], Vote(1))
+            stored.set()
+            time.sleep(2)
+
+    def refit():
+        stored.wait(30)
+        cast_vote(quick, tasks[quick], Vote(1))
+        return run_now(REFIT, project, progress=silent)["judgments"]
+
+    assert at_once(lambda work: work(), [vote, refit])[1] == 2
 
 
 def test_a_rested_small_project_and_a_command_refit_at_once(study, project, command, monkeypatch):
@@ -188,6 +200,13 @@ def test_pools_that_ran_dry_are_drawn_from_without_a_wait(project, load, command
     update(project)
     assert lease_next(voter)[0] is not None
     assert "judgments" not in update(project)
+
+
+def test_a_large_projects_dry_pools_book_a_refit_before_the_batch_is_full(study, project, monkeypatch):
+    study(update_mode="mini-batch", batch_votes=3)(1)
+    monkeypatch.setattr(jobs, "pools_ran_dry", lambda project: True)
+    assert update(project) == {"added": 1}
+    assert Job.objects.filter(kind=REFIT, status=Status.WAITING, arguments=jobs.PACED).exists()
 
 
 def test_a_mini_batch_waits_until_it_is_full(study, project):

@@ -8,16 +8,24 @@ import sqlite3
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from django.db.backends.sqlite3 import base, operations
 
 # SQLite tries for the lock after 1, 3 and 8 ms, and we then have it start over.
 TRY_MILLISECONDS = 8
+# After another's commit, how long the database counts as busy.
 BUSY_SECONDS = 0.3
 MAY_PASS = ("SQLITE_BUSY", "SQLITE_BUSY_RECOVERY", "SQLITE_BUSY_TIMEOUT")
 # Held by the one thread of this process that is waiting for the write lock. The others line up behind it.
 _next_in_line = threading.Lock()
+
+
+class NumberedCursor(sqlite3.Cursor):
+    """Takes `$1` parameters as PostgreSQL does. To SQLite they are names."""
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Self:
+        return super().execute(sql, {str(number): value for number, value in enumerate(parameters, 1)})
 
 
 class DatabaseOperations(operations.DatabaseOperations):
@@ -28,7 +36,7 @@ class DatabaseOperations(operations.DatabaseOperations):
 
     def last_executed_query(self, cursor: Any, sql: str, params: Any) -> str:
         # A preparing cursor's statement has no place to write them in.
-        return super().last_executed_query(cursor, sql, None if type(cursor) is sqlite3.Cursor else params)
+        return super().last_executed_query(cursor, sql, None if isinstance(cursor, NumberedCursor) else params)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -49,9 +57,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return self.others_wrote() or time.monotonic() < self._busy_until
 
     def preparing_cursor(self) -> Any:
-        """Return a cursor for statements with `?1` parameters. Django's own rewrites each statement on every call."""
+        """Return a cursor for statements with `$1` parameters. Django's own rewrites each statement on every call."""
         wrapper = self.cursor()
-        wrapper.cursor = self.connection.cursor()
+        wrapper.cursor = self.connection.cursor(NumberedCursor)
         return wrapper
 
     def _start_transaction_under_autocommit(self) -> None:
