@@ -120,7 +120,7 @@ class ExportForm(forms.Form):
         label="Classes", help_text="Only votes of these quality classes.", choices=choices(Quality), required=False
     )
     min_confidence = _fraction("Least confidence", "As the voter gave it, from 0 to 1.")
-    min_weight = _fraction("Least weight", "A vote's trust, from 0 to 1. By default 0.5 for arena, pairs and rankings.")
+    min_weight = _fraction("Least weight", "A vote's trust, from 0 to 1. By default 0.5 for formats of trusted votes.")
     min_margin = _fraction("Least margin", "From 0 to 3: a pair's margin, or the strength of a listed vote.", 3)
     min_probability = _fraction("Least probability", "That a pair's chosen response is truly the better, from 0 to 1.")
     category = forms.CharField(help_text="Only votes in this category.", required=False)

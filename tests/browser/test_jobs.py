@@ -1,15 +1,21 @@
 import pytest
 from playwright.sync_api import expect
 
-from browser.conftest import browser, new_page  # noqa: F401
-from tiebreak.jobs.queue import JobContext, enqueue
+from tiebreak.jobs.models import KINDS
+from tiebreak.jobs.queue import JobContext, enqueue, register
 from tiebreak.jobs.worker import claim, execute
 
 pytestmark = pytest.mark.browser
 
 
-def test_the_pages_follow_a_job_by_themselves(new_page, live_server, signed_in, project):  # noqa: F811
-    job = enqueue("echo", project, {"answer": 42})
+@pytest.fixture
+def job(project):
+    register("echo", lambda context: context.arguments, label="Echo")
+    yield enqueue("echo", project, {"answer": 42})
+    del KINDS["echo"]
+
+
+def test_the_pages_follow_a_job_by_themselves(new_page, live_server, signed_in, job):
     session = {"name": "sessionid", "value": signed_in("curator").cookies["sessionid"].value, "url": live_server.url}
     page = new_page()
     page.context.add_cookies([session])
