@@ -2,6 +2,7 @@ import gc
 import io
 import json
 import os
+import random
 import shutil
 import sys
 from functools import cache, lru_cache
@@ -18,6 +19,7 @@ from django.test import Client, TransactionTestCase
 from hypothesis import HealthCheck, settings
 from rest_framework.test import APIClient
 
+from annotations.gold import checks
 from learning.encoder.encoders import DEFAULT, LexicalEncoder, load_encoder, pin
 from support.databases import copy_migrated_sqlite, empty_tables
 from support.oidc import Provider, switch_on
@@ -128,6 +130,12 @@ def fresh_process():
     for cached in product_caches(len(sys.modules)):
         cached.cache_clear()
     allowances.counters = Counters()
+
+
+@pytest.fixture(autouse=True)
+def seeded_draws(monkeypatch):
+    """Sides, the order of a ranking and the draw of gold are the same in every run."""
+    monkeypatch.setattr(checks, "chance", random.Random(0))
 
 
 @pytest.fixture

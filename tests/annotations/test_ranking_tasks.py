@@ -1,6 +1,5 @@
 """Rankings are handed out, stored, counted and corrected as one task each."""
 
-import random
 from collections import Counter
 from itertools import combinations, pairwise
 
@@ -26,8 +25,7 @@ from tiebreak.projects.configuration import configure
 
 
 @pytest.fixture(autouse=True)
-def ranking_project(project, monkeypatch):
-    monkeypatch.setattr(checks, "chance", random.Random(0))
+def ranking_project(project):
     configure(project, {"task": "rank", "gold_rate": 0, "rewrites": True}, actor="test")
 
 

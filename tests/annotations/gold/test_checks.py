@@ -1,4 +1,3 @@
-import random
 from collections import Counter
 
 import pytest
@@ -13,11 +12,6 @@ from support.crowd import new_annotator, vote_on_next
 from support.rows import row
 from tiebreak.errors import Conflict
 from tiebreak.projects.configuration import configure
-
-
-@pytest.fixture(autouse=True)
-def seeded(monkeypatch):
-    monkeypatch.setattr(checks, "chance", random.Random(1))
 
 
 @pytest.fixture

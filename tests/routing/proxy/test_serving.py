@@ -247,7 +247,8 @@ def test_open_streams_hold_no_thread_or_connection_and_are_not_mixed(proxy, stan
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
-            assert cursor.fetchone()[0] < 10
+            # Earlier tests may have left idle connections in the pool.
+            assert cursor.fetchone()[0] - connection.pool.get_stats()["pool_available"] < 10
     go_on.set()
     assert [text_of(one) for one in streams] == [f"<number {number}" for number in range(40)]
 
