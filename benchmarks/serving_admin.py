@@ -13,6 +13,7 @@ def measure() -> dict[str, Any]:
     from django.test import Client
     from django.test.utils import CaptureQueriesContext
 
+    from tiebreak import urls  # noqa: F401  It loads the admin's pages.
     from tiebreak.admin.current import page_url
     from tiebreak.admin.pages import pages
     from tiebreak.projects.models import Project
