@@ -19,6 +19,8 @@ from tiebreak_client.errors import BadInput, TiebreakError, Unavailable, error_o
 Answer = TypeVar("Answer")
 
 API = "/api/v1"
+# Each item of these adds a condition or a slice, so an empty list asks for none. Other lists hold the allowed values.
+MAY_BE_EMPTY = ("where", "by", "require_slice")
 CONNECT_SECONDS = 10.0
 # The pause before a retry doubles from the first to the longest. A longer Retry-After is left to the caller.
 FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 30.0, 120.0
@@ -149,7 +151,10 @@ def _query_pairs(query: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             # An empty list is sent as an empty value, and refused: left out, the filter would let everything pass.
             yield from ((name, f"{key}={text}") for key, some in value.items() for text in _query_texts(some) or [""])
         elif value is not None:
-            yield from ((name, text) for text in _query_texts(value))
+            texts = _query_texts(value)
+            if not texts and name not in MAY_BE_EMPTY:
+                raise BadInput(f"{name} is an empty list. Give a value, or leave it out to take all.", field=name)
+            yield from ((name, text) for text in texts)
 
 
 def _query_texts(value: Any) -> list[str]:

@@ -17,6 +17,15 @@ def caught(kind, call, *arguments, **options):
     return raised.value
 
 
+def test_an_empty_list_of_allowed_values_does_not_let_everything_pass(remote):
+    remote.import_rows(duels(wins=2))
+    assert caught(BadInput, lambda: list(remote.records("judgments", annotator=[]))).field == "annotator"
+    assert caught(BadInput, lambda: list(remote.records("feedback", model=set()))).field == "model"
+    assert caught(BadInput, lambda: list(remote.export("judgments", quality=()))).field == "quality"
+    assert len(list(remote.export("judgments", where=[]))) == 2
+    assert remote.compare("new", "old", by=[], require_slice=[]) == remote.compare("new", "old")
+
+
 def test_bad_rows_have_their_lines_and_causes(remote):
     rows = [duel(0, 1), duel(1, preference=9), duel(2, 1), duel(3, winner="perhaps")]
     error = caught(BadRows, remote.import_rows, rows)
