@@ -13,7 +13,6 @@ def measure() -> dict[str, Any]:
     from django.test import Client
     from django.test.utils import CaptureQueriesContext
 
-    from tiebreak import urls  # noqa: F401  It loads the admin's pages.
     from tiebreak.admin.current import page_url
     from tiebreak.admin.pages import pages
     from tiebreak.projects.models import Project
@@ -21,6 +20,7 @@ def measure() -> dict[str, Any]:
     client = Client(headers={"Host": "127.0.0.1"})
     user, _ = User.objects.get_or_create(username="benchmark", is_staff=True, is_superuser=True)
     client.force_login(user, backend="django.contrib.auth.backends.ModelBackend")
+    admin.autodiscover()
     lists = [f"{model._meta.app_label}_{model._meta.model_name}_changelist" for model in admin.site._registry]
     project, results = Project.objects.latest("pk"), {}
     for name in ["index", *lists, *(page.name for page in pages.values() if page.title and not page.under)]:

@@ -15,10 +15,9 @@ def job(project):
     del KINDS["echo"]
 
 
-def test_the_pages_follow_a_job_by_themselves(new_page, live_server, signed_in, job):
-    session = {"name": "sessionid", "value": signed_in("curator").cookies["sessionid"].value, "url": live_server.url}
-    page = new_page()
-    page.context.add_cookies([session])
+def test_the_pages_follow_a_job_by_themselves(new_page, signed_in, sign_in, job):
+    signed_in("curator")
+    sign_in(page := new_page(), "curator")
     page.goto("/admin/p/study/jobs/job/")
     page.locator(".action-select").check()
 
